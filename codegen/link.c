@@ -122,7 +122,7 @@ bool link_executable(const LinkJob *job, Text *executable) {
 // Joins all that the interface needs into library.o, and hides every other name. So a program can hold several models,
 // and its own copy of a library such as zlib.
 static bool seal_library(const Linker *linker, const char *prefix) {
-    static const char *const functions[] = {"create",     "error",   "load", "set_flag",
+    static const char *const functions[] = {"create",     "error",   "load", "set_flag", "set_seed",
                                             "train_step", "predict", "save", "destroy"};
     Arena *arena = linker->scratch.arena;
     Words join = cc_with_inputs(linker), hide = {0};

@@ -2,6 +2,7 @@
 
 #include "runtime/checkpoint/save.h"
 #include "runtime/checkpoint/weights.h"
+#include "runtime/library/turns.h"
 #include "runtime/processor/processor.h"
 
 #include <inttypes.h>
@@ -14,25 +15,30 @@ struct Library {
     bool predict_only, has_weights;
     void **batch_inputs;  // by input: where the current batch starts
     const void **results; // by output
-    Error error;
+    Turns turns;
 };
 
 // Debian's static Jansson refers to stdin in a way that a shared library cannot hold. It does so only to name that
 // stream in messages, so the library is linked with this in its place.
 FILE *const __wrap_stdin = NULL;
 
-static int status(bool succeeded) {
-    return succeeded ? 0 : 1;
+enum { FAILED = 1 };
+
+// Waits for the call's turn, which end_call ends. After a failed creation there is none, and that message stays.
+static bool begin_call(Library *library) {
+    if (!library || !library->session)
+        return false;
+    turn_begin(&library->turns);
+    return true;
 }
 
-// After a failed creation, its message stays.
-static bool is_open(const Library *library) {
-    return library && library->session;
+static int end_call(Library *library, bool succeeded) {
+    return turn_end(&library->turns, succeeded);
 }
 
 static bool load(Library *library, WeightSource source) {
     WeightsRequest request = {.sources = &source, .count = 1, .for_training = !library->predict_only};
-    if (!weights_load(library->session, &request, &library->error))
+    if (!weights_load(library->session, &request, &library->turns.error))
         return false;
     library->has_weights = true;
     return true;
@@ -40,7 +46,7 @@ static bool load(Library *library, WeightSource source) {
 
 static bool give_first_weights(Library *library) {
     const DlcProgram *program = &library->program;
-    if (!library->predict_only && !session_initialize(library->session, &library->error))
+    if (!library->predict_only && !session_initialize(library->session, &library->turns.error))
         return false;
     library->has_weights = !library->predict_only || program->state_count == 0;
     return !program->weights || load(library, (WeightSource){.path = "the embedded weights",
@@ -50,7 +56,7 @@ static bool give_first_weights(Library *library) {
 
 static bool start(Library *library, LibraryOptions options) {
     const DlcProgram *program = &library->program;
-    Error *error = &library->error;
+    Error *error = &library->turns.error;
     if (options.batch_size < 0 || options.threads < 0)
         return FAIL(error, "batch_size and threads cannot be negative");
     if (!processor_select(&library->program, error))
@@ -74,30 +80,42 @@ static bool start(Library *library, LibraryOptions options) {
 int dlc_library_create(Library **created, const LibraryOptions *options) {
     Library *library = created ? *created = calloc(1, sizeof *library) : NULL;
     if (!library)
-        return status(false);
+        return FAILED;
+    turns_open(&library->turns);
+    turn_begin(&library->turns);
     if (!start(library, options ? *options : (LibraryOptions){0})) {
         session_close(library->session);
         library->session = NULL;
     }
-    return status(is_open(library));
+    return end_call(library, library->session != NULL);
 }
 
-const char *dlc_library_error(const Library *library) {
-    return library ? library->error.message : "there is no model";
+const char *dlc_library_error(Library *library) {
+    return library ? turns_message(&library->turns) : "there is no model";
 }
 
 static bool is_given(Library *library, const void *pointer, const char *name) {
-    return pointer || FAIL(&library->error, "%s is NULL", name);
+    return pointer || FAIL(&library->turns.error, "%s is NULL", name);
 }
 
 int dlc_library_load(Library *library, const char *path) {
-    return status(is_open(library) && is_given(library, path, "the path") &&
-                  load(library, (WeightSource){.path = path}));
+    if (!begin_call(library))
+        return FAILED;
+    return end_call(library, is_given(library, path, "the path") && load(library, (WeightSource){.path = path}));
 }
 
 int dlc_library_set_flag(Library *library, const char *name, double value) {
-    return status(is_open(library) && is_given(library, name, "the name") &&
-                  session_set_flag(library->session, name, value, &library->error));
+    if (!begin_call(library))
+        return FAILED;
+    return end_call(library, is_given(library, name, "the name") &&
+                                 session_set_flag(library->session, name, value, &library->turns.error));
+}
+
+int dlc_library_set_seed(Library *library, uint64_t seed) {
+    if (!begin_call(library))
+        return FAILED;
+    library->session->seed = seed;
+    return end_call(library, true);
 }
 
 static bool has_inputs(Library *library, Task task, void *const *inputs) {
@@ -106,17 +124,17 @@ static bool has_inputs(Library *library, Task task, void *const *inputs) {
         return false;
     for (int64_t i = 0; i < program->input_count; i++)
         if (!inputs[i] && tasks_use_input(program, task, i))
-            return FAIL(&library->error, "the input '%s' is needed, but is NULL", program->inputs[i].name);
+            return FAIL(&library->turns.error, "the input '%s' is needed, but is NULL", program->inputs[i].name);
     return true;
 }
 
 static bool may_train(Library *library, const char *action) {
-    return !library->predict_only || FAIL(&library->error, "a model created with predict_only cannot %s", action);
+    return !library->predict_only || FAIL(&library->turns.error, "a model created with predict_only cannot %s", action);
 }
 
 static bool train_step(Library *library, int64_t rows, void *const *inputs, double *loss) {
     Session *session = library->session;
-    Error *error = &library->error;
+    Error *error = &library->turns.error;
     if (!library->program.cpu[DLC_PHASE_TRAIN].run)
         return FAIL(error, "%s has no loss, so it cannot train", library->program.source_name);
     if (rows < 1 || rows > session->workload.batch_size)
@@ -133,7 +151,9 @@ static bool train_step(Library *library, int64_t rows, void *const *inputs, doub
 }
 
 int dlc_library_train_step(Library *library, int64_t rows, void *const *inputs, double *loss) {
-    return status(is_open(library) && may_train(library, "train") && train_step(library, rows, inputs, loss));
+    if (!begin_call(library))
+        return FAILED;
+    return end_call(library, may_train(library, "train") && train_step(library, rows, inputs, loss));
 }
 
 static bool predict_batch(Library *library, int64_t first, int64_t rows, void *const *inputs, void *const *outputs) {
@@ -141,7 +161,7 @@ static bool predict_batch(Library *library, int64_t first, int64_t rows, void *c
     for (int64_t i = 0; i < program->input_count; i++)
         library->batch_inputs[i] = inputs[i] ? (char *)inputs[i] + first * dlc_tensor_bytes(&program->inputs[i]) : NULL;
     if (!session_infer(library->session, TASK_PREDICT, library->batch_inputs, rows, first, library->results, NULL,
-                       &library->error))
+                       &library->turns.error))
         return false;
     for (int64_t i = 0; i < program->output_count; i++) {
         int64_t row_bytes = dlc_tensor_bytes(&program->outputs[i]);
@@ -152,7 +172,7 @@ static bool predict_batch(Library *library, int64_t first, int64_t rows, void *c
 }
 
 static bool predict(Library *library, int64_t rows, void *const *inputs, void *const *outputs) {
-    Error *error = &library->error;
+    Error *error = &library->turns.error;
     if (!library->program.cpu[DLC_PHASE_PREDICT].run)
         return FAIL(error, "%s has no output, so it cannot predict", library->program.source_name);
     if (!library->has_weights)
@@ -169,12 +189,16 @@ static bool predict(Library *library, int64_t rows, void *const *inputs, void *c
 }
 
 int dlc_library_predict(Library *library, int64_t rows, void *const *inputs, void *const *outputs) {
-    return status(is_open(library) && predict(library, rows, inputs, outputs));
+    if (!begin_call(library))
+        return FAILED;
+    return end_call(library, predict(library, rows, inputs, outputs));
 }
 
 int dlc_library_save(Library *library, const char *path) {
-    return status(is_open(library) && may_train(library, "save") && is_given(library, path, "the path") &&
-                  save_state(library->session, path, SAVE_WEIGHTS, NULL, &library->error));
+    if (!begin_call(library))
+        return FAILED;
+    return end_call(library, may_train(library, "save") && is_given(library, path, "the path") &&
+                                 save_state(library->session, path, SAVE_WEIGHTS, NULL, &library->turns.error));
 }
 
 void dlc_library_destroy(Library *library) {
@@ -183,5 +207,6 @@ void dlc_library_destroy(Library *library) {
     session_close(library->session);
     free(library->batch_inputs);
     free(library->results);
+    turns_close(&library->turns);
     free(library);
 }

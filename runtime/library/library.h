@@ -17,9 +17,10 @@ typedef struct {
 
 #pragma GCC visibility push(default)
 int dlc_library_create(Library **created, const LibraryOptions *options);
-const char *dlc_library_error(const Library *library);
+const char *dlc_library_error(Library *library);
 int dlc_library_load(Library *library, const char *path);
 int dlc_library_set_flag(Library *library, const char *name, double value);
+int dlc_library_set_seed(Library *library, uint64_t seed);
 int dlc_library_train_step(Library *library, int64_t rows, void *const *inputs, double *loss);
 int dlc_library_predict(Library *library, int64_t rows, void *const *inputs, void *const *outputs);
 int dlc_library_save(Library *library, const char *path);

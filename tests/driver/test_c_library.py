@@ -11,7 +11,7 @@ import pytest
 from helpers import ROOT, read_log, read_safetensors, run
 from small_model import MODEL, WEIGHTS, X, Y, guess, write_inputs
 
-FUNCTIONS = ["create", "destroy", "error", "load", "predict", "save", "set_flag", "train_step"]
+FUNCTIONS = ["create", "destroy", "error", "load", "predict", "save", "set_flag", "set_seed", "train_step"]
 ODD = "input class: i32[batch]\ninput class_: bool[batch]\noutput new = tensor([10.0, 20, 30])[class] + class_\n"
 
 
@@ -120,6 +120,49 @@ def test_models_share_nothing(folder):
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(losses, (1, 2))) == alone
     assert alone[0] != alone[1]
+
+
+@pytest.mark.unsanitized
+def test_threads_that_share_a_model_get_their_own_answers_and_messages(folder):
+    net = Net(folder / "libnet.so", threads=2)
+    inputs = [X * np.float32(scale) for scale in range(1, 5)]
+    alone = [net.predict(x) for x in inputs]
+
+    def use(number):
+        for _ in range(200):
+            np.testing.assert_equal(net.predict(inputs[number]), alone[number])
+            with pytest.raises(RuntimeError, match=f"'absent{number}'"):
+                net.call("set_flag", f"absent{number}".encode(), ctypes.c_double(1))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(use, range(4)))
+    assert b"absent" in net.library.net_error(net.model)  # for a thread that has not failed itself
+
+
+@pytest.mark.unsanitized
+def test_threads_that_share_a_model_lose_no_step(folder):
+    shared, alone = Net(folder / "libnet.so", threads=2), Net(folder / "libnet.so")
+    with ThreadPoolExecutor(4) as pool:
+        losses = list(pool.map(lambda _: shared.train(0, 8), range(200)))
+    assert sorted(losses) == sorted(alone.train(0, 8) for _ in range(200))
+
+
+@pytest.mark.unsanitized
+def test_a_new_seed_gives_new_draws(dlc, tmp_path):
+    source = dlc.source("input x: f32[batch]\noutput drawn = x + rand([batch])\n")
+    dlc(source, "--no-cuda", "--emit", "library", "-o", tmp_path / "net")
+
+    def draw(net):
+        zeros, drawn = np.zeros(4, np.float32), np.zeros(4, np.float32)
+        net.call("predict", ctypes.c_int64(4), pointers(zeros), pointers(drawn))
+        return drawn.tolist()
+
+    net = Net(tmp_path / "libnet.so")
+    first = draw(net)
+    assert draw(net) == first
+    net.call("set_seed", ctypes.c_uint64(2**40))
+    assert draw(net) == draw(Net(tmp_path / "libnet.so", seed=2**40))
+    assert not set(draw(net)) & set(first)
 
 
 @pytest.mark.unsanitized
