@@ -46,11 +46,13 @@ bool announce_devices(Job *job, Error *error) {
     }
     free(names);
     int threads = job->session->options.threads;
+    const char *because = device->why_no_gpu ? " because " : "", *reason = device->why_no_gpu ? device->why_no_gpu : "";
     if (job->group)
-        note(job->messages, "device: %s; %d ranks, with %d thread%s each", job->devices, job->group->size, threads,
-             threads == 1 ? "" : "s");
+        note(job->messages, "device: %s%s%s; %d ranks, with %d thread%s each", job->devices, because, reason,
+             job->group->size, threads, threads == 1 ? "" : "s");
     else
-        note(job->messages, "device: %s, %d thread%s", job->devices, threads, threads == 1 ? "" : "s");
+        note(job->messages, "device: %s%s%s, %d thread%s", job->devices, because, reason, threads,
+             threads == 1 ? "" : "s");
     if (!job->group && device->visible_gpus > 1 && !strchr(job->arguments->device, ':'))
         note(job->messages, "using 1 of %d GPUs; --device cuda:all uses them all", (int)device->visible_gpus);
     // An empty list may be a script's misspelt variable.

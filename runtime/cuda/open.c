@@ -176,24 +176,24 @@ static bool open_gpu(CudaDevice *device, DeviceChoice choice, Error *error) {
     return true;
 }
 
-bool cuda_device_open(const DlcProgram *program, DeviceChoice choice, Device **result, Error *error) {
+Device *cuda_device_open(const DlcProgram *program, DeviceChoice choice, const char **why_no_gpu, Error *error) {
     CudaDevice *device = allocate(1, sizeof *device, error);
     if (!device)
-        return false;
+        return NULL;
     device->base =
         (Device){&CUDA_METHODS, program, program->cuda->phases, .main_side = SIDE_GPU, .is_asynchronous = true};
     device->group = choice.group;
     Probe probe =
         probe_machine(&device->gpu.cuda, (int)program->cuda->toolkit_version, &device->base.visible_gpus, error);
-    if (probe == PROBE_READY && open_gpu(device, choice, error)) {
-        *result = &device->base;
-        return true;
-    }
+    if (probe == PROBE_READY && open_gpu(device, choice, error))
+        return &device->base;
     cuda_close(&device->base);
-    if (strcmp(choice.name, "auto") != 0)
-        return FAIL_WITHIN(error, "cannot use --device %s: ", choice.name);
-    if (probe == PROBE_NO_GPU)
-        return true;
-    error_append(error, ". To run without it, pass --device cpu");
-    return FAIL_WITHIN(error, "this machine has an NVIDIA GPU that cannot be used: ");
+    *why_no_gpu = probe_why_no_gpu(probe);
+    if (strcmp(choice.name, "auto") != 0) {
+        error_format_prefix(error, "cannot use --device %s: ", choice.name);
+    } else if (!*why_no_gpu) {
+        error_format_prefix(error, "this machine has an NVIDIA GPU that cannot be used: ");
+        error_append(error, ". To run without it, pass --device cpu");
+    }
+    return NULL;
 }

@@ -16,7 +16,7 @@ static Probe without_driver(Error *error) {
     error_format_prefix(error, "no NVIDIA driver was found (");
     error_append(error, "). Install driver %d or newer; in a container, give it the GPU, as with --gpus all",
                  OLDEST_DRIVER);
-    return lists_nvidia_gpu(PCI_FOLDER) ? PROBE_UNUSABLE : PROBE_NO_GPU;
+    return lists_nvidia_gpu(PCI_FOLDER) ? PROBE_UNUSABLE : PROBE_NO_DRIVER;
 }
 
 static Probe without_device(const char *visible, Error *error) {
@@ -25,12 +25,12 @@ static Probe without_device(const char *visible, Error *error) {
                      "no device is visible, with CUDA_VISIBLE_DEVICES set to '%s'. Unset it, or name GPUs that "
                      "nvidia-smi lists, each once",
                      visible);
-        return all_are_hidden(visible) ? PROBE_NO_GPU : PROBE_UNUSABLE;
+        return all_are_hidden(visible) ? PROBE_HIDDEN : PROBE_UNUSABLE;
     }
     error_format(
         error,
         "the NVIDIA driver finds no device. Check that nvidia-smi lists a GPU, and that /dev/nvidia* can be opened");
-    return lists_nvidia_gpu(PCI_FOLDER) ? PROBE_UNUSABLE : PROBE_NO_GPU;
+    return lists_nvidia_gpu(PCI_FOLDER) ? PROBE_UNUSABLE : PROBE_NO_DEVICE;
 }
 
 static Probe find_devices(CudaLibraries *cuda, const char *visible, int *count, Error *error) {
@@ -76,4 +76,13 @@ Probe probe_machine(CudaLibraries *cuda, int toolkit_version, int *device_count,
     Probe probe =
         all_are_hidden(visible) ? without_device(visible, error) : find_devices(cuda, visible, device_count, error);
     return probe != PROBE_READY || load_libraries(cuda, toolkit_version, error) ? probe : PROBE_UNUSABLE;
+}
+
+const char *probe_why_no_gpu(Probe probe) {
+    switch (probe) {
+    case PROBE_NO_DRIVER: return "no NVIDIA driver was found";
+    case PROBE_NO_DEVICE: return "the NVIDIA driver finds no GPU";
+    case PROBE_HIDDEN: return "CUDA_VISIBLE_DEVICES hides every GPU";
+    default: return NULL;
+    }
 }

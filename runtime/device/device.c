@@ -9,19 +9,27 @@
 
 enum { HUGE_PAGE_BYTES = 2 << 20 };
 
+static Device *open_gpu(const DlcProgram *program, DeviceChoice choice, const char **why_no_gpu, Error *error) {
+#if DLC_HAVE_CUDA
+    if (program->cuda)
+        return cuda_device_open(program, choice, why_no_gpu, error);
+#endif
+    *why_no_gpu = "this executable has no CUDA code";
+    error_format(error, "cannot use --device %s: %s: %s", choice.name, *why_no_gpu,
+                 program->why_no_cuda ? program->why_no_cuda : "it was built for the CPU alone");
+    return NULL;
+}
+
 Device *device_open(const DlcProgram *program, DeviceChoice choice, Error *error) {
     if (strcmp(choice.name, "cpu") == 0)
         return host_device_open(program, choice.group, error);
-    Device *device = NULL;
-#if DLC_HAVE_CUDA
-    if (program->cuda && !cuda_device_open(program, choice, &device, error))
-        return NULL;
-#endif
-    if (device || strcmp(choice.name, "auto") == 0)
-        return device ? device : host_device_open(program, choice.group, error);
-    error_format(error, "cannot use --device %s: this executable has no CUDA code: %s", choice.name,
-                 program->why_no_cuda ? program->why_no_cuda : "it was built for the CPU alone");
-    return NULL;
+    const char *why_no_gpu = NULL;
+    Device *device = open_gpu(program, choice, &why_no_gpu, error);
+    if (!why_no_gpu || strcmp(choice.name, "auto") != 0)
+        return device;
+    if ((device = host_device_open(program, choice.group, error)))
+        device->why_no_gpu = why_no_gpu;
+    return device;
 }
 
 // Zeroed memory that starts on a huge page. The kernel may use those for every whole one within `bytes`.

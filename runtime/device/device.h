@@ -78,7 +78,8 @@ struct Device {
     Side main_side;
     bool is_asynchronous; // `run` may return before the work is done
     int64_t gpu_free_bytes;
-    int visible_gpus; // of which it uses one
+    int visible_gpus;       // of which it uses one
+    const char *why_no_gpu; // if "auto" chose the CPU
     // Set by device_start, before `start`.
     MemoryPlan plan;
     char *bases[SIDE_COUNT]; // the GPU's is set by `start`
@@ -104,10 +105,10 @@ bool device_start(Device *device, MemoryPlan *plan, Error *error);
 // Accepts NULL.
 void device_close(Device *device);
 
-// The kinds of device, for device_open. For "auto" on a machine that has no NVIDIA GPU, cuda_device_open succeeds and
-// leaves `*device` NULL.
+// The kinds of device, for device_open. If the second fails because the machine has no NVIDIA GPU, rather than one that
+// cannot be used, it sets `why_no_gpu`.
 Device *host_device_open(const DlcProgram *program, struct Group *group, Error *error);
-bool cuda_device_open(const DlcProgram *program, DeviceChoice choice, Device **device, Error *error);
+Device *cuda_device_open(const DlcProgram *program, DeviceChoice choice, const char **why_no_gpu, Error *error);
 
 // Sets NCCL's variables, unless the user has. It must come before the process has threads. Only with CUDA code.
 void cuda_set_nccl_defaults(void);

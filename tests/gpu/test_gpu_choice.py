@@ -1,5 +1,6 @@
 """A command runs where it was asked to, or says why it cannot and what would cure that."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -84,13 +85,14 @@ def test_no_driver(rig, tmp_path):
     for env in [{"LD_LIBRARY_PATH": tmp_path}, None]:
         settings = {"env": env} if env else {"init_error": 34}  # the toolkit's stub
         assert "no NVIDIA driver" in refusal(rig, "cuda", **settings)
-        assert "cpu" in first_line(rig.run("plan", "auto", **settings))
+        assert re.match("device: cpu .* because no NVIDIA driver", rig.run("plan", "auto", **settings).stderr)
 
 
 @without_hardware
 def test_no_device(rig):
     assert "no device" in refusal(rig, "cuda", devices=0)
-    assert "cpu" in first_line(rig.run("plan", "auto", devices=0))
+    assert re.match("device: cpu .* because the NVIDIA driver finds no GPU", rig.run("plan", "auto", devices=0).stderr)
+    assert "because" not in first_line(rig.run("plan", "cpu", devices=0))
 
 
 def test_visible_devices(rig):
@@ -98,7 +100,7 @@ def test_visible_devices(rig):
         env = {"CUDA_VISIBLE_DEVICES": hidden}
         assert f"CUDA_VISIBLE_DEVICES set to '{hidden}'" in refusal(rig, "cuda", env=env)
         device, reason = rig.run("plan", "auto", env=env).stderr.splitlines()
-        assert "cpu" in device
+        assert re.match("device: cpu .* because CUDA_VISIBLE_DEVICES hides", device)
         assert f"CUDA_VISIBLE_DEVICES set to '{hidden}'" in reason
     for mistyped in ["7", "O", "cuda:0", "-0", "-", "--1", "0,0", ",0", "all", "GPU-123456"]:
         message = refusal(rig, "auto", env={"CUDA_VISIBLE_DEVICES": mistyped})
