@@ -53,6 +53,8 @@ static DlcReader describe_reader(const Describer *describer, const DlcReader *gi
     for (int i = 0; i < DLC_MAX_READER_COLUMNS; i++)
         reader.columns[i] = table_string(describer->tables, given->columns[i]);
     reader.vocabulary = table_string(describer->tables, given->vocabulary);
+    reader.added_tokens = table_string(describer->tables, given->added_tokens);
+    reader.padding_warning = table_string(describer->tables, given->padding_warning);
     return reader;
 }
 

@@ -67,6 +67,13 @@ typedef struct {
     int settings_blocks; // how many `train` blocks came before it
 } RecordedMetric;
 
+// The labels of a loss, and the one that it leaves out.
+typedef struct {
+    const Node *node;
+    int64_t ignore_index;
+    Location at;
+} LossTarget;
+
 // What the library's metric functions say of their results.
 typedef struct {
     const Node *value;
@@ -135,6 +142,7 @@ struct Evaluator {
     int metric, metrics_begun;     // `metric` counts from 1 while one is evaluated, and is 0 otherwise
     Setting settings[SETTING_COUNT];
     int settings_blocks;
+    VEC(LossTarget) loss_targets;
     Location loss_at;
     Node *loss;
 };

@@ -1,5 +1,6 @@
 #include "frontend/frontend.h"
 
+#include "frontend/padding.h"
 #include "frontend/phases.h"
 #include "frontend/primitives/primitive.h"
 #include "frontend/settings.h"
@@ -90,6 +91,7 @@ static void build_model(Evaluator *evaluation, Evaluator *training, const Fronte
     if (training->loss)
         update_record(training);
     phases_build(training);
+    padding_choose(training);
     FOR_EACH (source, training->sources->files)
         vec_push(training->model->arena, &training->model->files, &(*source)->file);
     print_reports(evaluation, options);

@@ -1,4 +1,4 @@
-// Primitives for the files that readers embed in the executable.
+// Primitives that say how the executable reads its inputs, and for the files that readers embed in it.
 #include "frontend/primitives/primitive.h"
 
 #include <string.h>
@@ -29,4 +29,15 @@ PRIMITIVE(line_number) {
     return wanted ? found : value_int(count);
 }
 
-const Primitive file_primitives[] = {{"_vocabulary", 1, vocabulary}, {"_line_number", 2, line_number}, {0}};
+// _pad_with(target, ignore_index): asks that the lists which the target is cut from be padded with that label. Gives
+// it.
+PRIMITIVE(pad_with) {
+    if (args[0].value.kind == VALUE_TENSOR) {
+        LossTarget target = {args[0].value.tensor, expect_int(ev, args[1]), ev->graph->origin.at};
+        vec_push(ev->arena, &ev->loss_targets, target);
+    }
+    return args[1].value;
+}
+
+const Primitive file_primitives[] = {
+    {"_pad_with", 2, pad_with}, {"_vocabulary", 1, vocabulary}, {"_line_number", 2, line_number}, {0}};

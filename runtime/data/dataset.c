@@ -65,9 +65,12 @@ static bool make_targets(Dataset *dataset, Error *error) {
                                                              .tensor = input,
                                                              .used = request->used[input - request->inputs],
                                                              .column = column_new(input, request->options)};
-    for (int64_t i = 0; request->readers && i < request->input_count; i++)
-        if (request->readers[i].kind != DLC_READER_NONE)
-            dataset->targets[i].reader = &request->readers[i];
+    for (int64_t i = 0; request->readers && i < request->input_count; i++) {
+        const DlcReader *reader = &request->readers[i];
+        dataset->targets[i].reader = reader->kind == DLC_READER_NONE ? NULL : reader;
+        dataset->targets[i].padding = reader->padding;
+        dataset->targets[i].padding_warning = reader->padding_warning;
+    }
     if (request->options->id_column)
         dataset->targets[dataset->target_count++] = (Target){.name = request->options->id_column, .used = true};
     // A program that reads no input still needs to know the number of rows.

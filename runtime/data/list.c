@@ -11,6 +11,7 @@ typedef struct {
     const DlcTensor *tensor;
     double *values;
     int64_t elements;
+    double padding;
     ListFit fit;
     Error *error;
     int open_calls; // brackets, quotes and calls
@@ -213,7 +214,8 @@ static bool parse_value(ListParser *parser, int depth, int64_t offset) {
 }
 
 static bool parse_whole(ListParser *parser) {
-    memset(parser->values, 0, parser->elements * sizeof *parser->values);
+    for (int64_t i = 0; i < parser->elements; i++)
+        parser->values[i] = parser->padding;
     Span word = word_at(parser->at, parser->end);
     bool is_enclosed = span_end(word) < parser->end && closer_of(*span_end(word));
     if (!(is_enclosed ? parse_value(parser, 0, 0) : parse_items(parser, '\0', 1, 0)))
@@ -227,9 +229,9 @@ static bool parse_whole(ListParser *parser) {
                : fit_length(parser->count, parser->elements, false, parser->tensor, &parser->fit, parser->error);
 }
 
-bool list_parse(Span text, const DlcTensor *tensor, double *values, ListFit *fit, Error *error) {
-    const ListParser start = {text.text,     span_end(text), '.', tensor, values, dlc_tensor_elements(tensor),
-                              .error = error};
+bool list_parse(Span text, const DlcTensor *tensor, double padding, double *values, ListFit *fit, Error *error) {
+    const ListParser start = {text.text, span_end(text), '.', tensor, values, dlc_tensor_elements(tensor),
+                              padding,   .error = error};
     ListParser parser = start;
     if (parse_whole(&parser)) {
         *fit = parser.fit;

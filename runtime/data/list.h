@@ -12,7 +12,7 @@ typedef struct {
 } ListFit;
 
 // Fills in one row of the tensor.
-bool list_parse(Span text, const DlcTensor *tensor, double *values, ListFit *fit, Error *error);
+bool list_parse(Span text, const DlcTensor *tensor, double padding, double *values, ListFit *fit, Error *error);
 
 // Decides whether `count` values that came without nesting can be one row of the tensor.
 bool list_fit_flat(int64_t count, const DlcTensor *tensor, ListFit *fit, Error *error);

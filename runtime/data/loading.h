@@ -31,6 +31,12 @@ typedef struct {
     Description first_crowded_at;
 } ObjectCounts;
 
+// The rows of which something is true, for a note.
+typedef struct {
+    int64_t rows;
+    Description first;
+} RowCount;
+
 // Something that the files can supply: an input, or the id column.
 typedef struct {
     const char *name;
@@ -45,8 +51,10 @@ typedef struct {
     ObjectCounts objects;
     LabelMap *labels;
     bool learns_labels; // the map is new, and takes each label that it meets
-    int64_t cut_texts, cut_rows, padded_rows, non_finite_rows;
-    Description first_label_at, first_non_finite_at;
+    int64_t padding;    // see DlcReader
+    const char *padding_warning;
+    RowCount cut_texts, cut_lists, padded_lists, non_finite;
+    Description first_label_at;
     Description hint; // should no file have it: what came closest
     bool hint_is_flag;
 } Target;

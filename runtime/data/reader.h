@@ -1,4 +1,4 @@
-// How the compiler describes an input that is computed from columns, as in `= wordpiece("a", "b", vocab = ...)`.
+// How the compiler describes the making of an input from columns, as in `= wordpiece("a", "b", vocab = ...)`.
 // Part of runtime/abi.h: every field takes eight bytes.
 #pragma once
 
@@ -24,4 +24,9 @@ typedef struct {
     // 0 stretches the image. Otherwise it is cut to the largest centred part that has the input's proportions, and
     // then to this fraction of that part's sides.
     double center_crop;
+    // Tokens that are found whole in the text, or NULL. Each line is "ID CASE TOKEN", where CASE is 'i' if the token
+    // is found in any case, and otherwise '='.
+    const char *added_tokens;
+    int64_t padding;             // what fills a short list: 0, or the ignore_index of the loss whose target it is
+    const char *padding_warning; // for a target whose padding had to stay 0; or NULL
 } DlcReader;

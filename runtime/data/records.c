@@ -93,7 +93,8 @@ static bool is_binary(const Cell *cell) {
 static bool read_binary(const Cell *cell, ElementType type, const Target *target, double *values, ListFit *fit,
                         Error *error) {
     int64_t count = cell->span.length / type.bytes, elements = target->column.row_elements;
-    memset(values, 0, elements * sizeof *values);
+    for (int64_t i = count; i < elements; i++)
+        values[i] = (double)target->padding;
     elements_decode(type, cell->span.text, MIN(count, elements), values);
     return list_fit_flat(count, target->tensor, fit, error);
 }
@@ -134,7 +135,7 @@ static bool read_list(const Cell *cell, const Target *target, double *values, Li
     if (is_binary(cell))
         return read_binary(cell, binary_type(cell), target, values, fit, error);
     if (cell->kind != CELL_BYTES)
-        return list_parse(span_trim(cell->span), target->tensor, values, fit, error);
+        return list_parse(span_trim(cell->span), target->tensor, (double)target->padding, values, fit, error);
     if (cell->span.length == target->column.row_elements)
         return read_binary(cell, element_type_of(DLC_U8), target, values, fit, error);
     return FAIL(error, "it is a string of %jd bytes, and %s needs one for each of its %jd values", cell->span.length,
@@ -188,6 +189,12 @@ static bool read_run(Records *records, Binding *binding, const Cell *cells, int6
     return true;
 }
 
+// Counts the row that is being added.
+static void count_row(const Records *records, RowCount *count) {
+    if (count->rows++ == 0)
+        count->first = describe_row(records->source, records->rows + 1);
+}
+
 static bool read_cell(Records *records, Binding *binding, const Cell *cells, Error *error) {
     Target *target = binding->target;
     int64_t column = binding->selection.columns[0];
@@ -207,12 +214,14 @@ static bool read_cell(Records *records, Binding *binding, const Cell *cells, Err
                read_scalar(records, target, &cells[column], records->names[column], binding->values, error);
     if (!read_list(&cells[column], target, binding->values, &fit, error))
         return false;
-    target->cut_rows += fit.cut;
-    target->padded_rows += fit.padded;
+    if (fit.cut)
+        count_row(records, &target->cut_lists);
+    if (fit.padded)
+        count_row(records, &target->padded_lists);
     return true;
 }
 
-static bool read_texts(Binding *binding, const Cell *cells, int64_t *item, Error *error) {
+static bool read_texts(const Records *records, Binding *binding, const Cell *cells, int64_t *item, Error *error) {
     for (*item = 0; *item < binding->selection.count; ++*item) {
         const Cell *cell = &cells[binding->selection.columns[*item]];
         if (cell->kind == CELL_STRINGS || is_binary(cell) || (cell->kind == CELL_JSON && !is_number(cell->span)))
@@ -220,7 +229,8 @@ static bool read_texts(Binding *binding, const Cell *cells, int64_t *item, Error
         if (!check_present(cell, error) || !wordpiece_split(binding->wordpiece, (int)*item, cell->span, error))
             return false;
     }
-    binding->target->cut_texts += wordpiece_join(binding->wordpiece, binding->selection.count, binding->values);
+    if (wordpiece_join(binding->wordpiece, binding->selection.count, binding->values))
+        count_row(records, &binding->target->cut_texts);
     *item = 0;
     return true;
 }
@@ -252,7 +262,7 @@ static bool add_values(Records *records, Binding *binding, const Cell *cells, in
     if (binding->selection.for_reader && !binding->wordpiece)
         return read_image(records, target, &cells[binding->selection.columns[0]], error);
     bool is_run = binding->selection.count > 1 && !binding->wordpiece;
-    if (!(binding->wordpiece ? read_texts(binding, cells, item, error)
+    if (!(binding->wordpiece ? read_texts(records, binding, cells, item, error)
           : is_run           ? read_run(records, binding, cells, item, error)
                              : read_cell(records, binding, cells, error)))
         return false;
@@ -266,8 +276,8 @@ static bool add_values(Records *records, Binding *binding, const Cell *cells, in
     bool is_finite = true;
     for (int64_t i = 0; column->type == DLC_F32 && i < column->row_elements; i++)
         is_finite &= isfinite(binding->values[i]) != 0;
-    if (!is_finite && target->non_finite_rows++ == 0)
-        target->first_non_finite_at = describe_row(records->source, records->rows + 1);
+    if (!is_finite)
+        count_row(records, &target->non_finite);
     return ++binding->pending_rows < binding->pending_capacity || flush_pending(binding, error);
 }
 

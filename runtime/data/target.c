@@ -180,6 +180,23 @@ static bool refuse_crowds(const Target *target, Error *error) {
                 target->tensor->dims[0], counts->crowded_rows, counts->rows, counts->most);
 }
 
+static void note_changed_rows(const Dataset *dataset, const Target *target) {
+    FILE *notes = dataset->request.notes;
+    const RowCount *cut = &target->cut_lists, *padded = &target->padded_lists;
+    if (cut->rows || padded->rows)
+        note(notes, "note: %s: of %jd lists, %jd were cut and %jd padded with %jd to fit %s; the first %s is %s",
+             target->name, dataset->rows, cut->rows, padded->rows, target->padding, describe_rows(target->tensor).text,
+             cut->rows ? "cut" : "padded", cut->rows ? cut->first.text : padded->first.text);
+    if (padded->rows && target->padding_warning)
+        note(notes, "warning: %s: %s", target->name, target->padding_warning);
+    if (target->cut_texts.rows && target->reader->part == DLC_TOKEN_IDS)
+        note(notes, "note: %s: the text of %jd of %jd rows was cut to fit %jd tokens, first in %s", target->name,
+             target->cut_texts.rows, dataset->rows, target->column.row_elements, target->cut_texts.first.text);
+    if (target->non_finite.rows)
+        note(notes, "warning: %s is NaN or infinite in %jd of %jd rows, first in %s", target->name,
+             target->non_finite.rows, dataset->rows, target->non_finite.first.text);
+}
+
 bool target_finish(const Dataset *dataset, Target *target, Error *error) {
     FILE *notes = dataset->request.notes;
     if (target->objects.crowded_rows)
@@ -196,14 +213,6 @@ bool target_finish(const Dataset *dataset, Target *target, Error *error) {
         note(notes, "note: %s has %jd text labels: %s", target->name,
              label_map_count(target->labels) - label_map_pads(target->labels), describe_labels(target->labels).text);
     }
-    if (target->cut_rows || target->padded_rows)
-        note(notes, "note: %s: of %jd lists, %jd were cut and %jd padded with 0 to fit %s", target->name, dataset->rows,
-             target->cut_rows, target->padded_rows, describe_rows(target->tensor).text);
-    if (target->cut_texts && target->reader->part == DLC_TOKEN_IDS)
-        note(notes, "note: %s: the text of %jd of %jd rows was cut to fit %jd tokens", target->name, target->cut_texts,
-             dataset->rows, target->column.row_elements);
-    if (target->non_finite_rows)
-        note(notes, "warning: %s is NaN or infinite in %jd of %jd rows, first in %s", target->name,
-             target->non_finite_rows, dataset->rows, target->first_non_finite_at.text);
+    note_changed_rows(dataset, target);
     return true;
 }

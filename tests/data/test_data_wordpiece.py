@@ -58,7 +58,7 @@ def test_pairs_lose_the_longer_side_first(copy):
     assert spelled(copied["ids"]) == [f"[CLS] {'a ' * x}[SEP] {'b ' * y}[SEP]" for x, y in KEPT.values()]
     assert copied["segments"].tolist() == [[0] * (x + 2) + [1] * (y + 1) + [0] * (5 - x - y) for x, y in KEPT.values()]
     assert copied["mask"].tolist() == (copied["ids"] != VOCABULARY.index("[PAD]")).tolist()
-    assert copied.notes == "note: ids: the text of 6 of 7 rows was cut to fit 8 tokens\n"
+    assert copied.notes == "note: ids: the text of 6 of 7 rows was cut to fit 8 tokens, first in row 2 of data\n"
 
 
 def test_where_the_text_comes_from(copy):

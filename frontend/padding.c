@@ -1,0 +1,171 @@
+// Each graph is run on one padded element of the input, with everything else unknown, to see what becomes of it.
+#include "frontend/padding.h"
+
+#include "ir/scalar.h"
+
+// What is known of a node's element where the input is padded.
+typedef struct {
+    bool from_padding, is_known;
+    double value;
+} Element;
+
+// Those that only choose or rearrange the elements of their operands. A lookup's indices are not among these.
+static bool passes_on(const Node *node, int operand) {
+    switch (node->op) {
+    case OP_SELECT: return operand > 0;
+    case OP_LOOKUP:
+    case OP_GATHER:
+    case OP_CHECK: return operand == 0;
+    case OP_CONCAT:
+    case OP_PAD:
+    case OP_DETACH:
+    case OP_JOIN: return true;
+    default: return op_class(node->op) == CLASS_VIEW;
+    }
+}
+
+static Element passed_element(const Node *node, const Element *elements) {
+    Element passed = {0};
+    if (op_class(node->op) == CLASS_VIEW)
+        return elements[node->operands[0]->id];
+    for (int i = 0; i < node->operand_count; i++) {
+        Element each = elements[node->operands[i]->id];
+        if (!passes_on(node, i) || !each.from_padding)
+            continue;
+        each.is_known &= !passed.from_padding || (passed.is_known && passed.value == each.value);
+        passed = each;
+    }
+    return passed;
+}
+
+static Element computed_element(const Node *node, const Element *elements) {
+    Element result = {.is_known = true};
+    double operands[3] = {0};
+    for (int i = 0; i < node->operand_count; i++) {
+        Element operand = elements[node->operands[i]->id];
+        result.from_padding |= operand.from_padding;
+        result.is_known &= operand.is_known;
+        operands[i] = operand.value;
+    }
+    if (result.is_known)
+        result.value = node->op == OP_CAST ? scalar_cast(node->type, node->operands[0]->type, operands[0])
+                                           : scalar_apply(node->op, node->type, operands);
+    // Only integers go on to be indices.
+    result.from_padding &= node->type == TYPE_I32 || (node->type == TYPE_BOOL && result.is_known);
+    return result;
+}
+
+static Element find_element(const Node *node, const Element *elements) {
+    if (node->op == OP_CONSTANT)
+        return (Element){.is_known = true, .value = node->attr.number};
+    if (node->op == OP_SIZE && node->attr.start.power == 0)
+        return (Element){.is_known = true, .value = (double)node->attr.start.scale};
+    if (node->op == OP_SELECT && elements[node->operands[0]->id].is_known)
+        return elements[node->operands[elements[node->operands[0]->id].value != 0 ? 1 : 2]->id];
+    if (op_class(node->op) == CLASS_ELEMENTWISE && node->op != OP_SELECT && node->op != OP_CHECK)
+        return computed_element(node, elements);
+    return passed_element(node, elements);
+}
+
+static bool is_value(Element element, bool from_padding, double value) {
+    return element.from_padding == from_padding && element.is_known && element.value == value;
+}
+
+// Why the node needs padding to be 0 rather than `padding`, or NULL. A loss that tests for 0 masks the padding itself.
+static const char *find_need(const Node *node, const Element *elements, double padding, bool is_loss) {
+    Element first = node->operand_count > 0 ? elements[node->operands[0]->id] : (Element){0};
+    Element second = node->operand_count > 1 ? elements[node->operands[1]->id] : (Element){0};
+    if (node->op == OP_CHECK && first.from_padding && !(second.is_known && second.value != 0))
+        return "uses it as an index";
+    if (is_loss && node->op == OP_CAST && is_value(first, true, padding) && node->operands[0]->type == TYPE_I32)
+        return "computes with it";
+    bool tests_zero = (is_value(first, true, padding) && is_value(second, false, 0)) ||
+                      (is_value(second, true, padding) && is_value(first, false, 0));
+    return is_loss && tests_zero && (node->op == OP_EQ || node->op == OP_NE) ? "compares it with 0" : NULL;
+}
+
+static const char *place_text(Arena *arena, Location at) {
+    return at.file ? arena_format(arena, "%s:%d", source_file_name(at.file), at.line) : "the program";
+}
+
+// Where and why the program needs the input's padding to be 0, or NULL.
+static const char *find_obstacle(const Evaluator *ev, int input, double padding) {
+    const DlcPhaseId phases[] = {DLC_PHASE_TRAIN, DLC_PHASE_EVAL, DLC_PHASE_PREDICT};
+    for (int i = 0; i < COUNT_OF(phases); i++) {
+        const Graph *graph = ev->model->graphs[phases[i]];
+        if (!graph)
+            continue;
+        Element *elements = NEW_ARRAY(ev->arena, Element, graph->nodes.count);
+        FOR_EACH (each, graph->nodes) {
+            const Node *node = *each;
+            const char *need = find_need(node, elements, padding, phases[i] == DLC_PHASE_TRAIN);
+            if (need)
+                return arena_format(ev->arena, "%s %s", place_text(ev->arena, node->origin.at), need);
+            bool is_input = node->op == OP_INPUT && node->attr.index == input;
+            elements[node->id] = is_input ? (Element){true, true, padding} : find_element(node, elements);
+        }
+    }
+    return NULL;
+}
+
+// For each input: the first loss whose target holds its elements, and one that ignores another label.
+typedef struct {
+    const LossTarget *first, *rival;
+} Losses;
+
+static void add_loss(Losses *losses, const LossTarget *target) {
+    if (!losses->first)
+        losses->first = target;
+    else if (target && target->ignore_index != losses->first->ignore_index)
+        losses->rival = target;
+}
+
+// Goes back from the targets to the inputs that they are cut from.
+static void find_losses(const Evaluator *run, Losses *by_input) {
+    if (run->loss_targets.count == 0)
+        return;
+    Losses *by_node = NEW_ARRAY(run->arena, Losses, run->graph->nodes.count);
+    FOR_EACH (target, run->loss_targets)
+        add_loss(&by_node[target->node->id], target);
+    for (int id = run->graph->nodes.count - 1; id >= 0; id--) {
+        const Node *node = run->graph->nodes.items[id];
+        if (node->op == OP_INPUT) {
+            add_loss(&by_input[node->attr.index], by_node[id].first);
+            add_loss(&by_input[node->attr.index], by_node[id].rival);
+        }
+        for (int i = 0; i < node->operand_count; i++)
+            if (passes_on(node, i)) {
+                add_loss(&by_node[node->operands[i]->id], by_node[id].first);
+                add_loss(&by_node[node->operands[i]->id], by_node[id].rival);
+            }
+    }
+}
+
+void padding_choose(const Evaluator *training) {
+    Model *model = training->model;
+    Losses *losses = NEW_ARRAY(training->arena, Losses, model->inputs.count);
+    find_losses(training, losses);
+    find_losses(training->evaluation, losses);
+    for (int input = 0; input < model->inputs.count; input++) {
+        const LossTarget *target = losses[input].first, *rival = losses[input].rival;
+        const Declaration *declared = &model->inputs.items[input];
+        if (!target || declared->type != TYPE_I32 || declared->shape.rank < 2)
+            continue;
+        if (target->ignore_index == 0 && !rival)
+            continue;
+        const char *obstacle = rival ? "its losses differ in their ignore_index"
+                                     : find_obstacle(training, input, (double)target->ignore_index);
+        DlcReader *reader = &model->readers.items[input];
+        if (!obstacle) {
+            reader->padding = target->ignore_index;
+            continue;
+        }
+        const LossTarget *counting = target->ignore_index == 0 ? rival : target;
+        reader->padding_warning = arena_format(
+            model->arena,
+            "the loss at %s counts that padding as class 0, unless the program masks it. It cannot be the loss's "
+            "ignore_index, %jd, since %s. Keep 0 for padding and give the loss ignore_index = 0, or read the target "
+            "from an input of its own",
+            place_text(training->arena, counting->at), counting->ignore_index, obstacle);
+    }
+}
