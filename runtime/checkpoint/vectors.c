@@ -1,5 +1,8 @@
 #include "runtime/checkpoint/vectors.h"
 
+#include "runtime/checkpoint/word_lines.h"
+#include "runtime/data/encoding.h"
+
 #include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
@@ -8,48 +11,16 @@
 static const char SPACES[] = " \t";
 
 typedef struct {
-    FILE *stream;
-    const char *path;
-    char *text; // without a byte order mark or trailing space
-    int64_t number;
-    bool at_end;
-} Lines;
-
-typedef struct {
     const VectorRequest *request;
-    Lines lines;
+    WordLines lines, word_list;
     int64_t declared; // the count on word2vec's first line, or -1
     enum { WORDS_UNKNOWN, WORDS_PRESENT, WORDS_ABSENT } words;
     bool all_numbered; // every line starts with a whole number
     json_t *row_of_word;
     bool *is_filled;
+    int64_t broken_line; // the first whose word has no row and is not UTF-8
     float *values;
 } Reader;
-
-static bool fail_at(const Lines *lines, Error *error) {
-    return FAIL_WITHIN(error, "%s:%lld: ", lines->path, (long long)lines->number);
-}
-
-static bool next_line(Lines *lines, Error *error) {
-    int64_t length = 0;
-    int byte;
-    lines->number++;
-    while ((byte = getc_unlocked(lines->stream)) != EOF && byte != '\n') {
-        if (byte == '\0' || length == VECTORS_MAX_LINE_BYTES) {
-            error_format(error, byte ? "the line is longer than the limit of 4 MiB"
-                                     : "this is not UTF-8 text; a binary word2vec file must be saved as text first");
-            return fail_at(lines, error);
-        }
-        lines->text[length++] = (char)byte;
-        if (lines->number == 1 && length == 3 && memcmp(lines->text, "\xEF\xBB\xBF", 3) == 0)
-            length = 0;
-    }
-    lines->at_end = byte == EOF && length == 0;
-    while (length && strchr(" \t\r", lines->text[length - 1]))
-        length--;
-    lines->text[length] = '\0';
-    return !ferror(lines->stream) || FAIL_ERRNO(error, "cannot read %s", lines->path);
-}
 
 static int64_t count_fields(const char *text) {
     int64_t count = 0;
@@ -109,6 +80,16 @@ static bool is_count_line(const Reader *reader) {
            (reader->request->width > 2 || strtoll(next_field(text), NULL, 10) == reader->request->width);
 }
 
+static bool is_utf8(const char *word) {
+    return word[span_utf8_length(span_of(word))] == '\0';
+}
+
+static bool is_ascii(const char *word) {
+    while ((signed char)*word > 0)
+        word++;
+    return *word == '\0';
+}
+
 static bool store_vector(Reader *reader, VectorReport *report, Error *error) {
     const VectorRequest *request = reader->request;
     int64_t row = report->vectors;
@@ -120,6 +101,8 @@ static bool store_vector(Reader *reader, VectorReport *report, Error *error) {
     } else if (report->matching == VECTORS_BY_WORD) {
         const json_t *found = json_object_get(reader->row_of_word, reader->lines.text);
         row = found ? json_integer_value(found) : request->rows;
+        if (!found && !reader->broken_line && !is_utf8(reader->lines.text))
+            reader->broken_line = reader->lines.number;
     }
     if (row >= request->rows || reader->is_filled[row])
         return true;
@@ -129,18 +112,16 @@ static bool store_vector(Reader *reader, VectorReport *report, Error *error) {
 }
 
 static bool read_pass(Reader *reader, bool stores, VectorReport *report, Error *error) {
-    Lines *lines = &reader->lines;
-    *lines = (Lines){.stream = reader->request->stream, .path = reader->request->path, .text = lines->text};
-    if (fseek(lines->stream, 0, SEEK_SET) != 0)
-        return FAIL_ERRNO(error, "cannot read %s twice", lines->path);
-    for (report->vectors = 0; next_line(lines, error);) {
+    WordLines *lines = &reader->lines;
+    word_lines_rewind(lines);
+    for (report->vectors = 0; word_lines_next(lines, error);) {
         if (lines->at_end)
             return true;
         if (is_count_line(reader)) {
             reader->declared = strtoll(lines->text, NULL, 10);
         } else if (*lines->text) {
             if (!parse_vector(reader, error) || (stores && !store_vector(reader, report, error)))
-                return fail_at(lines, error);
+                return word_lines_fail(lines, error);
             report->vectors++;
         }
     }
@@ -149,19 +130,41 @@ static bool read_pass(Reader *reader, bool stores, VectorReport *report, Error *
 
 static bool read_words(Reader *reader, Error *error) {
     const VectorRequest *request = reader->request;
-    Lines lines = {.stream = request->words, .path = request->words_path, .text = reader->lines.text};
+    WordLines *lines = &reader->word_list;
     reader->row_of_word = json_object();
-    while (next_line(&lines, error)) {
-        if (lines.at_end)
+    if (!word_lines_open(lines, request->words_path, error))
+        return false;
+    while (word_lines_next(lines, error)) {
+        if (lines->at_end)
             return true;
-        if (!*lines.text || json_object_get(reader->row_of_word, lines.text))
+        if (!*lines->text || json_object_get(reader->row_of_word, lines->text))
             continue;
-        if (lines.number > request->rows)
-            return FAIL(error, "%s has more words than the table's %lld rows", lines.path, (long long)request->rows);
-        if (json_object_set_new_nocheck(reader->row_of_word, lines.text, json_integer(lines.number - 1)) != 0)
+        if (lines->number > request->rows)
+            return FAIL(error, "%s has more words than the table's %lld rows", lines->path, (long long)request->rows);
+        if (json_object_set_new_nocheck(reader->row_of_word, lines->text, json_integer(lines->number - 1)) != 0)
             return FAIL(error, "out of memory");
     }
     return false;
+}
+
+// Words are compared as bytes, so their encoding matters only where it may be why a word has no vector.
+static bool check_encodings(const Reader *reader, Error *error) {
+    const VectorRequest *request = reader->request;
+    for (void *at = json_object_iter(reader->row_of_word); at; at = json_object_iter_next(reader->row_of_word, at)) {
+        const char *word = json_object_iter_key(at);
+        int64_t row = json_integer_value(json_object_iter_value(at));
+        if (reader->is_filled[row])
+            continue;
+        if (!is_utf8(word))
+            return FAIL(error, "%s:%jd: %s is not UTF-8, and has no vector; " SAVE_AS_UTF8, request->words_path,
+                        row + 1, describe_span(span_of(word)).text);
+        if (reader->broken_line && !is_ascii(word))
+            return FAIL(error,
+                        "%s:%jd: the word is not UTF-8, which may be why %s has no vector; " SAVE_AS_UTF8
+                        ", or remove such lines",
+                        request->path, reader->broken_line, describe_span(span_of(word)).text);
+    }
+    return true;
 }
 
 static bool choose_matching(Reader *reader, VectorReport *report, Error *error) {
@@ -175,26 +178,29 @@ static bool choose_matching(Reader *reader, VectorReport *report, Error *error) 
         return FAIL(error,
                     "%s seems to have a row's number and %lld values on each line, and a row of the table has %lld",
                     request->path, (long long)request->width - 1, (long long)request->width);
-    if (reader->words == WORDS_ABSENT && request->words)
+    if (reader->words == WORDS_ABSENT && request->words_path)
         return FAIL(error, "%s has no words to match with those of %s", request->path, request->words_path);
-    report->matching = request->words ? VECTORS_BY_WORD : reader->all_numbered ? VECTORS_BY_NUMBER : VECTORS_IN_ORDER;
-    return !request->words || read_words(reader, error);
+    report->matching = request->words_path    ? VECTORS_BY_WORD
+                       : reader->all_numbered ? VECTORS_BY_NUMBER
+                                              : VECTORS_IN_ORDER;
+    return !request->words_path || read_words(reader, error);
 }
 
 bool vectors_read(const VectorRequest *request, VectorReport *report, Error *error) {
     Reader reader = {
         .request = request,
-        .lines.text = allocate(VECTORS_MAX_LINE_BYTES + 1, 1, error),
         .declared = -1,
         .all_numbered = true,
         .is_filled = allocate(request->rows, sizeof(bool), error),
         .values = allocate(request->width, sizeof(float), error),
     };
     *report = (VectorReport){0};
-    bool ok = reader.lines.text && reader.is_filled && reader.values && read_pass(&reader, false, report, error) &&
-              choose_matching(&reader, report, error) && read_pass(&reader, true, report, error);
+    bool ok = reader.is_filled && reader.values && word_lines_open(&reader.lines, request->path, error) &&
+              read_pass(&reader, false, report, error) && choose_matching(&reader, report, error) &&
+              read_pass(&reader, true, report, error) && check_encodings(&reader, error);
     json_decref(reader.row_of_word);
-    free(reader.lines.text);
+    word_lines_close(&reader.lines);
+    word_lines_close(&reader.word_list);
     free(reader.is_filled);
     free(reader.values);
     return ok;

@@ -1,19 +1,15 @@
 // Reads the rows of a table from text: word2vec's form (a line with the count and the width, then a word and its
-// numbers on each line), GloVe's (the same without the first line), or numbers alone.
+// numbers on each line), GloVe's (the same without the first line), or numbers alone. Files may be gzipped.
 #pragma once
 
 #include <stdint.h>
 
 #include "runtime/base/error.h"
 
-enum { VECTORS_MAX_LINE_BYTES = 4 << 20 };
-
 typedef struct {
-    FILE *stream; // it is read twice
     const char *path;
     // With this file of a word for each row, vectors go to their words' rows. Without it, they go to the rows that
     // they name if every word is a number, and otherwise to the rows in order.
-    FILE *words;
     const char *words_path;
     int64_t rows, width;
     bool (*store)(void *context, int64_t first_element, const float *values, int64_t count, Error *error);

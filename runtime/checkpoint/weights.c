@@ -95,21 +95,15 @@ static bool check_vector_coverage(const Destination *destination, const WeightsR
 }
 
 static bool load_vectors(Destination *destination, const WeightsRequest *request, const WeightSource *source,
-                         FILE *stream, Error *error) {
+                         Error *error) {
     const DlcTensor *table = declared_as(destination);
     if (table->rank != 2)
         return FAIL(error, "%s is not an NPY file, and vectors in text cannot fill %s, which is %s", source->path,
                     table->name, describe_dims(table->rank, table->dims).text);
-    VectorRequest vectors = {stream,         source->path,   NULL,         source->words,
-                             table->dims[0], table->dims[1], store_floats, destination};
-    if (source->words && !(vectors.words = fopen(source->words, "re")))
-        return FAIL_ERRNO(error, "cannot open %s", source->words);
+    VectorRequest vectors = {source->path, source->words, table->dims[0], table->dims[1], store_floats, destination};
     VectorReport report;
-    bool ok =
-        vectors_read(&vectors, &report, error) && check_vector_coverage(destination, request, &vectors, &report, error);
-    if (vectors.words)
-        fclose(vectors.words);
-    return ok;
+    return vectors_read(&vectors, &report, error) &&
+           check_vector_coverage(destination, request, &vectors, &report, error);
 }
 
 static bool load_table(Destination *destination, const WeightsRequest *request, const WeightSource *source,
@@ -121,7 +115,7 @@ static bool load_table(Destination *destination, const WeightsRequest *request, 
     bool is_array = (fread(magic, sizeof magic, 1, stream) && memcmp(magic, "\x93NUMPY", sizeof magic) == 0) ||
                     has_suffix(source->path, ".npy.gz");
     bool ok = is_array ? array_file_read_f32(source->path, declared_as(destination), store_floats, destination, error)
-                       : load_vectors(destination, request, source, stream, error);
+                       : load_vectors(destination, request, source, error);
     fclose(stream);
     return ok;
 }

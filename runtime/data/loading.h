@@ -14,6 +14,7 @@
 
 #include "runtime/data/column.h"
 #include "runtime/data/dataset.h"
+#include "runtime/data/encoding.h"
 #include "runtime/data/ids.h"
 #include "runtime/data/label_map.h"
 
@@ -128,9 +129,6 @@ bool tfrecord_load(Source *source, Error *error);
 bool text_file_load(Source *source, Error *error); // decodes it, and calls one of the next two
 bool table_load(Source *source, Error *error);
 bool jsonl_load(Source *source, Error *error);
-
-// Changes the extent to the same text in UTF-8, without a byte-order mark. The caller then releases its store.
-bool text_to_utf8(Extent *text, const DataOptions *options, Error *error);
 
 // ---- target.c ----
 

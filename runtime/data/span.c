@@ -44,6 +44,17 @@ bool span_next_item(Span *rest, char separator, Span *item) {
     return true;
 }
 
+int64_t span_utf8_length(Span span) {
+    int64_t at = 0;
+    for (int32_t code = 0; at < span.length;) {
+        int64_t length = utf8proc_iterate((const uint8_t *)span.text + at, span.length - at, &code);
+        if (length < 1)
+            break;
+        at += length;
+    }
+    return at;
+}
+
 Description describe_span(Span span) {
     Description shown = {"\""};
     int64_t used = 1, at = 0;

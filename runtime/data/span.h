@@ -49,5 +49,8 @@ bool span_is_one_of(Span span, const char *const *words);
 // Takes the text before the first `separator` off `rest`. Gives false when nothing is left, not even an empty item.
 bool span_next_item(Span *rest, char separator, Span *item);
 
+// How many bytes from its start on are valid UTF-8.
+int64_t span_utf8_length(Span span);
+
 // In quotes, shortened, and with control characters and broken UTF-8 escaped: safe to show in a message.
 Description describe_span(Span span);

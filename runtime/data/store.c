@@ -29,6 +29,17 @@ Store *store_new(const DataOptions *options, Error *error) {
     return store;
 }
 
+Store *store_of_bytes(const void *bytes, int64_t count, Error *error) {
+    Store *store = store_new(&(DataOptions){0}, error);
+    if (!store || !(store->buffer = allocate(count, 1, error))) {
+        store_release(store);
+        return NULL;
+    }
+    memcpy(store->buffer, bytes, count);
+    store->buffer_bytes = count;
+    return store;
+}
+
 static bool drain_pipe(Store *store, int descriptor, const char *path, Error *error) {
     char chunk[STORE_BUFFER_BYTES];
     for (;;) {

@@ -22,6 +22,9 @@ typedef struct {
 Store *store_open(const char *path, const DataOptions *options, Error *error);
 Store *store_new(const DataOptions *options, Error *error);
 
+// A copy of the bytes, all in memory. Nothing may be appended. NULL on failure.
+Store *store_of_bytes(const void *bytes, int64_t count, Error *error);
+
 // A store is freed when each holder has released it. Releasing NULL does nothing.
 Store *store_retain(Store *store);
 void store_release(Store *store);
