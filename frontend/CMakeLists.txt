@@ -5,7 +5,7 @@ bison_target(parser parser.y ${CMAKE_CURRENT_BINARY_DIR}/parser.c COMPILE_FLAGS 
 flex_target(scanner scanner.l ${CMAKE_CURRENT_BINARY_DIR}/scanner.c)
 add_flex_bison_dependency(scanner parser)
 
-dlc_library(dlc_frontend . primitives)
+dlc_library(dlc_frontend . primitives slips)
 target_sources(dlc_frontend PRIVATE ${BISON_parser_OUTPUTS} ${FLEX_scanner_OUTPUTS})
 target_link_libraries(dlc_frontend PUBLIC dlc_ir)
 

@@ -1,5 +1,6 @@
 // Calls of functions, layers, instances and primitives.
 #include "frontend/primitives/primitive.h"
+#include "frontend/slips/slips.h"
 #include "frontend/suggestion.h"
 #include "frontend/summary.h"
 #include "frontend/weights.h"
@@ -98,6 +99,8 @@ static Value invoke(Evaluator *ev, const Function *function, const Given *given,
     bool is_layer = definition->kind == SYNTAX_LAYER, training = ev->training;
     Scope *scope = scope_create(ev, is_layer ? SCOPE_LAYER : SCOPE_LOCAL, function->home);
     bind_given(ev, scope, definition, given, count);
+    if (scope->in_library && !ev->entry && !scope->instance)
+        slips_see_call(ev, definition->text, scope);
     const char *entry = ev->entry;
     ev->entry = !scope->in_library ? NULL : entry ? entry : entry_name(function);
     Frame frame;

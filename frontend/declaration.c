@@ -1,5 +1,6 @@
 // Statements that add to the model's interface: constants, flags, inputs, outputs and weights.
 #include "frontend/reader.h"
+#include "frontend/slips/slips.h"
 #include "frontend/tensor.h"
 #include "frontend/weights.h"
 
@@ -155,9 +156,10 @@ static void update_buffer(Evaluator *ev, Scope *scope, const Syntax *statement) 
     Binding *binding = home ? scope_find(home, statement->text) : NULL;
     if (!binding || !binding->buffer)
         eval_fail(ev, "`:=` sets a buffer, and `%s` is not one", statement->text);
+    int number = binding->buffer - 1;
+    slips_see_update(ev, &ev->weights.items[number]);
     if (!ev->training)
         return;
-    int number = binding->buffer - 1;
     Value value = eval_expression(ev, scope, statement->children.items[0]);
     Weight *buffer = &ev->weights.items[number];
     Node *latest = tensor_assign(ev, value, buffer->key, buffer->state->type, &buffer->state->shape);

@@ -109,6 +109,8 @@ typedef struct Frame {
     double spent;         // the share of the limits that was used before it began
 } Frame;
 
+typedef struct Slips Slips;
+
 struct Evaluator {
     Arena *arena; // for values and the recording; what the model keeps goes in its own arena
     Sources *sources;
@@ -116,6 +118,7 @@ struct Evaluator {
     Graph *graph;                // its origin is the place in the user's files that the run has reached
     const Evaluator *evaluation; // the finished run for evaluation, if this is the one for training
     jmp_buf *on_error;
+    Slips *slips;
 
     Scope *library, *top;
     const char *training_name, *loss_name;

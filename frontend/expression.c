@@ -1,6 +1,7 @@
 // Expressions, but for calls and subscripts.
 #include "frontend/metric.h"
 #include "frontend/operators.h"
+#include "frontend/slips/slips.h"
 #include "frontend/suggestion.h"
 
 #include <string.h>
@@ -24,13 +25,17 @@ static Value read_name(Evaluator *ev, const Scope *scope, const char *name) {
         eval_fail(ev, "unknown name `%s`%s", name, hint_for_unknown(ev, scope, name));
     if (home == ev->library && name == ev->training_name)
         return value_bool(ev->training);
-    return metric_view(ev, home, scope_find(home, name)->value);
+    const Binding *binding = scope_find(home, name);
+    slips_see_read(binding);
+    return metric_view(ev, home, binding->value);
 }
 
 static Value instance_member(Evaluator *ev, const Instance *instance, const char *name) {
     const Binding *member = scope_find(instance->members, name);
-    if (member && !(instance->members->in_library && *name == '_'))
+    if (member && !(instance->members->in_library && *name == '_')) {
+        slips_see_read(member);
         return metric_view(ev, instance->members, member->value);
+    }
     Suggestion suggestion = {.written = name};
     suggestion_consider_scope(&suggestion, instance->members);
     eval_fail(ev, "`%s` has no member `%s`%s", instance->layer->text, name, suggestion_text(ev->arena, &suggestion));
@@ -40,6 +45,9 @@ static const char *hint_for_member(Evaluator *ev, const char *name) {
     static const char *const from_pytorch[][2] = {{"view", "reshape"}, {"size", "shape"},        {"dim", "ndim"},
                                                   {"long", "i32"},     {"amax", "max"},          {"amin", "min"},
                                                   {"clip", "clamp"},   {"masked_fill", "where"}, {"mT", "T"}};
+    if (strcmp(name, "values") == 0 || strcmp(name, "indices") == 0)
+        return "; max() and min() give the values alone, argmax() and argmin() the indices, "
+               "and sort() and topk() a list of both";
     Suggestion suggestion = {.written = name};
     suggestion_consider(&suggestion, "shape");
     suggestion_consider_scope(&suggestion, ev->library);

@@ -4,6 +4,7 @@
 #include "frontend/phases.h"
 #include "frontend/primitives/primitive.h"
 #include "frontend/settings.h"
+#include "frontend/slips/slips.h"
 #include "frontend/suggestion.h"
 #include "frontend/summary.h"
 #include "frontend/update.h"
@@ -47,6 +48,7 @@ static void run_program(Evaluator *ev) {
     weights_name(ev);
     find_loss(ev);
     settings_freeze(ev);
+    slips_end_run(ev);
 }
 
 static void require_defines_used(Evaluator *ev) {
@@ -87,6 +89,7 @@ static void build_model(Evaluator *evaluation, Evaluator *training, const Fronte
         eval_move(training, (Location){&training->sources->files.items[0]->file, 1, 1});
         eval_fail(training, "the program has no `loss`, `output` or `metric`, so there is nothing to compile");
     }
+    slips_finish(training);
     settings_export(training);
     if (training->loss)
         update_record(training);
@@ -112,6 +115,7 @@ static Model *evaluate_sources(Arena *arena, Sources *sources, const FrontendOpt
     Evaluator evaluation = {.arena = arena_create(), .sources = sources, .model = model};
     Evaluator training = {.arena = arena_create(), .sources = sources, .model = model, .evaluation = &evaluation};
     evaluation.limit_divisor = training.limit_divisor = MAX(options->limit_divisor, 1);
+    evaluation.slips = training.slips = slips_create(evaluation.arena);
     bool built = try_to_build(&evaluation, &training, options);
     arena_destroy(evaluation.arena);
     arena_destroy(training.arena);

@@ -1,5 +1,7 @@
 #include "frontend/operators.h"
 
+#include "frontend/slips/slips.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -46,7 +48,8 @@ static Node *cheap_power(Evaluator *ev, Node *x, Value exponent) {
 }
 
 // i32 arithmetic wraps, so a term or a factor beyond its range may wrap first.
-static Value wrapped(Value value) {
+static Value wrapped(Evaluator *ev, Value value) {
+    slips_see_number(ev, value, TYPE_I32);
     return value.kind == VALUE_INT ? value_int((int32_t)(uint32_t)value.integer) : value;
 }
 
@@ -76,7 +79,7 @@ static Node *elementwise(Evaluator *ev, Operator op, Node *a, Node *b) {
 static Value tensor_binary(Evaluator *ev, Operator op, Value a, Value b) {
     Type type = op == OPERATOR_DIVIDE ? TYPE_F32 : tensor_arithmetic_type(tensor_type_of(a), tensor_type_of(b));
     if (type == TYPE_I32 && op <= OPERATOR_MULTIPLY)
-        a = wrapped(a), b = wrapped(b);
+        a = wrapped(ev, a), b = wrapped(ev, b);
     Node *left = tensor_convert(ev, a, type);
     Node *power = op == OPERATOR_POWER && value_is_number(b) ? cheap_power(ev, left, b) : NULL;
     if (power)

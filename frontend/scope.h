@@ -5,10 +5,13 @@
 
 typedef enum { SCOPE_LIBRARY, SCOPE_TOP, SCOPE_LAYER, SCOPE_LOCAL, SCOPE_SETTINGS } ScopeKind;
 
+typedef struct Rebinding Rebinding;
+
 typedef struct {
     const char *name; // interned
     Value value;
-    int buffer; // one more than the number of the weight that `:=` sets, or 0
+    int buffer;           // one more than the number of the weight that `:=` sets, or 0
+    Rebinding *rebinding; // set if the assignment that made it may be a slip
 } Binding;
 
 struct Scope {

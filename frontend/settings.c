@@ -32,12 +32,17 @@ void settings_run_block(Evaluator *ev, Scope *scope, const Syntax *block) {
     eval_block(ev, scope_create(ev, SCOPE_SETTINGS, metrics), block, NULL);
 }
 
-static SettingKey find_key(Evaluator *ev, const char *key) {
+SettingKey settings_key_named(const char *name) {
+    int key = 0;
+    while (key < SETTING_COUNT && strcmp(name, keys[key]) != 0)
+        key++;
+    return (SettingKey)key;
+}
+
+static _Noreturn void refuse_key(Evaluator *ev, const char *key) {
     Suggestion suggestion = {.written = key};
     Text all = {.arena = ev->arena};
     for (int i = 0; i < SETTING_COUNT; i++) {
-        if (strcmp(key, keys[i]) == 0)
-            return (SettingKey)i;
         suggestion_consider(&suggestion, keys[i]);
         text_printf(&all, "%s%s", i ? ", " : "; there are ", keys[i]);
     }
@@ -94,7 +99,9 @@ static void check_setting(Evaluator *ev, SettingKey key, Argument given) {
 }
 
 void settings_set(Evaluator *ev, const char *key, Value value) {
-    SettingKey found = find_key(ev, key);
+    SettingKey found = settings_key_named(key);
+    if (found == SETTING_COUNT)
+        refuse_key(ev, key);
     if (value.kind != VALUE_NONE)
         check_setting(ev, found, (Argument){value, key});
     ev->settings[found] = (Setting){value, ev->graph->origin.at, ev->settings_blocks};

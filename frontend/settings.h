@@ -5,6 +5,9 @@
 
 void settings_run_block(Evaluator *ev, Scope *scope, const Syntax *block);
 
+// SETTING_COUNT if there is no such setting.
+SettingKey settings_key_named(const char *name);
+
 // Checks and records `key = value` inside a block.
 void settings_set(Evaluator *ev, const char *key, Value value);
 

@@ -1,11 +1,12 @@
 // Statements that bind names or steer the run.
 #include "frontend/metric.h"
 #include "frontend/settings.h"
+#include "frontend/slips/slips.h"
 #include "frontend/weights.h"
 
 #include <string.h>
 
-static void bind_name(Evaluator *ev, Scope *scope, const char *name, Value value, BoundBy how) {
+static Binding *bind_name(Evaluator *ev, Scope *scope, const char *name, Value value, BoundBy how) {
     if (scope->kind == SCOPE_SETTINGS && how == BOUND_BY_ASSIGNMENT)
         settings_set(ev, name, value);
     if (scope == ev->top && name == ev->loss_name)
@@ -13,20 +14,27 @@ static void bind_name(Evaluator *ev, Scope *scope, const char *name, Value value
     if (value.kind == VALUE_TENSOR && !value.tensor->name && value.tensor->op != OP_CONSTANT && !scope->in_library)
         value.tensor->name = name;
     instance_offer_name(ev, scope, name, value, how);
-    scope_bind(ev, scope, name, value);
+    return scope_bind(ev, scope, name, value);
 }
 
-static void bind_target(Evaluator *ev, Scope *scope, const Syntax *target, Value value, BoundBy how) {
+// `assignment` is NULL for a loop's target.
+static void bind_one_target(Evaluator *ev, Scope *scope, const Syntax *assignment, const Syntax *name, Value value) {
+    Rebinding *rebinding = assignment ? slips_see_assignment(ev, scope, assignment, name, value) : NULL;
+    bind_name(ev, scope, name->text, value, assignment ? BOUND_BY_ASSIGNMENT : BOUND_BY_LOOP)->rebinding = rebinding;
+}
+
+static void bind_target(Evaluator *ev, Scope *scope, const Syntax *assignment, const Syntax *target, Value value) {
     if (target->kind == SYNTAX_NAME) {
-        bind_name(ev, scope, target->text, value, how);
+        bind_one_target(ev, scope, assignment, target, value);
         return;
     }
     int count = target->children.count;
     if (value.kind != VALUE_LIST || value.list->count != count)
-        eval_fail(ev, "%d names need a list of %d items, not %s", count, count, value_describe(ev, value));
+        eval_fail(ev, "%d names need a list of %d items, not %s%s", count, count, value_describe(ev, value),
+                  slips_hint_for_unpacking(value));
     eval_spend(ev, count);
     for (int i = 0; i < count; i++)
-        bind_name(ev, scope, target->children.items[i]->text, value.list->items[i], how);
+        bind_one_target(ev, scope, assignment, target->children.items[i], value.list->items[i]);
 }
 
 void eval_bind(Evaluator *ev, Scope *scope, const char *name, Value value) {
@@ -35,7 +43,7 @@ void eval_bind(Evaluator *ev, Scope *scope, const char *name, Value value) {
 
 void eval_bind_loop_target(Evaluator *ev, Scope *scope, const Syntax *target, Value value) {
     eval_spend(ev, 1);
-    bind_target(ev, scope, target, value, BOUND_BY_LOOP);
+    bind_target(ev, scope, NULL, target, value);
 }
 
 static void define(Evaluator *ev, Scope *scope, const Syntax *definition) {
@@ -110,9 +118,7 @@ static bool execute(Evaluator *ev, Scope *scope, const Syntax *statement, Value 
             eval_fail(ev, "`return` belongs in a function");
         *result = parts[0] ? eval_expression(ev, scope, parts[0]) : value_none();
         return true;
-    case SYNTAX_ASSIGN:
-        bind_target(ev, scope, parts[0], eval_expression(ev, scope, parts[1]), BOUND_BY_ASSIGNMENT);
-        break;
+    case SYNTAX_ASSIGN: bind_target(ev, scope, statement, parts[0], eval_expression(ev, scope, parts[1])); break;
     case SYNTAX_FUNCTION:
     case SYNTAX_LAYER: define(ev, scope, statement); break;
     case SYNTAX_ASSERT: check_assertion(ev, scope, statement); break;

@@ -1,4 +1,5 @@
 // Indexing and slicing, of lists and of tensors.
+#include "frontend/slips/slips.h"
 #include "frontend/tensor.h"
 
 #include <inttypes.h>
@@ -204,6 +205,7 @@ Value eval_subscript(Evaluator *ev, Scope *scope, const Syntax *index) {
         return index_list(ev, scope, object.value.list, index);
     if (object.value.kind != VALUE_TENSOR)
         expect_failed(ev, object, "a tensor or a list");
+    slips_see_subscript(ev, index, object.value.tensor);
     int count = index->children.count - 1;
     Subscript *subscripts = NEW_ARRAY(ev->arena, Subscript, count);
     for (int i = 0; i < count; i++)

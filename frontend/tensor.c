@@ -1,5 +1,7 @@
 #include "frontend/tensor.h"
 
+#include "frontend/slips/slips.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -61,6 +63,8 @@ Type tensor_arithmetic_type(Type a, Type b) {
 
 static Node *number_as(Evaluator *ev, Value value, Type type) {
     double number = value_to_double(value);
+    if (type == TYPE_F32)
+        slips_see_number(ev, value, type);
     if (type == TYPE_BOOL)
         number = number != 0;
     else if (type != TYPE_F32) {
@@ -97,6 +101,7 @@ Shape tensor_broadcast(Evaluator *ev, Node *const *tensors, int count) {
         shape_broadcast(&shape, &tensors[i]->shape, &shape);
     }
     tensor_check_shape(ev, &shape);
+    slips_see_broadcast(ev, tensors, count, &shape);
     return shape;
 }
 

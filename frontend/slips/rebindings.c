@@ -1,0 +1,126 @@
+// Assignments that were meant to change something, and only bind a name: `total += x` for a buffer, `w = clamp(w, ...)`
+// for a param, or `loss += penalty` inside a function.
+//
+// Reusing a name is allowed, as in `w = w * mask`. So most of these count as slips only if nothing reads the new value.
+#include "frontend/slips/findings.h"
+
+typedef enum { REBINDS_BUFFER, REBINDS_PARAM, HIDES_OUTER_NAME } Rebound;
+
+struct Rebinding {
+    Rebound what;
+    const Syntax *target;
+    Location declared_at;   // of the weight
+    bool looks_like_update; // so it is suspect even if it is read
+    bool read;
+};
+
+// `a += b` is parsed as `a = a + b`, with one node for both `a`s.
+static bool is_compound(const Syntax *assignment) {
+    const Syntax *value = assignment->children.items[1];
+    return value->kind == SYNTAX_BINARY && value->children.items[0] == assignment->children.items[0];
+}
+
+// The weight that was declared with this binding's name, if the name still stands for it. Otherwise NULL.
+static const Weight *weight_of(const Evaluator *ev, const Binding *binding) {
+    if (binding->buffer)
+        return &ev->weights.items[binding->buffer - 1];
+    if (binding->value.kind != VALUE_TENSOR || binding->value.tensor->op != OP_STATE)
+        return NULL;
+    int number = binding->value.tensor->attr.index;
+    bool declared_so = number < ev->weights.count && ev->weights.items[number].key == binding->name;
+    return declared_so ? &ev->weights.items[number] : NULL;
+}
+
+static bool could_be_stored(Value value, const Weight *weight) {
+    if (value.kind != VALUE_TENSOR)
+        return value_is_numeric(value);
+    Shape both;
+    return shape_broadcast(&value.tensor->shape, &weight->state->shape, &both) &&
+           shape_equal(&both, &weight->state->shape);
+}
+
+// Whether a buffer's new value comes from the data, or counts on from the old one.
+static bool accumulates(Evaluator *ev, Value value, const Weight *buffer) {
+    if (value.kind != VALUE_TENSOR)
+        return false;
+    const Node *node = value.tensor;
+    if (slips_ancestry(ev, node) & FROM_INPUTS)
+        return true;
+    if ((node->op != OP_ADD && node->op != OP_SUB) || node->operands[0] != buffer->state)
+        return false;
+    const Node *increment = view_base(node->operands[1]);
+    return increment->op == OP_SIZE || (increment->op == OP_CONSTANT && increment->attr.number >= 1); // no epsilon
+}
+
+static Rebinding *record(Evaluator *ev, Rebinding rebinding) {
+    Slips *slips = ev->slips;
+    void **known =
+        map_slot(slips->arena, &slips->rebindings_by_target, (const void *)&rebinding.target, sizeof(const Syntax *));
+    if (!*known) {
+        *known = arena_copy(slips->arena, &rebinding, sizeof rebinding);
+        vec_push(slips->arena, &slips->rebindings, *known);
+    }
+    return *known;
+}
+
+Rebinding *slips_see_assignment(Evaluator *ev, const Scope *scope, const Syntax *assignment, const Syntax *target,
+                                Value value) {
+    if (scope->in_library || scope->kind == SCOPE_SETTINGS)
+        return NULL;
+    const Scope *home = scope_resolve(scope, target->text);
+    bool declares_member = scope->kind == SCOPE_LAYER && home != scope;
+    if (!home || home->in_library || declares_member)
+        return NULL;
+    bool compound = is_compound(assignment);
+    const Weight *weight = weight_of(ev, scope_find(home, target->text));
+    if (!weight || !(compound || could_be_stored(value, weight)))
+        return compound && home != scope ? record(ev, (Rebinding){.what = HIDES_OUTER_NAME, .target = target}) : NULL;
+    Rebinding rebinding = {.target = target, .declared_at = weight->at};
+    if (weight->is_buffer) {
+        rebinding.what = REBINDS_BUFFER;
+        rebinding.looks_like_update = compound || accumulates(ev, value, weight);
+    } else {
+        rebinding.what = REBINDS_PARAM;
+        rebinding.looks_like_update = compound && !slips_in_loop(ev); // a loop may adapt a copy, step by step
+    }
+    return record(ev, rebinding);
+}
+
+void slips_see_read(const Binding *binding) {
+    if (binding->rebinding)
+        binding->rebinding->read = true;
+}
+
+void slips_see_update(Evaluator *ev, const Weight *buffer) {
+    *map_slot(ev->slips->arena, &ev->slips->updated_buffers, &buffer->at, sizeof buffer->at) = ev->slips;
+}
+
+static bool is_slip(const Slips *slips, const Rebinding *rebinding) {
+    bool updated_properly = map_get(&slips->updated_buffers, &rebinding->declared_at, sizeof(Location)) != NULL;
+    return !rebinding->read || (rebinding->looks_like_update && !updated_properly);
+}
+
+void slips_report_rebindings(Evaluator *training) {
+    FOR_EACH (each, training->slips->rebindings) {
+        const Rebinding *rebinding = *each;
+        if (!is_slip(training->slips, rebinding))
+            continue;
+        const char *name = rebinding->target->text;
+        Location at = rebinding->target->at;
+        if (rebinding->what == REBINDS_BUFFER)
+            slips_warn(training, at,
+                       "this rebinds the name `%s`, and the buffer keeps its value; set it with `%s := ...`, "
+                       "or give the new value another name",
+                       name, name);
+        else if (rebinding->what == REBINDS_PARAM)
+            slips_warn(training, at,
+                       "this rebinds the name `%s`, and the param keeps its value, which only the optimiser changes; "
+                       "give the new value another name and use that, or keep it in a `buffer`",
+                       name);
+        else
+            slips_warn(training, at,
+                       "this binds a new `%s` in this function, and the outer one keeps its value; "
+                       "return the value, and assign it there",
+                       name);
+    }
+}
