@@ -143,9 +143,12 @@ static const char *source_hash(const Build *build) {
     Text all = {.arena = build->arena};
     FOR_EACH (file, build->model->files)
         text_append(&all, (*file)->text, strlen((*file)->text) + 1);
-    FOR_EACH (reader, build->model->readers)
+    FOR_EACH (reader, build->model->readers) {
         if (reader->vocabulary)
             text_append(&all, reader->vocabulary, strlen(reader->vocabulary) + 1);
+        if (reader->added_tokens)
+            text_append(&all, reader->added_tokens, strlen(reader->added_tokens) + 1);
+    }
     FOR_EACH (define, build->options->defines)
         text_append(&all, *define, strlen(*define) + 1);
     return arena_format(build->arena, "%016" PRIx64, (uint64_t)XXH3_64bits(all.bytes, all.length));

@@ -19,9 +19,11 @@ static DlcReader describe_wordpiece(Evaluator *ev, const Instance *instance, con
         eval_fail(ev, "wordpiece gives i32[batch, tokens], with at least %d tokens, not %s%s", MIN_TOKENS,
                   type_name(input->type), shape_text(ev->arena, &input->shape));
     const char *part = member(ev, instance, "part").string;
+    Value added = member(ev, instance, "_added");
     return (DlcReader){.kind = DLC_READER_WORDPIECE,
                        .columns = {column_name(ev, instance, "text"), column_name(ev, instance, "text_pair")},
                        .vocabulary = member(ev, instance, "_text").string,
+                       .added_tokens = added.kind == VALUE_NONE ? NULL : added.string,
                        .lowercase = member(ev, instance, "do_lower_case").integer,
                        .strip_accents = member(ev, instance, "strip_accents").integer,
                        .part = strcmp(part, "ids") == 0        ? DLC_TOKEN_IDS

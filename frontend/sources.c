@@ -1,5 +1,8 @@
 #include "frontend/sources.h"
 
+#include "runtime/data/encoding.h"
+#include "support/common.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -40,8 +43,43 @@ bool sources_begin(Sources *sources, Arena *arena, const Library *library, const
     return true;
 }
 
-static size_t byte_order_mark_size(const char *text, size_t size) {
-    return size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+// Fills an empty text. Gives why it failed, or NULL.
+static const char *decode(const char *bytes, size_t size, Text *text) {
+    Error error;
+    Store *raw = store_of_bytes(bytes, (int64_t)size, &error);
+    Extent utf8 = {raw, 0, (int64_t)size};
+    bool is_decoded = raw && text_to_utf8(&utf8, &(DataOptions){0}, &error), ok = is_decoded;
+    char block[4096];
+    for (int64_t done = 0; ok && done < utf8.size; done += sizeof block) {
+        int64_t count = MIN(utf8.size - done, (int64_t)sizeof block);
+        if ((ok = extent_read(utf8, done, block, count, &error)))
+            text_append(text, block, (size_t)count);
+    }
+    store_release(is_decoded ? utf8.store : NULL);
+    store_release(raw);
+    return ok ? NULL : arena_format(text->arena, "%s; " SAVE_AS_UTF8, error.message);
+}
+
+// Turns each CR that ends a line by itself into LF.
+static void replace_lone_crs(Text *text) {
+    bool precedes_lf = false;
+    for (size_t i = text->length; i-- > 0;) {
+        if (text->bytes[i] != '\r')
+            precedes_lf = text->bytes[i] == '\n';
+        else if (!precedes_lf)
+            text->bytes[i] = '\n';
+    }
+}
+
+// The place of the first byte that is not UTF-8. Its line is 0 if there is none.
+static Location find_broken_byte(const Text *text) {
+    const char *bytes = text_string(text);
+    int64_t valid = span_utf8_length((Span){bytes, (int64_t)text->length});
+    Location at = {.line = 1, .column = 1};
+    for (int64_t i = 0; i < valid; i++)
+        at = bytes[i] == '\n' ? (Location){.line = at.line + 1, .column = 1}
+                              : (Location){.line = at.line, .column = at.column + 1};
+    return valid < (int64_t)text->length ? at : (Location){0};
 }
 
 const Source *sources_add(Sources *sources, const char *path, const char *text, size_t size) {
@@ -51,13 +89,21 @@ const Source *sources_add(Sources *sources, const char *path, const char *text, 
                MAX_FILE_MEGABYTES);
         return NULL;
     }
-    size_t mark = byte_order_mark_size(text, size);
-    text += mark, size -= mark;
     Text copy = {.arena = arena};
-    text_append(&copy, text, size);
+    const char *problem = decode(text, size, &copy);
+    if (problem) {
+        report(SEVERITY_ERROR, (Location){0}, "cannot read %s: %s", path, problem);
+        return NULL;
+    }
+    replace_lone_crs(&copy);
     Source *source = NEW(arena, Source);
     source->file = (SourceFile){arena_format(arena, "%s", path), text_string(&copy)};
-    source->tree = syntax_parse(&sources->names, &source->file, size, PARSE_PROGRAM);
+    // In a comment such a byte does no harm, and outside comments and strings the scanner refuses it.
+    Location broken = find_broken_byte(&copy);
+    broken.file = &source->file;
+    if (broken.line)
+        report(SEVERITY_WARNING, broken, "this is not UTF-8; " SAVE_AS_UTF8);
+    source->tree = syntax_parse(&sources->names, &source->file, copy.length, PARSE_PROGRAM);
     vec_push(arena, &sources->files, source);
     return source->tree ? source : NULL;
 }
@@ -124,7 +170,22 @@ static const char *locate_text(Arena *arena, const char *path, Location at, char
     return NULL;
 }
 
-const char *sources_load_text(Sources *sources, const char *path, Location at) {
+const char *sources_read_text(const char *path, Text *text) {
+    Text bytes = {.arena = text->arena};
+    const char *problem = read_file(path, true, MAX_TEXT_MEGABYTES << 20, &bytes);
+    if (!problem && bytes.length > MAX_TEXT_MEGABYTES << 20)
+        return arena_format(text->arena, "it is larger than %d MB", MAX_TEXT_MEGABYTES);
+    if (problem || (problem = decode(text_string(&bytes), bytes.length, text)))
+        return problem;
+    if (strlen(text_string(text)) != text->length)
+        return "it is not UTF-8 text, but binary or compressed";
+    if (lines_end_with_cr(span_of(text_string(text))))
+        replace_lone_crs(text);
+    int line = find_broken_byte(text).line;
+    return line ? arena_format(text->arena, "line %d is not UTF-8 text; " SAVE_AS_UTF8, line) : NULL;
+}
+
+const TextFile *sources_load_text(Sources *sources, const char *path, Location at) {
     Arena *arena = sources->names.arena;
     if (!sources->reads_files) {
         report(SEVERITY_ERROR, at, "a program that is not in a file cannot read %s", path);
@@ -132,20 +193,17 @@ const char *sources_load_text(Sources *sources, const char *path, Location at) {
     }
     char resolved[PATH_MAX];
     path = locate_text(arena, path, at, resolved);
-    const char *known = path ? map_get(&sources->texts_by_real_path, resolved, strlen(resolved)) : NULL;
-    if (!path || known)
-        return known;
+    TextFile *file = path ? map_get(&sources->texts_by_real_path, resolved, strlen(resolved)) : NULL;
+    if (!path || file)
+        return file;
     Text text = {.arena = arena};
-    const char *problem = read_file(path, true, MAX_TEXT_MEGABYTES << 20, &text), *bytes = text_string(&text);
-    if (!problem && text.length > MAX_TEXT_MEGABYTES << 20)
-        problem = arena_format(arena, "it is larger than %d MB", MAX_TEXT_MEGABYTES);
-    if (!problem && strlen(bytes) != text.length)
-        problem = "it is not UTF-8 text";
+    const char *problem = sources_read_text(path, &text);
     if (problem) {
         report(SEVERITY_ERROR, at, "cannot read %s: %s", path, problem);
         return NULL;
     }
-    bytes += byte_order_mark_size(bytes, text.length);
-    *map_slot(arena, &sources->texts_by_real_path, resolved, strlen(resolved)) = (void *)bytes;
-    return bytes;
+    file = NEW(arena, TextFile);
+    *file = (TextFile){arena_format(arena, "%s", path), text_string(&text)};
+    *map_slot(arena, &sources->texts_by_real_path, resolved, strlen(resolved)) = file;
+    return file;
 }

@@ -9,6 +9,10 @@ typedef struct {
 } Source;
 
 typedef struct {
+    const char *path, *text;
+} TextFile;
+
+typedef struct {
     const char *name, *text;
     const Syntax *expression; // NULL if the text is not one
     bool used;
@@ -20,6 +24,7 @@ typedef struct {
     VEC(Source *) files; // the user's, the main one first
     Map by_real_path;
     Map texts_by_real_path; // what readers embed
+    Map vocabularies;       // by their files' paths
     const Library *library;
     VEC(Define) defines;
 } Sources;
@@ -32,9 +37,12 @@ bool sources_begin(Sources *sources, Arena *arena, const Library *library, const
 // one. NULL after reporting an error.
 const Source *sources_load(Sources *sources, const char *path, Location importer);
 
-// The text of a file that a reader names at `at`. A relative path starts from that place's file or from the current
+// A file that a reader names at `at`. A relative path starts from that place's file or from the current
 // folder, whichever has it. NULL after reporting an error.
-const char *sources_load_text(Sources *sources, const char *path, Location at);
+const TextFile *sources_load_text(Sources *sources, const char *path, Location at);
+
+// Fills an empty text with a file's, in valid UTF-8. Gives why it failed, or NULL.
+const char *sources_read_text(const char *path, Text *text);
 
 // Adds a file whose text is given. NULL after reporting an error.
 const Source *sources_add(Sources *sources, const char *path, const char *text, size_t size);

@@ -1,15 +1,42 @@
 // Primitives that say how the executable reads its inputs, and for the files that readers embed in it.
 #include "frontend/primitives/primitive.h"
+#include "frontend/vocabulary.h"
 
 #include <string.h>
 
-// _vocabulary(vocab): the text of that file, which lives as long as the model.
-PRIMITIVE(vocabulary) {
-    const char *text = sources_load_text(ev->sources, expect_string(ev, args[0]), ev->graph->origin.at);
-    if (!text)
+static Vocabulary *expect_vocabulary(Evaluator *ev, Argument path) {
+    Vocabulary *vocabulary = vocabulary_load(ev->sources, expect_string(ev, path), ev->graph->origin.at);
+    if (!vocabulary)
         longjmp(*ev->on_error, 1);
-    eval_spend(ev, 100 + (int64_t)strlen(text) / 16);
-    return value_string(text);
+    eval_spend(ev, 100);
+    return vocabulary;
+}
+
+// _vocabulary(vocab, do_lower_case, strip_accents): the text of that file, which lives as long as the model. Warns if
+// it was made for other choices.
+PRIMITIVE(vocabulary_text) {
+    Vocabulary *vocabulary = expect_vocabulary(ev, args[0]);
+    vocabulary_check_case(vocabulary, expect_bool(ev, args[1]), expect_bool(ev, args[2]), ev->graph->origin.at);
+    eval_spend(ev, (int64_t)strlen(vocabulary->file->text) / 16);
+    return value_string(vocabulary->file->text);
+}
+
+// _added_tokens(vocab, wanted): those of the files beside it, in DlcReader's form, or none. With none for `wanted`,
+// warns if there are any.
+PRIMITIVE(added_tokens) {
+    Vocabulary *vocabulary = expect_vocabulary(ev, args[0]);
+    if (args[1].value.kind == VALUE_NONE)
+        vocabulary_warn_of_added(vocabulary, ev->graph->origin.at);
+    if (args[1].value.kind == VALUE_NONE || !expect_bool(ev, args[1]))
+        return value_none();
+    if (!vocabulary->added_tokens)
+        eval_fail(ev, "no added_tokens.json or tokenizer_config.json beside %s adds a token", vocabulary->file->path);
+    return value_string(vocabulary->added_tokens);
+}
+
+// _added_end(vocab): one more than the highest id among those tokens.
+PRIMITIVE(added_end) {
+    return value_int(expect_vocabulary(ev, args[0])->added_end);
 }
 
 // _line_number(text, line): the number, from 0, of the last line that is just that, or none. With none for the line,
@@ -39,5 +66,6 @@ PRIMITIVE(pad_with) {
     return args[1].value;
 }
 
-const Primitive file_primitives[] = {
-    {"_pad_with", 2, pad_with}, {"_vocabulary", 1, vocabulary}, {"_line_number", 2, line_number}, {0}};
+const Primitive file_primitives[] = {{"_pad_with", 2, pad_with},         {"_vocabulary", 3, vocabulary_text},
+                                     {"_added_tokens", 2, added_tokens}, {"_added_end", 1, added_end},
+                                     {"_line_number", 2, line_number},   {0}};

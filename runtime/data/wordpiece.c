@@ -10,6 +10,7 @@
 #include <xxhash.h>
 
 enum { MAX_WORD_CHARACTERS = 100, MAX_CHARACTER_BYTES = 4, MAX_DECOMPOSITION = 8, NO_TOKEN = -1 };
+enum { ADDED_CHAINS = 256 };
 enum { TOKEN_PAD, TOKEN_UNKNOWN, TOKEN_CLASS, TOKEN_SEPARATOR, TOKEN_MASK, SPECIAL_COUNT };
 
 static const char *const special_names[SPECIAL_COUNT] = {"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"};
@@ -25,12 +26,22 @@ typedef struct {
     int64_t count;
 } Tokens;
 
+// A token that is found whole in the text. Those that start alike are chained.
+typedef struct Added {
+    Span text;
+    int32_t id;
+    bool in_any_case;
+    const struct Added *next;
+} Added;
+
 struct Wordpiece {
     const DlcReader *reader;
     int64_t width;
     Entry *entries;
     uint64_t entry_mask;
     int32_t special_ids[SPECIAL_COUNT];
+    Added *added;
+    const Added *added_chains[ADDED_CHAINS];
     Tokens texts[DLC_MAX_READER_COLUMNS], *tokens;
 
     char word[MAX_WORD_CHARACTERS * MAX_CHARACTER_BYTES];
@@ -51,12 +62,17 @@ static int32_t find_token(const Wordpiece *wordpiece, Span token) {
     return entry->length ? entry->id : NO_TOKEN;
 }
 
+static uint64_t count_lines(const char *text) {
+    uint64_t lines = 1;
+    for (const char *at = text; (at = strchr(at, '\n')); at++)
+        lines++;
+    return lines;
+}
+
 // A token's id is the number of its line. Of two equal lines, the later counts.
 static bool index_vocabulary(Wordpiece *wordpiece, Error *error) {
     const char *text = wordpiece->reader->vocabulary;
-    uint64_t lines = 1, places = 1;
-    for (const char *at = text; (at = strchr(at, '\n')); at++)
-        lines++;
+    uint64_t lines = count_lines(text), places = 1;
     while (places < lines + lines / 2 + 1)
         places *= 2;
     wordpiece->entry_mask = places - 1;
@@ -75,12 +91,42 @@ static bool index_vocabulary(Wordpiece *wordpiece, Error *error) {
     return true;
 }
 
+// Takes the first character off the text. Gives -1 if there is no valid one.
+static int32_t take_lower_case(Span *text) {
+    int32_t code = -1;
+    int64_t length = text->length > 0 ? utf8proc_iterate((const uint8_t *)text->text, text->length, &code) : 0;
+    if (length < 1)
+        return -1;
+    *text = span_between(text->text + length, span_end(*text));
+    return utf8proc_tolower(code);
+}
+
+static uint32_t chain_of(Span text) {
+    return (uint32_t)take_lower_case(&text) % ADDED_CHAINS;
+}
+
+static bool index_added(Wordpiece *wordpiece, Error *error) {
+    const char *lines = wordpiece->reader->added_tokens;
+    if (!(wordpiece->added = allocate(count_lines(lines), sizeof *wordpiece->added, error)))
+        return false;
+    Added *added = wordpiece->added;
+    for (Span rest = span_of(lines), line; span_next_item(&rest, '\n', &line) && line.length > 0; added++) {
+        char *after_id = NULL;
+        added->id = (int32_t)strtol(line.text, &after_id, 10);
+        added->in_any_case = after_id[1] == 'i' && wordpiece->reader->lowercase;
+        added->text = span_between(after_id + strlen(" i "), span_end(line));
+        added->next = wordpiece->added_chains[chain_of(added->text)];
+        wordpiece->added_chains[chain_of(added->text)] = added;
+    }
+    return true;
+}
+
 Wordpiece *wordpiece_new(const DlcReader *reader, int64_t width, Error *error) {
     Wordpiece *wordpiece = allocate(1, sizeof *wordpiece, error);
     if (!wordpiece)
         return NULL;
     *wordpiece = (Wordpiece){.reader = reader, .width = width};
-    bool ok = index_vocabulary(wordpiece, error);
+    bool ok = index_vocabulary(wordpiece, error) && (!reader->added_tokens || index_added(wordpiece, error));
     for (int i = 0; ok && i < DLC_MAX_READER_COLUMNS; i++)
         ok = (wordpiece->texts[i].ids = allocate(width, sizeof(int32_t), error)) != NULL;
     if (ok)
@@ -95,6 +141,7 @@ void wordpiece_free(Wordpiece *wordpiece) {
     for (int i = 0; i < DLC_MAX_READER_COLUMNS; i++)
         free(wordpiece->texts[i].ids);
     free(wordpiece->entries);
+    free(wordpiece->added);
     free(wordpiece);
 }
 
@@ -204,12 +251,43 @@ static int64_t add_special(Wordpiece *wordpiece, Span rest) {
     return 0;
 }
 
+// The length of the token at the text's start, or 0 if it is not there.
+static int64_t match_added(const Added *added, Span text) {
+    if (!added->in_any_case)
+        return span_equal(added->text, (Span){text.text, MIN(text.length, added->text.length)}) ? added->text.length
+                                                                                                : 0;
+    Span rest = text;
+    for (Span token = added->text; token.length > 0;)
+        if (take_lower_case(&token) != take_lower_case(&rest))
+            return 0;
+    return rest.text - text.text;
+}
+
+// Adds the longest added token that the text starts with, and gives its length; or 0.
+static int64_t add_added(Wordpiece *wordpiece, Span rest) {
+    int64_t longest = 0;
+    int32_t id = NO_TOKEN;
+    for (const Added *added = wordpiece->added_chains[chain_of(rest)]; added; added = added->next) {
+        int64_t length = match_added(added, rest);
+        if (length > longest) {
+            longest = length;
+            id = added->id;
+        }
+    }
+    if (longest > 0) {
+        end_word(wordpiece);
+        add_token(wordpiece, id);
+    }
+    return longest;
+}
+
 bool wordpiece_split(Wordpiece *wordpiece, int which, Span text, Error *error) {
     wordpiece->tokens = &wordpiece->texts[which];
     wordpiece->tokens->count = wordpiece->word_bytes = wordpiece->word_characters = 0;
     for (int64_t length; text.length > 0; text = span_between(text.text + length, span_end(text))) {
         int32_t code = 0;
-        if ((length = add_special(wordpiece, text)) > 0)
+        if ((length = add_special(wordpiece, text)) > 0 ||
+            (wordpiece->added && (length = add_added(wordpiece, text)) > 0))
             continue;
         if ((length = utf8proc_iterate((const uint8_t *)text.text, text.length, &code)) < 1)
             return FAIL(error, "the text is not UTF-8 at %s; name the file's encoding, as in --encoding windows-1252",

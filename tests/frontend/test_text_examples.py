@@ -20,7 +20,7 @@ def test_the_vocabulary_is_known_at_compile_time(dlc, tmp_path):
 @pytest.mark.parametrize(
     ("vocabulary", "model", "cause"),
     [
-        (SPECIAL.encode("utf-16"), READS, "not UTF-8 text"),
+        (f"{SPECIAL}café".encode("latin-1"), READS, "vocab.txt: line 5 is not UTF-8 text; save the file as UTF-8"),
         (SPECIAL.encode(), READS.replace("i32[batch, 4]", "f32[batch, 4]"), "wordpiece gives i32[batch, tokens]"),
         (SPECIAL.encode(), READS.replace("4]", "2]"), "at least 3 tokens"),
         (SPECIAL.encode(), READS.replace('"a"', '"a" if training else "b"'), "declared alike"),
