@@ -17,12 +17,16 @@ static bool is_constant(const Node *node) {
     return view_base(node)->op == OP_CONSTANT;
 }
 
-// The op that computed x's elements, before they were moved about, converted, masked or clamped.
+// The op that computed x's elements, before they were moved about, converted, shifted, masked or clamped. Scaling is
+// another matter: `30 * sigmoid(x)` makes sound logits.
 static const Node *producer(Evaluator *ev, const Node *x) {
     for (;;) {
         eval_spend(ev, 1);
-        if (op_class(x->op) == CLASS_VIEW || x->op == OP_JOIN || x->op == OP_DETACH || x->op == OP_CAST)
+        if (op_class(x->op) == CLASS_VIEW || x->op == OP_JOIN || x->op == OP_DETACH || x->op == OP_CAST ||
+            x->op == OP_CONCAT)
             x = x->operands[0];
+        else if ((x->op == OP_ADD || x->op == OP_SUB) && is_constant(x->operands[0]) != is_constant(x->operands[1]))
+            x = x->operands[is_constant(x->operands[0]) ? 1 : 0];
         else if (x->op == OP_SELECT && is_constant(x->operands[1]) != is_constant(x->operands[2]))
             x = x->operands[is_constant(x->operands[1]) ? 2 : 1];
         else

@@ -20,6 +20,15 @@ static bool is_compound(const Syntax *assignment) {
     return value->kind == SYNTAX_BINARY && value->children.items[0] == assignment->children.items[0];
 }
 
+static bool mentions(const Syntax *expression, const char *name) {
+    if (!expression)
+        return false;
+    FOR_EACH (child, expression->children)
+        if (mentions(*child, name))
+            return true;
+    return expression->kind == SYNTAX_NAME && expression->text == name;
+}
+
 // The weight that was declared with this binding's name, if the name still stands for it. Otherwise NULL.
 static const Weight *weight_of(const Evaluator *ev, const Binding *binding) {
     if (binding->buffer)
@@ -39,12 +48,12 @@ static bool could_be_stored(Value value, const Weight *weight) {
            shape_equal(&both, &weight->state->shape);
 }
 
-// Whether a buffer's new value comes from the data, or counts on from the old one.
-static bool accumulates(Evaluator *ev, Value value, const Weight *buffer) {
+// Whether a buffer's new value comes from the data, ignores the old one, or counts on from it.
+static bool is_new_content(Evaluator *ev, Value value, const Weight *buffer) {
     if (value.kind != VALUE_TENSOR)
-        return false;
+        return true;
     const Node *node = value.tensor;
-    if (slips_ancestry(ev, node) & FROM_INPUTS)
+    if (slips_ancestry(ev, node) != FROM_WEIGHTS)
         return true;
     if ((node->op != OP_ADD && node->op != OP_SUB) || node->operands[0] != buffer->state)
         return false;
@@ -78,7 +87,9 @@ Rebinding *slips_see_assignment(Evaluator *ev, const Scope *scope, const Syntax 
     Rebinding rebinding = {.target = target, .declared_at = weight->at};
     if (weight->is_buffer) {
         rebinding.what = REBINDS_BUFFER;
-        rebinding.looks_like_update = compound || accumulates(ev, value, weight);
+        // A function may well have a name of its own that the top level has too.
+        bool coincides = home == ev->top && scope != home && !mentions(assignment->children.items[1], target->text);
+        rebinding.looks_like_update = compound || (!coincides && is_new_content(ev, value, weight));
     } else {
         rebinding.what = REBINDS_PARAM;
         rebinding.looks_like_update = compound && !slips_in_loop(ev); // a loop may adapt a copy, step by step

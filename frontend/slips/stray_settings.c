@@ -22,10 +22,16 @@ static bool is_unset(const Evaluator *ev, SettingKey key) {
     return !ev->settings[key].block;
 }
 
-static bool holds_optimizer(Evaluator *ev, Value value) {
-    if (value.kind == VALUE_LIST && value.list->count)
-        value = value.list->items[0];
-    return settings_optimizer_update(ev, value) != NULL;
+// The first optimiser that the program makes, if `train` is given none.
+static void check_optimizers(Evaluator *ev) {
+    if (!is_unset(ev, SETTING_OPTIMIZER))
+        return;
+    FOR_EACH (instance, ev->instances)
+        if (settings_optimizer_update(ev, (Value){.kind = VALUE_INSTANCE, .instance = *instance})) {
+            slips_warn(ev, (*instance)->at,
+                       "this optimiser is not used, so training takes the default; write `train { optimizer = ... }`");
+            return;
+        }
 }
 
 static bool is_optimizer_argument(const char *name) {
@@ -44,12 +50,12 @@ static void check_name(Evaluator *ev, const Syntax *target, bool assigned, const
         return;
     bool unused = !map_get(mentioned, name, strlen(name));
     SettingKey key = settings_key_named(name);
+    if (key == SETTING_OPTIMIZER && is_unset(ev, key)) // check_optimizers has that case
+        return;
     bool is_count = (key == SETTING_BATCH_SIZE || key == SETTING_EPOCHS) && binding->value.kind == VALUE_INT;
     if (key != SETTING_COUNT && (unused || (assigned && is_count && ev->loss && is_unset(ev, key))))
         slips_warn(ev, target->at, "`%s` is a training setting only inside `train`; write `train { %s = ... }`", name,
                    name);
-    else if (unused && is_unset(ev, SETTING_OPTIMIZER) && holds_optimizer(ev, binding->value))
-        slips_warn(ev, target->at, "this optimiser is not used; write `train { optimizer = %s }`", name);
     else if (unused && ev->loss && is_optimizer_argument(name))
         slips_warn(ev, target->at, "`%s` is not used; pass it to the optimiser in `train { optimizer = ... }`", name);
 }
@@ -81,6 +87,7 @@ static void check_statement(Evaluator *ev, const Syntax *statement, const Map *m
 }
 
 void slips_report_stray_settings(Evaluator *training) {
+    check_optimizers(training);
     Map mentioned = {0};
     FOR_EACH (source, training->sources->files)
         find_mentions(training, (*source)->tree, &mentioned);
