@@ -112,6 +112,7 @@ CASES = {
     'interpolate(x[:, 0], 4, mode = "nearest-exact")': x[:, 0][..., [0, 2, 3, 5]],
     "interpolate(x[:, 0], scale_factor = 2.1)": x[:, 0].repeat(2, -1),
     "normalize(v, 3) + normalize(v, inf)": v / np.linalg.norm(v, 3, 1, True) + v / np.abs(v).max(1, keepdims=True),
+    "RMSNorm(6, none, false)(v / 1000)": v / np.sqrt(np.mean(v**2, 1, keepdims=True) + 1e6 * np.finfo(np.float32).eps),
     "cosine_similarity(x[:, 0], v[:, none], -1)": (x[:, 0] @ v[..., None])[..., 0]
     / (np.linalg.norm(x[:, 0], axis=2) * np.linalg.norm(v, axis=1, keepdims=True)),
     "scaled_dot_product_attention(x, x[:, :2, :5], x[:, 2:, :5], is_causal = true, enable_gqa = true)": (
