@@ -1,0 +1,1 @@
+"""dlc against PyTorch, on random models."""
