@@ -1,6 +1,7 @@
 #include "codegen/cuda/cuda.h"
 #include "codegen/link.h"
 #include "driver/compile.h"
+#include "runtime/base/file.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -36,6 +37,7 @@ static int run(Arena *arena, int count, char **words) {
 int main(int count, char **words) {
     signal(SIGCHLD, SIG_DFL); // if it were left ignored, the linker's exit status would be lost
     signal(SIGXFSZ, SIG_IGN); // a limit on file size is then an error like any other
+    occupy_standard_streams();
     Arena *arena = arena_create();
     int status = run(arena, count, words);
     arena_destroy(arena);

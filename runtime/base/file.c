@@ -1,7 +1,9 @@
 #include "runtime/base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -112,6 +114,44 @@ bool make_folders(const char *path, Error *error) {
     }
     free(walk);
     return ok;
+}
+
+bool remove_file(const char *path, Error *error) {
+    return unlink(path) == 0 || errno == ENOENT || FAIL_ERRNO(error, "cannot remove %s", path);
+}
+
+bool move_file(const char *from, const char *to, Error *error) {
+    return rename(from, to) == 0 || FAIL_ERRNO(error, "cannot rename %s to %s", from, to);
+}
+
+bool visit_matching(const char *folder, const char *pattern, PathVisitor *visit, void *context, Error *error) {
+    DIR *entries = opendir(folder);
+    if (!entries)
+        return errno == ENOENT || errno == ENOTDIR || FAIL_ERRNO(error, "cannot read %s", folder);
+    bool ok = true;
+    for (const struct dirent *entry; ok && (entry = readdir(entries));) {
+        if (fnmatch(pattern, entry->d_name, FNM_EXTMATCH) != 0)
+            continue;
+        char *path = allocate_text(error, "%s/%s", folder, entry->d_name);
+        ok = path && visit(context, path, error);
+        free(path);
+    }
+    closedir(entries);
+    return ok;
+}
+
+static bool remove_visited(UNUSED void *context, const char *path, Error *error) {
+    return remove_file(path, error);
+}
+
+bool remove_matching(const char *folder, const char *pattern, Error *error) {
+    return visit_matching(folder, pattern, remove_visited, NULL, error);
+}
+
+void occupy_standard_streams(void) {
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0)
+            open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
 }
 
 bool file_exists(const char *path) {

@@ -26,6 +26,19 @@ bool read_exactly(int descriptor, int64_t offset, void *target, int64_t bytes, c
 // Makes a folder and those above it, where they are missing.
 bool make_folders(const char *path, Error *error);
 
+// A file that is not there counts as removed.
+bool remove_file(const char *path, Error *error);
+bool move_file(const char *from, const char *to, Error *error);
+
+// Visits the path of each entry of a folder, if there is one, whose name matches a pattern with fnmatch's extensions.
+typedef bool PathVisitor(void *context, const char *path, Error *error);
+bool visit_matching(const char *folder, const char *pattern, PathVisitor *visit, void *context, Error *error);
+bool remove_matching(const char *folder, const char *pattern, Error *error);
+
+// Gives each closed standard stream a descriptor that fails as a closed one does. Otherwise the next file to be opened
+// would get its number, and with it the messages.
+void occupy_standard_streams(void);
+
 bool file_exists(const char *path);
 
 bool has_suffix(const char *text, const char *suffix);

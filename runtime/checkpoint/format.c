@@ -27,8 +27,8 @@ char *stored_name(const DlcState *state, Error *error) {
     return allocate_text(error, "%s%s", is_model_state(state) ? "" : RESUME_PREFIX, state->tensor.name);
 }
 
-float average_divisor(const DlcProgram *program, int64_t steps) {
-    return (float)(1 - pow(program->ema_decay, (double)steps));
+float average_divisor(double decay, int64_t steps) {
+    return (float)(1 - pow(decay, (double)steps));
 }
 
 Checksum *checksum_open(Error *error) {
@@ -115,6 +115,19 @@ int64_t stored_step(const Safetensors *file) {
     const char *text = safetensors_metadata(file, KEY_STEP);
     int64_t step = text ? strtoll(text, NULL, 10) : 0;
     return step > 0 && step <= INT32_MAX ? step : 0;
+}
+
+bool has_other_source(const Safetensors *file, const DlcProgram *program) {
+    const char *source = safetensors_metadata(file, KEY_SOURCE);
+    return source && program->source_hash && strcmp(source, program->source_hash) != 0;
+}
+
+double stored_decay(const Safetensors *file, const DlcProgram *program) {
+    const char *text = safetensors_metadata(file, KEY_EMA);
+    json_t *number = text ? json_loads(text, JSON_DECODE_ANY, NULL) : NULL; // unlike strtod, in any locale
+    double decay = json_number_value(number);
+    json_decref(number);
+    return decay > 0 && decay < 1 ? decay : program->ema_decay;
 }
 
 int64_t average_of(const DlcProgram *program, int64_t weight) {

@@ -8,9 +8,11 @@
 #define KEY_CHECKSUM "dlc.checksum"
 #define KEY_STEP "dlc.step"
 #define KEY_LABELS "dlc.labels"
+#define KEY_EMA "dlc.ema"
 #define KEY_RUN "dlc.run"
 #define KEY_SOURCE "dlc.source"
 #define RESUME_PREFIX "resume/" // of the tensors that only training needs; no weight's name has a slash
+#define AVERAGE_PREFIX RESUME_PREFIX "ema."
 
 enum { TRANSFER_BYTES = 256 << 10 }; // tensors move in pieces of this size, so that none is ever held twice
 
@@ -23,7 +25,7 @@ char *stored_name(const DlcState *state, Error *error);
 int64_t average_of(const DlcProgram *program, int64_t weight);
 
 // What a moving average is divided by after some steps.
-float average_divisor(const DlcProgram *program, int64_t steps);
+float average_divisor(double decay, int64_t steps);
 
 // The checksum is a sum of one hash for each tensor and for each entry of the metadata, so their order does not matter.
 typedef struct Checksum Checksum;
@@ -44,3 +46,9 @@ bool stored_verify(const Safetensors *file, Error *error);
 
 // The updates that led to a file's weights, or 0 if it does not say.
 int64_t stored_step(const Safetensors *file);
+
+// Whether a file says that a program other than this one wrote it.
+bool has_other_source(const Safetensors *file, const DlcProgram *program);
+
+// The decay with which a checkpoint's moving averages were made. An older one does not say, and gets the program's.
+double stored_decay(const Safetensors *file, const DlcProgram *program);

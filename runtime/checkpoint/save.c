@@ -50,15 +50,26 @@ static bool describe_tensor(Saver *saver, const DlcState *state, int64_t *offset
     return ok || FAIL(error, "out of memory");
 }
 
+// The text for KEY_EMA, for free(); or NULL if no averages are saved.
+static char *encode_decay(const Saver *saver) {
+    double decay = saver->session->program->ema_decay;
+    json_t *number = decay != 0 && saver->content == SAVE_EVERYTHING ? json_real(decay) : NULL;
+    char *text = number ? json_dumps(number, JSON_ENCODE_ANY) : NULL;
+    json_decref(number);
+    return text;
+}
+
 static bool build_header(Saver *saver, const char *run, Error *error) {
     const DlcProgram *program = saver->session->program;
     char step[24], unknown_sum[CHECKSUM_DIGITS + 1], *labels = label_maps_to_json(saver->session->labels);
+    char *decay = encode_decay(saver);
     snprintf(step, sizeof step, "%lld", (long long)saver->session->step);
     snprintf(unknown_sum, sizeof unknown_sum, "%0*d", CHECKSUM_DIGITS, 0);
-    saver->header = json_pack("{s{ss ss ss ss ss* ss* ss*}}", "__metadata__", "format", "pt", KEY_FORMAT,
+    saver->header = json_pack("{s{ss ss ss ss ss* ss* ss* ss*}}", "__metadata__", "format", "pt", KEY_FORMAT,
                               FORMAT_VERSION, KEY_CHECKSUM, unknown_sum, KEY_STEP, step, KEY_SOURCE,
-                              program->source_hash, KEY_LABELS, labels, KEY_RUN, run);
+                              program->source_hash, KEY_LABELS, labels, KEY_EMA, decay, KEY_RUN, run);
     free(labels);
+    free(decay);
     if (!(saver->metadata = json_object_get(saver->header, "__metadata__")))
         return FAIL(error, "out of memory");
     int64_t offset = 0;
@@ -89,7 +100,7 @@ static bool write_values(Saver *saver, int64_t number, Error *error) {
     const DlcTensor *tensor = &session->program->states[number].tensor;
     int64_t average = saver->content == SAVE_AVERAGED && session->step ? average_of(session->program, number) : -1;
     int64_t source = average >= 0 ? average : number;
-    float divisor = average_divisor(session->program, session->step);
+    float divisor = average_divisor(session->program->ema_decay, session->step);
     for (int64_t done = 0, total = dlc_tensor_bytes(tensor); done < total; done += TRANSFER_BYTES) {
         int64_t bytes = MIN(TRANSFER_BYTES, total - done), floats = tensor->type == DLC_F32 ? bytes / 4 : 0;
         if (!session->device->methods->read_state(session->device, source, done, saver->piece, bytes, error))

@@ -45,11 +45,27 @@ static bool store_floats(void *context, int64_t first, const float *values, int6
     return device->methods->write_state(device, destination->state, first * 4, values, count * 4, error);
 }
 
+// A moving average is kept as the weight that it stands for, times a factor that depends on the decay and the step.
+typedef struct {
+    float in_file, in_session;
+} Factors;
+
+static Factors find_factors(const Destination *destination, const Safetensors *file, const Match *match) {
+    const DlcProgram *program = destination->session->program;
+    int64_t step = stored_step(file);
+    bool is_stored_average = strncmp(match->tensor->name, RESUME_PREFIX, strlen(RESUME_PREFIX)) == 0;
+    bool goes_to_average = program->states[destination->state].role == DLC_STATE_AVERAGE;
+    if (!step || !(match->is_average || goes_to_average))
+        return (Factors){1, 1};
+    return (Factors){is_stored_average ? average_divisor(stored_decay(file, program), step) : 1,
+                     goes_to_average ? average_divisor(program->ema_decay, step) : 1};
+}
+
 static bool load_tensor(Destination *destination, const Safetensors *file, const Match *match, Piece *piece,
                         Error *error) {
     const StoredTensor *tensor = match->tensor;
     Device *device = destination->session->device;
-    float divisor = average_divisor(destination->session->program, stored_step(file));
+    Factors factors = find_factors(destination, file, match);
     if (match->is_average && !stored_step(file))
         return FAIL(error, "%s has no moving average yet, since no step was taken", file->path);
     for (int64_t done = 0; done < tensor->elements; done += PIECE_ELEMENTS) {
@@ -63,8 +79,8 @@ static bool load_tensor(Destination *destination, const Safetensors *file, const
             continue;
         }
         convert_to_floats(tensor->dtype, piece->stored, count, piece->floats);
-        for (int64_t i = 0; match->is_average && i < count; i++)
-            piece->floats[i] /= divisor;
+        for (int64_t i = 0; factors.in_file != factors.in_session && i < count; i++)
+            piece->floats[i] = piece->floats[i] / factors.in_file * factors.in_session;
         if (!store_floats(destination, done, piece->floats, count, error))
             return false;
     }
@@ -128,7 +144,8 @@ static bool load_matches(Session *session, const WeightsRequest *request, const 
         int source = matches[i].source;
         if (source < 0 || !session_holds(session, i))
             continue;
-        Destination destination = {.session = session, .state = i};
+        int64_t average = request->for_validation ? average_of(session->program, i) : -1;
+        Destination destination = {.session = session, .state = average >= 0 ? average : i};
         ok = matches[i].tensor ? load_tensor(&destination, &files[source], &matches[i], piece, error)
                                : load_table(&destination, request, &request->sources[source], error);
         if (destination.has_non_finite && session->program->states[i].role == DLC_STATE_WEIGHT)
@@ -139,9 +156,20 @@ static bool load_matches(Session *session, const WeightsRequest *request, const 
     return ok;
 }
 
+static bool check_not_replaced(const WeightsRequest *request, const char *path, Error *error) {
+    const char *output = path && request->replaced ? file_set_find_path(request->replaced, path) : NULL;
+    if (output && !request->for_training)
+        return FAIL(error, "will not write %s, which is the input %s", output, path);
+    if (output)
+        *request->read_replaced = true;
+    return true;
+}
+
 static bool open_sources(const WeightsRequest *request, Safetensors *files, Error *error) {
     for (int i = 0; i < request->count; i++) {
         const WeightSource *source = &request->sources[i];
+        if (!check_not_replaced(request, source->path, error) || !check_not_replaced(request, source->words, error))
+            return false;
         if (source->table)
             continue;
         bool ok = source->memory
@@ -150,6 +178,36 @@ static bool open_sources(const WeightsRequest *request, Safetensors *files, Erro
         if (!ok || !stored_verify(&files[i], error))
             return false;
     }
+    return true;
+}
+
+static bool holds_averages(const Safetensors *file) {
+    for (int64_t i = 0; i < file->count; i++)
+        if (strncmp(file->tensors[i].name, AVERAGE_PREFIX, strlen(AVERAGE_PREFIX)) == 0)
+            return true;
+    return false;
+}
+
+// Whether a checkpoint's moving averages suit a program whose `ema` may have been edited.
+static bool check_averages(const Session *session, const WeightsRequest *request, const Safetensors *file,
+                           Error *error) {
+    const DlcProgram *program = session->program;
+    FILE *messages = request->keeps_meanings ? NULL : session->options.messages;
+    if (request->resuming && has_other_source(file, program) && holds_averages(file) != (program->ema_decay != 0))
+        return FAIL(error,
+                    "the run was started %s `ema`, and the program now %s\n  To start a new run from these weights, "
+                    "use --weights FILE.",
+                    holds_averages(file) ? "with" : "without", holds_averages(file) ? "lacks it" : "sets it");
+    if (!(request->resuming || request->averaged) || !holds_averages(file))
+        return true;
+    if (stored_decay(file, program) != program->ema_decay)
+        note(messages, "warning: the moving averages of %s were made with the decay %g, and the program's ema is %g%s",
+             file->path, stored_decay(file, program), program->ema_decay,
+             request->resuming ? ", which applies from here on" : "");
+    else if (!safetensors_metadata(file, KEY_EMA) && has_other_source(file, program))
+        note(messages,
+             "warning: %s does not record the decay of its moving averages; they are wrong unless its ema was %g too",
+             file->path, program->ema_decay);
     return true;
 }
 
@@ -164,7 +222,7 @@ static bool starts_new_task(const DlcProgram *program, const WeightsRequest *req
 static bool take_metadata(Session *session, const WeightsRequest *request, const Safetensors *files,
                           const Match *matches, Error *error) {
     for (int i = 0; i < request->count; i++) {
-        const char *labels = safetensors_metadata(&files[i], KEY_LABELS);
+        const char *labels = request->keeps_meanings ? NULL : safetensors_metadata(&files[i], KEY_LABELS);
         if (labels && starts_new_task(session->program, request, matches))
             note(session->options.messages,
                  "skipped the label maps of %s, since not every weight was loaded; --labels sets them", files[i].path);
@@ -179,10 +237,12 @@ static bool take_metadata(Session *session, const WeightsRequest *request, const
 bool weights_load(Session *session, const WeightsRequest *request, Error *error) {
     Safetensors *files = allocate(request->count, sizeof *files, error);
     Match *matches = allocate(session->program->state_count, sizeof *matches, error);
-    bool ok = files && matches && session_settle(session, error) && open_sources(request, files, error) &&
-              match_weights(session, request, files, matches, error) &&
-              take_metadata(session, request, files, matches, error) &&
-              load_matches(session, request, files, matches, error);
+    bool ok = files && matches && session_settle(session, error) && open_sources(request, files, error);
+    for (int i = 0; ok && i < request->count; i++)
+        ok = check_averages(session, request, &files[i], error);
+    ok = ok && match_weights(session, request, files, matches, error) &&
+         take_metadata(session, request, files, matches, error) &&
+         load_matches(session, request, files, matches, error);
     for (int i = 0; files && i < request->count; i++)
         safetensors_close(&files[i]);
     free(files);

@@ -1,6 +1,7 @@
 // Loads weights into a started session, by their names.
 #pragma once
 
+#include "runtime/base/file_set.h"
 #include "runtime/session/session.h"
 
 // Renames the tensors whose names start with `from`.
@@ -23,9 +24,13 @@ typedef struct {
     int count;
     // Skip what is missing, misshapen or unknown, and say so. The session must have been initialised.
     bool partial;
-    bool for_training; // it has been initialised, and its step count stays; otherwise it takes the file's
-    bool averaged;     // take a checkpoint's moving averages in place of its weights
-    bool resuming;     // take the optimiser's state and the step count too
+    bool for_training;       // it has been initialised, and its step count stays; otherwise it takes the file's
+    bool averaged;           // take a checkpoint's moving averages in place of its weights
+    bool resuming;           // take the optimiser's state and the step count too
+    bool for_validation;     // put the weights where validation reads them, which with `ema` is in the moving averages
+    bool keeps_meanings;     // leave the session's label maps and orders of columns alone
+    const FileSet *replaced; // the files that the command will write over, or NULL. Unless it trains, they are refused.
+    bool *read_replaced;     // if it trains, this is set instead
 } WeightsRequest;
 
 // The number of the weight or buffer that a file of its own can fill, or -1.

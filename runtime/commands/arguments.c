@@ -34,6 +34,7 @@ const CommandFlag command_flags[] = {
     {"epochs", "N", FIT, NUMBER(epochs, 0, INT32_MAX), "train until N epochs are done in all"},
     {"steps", "N", FIT, NUMBER(steps, 0, INT32_MAX), "train until N updates are done in all"},
     {"resume", NULL, FIT, FIELD(FLAG_SWITCH, resume), "go on from the folder's last checkpoint"},
+    {"data-changed", NULL, FIT, FIELD(FLAG_SWITCH, data_changed), "with --resume: accept new values in as many rows"},
     {"overwrite", NULL, FIT, FIELD(FLAG_SWITCH, overwrite), "replace the run that the folder holds"},
     {"no-shuffle", NULL, FIT, FIELD(FLAG_SWITCH, no_shuffle), "take the rows in their order"},
     {"log-every", "N", FIT, NUMBER(log_every, 1, INT32_MAX), "steps between log lines (default: 50, and each epoch)"},
@@ -273,11 +274,14 @@ bool arguments_parse(Arguments *arguments, const DlcProgram *program, int count,
     bool ok = parse_words(&parser, error) &&
               (arguments->help || arguments->version ||
                (check_combination(arguments, error) && check_weights(arguments, program, error)));
+    if (arguments->command == COMMAND_FIT && !arguments->out)
+        arguments->out = "run";
     error->is_usage = !ok;
     return ok;
 }
 
 void arguments_free(Arguments *arguments) {
+    file_set_free(&arguments->data_options.replaced_files);
     free(arguments->data.items);
     free(arguments->validation.items);
     free(arguments->settings.items);

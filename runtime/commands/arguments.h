@@ -20,7 +20,7 @@ typedef struct {
     Words data, validation, settings;
     int64_t batch_size, threads, memory_limit, seed, timeout, ranks;
     int64_t epochs, steps, log_every, eval_every, save_every, patience, max_batches;
-    bool tf32, partial, ema, resume, overwrite, no_shuffle, json, profile, find_non_finite;
+    bool tf32, partial, ema, resume, data_changed, overwrite, no_shuffle, json, profile, find_non_finite;
     WeightSource *weights;
     int weight_count;
     PrefixMap *maps;

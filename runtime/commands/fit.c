@@ -8,6 +8,7 @@
 #include "runtime/base/clock.h"
 #include "runtime/checkpoint/save.h"
 #include "runtime/commands/signals.h"
+#include "runtime/run/replacing.h"
 #include "support/common.h"
 
 enum {
@@ -18,7 +19,7 @@ enum {
 
 // What only some ranks can know: a signal reaches them at different moments, and the leader has the clock and the
 // score.
-enum { INTERRUPTED = 1, OUT_OF_PATIENCE = 2, SAVING_IS_DUE = 4 };
+enum { INTERRUPTED = 1, OUT_OF_PATIENCE = 2, SAVING_IS_DUE = 4, CANNOT_READ = 8 };
 
 static bool is_due(const Fit *fit, int64_t every) {
     return every == NOT_GIVEN ? fit->state.position.row == 0 : fit->session->step % every == 0;
@@ -56,9 +57,7 @@ static bool settle_steps(Fit *fit, Error *error) {
 }
 
 static bool take_step(Fit *fit, Error *error) {
-    Batch batch;
-    if (!feed_read(fit->job->data.feed, fit->state.position, &batch, error))
-        return false;
+    Batch batch = fit->batch;
     Moment start = moment_of(fit);
     if (!session_train(fit->session, batch.inputs, batch.whole_rows, error))
         return false;
@@ -75,30 +74,38 @@ static bool log_steps(Fit *fit, Error *error) {
     return settle_steps(fit, error) && fit_log_steps(fit, error);
 }
 
-static bool validate(Fit *fit, bool is_closing, Error *error) {
-    return !fit->arguments->validation.count || (settle_steps(fit, error) && validator_start(fit, is_closing, error));
-}
-
-static bool validate_if_due(Fit *fit, Error *error) {
-    return is_due(fit, fit->arguments->eval_every) ? validate(fit, false, error) : validator_collect(fit, false, error);
-}
-
 // A validation of this very step need not have finished, since a resumed run can repeat it.
 static bool save_checkpoint(Fit *fit, Error *error) {
     if (!settle_steps(fit, error) || !validator_collect(fit, fit->validator.latest.step < fit->session->step, error))
         return false;
-    if (!job_leads(fit->job))
+    if (!job_leads(fit->job)) {
+        fit->saved_step = fit->session->step;
         return true;
+    }
     double start = clock_seconds();
     char *run = run_state_encode(&fit->state, fit->session, error);
-    bool ok =
-        run && log_sync(&fit->log, error) && save_state(fit->session, fit->folder.last, SAVE_EVERYTHING, run, error);
+    bool ok = run && log_sync(&fit->log, error) &&
+              save_state(fit->session, checkpoint_path(&fit->folder), SAVE_EVERYTHING, run, error) &&
+              replacing_switch(&fit->folder, error);
     free(run);
     if (ok)
         fit->saved_step = fit->session->step;
     fit->saved_at = clock_seconds();
     fit->saving_seconds = fit->saved_at - start;
     return ok;
+}
+
+// A checkpoint comes before the first best weights, so that a run which is killed after writing them can be resumed.
+static bool validate(Fit *fit, bool is_closing, Error *error) {
+    if (!fit->arguments->validation.count)
+        return true;
+    bool needs_checkpoint = fit->saved_step < 0 && fit->session->step > 0;
+    return (needs_checkpoint ? save_checkpoint(fit, error) : settle_steps(fit, error)) &&
+           validator_start(fit, is_closing, error);
+}
+
+static bool validate_if_due(Fit *fit, Error *error) {
+    return is_due(fit, fit->arguments->eval_every) ? validate(fit, false, error) : validator_collect(fit, false, error);
 }
 
 static bool is_saving_due(const Fit *fit) {
@@ -118,9 +125,12 @@ static bool is_out_of_patience(const Fit *fit) {
            (!arguments->validation_device || is_due(fit, arguments->eval_every));
 }
 
+// The next batch is read first, so that all ranks hear of a failure in time to save a checkpoint together.
 static bool decide(Fit *fit, Error *error) {
+    fit->cannot_read = fit->session->step < fit->last_step && !stop_requested() &&
+                       !feed_read(fit->job->data.feed, fit->state.position, &fit->batch, &fit->read_error);
     Moment start = moment_of(fit);
-    fit->decisions = stop_requested() ? INTERRUPTED : 0;
+    fit->decisions = (stop_requested() ? INTERRUPTED : 0) | (fit->cannot_read ? CANNOT_READ : 0);
     if (job_leads(fit->job))
         fit->decisions |= (is_out_of_patience(fit) ? OUT_OF_PATIENCE : 0) | (is_saving_due(fit) ? SAVING_IS_DUE : 0);
     bool ok = group_union(fit->job->group, &fit->decisions, error);
@@ -129,7 +139,7 @@ static bool decide(Fit *fit, Error *error) {
 }
 
 static bool goes_on(const Fit *fit) {
-    return fit->session->step < fit->last_step && !(fit->decisions & (INTERRUPTED | OUT_OF_PATIENCE));
+    return fit->session->step < fit->last_step && !(fit->decisions & (INTERRUPTED | OUT_OF_PATIENCE | CANNOT_READ));
 }
 
 // Rows that validation refuses, or a disk without room for the best weights, say nothing against the steps so far.
@@ -141,6 +151,17 @@ static bool save_despite_failure(Fit *fit) {
     return false;
 }
 
+// A rank that could read its part waits to be ended by the one that could not.
+static bool stop_for_reading(Fit *fit, Error *error) {
+    bool has_progress = fit->session->step > MAX(fit->saved_step, 0);
+    if ((has_progress && !save_checkpoint(fit, error)) || !group_barrier(fit->job->group, error))
+        return false;
+    if (!fit->cannot_read)
+        return group_barrier(fit->job->group, error) && FAIL(error, "another rank cannot read its rows");
+    *error = fit->read_error;
+    return false;
+}
+
 static bool train(Fit *fit, Error *error) {
     int64_t log_every = fit->arguments->log_every;
     if (!validate_if_due(fit, error) || !decide(fit, error)) // the run may have stopped in the middle of a validation
@@ -149,18 +170,16 @@ static bool train(Fit *fit, Error *error) {
         if (!take_step(fit, error))
             return false;
         bool logs = is_due(fit, log_every) || (log_every == NOT_GIVEN && is_due(fit, DEFAULT_LOG_EVERY));
-        if (logs && !log_steps(fit, error))
-            return false;
-        if (!validate_if_due(fit, error))
+        if ((logs && !log_steps(fit, error)) || !validate_if_due(fit, error))
             return save_despite_failure(fit);
         if (!decide(fit, error) || (goes_on(fit) && (fit->decisions & SAVING_IS_DUE) && !save_checkpoint(fit, error)))
             return false;
     }
+    if ((fit->decisions & CANNOT_READ) && !(fit->decisions & (INTERRUPTED | OUT_OF_PATIENCE)))
+        return stop_for_reading(fit, error);
     // An interrupted run leaves nothing in the log that an uninterrupted one would not.
     bool closes = !(fit->decisions & INTERRUPTED);
-    if (closes && !log_steps(fit, error))
-        return false;
-    if ((closes && !validate(fit, true, error)) || !validator_collect(fit, true, error))
+    if ((closes && !(log_steps(fit, error) && validate(fit, true, error))) || !validator_collect(fit, true, error))
         return save_despite_failure(fit);
     return save_checkpoint(fit, error);
 }
@@ -182,9 +201,29 @@ static void report_ending(Fit *fit) {
 static void explain_failure(const Fit *fit, Error *error) {
     if (fit->saved_step >= 0)
         error_append(error, "\n  %s holds the checkpoint of step %lld.", fit->folder.last, (long long)fit->saved_step);
+    if (fit->folder.holds_old_run || fit->folder.replaced)
+        error_append(error, "\n  The run that was to be replaced is still in %s.",
+                     fit->folder.holds_old_run ? fit->folder.path : fit->folder.replaced);
     if (fit->session->saw_non_finite && !fit->arguments->find_non_finite)
         error_append(error, "\n  Run again with %s--find-non-finite to see which line makes it.",
                      fit->saved_step >= 0 ? "--resume " : "--overwrite ");
+}
+
+// What --overwrite replaces goes only once the new run is complete, and never if that run started from it.
+static bool remove_replaced_run(Fit *fit, Error *error) {
+    if (!(fit->decisions & INTERRUPTED) && !fit->job->read_replaced_weights)
+        return replacing_finish(&fit->folder, error);
+    if (fit->folder.replaced)
+        note(stderr, "the run that this one replaces is kept in %s", fit->folder.replaced);
+    return true;
+}
+
+// The old run gets its log back, and the views of that.
+static bool restore_old_run(Fit *fit, Error *error) {
+    log_close(&fit->log);
+    return replacing_undo(&fit->folder, error) &&
+           log_open(&fit->log, &fit->folder, fit->job->program->source_name, INT64_MAX, INT64_MAX, error) &&
+           log_finish(&fit->log, error);
 }
 
 static bool run(Fit *fit, Error *error) {
@@ -197,12 +236,14 @@ static bool run(Fit *fit, Error *error) {
         return ok;
     if (ok) {
         report_ending(fit);
-        return log_finish(&fit->log, error);
+        return log_finish(&fit->log, error) && remove_replaced_run(fit, error);
     }
     Error ignored; // the first failure is the one to report
     meter_hide(&fit->meter);
     log_finish(&fit->log, &ignored);
     explain_failure(fit, error);
+    if (fit->folder.holds_old_run)
+        restore_old_run(fit, &ignored);
     return false;
 }
 

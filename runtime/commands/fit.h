@@ -1,5 +1,6 @@
 // What the parts of `fit` share. fit_start.c gets a run ready, and fit.c carries it out, with the help of fit_log.c and
-// fit_validate.c. Every rank does all of this, but only the leading one has the folder and the log open.
+// fit_validate.c; fit_best.c serves a resumed run. Every rank does all of this, but only the leading one has the folder
+// and the log open.
 #pragma once
 
 #include <pthread.h>
@@ -48,6 +49,9 @@ typedef struct {
     Validator validator;
     int64_t last_step;
     unsigned decisions; // what the ranks last agreed to do next
+    Batch batch;        // of the next step
+    bool cannot_read;   // that batch, for this reason:
+    Error read_error;
     // What is measured, and so has no place in a checkpoint.
     Meter meter;
     double start; // by clock_seconds, as if the run had never stopped
@@ -74,6 +78,9 @@ bool fit_log_validation(Fit *fit, const Validation *validation, Error *error);
 bool validator_open_device(Fit *fit, Error *error);
 bool validator_open_rows(Fit *fit, Error *error);
 void validator_close(Validator *validator);
+
+// Scores a resumed run's best weights again, if their score may no longer be comparable. It follows the two above.
+bool fit_review_best(Fit *fit, Error *error);
 
 // Validates the settled weights, unless that has been done. With --val-device, it only begins to.
 bool validator_start(Fit *fit, bool is_closing, Error *error);

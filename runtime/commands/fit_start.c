@@ -4,6 +4,8 @@
 #include "runtime/base/file.h"
 #include "runtime/commands/fit.h"
 #include "runtime/commands/ranks.h"
+#include "runtime/data/fingerprint.h"
+#include "runtime/run/replacing.h"
 #include "runtime/session/sizing.h"
 #include "support/common.h"
 
@@ -71,6 +73,22 @@ static bool load_state(Fit *fit, bool resumes, Error *error) {
     return true;
 }
 
+// Inputs that the program has gained, lost or reshaped cannot be compared.
+static bool check_same_values(const Fit *fit, json_t *fingerprints, Error *error) {
+    const char *input;
+    const json_t *fingerprint;
+    json_object_foreach(fingerprints, input, fingerprint) {
+        const json_t *earlier = json_object_get(fit->state.fingerprints, input);
+        if (earlier && !json_equal(earlier, fingerprint))
+            return FAIL(error,
+                        "cannot resume with other data: --data has other values than the run had for %s\n  If it is "
+                        "the same set, corrected, add --data-changed. To start a new run from the weights, use "
+                        "--weights %s.",
+                        input, fit->folder.last);
+    }
+    return true;
+}
+
 static bool open_data(Fit *fit, bool resumes, Error *error) {
     Job *job = fit->job;
     RunState *state = &fit->state;
@@ -85,7 +103,11 @@ static bool open_data(Fit *fit, bool resumes, Error *error) {
                     "from its weights, use --weights %s.",
                     (long long)state->data_rows, (long long)job->data.count, fit->folder.last);
     state->data_rows = job->data.count;
-    return validator_open_rows(fit, error);
+    json_t *fingerprints = dataset_fingerprints(job->data.dataset, error);
+    bool ok = fingerprints && (fit->arguments->data_changed || check_same_values(fit, fingerprints, error));
+    json_decref(state->fingerprints);
+    state->fingerprints = fingerprints;
+    return ok && validator_open_rows(fit, error) && fit_review_best(fit, error);
 }
 
 static int64_t find_last_step(const Fit *fit) {
@@ -103,14 +125,14 @@ static int64_t find_last_step(const Fit *fit) {
 
 // Without a checkpoint, --resume starts again, so that one command line serves a job that may be killed at any time.
 static bool prepare_folder(Fit *fit, bool resumes, Error *error) {
-    const RunFolder *folder = &fit->folder;
+    RunFolder *folder = &fit->folder;
     bool goes_on = fit->session->step < fit->last_step;
     if (fit->arguments->resume && !resumes)
         note(fit->job->messages, "%s has no checkpoint, so the run starts from the beginning", folder->path);
-    if (fit->arguments->overwrite && !folder_clear(folder, error))
+    if (!replacing_undo(folder, error) || (fit->arguments->overwrite && !replacing_begin(folder, error)))
         return false;
     if (fit->arguments->resume && fit->arguments->validation.count && goes_on &&
-        !folder_restore_best(folder, fit->session->step, stderr, error))
+        !folder_restore_best(folder, stderr, error))
         return false;
     return log_open(&fit->log, folder, fit->job->program->source_name, fit->state.logged_step,
                     fit->state.validated_step, error);
@@ -125,7 +147,7 @@ bool fit_start(Fit *fit, Job *job, Error *error) {
         return FAIL(error, "--val: outside training, %s has no loss and no metrics to validate",
                     job->program->source_name);
     if (!(fit->rank_times = allocate(group_size(job->group), sizeof(StepTimes), error)) ||
-        !folder_name(&fit->folder, arguments->out ? arguments->out : "run", error) ||
+        !folder_name(&fit->folder, arguments->out, error) ||
         (job_leads(job) && !folder_open(&fit->folder, folder_mode(arguments), error)))
         return false;
     bool resumes = arguments->resume && file_exists(fit->folder.last);
@@ -139,6 +161,7 @@ bool fit_start(Fit *fit, Job *job, Error *error) {
 
 void fit_close(Fit *fit) {
     validator_close(&fit->validator);
+    json_decref(fit->state.fingerprints);
     free(fit->rank_times);
     log_close(&fit->log);
     folder_close(&fit->folder);

@@ -54,9 +54,6 @@ bool validator_open_rows(Fit *fit, Error *error) {
         !job_open_in_order(validator->job, validator->rows, error) ||
         !(validator->tally = tally_open(validator->job->session, TASK_VALIDATE, validator->rows->count, error)))
         return false;
-    if (state->best_step && state->validation_rows != validator->rows->count)
-        note(fit->job->messages, "warning: the best score so far is of %lld validation rows, and there are now %lld",
-             (long long)state->validation_rows, (long long)validator->rows->count);
     state->validation_rows = validator->rows->count;
     return true;
 }

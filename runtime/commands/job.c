@@ -109,6 +109,8 @@ bool job_load_weights(Job *job, Error *error) {
         .partial = arguments->partial,
         .for_training = arguments->command == COMMAND_FIT,
         .averaged = arguments->ema,
+        .replaced = &arguments->data_options.replaced_files,
+        .read_replaced = &job->read_replaced_weights,
     };
     return !request.count || weights_load(job->session, &request, error);
 }

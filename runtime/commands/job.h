@@ -25,6 +25,7 @@ typedef struct {
     Session *session;
     Task inference; // what a pass over a set in order does
     Rows data, validation;
+    bool read_replaced_weights; // `fit` started from weights that it is about to replace
     Profile *profile;
     NonFiniteTracer *tracer;
 } Job;

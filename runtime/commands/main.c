@@ -3,8 +3,10 @@
 #include <signal.h>
 #include <string.h>
 
+#include "runtime/base/file.h"
 #include "runtime/commands/help.h"
 #include "runtime/commands/job.h"
+#include "runtime/commands/outputs.h"
 #include "runtime/processor/processor.h"
 #include "runtime/ranks/threads.h"
 #include "support/common.h"
@@ -71,13 +73,15 @@ static bool run_ranks(const DlcProgram *program, const Arguments *arguments, Err
 }
 
 // --help and --version run none of the program's code, so they work on any processor.
-static bool run(const Arguments *arguments, Error *error) {
+static bool run(Arguments *arguments, Error *error) {
     DlcProgram program;
     if (arguments->help)
         print_help(&dlc_program, arguments, program_invocation_short_name);
     else if (arguments->version)
         print_version(&dlc_program);
-    else if (!processor_select(&program, error) || !run_ranks(&program, arguments, error))
+    else if (!processor_select(&program, error) ||
+             !list_replaced_files(arguments, &arguments->data_options.replaced_files, error) ||
+             !run_ranks(&program, arguments, error))
         return false;
     return (fflush(stdout) == 0 && !ferror(stdout)) || FAIL_ERRNO(error, "cannot write the result");
 }
@@ -86,6 +90,7 @@ int main(int argc, char **argv) {
     // A closed pipe or a limit on file size is then an error like any other, and no run is lost to one.
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    occupy_standard_streams();
     Arguments arguments;
     Error error = {0};
     bool ok = arguments_parse(&arguments, &dlc_program, argc - 1, argv + 1, &error) && run(&arguments, &error);

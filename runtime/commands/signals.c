@@ -5,24 +5,37 @@
 #include <stddef.h>
 
 #include "runtime/base/clock.h"
+#include "runtime/base/error.h"
+#include "support/common.h"
 
-static atomic_llong requested_at; // in milliseconds, or 0
+static atomic_bool is_requested;
+static atomic_llong insisted_at; // in milliseconds, or 0
+
+static void request_stop(UNUSED int number) {
+    atomic_store(&is_requested, true);
+}
 
 // Launchers often send a signal both to a process and to its group, and that must count once.
-static void request_stop(int number) {
+static void insist_on_stop(int number) {
     long long now = (long long)(1000 * clock_seconds()) + 1, first = 0;
-    if (!atomic_compare_exchange_strong(&requested_at, &first, now) && now - first > 1000) {
+    request_stop(number);
+    if (!atomic_compare_exchange_strong(&insisted_at, &first, now) && now - first > 1000) {
         signal(number, SIG_DFL);
         raise(number);
     }
 }
 
 void catch_stop_signals(void) {
-    struct sigaction action = {.sa_handler = request_stop, .sa_flags = SA_RESTART};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
+    struct sigaction insisting = {.sa_handler = insist_on_stop, .sa_flags = SA_RESTART};
+    sigaction(SIGINT, &insisting, NULL);
+    sigaction(SIGTERM, &insisting, NULL);
+    static const int WARNINGS[] = {SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU};
+    struct sigaction requesting = {.sa_handler = request_stop, .sa_flags = SA_RESTART}, before;
+    for (int i = 0; i < COUNT_OF(WARNINGS); i++)
+        if (sigaction(WARNINGS[i], NULL, &before) == 0 && before.sa_handler == SIG_DFL) // nohup's choice stands
+            sigaction(WARNINGS[i], &requesting, NULL);
 }
 
 bool stop_requested(void) {
-    return atomic_load(&requested_at) != 0;
+    return atomic_load(&is_requested);
 }

@@ -1,7 +1,7 @@
 // The command-line flags that say how to read data and write predictions.
 #pragma once
 
-#include "runtime/base/error.h"
+#include "runtime/base/file_set.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -33,7 +33,8 @@ typedef struct {
     DataRepeats decodes;    // OUTPUT=INPUT: write an output as an input's labels
     const char *draw;       // OUTPUT=FOLDER
     bool has_min_score;
-    double min_score; // of the shapes that are drawn
+    double min_score;       // of the shapes that are drawn
+    FileSet replaced_files; // those that the command will write over, which it must not read
 } DataOptions;
 
 // Each of these flags takes a value.

@@ -53,12 +53,15 @@ static bool drain_pipe(Store *store, int descriptor, const char *path, Error *er
     }
 }
 
-static bool attach_file(Store *store, const char *path, Error *error) {
+static bool attach_file(Store *store, const char *path, const DataOptions *options, Error *error) {
     struct stat status;
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
         return FAIL_ERRNO(error, "cannot open %s", path);
     bool ok = fstat(descriptor, &status) == 0 || FAIL_ERRNO(error, "cannot read %s", path);
+    const char *output = ok ? file_set_find(&options->replaced_files, &status) : NULL;
+    if (output)
+        ok = FAIL(error, "will not write %s, which is the input %s", output, path);
     if (ok && S_ISREG(status.st_mode)) {
         store->descriptor = descriptor;
         store->is_users_file = true;
@@ -74,7 +77,7 @@ static bool attach_file(Store *store, const char *path, Error *error) {
 
 Store *store_open(const char *path, const DataOptions *options, Error *error) {
     Store *store = store_new(options, error);
-    if (store && attach_file(store, path, error))
+    if (store && attach_file(store, path, options, error))
         return store;
     store_release(store);
     return NULL;

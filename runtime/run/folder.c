@@ -1,8 +1,6 @@
 #include "runtime/run/folder.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -13,12 +11,16 @@
 #include "runtime/base/file.h"
 #include "runtime/checkpoint/format.h"
 
+#define EVENTS_PATTERN "events.out.tfevents.*.dlc"
+
 bool folder_name(RunFolder *folder, const char *path, Error *error) {
     *folder = (RunFolder){.path = path};
     return (folder->last = allocate_text(error, "%s/" LAST_CHECKPOINT_NAME, path)) &&
            (folder->best = allocate_text(error, "%s/best.safetensors", path)) &&
            (folder->displaced_best = allocate_text(error, "%s/.best.displaced", path)) &&
-           (folder->log_path = allocate_text(error, "%s/log.jsonl", path)) &&
+           (folder->log_path = allocate_text(error, "%s/" LOG_NAME, path)) &&
+           (folder->new_last = allocate_text(error, "%s/" LAST_CHECKPOINT_NAME ".new", path)) &&
+           (folder->old_log = allocate_text(error, "%s/.log.replaced", path)) &&
            (folder->page = allocate_text(error, "%s/curves.html", path)) &&
            (folder->events =
                 allocate_text(error, "%s/events.out.tfevents.%lld.%d.dlc", path, (long long)time(NULL), getpid()));
@@ -43,6 +45,11 @@ bool folder_open(RunFolder *folder, FolderMode mode, Error *error) {
         return FAIL(error,
                     "%s already holds a run: go on with --resume, replace it with --overwrite, or choose another --out",
                     path);
+    if (mode == FOLDER_RESUME && !file_exists(folder->last) && file_exists(folder->best))
+        return FAIL(error,
+                    "cannot resume: %s is missing, and starting again would replace %s\n  To start a new run from "
+                    "those weights, use --weights %s with another --out.",
+                    folder->last, folder->best, folder->best);
     folder->is_new = is_new;
     AtomicFile trial;
     bool is_writable = atomic_file_open(&trial, folder->last, error);
@@ -59,39 +66,23 @@ void folder_close(RunFolder *folder) {
     free(folder->best);
     free(folder->displaced_best);
     free(folder->log_path);
+    free(folder->new_last);
+    free(folder->old_log);
+    free(folder->replaced);
     free(folder->page);
     free(folder->events);
     *folder = (RunFolder){0};
 }
 
-static bool remove_file(const char *path, Error *error) {
-    return unlink(path) == 0 || errno == ENOENT || FAIL_ERRNO(error, "cannot remove %s", path);
-}
-
-static bool move_file(const char *from, const char *to, Error *error) {
-    return rename(from, to) == 0 || FAIL_ERRNO(error, "cannot rename %s to %s", from, to);
-}
-
-static bool remove_matching(const RunFolder *folder, const char *pattern, Error *error) {
-    DIR *entries = opendir(folder->path);
-    if (!entries)
-        return FAIL_ERRNO(error, "cannot read %s", folder->path);
-    bool ok = true;
-    for (const struct dirent *entry; ok && (entry = readdir(entries));)
-        if (fnmatch(pattern, entry->d_name, FNM_EXTMATCH) == 0 && unlinkat(dirfd(entries), entry->d_name, 0) != 0)
-            ok = FAIL_ERRNO(error, "cannot remove %s/%s", folder->path, entry->d_name);
-    closedir(entries);
-    return ok;
-}
-
-bool folder_clear(const RunFolder *folder, Error *error) {
-    return remove_file(folder->last, error) && remove_file(folder->best, error) &&
-           remove_file(folder->displaced_best, error) &&
-           remove_matching(folder, "best-step-+([0-9]).safetensors", error);
+bool folder_list_files(const RunFolder *folder, FileSet *files, Error *error) {
+    return file_set_add(files, folder->last, error) && file_set_add(files, folder->best, error) &&
+           file_set_add(files, folder->log_path, error) && file_set_add(files, folder->page, error) &&
+           file_set_add_matching(files, folder->path, RUN_WEIGHTS_PATTERN, error) &&
+           file_set_add_matching(files, folder->path, EVENTS_PATTERN, error);
 }
 
 bool folder_clear_events(const RunFolder *folder, Error *error) {
-    return remove_matching(folder, "events.out.tfevents.*.dlc", error);
+    return remove_matching(folder->path, EVENTS_PATTERN, error);
 }
 
 // The step of best.safetensors if it comes from a closing validation, and otherwise 0.
@@ -112,6 +103,10 @@ bool folder_set_best_aside(const RunFolder *folder, Error *error) {
            (link(folder->best, folder->displaced_best) == 0 || move_file(folder->best, folder->displaced_best, error));
 }
 
+const char *folder_regular_best(const RunFolder *folder) {
+    return file_exists(folder->best) && !closing_step(folder) ? folder->best : folder->displaced_best;
+}
+
 static bool keep_closing_best(const RunFolder *folder, int64_t step, FILE *messages, Error *error) {
     char *name = allocate_text(error, "%s/best-step-%lld.safetensors", folder->path, (long long)step);
     bool ok = name && move_file(folder->best, name, error);
@@ -121,10 +116,9 @@ static bool keep_closing_best(const RunFolder *folder, int64_t step, FILE *messa
     return ok;
 }
 
-bool folder_restore_best(const RunFolder *folder, int64_t step, FILE *messages, Error *error) {
+bool folder_restore_best(const RunFolder *folder, FILE *messages, Error *error) {
     int64_t closing = closing_step(folder);
-    if (closing &&
-        !(closing <= step ? keep_closing_best(folder, closing, messages, error) : remove_file(folder->best, error)))
+    if (closing && !keep_closing_best(folder, closing, messages, error))
         return false;
     if (file_exists(folder->displaced_best) && !file_exists(folder->best))
         return move_file(folder->displaced_best, folder->best, error);

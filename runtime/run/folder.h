@@ -3,9 +3,11 @@
 
 #include <stdint.h>
 
-#include "runtime/base/error.h"
+#include "runtime/base/file_set.h"
 
 #define LAST_CHECKPOINT_NAME "last.safetensors"
+#define LOG_NAME "log.jsonl"
+#define RUN_WEIGHTS_PATTERN "@(last.safetensors|best?(-step-+([0-9])).safetensors|.best.displaced)"
 
 typedef enum { FOLDER_NEW, FOLDER_RESUME, FOLDER_OVERWRITE } FolderMode;
 
@@ -14,6 +16,10 @@ typedef struct {
     char *last, *best, *displaced_best, *log_path, *page, *events;
     FILE *log;   // open for reading and appending. Its lock keeps other runs out, until the process ends in any way.
     bool is_new; // folder_open made it
+    // For replacing.h.
+    char *new_last, *old_log;
+    bool holds_old_run; // in the usual places, while the new run has no checkpoint
+    char *replaced;     // the folder to which it has moved since, or NULL
 } RunFolder;
 
 // Only works out the paths. Call folder_close whatever the result.
@@ -25,8 +31,8 @@ bool folder_open(RunFolder *folder, FolderMode mode, Error *error);
 // Removes a new folder in which no run started.
 void folder_close(RunFolder *folder);
 
-// Removes an earlier run's weights.
-bool folder_clear(const RunFolder *folder, Error *error);
+// Adds the files of a named folder that a run may replace or remove.
+bool folder_list_files(const RunFolder *folder, FileSet *files, Error *error);
 
 // Removes earlier event files, which a new one will replace.
 bool folder_clear_events(const RunFolder *folder, Error *error);
@@ -37,5 +43,8 @@ bool folder_clear_events(const RunFolder *folder, Error *error);
 #define CLOSING_MARK "{\"closing\":true}"
 bool folder_set_best_aside(const RunFolder *folder, Error *error);
 
-// Undoes that for a run that goes on from `step`. The closing weights are kept as best-step-N.safetensors.
-bool folder_restore_best(const RunFolder *folder, int64_t step, FILE *messages, Error *error);
+// Where the weights of the best regular validation are, if anywhere.
+const char *folder_regular_best(const RunFolder *folder);
+
+// Undoes that for a run that goes on. The closing weights are kept as best-step-N.safetensors.
+bool folder_restore_best(const RunFolder *folder, FILE *messages, Error *error);

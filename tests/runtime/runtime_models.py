@@ -47,6 +47,17 @@ train {
 }
 """
 
+# Learns the mean of x, in steps that can be worked out by hand.
+MEAN = """\
+flag lr = 0.1
+input x: f32[batch]
+param w: f32[1] = 0
+output o = w * x
+loss = mean((w - x) ** 2)
+metric shifted = mean(w + x) - 10
+train { optimizer = sgd(lr) }
+"""
+
 
 def make_rows(count, seed=0):
     x = np.random.RandomState(seed).randn(count, 6).astype(np.float32)

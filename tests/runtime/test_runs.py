@@ -101,7 +101,7 @@ def test_resuming_drops_torn_and_unaccounted_lines(runs):
     assert runs.outcome("parts") == runs.outcome("whole")
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1])
 def test_a_signal_saves_and_exits(runs, number):
     flags = ["--log-every", 7, "--eval-every", 10, "--save-every", FOR_EVER]
     with started(*runs.command("parts", FOR_EVER, *flags), stderr=subprocess.DEVNULL) as process:

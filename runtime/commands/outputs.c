@@ -1,0 +1,25 @@
+#include "runtime/commands/outputs.h"
+
+#include "runtime/images/drawing.h"
+#include "runtime/run/folder.h"
+
+static bool list_run(const char *path, FileSet *files, Error *error) {
+    RunFolder folder;
+    bool ok = folder_name(&folder, path, error) && folder_list_files(&folder, files, error);
+    folder_close(&folder);
+    return ok;
+}
+
+static bool list_predictions(const Arguments *arguments, FileSet *files, Error *error) {
+    const DataOptions *options = &arguments->data_options;
+    return (!arguments->out || file_set_add(files, arguments->out, error)) &&
+           (!options->draw || file_set_add_matching(files, drawing_folder(options), "+([0-9])-*.png", error));
+}
+
+bool list_replaced_files(const Arguments *arguments, FileSet *files, Error *error) {
+    if ((arguments->command == COMMAND_FIT && !list_run(arguments->out, files, error)) ||
+        (arguments->command == COMMAND_PREDICT && !list_predictions(arguments, files, error)))
+        return false;
+    const char *executable = file_set_find_path(files, "/proc/self/exe");
+    return !executable || FAIL(error, "will not write %s, which is this executable", executable);
+}
