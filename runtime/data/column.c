@@ -57,6 +57,31 @@ bool column_defer(Column *column, int64_t number, Error *error) {
     return true;
 }
 
+// Adds rows [first, end) of the column that the segment belongs to.
+static bool refer_to_part(Column *column, Segment segment, int64_t first, int64_t end, Error *error) {
+    int64_t row_step = segment.store ? column->row_elements * segment.element.bytes : 1;
+    segment.offset += (first - segment.first_row) * row_step;
+    segment.rows = end - first;
+    return segment.rows == 0 || column_refer(column, segment, error);
+}
+
+bool column_remove_rows(Column *column, const int64_t *rows, int64_t count, Error *error) {
+    Column whole = *column;
+    *column = (Column){whole.type, whole.row_elements, whole.row_bytes, .options = whole.options};
+    bool ok = true;
+    for (int64_t i = 0, removed = 0; ok && i < whole.segment_count; i++) {
+        Segment segment = whole.segments[i];
+        int64_t first = segment.first_row, end = first + segment.rows;
+        for (; ok && removed < count && rows[removed] < end; removed++) {
+            ok = refer_to_part(column, segment, first, rows[removed], error);
+            first = rows[removed] + 1;
+        }
+        ok = ok && refer_to_part(column, segment, first, end, error);
+    }
+    column_free(&whole);
+    return ok;
+}
+
 bool segment_convert(const Segment *segment, int64_t first, int64_t count, int64_t dlc_type, void *target,
                      int64_t *refused, Error *error) {
     int64_t stored_bytes = segment->element.bytes, target_bytes = dlc_type_bytes(dlc_type);

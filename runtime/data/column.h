@@ -38,6 +38,9 @@ bool column_defer(Column *column, int64_t number, Error *error);
 // The number that a deferred row was given, or -1 for any other row.
 int64_t column_deferred_number(const Column *column, int64_t row);
 
+// Takes out those of the rows, which are ascending, that the column has. It must not be resident.
+bool column_remove_rows(Column *column, const int64_t *rows, int64_t count, Error *error);
+
 // Reads the whole column into memory.
 bool column_make_resident(Column *column, Error *error);
 

@@ -1,5 +1,6 @@
 #include "runtime/data/loading.h"
 #include "runtime/images/objects.h"
+#include "runtime/images/unreadable.h"
 #include "support/common.h"
 
 #include <stdlib.h>
@@ -161,12 +162,12 @@ static bool load_dataset(Dataset *dataset, Error *error) {
     for (int64_t i = 0; i < dataset->request.source_count; i++)
         if (!source_read(dataset, dataset->request.sources[i], error))
             return false;
-    if (!count_rows(dataset, error))
+    if (!count_rows(dataset, error) || !unreadable_check(dataset, error))
         return false;
     for (int64_t i = 0; i < dataset->request.input_count; i++)
         if (!target_finish(dataset, &dataset->targets[i], error))
             return false;
-    return make_resident(dataset, error);
+    return unreadable_skip(dataset, error) && make_resident(dataset, error);
 }
 
 Dataset *dataset_open(const DatasetRequest *request, Error *error) {
@@ -189,6 +190,7 @@ void dataset_close(Dataset *dataset) {
         store_release(dataset->targets[i].images.details);
     }
     store_release(dataset->ids.store);
+    free(dataset->unreadable.rows);
     free(dataset->targets);
     free(dataset);
 }

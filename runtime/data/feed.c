@@ -200,7 +200,7 @@ static bool open_image_threads(Feed *feed, Error *error) {
     for (int64_t i = 0; i < request->input_count; i++)
         has_images |= request->used[i] && feed->dataset->targets[i].images.places;
     return !has_images ||
-           (feed->image_threads = image_threads_open(request->images, count_image_threads(request, most_rows(feed)),
+           (feed->image_threads = image_threads_open(request, count_image_threads(request, most_rows(feed)),
                                                      feed->order.computes_elsewhere ? request->threads - 1 : 1, error));
 }
 

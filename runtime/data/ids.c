@@ -51,3 +51,19 @@ bool id_reader_next(IdReader *reader, Span *id, Error *error) {
     reader->row++;
     return true;
 }
+
+bool id_column_remove_rows(IdColumn *ids, const int64_t *rows, int64_t count, const DataOptions *options,
+                           Error *error) {
+    IdColumn kept = {.has_text = ids->has_text};
+    IdReader reader = {.ids = ids};
+    bool ok = true;
+    for (int64_t row = 0, removed = 0; ok && row < ids->rows; row++) {
+        bool is_removed = removed < count && rows[removed] == row;
+        removed += is_removed;
+        Span id;
+        ok = id_reader_next(&reader, &id, error) && (is_removed || id_column_add(&kept, id, false, options, error));
+    }
+    store_release(ids->store);
+    *ids = kept;
+    return ok;
+}

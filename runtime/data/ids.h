@@ -15,6 +15,9 @@ typedef struct {
 // `is_text` says that the file marks the id as text, even if it spells a number.
 bool id_column_add(IdColumn *ids, Span id, bool is_text, const DataOptions *options, Error *error);
 
+// The rows are ascending.
+bool id_column_remove_rows(IdColumn *ids, const int64_t *rows, int64_t count, const DataOptions *options, Error *error);
+
 // Set `ids` in a zeroed one.
 typedef struct {
     const IdColumn *ids;

@@ -18,12 +18,27 @@
 #include "runtime/data/ids.h"
 #include "runtime/data/label_map.h"
 
+// The rows of which something is true, for a note.
+typedef struct {
+    int64_t rows;
+    Description first;
+} RowCount;
+
 // The rows of an input that are encoded images: see images/image_column.h.
 typedef struct {
     Store *places, *details; // NULL while there are none
     int64_t most_decoding_bytes;
     Description largest;
+    RowCount turned_from_shapes; // by EXIF data, while it is not known which way up their boxes are
 } ImageColumn;
+
+// See images/unreadable.h.
+typedef struct {
+    int64_t *rows; // as the sources number them; once they are taken out, ascending and each once
+    int64_t count, capacity;
+    Error list; // a line for each of the first `listed`
+    int64_t listed;
+} UnreadableImages;
 
 // What has been seen of an input with a slot for each object on an image.
 typedef struct {
@@ -31,12 +46,6 @@ typedef struct {
     int64_t crowded_rows, first_crowd; // those with more objects than slots, and how many the first has
     Description first_crowded_at;
 } ObjectCounts;
-
-// The rows of which something is true, for a note.
-typedef struct {
-    int64_t rows;
-    Description first;
-} RowCount;
 
 // Something that the files can supply: an input, or the id column.
 typedef struct {
@@ -68,6 +77,7 @@ struct Dataset {
     IdReader earlier_ids; // to compare with those of a file that adds inputs
     int64_t rows;
     int64_t files_in_place;
+    UnreadableImages unreadable;
 };
 
 static inline bool input_is_image(const DatasetRequest *request, int64_t input) {
@@ -79,11 +89,12 @@ typedef struct {
     Dataset *dataset;
     const DataOptions *options;
     const char *path;
-    Extent bytes;         // not compressed
-    Target *named;        // by NAME=, or NULL
-    int64_t first_row;    // of the set that this file's rows become; -1 until it supplies an input
-    int64_t supplied;     // the targets that it has, used or not
-    const char *row_name; // the file that the row being added comes from, if it has one of its own
+    Extent bytes;             // not compressed
+    Target *named;            // by NAME=, or NULL
+    int64_t first_row;        // of the set that this file's rows become; -1 until it supplies an input
+    int64_t supplied;         // the targets that it has, used or not
+    const char *row_name;     // the file that the row being added comes from, if it has one of its own
+    bool objects_fit_upright; // those of the row being added are known to be placed on the upright image
     bool compares_ids, has_numbered_objects;
 } Source;
 

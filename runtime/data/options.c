@@ -96,6 +96,12 @@ static bool set_data_memory(DataOptions *options, const char *value, Error *erro
            FAIL_USAGE(error, "--data-memory takes a size such as 512M or 2G, not \"%s\"", value);
 }
 
+static bool set_unreadable_images(DataOptions *options, const char *value, Error *error) {
+    options->skips_unreadable = strcmp(value, "skip") == 0;
+    return options->skips_unreadable || strcmp(value, "stop") == 0 ||
+           FAIL_USAGE(error, "--unreadable-images takes \"stop\" or \"skip\", not \"%s\"", value);
+}
+
 static bool set_id(DataOptions *options, const char *value, Error *error) {
     return set_text(&options->id_column, "id", value, error);
 }
@@ -130,6 +136,8 @@ const DataFlag data_flags[] = {
     {"decimal", ".|,", "a table's decimal mark (default: by content)", false, set_decimal},
     {"encoding", "NAME", "of text that is not UTF-8 or UTF-16, such as windows-1252", false, set_encoding},
     {"skip-lines", "N", "ignore the first N lines of each table", false, set_skip_lines},
+    {"unreadable-images", "stop|skip", "list them and stop (default), or leave out their rows", false,
+     set_unreadable_images},
     {"max-expansion", "N", "let compressed data grow N times (default 500)", false, set_max_expansion},
     {"cache-dir", "DIR", "where converted rows are kept (default $TMPDIR or /var/tmp)", false, set_cache_dir},
     {"data-memory", "SIZE", "keep up to this much training data in memory (default 8M)", false, set_data_memory},

@@ -25,6 +25,7 @@ typedef struct {
     char decimal;           // 0: tell from the content
     const char *encoding;   // NULL: tell from the content
     int64_t skip_lines;     // lines above a table
+    bool skips_unreadable;  // rows whose images cannot be read are left out
     int64_t max_expansion;  // of compressed data; 0 for the default
     const char *cache_dir;  // where converted rows go
     int64_t resident_bytes; // how much training data may stay in memory; 0 for the default

@@ -79,6 +79,13 @@ bool predictions_check(const char *path, const DlcTensor *outputs, int64_t outpu
     return ok;
 }
 
+// Without ids, only its place says which row an answer is for.
+static bool check_attributable(const Dataset *dataset, Error *error) {
+    return dataset->unreadable.count == 0 || dataset->request.options->id_column ||
+           FAIL_USAGE(error, "with rows skipped, the predictions would not line up with the data; name a column that "
+                             "tells them apart, as in --id file");
+}
+
 Predictions *predictions_open(const char *path, const DlcTensor *outputs, int64_t output_count, const Dataset *dataset,
                               Error *error) {
     Predictions *predictions = allocate(1, sizeof *predictions, error);
@@ -86,7 +93,7 @@ Predictions *predictions_open(const char *path, const DlcTensor *outputs, int64_
         return NULL;
     predictions->options = dataset->request.options;
     predictions->id_reader.ids = predictions->options->id_column ? &dataset->ids : NULL;
-    if (choose_fields(predictions, path, outputs, output_count, dataset, error) &&
+    if (check_attributable(dataset, error) && choose_fields(predictions, path, outputs, output_count, dataset, error) &&
         atomic_file_open(&predictions->file, path, error) &&
         (!predictions->format->begin || predictions->format->begin(predictions, error)))
         return predictions;

@@ -1,7 +1,7 @@
 // Text labels, and the rules that keep a damaged column of numbers from passing for them.
 #include "runtime/data/loading.h"
 #include "runtime/data/number.h"
-#include "runtime/images/image_threads.h"
+#include "runtime/images/image_column.h"
 #include "support/common.h"
 
 #include <stdlib.h>
@@ -203,10 +203,7 @@ bool target_finish(const Dataset *dataset, Target *target, Error *error) {
         return refuse_crowds(target, error);
     if (target->objects.rows && !target->objects.most)
         note(notes, "warning: %s: none of the %jd images has an object", target->name, target->objects.rows);
-    if (target->images.most_decoding_bytes > IMAGE_THREAD_PLANNED_BYTES)
-        note(notes, "note: decoding %s takes %s, and the memory plan allows each thread %s",
-             target->images.largest.text, describe_bytes(target->images.most_decoding_bytes).text,
-             describe_bytes(IMAGE_THREAD_PLANNED_BYTES).text);
+    image_column_finish(target, notes);
     if (target->learns_labels) {
         if (!sort_labels(target, error))
             return false;

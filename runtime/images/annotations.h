@@ -4,7 +4,11 @@
 #include "runtime/images/image.h"
 #include "runtime/images/objects.h"
 
-// Something odd about a set's objects, to be told once.
+#include <math.h>
+
+// What may be odd about a box. Each kind is told once for a set.
+typedef enum { ODD_FLAT, ODD_CUT, ODD_FROM_ZERO, ODD_FRACTIONS, ODD_MORE_CORNERS, ODDITY_COUNT } OddityKind;
+
 typedef struct {
     int64_t count;
     Description first_at;
@@ -12,17 +16,30 @@ typedef struct {
 
 typedef struct {
     const char *path; // of the file being read
-    ImageSize image;  // the size of its image, upright
+    ImageSize image;  // the size of its image, upright; or zeros if that is unreadable, and only the classes matter
+    bool has_size;    // the file states that size too
     const DataOptions *options;
-    Objects objects;        // are added to this
-    Oddity flat, overhangs; // boxes without area, and those that were cut to the image
+    Objects objects; // are added to this
+    Oddity oddities[ODDITY_COUNT];
 } Annotations;
 
 // Their errors lack the file's name.
 bool voc_read(Extent file, Annotations *annotations, Error *error);
 bool icdar_read(Extent file, Annotations *annotations, Error *error);
 
-static inline void oddity_count(Oddity *oddity, const char *path, int64_t line) {
+static inline void oddity_count(Annotations *annotations, OddityKind kind, int64_t line) {
+    Oddity *oddity = &annotations->oddities[kind];
     if (oddity->count++ == 0)
-        snprintf(oddity->first_at.text, sizeof oddity->first_at.text, "line %jd of %s", line, path);
+        snprintf(oddity->first_at.text, sizeof oddity->first_at.text, "line %jd of %s", line, annotations->path);
+}
+
+// Whether places that should be pixels all lie within the first one, as fractions of the image would.
+static inline bool look_like_fractions(const double *places, int count) {
+    bool has_fraction = false;
+    for (int i = 0; i < count; i++) {
+        if (places[i] > 1)
+            return false;
+        has_fraction |= places[i] != floor(places[i]);
+    }
+    return has_fraction;
 }

@@ -92,7 +92,7 @@ bool canvas_draw(Extent file, const Shapes *shapes, FILE *png, Error *error) {
         return false;
     ImageSize size = image_shown_size(&header);
     Planes planes = {allocate(size.width * size.height, CHANNELS, error), CHANNELS, size.height, size.width};
-    bool ok = planes.values && image_decode(file, 0, planes, error);
+    bool ok = planes.values && image_decode(file, 0, planes, &(ImageDoubts){0}, error);
     if (ok)
         draw_shapes(planes, shapes);
     ok = ok && png_write(planes, png, error);

@@ -1,6 +1,7 @@
 // The image formats: jpeg.c and png.c.
 #pragma once
 
+#include "runtime/data/span.h"
 #include "runtime/images/image.h"
 
 typedef union {
@@ -19,6 +20,13 @@ typedef struct PixelSink {
 bool jpeg_read(Extent file, ImageHeader *header, PixelSink *sink, Error *error);
 bool png_read(Extent file, ImageHeader *header, PixelSink *sink, Error *error);
 
+// The last bytes of a whole file, unless something was added to it.
+#define JPEG_END span_of("\xFF\xD9")
+#define PNG_END span_of("IEND\xAE\x42\x60\x82")
+
+// Gives false too if the file cannot be read. The ending has at most 8 bytes.
+bool extent_ends_with(Extent file, Span ending);
+
 // For red, green and blue planes.
 bool png_write(Planes planes, FILE *stream, Error *error);
 
@@ -28,6 +36,9 @@ typedef struct {
     int64_t offset; // of the next byte to fetch
     uint8_t buffer[32 << 10];
 } ByteStream;
+
+// Gives false.
+bool refuse_cut_image(Extent file, Error *error);
 
 // Refills the buffer, and gives the number of bytes in it; or 0 with an error, since no decoder should meet the end.
 int64_t byte_stream_fetch(ByteStream *stream, Error *error);

@@ -4,6 +4,7 @@
 #include "runtime/images/image_column.h"
 #include "runtime/images/listing.h"
 #include "runtime/images/support.h"
+#include "runtime/images/unreadable.h"
 #include "support/common.h"
 
 #include <errno.h>
@@ -129,11 +130,13 @@ Drawing *drawing_open(const DlcProgram *program, const Dataset *dataset, Error *
 // The row's number comes first, so that no two names are alike, and they sort as the rows do.
 static char *name_picture(const Drawing *drawing, const EncodedImage *image, Error *error) {
     Span stem = path_stem(image->path);
-    int length = (int)MIN(stem.length, MOST_STEM_BYTES), digits = snprintf(NULL, 0, "%jd", drawing->dataset->rows);
+    const Dataset *dataset = drawing->dataset;
+    int length = (int)MIN(stem.length, MOST_STEM_BYTES);
+    int digits = snprintf(NULL, 0, "%jd", dataset->rows + dataset->unreadable.count);
     while (length > 0 && length < stem.length && (stem.text[length] & 0xC0) == 0x80) // within a character
         length--;
-    return allocate_text(error, "%s/%0*jd-%.*s.png", drawing_folder(drawing->dataset->request.options), digits,
-                         drawing->rows + 1, length, stem.text);
+    return allocate_text(error, "%s/%0*jd-%.*s.png", drawing_folder(dataset->request.options), digits,
+                         dataset_row_in_sources(dataset, drawing->rows) + 1, length, stem.text);
 }
 
 // What has the name is removed first, so that a link is replaced and not followed.

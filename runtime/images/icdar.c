@@ -32,6 +32,14 @@ static bool is_dont_care(Span fields) {
     }
 }
 
+// Sets of curved text have longer polygons. Two numbers alone may be a word, such as 1,000.
+static bool has_more_corners(Span rest) {
+    int count = 0;
+    for (double number; take_number(&rest, &number);)
+        count++;
+    return count > 3 || (count > 1 && rest.length > 0 && (*rest.text == '#' || *rest.text == '"'));
+}
+
 static double area_of(const double *corners) {
     return fabs((corners[4] - corners[0]) * (corners[7] - corners[3]) -
                 (corners[6] - corners[2]) * (corners[5] - corners[1])) /
@@ -55,7 +63,11 @@ static bool read_word(void *context, Span line, int64_t number, Error *error) {
                     describe_span(line).text, count);
     }
     if (area_of(word->corners) == 0)
-        oddity_count(&annotations->flat, annotations->path, number);
+        oddity_count(annotations, ODD_FLAT, number);
+    if (look_like_fractions(word->corners, CORNER_NUMBERS))
+        oddity_count(annotations, ODD_FRACTIONS, number);
+    if (has_more_corners(rest))
+        oddity_count(annotations, ODD_MORE_CORNERS, number);
     ImageSize image = annotations->image;
     for (int i = 0; i < CORNER_NUMBERS; i++)
         word->corners[i] /= (double)(i % 2 ? image.height : image.width);
@@ -70,5 +82,5 @@ static bool read_word(void *context, Span line, int64_t number, Error *error) {
 }
 
 bool icdar_read(Extent file, Annotations *annotations, Error *error) {
-    return read_lines(file, annotations->options, read_word, annotations, error);
+    return annotations->image.width == 0 || read_lines(file, annotations->options, read_word, annotations, error);
 }

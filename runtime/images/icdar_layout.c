@@ -22,6 +22,10 @@ bool is_icdar_truth_name(const char *name) {
     return strncmp(name, "gt_", 3) == 0 && has_suffix(name, ".txt");
 }
 
+Span icdar_image_stem(const char *truth_name) {
+    return span_between(truth_name + strlen("gt_"), truth_name + strlen(truth_name) - strlen(".txt"));
+}
+
 // A mask of the words in a folder's name.
 static int splits_named(const char *name) {
     static const char *const words[] = {"train", "test", "val"};

@@ -5,6 +5,8 @@
 #include "runtime/images/support.h"
 #include "support/common.h"
 
+enum { MAGIC_BYTES = 12, SHOWN_BYTES = 8 };
+
 // For each of EXIF's orientations: whether stored rows are shown as columns, and which shown axes then run backwards.
 static const struct Turn {
     bool transposes, flips_across, flips_down;
@@ -102,15 +104,32 @@ static void end_row(PixelSink *sink) {
     resizer_end_row(decoding->resizer);
 }
 
+// Files from the web often have one of these formats, whatever their names say.
+static bool refuse_format(Span start, Error *error) {
+    static const struct {
+        int offset;
+        const char *magic, *format;
+    } formats[] = {{0, "GIF8", "GIF"}, {0, "BM", "BMP"},    {8, "WEBP", "WebP"},
+                   {0, "II*", "TIFF"}, {8, "avif", "AVIF"}, {8, "heic", "HEIC"}};
+    for (int i = 0; i < COUNT_OF(formats); i++) {
+        Span magic = span_of(formats[i].magic);
+        if (start.length >= formats[i].offset + magic.length &&
+            span_equal((Span){start.text + formats[i].offset, magic.length}, magic))
+            return FAIL(error, "its format is %s; convert it to JPEG or PNG", formats[i].format);
+    }
+    if (start.length == 0)
+        return FAIL(error, "it is empty, not an image");
+    start.length = MIN(start.length, SHOWN_BYTES);
+    return FAIL(error, "it is not a JPEG or PNG image; it starts with %s", describe_span(start).text);
+}
+
 static bool read_by_content(Extent file, ImageHeader *header, PixelSink *sink, Error *error) {
-    uint8_t bytes[8];
-    FileHead head = {bytes, MIN(file.size, (int64_t)sizeof bytes), file.size};
+    uint8_t bytes[MAGIC_BYTES];
+    FileHead head = {bytes, MIN(file.size, MAGIC_BYTES), file.size};
     if (!extent_read(file, 0, bytes, head.count, error))
         return false;
     if (!is_jpeg(head) && !is_png(head))
-        return file.size ? FAIL(error, "it is not a JPEG or PNG image; it starts with %s",
-                                describe_span((Span){(const char *)bytes, head.count}).text)
-                         : FAIL(error, "it is empty, not an image");
+        return refuse_format((Span){(const char *)bytes, head.count}, error);
     return (is_jpeg(head) ? jpeg_read : png_read)(file, header, sink, error);
 }
 
@@ -118,9 +137,20 @@ bool image_read_header(Extent file, ImageHeader *header, Error *error) {
     return read_by_content(file, header, NULL, error) && check_size(header, error);
 }
 
-bool image_decode(Extent file, double center_crop, Planes planes, Error *error) {
+bool image_check(Extent file, ImageHeader *header, Error *error) {
+    uint8_t pixel;
+    return image_read_header(file, header, error) &&
+           (extent_ends_with(file, JPEG_END) || extent_ends_with(file, PNG_END) ||
+            image_decode(file, 0, (Planes){&pixel, 1, 1, 1}, &(ImageDoubts){0}, error));
+}
+
+bool image_decode(Extent file, double center_crop, Planes planes, ImageDoubts *doubts, Error *error) {
     Decoding decoding = {{begin_decoding, next_row, end_row}, center_crop, .planes = planes};
-    bool ok = read_by_content(file, &(ImageHeader){0}, &decoding.sink, error);
+    ImageHeader header = {0};
+    bool ok = read_by_content(file, &header, &decoding.sink, error);
     resizer_free(decoding.resizer);
+    *doubts = header.doubts;
+    if (header.has_palette && planes.channels == 1)
+        *doubts |= BIT(DOUBT_PALETTE_AS_GREY);
     return ok;
 }

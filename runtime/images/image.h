@@ -2,11 +2,14 @@
 #pragma once
 
 #include "runtime/data/store.h"
+#include "runtime/images/doubts.h"
 
 typedef struct {
     int64_t width, height; // as stored
     int orientation;       // EXIF's, from 1 to 8
     int64_t codec_bytes;   // about what the library needs to decode it
+    bool has_palette;      // whose colours are not just their own numbers, in grey
+    ImageDoubts doubts;    // complete only once it is decoded
 } ImageHeader;
 
 typedef struct {
@@ -21,9 +24,12 @@ typedef struct {
 
 bool image_read_header(Extent file, ImageHeader *header, Error *error);
 
+// Reads the header, and decodes the image only if the file lacks its last mark, as one that was cut short does.
+bool image_check(Extent file, ImageHeader *header, Error *error);
+
 // Once it is upright.
 ImageSize image_shown_size(const ImageHeader *header);
 
 // A `center_crop` of 0 stretches the whole image over the planes: see DlcReader.
-bool image_decode(Extent file, double center_crop, Planes planes, Error *error);
+bool image_decode(Extent file, double center_crop, Planes planes, ImageDoubts *doubts, Error *error);
 int64_t image_decoding_bytes(const ImageHeader *header, double center_crop, Planes planes);

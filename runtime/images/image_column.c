@@ -1,11 +1,15 @@
 #include "runtime/images/image_column.h"
 
+#include "runtime/images/image_threads.h"
+#include "runtime/images/objects.h"
 #include "runtime/images/support.h"
+#include "runtime/images/unreadable.h"
 #include "support/common.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
-enum { COPIED_AT_ONCE = 16 << 10 };
+enum { COPIED_AT_ONCE = 16 << 10, NO_IMAGE = -1 };
 
 typedef enum {
     PLACE_FILE,
@@ -38,16 +42,37 @@ static bool copy_extent(Extent from, Store *to, Error *error) {
     return true;
 }
 
+// Takes the cause from `error`. The row is kept for now, so that the other inputs stay in line with it.
+static bool add_unreadable(Source *source, Target *target, Error *error) {
+    int64_t row = target->column.rows;
+    if (!source->row_name)
+        error_format_prefix(error, "%s: row %jd: ", source->path, row - source->first_row + 1);
+    return unreadable_add(source->dataset, row, error) && column_defer(&target->column, NO_IMAGE, error);
+}
+
+static Description describe_image(const Source *source, const char *path, Place place) {
+    Description name;
+    if (place.kind != PLACE_FILE)
+        return describe_row(source, place.source_row);
+    snprintf(name.text, sizeof name.text, "%.*s", (int)sizeof name.text - 1, path);
+    return name;
+}
+
 static bool add_image(Source *source, Target *target, const char *path, Extent bytes, Place place, Error *error) {
     ImageColumn *images = &target->images;
-    int64_t decoding_bytes = 0;
-    if (!source->dataset->request.images->check(bytes, target, &decoding_bytes, error))
-        return false;
-    if (decoding_bytes > images->most_decoding_bytes) {
-        images->most_decoding_bytes = decoding_bytes;
-        snprintf(images->largest.text, sizeof images->largest.text, "%s",
-                 place.kind == PLACE_FILE ? path : describe_row(source, place.source_row).text);
+    ImageFacts facts;
+    if (!source->dataset->request.images->check(bytes, target, &facts, error)) {
+        if (place.kind == PLACE_FILE)
+            error_format_prefix(error, "%s: ", path);
+        return add_unreadable(source, target, error);
     }
+    if (facts.decoding_bytes > images->most_decoding_bytes) {
+        images->most_decoding_bytes = facts.decoding_bytes;
+        images->largest = describe_image(source, path, place);
+    }
+    if (facts.is_turned && !source->objects_fit_upright && dataset_wants_shapes(source->dataset) &&
+        images->turned_from_shapes.rows++ == 0)
+        images->turned_from_shapes.first = describe_image(source, path, place);
     if (!images->places && !((images->places = store_new(source->options, error)) &&
                              (images->details = store_new(source->options, error))))
         return false;
@@ -70,15 +95,23 @@ static int folder_length(const char *table) {
                : 0;
 }
 
+static bool is_readable_file(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, R_OK) == 0;
+}
+
 bool image_column_add_file(Source *source, Target *target, const char *table, Span path, Error *error) {
     char whole[PATH_MAX];
     int start = path.length > 0 && *path.text != '/' ? folder_length(table) : 0;
-    if (path.length <= 0 || start + path.length >= PATH_MAX || memchr(path.text, '\0', path.length))
-        return FAIL(error, "%s is not the path of an image", describe_span(path).text);
+    if (path.length <= 0 || start + path.length >= PATH_MAX || memchr(path.text, '\0', path.length)) {
+        error_format(error, "%s is not the path of an image", describe_span(path).text);
+        return add_unreadable(source, target, error);
+    }
     snprintf(whole, sizeof whole, "%.*s%.*s", start, start ? table : "", (int)path.length, path.text);
     Store *file = open_image_file(whole, source->options, error);
-    bool ok = file && (add_image(source, target, whole, store_extent(file), (Place){.kind = PLACE_FILE}, error) ||
-                       FAIL_WITHIN(error, "%s: ", whole));
+    if (!file) // a failure that is not the file's own fault must not be skipped
+        return !is_readable_file(whole) && add_unreadable(source, target, error);
+    bool ok = add_image(source, target, whole, store_extent(file), (Place){.kind = PLACE_FILE}, error);
     store_release(file);
     return ok;
 }
@@ -86,6 +119,19 @@ bool image_column_add_file(Source *source, Target *target, const char *table, Sp
 bool image_column_add_part(Source *source, Target *target, Extent part, int64_t source_row, Error *error) {
     Place place = {store_is_scratch(part.store) ? PLACE_COPY : PLACE_PART, .source_row = source_row};
     return add_image(source, target, source->path, part, place, error);
+}
+
+void image_column_finish(const Target *target, FILE *notes) {
+    const ImageColumn *images = &target->images;
+    if (images->most_decoding_bytes > IMAGE_THREAD_PLANNED_BYTES)
+        note(notes, "note: decoding %s takes %s, and the memory plan allows each thread %s", images->largest.text,
+             describe_bytes(images->most_decoding_bytes).text, describe_bytes(IMAGE_THREAD_PLANNED_BYTES).text);
+    if (images->turned_from_shapes.rows > 0)
+        note(notes,
+             "warning: %s: EXIF data turns %jd of the images, first %s, and their annotations have no size that shows "
+             "whether the boxes were drawn that way up. The boxes are not turned; if they were drawn on the stored "
+             "pixels, remove the images' EXIF orientation",
+             target->name, images->turned_from_shapes.rows, images->turned_from_shapes.first.text);
 }
 
 // A path that has been opened is shorter than PATH_MAX.
@@ -111,7 +157,15 @@ void encoded_image_close(EncodedImage *image) {
     store_release(image->opened);
 }
 
+ImageName encoded_image_name(const EncodedImage *image) {
+    ImageName name;
+    if (image->source_row)
+        snprintf(name.text, sizeof name.text, "%s: row %jd", image->path, image->source_row);
+    else
+        snprintf(name.text, sizeof name.text, "%s", image->path);
+    return name;
+}
+
 bool encoded_image_blame(const EncodedImage *image, Error *error) {
-    return image->source_row ? FAIL_WITHIN(error, "%s: row %jd: ", image->path, image->source_row)
-                             : FAIL_WITHIN(error, "%s: ", image->path);
+    return FAIL_WITHIN(error, "%s: ", encoded_image_name(image).text);
 }

@@ -5,11 +5,15 @@
 
 #include <limits.h>
 
-// Checks an image's header, and adds a row to the target. A relative path starts from the folder of `table`, if given.
+// Checks an image, and adds a row to the target, even if it is unreadable: see unreadable.h. A relative path starts
+// from the folder of `table`, if given.
 bool image_column_add_file(Source *source, Target *target, const char *table, Span path, Error *error);
 
 // The same for bytes within the source's own file.
 bool image_column_add_part(Source *source, Target *target, Extent part, int64_t source_row, Error *error);
+
+// After the last source: tells the user what to know of the target's images.
+void image_column_finish(const Target *target, FILE *notes);
 
 typedef struct {
     Extent bytes;        // its store is NULL if the row holds finished pixels, not an image
@@ -21,6 +25,12 @@ typedef struct {
 // Several threads may call these at once. Close the image whatever the result.
 bool encoded_image_open(const Target *target, int64_t row, EncodedImage *image, Error *error);
 void encoded_image_close(EncodedImage *image);
+
+typedef struct {
+    char text[PATH_MAX + 32];
+} ImageName;
+
+ImageName encoded_image_name(const EncodedImage *image);
 
 // Puts the image's name before an error's message, and gives false.
 bool encoded_image_blame(const EncodedImage *image, Error *error);

@@ -24,27 +24,41 @@ void image_rows_close(ImageRows *rows) {
     objects_free(&rows->annotations.objects);
 }
 
-static bool measure_image(const char *path, const DataOptions *options, ImageSize *size, Error *error) {
-    ImageHeader header;
+static bool reads_pixels(const Source *source) {
+    const Dataset *dataset = source->dataset;
+    for (int64_t i = 0; i < dataset->request.input_count; i++)
+        if (dataset->targets[i].used && input_is_image(&dataset->request, i) &&
+            source_offers(source, &dataset->targets[i]))
+            return true;
+    return false;
+}
+
+static bool read_header(const char *path, const DataOptions *options, ImageHeader *header, Error *error) {
     Store *file = open_image_file(path, options, error);
-    bool ok = file && (image_read_header(store_extent(file), &header, error) || FAIL_WITHIN(error, "%s: ", path));
+    bool ok = file && (image_read_header(store_extent(file), header, error) || FAIL_WITHIN(error, "%s: ", path));
     store_release(file);
-    if (ok)
-        *size = image_shown_size(&header);
     return ok;
 }
 
+// An unreadable image is left for its input to report, with the others. Its classes still count among the labels.
 static bool read_annotations(ImageRows *rows, const char *image, const char *path, Error *error) {
+    Source *source = rows->records.source;
     Annotations *annotations = &rows->annotations;
+    ImageHeader header = {0};
+    bool is_readable = read_header(image, annotations->options, &header, error);
+    if (!is_readable && !reads_pixels(source))
+        return false;
     objects_clear(&annotations->objects);
     annotations->path = path;
-    if (!measure_image(image, annotations->options, &annotations->image, error))
-        return false;
+    annotations->image = is_readable ? image_shown_size(&header) : (ImageSize){0};
+    annotations->has_size = false;
     Store *file = store_open(path, annotations->options, error);
     bool ok =
         file && ((rows->columns == IMAGES_WITH_VOC ? voc_read : icdar_read)(store_extent(file), annotations, error) ||
                  FAIL_WITHIN(error, "%s: ", path));
     store_release(file);
+    bool size_shows_turn = annotations->has_size && annotations->image.width != header.width;
+    source->objects_fit_upright = size_shows_turn || annotations->objects.count == 0;
     return ok;
 }
 
@@ -65,17 +79,27 @@ bool image_rows_add(ImageRows *rows, const char *path, const char *detail, Error
     return ok;
 }
 
-static void tell_of(const Source *source, const Oddity *oddity, const char *what) {
-    if (oddity->count > 0)
-        note(source->dataset->request.notes, "note: %s: %jd box%s %s, first at %s", source->path, oddity->count,
-             oddity->count == 1 ? "" : "es", what, oddity->first_at.text);
+static const char *describe_oddity(const ImageRows *rows, OddityKind kind) {
+    switch (kind) {
+    case ODD_FLAT:
+        return rows->columns == IMAGES_WITH_VOC ? "with no area (a min equals its max) kept, one pixel thin"
+                                                : "with no area kept";
+    case ODD_CUT: return "cut to fit the image";
+    case ODD_FROM_ZERO: return "with a min of 0 read as 1, which is VOC's first pixel";
+    case ODD_FRACTIONS: return "whose numbers look like fractions of the image read as pixels";
+    default: return "with more numbers than four corners read as the first four, and the rest as text";
+    }
 }
 
 bool image_rows_finish(ImageRows *rows, Error *error) {
     const Source *source = rows->records.source;
-    tell_of(source, &rows->annotations.flat,
-            rows->columns == IMAGES_WITH_VOC ? "with no area (a min equals its max) kept, one pixel thin"
-                                             : "with no area kept");
-    tell_of(source, &rows->annotations.overhangs, "cut to fit the image");
+    for (OddityKind kind = 0; kind < ODDITY_COUNT; kind++) {
+        const Oddity *oddity = &rows->annotations.oddities[kind];
+        bool is_likely_wrong = kind == ODD_FRACTIONS || kind == ODD_MORE_CORNERS;
+        if (oddity->count > 0)
+            note(source->dataset->request.notes, "%s: %s: %jd box%s %s, first at %s",
+                 is_likely_wrong ? "warning" : "note", source->path, oddity->count, oddity->count == 1 ? "" : "es",
+                 describe_oddity(rows, kind), oddity->first_at.text);
+    }
     return records_finish(&rows->records, error);
 }

@@ -3,6 +3,7 @@
 #include "runtime/base/thread.h"
 #include "runtime/images/image_column.h"
 #include "runtime/images/support.h"
+#include "support/common.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -14,10 +15,13 @@ typedef struct {
     int64_t count; // a fault lowers it to the place of the image at fault
     int64_t taken;
     Error *error;
+    ImageDoubts doubts;
+    int64_t first_in_doubt[DOUBT_COUNT]; // for each of those
 } Work;
 
 struct ImageThreads {
-    const ImageSupport *support;
+    const DatasetRequest *request;
+    ImageDoubts told;
     int unhurried_count, helper_count;
     pthread_mutex_t lock; // over all that follows
     pthread_cond_t has_work, is_idle;
@@ -27,10 +31,11 @@ struct ImageThreads {
     pthread_t helpers[];
 };
 
-static bool decode_row(const ImageThreads *threads, const Target *target, int64_t row, uint8_t *pixels, Error *error) {
+static bool decode_row(const ImageThreads *threads, const Target *target, int64_t row, uint8_t *pixels,
+                       ImageDoubts *doubts, Error *error) {
     EncodedImage image;
     bool ok = encoded_image_open(target, row, &image, error) &&
-              (!image.bytes.store || threads->support->decode(image.bytes, target, pixels, error) ||
+              (!image.bytes.store || threads->request->images->decode(image.bytes, target, pixels, doubts, error) ||
                encoded_image_blame(&image, error));
     encoded_image_close(&image);
     return ok;
@@ -41,10 +46,15 @@ static void decode_next(ImageThreads *threads) {
     Work *work = &threads->work;
     int64_t i = work->taken++;
     Error error;
+    ImageDoubts doubts = 0;
     pthread_mutex_unlock(&threads->lock);
-    bool ok =
-        decode_row(threads, work->target, work->rows[i], work->pixels + i * work->target->column.row_bytes, &error);
+    bool ok = decode_row(threads, work->target, work->rows[i], work->pixels + i * work->target->column.row_bytes,
+                         &doubts, &error);
     pthread_mutex_lock(&threads->lock);
+    FOR_BITS (doubt, doubts)
+        if (!HAS_BIT(work->doubts, doubt) || i < work->first_in_doubt[doubt])
+            work->first_in_doubt[doubt] = i;
+    work->doubts |= doubts;
     if (!ok && i < work->count) {
         work->count = i;
         *work->error = error;
@@ -69,8 +79,8 @@ static void *run_helper(void *argument) {
     return NULL;
 }
 
-bool image_threads_run(ImageThreads *threads, const Target *target, const int64_t *rows, int64_t count, uint8_t *pixels,
-                       Error *error) {
+int64_t image_threads_try(ImageThreads *threads, const Target *target, const int64_t *rows, int64_t count,
+                          uint8_t *pixels, Error *error) {
     pthread_mutex_lock(&threads->lock);
     threads->work = (Work){target, rows, pixels, count, .error = error};
     if (threads->is_hurried || threads->unhurried_count > 1)
@@ -79,9 +89,33 @@ bool image_threads_run(ImageThreads *threads, const Target *target, const int64_
         decode_next(threads);
     while (threads->busy_helpers > 0)
         pthread_cond_wait(&threads->is_idle, &threads->lock);
-    bool ok = threads->work.count == count;
+    int64_t decoded = threads->work.count;
     pthread_mutex_unlock(&threads->lock);
-    return ok;
+    return decoded;
+}
+
+// The helpers are idle, so the work needs no lock.
+static bool tell_of_new_doubts(ImageThreads *threads, Error *error) {
+    const Work *work = &threads->work;
+    FOR_BITS (doubt, work->doubts & ~threads->told) {
+        EncodedImage image;
+        bool ok = encoded_image_open(work->target, work->rows[work->first_in_doubt[doubt]], &image, error);
+        encoded_image_close(&image);
+        if (!ok)
+            return false;
+        image_doubt_tell(doubt, encoded_image_name(&image).text, threads->request->notes);
+    }
+    threads->told |= work->doubts;
+    return true;
+}
+
+bool image_threads_run(ImageThreads *threads, const Target *target, const int64_t *rows, int64_t count, uint8_t *pixels,
+                       Error *error) {
+    if (image_threads_try(threads, target, rows, count, pixels, error) == count)
+        return tell_of_new_doubts(threads, error);
+    if (!threads->request->options->skips_unreadable)
+        error_append(error, "; --unreadable-images skip names every such image first, and leaves their rows out");
+    return false;
 }
 
 void image_threads_hurry(ImageThreads *threads, bool is_hurried) {
@@ -93,11 +127,11 @@ void image_threads_hurry(ImageThreads *threads, bool is_hurried) {
 }
 
 // If some helpers cannot be started, the others do their work.
-ImageThreads *image_threads_open(const ImageSupport *support, int count, int unhurried_count, Error *error) {
+ImageThreads *image_threads_open(const DatasetRequest *request, int count, int unhurried_count, Error *error) {
     ImageThreads *threads = allocate(1, sizeof *threads + count * sizeof(pthread_t), error);
     if (!threads)
         return NULL;
-    threads->support = support;
+    threads->request = request;
     threads->unhurried_count = unhurried_count;
     pthread_mutex_init(&threads->lock, NULL);
     pthread_cond_init(&threads->has_work, NULL);

@@ -1,5 +1,6 @@
 #include "runtime/images/listing.h"
 
+#include "runtime/data/bounds.h"
 #include "runtime/data/bytes.h"
 #include "support/common.h"
 
@@ -80,4 +81,42 @@ void listing_free(Listing *listing) {
 bool names_have(const Names *names, const char *name) {
     return names->count > 0 &&
            bsearch((const void *)&name, (const void *)names->items, names->count, sizeof(char *), compare_names);
+}
+
+// Compares the start of a name with the stem and a full stop.
+static int compare_with_stem(const char *name, Span stem) {
+    int order = strncmp(name, stem.text, stem.length);
+    return order ? order : (unsigned char)name[stem.length] - '.';
+}
+
+int64_t names_count_stem(const Names *names, Span stem) {
+    int64_t first = 0, count = 0;
+    for (int64_t end = names->count; first < end;) {
+        int64_t middle = (first + end) / 2;
+        if (compare_with_stem(names->items[middle], stem) < 0)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    for (int64_t i = first; i < names->count && compare_with_stem(names->items[i], stem) == 0; i++)
+        count += span_equal(path_stem(names->items[i]), stem);
+    return count;
+}
+
+// Beyond the greatest depth it says yes, which ends the search where links lead in circles.
+static bool holds_images(const char *parent, const char *name, int depth) {
+    Error ignored;
+    Listing listing = {0};
+    char *path = join_path(parent, name, &ignored);
+    bool is_listed = path && listing_read(path, &listing, &ignored);
+    bool holds = is_listed && (listing.images.count > 0 || depth == DATA_MAX_FOLDER_DEPTH);
+    for (int64_t i = 0; is_listed && !holds && i < listing.folders.count; i++)
+        holds = holds_images(path, listing.folders.items[i], depth + 1);
+    listing_free(&listing);
+    free(path);
+    return holds;
+}
+
+bool folder_holds_images(const char *parent, const char *name) {
+    return holds_images(parent, name, 0);
 }

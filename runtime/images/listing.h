@@ -23,6 +23,12 @@ void listing_free(Listing *listing);
 
 bool names_have(const Names *names, const char *name);
 
+// The number of names that are `stem` and an ending.
+int64_t names_count_stem(const Names *names, Span stem);
+
+// Whether the folder `name` in `parent` has images at any depth. One that cannot be read has none.
+bool folder_holds_images(const char *parent, const char *name);
+
 // A new string for free(), or NULL.
 char *join_path(const char *folder, const char *name, Error *error);
 

@@ -67,6 +67,15 @@ bool source_wants_objects(const Source *source) {
     return false;
 }
 
+bool dataset_wants_shapes(const Dataset *dataset) {
+    for (const Target *target = dataset->targets; target < dataset->targets + dataset->target_count; target++) {
+        ObjectPart part = target_object_part(target);
+        if (target->used && (part == OBJECT_BOXES || part == OBJECT_POLYGONS))
+            return true;
+    }
+    return false;
+}
+
 bool objects_check_target(const Dataset *dataset, const Target *target, ObjectPart part, Error *error) {
     const DlcTensor *tensor = target->tensor;
     bool is_shape = layouts[part].width > 1;

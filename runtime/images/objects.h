@@ -36,6 +36,9 @@ ObjectPart target_object_part(const Target *target);
 // Whether the command needs any column of objects from the source. If not, annotations need not even exist.
 bool source_wants_objects(const Source *source);
 
+// Whether the command needs boxes or polygons, from any source.
+bool dataset_wants_shapes(const Dataset *dataset);
+
 // Fails unless the target has the type and the shape for that column.
 bool objects_check_target(const Dataset *dataset, const Target *target, ObjectPart part, Error *error);
 

@@ -43,6 +43,17 @@ static void read_bytes(png_structp png, uint8_t *target, size_t count) {
     }
 }
 
+static bool has_palette(png_structp png, png_infop info) {
+    png_colorp colours = NULL;
+    int count = 0;
+    if (png_get_color_type(png, info) == PNG_COLOR_TYPE_PALETTE)
+        png_get_PLTE(png, info, &colours, &count);
+    for (int i = 0; i < count; i++)
+        if (colours[i].red != i || colours[i].green != i || colours[i].blue != i)
+            return true;
+    return false;
+}
+
 static ImageHeader read_header(png_structp png, png_infop info) {
     // Colour profiles, texts and the like are skipped, not expanded.
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
@@ -53,16 +64,28 @@ static ImageHeader read_header(png_structp png, png_infop info) {
     png_get_eXIf_1(png, info, &exif_bytes, &exif);
     int64_t width = png_get_image_width(png, info), height = png_get_image_height(png, info);
     int64_t held_rows = png_get_interlace_type(png, info) == PNG_INTERLACE_NONE ? 0 : height;
-    return (ImageHeader){width, height, exif_orientation(exif, exif_bytes),
-                         INFLATER_BYTES + width * (BYTES_PER_COLUMN + held_rows * (int64_t)sizeof(Pixel))};
+    return (ImageHeader){width,
+                         height,
+                         exif_orientation(exif, exif_bytes),
+                         INFLATER_BYTES + width * (BYTES_PER_COLUMN + held_rows * (int64_t)sizeof(Pixel)),
+                         has_palette(png, info),
+                         png_get_bit_depth(png, info) == 16 ? BIT(DOUBT_16_BITS) : 0};
 }
 
-static bool read_rows(PngReader *reader, const ImageHeader *header, PixelSink *sink) {
+static bool is_opaque(const Pixel *row, int64_t width) {
+    Pixel common = {.whole = UINT32_MAX};
+    for (int64_t x = 0; x < width; x++)
+        common.whole &= row[x].whole;
+    return common.channels[3] == UINT8_MAX;
+}
+
+// The last row brings the last checksum of the pixels, so the chunks after it are not needed.
+static bool read_rows(PngReader *reader, ImageHeader *header, PixelSink *sink) {
     png_structp png = reader->png;
     png_set_expand(png);
     png_set_strip_16(png);
     png_set_gray_to_rgb(png);
-    png_set_filler(png, 0, PNG_FILLER_AFTER);
+    png_set_filler(png, UINT8_MAX, PNG_FILLER_AFTER);
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, reader->info);
     if (passes > 1 && !(reader->whole = allocate(header->width * header->height, sizeof(Pixel), reader->error)))
@@ -70,13 +93,15 @@ static bool read_rows(PngReader *reader, const ImageHeader *header, PixelSink *s
     for (int64_t i = 0; reader->whole && i < passes * header->height; i++)
         png_read_row(png, reader->whole[i % header->height * header->width].channels, NULL);
     for (int64_t y = 0; y < header->height; y++) {
+        Pixel *row = sink->next_row(sink);
         if (reader->whole)
-            memcpy(sink->next_row(sink), reader->whole + y * header->width, header->width * sizeof(Pixel));
+            memcpy(row, reader->whole + y * header->width, header->width * sizeof(Pixel));
         else
-            png_read_row(png, sink->next_row(sink)->channels, NULL);
+            png_read_row(png, row->channels, NULL);
+        if (!is_opaque(row, header->width))
+            header->doubts |= BIT(DOUBT_TRANSPARENCY);
         sink->end_row(sink);
     }
-    png_read_end(png, NULL);
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "runtime/base/file.h"
 #include "runtime/images/image_rows.h"
+#include "runtime/images/left_out.h"
 
 #include <stdlib.h>
 
@@ -9,16 +10,8 @@
 typedef struct {
     Source *source;
     ImageRows rows;
-    int64_t foreign_count; // images in other formats
-    Description first_foreign;
+    LeftOut left_out;
 } Tree;
-
-static void count_foreign(Tree *tree, const char *folder, const Listing *listing) {
-    if (tree->foreign_count == 0 && listing->foreign.count > 0)
-        snprintf(tree->first_foreign.text, sizeof tree->first_foreign.text, "%s in %s", listing->foreign.items[0],
-                 folder);
-    tree->foreign_count += listing->foreign.count;
-}
 
 // ---- A folder for each class. ----
 
@@ -34,7 +27,7 @@ static bool add_class(Tree *tree, const char *parent, const char *name, const ch
         free(path);
     }
     if (ok)
-        count_foreign(tree, folder, &listing);
+        left_out_add(&tree->left_out, tree->source, folder, &listing);
     for (int64_t i = 0; ok && i < listing.folders.count; i++)
         ok = add_class(tree, folder, listing.folders.items[i], class, depth + 1, error);
     listing_free(&listing);
@@ -50,10 +43,20 @@ static bool are_numbers(const Names *names) {
 }
 
 static bool add_classes(Tree *tree, const Names *classes, Error *error) {
-    bool ok = image_rows_open(&tree->rows, tree->source,
-                              are_numbers(classes) ? IMAGES_WITH_NUMBERS : IMAGES_WITH_CLASSES, error);
-    for (int64_t i = 0; ok && i < classes->count; i++)
-        ok = add_class(tree, tree->source->path, classes->items[i], classes->items[i], 0, error);
+    Source *source = tree->source;
+    bool ok =
+        class_folders_check(source, classes, error) &&
+        image_rows_open(&tree->rows, source, are_numbers(classes) ? IMAGES_WITH_NUMBERS : IMAGES_WITH_CLASSES, error);
+    FileCount empty = {0};
+    for (int64_t i = 0; ok && i < classes->count; i++) {
+        int64_t rows_before = tree->rows.records.rows;
+        ok = add_class(tree, source->path, classes->items[i], classes->items[i], 0, error);
+        if (tree->rows.records.rows == rows_before)
+            file_count_add(&empty, source->path, classes->items[i]);
+    }
+    if (ok && empty.count > 0 && empty.count < classes->count)
+        note(source->dataset->request.notes, "note: %s: no images were found in %jd of its folders, first %s",
+             source->path, empty.count, empty.first.text);
     return ok;
 }
 
@@ -81,26 +84,41 @@ static bool add_image(Tree *tree, const char *folder, const char *name, const ch
 }
 
 // Annotations without an image would be truth that no score counts.
-static bool tell_of_truth(const Tree *tree, const char *folder, const char *truth_folder, Error *error) {
+static bool tell_of_truth(const Tree *tree, const char *folder, const Names *images, const char *truth_folder,
+                          Error *error) {
     FILE *notes = tree->source->dataset->request.notes;
     if (strcmp(folder, truth_folder) != 0)
         note(notes, "note: %s: its ground truth is read from %s", tree->source->path, truth_folder);
+    tell_of_namesakes(tree->source, folder, images, "they get the same annotations");
     Listing listing;
-    int64_t spare = -tree->rows.records.rows;
-    bool ok = listing_read(truth_folder, &listing, error);
+    FileCount spare = {0};
+    bool is_voc = tree->rows.columns == IMAGES_WITH_VOC, ok = listing_read(truth_folder, &listing, error);
     for (int64_t i = 0; ok && i < listing.others.count; i++) {
         const char *name = listing.others.items[i];
-        spare += tree->rows.columns == IMAGES_WITH_VOC ? has_suffix(name, ".xml") : is_icdar_truth_name(name);
+        bool is_truth = is_voc ? has_suffix(name, ".xml") : is_icdar_truth_name(name);
+        if (is_truth && names_count_stem(images, is_voc ? path_stem(name) : icdar_image_stem(name)) == 0)
+            file_count_add(&spare, truth_folder, name);
     }
-    if (spare > 0)
-        note(notes, "warning: %s: %jd of the annotation files in %s belong to no image", tree->source->path, spare,
-             truth_folder);
+    if (spare.count > 0)
+        note(notes, "warning: %s: %jd of the annotation files in %s belong to no image, first %s", tree->source->path,
+             spare.count, truth_folder, spare.first.text);
     listing_free(&listing);
     return ok;
 }
 
+static void tell_of_deeper_images(const Source *source, const char *folder, const Names *folders) {
+    for (int64_t i = 0; i < folders->count; i++)
+        if (folder_holds_images(folder, folders->items[i])) {
+            note(source->dataset->request.notes,
+                 "note: %s has images of its own, so those in its folders, such as %s, are left out", folder,
+                 folders->items[i]);
+            return;
+        }
+}
+
 static bool add_images(Tree *tree, const char *folder, const Listing *listing, Error *error) {
     Source *source = tree->source;
+    tell_of_deeper_images(source, folder, &listing->folders);
     bool wants_objects = source_wants_objects(source);
     char *icdar_folder = NULL;
     bool ok = !wants_objects || icdar_find_truth(folder, listing, &icdar_folder, error);
@@ -117,8 +135,8 @@ static bool add_images(Tree *tree, const char *folder, const Listing *listing, E
                                error);
     for (int64_t i = 0; ok && i < listing->images.count; i++)
         ok = add_image(tree, folder, listing->images.items[i], truth_folder, error);
-    count_foreign(tree, folder, listing);
-    ok = ok && (!truth_folder || tell_of_truth(tree, folder, truth_folder, error));
+    left_out_add(&tree->left_out, tree->source, folder, listing);
+    ok = ok && (!truth_folder || tell_of_truth(tree, folder, &listing->images, truth_folder, error));
     free(icdar_folder);
     return ok;
 }
@@ -154,27 +172,20 @@ static bool add_inner_images(Tree *tree, const char *name, Error *error) {
 static bool add_tree(Tree *tree, const Listing *listing, Error *error) {
     Source *source = tree->source;
     const char *inner = NULL;
-    if (listing->images.count > 0) {
-        if (count_image_folders(source, &listing->folders, &inner) > 0)
-            note(source->dataset->request.notes,
-                 "note: %s has images of its own, so those in its folders, such as %s, are left out", source->path,
-                 inner);
+    if (listing->images.count > 0)
         return add_images(tree, source->path, listing, error);
-    }
     int64_t count = source_wants_objects(source) ? count_image_folders(source, &listing->folders, &inner) : 0;
     if (count > 1 && source->dataset->request.source_count == 1)
         return FAIL(error, "%jd of its folders have images; name one, such as %s", count, inner);
-    count_foreign(tree, source->path, listing);
+    left_out_add(&tree->left_out, tree->source, source->path, listing);
     return count == 1 ? add_inner_images(tree, inner, error) : add_classes(tree, &listing->folders, error);
 }
 
 static bool load_tree(Source *source, const Listing *listing, Error *error) {
     Tree tree = {.source = source};
     bool ok = add_tree(&tree, listing, error) && image_rows_finish(&tree.rows, error);
-    if (ok && tree.foreign_count > 0)
-        note(source->dataset->request.notes,
-             "warning: %s: %jd image%s in formats other than JPEG and PNG left out, first %s", source->path,
-             tree.foreign_count, tree.foreign_count == 1 ? "" : "s", tree.first_foreign.text);
+    if (ok)
+        left_out_tell(&tree.left_out, source);
     ok = ok && (tree.rows.records.rows > 0 || FAIL(error, "the folder has no JPEG or PNG images"));
     image_rows_close(&tree.rows);
     return ok;

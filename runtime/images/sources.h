@@ -9,6 +9,11 @@
 bool image_folder_load(Source *source, Error *error);
 bool image_file_load(Source *source, Error *error);
 
+// ---- class_folders.c ----
+
+// Where labels are needed: fails or warns if the source's folders seem to lie a level above its classes.
+bool class_folders_check(const Source *source, const Names *folders, Error *error);
+
 // ---- voc_layout.c: JPEGImages/x.jpg, Annotations/x.xml, and lists of such names in ImageSets/. ----
 
 bool voc_folder_load(Source *source, const Listing *listing, Error *error);
@@ -22,3 +27,6 @@ bool icdar_find_truth(const char *folder, const Listing *listing, char **found, 
 // The name of an image's ground truth, for free(); or NULL.
 char *icdar_truth_name(const char *image, Error *error);
 bool is_icdar_truth_name(const char *name);
+
+// The stem of the image that such a name is for.
+Span icdar_image_stem(const char *truth_name);

@@ -1,6 +1,7 @@
 #include "runtime/images/support.h"
 
 #include "runtime/images/canvas.h"
+#include "runtime/images/exif.h"
 #include "runtime/images/image.h"
 #include "runtime/images/sources.h"
 
@@ -11,16 +12,17 @@ static Planes planes_of(const Target *target, uint8_t *row) {
                     tensor->dims[tensor->rank - 1]};
 }
 
-static bool check_for_input(Extent file, const Target *target, int64_t *decoding_bytes, Error *error) {
+static bool check_for_input(Extent file, const Target *target, ImageFacts *facts, Error *error) {
     ImageHeader header;
-    if (!image_read_header(file, &header, error))
+    if (!image_check(file, &header, error))
         return false;
-    *decoding_bytes = image_decoding_bytes(&header, target->reader->center_crop, planes_of(target, NULL));
+    facts->is_turned = header.orientation != EXIF_UPRIGHT;
+    facts->decoding_bytes = image_decoding_bytes(&header, target->reader->center_crop, planes_of(target, NULL));
     return true;
 }
 
-static bool decode_for_input(Extent file, const Target *target, uint8_t *row, Error *error) {
-    return image_decode(file, target->reader->center_crop, planes_of(target, row), error);
+static bool decode_for_input(Extent file, const Target *target, uint8_t *row, ImageDoubts *doubts, Error *error) {
+    return image_decode(file, target->reader->center_crop, planes_of(target, row), doubts, error);
 }
 
 const ImageSupport dlc_image_support = {image_folder_load, image_file_load,  voc_list_load,

@@ -4,17 +4,26 @@
 // Called directly, and so in every executable:
 //   image_column.c   where each row's encoded image lies
 //   image_threads.c  the threads that decode a batch
+//   doubts.c         warnings of images that decode, but perhaps not as meant
+//   unreadable.c     the images that do not: listed together, or their rows skipped
 //   objects.c        an image's objects, as rows of the inputs `boxes`, `polygons`, `labels` and `difficult`
 //   example.c        TensorFlow's names for images and objects
 //   drawing.c        the outputs and the files of `predict --draw`
 // Behind the table:
 //   sources.c        folders and single images; voc_layout.c and icdar_layout.c know those sets' folders
+//   class_folders.c  whether a source's folders are classes; left_out.c counts the files that become no row
 //   image_rows.c     their files as rows, with the annotations that voc.c and icdar.c read
 //   image.c          from an encoded image to an input's row, by jpeg.c, png.c, exif.c and resize.c
 //   canvas.c         shapes drawn on an image
 #pragma once
 
 #include "runtime/data/loading.h"
+#include "runtime/images/doubts.h"
+
+typedef struct {
+    int64_t decoding_bytes; // the memory that it takes to make a row of the input
+    bool is_turned;         // or mirrored, by its EXIF data
+} ImageFacts;
 
 // One image's row of an output that is drawn.
 typedef struct {
@@ -31,11 +40,11 @@ struct ImageSupport {
     bool (*load_image)(Source *source, Error *error);
     bool (*load_list)(Source *source, const char *root, Error *error);
 
-    // Reads an image's header, and gives the memory that decoding it for the input takes.
-    bool (*check)(Extent file, const Target *target, int64_t *decoding_bytes, Error *error);
+    // Finds the faults of an image that show without decoding it, and one that is cut short.
+    bool (*check)(Extent file, const Target *target, ImageFacts *facts, Error *error);
 
     // Makes one row of the input. Several threads may call it at once.
-    bool (*decode)(Extent file, const Target *target, uint8_t *row, Error *error);
+    bool (*decode)(Extent file, const Target *target, uint8_t *row, ImageDoubts *doubts, Error *error);
 
     bool (*draw)(Extent file, const Shapes *shapes, FILE *png, Error *error);
 };

@@ -7,10 +7,11 @@
 #include "support/common.h"
 
 #include <expat.h>
+#include <strings.h>
 
 typedef enum { TOP, ANNOTATION, SIZE, OBJECT, BNDBOX, XMIN, YMIN, XMAX, YMAX, WIDTH, HEIGHT, NAME, DIFFICULT } Element;
 
-enum { FIRST_WITH_TEXT = XMIN, CHUNK_BYTES = 16 << 10 };
+enum { FIRST_WITH_TEXT = XMIN, CHUNK_BYTES = 16 << 10, DECLARATION_BYTES = 128 };
 
 static const struct {
     const char *name;
@@ -55,6 +56,9 @@ static bool enter(VocReader *reader, const char *name) {
         return FAIL(reader->error, "it holds %s, not Pascal VOC's <annotation>", describe_span(span_of(name)).text);
     if ((element != OBJECT || reader->ignored_depth > 0) && strcmp(name, "object") == 0)
         return FAIL(reader->error, "an <object> belongs directly in <annotation>");
+    if (element != OBJECT && reader->open == ANNOTATION && reader->ignored_depth == 0 &&
+        span_is_one_of(span_of(name), (const char *const[]){"object", "bndbox", NULL}))
+        return FAIL(reader->error, "<%s> is not read here; each box needs an <object> around it, in lower case", name);
     if (element == COUNT_OF(elements) || reader->ignored_depth > 0)
         return ++reader->ignored_depth <= DATA_MAX_NESTING || FAIL(reader->error, "the elements are nested too deeply");
     if (element == OBJECT || element == SIZE)
@@ -91,10 +95,17 @@ static bool take_text(VocReader *reader, Element element) {
 static bool check_size(const VocReader *reader) {
     ImageSize image = reader->annotations->image;
     double width = reader->numbers[WIDTH], height = reader->numbers[HEIGHT];
-    return width == 0 || height == 0 || (width == (double)image.width && height == (double)image.height) ||
-           FAIL(reader->error,
-                "its <size> is %g x %g, but the image is %jd x %jd when upright, so the boxes are in doubt", width,
-                height, image.width, image.height);
+    if (width == 0 || height == 0 || image.width == 0)
+        return true;
+    reader->annotations->has_size = true;
+    if (width == (double)image.width && height == (double)image.height)
+        return true;
+    bool is_swapped = width == (double)image.height && height == (double)image.width;
+    return FAIL(reader->error,
+                "its <size> is %g x %g, but the image is %jd x %jd when upright, so the boxes are in doubt; %s", width,
+                height, image.width, image.height,
+                is_swapped ? "if they were drawn on the stored pixels, remove the image's EXIF orientation"
+                           : "use the image that was annotated, or scale the size and the boxes");
 }
 
 // Pixels count from 1, and a box includes its last. So its edges are at xmin - 1 and at xmax.
@@ -104,23 +115,25 @@ static bool finish_object(VocReader *reader) {
         if (!HAS_BIT(reader->seen, needed[i]))
             return FAIL(reader->error, "the object has no <%s>", elements[needed[i]].name);
     Annotations *annotations = reader->annotations;
-    bool is_flat = false, overhangs = false;
+    if (annotations->image.width == 0)
+        return true;
+    bool is_odd[ODDITY_COUNT] = {[ODD_FRACTIONS] = look_like_fractions(&reader->numbers[XMIN], 4)};
     for (int axis = 0; axis < 2; axis++) {
         double first = reader->numbers[XMIN + axis], last = reader->numbers[XMAX + axis];
         double size = (double)(axis ? annotations->image.height : annotations->image.width);
         if (first > last || first > size || last <= 0)
             return FAIL(reader->error, "the box runs from %s %g to %s %g, which is %s", elements[XMIN + axis].name,
                         first, elements[XMAX + axis].name, last, first > last ? "backwards" : "outside the image");
-        is_flat |= first == last;
-        overhangs |= first < 0 || last > size;
+        is_odd[ODD_FLAT] |= first == last;
+        is_odd[ODD_CUT] |= first < 0 || last > size;
+        is_odd[ODD_FROM_ZERO] |= first == 0;
         reader->object->box[axis] = MAX(first - 1, 0) / size;
         reader->object->box[axis + 2] = MIN(last, size) / size;
     }
     object_corners_from_box(reader->object);
-    if (is_flat)
-        oddity_count(&annotations->flat, annotations->path, line_of(reader));
-    if (overhangs)
-        oddity_count(&annotations->overhangs, annotations->path, line_of(reader));
+    for (OddityKind kind = 0; kind < ODDITY_COUNT; kind++)
+        if (is_odd[kind])
+            oddity_count(annotations, kind, line_of(reader));
     return true;
 }
 
@@ -162,6 +175,20 @@ static void on_text(void *reader, const char *text, int length) {
         stop(reader);
 }
 
+// Expat calls a byte that is not UTF-8 an invalid token.
+static bool refuse_syntax(const VocReader *reader, Extent file) {
+    char character[4];
+    int64_t at = XML_GetCurrentByteIndex(reader->parser);
+    Span found = {character, at < 0 ? 0 : MIN(file.size - at, (int64_t)sizeof character)};
+    if (found.length > 0 && extent_read(file, at, character, found.length, reader->error) &&
+        span_utf8_length(found) == 0)
+        return FAIL(reader->error,
+                    "line %jd: it is not UTF-8 text; name the file's encoding, as in --encoding windows-1252",
+                    line_of(reader));
+    return FAIL(reader->error, "line %jd: it is not valid XML (%s)", line_of(reader),
+                XML_ErrorString(XML_GetErrorCode(reader->parser)));
+}
+
 static bool parse_file(VocReader *reader, Extent file) {
     char chunk[CHUNK_BYTES];
     for (int64_t done = 0; done == 0 || done < file.size; done += CHUNK_BYTES) {
@@ -169,18 +196,49 @@ static bool parse_file(VocReader *reader, Extent file) {
         if (!extent_read(file, done, chunk, count, reader->error))
             return false;
         if (XML_Parse(reader->parser, chunk, (int)count, done + count == file.size) != XML_STATUS_OK)
-            return !reader->has_failed && FAIL(reader->error, "line %jd: it is not valid XML (%s)", line_of(reader),
-                                               XML_ErrorString(XML_GetErrorCode(reader->parser)));
+            return !reader->has_failed && refuse_syntax(reader, file);
     }
     return true;
 }
 
-bool voc_read(Extent file, Annotations *annotations, Error *error) {
-    // With --encoding the text is converted first, and whatever encoding it declares no longer holds.
-    bool converts = annotations->options->encoding != NULL;
-    if (converts && !text_to_utf8(&file, annotations->options, error))
+static void on_declaration(void *declared, UNUSED const char *version, const char *encoding, UNUSED int standalone) {
+    Description *name = declared;
+    if (encoding)
+        snprintf(name->text, sizeof name->text, "%s", encoding);
+}
+
+// Gives the encoding of <?xml ... encoding="GBK"?>, or leaves it empty. What is wrong with the file shows later.
+static bool read_declaration(Extent file, Description *encoding, Error *error) {
+    char start[DECLARATION_BYTES];
+    int64_t count = MIN(file.size, DECLARATION_BYTES);
+    if (!extent_read(file, 0, start, count, error))
         return false;
-    VocReader reader = {XML_ParserCreate(converts ? "UTF-8" : NULL), annotations, .error = error};
+    XML_Parser parser = XML_ParserCreate(NULL);
+    if (!parser)
+        return FAIL(error, "out of memory");
+    XML_SetUserData(parser, encoding);
+    XML_SetXmlDeclHandler(parser, on_declaration);
+    XML_Parse(parser, start, (int)count, XML_FALSE);
+    XML_ParserFree(parser);
+    return true;
+}
+
+// Unicode's forms need no name, and .NET declares UTF-16 in files that it saves as UTF-8.
+static bool decode_file(Extent *file, const DataOptions *given, Error *error) {
+    Description declared = {0};
+    if (!given->encoding && !read_declaration(*file, &declared, error))
+        return false;
+    if (!*declared.text || strncasecmp(declared.text, "utf", 3) == 0)
+        return text_to_utf8(file, given, error);
+    DataOptions options = *given;
+    options.encoding = declared.text;
+    return text_to_utf8(file, &options, error);
+}
+
+bool voc_read(Extent file, Annotations *annotations, Error *error) {
+    if (!decode_file(&file, annotations->options, error))
+        return false;
+    VocReader reader = {XML_ParserCreate("UTF-8"), annotations, .error = error};
     if (reader.parser) {
         XML_SetUserData(reader.parser, &reader);
         XML_SetElementHandler(reader.parser, on_start, on_end);
@@ -188,6 +246,6 @@ bool voc_read(Extent file, Annotations *annotations, Error *error) {
     }
     bool ok = reader.parser ? parse_file(&reader, file) : FAIL(error, "out of memory");
     XML_ParserFree(reader.parser);
-    store_release(converts ? file.store : NULL);
+    store_release(file.store);
     return ok;
 }

@@ -1,5 +1,6 @@
 #include "runtime/base/file.h"
 #include "runtime/images/image_rows.h"
+#include "runtime/images/left_out.h"
 #include "runtime/images/lines.h"
 #include "runtime/images/sources.h"
 #include "support/common.h"
@@ -24,7 +25,7 @@ static void close_set(VocSet *set) {
 }
 
 static char *find_image(const VocSet *set, Span name, Error *error) {
-    static const char *const endings[] = {"jpg", "jpeg", "png", "JPG", "JPEG", "PNG"};
+    static const char *const endings[] = {"jpg", "jpeg", "png", "JPG", "JPEG", "PNG", "jpe", "jfif"};
     for (int i = 0; i < COUNT_OF(endings); i++) {
         char *path = allocate_text(error, "%s/%.*s.%s", set->images, (int)name.length, name.text, endings[i]);
         if (!path || file_exists(path))
@@ -32,16 +33,42 @@ static char *find_image(const VocSet *set, Span name, Error *error) {
         free(path);
     }
     error_format(error, "%s has no .jpg, .jpeg or .png image called %s", set->images, describe_span(name).text);
+    if (span_utf8_length(name) < name.length)
+        error_append(error, ", which is not UTF-8; name a list's encoding as in --encoding windows-1252");
     return NULL;
 }
 
-static bool add_named(VocSet *set, Span name, Error *error) {
-    char *image = find_image(set, name, error);
+// Takes over the image's path, which is NULL after a failure.
+static bool add_image(VocSet *set, char *image, Span name, Error *error) {
     char *xml = image ? allocate_text(error, "%s/%.*s.xml", set->annotations, (int)name.length, name.text) : NULL;
     bool ok = xml && image_rows_add(&set->rows, image, xml, error);
     free(image);
     free(xml);
     return ok;
+}
+
+static bool add_named(VocSet *set, Span name, Error *error) {
+    return add_image(set, find_image(set, name, error), name, error);
+}
+
+static bool tell_of_unannotated(const VocSet *set, const Names *images, const Names *annotations, Error *error) {
+    const Source *source = set->rows.records.source;
+    FileCount bare = {0};
+    for (int64_t i = 0; i < images->count; i++) {
+        Span stem = path_stem(images->items[i]);
+        char *xml = allocate_text(error, "%.*s.xml", (int)stem.length, stem.text);
+        if (!xml)
+            return false;
+        if (!names_have(annotations, xml))
+            file_count_add(&bare, set->images, images->items[i]);
+        free(xml);
+    }
+    if (bare.count > 0)
+        note(source->dataset->request.notes,
+             "note: %s: %jd of its %jd images have no annotations, and are left out, first %s", source->path,
+             bare.count, images->count, bare.first.text);
+    tell_of_namesakes(source, set->images, images, "only one of each name is read");
+    return true;
 }
 
 // The rows are the annotated images, also for a command that reads no annotations, if there are any.
@@ -53,12 +80,17 @@ static bool add_all(VocSet *set, bool has_annotations, Error *error) {
     for (int64_t i = 0; ok && i < annotations.others.count; i++)
         if (has_suffix(annotations.others.items[i], ".xml"))
             ok = add_named(set, path_stem(annotations.others.items[i]), error);
-    int64_t annotated = set->rows.records.rows;
-    for (int64_t i = 0; ok && annotated == 0 && i < images.images.count; i++)
-        ok = add_named(set, path_stem(images.images.items[i]), error);
-    if (ok && annotated > 0 && annotated < images.images.count)
-        note(source->dataset->request.notes, "note: %s: %jd of its %jd images have no annotations, and are left out",
-             source->path, images.images.count - annotated, images.images.count);
+    bool is_annotated = set->rows.records.rows > 0;
+    for (int64_t i = 0; ok && !is_annotated && i < images.images.count; i++) {
+        const char *name = images.images.items[i];
+        ok = add_image(set, join_path(set->images, name, error), path_stem(name), error);
+    }
+    ok = ok && (!is_annotated || tell_of_unannotated(set, &images.images, &annotations.others, error));
+    if (ok) {
+        LeftOut left_out = {0};
+        left_out_add(&left_out, source, set->images, &images);
+        left_out_tell(&left_out, source);
+    }
     listing_free(&images);
     listing_free(&annotations);
     return ok;
@@ -73,15 +105,20 @@ bool voc_folder_load(Source *source, const Listing *listing, Error *error) {
 }
 
 // The list for one class has every name too, each followed by whether the class is there.
-static bool add_line(void *set, Span line, UNUSED int64_t number, Error *error) {
+static Span without_mark(Span line) {
     Span mark = {span_end(line), 0};
     while (mark.text > line.text && !ascii_is_space(mark.text[-1]))
         mark = (Span){mark.text - 1, mark.length + 1};
-    if (mark.text > line.text && span_is_one_of(mark, (const char *const[]){"-1", "0", "1", NULL}))
-        line = span_trim(span_between(line.text, mark.text));
+    bool is_mark = mark.text > line.text && span_is_one_of(mark, (const char *const[]){"-1", "0", "1", NULL});
+    return is_mark ? span_trim(span_between(line.text, mark.text)) : line;
+}
+
+// An image's own name may end like a mark, as "photo 1" does.
+static bool add_line(void *set, Span line, UNUSED int64_t number, Error *error) {
     if (memchr(line.text, '\0', line.length))
         return FAIL(error, "%s is not the name of an image", describe_span(line).text);
-    return add_named(set, line, error);
+    char *image = find_image(set, line, error);
+    return image ? add_image(set, image, line, error) : add_named(set, without_mark(line), error);
 }
 
 bool voc_list_load(Source *source, const char *root, Error *error) {

@@ -15,6 +15,8 @@ from PIL import Image, ImageOps
 PHOTO = "photo:u8:3,6,8 --image 0,file"
 SMALL = picture(37, 29)
 JPEG, PNG = encoded(SMALL), encoded(SMALL, "PNG")
+PROGRESSIVE = encoded(SMALL, progressive=True)
+SPOILT_PNG = PNG[:200] + bytes([PNG[200] ^ 1]) + PNG[201:]  # which shows only in decoding
 
 
 def upright(data, mode="RGB"):
@@ -107,14 +109,16 @@ FAULTS = {
     "html": (b"<html>not found</html>", 'not a JPEG or PNG image; it starts with "<html>no"'),
     "jpeg header": (JPEG[:100], "cut short"),
     "jpeg pixels": (JPEG[:-100], "cut short"),
-    "jpeg end": (JPEG[:-2], "cut short"),
+    "jpeg end": (JPEG[:-4], "cut short"),
+    "jpeg filled with zeros": (JPEG[:-100] + bytes(100), "cut short"),
+    "gif": (encoded(SMALL, "GIF"), "its format is GIF; convert it"),
     "jpeg closed early": (JPEG[:-100] + b"\xff\xd9", "premature end of data segment"),
-    "jpeg spare data": (JPEG[:-2] + b"\x55" * 50 + b"\xff\xd9", "extraneous bytes"),
-    "progressive": (encoded(SMALL, progressive=True)[:-100], "cut short"),
+    "progressive between scans": (PROGRESSIVE[: PROGRESSIVE.rindex(b"\xff\xc4")], "cut short"),
+    "progressive": (PROGRESSIVE[:-100], "cut short"),
     "jpeg size": (with_jpeg_size(20_000, 20_000), "20000 x 20000 pixels, over the limit"),
     "jpeg scans": (with_repeated_scan(501), "limit of 500 scans"),
     "png pixels": (PNG[:-100], "cut short"),
-    "png checksum": (PNG[:200] + bytes([PNG[200] ^ 1]) + PNG[201:], "the PNG image cannot be decoded"),
+    "png checksum": (SPOILT_PNG, "the PNG image cannot be decoded"),
     "png rows": (png_bytes(np.asarray(SMALL), size=(37, 30)), "Not enough image data"),
     "png size": (png_bytes(np.asarray(SMALL), size=(70_000, 1)), "70000 x 1 pixels, over the limit"),
 }
@@ -122,7 +126,7 @@ FAULTS = {
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_damaged_image_is_named(copy, fault):
-    write_files(copy.folder, {"set/a.jpg": JPEG, "set/b.jpg": FAULTS[fault][0], "set/c.jpg": JPEG[:-50]})
+    write_files(copy.folder, {"set/a.jpg": JPEG, "set/b.jpg": FAULTS[fault][0], "set/c.jpg": SPOILT_PNG})
     message = copy.refusal(PHOTO, {"set": None}, "--threads", 3)
     assert "set/b.jpg: " in message
     assert FAULTS[fault][1] in message
@@ -130,6 +134,83 @@ def test_a_damaged_image_is_named(copy, fault):
 
 def test_harmless_bytes_in_a_jpeg_header_pass(copy):
     np.testing.assert_array_equal(decode(copy, [JPEG.replace(b"\xff\xdb", b"\0\0\xff\xdb", 1)]), [expected(JPEG)])
+
+
+@pytest.mark.parametrize("whole", [JPEG, PROGRESSIVE], ids=["baseline", "progressive"])
+def test_a_jpeg_that_decodes_whole_is_read(copy, whole):
+    body, end = whole[:-2], whole[-2:]
+    files = [body, body + bytes(64) + end, body + b"\x55" * 50 + end + b"a trailer"]
+    if whole is JPEG:
+        files += [body + bytes(9) + marker + end for marker in (b"\xff\x02", b"\xff\xe1\x10\0")]
+    np.testing.assert_array_equal(decode(copy, files), [expected(whole)] * len(files))
+    assert "set/01.jpg: it decodes whole, but has stray bytes" in copy(PHOTO, {"set": None}).notes
+
+
+def test_a_png_needs_nothing_after_its_pixels(copy):
+    np.testing.assert_array_equal(decode(copy, [PNG[:-12], PNG + b"a trailer"]), [expected(PNG)] * 2)
+
+
+INK = np.dstack([np.zeros((6, 8, 3), np.uint8), np.eye(6, 8, dtype=np.uint8) * 255])
+DOUBTFUL = {
+    "ink": (png_bytes(INK), "its transparency is dropped"),
+    "grey ink": (png_bytes(INK[..., 2:], interlaced=True), "its transparency is dropped"),
+    "colour key": (encoded(Image.new("L", (8, 6)), "PNG", transparency=0), "its transparency is dropped"),
+    "deep": (png_bytes(np.full((6, 8, 1), 200, np.uint16)), "the lower 8 of its 16 bits are dropped"),
+    "mask": (encoded(SMALL.quantize(4), "PNG"), "it is read as the brightness of its palette's colours"),
+}
+
+
+@pytest.mark.parametrize("kind", DOUBTFUL)
+def test_pixels_that_lose_something_get_one_warning(copy, kind):
+    data, warning = DOUBTFUL[kind]
+    sound = [encoded(SMALL.convert("RGBA"), "PNG"), encoded(SMALL.convert("L").convert("P"), "PNG"), JPEG]
+    write_files(copy.folder, {f"set/{number}.png": image for number, image in enumerate(sound + [data] * 5)})
+    notes = copy("photo:u8:6,8 --image 0,file", {"set": None}, "--epochs", 2, "--threads", 3).notes
+    assert notes.startswith(f"warning: set/3.png: {warning}")
+    assert len(notes.splitlines()) == 1
+
+
+SKIP = ("--unreadable-images", "skip")
+
+
+def test_unreadable_images_are_listed_together(copy):
+    bad = {f"set/{kind}.jpg": encoded(SMALL, kind) for kind in ("GIF", "BMP", "TIFF")}
+    bad |= {"set/WebP.jpg": b"RIFF\0\0\0\0WEBPVP8 ", "set/cut.jpg": JPEG[:-50], "set/cut.png": PNG[:-50]}
+    write_files(copy.folder, bad | {"set/a.jpg": JPEG})
+    first, *lines = copy.refusal(PHOTO, {"set": None}).splitlines()
+    assert "6 images cannot be read; --unreadable-images skip" in first
+    assert [line.split(":")[0].strip() for line in lines] == sorted(bad)
+    assert all(f"{kind}.jpg: its format is {kind}" in "".join(lines) for kind in ("GIF", "BMP", "TIFF", "WebP"))
+    absent = {"t.csv": "file\n" + "absent.jpg\n" * 1000}
+    first, *lines, last = copy.refusal(PHOTO, absent).splitlines()
+    assert f"and {1000 - len(lines)} more" in last
+    assert "every row has an image that cannot be read" in copy.refusal(PHOTO, absent, *SKIP)
+
+
+def test_skipping_keeps_every_input_and_id_with_its_image(copy):
+    images = [encoded(picture(9, 9, n)) for n in range(40)]
+    bad = {0: b"", 1: SPOILT_PNG, 17: JPEG[:-100] + b"\xff\xd9", 18: b"GIF89a", 20: SPOILT_PNG, 39: SPOILT_PNG}
+    write_files(copy.folder, {f"{n}.jpg": bad.get(n, image) for n, image in enumerate(images) if n != 30})
+    rows = [f"{n}.jpg,id{n},{'ant' if n == 0 else 'cat' if n % 2 else 'dog'}\n" for n in range(40)]
+    files = {"a.csv": "".join(["file,name,label\n", *rows[:20]]), "b.csv": "".join(["file,name,label\n", *rows[20:]])}
+    files["x.npz"] = npz_bytes(x=np.arange(80.0).reshape(40, 2))
+    inputs, kept = f"{PHOTO} label:i32 x:f32:2", [n for n in range(40) if n not in bad and n != 30]
+    got = copy(inputs, files, *SKIP, "--id", "name", "--threads", 2)
+    np.testing.assert_array_equal(got["photo"], [expected(images[n]) for n in kept])
+    assert got["name"].tolist() == [f"id{n}" for n in kept]
+    assert got["x"].tolist() == [[2 * n, 2 * n + 1] for n in kept]
+    assert got["label"].tolist() == [1 if n % 2 else 2 for n in kept]  # "ant" keeps 0
+    assert all(f" {n}.jpg: " in got.notes for n in [*bad, 30])
+    assert "7 of 40 rows are skipped" in got.notes
+    assert "--id file" in copy.refusal(inputs, files, *SKIP, "--out", "o.csv", status=2)
+
+
+def test_skipping_records_with_two_images(copy):
+    records = tfrecord_bytes(file=[PNG, b"GIF89a", PNG, JPEG], other=[JPEG, SPOILT_PNG, b"BM", PNG], n=[1, 2, 3, 4])
+    got = copy(f"{PHOTO} second:u8:3,6,8 --image 0,other", {"r": records}, *SKIP, "--id", "n")
+    assert got["n"].tolist() == [1, 4]
+    np.testing.assert_array_equal(got["second"], [expected(JPEG), expected(PNG)])
+    assert "skipped r: row 2: its format is GIF" in got.notes
 
 
 def test_paths_start_from_the_tables_folder(copy):
@@ -156,7 +237,7 @@ def test_bad_paths(copy):
         ("a" * 5000, "is not the path of an image"),
     ):
         message = copy.refusal(PHOTO, {"t.csv": f"file,n\n{cell},1\n"})
-        assert 't.csv: line 2, row 1, column "file": ' in message
+        assert "t.csv: row 1: " in message
         assert cause in message
     assert 'it is made from the images of "file"' in copy.refusal(f"{PHOTO} n:i32", {"t.csv": "n\n1\n"})
     assert "the program reads no images" in copy.refusal("photo:u8:3,6,8", {"a.jpg": JPEG})
@@ -184,6 +265,7 @@ def test_a_folder_for_each_class(copy):
     assert got["file"].tolist() == [f"set/{name}" for name in names]
     assert (got["label"].tolist(), got.report["maps"]) == ([0, 0, 0, 1], {"label": ["cat", "dog 1"]})
     assert "1 image in formats other than JPEG and PNG left out, first 2.webp" in got.notes
+    assert "no images were found in 1 of its folders, first empty in set" in got.notes
     assert copy(inputs, files, "--maps", '{"label": ["ant", "dog 1", "cat"]}')["label"].tolist() == [2, 2, 2, 1]
     assert '"dog 1" is not one of the 1 labels' in copy.refusal(inputs, files, "--labels", "label=cat")
     assert "the weights have no labels for label" in copy.refusal(inputs, files, "--maps", "{}")
@@ -192,6 +274,43 @@ def test_a_folder_for_each_class(copy):
     assert "the folder has no JPEG or PNG images" in copy.refusal(PHOTO, {"set/empty": None})
     (copy.folder / "set/empty/again").symlink_to(".")
     assert "nested too deeply" in copy.refusal(inputs, files)
+
+
+def test_images_that_are_passed_over_are_told_of(copy):
+    write_files(
+        copy.folder / "set", {"a.png": PNG, "b": JPEG, "c.jpg_large": JPEG, "README": "words", "d/e/f.png": PNG}
+    )
+    notes = copy(PHOTO, {"set": None}).notes
+    assert "2 images without an ending such as .jpg or .png left out, first b in set" in notes
+    assert "those in its folders, such as d, are left out" in notes
+
+
+@pytest.mark.parametrize(
+    ("folders", "message"),
+    [
+        ("train/cat train/dog test/cat", "error: splits of a set, not classes; pass one of them, such as set/train."),
+        ("Training/cat Validation/cat extra/cat", "error: such as set/Training."),
+        ("seg_train/seg_train/sea seg_test/seg_test/sea seg_pred", "error: such as set/seg_train."),
+        ("train/cat train/dog", "error: such as set/train."),
+        ("train test", "set/train is taken as a class, but is named like a split"),
+        ("fold1/cat fold1/dog fold2/cat fold2/dog", "set/fold1 is taken as one class"),
+        ("pets/cat pets/dog", "set/pets is taken as one class"),
+        ("car train", None),
+        ("car/images bus/images train/images", None),
+        ("cat/tabby cat/manx dog/pug dog/husky", None),
+    ],
+)
+def test_folders_above_the_classes(copy, folders, message):
+    write_files(copy.folder / "set", {f"{folder}/a.png": PNG for folder in folders.split()})
+    inputs, files = f"{PHOTO} label:i32", {"set": None}
+    if message and message.startswith("error: "):
+        assert message.removeprefix("error: ") in copy.refusal(inputs, files)
+    else:
+        notes = copy(inputs, files).notes
+        assert message in notes if message else "warning" not in notes
+    classes = ",".join({folder.split("/")[0] for folder in folders.split()})
+    assert copy(inputs, files, "--labels", f"label={classes}").notes == ""
+    assert copy(PHOTO, files).notes == ""
 
 
 def test_folders_named_by_numbers_keep_them(copy):
@@ -213,7 +332,7 @@ def test_threads_and_shards_do_not_change_the_rows(copy):
 
 
 def test_a_shard_decodes_only_its_own_rows(copy):
-    write_files(copy.folder, {"set/a.png": PNG, "set/b.png": PNG[:-50]})
+    write_files(copy.folder, {"set/a.png": PNG, "set/b.png": SPOILT_PNG})
     assert len(copy(PHOTO, {"set": None}, "--shards", 2, "--shard", 0)["photo"]) == 1
     assert "b.png" in copy.refusal(PHOTO, {"set": None}, "--shards", 2, "--shard", 1)
 

@@ -55,9 +55,86 @@ def test_voc_folder(copy, voc):
     assert_slots(got["labels"], [], [3, 2], [1])
     assert_slots(got["difficult"], [], [False, True], [False])
     assert got.report["maps"] == {"labels": ["", "7", "cat", "dog"]}
-    assert got.notes == 'note: labels has 3 text labels: "7" = 1, "cat" = 2, "dog" = 3\n'
-    write_files(voc, {"JPEGImages/spare.jpg": IMAGE})
-    assert "1 of its 4 images have no annotations" in copy(INPUTS, {"voc": None}).notes
+    assert got.notes.splitlines() == [
+        "note: voc: 1 box with a min of 0 read as 1, which is VOC's first pixel, "
+        "first at line 2 of voc/Annotations/c d.xml",
+        'note: labels has 3 text labels: "7" = 1, "cat" = 2, "dog" = 3',
+    ]
+    write_files(voc, {"JPEGImages/spare.jpg": IMAGE, "JPEGImages/a.png": IMAGE, "JPEGImages/e.bmp": ""})
+    notes = copy(INPUTS, {"voc": None}).notes
+    assert "1 of its 5 images have no annotations, and are left out, first spare.jpg" in notes
+    assert "2 images differ from another only in their endings, first a.jpg" in notes
+    assert "left out, first e.bmp" in notes
+    shutil.rmtree(voc / "Annotations")
+    assert len(set(copy(PHOTO, {"voc": None}, "--id", "file")["file"])) == 5
+
+
+def test_a_voc_name_may_end_like_a_mark(copy, voc):
+    write_files(voc, {"JPEGImages/a 1.jpg": IMAGE})
+    got = copy(PHOTO, {"voc/ImageSets/Main/x.txt": "a 1\na 1 -1\nb 1\n"}, "--id", "file")
+    assert got["file"].tolist() == [f"voc/JPEGImages/{name}.jpg" for name in ("a 1", "a 1", "b")]
+
+
+def test_skipping_an_annotated_image_moves_no_label(copy, voc):
+    write_files(voc, {"JPEGImages/a.jpg": "GIF89a", "JPEGImages/c d.png": ""})
+    assert "2 images cannot be read" in copy.refusal(INPUTS, {"voc": None})
+    got = copy(INPUTS, {"voc": None}, "--unreadable-images", "skip", "--id", "file")
+    assert got["file"].tolist() == ["voc/JPEGImages/b.jpg"]
+    assert_slots(got["labels"], [3, 2])
+    assert_slots(got["boxes"], [[0, 0, 1, 1], [0.25, 0.25, 0.5, 0.75]])
+    assert "its format is GIF" in copy.refusal(f"?{INPUTS}", {"voc": None})
+
+
+@pytest.mark.parametrize(
+    ("name", "declared", "actual", "flags"),
+    [
+        ("Größe€", "windows-1252", "cp1252", []),
+        ("图片", "GBK", "gbk", []),
+        ("画像", "Shift_JIS", "sjis", []),
+        ("Größe", "ISO-8859-1", "latin-1", []),
+        ("Größe", "utf-16", "utf-8", []),
+        ("Größe", "GBK", "utf-8-sig", []),
+        ("Größe", "UTF-16", "utf-16", []),
+        ("Größe", None, "utf-32", []),
+        ("Größe", None, "cp1252", ["--encoding", "windows-1252"]),
+        ("汽车", "utf-8", "gbk", ["--encoding", "GBK"]),
+    ],
+)
+def test_voc_encodings(copy, name, declared, actual, flags):
+    xml = (f'<?xml version="1.0" encoding="{declared}"?>' if declared else "") + voc_xml(voc_object(name, 1, 1, 20, 10))
+    write_files(copy.folder, {"set/a.jpg": IMAGE, "set/a.xml": xml.encode(actual)})
+    got = copy(INPUTS, {"set": None}, *flags)
+    assert got.report["maps"] == {"labels": ["", name]}
+    assert_slots(got["boxes"], [[0, 0, 0.5, 0.5]])
+    if flags:
+        message = copy.refusal(INPUTS, {"set": None})
+        assert "a.xml: line 2: it is not UTF-8 text; name the file's encoding, as in --encoding" in message
+
+
+@pytest.mark.parametrize(
+    ("orientation", "truth", "warns"),
+    [
+        (6, {"gt_a.txt": "0,0,4,0,4,4,0,4,word"}, True),
+        (6, {"a.xml": voc_xml(voc_object("a", 1, 1, 4, 4), size=(0, 0))}, True),
+        (3, {"a.xml": voc_xml(voc_object("a", 1, 1, 4, 4))}, True),  # the size is the same either way up
+        (6, {"a.xml": voc_xml(voc_object("a", 1, 1, 4, 4), size=(20, 40))}, False),
+        (6, {"gt_a.txt": ""}, False),
+        (1, {"gt_a.txt": "0,0,4,0,4,4,0,4,word"}, False),
+    ],
+)
+def test_boxes_on_a_turned_image(copy, orientation, truth, warns):
+    write_files(copy.folder / "set", truth | {"a.jpg": encoded(picture(40, 20), orientation=orientation)})
+    assert ("EXIF data turns 1 of the images, first set/a.jpg" in copy(INPUTS, {"set": None}).notes) == warns
+
+
+def test_boxes_of_records_and_tables_on_a_turned_image(copy):
+    turned, inputs = encoded(picture(40, 20), orientation=8), f"{PHOTO} boxes:f32:1,4"
+    row = box_features([0, 0, 1, 1]) | {"image/encoded": turned, "image/object/bbox/label": [1]}
+    assert "EXIF data turns 1 of the images, first row 2 of r" in copy(inputs, records({}, row)).notes
+    write_files(copy.folder, {"a.jpg": turned})
+    table = {"t.jsonl": '{"file": "a.jpg", "boxes": [[0, 0, 1, 1]]}'}
+    assert "EXIF data turns 1 of the images, first a.jpg" in copy(inputs, table).notes
+    assert copy(PHOTO, table).notes == ""
 
 
 def test_voc_lists_and_labels(copy, voc):
@@ -105,7 +182,9 @@ def test_odd_boxes_are_kept_and_told_of(copy):
     assert_slots(got["boxes"], [[0.1, 0.2, 0.125, 0.25], [0, 0, 1, 1]])
     assert "1 box with no area (a min equals its max) kept, one pixel thin, first at line 2 of set/a.xml" in got.notes
     assert "1 box cut to fit the image, first at line 3" in got.notes
-    assert "1 of the annotation files in set belong to no image" in got.notes
+    assert "1 of the annotation files in set belong to no image, first lost.xml" in got.notes
+    write_files(copy.folder, {"set/a.xml": voc_xml(voc_object("a", 0.1, 0.2, 0.5, 1))})
+    assert "1 box whose numbers look like fractions" in copy(INPUTS, {"set": None}).notes
 
 
 DOG = voc_object("dog", 1, 2, 3, 4)
@@ -114,6 +193,8 @@ VOC_FAULTS = {
     "not valid XML (no element found)": "",
     "not Pascal VOC's": "<html/>",
     "belongs directly in <annotation>": voc_xml(f"<objects>{DOG}</objects>"),
+    "<Object> is not read here": voc_xml(DOG.replace("object", "Object")),
+    "remove the image's EXIF orientation": voc_xml(DOG, size=(20, 40)),
     "the object has no <ymin>": voc_xml(DOG, DOG.replace("<ymin>2</ymin>", "")),
     "there is a second <name>": voc_xml(DOG.replace("<name>", "<name>a</name><name>")),
     "<name> is empty": voc_xml(DOG.replace("dog", " ")),
@@ -179,6 +260,9 @@ def test_icdar_spellings(copy):
     assert_slots(old["boxes"], [[0.1, 0.1, 0.5, 0.5]] * 2)
     assert_slots(old["difficult"], [False, True])
     assert "none of the 1 images has an object" in read("").notes
+    assert read(WORDS).notes == ""
+    assert "1 box with more numbers than four corners" in read("1,1,5,1,9,1,9,5,5,5,1,5,a").notes
+    assert "1 box whose numbers look like fractions" in read("0.1,0.1,0.5,0.1,0.5,0.5,0.1,0.5,a").notes
     assert "1 box with no area" in read("1,1,5,1,5,1,1,1,a").notes
     assert 'gt_a.txt: line 4: "1,2,3,4,5,6,7,word" is not x1,' in read(WORDS + "1,2,3,4,5,6,7,word", copy.refusal)
     assert "lies outside the image, which is 40 x 20" in read("50,1,60,1,60,5,50,5,a", copy.refusal)

@@ -27,7 +27,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     Error error = {0};
     bool ok = image_read_header(file, &header, &error) &&
               (header.width * header.height <= MOST_PIXELS || FAIL(&error, "too slow to try")) &&
-              image_decode(file, (bytes[2] >> 1) / 127.0, planes, &error) && draw(file, bytes + size, &error);
+              image_decode(file, (bytes[2] >> 1) / 127.0, planes, &(ImageDoubts){0}, &error) &&
+              draw(file, bytes + size, &error);
     fuzz_report(ok, &error);
     free(planes.values);
     store_release(file.store);
