@@ -22,19 +22,23 @@ static void show_line(Location at) {
     fputs("^\n", stderr);
 }
 
-void report(Severity severity, Location at, const char *format, ...) {
+void vreport(Severity severity, Location at, const char *format, va_list arguments) {
     static const char *const words[] = {"error", "warning", "note"};
     if (at.file)
         fprintf(stderr, "%s:%d:%d: %s: ", at.file->path, at.line, at.column, words[severity]);
     else
         fprintf(stderr, "dlc: %s: ", words[severity]);
-    va_list arguments;
-    va_start(arguments, format);
     vfprintf(stderr, format, arguments);
-    va_end(arguments);
     fputc('\n', stderr);
     if (at.file)
         show_line(at);
+}
+
+void report(Severity severity, Location at, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vreport(severity, at, format, arguments);
+    va_end(arguments);
 }
 
 void internal_error(const char *file, int line, const char *format, ...) {

@@ -1,6 +1,8 @@
 // Places in source files, and the messages that point at them.
 #pragma once
 
+#include <stdarg.h>
+
 typedef struct {
     const char *path; // as the user wrote it
     const char *text; // the whole file, ending in a NUL
@@ -18,6 +20,8 @@ typedef enum { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE } Severity;
 
 // Writes "FILE:LINE:COLUMN: error: ...", the line and a caret to standard error.
 void report(Severity severity, Location at, const char *format, ...) __attribute__((format(printf, 3, 4)));
+void vreport(Severity severity, Location at, const char *format, va_list arguments)
+    __attribute__((format(printf, 3, 0)));
 
 // A fault of dlc's own, never the user's: says so and aborts.
 _Noreturn void internal_error(const char *file, int line, const char *format, ...)

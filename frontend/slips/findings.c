@@ -1,7 +1,6 @@
 #include "frontend/slips/findings.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 
 Slips *slips_create(Arena *arena) {
     Slips *slips = NEW(arena, Slips);
@@ -14,12 +13,10 @@ void slips_warn(Evaluator *ev, Location at, const char *format, ...) {
     if (*warned)
         return;
     *warned = ev->slips;
-    char message[1024];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    vreport(SEVERITY_WARNING, at, format, arguments);
     va_end(arguments);
-    report(SEVERITY_WARNING, at, "%s", message);
 }
 
 unsigned slips_ancestry(Evaluator *ev, const Node *node) {
