@@ -126,3 +126,12 @@ def test_only_a_model_that_reads_images_has_the_codecs(trained, dlc):
 )
 def test_wrong_declarations(dlc, declaration, cause):
     assert cause in dlc.check(f"input x: {declaration}\noutput y = x", status=1)
+
+
+def test_skipped_images_keep_their_numbers_and_are_still_inputs(predict, tmp_path):
+    write_files(tmp_path, {"new/a/y.png": "GIF89a", "x.csv": encoded(GREY), "t.csv": "file\nnew/a/x.png\nx.csv\n"})
+    skip = ("--unreadable-images", "skip")
+    predict("--draw", "found=out", *skip)
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["1-x.png", "3-x.png"]
+    assert "will not write x.csv" in predict(*skip, "--id", "file", "--out", "x.csv", data="t.csv", status=1)
+    assert (tmp_path / "x.csv").read_bytes() == encoded(GREY)
