@@ -129,6 +129,9 @@ static bool count_rows(Dataset *dataset, Error *error) {
         error_format(error, "%s has %jd rows, but %s has %jd, in ", first->name, dataset->rows, target->name,
                      target_rows(dataset, target));
         append_sources(&dataset->request, error);
+        const Target *longer = target_rows(dataset, target) > dataset->rows ? target : first;
+        if (*longer->numbered_row.text)
+            error_append(error, "; %s " NUMBERED_ROW_ADVICE, longer->numbered_row.text);
         return false;
     }
     if (dataset->rows > 0)
@@ -136,6 +139,19 @@ static bool count_rows(Dataset *dataset, Error *error) {
     error_format(error, "there are no rows in ");
     append_sources(&dataset->request, error);
     return false;
+}
+
+// An input that has as many rows without such a first row shows that it is data.
+static void check_numbered_rows(const Dataset *dataset) {
+    const char *place = NULL;
+    for (const Target *target = dataset->targets; target < dataset->targets + dataset->target_count; target++) {
+        if (!target->used || !target->supplied)
+            continue;
+        if (!*target->numbered_row.text)
+            return;
+        place = place ? place : target->numbered_row.text;
+    }
+    note(dataset->request.notes, "warning: %s is read as a row, but it " NUMBERED_ROW_ADVICE, place);
 }
 
 // A shuffled batch costs a system call for each row of each column that is not resident, so the small ones go first.
@@ -164,7 +180,8 @@ static bool load_dataset(Dataset *dataset, Error *error) {
             return false;
     if (!count_rows(dataset, error) || !unreadable_check(dataset, error))
         return false;
-    for (int64_t i = 0; i < dataset->request.input_count; i++)
+    check_numbered_rows(dataset);
+    for (int64_t i = 0; i < dataset->target_count; i++)
         if (!target_finish(dataset, &dataset->targets[i], error))
             return false;
     return unreadable_skip(dataset, error) && make_resident(dataset, error);

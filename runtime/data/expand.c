@@ -7,7 +7,7 @@
 #include <string.h>
 #include <zlib.h>
 
-enum { CHUNK_BYTES = 32 << 10, GZIP_HEADER = 16 };
+enum { CHUNK_BYTES = 32 << 10, HEAD_BYTES = 1024, GZIP_HEADER = 16 };
 
 typedef struct {
     z_stream stream;
@@ -67,13 +67,15 @@ static bool inflate_all(Inflater *inflater, Packing packing, Store *plain, const
     do {
         if (!inflate_member(inflater, plain, options, error) || !skip_padding(inflater, error))
             return false;
-    } while (packing == PACKING_GZIP && inflater->stream.avail_in > 0 && inflateReset(&inflater->stream) == Z_OK);
+    } while (packing != PACKING_DEFLATE && inflater->stream.avail_in > 0 && inflateReset(&inflater->stream) == Z_OK);
     return store_seal(plain, error);
 }
 
 Store *expand_extent(Extent packed, Packing packing, const DataOptions *options, Error *error) {
+    static const int window_bits[] = {
+        [PACKING_DEFLATE] = -MAX_WBITS, [PACKING_GZIP] = MAX_WBITS + GZIP_HEADER, [PACKING_ZLIB] = MAX_WBITS};
     Inflater inflater = {.packed = packed};
-    if (inflateInit2(&inflater.stream, packing == PACKING_GZIP ? MAX_WBITS + GZIP_HEADER : -MAX_WBITS) != Z_OK) {
+    if (inflateInit2(&inflater.stream, window_bits[packing]) != Z_OK) {
         error_format(error, "out of memory");
         return NULL;
     }
@@ -86,16 +88,34 @@ Store *expand_extent(Extent packed, Packing packing, const DataOptions *options,
     return NULL;
 }
 
-static bool is_gzip(Store *store, Error *error) {
-    uint8_t head[3];
-    return extent_read(store_extent(store), 0, head, sizeof head, error) && memcmp(head, "\x1F\x8B\x08", 3) == 0;
+// Text may start with zlib's two bytes, as "x^2" does, so the rest of the head must inflate too.
+static bool is_zlib(uint8_t *head, int64_t count) {
+    z_stream stream = {.next_in = head, .avail_in = count};
+    if (count < 2 || (head[0] & 0x0F) != Z_DEFLATED || inflateInit(&stream) != Z_OK)
+        return false;
+    uint8_t output[CHUNK_BYTES];
+    int status = Z_OK;
+    while (status == Z_OK) {
+        stream.next_out = output;
+        stream.avail_out = sizeof output;
+        status = inflate(&stream, Z_NO_FLUSH);
+    }
+    inflateEnd(&stream);
+    return status == Z_STREAM_END || (status == Z_BUF_ERROR && count == HEAD_BYTES);
 }
 
 Store *open_expanded(const char *path, const DataOptions *options, Error *error) {
     Store *file = store_open(path, options, error);
-    if (!file || !is_gzip(file, error))
+    uint8_t head[HEAD_BYTES];
+    int64_t count = file ? MIN(store_size(file), HEAD_BYTES) : 0;
+    if (!file || !store_read(file, 0, head, count, error)) {
+        store_release(file);
+        return NULL;
+    }
+    bool is_gzip = count >= 3 && memcmp(head, "\x1F\x8B\x08", 3) == 0;
+    if (!is_gzip && !is_zlib(head, count))
         return file;
-    Store *plain = expand_extent(store_extent(file), PACKING_GZIP, options, error);
+    Store *plain = expand_extent(store_extent(file), is_gzip ? PACKING_GZIP : PACKING_ZLIB, options, error);
     store_release(file);
     if (!plain)
         error_format_prefix(error, "%s: ", path);

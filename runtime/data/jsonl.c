@@ -26,7 +26,7 @@ enum { LONGEST_TOKEN = 9 };
 
 static void skip_spaces(JsonReader *reader) {
     for (; reader->at < reader->window.end && ascii_is_space(*reader->at); reader->at++)
-        reader->line_breaks += *reader->at == '\n';
+        reader->line_breaks += *reader->at == '\n' || (*reader->at == '\r' && reader->at[1] != '\n');
 }
 
 static bool refuse(const JsonReader *reader, const char *expected) {
@@ -204,10 +204,41 @@ static bool name_line(const JsonReader *reader) {
                        reader->records.rows + 1);
 }
 
+static bool suggest_records(const JsonReader *reader) {
+    error_append(reader->error, "; each row must be an object of its own, so a table that is saved by columns or "
+                                "inside an object must be saved again, in pandas with to_json(orient=\"records\")");
+    return false;
+}
+
+// Whether the object just scanned is all that the file has, and seems to hold a table: all of its members are lists or
+// objects, or one is a list of objects.
+static bool holds_whole_table(JsonReader *reader) {
+    bool all_nested = true, has_objects = false;
+    for (const Cell *cell = reader->row.cells; cell < reader->row.cells + reader->row.count; cell++) {
+        bool is_nested = cell->kind == CELL_JSON && (*cell->span.text == '[' || *cell->span.text == '{');
+        all_nested &= is_nested;
+        has_objects |= is_nested && memchr(cell->span.text, '{', cell->span.length);
+    }
+    skip_spaces(reader);
+    return reader->records.rows == 0 && reader->at == reader->window.end && (all_nested || has_objects);
+}
+
+static bool scan_row(JsonReader *reader) {
+    if (take(reader, '{'))
+        return scan_object(reader, 1);
+    if (*reader->at != '[')
+        return refuse(reader, "an object in { }");
+    error_format(reader->error, "it is a list, whose values have no names");
+    return suggest_records(reader);
+}
+
 static bool read_object(JsonReader *reader) {
-    while (!((take(reader, '{') || refuse(reader, "an object in { }")) && scan_object(reader, 1)))
-        if (reader->window.end - reader->at > LONGEST_TOKEN || window_has_all(&reader->window) || !read_more(reader))
+    while (!scan_row(reader)) {
+        if (reader->window.end - reader->at > LONGEST_TOKEN || window_has_all(&reader->window))
             return name_line(reader);
+        if (!read_more(reader))
+            return name_line(reader) || (reader->records.rows == 0 && suggest_records(reader));
+    }
     NamedCells *row = &reader->row;
     for (int64_t i = 0; reader->has_escapes && i < row->count; i++) {
         decode_escapes(&row->names[i]);
@@ -215,7 +246,7 @@ static bool read_object(JsonReader *reader) {
             decode_escapes(&row->cells[i].span);
     }
     if (!records_add_named(&reader->records, row, reader->line, reader->error))
-        return false;
+        return holds_whole_table(reader) && suggest_records(reader);
     consume(reader);
     return find_next(reader);
 }

@@ -198,10 +198,22 @@ static bool parse_enclosed(ListParser *parser, int depth, int64_t offset) {
                         : parse_value(parser, depth, offset) && expect(parser, c);
 }
 
+const char *list_scan_number(const char *text, const char *end, char mark, double *value) {
+    static const char minus[] = "\u2212";
+    const char *stop = number_scan(text, end, mark, value), *digits = NULL;
+    if (stop || end - text <= (int64_t)strlen(minus) || memcmp(text, minus, strlen(minus)) != 0)
+        return stop;
+    digits = text + strlen(minus);
+    if (*digits == '-' || *digits == '+' || !(stop = number_scan(digits, end, mark, value)))
+        return NULL;
+    *value = -*value;
+    return stop;
+}
+
 // `depth` counts the lists around the value.
 static bool parse_value(ListParser *parser, int depth, int64_t offset) {
     double value;
-    const char *stop = number_scan(parser->at, parser->end, parser->mark, &value);
+    const char *stop = list_scan_number(parser->at, parser->end, parser->mark, &value);
     if (stop) {
         parser->at = stop;
         return put_number(parser, value, depth, offset);

@@ -11,6 +11,9 @@ typedef struct {
     bool cut, padded;
 } ListFit;
 
+// Like number_scan, but it also takes a typographic minus.
+const char *list_scan_number(const char *text, const char *end, char mark, double *value);
+
 // Fills in one row of the tensor.
 bool list_parse(Span text, const DlcTensor *tensor, double padding, double *values, ListFit *fit, Error *error);
 

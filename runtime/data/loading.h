@@ -4,6 +4,7 @@
 //   source.c     opens one, undoes gzip, and tells its format
 //   arrays.c     takes arrays from npy.c, npz.c, idx.c and tensors.c
 //   records.c    takes rows of cells from table.c, jsonl.c and tfrecord.c
+//   table.c      has table_layout.c find the header, splitter.c the cells, and table_doubts.c what may be misread
 //   selection.c  finds an input's columns among a file's names
 //   target.c     turns text into labels
 //
@@ -47,6 +48,10 @@ typedef struct {
     Description first_crowded_at;
 } ObjectCounts;
 
+// Follows the place of such a row in a message.
+#define NUMBERED_ROW_ADVICE                                                                                            \
+    "counts up from 0, like the header that pandas gives to unnamed columns; if it is one, add --skip-lines 1"
+
 // Something that the files can supply: an input, or the id column.
 typedef struct {
     const char *name;
@@ -63,7 +68,10 @@ typedef struct {
     bool learns_labels; // the map is new, and takes each label that it meets
     int64_t padding;    // see DlcReader
     const char *padding_warning;
-    RowCount cut_texts, cut_lists, padded_lists, non_finite;
+    RowCount cut_texts, cut_lists, padded_lists, non_finite, trimmed_ids;
+    // Signs that a table without a header has one after all.
+    Description numbered_row; // the place of a first row that is 0, 1, 2, ...; or empty
+    bool starts_without_header, first_label_recurs;
     Description first_label_at;
     Description hint; // should no file have it: what came closest
     bool hint_is_flag;

@@ -30,6 +30,9 @@ static bool load_members(Source *source, Npz *npz, Span *names, Error *error) {
         names[i] = (Span){name.text, name.length - (is_array ? suffix.length : 0)};
         arrays += is_array;
     }
+    for (int64_t i = 0; arrays == 0 && i < npz->archive.count; i++)
+        if (memmem(names[i].text, names[i].length, "/data.pkl", strlen("/data.pkl")))
+            return FAIL(error, "it is a PyTorch file; save its tensors as safetensors or NPZ");
     if (arrays == 0)
         return FAIL(error, "it is a zip archive without .npy files; unpack it, or save a spreadsheet as CSV");
     return array_load_folder(source, &(ArrayFolder){names, npz->archive.count, open_member, npz}, error);

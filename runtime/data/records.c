@@ -78,6 +78,24 @@ bool records_take_scalar(const Records *records) {
     return false;
 }
 
+Target *records_target(const Records *records, int64_t index) {
+    return index < records->binding_count ? records->bindings[index].target : NULL;
+}
+
+bool records_take_text(const Records *records, int64_t column) {
+    for (const Binding *binding = records->bindings; binding < records->bindings + records->binding_count; binding++)
+        for (int64_t i = 0; (binding->wordpiece || !binding->target->tensor) && i < binding->selection.count; i++)
+            if (binding->selection.columns[i] == column)
+                return true;
+    return false;
+}
+
+// Counts the row that is being added.
+static void count_row(const Records *records, RowCount *count) {
+    if (count->rows++ == 0)
+        count->first = describe_row(records->source, records->rows + 1);
+}
+
 static bool check_present(const Cell *cell, Error *error) {
     if (cell->kind == CELL_ABSENT || cell->kind == CELL_NULL)
         return FAIL(error, "the value is missing%s", cell->kind == CELL_NULL ? " (null)" : "");
@@ -120,11 +138,13 @@ static bool spell_binary(const Cell *cell, Description *spelled, Error *error) {
     return true;
 }
 
-static bool read_id(Records *records, const Cell *cell, Error *error) {
+static bool read_id(Records *records, Target *target, const Cell *cell, Error *error) {
     Description spelled;
     if (!check_present(cell, error) || (is_binary(cell) && !spell_binary(cell, &spelled, error)))
         return false;
     Span id = is_binary(cell) ? span_of(spelled.text) : cell->kind == CELL_BARE ? span_trim(cell->span) : cell->span;
+    if (cell->kind == CELL_BARE && id.length < cell->span.length)
+        count_row(records, &target->trimmed_ids);
     return source_add_id(records->source, id,
                          cell->kind == CELL_STRING || cell->kind == CELL_BYTES || cell->kind == CELL_PATH ||
                              cell->kind == CELL_CLASS,
@@ -187,12 +207,6 @@ static bool read_run(Records *records, Binding *binding, const Cell *cells, int6
         }
     }
     return true;
-}
-
-// Counts the row that is being added.
-static void count_row(const Records *records, RowCount *count) {
-    if (count->rows++ == 0)
-        count->first = describe_row(records->source, records->rows + 1);
 }
 
 static bool read_cell(Records *records, Binding *binding, const Cell *cells, Error *error) {
@@ -258,7 +272,7 @@ static bool flush_pending(Binding *binding, Error *error) {
 static bool add_values(Records *records, Binding *binding, const Cell *cells, int64_t *item, Error *error) {
     Target *target = binding->target;
     if (!target->tensor)
-        return read_id(records, &cells[binding->selection.columns[0]], error);
+        return read_id(records, target, &cells[binding->selection.columns[0]], error);
     if (binding->selection.for_reader && !binding->wordpiece)
         return read_image(records, target, &cells[binding->selection.columns[0]], error);
     bool is_run = binding->selection.count > 1 && !binding->wordpiece;
@@ -293,8 +307,10 @@ bool records_add(Records *records, const Cell *cells, int64_t line, Error *error
     records->style.line = line;
     for (Binding *binding = records->bindings; binding < records->bindings + records->binding_count; binding++) {
         int64_t item = 0;
-        if (!add_values(records, binding, cells, &item, error))
-            return name_place(records, line, records->names[binding->selection.columns[item]], error);
+        if (add_values(records, binding, cells, &item, error))
+            continue;
+        records->failed_column = binding->selection.columns[item];
+        return name_place(records, line, records->names[records->failed_column], error);
     }
     records->rows++;
     return true;

@@ -38,6 +38,7 @@ typedef struct {
     const Objects *objects; // of the row being added, if it has CELL_OBJECTS
     const Window *window;   // that CELL_BYTES lie in
     int64_t rows;
+    int64_t failed_column; // where records_add last failed
 
     Span *names;
     int64_t name_count;
@@ -55,6 +56,12 @@ bool records_bind(Records *records, const Span *names, int64_t count, Error *err
 
 // Whether what was bound includes an input with one value a row.
 bool records_take_scalar(const Records *records);
+
+// The targets that were bound, from 0 on. NULL after the last.
+Target *records_target(const Records *records, int64_t index);
+
+// Whether the column is read as free text: as ids, or by a tokeniser.
+bool records_take_text(const Records *records, int64_t column);
 
 // Adds a row, with a cell for each name. `line` is for messages, and is 0 if the format has no lines.
 bool records_add(Records *records, const Cell *cells, int64_t line, Error *error);

@@ -47,12 +47,16 @@ static const struct {
     {"PAR1", "a Parquet file; save it as CSV, JSON Lines or NPZ"},
     {"ARROW1", "an Arrow file; save it as CSV, JSON Lines or NPZ"},
     {"\x89HDF", "an HDF5 file; save its arrays as NPZ"},
+    {"SQLite format 3", "an SQLite database; save the table as CSV"},
+    {"\x80\x02", "a Python pickle; save its arrays as NPZ"},
+    {"\x80\x03", "a Python pickle; save its arrays as NPZ"},
     {"\x80\x04\x95", "a Python pickle; save its arrays as NPZ"},
     {"\x80\x05\x95", "a Python pickle; save its arrays as NPZ"},
     {"\xD0\xCF\x11\xE0", "an Excel workbook; save it as CSV"},
     {"BZh9", "compressed with bzip2; unpack it, or use gzip"},
     {"\xFD\x37zXZ", "compressed with xz; unpack it, or use gzip"},
     {"\x28\xB5\x2F\xFD", "compressed with zstd; unpack it, or use gzip"},
+    {"\x04\x22\x4D\x18", "compressed with lz4; unpack it, or use gzip"},
     {"\x1F\x8B\x08", "gzipped twice; unpack it once"},
     {"version https://", "a Git LFS pointer, not the data; fetch it with git lfs pull"},
 };
@@ -62,6 +66,13 @@ bool name_ends_with(const char *path, const char *ending) {
     if (length > 3 && strcasecmp(path + length - 3, ".gz") == 0)
         length -= 3;
     return length >= ending_length && strncasecmp(path + length - ending_length, ending, ending_length) == 0;
+}
+
+static bool is_ascii_text(FileHead head) {
+    for (int64_t i = 0; i < head.count; i++)
+        if ((head.bytes[i] < ' ' || head.bytes[i] > '~') && !ascii_is_space((char)head.bytes[i]))
+            return false;
+    return true;
 }
 
 // The content decides. Failing that the name does, so that a damaged file is described in its own format's terms.
@@ -116,7 +127,11 @@ static bool load_by_format(Source *source, Error *error) {
         if (magic.length <= head.count && memcmp(bytes, magic.text, magic.length) == 0)
             return FAIL(error, "it is %s", foreign_formats[i].advice);
     }
-    return format ? format->load(source, error) : load_text(source, error);
+    if (!format)
+        return load_text(source, error);
+    if (!is_ascii_text(head))
+        return format->load(source, error);
+    return load_text(source, error) || FAIL_WITHIN(error, "it holds text, whatever its name says: ");
 }
 
 static Target *find_target(const Dataset *dataset, Span name) {

@@ -12,7 +12,7 @@ typedef enum { SCAN_DONE, SCAN_NEEDS_MORE, SCAN_FAILED, SCAN_NOT_QUOTED } ScanOu
 typedef struct {
     char *at;
     int64_t line_breaks;
-    bool has_doubled_quotes, is_within_quotes;
+    bool has_quotes, has_doubled_quotes, is_within_quotes;
 } RowScan;
 
 bool splitter_open(Splitter *splitter, Extent file, const DataOptions *options, Error *error) {
@@ -86,6 +86,7 @@ static ScanOutcome scan_quoted(const Splitter *splitter, RowScan *scan, Cell *ce
         return refuse_quote("would join several rows into one cell; if that is meant, add --quotes double", rest,
                             error);
     scan->line_breaks += has_break ? count_line_breaks(inside) : 0;
+    scan->has_quotes = true;
     scan->has_doubled_quotes |= doubled;
     scan->at = after;
     *cell = (Cell){inside, CELL_QUOTED};
@@ -141,6 +142,7 @@ static ScanOutcome scan_cells(Splitter *splitter, RowScan *scan, Error *error) {
             return SCAN_FAILED;
         if (separator != ' ' && *at != '"')
             at = take_plain_cells(splitter, at);
+        const char *before_spaces = at;
         while (*at == ' ')
             at++;
         if (separator == ' ' && splitter->count > 0 && splitter->stops[(uint8_t)*at])
@@ -153,7 +155,7 @@ static ScanOutcome scan_cells(Splitter *splitter, RowScan *scan, Error *error) {
             at = scan->at;
         }
         if (outcome == SCAN_NOT_QUOTED) {
-            const char *start = at;
+            const char *start = separator == ' ' ? at : before_spaces;
             while (!splitter->stops[(uint8_t)*at])
                 at++;
             *cell = (Cell){span_between(start, at), CELL_BARE};
@@ -204,6 +206,7 @@ static bool read_row(Splitter *splitter, Error *error) {
         return FAIL_WITHIN(error, "line %jd: ", splitter->place.line + scan.line_breaks);
     }
     splitter->next_line += scan.line_breaks;
+    splitter->has_quotes = scan.has_quotes;
     for (int64_t i = 0; scan.has_doubled_quotes && i < splitter->count; i++)
         if (splitter->cells[i].kind == CELL_QUOTED)
             undouble_quotes(&splitter->cells[i]);
@@ -212,6 +215,10 @@ static bool read_row(Splitter *splitter, Error *error) {
 
 // A table of one column has only "" to tell an empty cell from an empty line.
 static bool row_is_blank(const Splitter *splitter) {
+    const Cell *first = splitter->cells;
+    if (splitter->fillers && first->kind == CELL_BARE &&
+        (int64_t)strspn(first->span.text, splitter->fillers) == first->span.length)
+        return true;
     for (int64_t i = 0; i < splitter->count; i++)
         if (!cell_is_blank(&splitter->cells[i]))
             return false;

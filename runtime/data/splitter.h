@@ -18,6 +18,7 @@ typedef struct {
     bool stops[256];
     int64_t next_line;
     bool is_guessing;        // the separator may be wrong; splitter_start clears this
+    const char *fillers;     // if set, a line of nothing but these is blank, as a spreadsheet's empty row is
     bool too_long, too_wide; // the limit that it failed at
 
     // The last row read. The cells point into the window.
@@ -25,6 +26,7 @@ typedef struct {
     Cell *cells;
     int64_t count, capacity;
     int64_t blank_lines; // above it
+    bool has_quotes;     // around some cell
 } Splitter;
 
 typedef enum { SPLIT_ROW, SPLIT_END, SPLIT_FAILED } SplitOutcome;

@@ -1,11 +1,14 @@
 // CSV and its relatives.
-#include "runtime/data/table_layout.h"
+#include "runtime/data/table_doubts.h"
 
 enum { TOTALS_COLUMNS = 4 };
 
 typedef struct {
     Splitter splitter;
     Records records;
+    TableLayout layout;
+    TableDoubts doubts;
+    int64_t comments, first_comment;
     int64_t width;                    // of every row: that of the first
     int64_t blank_lines, first_blank; // between rows
     int64_t totals_rows, totals_line; // that start with a word such as "Total"
@@ -37,6 +40,8 @@ static bool check_width(Table *table, Error *error) {
         error_append(error, ", and ends before column %s", describe_span(table->records.names[splitter->count]).text);
     else if (splitter->count > wanted)
         error_append(error, "; a cell with the separator in it needs quotation marks");
+    if (splitter->count < wanted && splitter->has_quotes)
+        error_append(error, "; if its quotation marks are plain text, and enclose nothing, add --quotes none");
     return false;
 }
 
@@ -51,22 +56,34 @@ static bool starts_as_totals(const Splitter *splitter) {
     return false;
 }
 
+// A digit further into a cell may be part of a name, unless the cell is a whole line.
 static bool has_digits_in_front(const Splitter *splitter) {
-    for (const Cell *cell = splitter->cells; cell < splitter->cells + splitter->count; cell++)
-        for (int64_t i = 0; i < cell->span.length && i < 3; i++)
-            if (ascii_is_digit(cell->span.text[i]))
+    for (const Cell *cell = splitter->cells; cell < splitter->cells + splitter->count; cell++) {
+        Span text = span_trim(cell->span);
+        for (int64_t i = 0; i < text.length && (i < 3 || splitter->separator == NO_SEPARATOR); i++)
+            if (ascii_is_digit(text.text[i]))
                 return true;
+    }
     return false;
 }
 
+// Whether the row that failed has no numbers, unlike the next, to which this goes on. Free text needs none.
+static bool stands_above_numbers(Table *table) {
+    Error ignored;
+    return !records_take_text(&table->records, table->records.failed_column) &&
+           !has_digits_in_front(&table->splitter) && splitter_next(&table->splitter, &ignored) == SPLIT_ROW &&
+           has_digits_in_front(&table->splitter);
+}
+
 // Rows that spreadsheets add to a table usually fail on some cell, whose fault is only a symptom.
-static bool explain_odd_row(const Table *table, Error *error) {
+static bool explain_odd_row(Table *table, Error *error) {
     if (table->totals_line == table->splitter.place.line)
         error_append(error, "; the row looks like a row of totals, which should be removed");
-    else if (table->records.rows == 0 && !has_digits_in_front(&table->splitter))
+    else if (table->records.rows == 0 && stands_above_numbers(table))
         error_append(error, "; the row has no numbers, so it may be %s",
-                     table->splitter.options->columns ? "a title or a header, which --skip-lines passes over"
-                                                      : "a second line of the header, such as units");
+                     table->layout.has_header ? "a second line of the header, such as units"
+                                              : "a title or a header, which --skip-lines passes over");
+    doubts_explain(&table->doubts, error);
     return false;
 }
 
@@ -77,9 +94,16 @@ static bool finish_table(Table *table, int64_t last_line, Error *error) {
                     "line %jd, row %jd: the last row looks like a row of totals, not of data; remove it, or "
                     "move it up if it is data",
                     last_line, table->records.rows);
+    FILE *notes = source->dataset->request.notes;
+    if (table->totals_rows > 1 && table->totals_line == last_line && 2 * table->totals_rows <= table->records.rows)
+        note(notes, "warning: %s: line %jd and %jd more look like rows of totals, but are read as data", source->path,
+             last_line, table->totals_rows - 1);
+    if (table->comments > 0)
+        note(notes, "note: %s: %jd comment line%s ignored, from line %jd on", source->path, table->comments,
+             table->comments == 1 ? "" : "s", table->first_comment);
     if (table->blank_lines > 0)
-        note(source->dataset->request.notes, "note: %s: %jd blank line%s between rows ignored, from line %jd on",
-             source->path, table->blank_lines, table->blank_lines == 1 ? "" : "s", table->first_blank);
+        note(notes, "note: %s: %jd blank line%s between rows ignored, from line %jd on", source->path,
+             table->blank_lines, table->blank_lines == 1 ? "" : "s", table->first_blank);
     return records_finish(&table->records, error);
 }
 
@@ -94,12 +118,18 @@ static bool read_rows(Table *table, Error *error) {
         if (table->blank_lines == 0)
             table->first_blank = line - splitter->blank_lines;
         table->blank_lines += splitter->blank_lines;
+        if (table->layout.has_comments && is_comment_line(splitter->cells[0].span)) {
+            if (table->comments++ == 0)
+                table->first_comment = line;
+            continue;
+        }
         if (starts_as_totals(splitter)) {
             table->totals_rows++;
             table->totals_line = line;
         }
         if (!check_width(table, error))
             return false;
+        doubts_check_row(&table->doubts);
         if (!records_add(&table->records, splitter->cells, line, error))
             return explain_odd_row(table, error);
     }
@@ -108,8 +138,9 @@ static bool read_rows(Table *table, Error *error) {
 
 bool table_load(Source *source, Error *error) {
     Table table = {.records.source = source};
+    table.doubts = (TableDoubts){&table.splitter, &table.records, .layout = &table.layout};
     bool ok = splitter_open(&table.splitter, source->bytes, source->options, error) &&
-              table_find_layout(&table.splitter, &table.records, error) && read_rows(&table, error);
+              table_find_layout(&table.splitter, &table.records, &table.layout, error) && read_rows(&table, error);
     splitter_close(&table.splitter);
     records_close(&table.records);
     return ok;

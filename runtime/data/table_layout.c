@@ -3,6 +3,7 @@
 #include "runtime/data/table_layout.h"
 
 #include "runtime/data/bytes.h"
+#include "runtime/data/list.h"
 #include "support/common.h"
 
 #include <stdlib.h>
@@ -16,6 +17,7 @@ typedef struct {
     Splitter *splitter;
     Records *records;
     const Source *source;
+    TableLayout *layout;
     char separators[sizeof SEPARATORS]; // to try
     TablePlace top;
     Span *names;
@@ -68,6 +70,7 @@ static int64_t count_named_inputs(const Search *search) {
 // Among lines that name as many inputs, a header is as wide as the next line, and a sentence is not split at spaces.
 static bool search_header(Search *search, char separator, Header *best, Error *error) {
     Splitter *splitter = search->splitter;
+    const Target *named = search->source->options->separator ? NULL : search->source->named;
     splitter_start(splitter, search->top, separator);
     splitter->is_guessing = true;
     SplitOutcome outcome = splitter_next(splitter, error);
@@ -78,8 +81,11 @@ static bool search_header(Search *search, char separator, Header *best, Error *e
         Header header = {width > 1 || separator == NO_SEPARATOR ? count_named_inputs(search) : 0,
                          .separator = separator, .place = splitter->place, .is_first = row == 0};
         outcome = splitter_next(splitter, error);
-        header.merit = 4 * header.inputs + 2 * (outcome != SPLIT_ROW || splitter->count == width) + (separator != ' ');
-        if (header.inputs > 0 && header.merit > best->merit)
+        bool is_even = outcome != SPLIT_ROW || splitter->count == width;
+        header.merit = 4 * header.inputs + 2 * is_even + (separator != ' ');
+        // In lines of text, a sentence may well have the word "text" in it.
+        bool is_sentence = separator == ' ' && named && named->reader && (row > 0 || !is_even);
+        if (header.inputs > 0 && header.merit > best->merit && !is_sentence)
             *best = header;
         if (splitter->place.offset - search->top.offset > SEARCHED_BYTES && row > 2)
             break;
@@ -101,6 +107,7 @@ static bool bind_header(Search *search, Header header, Error *error) {
     if (splitter_next(splitter, error) != SPLIT_ROW)
         return false;
     int64_t width = splitter->count;
+    *search->layout = (TableLayout){.has_header = true, .quotes_header = splitter->has_quotes};
     splitter_start(splitter, search->top, header.separator);
     SplitOutcome outcome;
     while ((outcome = splitter_next(splitter, error)) == SPLIT_ROW && splitter->place.offset < header.place.offset)
@@ -194,11 +201,30 @@ static SplitOutcome read_first_row(Search *search, Error *error) {
     return outcome;
 }
 
+// Whether the first line that is no comment starts as a number or a list does. If so, it becomes the top.
+static bool skip_to_numbers(Search *search) {
+    Splitter *splitter = search->splitter;
+    Error ignored;
+    splitter_start(splitter, search->top, NO_SEPARATOR);
+    splitter->is_guessing = true;
+    do
+        if (splitter_next(splitter, &ignored) != SPLIT_ROW)
+            return false;
+    while (is_comment_line(splitter->cells[0].span));
+    Span line = span_trim(splitter->cells[0].span);
+    double value;
+    if (!list_scan_number(line.text, span_end(line), '.', &value) && !(line.length > 0 && strchr("[({", *line.text)))
+        return false;
+    search->top = splitter->place;
+    return true;
+}
+
 // For a file with one input and no header that names it: each line is one row. A first line without a number, above
 // one with nothing else, is a header all the same.
 static bool bind_whole_lines(Search *search, Span name, Error *error) {
     Splitter *splitter = search->splitter;
     TablePlace start = search->top;
+    bool has_numbers = skip_to_numbers(search);
     if (read_first_row(search, error) != SPLIT_ROW)
         return false;
     int64_t cells = splitter->separator == splitter->options->decimal ? 1 : splitter->count;
@@ -208,10 +234,14 @@ static bool bind_whole_lines(Search *search, Span name, Error *error) {
         note(search->source->dataset->request.notes, "note: %s: its first line is taken for a header",
              search->source->path);
         start = splitter->place;
+        has_numbers = search->layout->has_header = true;
     }
     splitter_start(splitter, start, NO_SEPARATOR);
     if (!records_bind(search->records, &name, 1, error))
         return false;
+    const Target *target = records_target(search->records, 0);
+    search->layout->has_comments = has_numbers && target && !target->reader && !target->labels;
+    splitter->fillers = search->layout->has_comments ? ",;|\t " : NULL;
     return cells == 1 || !records_take_scalar(search->records) ||
            FAIL(error,
                 "%s takes one value a row, but the first line has %jd cells; name them with --columns, or add "
@@ -268,8 +298,9 @@ static bool find_layout(Search *search, Error *error) {
     return bind_whole_lines(search, span_of(named->wanted_columns ? named->wanted_columns : own_name), error);
 }
 
-bool table_find_layout(Splitter *splitter, Records *records, Error *error) {
-    Search search = {splitter, records, records->source, .separators = {splitter->options->separator, NO_SEPARATOR}};
+bool table_find_layout(Splitter *splitter, Records *records, TableLayout *layout, Error *error) {
+    Search search = {splitter, records, records->source, layout,
+                     .separators = {splitter->options->separator, NO_SEPARATOR}};
     if (!splitter->options->separator)
         memcpy(search.separators, SEPARATORS, sizeof SEPARATORS);
     bool ok = find_layout(&search, error);

@@ -93,6 +93,7 @@ bool target_label_number(Source *source, Target *target, Span label, int64_t row
     int64_t found = target->labels ? label_map_number(target->labels, label) : -1;
     if (found >= 0) {
         *number = (double)found;
+        target->first_label_recurs |= found == 0;
         return true;
     }
     if (label.length == 0)
@@ -180,6 +181,15 @@ static bool refuse_crowds(const Target *target, Error *error) {
                 target->tensor->dims[0], counts->crowded_rows, counts->rows, counts->most);
 }
 
+// Call before the labels are sorted. Where classes are common, a label that only the first row has is a column's name.
+static void check_first_label(const Dataset *dataset, const Target *target) {
+    const int64_t common = 5;
+    if (target->starts_without_header && !target->first_label_recurs &&
+        dataset->rows >= common * label_map_count(target->labels))
+        note(dataset->request.notes, "warning: %s: only %s has the label %s; if that is a header, add --skip-lines 1",
+             target->name, target->first_label_at.text, describe_span(label_map_name(target->labels, 0)).text);
+}
+
 static void note_changed_rows(const Dataset *dataset, const Target *target) {
     FILE *notes = dataset->request.notes;
     const RowCount *cut = &target->cut_lists, *padded = &target->padded_lists;
@@ -192,6 +202,9 @@ static void note_changed_rows(const Dataset *dataset, const Target *target) {
     if (target->cut_texts.rows && target->reader->part == DLC_TOKEN_IDS)
         note(notes, "note: %s: the text of %jd of %jd rows was cut to fit %jd tokens, first in %s", target->name,
              target->cut_texts.rows, dataset->rows, target->column.row_elements, target->cut_texts.first.text);
+    if (target->trimmed_ids.rows)
+        note(notes, "note: %s: the spaces around %jd ids are dropped, first in %s; quotation marks would keep them",
+             target->name, target->trimmed_ids.rows, target->trimmed_ids.first.text);
     if (target->non_finite.rows)
         note(notes, "warning: %s is NaN or infinite in %jd of %jd rows, first in %s", target->name,
              target->non_finite.rows, dataset->rows, target->non_finite.first.text);
@@ -205,6 +218,7 @@ bool target_finish(const Dataset *dataset, Target *target, Error *error) {
         note(notes, "warning: %s: none of the %jd images has an object", target->name, target->objects.rows);
     image_column_finish(target, notes);
     if (target->learns_labels) {
+        check_first_label(dataset, target);
         if (!sort_labels(target, error))
             return false;
         note(notes, "note: %s has %jd text labels: %s", target->name,

@@ -44,7 +44,8 @@ JSON_REFUSALS = {
     ": it is not valid JSON: a name in double quotes": "{'x': [1, 2]}",
     ": it is not valid JSON: the end of a string": '{"x": "1 2\n"}',
     ": it is not valid JSON: an escape": '{"x": "\\u12"}',
-    ": it is not valid JSON: an object in { }": "[1, 2]",
+    ": it is not valid JSON: an object in { }": "x: 1",
+    ": it is a list, whose values have no names": "[1, 2]",
     ": values are nested deeper than the limit of 64": '{"x": ' + "[" * 100000,
 }
 
