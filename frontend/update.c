@@ -14,10 +14,6 @@ typedef struct {
 
 typedef VEC(Update) Updates;
 
-static bool passes_gradient(const Node *node, int operand) {
-    return node->op != OP_DETACH && node->operands[operand]->type == TYPE_F32;
-}
-
 // For each node up to the loss, whether the loss has a gradient for it.
 static bool *find_reached(Evaluator *ev) {
     bool *reached = NEW_ARRAY(ev->arena, bool, ev->graph->nodes.count);
@@ -25,7 +21,7 @@ static bool *find_reached(Evaluator *ev) {
     for (int id = ev->loss->id; id >= 0; id--) {
         const Node *node = ev->graph->nodes.items[id];
         for (int i = 0; reached[id] && i < node->operand_count; i++)
-            reached[node->operands[i]->id] |= passes_gradient(node, i);
+            reached[node->operands[i]->id] |= node_passes_gradient(node, i);
     }
     return reached;
 }
@@ -37,7 +33,7 @@ Value update_lookups(Evaluator *ev, const Node *weight) {
     for (int id = 0; id <= ev->loss->id; id++) {
         const Node *node = ev->graph->nodes.items[id];
         for (int i = 0; reached[id] && i < node->operand_count; i++) {
-            if (node->operands[i] != weight || !passes_gradient(node, i))
+            if (node->operands[i] != weight || !node_passes_gradient(node, i))
                 continue;
             if (node->op != OP_LOOKUP)
                 return value_none();
@@ -91,7 +87,7 @@ static Updates choose_updates(Evaluator *ev) {
     }
     if (!updates.count)
         eval_fail(ev, "the loss reaches no trained weight, so training would change nothing; "
-                      "detach(), argmax(), comparisons and i32() pass no gradient");
+                      "detach(), argmax(), comparisons, i32(), sign(), rounding and // pass no gradient");
     for (int i = 0; i < ev->weights.count; i++) {
         const Weight *weight = &ev->weights.items[i];
         if (weight->is_buffer || weight->frozen)

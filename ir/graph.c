@@ -1,5 +1,7 @@
 #include "ir/graph.h"
 
+#include "support/common.h"
+
 #include <string.h>
 
 enum { PRUNED = -1 };
@@ -103,6 +105,26 @@ Dim node_bytes(const Node *node) {
 
 bool node_has_batch(const Node *node) {
     return shape_elements(&node->shape).power > 0;
+}
+
+bool node_passes_gradient(const Node *node, int operand) {
+    OpGradient gradient = op_gradient(node->op);
+    return type_is_float(node->type) && type_is_float(node->operands[operand]->type) &&
+           (gradient == GRADIENT_ALL || (gradient == GRADIENT_FIRST && operand == 0));
+}
+
+AxisSet node_reach(const Node *node, int operand) {
+    AxisSet all = shape_all_axes(&node->operands[operand]->shape);
+    switch (op_reach(node->op)) {
+    case REACH_POINT: return 0;
+    case REACH_AXIS: return BIT(node->attr.axis);
+    case REACH_AXES: return node->attr.axes;
+    case REACH_PICKED: return operand == 0 ? BIT(node->attr.axis) : 0;
+    case REACH_IDS: return shape_all_axes(&node->operands[0]->shape);
+    case REACH_ITEM: return operand == 0 ? all & ~BIT(0) : all;
+    case REACH_ALL: break;
+    }
+    return all;
 }
 
 static double elements_at(const Shape *shape, int64_t batch) {

@@ -93,6 +93,10 @@ void graph_prune(Graph *graph);
 // The bytes of the node's value.
 Dim node_bytes(const Node *node);
 bool node_has_batch(const Node *node);
+// Whether a gradient passes from the node to that operand.
+bool node_passes_gradient(const Node *node, int operand);
+// The axes of that operand along which the node moves or combines elements.
+AxisSet node_reach(const Node *node, int operand);
 // The multiplications that a contraction or a convolution takes at this batch size. 0 for any other op.
 double node_multiplications(const Node *node, int64_t batch);
 // The first node that is not a view.

@@ -12,8 +12,11 @@ static const struct {
     const char *name;
     OpClass class;
     int operands, cost;
+    OpGradient gradient;
+    OpReach reach;
 } ops[] = {
-#define OP(name, spelling, class, operands, cost) {spelling, CLASS_##class, operands, cost},
+#define OP(name, spelling, class, operands, cost, gradient, reach)                                                     \
+    {spelling, CLASS_##class, operands, cost, GRADIENT_##gradient, REACH_##reach},
 #include "ir/ops.def"
 };
 
@@ -43,6 +46,14 @@ int op_operand_count(Op op) {
 
 int op_cost(Op op) {
     return ops[op].cost;
+}
+
+OpGradient op_gradient(Op op) {
+    return ops[op].gradient;
+}
+
+OpReach op_reach(Op op) {
+    return ops[op].reach;
 }
 
 bool op_moves_data(Op op) {

@@ -20,7 +20,7 @@ int type_bytes(Type type);
 bool type_is_float(Type type);
 
 typedef enum {
-#define OP(name, spelling, class, operands, cost) OP_##name,
+#define OP(name, ...) OP_##name,
 #include "ir/ops.def"
     OP_COUNT
 } Op;
@@ -36,10 +36,27 @@ typedef enum {
     CLASS_MARKER,
 } OpClass;
 
+// Which of an op's float operands get a gradient.
+typedef enum { GRADIENT_NONE, GRADIENT_FIRST, GRADIENT_ALL } OpGradient;
+
+// The axes of an op's operands along which it moves or combines elements. Along the others it works on each position
+// alone, so it could take any part of them at a time.
+typedef enum {
+    REACH_POINT,  // none
+    REACH_AXIS,   // `axis`
+    REACH_AXES,   // `axes`
+    REACH_PICKED, // `axis` of the first operand, from which the second picks
+    REACH_IDS,    // those that the first operand has
+    REACH_ITEM,   // all, but for the first operand's first axis, which counts separate items
+    REACH_ALL,
+} OpReach;
+
 const char *op_name(Op op);
 OpClass op_class(Op op);
 int op_operand_count(Op op);
 int op_cost(Op op);
+OpGradient op_gradient(Op op);
+OpReach op_reach(Op op);
 // TRANSFER and the collectives, which take a dense array and give one.
 bool op_moves_data(Op op);
 bool op_is_decoder(Op op);

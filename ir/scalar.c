@@ -89,6 +89,8 @@ static double apply_to_floats(Op op, double a, double b) {
     case OP_SUB: return a - b;
     case OP_MUL: return a * b;
     case OP_DIV: return a / b;
+    case OP_CHAIN: return a == 0 ? 0 : a * b;
+    case OP_CHAIN_DIV: return a == 0 ? 0 : a / b;
     case OP_FLOORDIV: return b == 0 ? a / b : nearbyint((a - float_modulo(a, b)) / b);
     case OP_MOD: return float_modulo(a, b);
     case OP_POW: return pow(a, b);

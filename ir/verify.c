@@ -40,6 +40,8 @@ static bool takes_type(Op op, Type type) {
         return type_is_float(type);
     switch (op) {
     case OP_DIV:
+    case OP_CHAIN:
+    case OP_CHAIN_DIV:
     case OP_POW:
     case OP_SOFTMAX:
     case OP_LOG_SOFTMAX:

@@ -4,6 +4,7 @@
 //   y = tanh(w * x); loss = sum(y); gradient(loss, w)  =>  ...; dy = broadcast(1); (dy * (1 - y * y)) * x
 #include "ir/build.h"
 #include "ir/rewrite.h"
+#include "passes/gradient/masked.h"
 #include "passes/gradient/rules.h"
 #include "passes/gradient/sum.h"
 #include "passes/graph_passes.h"
@@ -26,6 +27,7 @@ typedef struct {
     bool *active; // by id: a gradient passes from the node to a wanted state
     int *uses;
     GradientSum *sums;
+    Masks masks;
 } Sweep;
 
 static bool *find_active(const Graph *graph, const bool *wanted) {
@@ -34,7 +36,7 @@ static bool *find_active(const Graph *graph, const bool *wanted) {
         const Node *node = graph->nodes.items[id];
         active[id] = node->op == OP_STATE && wanted[node->attr.index];
         for (int i = 0; i < node->operand_count; i++)
-            active[id] |= active[node->operands[i]->id] && gradient_passes(node, i);
+            active[id] |= active[node->operands[i]->id] && node_passes_gradient(node, i);
     }
     return active;
 }
@@ -57,16 +59,24 @@ static void visit(Sweep *sweep, Node *node, Node **gradients) {
         Node **total = &gradients[node->attr.index];
         *total = *total ? graph_binary(graph, OP_ADD, *total, gradient) : gradient;
     }
-    for (int i = node->operand_count - 1; i >= 0; i--)
-        if (sweep->active[node->operands[i]->id] && gradient_passes(node, i))
-            hand_on(sweep, node->operands[i], gradient_of_operand(graph, node, i, gradient));
+    for (int i = node->operand_count - 1; i >= 0; i--) {
+        if (!sweep->active[node->operands[i]->id] || !node_passes_gradient(node, i))
+            continue;
+        Node *from = masks_protect(graph, &sweep->masks, node, i);
+        hand_on(sweep, node->operands[i], gradient_of_operand(graph, from, i, gradient));
+    }
 }
 
 static void differentiate_loss(Differentiation *work, Graph *graph, Node *loss) {
     work->loss = loss;
     work->gradients = NEW_ARRAY(graph->arena, Node *, work->model->states.count);
-    Sweep sweep = {graph, work->model->batch_size, find_active(graph, work->wanted), graph_count_uses(graph),
-                   NEW_ARRAY(graph->arena, GradientSum, loss->id + 1)};
+    bool *active = find_active(graph, work->wanted);
+    Sweep sweep = {graph,
+                   work->model->batch_size,
+                   active,
+                   graph_count_uses(graph),
+                   NEW_ARRAY(graph->arena, GradientSum, loss->id + 1),
+                   masks_find(graph, loss, active)};
     if (!sweep.active[loss->id])
         return;
     Origin origin = graph->origin;

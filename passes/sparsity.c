@@ -45,10 +45,12 @@ static double guess_share(const Marker *marker, const Node *node) {
     case OP_CAST:
     case OP_COPY:
     case OP_NEG:
+    case OP_CHAIN_DIV:
     case OP_DIV: return of[0];
     case OP_PAD: return node->attr.number == 0 ? of[0] : 1;
     case OP_CONCAT: return most;
     case OP_AND:
+    case OP_CHAIN:
     case OP_MUL: return MIN(of[0], of[1]);
     case OP_ADD:
     case OP_SUB: return of[0] + of[1];

@@ -102,6 +102,8 @@ template <class T> INLINE T op_sign(T x) { return x > 0 ? T(1) : x < 0 ? T(-1) :
 template <class T> INLINE T op_relu(T x) { return x < 0 ? T(0) : x; }
 template <class T> INLINE T op_sigmoid(T x) { return T(1) / (T(1) + op_exp(-x)); }
 template <class T> INLINE T op_div(T a, T b) { return a / b; }
+template <class T> INLINE T op_chain(T a, T b) { return a != 0 ? a * b : T(0); }
+template <class T> INLINE T op_chain_div(T a, T b) { return a != 0 ? a / b : T(0); }
 template <class T> INLINE T op_maximum(T a, T b) { return a > b || a != a ? a : b; }
 template <class T> INLINE T op_minimum(T a, T b) { return a < b || a != a ? a : b; }
 template <class T> INLINE bool op_eq(T a, T b) { return a == b; }

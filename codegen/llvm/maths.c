@@ -83,6 +83,8 @@ Value emit_op(Emitter *e, Op op, Type type, const Value *operands) {
     case OP_SUB: return sub(e, a, b);
     case OP_MUL: return mul(e, a, b);
     case OP_DIV: return binary(e, LLVMFDiv, a, b);
+    case OP_CHAIN: return choose(e, comparison(e, OP_NE, type, a, zero), mul(e, a, b), zero);
+    case OP_CHAIN_DIV: return choose(e, comparison(e, OP_NE, type, a, zero), binary(e, LLVMFDiv, a, b), zero);
     case OP_FLOORDIV:
     case OP_MOD: return is_float ? divide_floats(e, op, type, a, b) : divide_integers(e, op, type, a, b);
     case OP_MAXIMUM:

@@ -5,21 +5,6 @@
 
 #include <math.h>
 
-bool gradient_passes(const Node *node, int operand) {
-    if (!type_is_float(node->type) || !type_is_float(node->operands[operand]->type))
-        return false;
-    switch (node->op) {
-    case OP_SIGN:
-    case OP_FLOOR:
-    case OP_CEIL:
-    case OP_ROUND:
-    case OP_FLOORDIV:
-    case OP_DETACH: return false;
-    case OP_STANDARDIZE: return operand == 0;
-    default: return true;
-    }
-}
-
 // ---- Shorthand ----
 
 static Node *mul(Graph *graph, Node *a, Node *b) {
@@ -28,6 +13,15 @@ static Node *mul(Graph *graph, Node *a, Node *b) {
 
 static Node *divide(Graph *graph, Node *a, Node *b) {
     return graph_binary(graph, OP_DIV, a, b);
+}
+
+// The chain rule's product and quotient, which are zero wherever the gradient is.
+static Node *chain(Graph *graph, Node *gradient, Node *derivative) {
+    return graph_binary(graph, OP_CHAIN, gradient, derivative);
+}
+
+static Node *chain_over(Graph *graph, Node *gradient, Node *divisor) {
+    return graph_binary(graph, OP_CHAIN_DIV, gradient, divisor);
 }
 
 static Node *sub(Graph *graph, Node *a, Node *b) {
@@ -67,18 +61,18 @@ static Node *unary_gradient(Graph *graph, Node *y, Node *x, Node *dy) {
     case OP_NEG: return neg(graph, dy);
     case OP_ABS: return mul(graph, dy, graph_unary(graph, OP_SIGN, x));
     case OP_RELU: return except_where(graph, graph_binary_number(graph, OP_LE, y, 0), dy);
-    case OP_EXP: return mul(graph, dy, y);
-    case OP_EXPM1: return mul(graph, dy, graph_binary_number(graph, OP_ADD, y, 1));
-    case OP_LOG: return divide(graph, dy, x);
-    case OP_LOG1P: return divide(graph, dy, graph_binary_number(graph, OP_ADD, x, 1));
-    case OP_SQRT: return divide(graph, dy, graph_binary_number(graph, OP_MUL, y, 2));
-    case OP_SIN: return mul(graph, dy, graph_unary(graph, OP_COS, x));
-    case OP_COS: return neg(graph, mul(graph, dy, graph_unary(graph, OP_SIN, x)));
-    case OP_TANH: return mul(graph, dy, one_minus(graph, mul(graph, y, y)));
-    case OP_SIGMOID: return mul(graph, mul(graph, dy, one_minus(graph, y)), y);
+    case OP_EXP: return chain(graph, dy, y);
+    case OP_EXPM1: return chain(graph, dy, graph_binary_number(graph, OP_ADD, y, 1));
+    case OP_LOG: return chain_over(graph, dy, x);
+    case OP_LOG1P: return chain_over(graph, dy, graph_binary_number(graph, OP_ADD, x, 1));
+    case OP_SQRT: return chain_over(graph, dy, graph_binary_number(graph, OP_MUL, y, 2));
+    case OP_SIN: return chain(graph, dy, graph_unary(graph, OP_COS, x));
+    case OP_COS: return neg(graph, chain(graph, dy, graph_unary(graph, OP_SIN, x)));
+    case OP_TANH: return chain(graph, dy, one_minus(graph, mul(graph, y, y)));
+    case OP_SIGMOID: return chain(graph, chain(graph, dy, one_minus(graph, y)), y);
     case OP_ERF: {
         Node *bell = graph_unary(graph, OP_EXP, neg(graph, mul(graph, x, x)));
-        return mul(graph, dy, graph_binary_number(graph, OP_MUL, bell, M_2_SQRTPI));
+        return chain(graph, dy, graph_binary_number(graph, OP_MUL, bell, M_2_SQRTPI));
     }
     default: INTERNAL_ERROR("%s has no gradient rule", op_name(y->op));
     }
@@ -89,12 +83,12 @@ static Node *power_gradient(Graph *graph, Node *y, int operand, Node *dy) {
     if (operand == 0) {
         Node *lowered = graph_binary(graph, OP_POW, base, graph_binary_number(graph, OP_SUB, exponent, 1));
         Node *is_flat = graph_binary_number(graph, OP_EQ, exponent, 0);
-        return except_where(graph, is_flat, mul(graph, dy, mul(graph, exponent, lowered)));
+        return except_where(graph, is_flat, chain(graph, dy, mul(graph, exponent, lowered)));
     }
     Node *zero = graph_constant_like(graph, y, 0);
     Node *is_flat =
         graph_binary(graph, OP_AND, graph_binary(graph, OP_EQ, base, zero), graph_binary(graph, OP_LE, zero, exponent));
-    return mul(graph, dy, except_where(graph, is_flat, mul(graph, y, graph_unary(graph, OP_LOG, base))));
+    return chain(graph, dy, except_where(graph, is_flat, mul(graph, y, graph_unary(graph, OP_LOG, base))));
 }
 
 // For MAXIMUM and MINIMUM, where a tie gives each side half.
@@ -113,9 +107,9 @@ static Node *elementwise_gradient(Graph *graph, Node *y, int operand, Node *dy) 
     case OP_ADD:
     case OP_CHECK: return dy;
     case OP_SUB: return first ? dy : neg(graph, dy);
-    case OP_MUL: return mul(graph, dy, first ? b : a);
-    case OP_DIV: return first ? divide(graph, dy, b) : neg(graph, mul(graph, dy, divide(graph, y, b)));
-    case OP_MOD: return first ? dy : neg(graph, mul(graph, dy, graph_binary(graph, OP_FLOORDIV, a, b)));
+    case OP_MUL: return chain(graph, dy, first ? b : a);
+    case OP_DIV: return first ? chain_over(graph, dy, b) : neg(graph, chain(graph, dy, divide(graph, y, b)));
+    case OP_MOD: return first ? dy : neg(graph, chain(graph, dy, graph_binary(graph, OP_FLOORDIV, a, b)));
     case OP_POW: return power_gradient(graph, y, operand, dy);
     case OP_MAXIMUM:
     case OP_MINIMUM: return extreme_gradient(graph, y->op, first ? a : b, first ? b : a, dy);
@@ -177,8 +171,8 @@ static Node *fold_gradient(Graph *graph, const Node *y, Node *dy) {
 
 static Node *standardize_gradient(Graph *graph, Node *y, Node *dy) {
     Node *centred = sub(graph, dy, mean(graph, dy, y->attr.axes));
-    Node *along_y = mul(graph, y, mean(graph, mul(graph, dy, y), y->attr.axes));
-    return mul(graph, sub(graph, centred, along_y), y->operands[2]);
+    Node *along_y = chain(graph, mean(graph, chain(graph, dy, y), y->attr.axes), y);
+    return chain(graph, sub(graph, centred, along_y), y->operands[2]);
 }
 
 // Each of the three convolutions is linear in both operands, and its gradients are the other two.
@@ -228,8 +222,8 @@ Node *gradient_of_operand(Graph *graph, Node *y, int operand, Node *dy) {
     }
     case OP_CONCAT: return concat_gradient(graph, y, operand, dy);
     case OP_CUMSUM: return graph_flip(graph, graph_cumsum(graph, graph_flip(graph, dy, BIT(axis)), axis), BIT(axis));
-    case OP_SOFTMAX: return mul(graph, y, sub(graph, dy, sum(graph, mul(graph, dy, y), attr->axes)));
-    case OP_LOG_SOFTMAX: return sub(graph, dy, mul(graph, graph_unary(graph, OP_EXP, y), sum(graph, dy, attr->axes)));
+    case OP_SOFTMAX: return chain(graph, sub(graph, dy, sum(graph, chain(graph, dy, y), attr->axes)), y);
+    case OP_LOG_SOFTMAX: return sub(graph, dy, chain(graph, sum(graph, dy, attr->axes), graph_unary(graph, OP_EXP, y)));
     case OP_STANDARDIZE: return standardize_gradient(graph, y, dy);
     case OP_CONV:
     case OP_CONV_INPUT:

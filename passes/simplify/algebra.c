@@ -127,6 +127,16 @@ static Node *simplify_binary(Graph *graph, Op op, Node *a, Node *b) {
     return a == b && (op == OP_AND || op == OP_OR) ? a : NULL;
 }
 
+// Only a zero times something that is not finite needs the test.
+static Node *simplify_chain(Graph *graph, Op op, Node *gradient, Node *other) {
+    if (is_number(gradient, 0))
+        return gradient;
+    bool is_harmless = is_constant(other) && isfinite(other->attr.number) && other->attr.number != 0;
+    if (!is_constant(gradient) && !is_harmless)
+        return NULL;
+    return graph_binary(graph, op == OP_CHAIN ? OP_MUL : OP_DIV, gradient, other);
+}
+
 static Node *simplify_select(Graph *graph, Node *condition, Node *if_true, Node *if_false) {
     if (is_constant(condition))
         return is_number(condition, 0) ? if_false : if_true;
@@ -141,6 +151,8 @@ static Node *apply_identities(Graph *graph, const Node *node) {
     case OP_CAST: return simplify_cast(graph, node->type, in[0]);
     case OP_NEG:
     case OP_NOT: return in[0]->op == node->op ? in[0]->operands[0] : NULL;
+    case OP_CHAIN:
+    case OP_CHAIN_DIV: return simplify_chain(graph, node->op, in[0], in[1]);
     case OP_SELECT: return simplify_select(graph, in[0], in[1], in[2]);
     default: return node->operand_count == 2 ? simplify_binary(graph, node->op, in[0], in[1]) : NULL;
     }

@@ -271,6 +271,8 @@ static bool is_exempt(Op op) {
     case OP_AND:
     case OP_OR:
     case OP_HASH:
+    case OP_CHAIN:
+    case OP_CHAIN_DIV:
     case OP_ARGMAX:
     case OP_ARGMIN:
     case OP_ARGSORT:
