@@ -40,7 +40,8 @@ static DlcPartial describe_partial(const Describer *describer, const Partial *pa
 
 static DlcMetric describe_metric(const Describer *describer, const Metric *metric) {
     return (DlcMetric){table_string(describer->tables, metric->name), metric->explains,
-                       table_string(describer->tables, metric->why_undefined)};
+                       table_string(describer->tables, metric->why_undefined),
+                       table_string(describer->tables, metric->mixes_rows_at)};
 }
 
 static DlcSite describe_site(const Describer *describer, const Site *site) {
@@ -110,6 +111,7 @@ void describe_program(CpuModule *module, const Compilation *compilation, DlcProg
     program.cpu_name = table_string(tables, cpu_module_cpu_name(module));
     program.cpu_features = table_string(tables, needed_features(model->arena, module));
     program.why_no_micro_batches = table_string(tables, model->why_no_micro_batches);
+    program.loss_mixes_rows_at = table_string(tables, model->loss_mixes_rows_at);
     program.evaluates_in_parts = model->evaluates_in_parts;
     program.predicts_in_parts = model->predicts_in_parts;
     program.batch_size = model->batch_size;

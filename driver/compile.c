@@ -9,7 +9,6 @@
 #include "driver/stages.h"
 #include "driver/weights.h"
 #include "frontend/frontend.h"
-#include "passes/graph_passes.h"
 #include "runtime/base/clock.h"
 
 #include <inttypes.h>
@@ -219,8 +218,7 @@ static bool run_stages(Build *build) {
     if (!lowers && !options->check)
         return true;
 
-    // Of the passes for every target, only the one that splits metrics can find fault with a model.
-    if (!(options->check ? pass_split_metrics : pipeline_prepare)(build->model, &options->passes))
+    if (!(options->check ? pipeline_check : pipeline_prepare)(build->model, &options->passes))
         return false;
     lap(build, "graph passes");
     if (options->weights && !weights_for_embedding(build->model, options->weights, &build->weights))

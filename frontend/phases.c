@@ -128,7 +128,7 @@ static Graph *finish_evaluation_graph(const Evaluator *training, const Graph *gr
 
 static void add_metric(Model *model, Graph *graph, const NamedTensor *value, int explains, const char *why_undefined) {
     graph_add_result(graph, RESULT_METRIC, model->metrics.count, value->node);
-    vec_push(model->arena, &model->metrics, (Metric){value->name, value->at, explains, why_undefined});
+    vec_push(model->arena, &model->metrics, (Metric){value->name, value->at, explains, why_undefined, NULL});
 }
 
 static Graph *build_eval(const Evaluator *training) {

@@ -10,7 +10,6 @@ const char *phase_name(DlcPhaseId phase) {
         [DLC_PHASE_VALIDATE] = "validate",
         [DLC_PHASE_PREDICT] = "predict",
         [DLC_PHASE_METRICS] = "metrics",
-        [DLC_PHASE_LOSS] = "loss",
         [DLC_PHASE_TOTAL] = "total",
         [DLC_PHASE_ACCUMULATE] = "accumulate",
         [DLC_PHASE_UPDATE] = "update",

@@ -41,6 +41,7 @@ typedef struct {
     Location at;
     int explains;              // the number of the metric that this is a detail of, or -1 for a metric itself
     const char *why_undefined; // what NaN means, or NULL
+    const char *mixes_rows_at; // "FILE:LINE", if it is only a row-weighted mean over batches
 } Metric;
 
 typedef struct Model {
@@ -58,6 +59,7 @@ typedef struct Model {
     double ema_decay;           // 0 without a moving average
     int best_metric;            // the metric that selects the best weights, or -1 for the loss
     bool best_is_lowest;
+    const char *loss_mixes_rows_at;             // as for a metric
     const char *why_no_micro_batches;           // "FILE:LINE: ...", if a training step cannot be split by rows
     bool evaluates_in_parts, predicts_in_parts; // with the results of whole batches
     // NULL for a phase that the program lacks. The front end leaves METRICS and VALIDATE to passes: its EVAL graph has

@@ -57,9 +57,9 @@ static Home choose_home(const Partition *partition, const Node *node, Rows rows)
 static void choose_homes(Partition *partition, const Graph *train) {
     FOR_EACH (item, train->nodes) {
         const Node *node = *item;
-        Rows rows = rows_of(node, partition->rows);
+        Rows rows = rows_of(train->arena, node, partition->rows);
         Home home = partition->facts[node->id].home = choose_home(partition, node, rows);
-        partition->rows[node->id] = home == HOME_WHOLE ? rows_of_whole(node) : rows;
+        partition->rows[node->id] = home == HOME_WHOLE ? rows_of_whole(train->arena, node) : rows;
     }
     partition->deferred = parts_defer_sums(train, partition->rows);
     FOR_EACH (node, train->nodes)
@@ -90,7 +90,7 @@ static Node *whole_of(Partition *partition, const Node *old) {
         return facts->whole;
     work_for(graph, old, true);
     Node *all = exchange(graph, OP_ALL_GATHER, part_rows_first(graph, facts->shard, partition->rows[old->id]));
-    return facts->whole = part_rows_back(graph, all, old);
+    return facts->whole = part_rows_back(graph, all, old, partition->rows[old->id]);
 }
 
 // What passes into sharded kernels is stored first, at strides that do not depend on `batch`.
@@ -106,7 +106,7 @@ static Node *shard_of(Partition *partition, const Node *old) {
     work_for(graph, old, true);
     Node *own = graph_binary(graph, OP_ADD, graph_iota(graph, TYPE_I32, DIM_BATCH),
                              graph_control(graph, DLC_CONTROL_SHARD_START));
-    return facts->shard = part_rows_back(graph, graph_lookup(graph, all, own), old);
+    return facts->shard = part_rows_back(graph, graph_lookup(graph, all, own), old, partition->rows[old->id]);
 }
 
 // ---- The new graph ----

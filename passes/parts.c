@@ -4,18 +4,49 @@
 #include "ir/rewrite.h"
 #include "support/common.h"
 
-Shape part_rows_shape(const Node *node, Rows rows) {
-    Dim outer = dim_times(shape_extent(&node->shape, BIT(rows.axis) - 1), MAX(rows.outer, 1));
-    return SHAPE(DIM_BATCH, outer, dim_div(shape_elements(&node->shape), dim_mul(outer, DIM_BATCH)));
+// One run of blocks of a value, as [outer, batch, inner].
+static Shape run_shape(const Node *node, int axis, Run run) {
+    Dim before = shape_extent(&node->shape, BIT(axis) - 1);
+    Dim after = shape_extent(&node->shape, shape_all_axes(&node->shape) & ~(BIT(axis + 1) - 1));
+    return SHAPE(dim_times(before, run.count), DIM_BATCH, dim_times(after, run.inner));
+}
+
+static Dim run_length(Run run) {
+    return dim_times(DIM_BATCH, run.count * run.inner);
+}
+
+Shape part_rows_shape(const Node *node) {
+    return SHAPE(DIM_BATCH, dim_div(shape_elements(&node->shape), DIM_BATCH));
 }
 
 Node *part_rows_first(Graph *graph, Node *x, Rows rows) {
-    Shape shape = part_rows_shape(x, rows);
-    return graph_move_axis(graph, graph_reshape(graph, x, SHAPE(shape.dims[1], DIM_BATCH, shape.dims[2])), 1, 0);
+    Blocks blocks = blocks_settle(graph->arena, rows.blocks);
+    Node **pieces = NEW_ARRAY(graph->arena, Node *, blocks.count);
+    Dim start = dim_of(0);
+    for (int i = 0; i < blocks.count; i++) {
+        Run run = blocks.items[i];
+        Node *piece = graph_slice(graph, x, rows.axis, start, 1, run_length(run));
+        piece = graph_move_axis(graph, graph_reshape(graph, piece, run_shape(x, rows.axis, run)), 1, 0);
+        pieces[i] = graph_reshape(graph, piece, part_rows_shape(piece));
+        start = dim_add(start, run_length(run));
+    }
+    return graph_concat(graph, pieces, blocks.count, 1);
 }
 
-Node *part_rows_back(Graph *graph, Node *x, const Node *old) {
-    return graph_reshape(graph, graph_move_axis(graph, x, 0, 1), old->shape);
+Node *part_rows_back(Graph *graph, Node *x, const Node *old, Rows rows) {
+    Blocks blocks = blocks_settle(graph->arena, rows.blocks);
+    Node **pieces = NEW_ARRAY(graph->arena, Node *, blocks.count);
+    Dim start = dim_of(0);
+    for (int i = 0; i < blocks.count; i++) {
+        Run run = blocks.items[i];
+        Shape shape = run_shape(old, rows.axis, run);
+        Dim outer = shape.dims[0], inner = shape.dims[2], width = dim_mul(outer, inner);
+        Node *piece = graph_reshape(graph, graph_slice(graph, x, 1, start, 1, width), SHAPE(DIM_BATCH, outer, inner));
+        pieces[i] = graph_reshape(graph, graph_move_axis(graph, piece, 0, 1),
+                                  shape_with(old->shape, rows.axis, run_length(run)));
+        start = dim_add(start, width);
+    }
+    return graph_concat(graph, pieces, blocks.count, rows.axis);
 }
 
 Node *part_size(Graph *graph, const Node *size) {

@@ -7,10 +7,11 @@ static inline bool node_has_rows(const Node *node) {
     return shape_elements(&node->shape).power > 0;
 }
 
-// A ROWS_APART value as [batch, outer, inner], in which the parts lie end to end; and that in `old`'s shape again.
-Shape part_rows_shape(const Node *node, Rows rows);
+// A ROWS_APART value as [batch, each row's elements], in which the parts lie end to end; and that in `old`'s shape
+// again.
+Shape part_rows_shape(const Node *node);
 Node *part_rows_first(Graph *graph, Node *x, Rows rows);
-Node *part_rows_back(Graph *graph, Node *x, const Node *old);
+Node *part_rows_back(Graph *graph, Node *x, const Node *old, Rows rows);
 
 // What stands for a SIZE, and for an IOTA over `batch` in a part that begins at the control `start`.
 Node *part_size(Graph *graph, const Node *size);

@@ -36,8 +36,9 @@ static void print_memory(Text *out, const Plan *plan);
 
 static const Pass shared_passes[] = {
     {.stage = "graph"},
+    {"loss", .on_model = pass_exact_scalars},
     {"metrics", .on_model = pass_split_metrics},
-    {"loss", .on_model = pass_split_inference},
+    {"parts", .on_model = pass_split_inference},
     {"average", .on_model = pass_average_weights},
     {"simplify", .on_model = pass_simplify, .optional = true},
     {"dot", .print = print_dot},
@@ -184,6 +185,10 @@ static bool run_passes(const Pass *passes, int count, Compilation *compilation, 
 bool pipeline_prepare(Model *model, const PassOptions *options) {
     Compilation compilation = {.model = model, .options = *options};
     return run_passes(shared_passes, COUNT_OF(shared_passes), &compilation, model->graphs);
+}
+
+bool pipeline_check(Model *model, const PassOptions *options) {
+    return pass_exact_scalars(model, options) && pass_split_metrics(model, options);
 }
 
 Compilation *pipeline_lower(Model *model, Target target, const PassOptions *options) {

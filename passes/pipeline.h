@@ -35,6 +35,9 @@ typedef struct {
 // The passes that are the same for every target. They change the model. False after reporting an error.
 bool pipeline_prepare(Model *model, const PassOptions *options);
 
+// Only those of them that can find fault with a model.
+bool pipeline_check(Model *model, const PassOptions *options);
+
 // The rest, from a prepared model to planned schedules. NULL after reporting an error.
 Compilation *pipeline_lower(Model *model, Target target, const PassOptions *options);
 

@@ -89,7 +89,7 @@ static bool reads_host_table(const Placer *placer, const Node *lookup) {
 }
 
 static Decision decide(const Placer *placer, const Node *node) {
-    if (placer->phase == DLC_PHASE_METRICS || placer->phase == DLC_PHASE_LOSS)
+    if (placer->phase == DLC_PHASE_METRICS)
         return (Decision){PLACE_HOST, "metrics over all rows"};
     if (node->op == OP_STATE)
         return place_state(placer->compilation->model, node->attr.index);

@@ -19,69 +19,42 @@ static int64_t batch_power(const Node *node) {
     return power;
 }
 
-static Rows apart(const Node *node, int64_t outer) {
-    int axis = batch_axis(&node->shape);
-    int64_t scale = node->shape.dims[axis].scale;
-    if (outer != ANY_OUTER && scale % outer != 0)
-        return mixed;
-    return (Rows){ROWS_APART, axis, scale == 1 ? 1 : outer};
+static int64_t length_in_batches(const Node *node) {
+    return node->shape.dims[batch_axis(&node->shape)].scale;
 }
 
-// The axes of an operand along which the op moves or combines elements.
-static AxisSet working_axes(const Node *node, int operand) {
-    switch (node->op) {
-    case OP_SLICE:
-    case OP_PAD:
-    case OP_CONCAT:
-    case OP_CUMSUM:
-    case OP_ARGSORT:
-    case OP_SCATTER: return BIT(node->attr.axis);
-    case OP_GATHER: return operand == 0 ? BIT(node->attr.axis) : 0;
-    case OP_LOOKUP: return operand == 0 ? BIT(0) : 0;
-    case OP_ROW_SUMS: return shape_all_axes(&node->operands[0]->shape);
-    case OP_SUPPRESS:
-    case OP_COMPONENTS:
-    case OP_RECTANGLES:
-    case OP_CONV:
-    case OP_CONV_INPUT: return operand == 0 ? ~BIT(0) : ~0u;
-    case OP_CONV_WEIGHT: return ~0u;
-    case OP_STANDARDIZE: return 0; // its operands have done the combining
-    default: return node->attr.axes;
-    }
+static Rows apart(const Node *node, Blocks blocks) {
+    return blocks.count ? (Rows){ROWS_APART, batch_axis(&node->shape), blocks} : mixed;
 }
 
-static Rows reshaped(const Node *node, Rows rows) {
-    const Shape *from = &node->operands[0]->shape, *to = &node->shape;
-    int axis = batch_axis(to);
-    int64_t before = shape_extent(from, BIT(rows.axis) - 1).scale, now = shape_extent(to, BIT(axis) - 1).scale;
-    if (rows.outer == ANY_OUTER && before == now && dim_equal(from->dims[rows.axis], to->dims[axis]))
-        return apart(node, ANY_OUTER);
-    before *= MAX(rows.outer, 1);
-    return now && before % now == 0 ? apart(node, before / now) : mixed;
+static Surroundings surroundings_of(const Shape *shape) {
+    AxisSet before = BIT(batch_axis(shape)) - 1, after = shape_all_axes(shape) & ~(2 * before + 1);
+    return (Surroundings){shape_extent(shape, before).scale, shape_extent(shape, after).scale};
 }
 
-// A SLICE, a PAD or a CONCAT along the batch axis keeps the rows apart if it cuts only between blocks of
-// [batch, inner].
-static Rows cut_along_rows(const Node *node, const Rows *known) {
-    int axis = node->attr.axis;
-    int64_t inner = 0;
+static Rows reshaped(Arena *arena, const Node *node, Blocks blocks) {
+    return apart(
+        node, blocks_reshape(arena, blocks, surroundings_of(&node->operands[0]->shape), surroundings_of(&node->shape)));
+}
+
+// A SLICE, a PAD or a CONCAT along the batch axis keeps the rows apart if it cuts only between blocks.
+static Rows cut_along_rows(Arena *arena, const Node *node, const Rows *known) {
+    Blocks blocks = {0};
     for (int i = 0; i < node->operand_count; i++) {
-        const Node *operand = node->operands[i];
-        int64_t outer = known[operand->id].outer;
-        if (!operand->shape.dims[axis].power)
+        if (!node->operands[i]->shape.dims[node->attr.axis].power)
             return mixed;
-        if (outer != ANY_OUTER && !inner)
-            inner = operand->shape.dims[axis].scale / outer;
-        if (outer != ANY_OUTER && outer * inner != operand->shape.dims[axis].scale)
-            return mixed;
+        blocks = blocks_concat(arena, blocks, known[node->operands[i]->id].blocks);
     }
-    Dim block = {MAX(inner, 1), 1};
-    for (int i = 0; i < node->operand_count; i++)
-        if (!dim_divides(block, node->operands[i]->shape.dims[axis]))
-            return mixed;
-    if (node->attr.step > 1 || !dim_divides(block, node->attr.start) || !dim_divides(block, node->shape.dims[axis]))
+    if (node->op == OP_CONCAT)
+        return apart(node, blocks);
+    if (node->attr.step > 1 || !dim_divides(DIM_BATCH, node->attr.start))
         return mixed;
-    return apart(node, node->shape.dims[axis].scale / block.scale);
+    int64_t start = node->attr.start.scale, length = length_in_batches(node);
+    if (node->op == OP_SLICE)
+        return apart(node, blocks_slice(arena, blocks, start, length));
+    Blocks before = blocks_of(arena, (Run){start, UNIFORM});
+    Blocks after = blocks_of(arena, (Run){length - start - length_in_batches(node->operands[0]), UNIFORM});
+    return apart(node, blocks_concat(arena, blocks_concat(arena, before, blocks), after));
 }
 
 static bool can_combine_shards(Op op) {
@@ -89,42 +62,47 @@ static bool can_combine_shards(Op op) {
            op == OP_CONV_WEIGHT;
 }
 
-Rows rows_of(const Node *node, const Rows *known) {
-    int64_t power = batch_power(node), outer = ANY_OUTER;
-    bool reads_rows = false, works_along_rows = false, operands_agree = true;
+Rows rows_of(Arena *arena, const Node *node, const Rows *known) {
+    bool reads_rows = false, works_along_rows = false;
+    Blocks shared = {0}; // what fits all the operands, if anything does
     for (int i = 0; i < node->operand_count; i++) {
         if (!batch_power(node->operands[i]))
             continue;
         Rows rows = known[node->operands[i]->id];
         if (rows.kind != ROWS_APART)
             return mixed;
+        shared = reads_rows ? blocks_unify(arena, shared, rows.blocks) : rows.blocks;
         reads_rows = true;
-        works_along_rows |= HAS_BIT(working_axes(node, i), rows.axis);
-        operands_agree &= outer == ANY_OUTER || rows.outer == ANY_OUTER || rows.outer == outer;
-        outer = MAX(outer, rows.outer);
+        works_along_rows |= HAS_BIT(node_reach(node, i), rows.axis);
     }
-    if (power > 1)
+    if (batch_power(node) > 1)
         return mixed;
-    if (!power)
-        return !reads_rows                                      ? (Rows){.kind = ROWS_NONE}
-               : operands_agree && can_combine_shards(node->op) ? (Rows){.kind = ROWS_REDUCED}
-                                                                : mixed;
-    if (!reads_rows) {
-        if (node->op == OP_CONSTANT || node->op == OP_BROADCAST)
-            return apart(node, ANY_OUTER);
-        return node->operand_count ? mixed : apart(node, 1);
-    }
+    if (!batch_power(node) && !reads_rows)
+        return (Rows){.kind = ROWS_NONE};
+    if (!batch_power(node))
+        return shared.count && can_combine_shards(node->op) ? (Rows){.kind = ROWS_REDUCED} : mixed;
+    if (node->op == OP_CONSTANT || (node->op == OP_BROADCAST && !reads_rows))
+        return rows_uniform(arena, node);
+    if (!reads_rows)
+        return node->operand_count ? mixed : rows_of_whole(arena, node);
     if (node->op == OP_RESHAPE)
-        return reshaped(node, known[node->operands[0]->id]);
-    if (works_along_rows)
-        return node->op == OP_SLICE || node->op == OP_PAD || node->op == OP_CONCAT ? cut_along_rows(node, known)
-                                                                                   : mixed;
-    return operands_agree ? apart(node, outer) : mixed;
+        return reshaped(arena, node, shared);
+    if (!works_along_rows)
+        return apart(node, shared);
+    bool cuts = node->op == OP_SLICE || node->op == OP_PAD || node->op == OP_CONCAT;
+    return cuts ? cut_along_rows(arena, node, known) : mixed;
 }
 
-Rows rows_of_whole(const Node *node) {
-    int64_t power = batch_power(node);
-    return !power ? (Rows){.kind = ROWS_NONE} : power == 1 ? apart(node, 1) : mixed;
+Rows rows_of_whole(Arena *arena, const Node *node) {
+    Rows rows = rows_uniform(arena, node);
+    rows.blocks = blocks_settle(arena, rows.blocks);
+    return rows;
+}
+
+Rows rows_uniform(Arena *arena, const Node *node) {
+    if (batch_power(node) != 1)
+        return batch_power(node) ? mixed : (Rows){.kind = ROWS_NONE};
+    return apart(node, blocks_of(arena, (Run){length_in_batches(node), UNIFORM}));
 }
 
 Op rows_combiner(const Node *reduced) {

@@ -85,7 +85,7 @@ static bool analyse(Split *split, bool is_sparse) {
             *facts = (Facts){.rounds = ROUNDS, .waits = node, .is_late = true};
             continue;
         }
-        Rows rows = split->rows[node->id] = rows_of(node, split->rows);
+        Rows rows = split->rows[node->id] = rows_of(split->model->arena, node, split->rows);
         if (rows.kind == ROWS_MIXED)
             return refuse(split->model, node, "this mixes the rows of a batch");
         for (int i = 0; i < node->operand_count; i++) {
@@ -121,7 +121,7 @@ static int accumulator_of(const Split *split, const Node *node) {
 static int part_of(const Split *split, const Node *node) {
     int *state = &split->states[node->id];
     if (*state < 0) {
-        Shape shape = part_rows_shape(node, split->rows[node->id]);
+        Shape shape = part_rows_shape(node);
         *state = add_state(split, "part", node, shape, -1);
         add_state(split, "kept", node, shape, *state);
     }
@@ -187,7 +187,7 @@ static Graph *build_phase(const Split *split, Turn turn) {
         if (is_kept[old->id] && turn == TURN_ACCUMULATE)
             graph_add_result(graph, RESULT_STATE, part_of(split, old), part_rows_first(graph, node, rows));
         if (is_kept[old->id] && turn == TURN_UPDATE)
-            node = part_rows_back(graph, read_state(graph, split->model, part_of(split, old) + 1), old);
+            node = part_rows_back(graph, read_state(graph, split->model, part_of(split, old) + 1), old, rows);
         map[old->id] = node;
     }
     if (turn == TURN_UPDATE)

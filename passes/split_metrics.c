@@ -5,13 +5,13 @@
 //         METRICS:  partial 0 / batch
 //
 // A metric is all that its result reaches without passing a JOIN, and there `batch` counts all rows. One node may serve
-// both the model and a metric, and then stands for two values.
+// both the model and a metric, and then stands for two values. By now the loss is a metric too.
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "passes/cut.h"
 #include "passes/graph_passes.h"
 #include "passes/metrics/widen.h"
-#include "passes/rows.h"
+#include "passes/parts.h"
 #include "support/common.h"
 
 #include <math.h>
@@ -20,7 +20,7 @@ typedef enum {
     ROLE_NONE,     // no metric has it
     ROLE_LOCAL,    // one batch has the value, or its own rows of it. It keeps its type, wherever it is computed.
     ROLE_STREAMED, // a reduction over the rows of local values
-    ROLE_MEAN,     // the model's f32 scalar, as a metric by itself
+    ROLE_MEAN,     // a scalar of the model that mixes rows, as a metric by itself
     ROLE_GLOBAL,   // it needs all rows, or their number. It is computed once, in 64 bits.
 } Role;
 
@@ -39,13 +39,9 @@ typedef struct {
     Graph *eval, *metrics;
     Node **carried; // by id: each node's value for one batch, in the new EVAL graph
     Facts *facts;
-    Rows *rows;
-    CutChoice *columns; // by id: CUT_KEPT for the row-wise values of which METRICS gets every row
+    Rows *rows, *model_rows; // by id: of each node as a part of a metric, and of the model
+    CutChoice *columns;      // by id: CUT_KEPT for the row-wise values of which METRICS gets every row
 } Split;
-
-static bool leads_with_batch(const Node *node) {
-    return node->shape.dims[0].power == 1 && shape_elements(&node->shape).power == 1;
-}
 
 // The operands that belong to the same metric.
 static int inner_operand_count(const Node *node) {
@@ -56,8 +52,7 @@ static int inner_operand_count(const Node *node) {
 
 static void find_metric_nodes(Split *split) {
     FOR_EACH (result, split->old->results)
-        if (result->role == RESULT_METRIC)
-            split->facts[result->node->id].role = ROLE_GLOBAL;
+        split->facts[result->node->id].role = ROLE_GLOBAL;
     for (int id = split->old->nodes.count - 1; id >= 0; id--) {
         const Node *node = split->old->nodes.items[id];
         for (int i = 0; split->facts[id].role && i < inner_operand_count(node); i++)
@@ -65,28 +60,51 @@ static void find_metric_nodes(Split *split) {
     }
 }
 
-static bool refuse_join(const Node *join, Location at, Arena *arena) {
-    const Node *x = join->operands[0];
-    const char *name = x->name ? arena_format(arena, "`%s`", x->name) : "a tensor";
-    report(SEVERITY_ERROR, at, "this metric uses %s of shape %s, which is computed for each batch and %s", name,
-           shape_text(arena, &x->shape),
-           x->shape.dims[0].power ? "has `batch` in more than its leading size" : "does not lead with `batch`");
-    report(SEVERITY_NOTE, x->origin.at, "it is made here; compute it inside the metric to have it see all rows");
-    return false;
+// Where the model mixes rows, or counts them, nothing says in what order to join them. Such a value counts as uniform.
+static void examine_model(Split *split) {
+    Arena *arena = split->model->arena;
+    FOR_EACH (item, split->old->nodes) {
+        const Node *node = *item;
+        Facts *facts = &split->facts[node->id];
+        facts->varies = node->op == OP_SIZE || node_has_batch(node);
+        for (int i = 0; i < node->operand_count; i++)
+            facts->varies |= split->facts[node->operands[i]->id].varies;
+        Rows rows = rows_of(arena, node, split->model_rows);
+        split->model_rows[node->id] = rows.kind != ROWS_APART || node->op == OP_IOTA ? rows_uniform(arena, node) : rows;
+    }
 }
 
-static bool classify_join(Split *split, const Node *join) {
+// Gives the uniform stretches of a value the blocks of others that are as long, so that elements which stand side by
+// side in one batch do so over all rows.
+static void align_with(const Split *split, const Node *x, const Rows *others) {
+    Rows *rows = &split->model_rows[x->id];
+    FOR_EACH (node, split->old->nodes) {
+        Rows other = others[(*node)->id];
+        if (!blocks_are_open(rows->blocks))
+            return;
+        if (other.kind != ROWS_APART || !dim_equal((*node)->shape.dims[other.axis], x->shape.dims[rows->axis]))
+            continue;
+        Blocks both = blocks_unify(split->model->arena, rows->blocks, other.blocks);
+        if (both.count)
+            rows->blocks = both;
+    }
+}
+
+static void classify_join(Split *split, const Node *join) {
     const Node *x = join->operands[0];
     Facts *facts = &split->facts[join->id];
-    facts->role = ROLE_LOCAL;
+    facts->role = split->facts[x->id].varies && !node_has_batch(x) ? ROLE_MEAN : ROLE_LOCAL;
     facts->from_model = x->op != OP_CONSTANT;
-    if (leads_with_batch(x))
-        split->rows[join->id] = (Rows){ROWS_APART, 0, 1};
-    else if (split->facts[x->id].varies && x->type == TYPE_F32 && x->shape.rank == 0)
-        facts->role = ROLE_MEAN;
-    else if (split->facts[x->id].varies)
-        return refuse_join(join, join->origin.at, split->model->arena);
-    return true;
+    split->rows[join->id] = split->model_rows[x->id];
+}
+
+static bool refuse_mean(const Node *user, const Node *mean, Arena *arena) {
+    const char *name = mean->name ? arena_format(arena, "`%s`", mean->name) : "a scalar";
+    report(SEVERITY_ERROR, user->origin.at,
+           "this metric computes with %s, which mixes the rows of each batch, and so has no value over all rows", name);
+    report(SEVERITY_NOTE, mean->origin.at,
+           "it is made here; a metric that only names it gets its mean over the batches");
+    return false;
 }
 
 static bool classify(Split *split, const Node *node) {
@@ -96,28 +114,39 @@ static bool classify(Split *split, const Node *node) {
     for (int i = 0; i < node->operand_count; i++) {
         const Facts *operand = &split->facts[node->operands[i]->id];
         if (operand->role == ROLE_MEAN)
-            return refuse_join(node->operands[i], node->origin.at, split->model->arena);
+            return refuse_mean(node, node->operands[i]->operands[0], split->model->arena);
         local &= operand->role == ROLE_LOCAL;
         facts->from_model |= operand->from_model;
     }
-    Rows rows = local ? rows_of(node, split->rows) : (Rows){.kind = ROWS_MIXED};
+    Rows rows = local ? rows_of(split->model->arena, node, split->rows) : (Rows){.kind = ROWS_MIXED};
     split->rows[node->id] = rows;
     facts->role = rows.kind == ROWS_MIXED ? ROLE_GLOBAL : rows.kind == ROWS_REDUCED ? ROLE_STREAMED : ROLE_LOCAL;
     return true;
 }
 
-static bool assign_roles(Split *split) {
-    find_metric_nodes(split);
+static bool classify_all(Split *split) {
     FOR_EACH (item, split->old->nodes) {
         const Node *node = *item;
-        Facts *facts = &split->facts[node->id];
-        facts->varies = node->op == OP_SIZE || node_has_batch(node);
-        for (int i = 0; i < node->operand_count; i++)
-            facts->varies |= split->facts[node->operands[i]->id].varies;
-        if (facts->role && !(node->op == OP_JOIN ? classify_join(split, node) : classify(split, node)))
+        if (node->op == OP_JOIN)
+            classify_join(split, node);
+        else if (split->facts[node->id].role && !classify(split, node))
             return false;
     }
     return true;
+}
+
+// The first round shows how the metrics lay their own rows out, which the joins then follow where they are free to.
+static bool assign_roles(Split *split) {
+    find_metric_nodes(split);
+    examine_model(split);
+    if (!classify_all(split))
+        return false;
+    FOR_EACH (node, split->old->nodes)
+        if ((*node)->op == OP_JOIN) {
+            align_with(split, (*node)->operands[0], split->rows);
+            align_with(split, (*node)->operands[0], split->model_rows);
+        }
+    return classify_all(split);
 }
 
 // ---- What passes from the batches to METRICS ----
@@ -131,7 +160,7 @@ static void choose_columns(Split *split) {
         const Facts *facts = &split->facts[node->id];
         Rows rows = split->rows[node->id];
         if (facts->role == ROLE_LOCAL && facts->from_model && rows.kind == ROWS_APART) {
-            costs[node->id].keep = rows.axis == 0 && rows.outer <= 1 ? (double)node_bytes(node).scale : INFINITY;
+            costs[node->id].keep = (double)node_bytes(node).scale;
             costs[node->id].redo = node->op == OP_JOIN || node->op == OP_INPUT ? INFINITY : 0;
         }
         for (int i = 0; facts->role == ROLE_GLOBAL && i < node->operand_count; i++)
@@ -150,8 +179,7 @@ static bool is_gathered(const Split *split, const Node *node) {
 
 static void find_needed(Split *split) {
     FOR_EACH (result, split->old->results)
-        if (result->role == RESULT_METRIC)
-            split->facts[result->node->id].needed = true;
+        split->facts[result->node->id].needed = true;
     for (int id = split->old->nodes.count - 1; id >= 0; id--) {
         const Node *node = split->old->nodes.items[id];
         if (!split->facts[id].needed)
@@ -188,9 +216,9 @@ static Node *gather_local(Split *split, const Node *old) {
     Node *value = split->carried[old->id];
     if (!node_has_batch(old)) // every batch gives the same
         return graph_cast(split->metrics, gather_wide(split, old, value, DLC_GATHER_MAX), old->type);
-    Shape rows = SHAPE(DIM_BATCH, dim_div(shape_elements(&old->shape), DIM_BATCH));
-    Node *column = gather(split, old, graph_reshape(split->eval, value, rows), DLC_GATHER_COLUMN);
-    return graph_reshape(split->metrics, column, old->shape);
+    Rows rows = split->rows[old->id];
+    Node *column = gather(split, old, part_rows_first(split->eval, value, rows), DLC_GATHER_COLUMN);
+    return part_rows_back(split->metrics, column, old, rows);
 }
 
 static Node *gather_reduction(Split *split, const Node *old) {
@@ -249,13 +277,10 @@ static void build_graphs(Split *split) {
             facts->in_metrics = build_in_metrics(split, old);
     }
     FOR_EACH (result, split->old->results) {
-        int id = result->node->id;
         split->metrics->origin = (Origin){.at = result->node->origin.at};
-        if (result->role == RESULT_METRIC)
-            graph_add_result(split->metrics, RESULT_METRIC, result->index,
-                             graph_cast(split->metrics, split->facts[id].in_metrics, TYPE_F64));
-        else
-            graph_add_result(split->eval, result->role, result->index, split->carried[id]);
+        Node *value = split->facts[result->node->id].in_metrics;
+        graph_add_result(split->metrics, result->role, result->index,
+                         graph_cast(split->metrics, value, result->role == RESULT_LOSS ? TYPE_F32 : TYPE_F64));
     }
     graph_prune(split->eval);
     graph_prune(split->metrics);
@@ -264,7 +289,7 @@ static void build_graphs(Split *split) {
 bool pass_split_metrics(Model *model, const PassOptions *options) {
     (void)options;
     const Graph *old = model->graphs[DLC_PHASE_EVAL];
-    if (!old || !model->metrics.count)
+    if (!old)
         return true;
     Split split = {.model = model,
                    .old = old,
@@ -272,7 +297,8 @@ bool pass_split_metrics(Model *model, const PassOptions *options) {
                    .metrics = graph_successor(old),
                    .carried = NEW_ARRAY(model->arena, Node *, old->nodes.count),
                    .facts = NEW_ARRAY(model->arena, Facts, old->nodes.count),
-                   .rows = NEW_ARRAY(model->arena, Rows, old->nodes.count)};
+                   .rows = NEW_ARRAY(model->arena, Rows, old->nodes.count),
+                   .model_rows = NEW_ARRAY(model->arena, Rows, old->nodes.count)};
     if (!assign_roles(&split))
         return false;
     choose_columns(&split);

@@ -79,6 +79,7 @@ typedef struct {
     const char *name;
     int64_t explains;          // the number of the metric that this is a detail of, or -1 for a metric itself
     const char *why_undefined; // what NaN means, or NULL
+    const char *mixes_rows_at; // "FILE:LINE", if it is only a row-weighted mean over batches
 } DlcMetric;
 
 typedef enum {
@@ -116,11 +117,10 @@ typedef enum {
 typedef enum {
     DLC_PHASE_INIT,     // gives every state its first value
     DLC_PHASE_TRAIN,    // one update; gives the loss
-    DLC_PHASE_EVAL,     // one batch's loss and partials
+    DLC_PHASE_EVAL,     // one batch's partials
     DLC_PHASE_VALIDATE, // EVAL with the averaged weights; only with `ema`
     DLC_PHASE_PREDICT,  // one batch's outputs
-    DLC_PHASE_METRICS,  // from the gathered partials to the metrics. Its rows are all rows. Always on the host.
-    DLC_PHASE_LOSS,     // likewise, from the partials of a batch's parts to its loss; only if it `evaluates_in_parts`
+    DLC_PHASE_METRICS,  // from the gathered partials to the loss and the metrics. Its rows are all rows. On the host.
     // TRAIN in micro-batches: TOTAL on each, then ACCUMULATE on each, then UPDATE once, with the whole batch's rows.
     DLC_PHASE_TOTAL,      // sums what the gradients need from the whole batch, such as a count of labels; may be absent
     DLC_PHASE_ACCUMULATE, // sums the gradients and the parts of the loss
@@ -222,7 +222,8 @@ typedef struct {
     double ema_decay;    // 0 without a moving average
     int64_t best_metric; // the metric that selects the best weights, or -1 for the loss
     int64_t best_is_lowest;
-    int64_t thread_scratch_bytes; // what each CPU thread needs
+    const char *loss_mixes_rows_at; // as for a metric
+    int64_t thread_scratch_bytes;   // what each CPU thread needs
     DlcPhase cpu[DLC_PHASE_COUNT];
     const struct DlcCudaProgram *cuda; // NULL if built for the CPU alone
     const char *why_no_cuda;

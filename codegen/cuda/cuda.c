@@ -211,7 +211,7 @@ const DlcCudaProgram *cuda_finish(CudaBuild *build, Tables *tables) {
         .functions = describe_functions(build, tables),
     };
     for (int phase = 0; phase < DLC_PHASE_COUNT; phase++)
-        if (phase != DLC_PHASE_METRICS && phase != DLC_PHASE_LOSS)
+        if (phase != DLC_PHASE_METRICS)
             program.phases[phase] = table_phase(tables, build->compilation->schedules[phase], describe_launch, build);
     bool ok = await_jobs(build);
     if (ok)

@@ -9,9 +9,11 @@
 
 // Details that the library's metrics give for a warning, rather than to be printed.
 static const char CLASS_COUNT[] = "predicted_classes", ONLY_CLASS[] = "predicted_class";
+static const char EMPTY_RATIOS[] = "empty_ratios"; // how many times 0/0 was taken for 0
 
-static bool add_batch(void *tally, const BatchResult *batch, Error *error) {
-    return tally_add(tally, batch->results, batch->loss, batch->rows, error);
+static bool add_batch(void *tally, const BatchResult *batch, UNUSED Error *error) {
+    tally_add(tally, batch->results, batch->rows);
+    return true;
 }
 
 bool score_rows(const Job *job, Tally *tally, const Rows *rows, Scores *scores, Error *error) {
@@ -36,7 +38,15 @@ bool scores_to_json(const DlcProgram *program, const Scores *scores, const char 
 }
 
 static bool is_shown_detail(const DlcMetric *metric) {
-    return metric->explains >= 0 && strcmp(metric->name, CLASS_COUNT) != 0 && strcmp(metric->name, ONLY_CLASS) != 0;
+    return metric->explains >= 0 && strcmp(metric->name, CLASS_COUNT) != 0 && strcmp(metric->name, ONLY_CLASS) != 0 &&
+           strcmp(metric->name, EMPTY_RATIOS) != 0;
+}
+
+static double detail_value(const DlcProgram *program, const Scores *scores, int64_t metric, const char *name) {
+    for (int64_t i = 0; i < program->metric_count; i++)
+        if (program->metrics[i].explains == metric && strcmp(program->metrics[i].name, name) == 0)
+            return scores->metrics[i];
+    return NAN;
 }
 
 json_t *score_details(const DlcProgram *program, const Scores *scores) {
@@ -71,39 +81,49 @@ static void print_details(FILE *out, const DlcProgram *program, const Scores *sc
         fputc(')', out);
 }
 
+static void print_if_mean(FILE *out, const char *mixes_rows_at) {
+    if (mixes_rows_at)
+        fprintf(out, " (a row-weighted mean over batches, since %s mixes rows)", mixes_rows_at);
+}
+
+static void print_metric(FILE *out, const DlcProgram *program, const Scores *scores, int64_t metric) {
+    print_value(out, scores->metrics[metric], program->metrics[metric].why_undefined);
+    print_details(out, program, scores, metric);
+    if (detail_value(program, scores, metric, EMPTY_RATIOS) > 0)
+        fputs(" (an undefined 0/0 counts as 0)", out);
+    print_if_mean(out, program->metrics[metric].mixes_rows_at);
+}
+
 void print_scores(FILE *out, const DlcProgram *program, const Scores *scores, bool on_one_line) {
-    int width = on_one_line ? 0 : (int)strlen("loss"), printed = 0;
+    int width = on_one_line ? 0 : (int)strlen("loss");
     for (int64_t i = 0; !on_one_line && i < program->metric_count; i++)
         if (program->metrics[i].explains < 0)
             width = MAX(width, (int)strlen(program->metrics[i].name));
-    for (int64_t i = scores->has_loss ? -1 : 0; i < program->metric_count; i++) {
-        if (i >= 0 && program->metrics[i].explains >= 0)
+    const char *between = on_one_line ? "  " : "\n", *separator = "";
+    if (scores->has_loss) {
+        fprintf(out, "%-*s ", width, "loss");
+        print_value(out, scores->loss, NULL);
+        print_if_mean(out, program->loss_mixes_rows_at);
+        separator = between;
+    }
+    for (int64_t i = 0; i < program->metric_count; i++) {
+        if (program->metrics[i].explains >= 0)
             continue;
-        fprintf(out, "%s%-*s ",
-                !printed++    ? ""
-                : on_one_line ? "  "
-                              : "\n",
-                width, i < 0 ? "loss" : program->metrics[i].name);
-        print_value(out, i < 0 ? scores->loss : scores->metrics[i], i < 0 ? NULL : program->metrics[i].why_undefined);
-        if (i >= 0)
-            print_details(out, program, scores, i);
+        fprintf(out, "%s%-*s ", separator, width, program->metrics[i].name);
+        print_metric(out, program, scores, i);
+        separator = between;
     }
     fputc('\n', out);
 }
 
 bool scores_have_explanations(const DlcProgram *program, const Scores *scores) {
-    for (int64_t i = 0; i < program->metric_count; i++)
-        if (is_shown_detail(&program->metrics[i]) ||
-            (program->metrics[i].explains < 0 && !isfinite(scores->metrics[i])))
+    for (int64_t i = 0; i < program->metric_count; i++) {
+        const DlcMetric *metric = &program->metrics[i];
+        bool is_undefined = !isfinite(scores->metrics[i]) || detail_value(program, scores, i, EMPTY_RATIOS) > 0;
+        if (is_shown_detail(metric) || metric->mixes_rows_at || (metric->explains < 0 && is_undefined))
             return true;
-    return scores->has_loss && !isfinite(scores->loss);
-}
-
-static double detail_value(const DlcProgram *program, const Scores *scores, int64_t metric, const char *name) {
-    for (int64_t i = 0; i < program->metric_count; i++)
-        if (program->metrics[i].explains == metric && strcmp(program->metrics[i].name, name) == 0)
-            return scores->metrics[i];
-    return NAN;
+    }
+    return program->loss_mixes_rows_at || (scores->has_loss && !isfinite(scores->loss));
 }
 
 void warn_of_one_class(const DlcProgram *program, const Scores *scores) {

@@ -10,7 +10,6 @@
 // A parcel is what one rank sends in a round: this, and then each result with room for a full batch.
 typedef struct {
     int64_t rows; // 0 if there was no batch left for the rank
-    float loss;
 } ParcelHead;
 
 typedef struct {
@@ -42,12 +41,11 @@ int64_t sweep_bytes(const Session *session, Task task, int64_t batch_size) {
 }
 
 static void pack(const Sweep *sweep, const BatchResult *batch, char *parcel) {
-    *(ParcelHead *)parcel = (ParcelHead){batch->rows, batch->loss};
+    *(ParcelHead *)parcel = (ParcelHead){batch->rows};
     parcel += sizeof(ParcelHead);
     for (int64_t i = 0; batch->rows && i < sweep->phase->result_count; i++) {
         const DlcResult *result = &sweep->phase->results[i];
-        if (result->role != DLC_RESULT_LOSS)
-            memcpy(parcel, batch->results[result->index], result_bytes(sweep->phase, result, batch->rows));
+        memcpy(parcel, batch->results[result->index], result_bytes(sweep->phase, result, batch->rows));
         parcel += room_for(sweep->phase, result, sweep->session->rows);
     }
 }
@@ -57,11 +55,10 @@ static BatchResult unpack(const Sweep *sweep, const char *parcel) {
     parcel += sizeof *head;
     for (int64_t i = 0; i < sweep->phase->result_count; i++) {
         const DlcResult *result = &sweep->phase->results[i];
-        if (result->role != DLC_RESULT_LOSS)
-            sweep->results[result->index] = parcel;
+        sweep->results[result->index] = parcel;
         parcel += room_for(sweep->phase, result, sweep->session->rows);
     }
-    return (BatchResult){head->rows, head->loss, sweep->results};
+    return (BatchResult){head->rows, sweep->results};
 }
 
 static bool run_batch(const Sweep *sweep, Task task, const Rows *rows, int64_t first, BatchResult *result,
@@ -73,7 +70,7 @@ static bool run_batch(const Sweep *sweep, Task task, const Rows *rows, int64_t f
     if (!feed_read(rows->feed, (FeedPosition){.row = first}, &batch, error))
         return false;
     result->rows = MIN(batch.rows, rows->count - first);
-    if (session_infer(sweep->session, task, batch.inputs, result->rows, first, sweep->results, &result->loss, error))
+    if (session_infer(sweep->session, task, batch.inputs, result->rows, first, sweep->results, error))
         return true;
     error_append(error, ", in the batch of rows %lld to %lld", (long long)first + 1, (long long)first + result->rows);
     return false;

@@ -7,7 +7,6 @@
 
 typedef struct {
     int64_t rows;
-    float loss;
     const void *const *results; // each partial, or each output
 } BatchResult;
 

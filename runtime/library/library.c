@@ -160,7 +160,7 @@ static bool predict_batch(Library *library, int64_t first, int64_t rows, void *c
     const DlcProgram *program = &library->program;
     for (int64_t i = 0; i < program->input_count; i++)
         library->batch_inputs[i] = inputs[i] ? (char *)inputs[i] + first * dlc_tensor_bytes(&program->inputs[i]) : NULL;
-    if (!session_infer(library->session, TASK_PREDICT, library->batch_inputs, rows, first, library->results, NULL,
+    if (!session_infer(library->session, TASK_PREDICT, library->batch_inputs, rows, first, library->results,
                        &library->turns.error))
         return false;
     for (int64_t i = 0; i < program->output_count; i++) {

@@ -6,7 +6,7 @@
 
 #include "support/common.h"
 
-enum { PIECE_FLOATS = 1 << 16 };
+enum { PIECE_LENGTH = 1 << 15 };
 
 typedef enum { KIND_INFINITY, KIND_NAN, KIND_COUNT } Kind;
 
@@ -26,7 +26,10 @@ struct NonFiniteTracer {
     int64_t rows;
     bool is_done;
     Error error;
-    float piece[PIECE_FLOATS];
+    union {
+        float narrow[PIECE_LENGTH];
+        double wide[PIECE_LENGTH];
+    } piece;
     Taint taints[]; // by buffer
 };
 
@@ -38,14 +41,18 @@ static bool is_known(Origin origin) {
 static bool scan(NonFiniteTracer *tracer, int64_t number, unsigned *kinds) {
     const DlcBuffer *buffer = &tracer->phase->buffers[number];
     Device *device = tracer->session->device;
-    int64_t floats = buffer->type == DLC_F32 ? dlc_poly_at(&buffer->bytes, tracer->rows) / 4 : 0;
+    bool is_wide = buffer->type == DLC_F64;
+    int64_t size = is_wide ? sizeof(double) : sizeof(float);
+    int64_t length = is_wide || buffer->type == DLC_F32 ? dlc_poly_at(&buffer->bytes, tracer->rows) / size : 0;
     *kinds = 0;
-    for (int64_t done = 0; done < floats; done += PIECE_FLOATS) {
-        int64_t count = MIN(PIECE_FLOATS, floats - done);
-        if (!device->methods->read_buffer(device, number, done * 4, tracer->piece, count * 4, &tracer->error))
+    for (int64_t done = 0; done < length; done += PIECE_LENGTH) {
+        int64_t count = MIN(PIECE_LENGTH, length - done);
+        if (!device->methods->read_buffer(device, number, done * size, &tracer->piece, count * size, &tracer->error))
             return false;
-        for (int64_t i = 0; i < count; i++)
-            *kinds |= isfinite(tracer->piece[i]) ? 0 : BIT(isnan(tracer->piece[i]) ? KIND_NAN : KIND_INFINITY);
+        for (int64_t i = 0; i < count; i++) {
+            double value = is_wide ? tracer->piece.wide[i] : tracer->piece.narrow[i];
+            *kinds |= isfinite(value) ? 0 : BIT(isnan(value) ? KIND_NAN : KIND_INFINITY);
+        }
     }
     return true;
 }
@@ -85,11 +92,20 @@ static void report(NonFiniteTracer *tracer, Taint taint) {
     tracer->is_done = true;
 }
 
+// An infinity may be a right output or maximum, but it spoils a loss or a sum.
+static bool must_be_finite(const DlcProgram *program, const DlcResult *result) {
+    if (result->role != DLC_RESULT_PARTIAL)
+        return result->role == DLC_RESULT_LOSS;
+    DlcGathering gathering = program->partials[result->index].gathering;
+    return gathering == DLC_GATHER_SUM || gathering == DLC_GATHER_MEAN;
+}
+
 // Whether it matters that this buffer holds these kinds.
 static bool is_harm(const NonFiniteTracer *tracer, int64_t buffer, unsigned kinds) {
     for (int64_t i = 0; i < tracer->phase->result_count; i++)
         if (tracer->phase->results[i].buffer == buffer)
-            return tracer->phase->results[i].role == DLC_RESULT_LOSS ? kinds : HAS_BIT(kinds, KIND_NAN);
+            return must_be_finite(tracer->session->program, &tracer->phase->results[i]) ? kinds
+                                                                                        : HAS_BIT(kinds, KIND_NAN);
     return kinds && tracer->phase->buffers[buffer].kind == DLC_BUFFER_STATE;
 }
 

@@ -34,8 +34,8 @@ static bool place_buffers(Gathering *gathering, PackedBlock *blocks, Error *erro
     return true;
 }
 
-bool gathering_open(Gathering *gathering, const Session *session, DlcPhaseId phase, int64_t rows, Error *error) {
-    *gathering = (Gathering){session, &session->program->cpu[phase], .rows = rows};
+bool gathering_open(Gathering *gathering, const Session *session, int64_t rows, Error *error) {
+    *gathering = (Gathering){session, &session->program->cpu[DLC_PHASE_METRICS], .rows = rows};
     gathering->addresses = allocate(gathering->phase->buffer_count, sizeof(void *), error);
     PackedBlock *blocks = allocate(gathering->phase->buffer_count, sizeof *blocks, error);
     bool ok = gathering->addresses && blocks && place_buffers(gathering, blocks, error);

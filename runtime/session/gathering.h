@@ -1,4 +1,4 @@
-// The partials of many runs of evaluation, gathered on the host for a phase that reads them: METRICS or LOSS.
+// The partials of many runs of evaluation, gathered on the host for the METRICS phase.
 #pragma once
 
 #include "runtime/session/session.h"
@@ -12,7 +12,7 @@ typedef struct {
 } Gathering;
 
 // Takes all the memory for this many rows. Call gathering_close whatever the result.
-bool gathering_open(Gathering *gathering, const Session *session, DlcPhaseId phase, int64_t rows, Error *error);
+bool gathering_open(Gathering *gathering, const Session *session, int64_t rows, Error *error);
 void gathering_close(Gathering *gathering);
 
 void gathering_add(Gathering *gathering, const void *const *partials, int64_t rows);

@@ -256,18 +256,15 @@ bool session_train(Session *session, void *const *inputs, int64_t rows, Error *e
 }
 
 bool session_infer(Session *session, Task task, void *const *inputs, int64_t rows, int64_t first_row,
-                   const void **results, float *loss, Error *error) {
+                   const void **results, Error *error) {
     Device *device = session->device;
     DeviceRun run = {.phase = task_phase(session->program, task), .rows = rows, .inputs = inputs};
     if (!check_rows(rows, session->rows, error) || !session_settle(session, error) ||
         !submit(session, run, first_row, rows, error) || !session_settle(session, error))
         return false;
-    if (loss)
-        *loss = records_of(session)[0].loss;
     const DlcPhase *phase = &device->phases[run.phase];
     for (int64_t i = 0; i < phase->result_count; i++)
-        if (phase->results[i].role != DLC_RESULT_LOSS &&
-            !(results[phase->results[i].index] = device->methods->result(device, run.phase, i, rows, error)))
+        if (!(results[phase->results[i].index] = device->methods->result(device, run.phase, i, rows, error)))
             return false;
     return true;
 }

@@ -116,9 +116,9 @@ bool session_settle(Session *session, Error *error);
 
 // Runs the phase for evaluation, validation or prediction on at most `session->rows` rows, which stand at `first_row`
 // of their data set, and waits for it. `results` gets a host address for each partial or for each output, valid until
-// the next run; `loss`, unless it is NULL, gets the loss or NaN.
+// the next run.
 bool session_infer(Session *session, Task task, void *const *inputs, int64_t rows, int64_t first_row,
-                   const void **results, float *loss, Error *error);
+                   const void **results, Error *error);
 
 // Fills a control buffer for a batch of `rows` rows, or for its part from `first_row` on.
 void session_control(const Session *session, int32_t control[DLC_CONTROL_COUNT], int64_t first_row, int64_t rows);

@@ -8,20 +8,20 @@ typedef struct Tally Tally;
 typedef struct {
     int64_t rows;
     bool has_loss;
-    double loss;           // the row-weighted mean; NaN without one
+    double loss;           // NaN without one
     const double *metrics; // by the program's metric, details included. They belong to the tally.
 } Scores;
 
 // Takes, here and now, all the memory for scoring exactly this many rows; only rank metrics make it depend on them.
-// `task` is TASK_EVALUATE or TASK_VALIDATE. NULL on failure.
-Tally *tally_open(Session *session, Task task, int64_t rows, Error *error);
+// NULL on failure.
+Tally *tally_open(Session *session, int64_t rows, Error *error);
 void tally_close(Tally *tally); // accepts NULL
 
 // Forgets the batches so far.
 void tally_restart(Tally *tally);
 
 // Takes in what session_infer gave for the next rows.
-bool tally_add(Tally *tally, const void *const *partials, float loss, int64_t rows, Error *error);
+void tally_add(Tally *tally, const void *const *partials, int64_t rows);
 
 // For when every row has been added.
 bool tally_finish(Tally *tally, Scores *scores, Error *error);

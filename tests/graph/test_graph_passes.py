@@ -150,14 +150,15 @@ def test_validation_reads_the_corrected_average(dlc, build):
       ema = 0.75
     }
     """
-    oracle = Oracle(build, dlc.source(text), ["split_metrics", "average_weights", "differentiate"])
+    oracle = Oracle(build, dlc.source(text), ["exact_scalars", "split_metrics", "average_weights", "differentiate"])
     rows = {"x": -np.ones(2)}
     for step in range(2):
         oracle.run("train", rows, step)
-    validation, metrics = oracle.run("validate", rows, step=2), oracle.run("metrics")
+    oracle.run("validate", rows, step=2)
+    metrics = oracle.run("metrics")
     oracle.finish()
     average = (0.75 * 0.25 * 1 + 0.25 * 2) / (1 - 0.75**2)
-    assert [-validation["loss", "loss"][0], metrics["metric", "seen"][0]] == pytest.approx([average] * 2, rel=1e-6)
+    assert [-metrics["loss", "loss"][0], metrics["metric", "seen"][0]] == pytest.approx([average] * 2, rel=1e-6)
 
 
 def test_graphviz_has_every_node_and_quotes_file_names(dlc, tmp_path):

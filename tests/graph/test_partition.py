@@ -61,7 +61,7 @@ def test_batch_norm_exchanges_only_sums(dlc):
 
 def test_a_table_exchanges_rows(dlc):
     gathered, summed = exchanged(dlc, "table")
-    assert gathered == ["f32[batch, 1, 4]", "i32[batch, 1, 1]"]
+    assert gathered == ["f32[batch, 4]", "i32[batch, 1]"]
     assert "f32[1000, 4]" not in summed
 
 

@@ -48,7 +48,9 @@ def partials(dlc, metrics):
     return sorted(types_of(graph_of(dlc, with_metrics(metrics), "metrics", "metrics"), "partial"))
 
 
-@pytest.mark.parametrize("passes", [["split_metrics"], ["split_metrics", "simplify", "decompose"]])
+@pytest.mark.parametrize(
+    "passes", [["exact_scalars", "split_metrics"], ["exact_scalars", "split_metrics", "simplify", "decompose"]]
+)
 def test_any_batch_size_gives_the_whole_set_value(dlc, build, passes):
     source = dlc.source(with_metrics(METRICS))
     whole, split = Oracle(build, source, [], double=True), Oracle(build, source, passes, double=True)
@@ -92,22 +94,16 @@ def test_the_narrowest_columns_are_kept(dlc):
 
 
 def test_counts_pass_32_bits(dlc, build):
-    oracle = Oracle(build, dlc.source("input n: i32[batch]\nmetric m = sum(n) * sum(n) - 1"), ["split_metrics"])
+    oracle = Oracle(
+        build, dlc.source("input n: i32[batch]\nmetric m = sum(n) * sum(n) - 1"), ["exact_scalars", "split_metrics"]
+    )
     oracle.run_batches("eval", {"n": np.full(5, 2**22 + 1)}, 2)
     found = oracle.run("metrics")
     oracle.finish()
     assert found["metric", "m"] == [(5 * (2**22 + 1)) ** 2 - 1]
 
 
-def test_a_named_scalar_is_averaged_by_rows(dlc, build):
-    oracle = Oracle(build, dlc.source("input x: f32[batch]\ntop = max(x)\nmetric m = top"), ["split_metrics"])
-    oracle.run_batches("eval", {"x": np.array([1, 2, 3, 7])}, 3)
-    found = oracle.run("metrics")
-    oracle.finish()
-    assert found["metric", "m"] == [(3 * 3 + 7) / 4]
-
-
-@pytest.mark.parametrize("made", ["max(x, 0)", "mean(x)", "x.T", "x @ x.T"])
+@pytest.mark.parametrize("made", ["max(x, 0)", "x.T", "x @ x.T", "mean(x @ x.T)"])
 def test_a_value_of_one_batch_is_refused(dlc, made):
     errors = dlc.check(f"input x: f32[batch, 4]\npart = {made}\nmetric m = 1 + sum(part)", status=1)
     assert "model.dl:3:" in errors.splitlines()[0]

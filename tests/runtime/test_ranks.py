@@ -80,7 +80,7 @@ def test_eval_and_predict_give_one_device_s_results(devices):
     [
         ("loss = cross_entropy(y, label, ignore_index = 0) + sqrt(mean(y * y)) * max(y) + sum(fc.weight ** 2)", 4, 4),
         ("loss = sum(y ** 2) - min(y) / batch\nmetric top = max(y)", 4, 4),
-        ("spread = max(y)\nloss = mean(y)\nmetric mean_spread = spread", 16, 4),
+        ("spread = mean(abs(y - mean(y)))\nloss = mean(y)\nmetric mean_spread = spread", 16, 4),
         ("loss = mean(sin(y @ y.T))", 16, 4),
         ("output z = y - mean(y, 0)\nloss = mean(y)", 4, 16),
         ("output z = y / batch\nloss = mean(y * arange(batch)[:, none])", 16, 16),

@@ -179,8 +179,13 @@ static bool run_pass(Model *model, const char *name) {
         const char *name;
         bool (*run)(Model *model, const PassOptions *options);
     } passes[] = {
-        {"split_metrics", pass_split_metrics}, {"average_weights", pass_average_weights}, {"simplify", pass_simplify},
-        {"differentiate", pass_differentiate}, {"split_batches", pass_split_batches},     {"partition", pass_partition},
+        {"exact_scalars", pass_exact_scalars},
+        {"split_metrics", pass_split_metrics},
+        {"average_weights", pass_average_weights},
+        {"simplify", pass_simplify},
+        {"differentiate", pass_differentiate},
+        {"split_batches", pass_split_batches},
+        {"partition", pass_partition},
         {"decompose", pass_decompose},
     };
     int found = 0;
