@@ -7,6 +7,14 @@ bool instr_is_effect(const Instr *instr) {
     return instr->kind == INSTR_STORE || instr->kind == INSTR_REDUCE || instr->kind == INSTR_KEEP;
 }
 
+bool instr_sums_in_runs(const Instr *instr) {
+    return instr->kind == INSTR_REDUCE && instr->op == OP_SUM && instr->type == TYPE_F32;
+}
+
+Type scan_total_type(const Instr *scan) {
+    return scan->type == TYPE_F32 ? TYPE_F64 : scan->type;
+}
+
 static int operand_count(const Instr *instr) {
     int count = 0;
     while (count < COUNT_OF(instr->operands) && instr->operands[count])

@@ -12,6 +12,9 @@
 // (a state's update, a buffer reused in place) is read and written at one point of the loops, so a back end must
 // compute the values of all of a stage's effects at that point before it carries out any store. A kernel never loads
 // what it has stored; only a combining STORE builds on an earlier stage's.
+//
+// A long chain of f32 additions drifts, since each term is rounded to the precision of the total. So a back end adds a
+// REDUCE's terms in runs of at most LONGEST_RUN, and the runs in f64. A SCAN carries its total in f64.
 #pragma once
 
 #include "ir/op.h"
@@ -24,6 +27,7 @@
 enum {
     MAX_LOOPS = 32,
     MAX_KEPT_ELEMENTS = 4096, // a stage with a KEEP has constant inner loops, with at most this many points
+    LONGEST_RUN = 32,
 };
 
 typedef uint32_t LoopSet; // bit i stands for loop i. Lower numbers are further out: they stride further in memory.
@@ -75,7 +79,7 @@ struct Instr {
 
 typedef struct {
     LoopSet loops; // none for a stage that runs once for each parallel point
-    bool ordered;  // a SCAN or a combining STORE: the points run one after another, in order
+    bool ordered;  // a SCAN or a scatter: the points run one after another, in order
     VEC(Instr *) effects;
 } Stage;
 
@@ -140,6 +144,10 @@ typedef struct Kernel {
 } Kernel;
 
 bool instr_is_effect(const Instr *instr);
+// Whether it is a REDUCE that adds f32s, and so must do that in runs.
+bool instr_sums_in_runs(const Instr *instr);
+// The type in which a SCAN carries its total.
+Type scan_total_type(const Instr *scan);
 // Everything that an instruction refers to: its operands, its guard and its index's atoms.
 int instr_input_count(const Instr *instr);
 Instr *instr_input(const Instr *instr, int position);

@@ -2,6 +2,7 @@
 //
 //   contract(a [m, k], b [1, k])          =>   sum(a * b)               a matrix tile would be mostly empty
 //   sum(x [batch, h, w, c], {0, 1, 2})    =>   sum(sum(x, {1, 2}), {0})   32 sums cannot occupy many cores
+//   sum(x [50257])                        =>   sum(sum(x[:49152] as [24, 2048], {1})) + sum(x[49152:])
 //
 // The split depends on shapes alone, never on the number of threads, so results repeat bit for bit.
 #include "ir/build.h"
@@ -10,11 +11,11 @@
 #include "support/common.h"
 
 enum {
-    SMALLEST_SPLIT = 32768, // elements; a smaller reduction is not worth a second kernel
     SHORTEST_PART = 64,
     LONGEST_PART = 512, // of a single axis that is cut into parts
-    ENOUGH_ROWS = 16,
+    SHORTEST_ROW = 16,
     SHORTEST_DEPTH = 256,
+    MOST_CACHED_TOTALS = 8192,
 };
 
 static int64_t extent_at(const Compilation *compilation, const Shape *shape, AxisSet axes) {
@@ -33,46 +34,91 @@ static AxisSet axes_to_defer(const Compilation *compilation, const Shape *shape,
     return axes & ~rest;
 }
 
-// Cuts the first reduced axis into parts, reduces each, and then the parts' results. NULL if it has no such factor.
-static Node *reduce_by_parts(const Compilation *compilation, Graph *graph, Op op, Node *x, AxisSet axes,
-                             int64_t shortest) {
+// A reduction that is being split. Each of the smaller ones may be split again.
+typedef struct {
+    const Compilation *compilation;
+    Graph *graph;
+    Op op;
+    bool is_part; // of a larger one
+} Reducer;
+
+static Node *split_reduction(const Reducer *reducer, Node *x, AxisSet axes);
+
+// Cuts the first reduced axis into parts of a length that divides it, reduces each, and then the parts' results.
+static Node *reduce_equal_parts(const Reducer *reducer, Node *x, AxisSet axes, int64_t part) {
     int axis = __builtin_ctz(axes);
-    Dim dim = x->shape.dims[axis];
-    int64_t rest = extent_at(compilation, &x->shape, axes & ~BIT(axis));
-    int64_t part = MIN(dim.scale / (dim.power ? 1 : 2), 8 * shortest / rest);
-    while (part > 1 && dim.scale % part)
-        part--;
-    if (part < 2 || 4 * part * rest < shortest || x->shape.rank == MAX_RANK)
-        return NULL;
-    Shape cut = shape_insert(shape_with(x->shape, axis, dim_of(part)), axis, dim_div(dim, dim_of(part)));
-    Node *parts = graph_reduce(graph, op, graph_reshape(graph, x, cut), axes << 1);
-    return graph_reshape(graph, graph_reduce(graph, op, parts, BIT(axis)), shape_reduced(x->shape, axes));
+    Shape cut =
+        shape_insert(shape_with(x->shape, axis, dim_of(part)), axis, dim_div(x->shape.dims[axis], dim_of(part)));
+    Node *parts = split_reduction(reducer, graph_reshape(reducer->graph, x, cut), axes << 1);
+    return graph_reshape(reducer->graph, split_reduction(reducer, parts, BIT(axis)), shape_reduced(x->shape, axes));
 }
 
-static Node *split_reduction(const Compilation *compilation, Graph *graph, Op op, Node *x, AxisSet axes) {
+// Likewise for a constant size that `part` does not divide. What is left over is reduced on its own.
+static Node *reduce_with_remainder(const Reducer *reducer, Node *x, AxisSet axes, int64_t part) {
+    Graph *graph = reducer->graph;
+    int axis = __builtin_ctz(axes);
+    int64_t length = x->shape.dims[axis].scale, whole = length - length % part;
+    Node *most = reduce_equal_parts(reducer, graph_slice(graph, x, axis, dim_of(0), 1, dim_of(whole)), axes, part);
+    Node *remainder = graph_slice(graph, x, axis, dim_of(whole), 1, dim_of(length - whole));
+    if (remainder->op == OP_SLICE) {
+        Node marked = *remainder;
+        marked.attr.flag = SLICE_REMAINDER;
+        remainder = graph_add(graph, &marked);
+    }
+    Op combine = reducer->op == OP_SUM ? OP_ADD : reducer->op == OP_MAX ? OP_MAXIMUM : OP_MINIMUM;
+    return graph_binary(graph, combine, most, graph_reduce(graph, reducer->op, remainder, axes));
+}
+
+// Cuts the first reduced axis into parts of about `shortest` terms or more. NULL if it cannot be cut.
+static Node *reduce_by_parts(const Reducer *reducer, Node *x, AxisSet axes, int64_t shortest) {
+    int axis = __builtin_ctz(axes);
+    Dim dim = x->shape.dims[axis];
+    int64_t rest = extent_at(reducer->compilation, &x->shape, axes & ~BIT(axis));
+    int64_t longest = MIN(dim.scale / (dim.power ? 1 : 2), 8 * shortest / rest), part = longest;
+    if (!dim.power && part * rest > shortest && dim.scale < ENOUGH_ROWS * part) // prefer enough parts to long ones
+        part = longest = MAX(dim.scale / ENOUGH_ROWS, CEIL_DIV(shortest, rest));
+    if (longest < 2 || x->shape.rank == MAX_RANK)
+        return NULL;
+    while (dim.scale % part)
+        part--;
+    if (part >= 2 && 4 * part * rest >= shortest)
+        return reduce_equal_parts(reducer, x, axes, part);
+    if (dim.power) // a part for each row
+        return 4 * dim.scale * rest >= shortest ? reduce_equal_parts(reducer, x, axes, dim.scale) : NULL;
+    part = INT64_C(1) << (63 - __builtin_clzll((uint64_t)longest)); // a power of two fills vectors
+    return dim.scale % part ? reduce_with_remainder(reducer, x, axes, part) : NULL;
+}
+
+static Node *split_reduction(const Reducer *reducer, Node *x, AxisSet axes) {
+    const Compilation *compilation = reducer->compilation;
     const Shape *shape = &x->shape;
     AxisSet long_axes = shape_long_axes(shape);
     axes &= long_axes;
     int64_t rows = extent_at(compilation, shape, long_axes & ~axes), terms = extent_at(compilation, shape, axes);
-    bool forced = compilation->options.force_fast_paths;
+    bool forced = compilation->options.force_fast_paths && !reducer->is_part;
     bool is_large = terms >= 4L * SHORTEST_PART && extent_at(compilation, shape, long_axes) >= SMALLEST_SPLIT;
-    bool sums_down_columns = (lowest_axis(long_axes) & axes) != 0;
-    if (axes && (is_large || forced) && (sums_down_columns || rows < ENOUGH_ROWS)) {
-        int64_t shortest = forced ? 2 : rows < ENOUGH_ROWS ? LONGEST_PART : SHORTEST_PART;
-        AxisSet deferred = axes_to_defer(compilation, shape, axes, shortest);
-        if (deferred)
-            return graph_reduce(graph, op, graph_reduce(graph, op, x, axes & ~deferred), deferred);
-        Node *by_parts = reduce_by_parts(compilation, graph, op, x, axes, shortest);
-        if (by_parts)
-            return by_parts;
-    }
-    return graph_reduce(graph, op, x, axes);
+    bool sums_down_columns = (lowest_axis(long_axes) & axes) != 0 && !reducer->is_part;
+    if (!axes || !(is_large || forced) || !(sums_down_columns || rows < ENOUGH_ROWS))
+        return graph_reduce(reducer->graph, reducer->op, x, axes);
+
+    Reducer of_parts = *reducer;
+    of_parts.is_part = true;
+    int64_t shortest = forced ? 2 : rows < ENOUGH_ROWS ? LONGEST_PART : SHORTEST_PART;
+    AxisSet deferred = axes_to_defer(compilation, shape, axes, shortest);
+    Node *by_parts = deferred ? NULL : reduce_by_parts(&of_parts, x, axes, shortest);
+    if (by_parts)
+        return by_parts;
+    if (!deferred && rows < ENOUGH_ROWS) // `batch` cannot be cut, and short parts are better than none
+        deferred = axes_to_defer(compilation, shape, axes, SHORTEST_ROW);
+    if (!deferred)
+        return graph_reduce(reducer->graph, reducer->op, x, axes);
+    return split_reduction(&of_parts, split_reduction(&of_parts, x, axes & ~deferred), deferred);
 }
 
 static Node *shape_contraction(const Compilation *compilation, Graph *graph, const Node *old, Node *a, Node *b) {
     AxisSet in_a = shape_long_axes(&a->shape), in_b = shape_long_axes(&b->shape), depth = old->attr.axes;
     if (!(in_a & ~in_b & ~depth) || !(in_b & ~in_a & ~depth) || (depth & ~(in_a & in_b)))
-        return split_reduction(compilation, graph, OP_SUM, graph_binary(graph, OP_MUL, a, b), depth);
+        return split_reduction(&(Reducer){compilation, graph, .op = OP_SUM}, graph_binary(graph, OP_MUL, a, b), depth);
 
     // A small result of a long sum, such as a first layer's weight gradient, is summed in parts.
     int64_t results = extent_at(compilation, &old->shape, shape_all_axes(&old->shape));
@@ -85,12 +131,29 @@ static Node *shape_contraction(const Compilation *compilation, Graph *graph, con
     return graph_reduce(graph, OP_SUM, graph_add(graph, &parts), deferred);
 }
 
+// A scatter adds each term straight to its target's total, so one that takes many drifts. On the CPU the totals are
+// f64 where that is as good as free, because they are few.
+static Node *widen_scatter(const Compilation *compilation, Graph *graph, const Node *old, Node *const *operands) {
+    if (old->type != TYPE_F32 || old->attr.flag || old->origin.place == PLACE_GPU || old->origin.part == PART_UPDATE)
+        return NULL;
+    int axis = old->attr.axis;
+    Dim terms = operands[2]->shape.dims[axis], totals = shape_elements(&old->shape);
+    bool are_cached = !totals.power && totals.scale <= MOST_CACHED_TOTALS;
+    int64_t terms_each =
+        extent_at(compilation, &operands[2]->shape, BIT(axis)) / extent_at(compilation, &old->shape, BIT(axis));
+    if (terms_each < SHORTEST_DEPTH && !(are_cached && (terms.power || terms.scale >= SHORTEST_DEPTH)))
+        return NULL;
+    Node *base = graph_cast(graph, operands[0], TYPE_F64), *x = graph_cast(graph, operands[2], TYPE_F64);
+    return graph_cast(graph, graph_scatter(graph, base, operands[1], x, axis, false), TYPE_F32);
+}
+
 static Node *shape_sum(Graph *into, const Node *old, Node *const *operands, void *context) {
     switch (old->op) {
     case OP_CONTRACT: return shape_contraction(context, into, old, operands[0], operands[1]);
+    case OP_SCATTER: return widen_scatter(context, into, old, operands);
     case OP_SUM:
     case OP_MAX:
-    case OP_MIN: return split_reduction(context, into, old->op, operands[0], old->attr.axes);
+    case OP_MIN: return split_reduction(&(Reducer){context, into, .op = old->op}, operands[0], old->attr.axes);
     default: return NULL;
     }
 }

@@ -12,6 +12,14 @@ enum {
     COPY_ALONE,         // it transposes, which goes best in a kernel of its own
 };
 
+// A SLICE's `flag`: it takes the few elements that another slice leaves, so the two are as good as one reader.
+enum { SLICE_REMAINDER = 1 };
+
+enum {
+    SMALLEST_SPLIT = 32768, // elements; less work is not worth a second kernel to share it out
+    ENOUGH_ROWS = 16,       // independent pieces of work, to occupy the threads
+};
+
 // Turns each convolution into a contraction over windows of a padded, channels-last tensor.
 Graph *pass_lower_convolutions(const Compilation *compilation, const Graph *graph);
 
@@ -26,7 +34,9 @@ Graph *pass_prepack(const Compilation *compilation, const Graph *graph);
 
 // Inserts a COPY wherever a kernel needs its operand or its result in memory of a certain form. Afterwards:
 // - each result is a COPY of its own, and so is the operand of a sort or a transfer, and a scatter's base, unless
-//   the scatter updates a state in place;
+//   it updates a state in place, alone or in a chain of scatters;
+// - a scatter with an `index` only fills its targets with a constant, for another scatter to build on. The rest of
+//   its base is never written, and never read;
 // - a sort runs along the last axis;
 // - each operand of a concatenation can be computed straight into its place there;
 // - each operand of a contraction is an affine view of something that can be stored.

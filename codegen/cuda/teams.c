@@ -149,17 +149,66 @@ static bool is_light(const StageWriter *self) {
     return cost <= LIGHT_STAGE_COST;
 }
 
-static void write_free_loop(const StageWriter *self) {
+// A member's turns from `first`, up to `end`.
+static void write_turns(const StageWriter *self, const char *first, const char *end) {
     Writer *writer = self->writer;
-    open_scope(writer, "if (live)");
     line(writer, "#pragma unroll %d", is_light(self) ? 4 : 1);
-    open_scope(writer, "for (%s turn = member; turn < %s; turn += %d)",
-               self->turns.power == 0 && self->turns.scale < INT32_MAX / 2 ? "i32" : "i64",
-               size_text(writer, self->turns), self->mapping->team);
+    open_scope(writer, "for (%s turn = %s; turn < %s; turn += %d)",
+               self->turns.power == 0 && self->turns.scale < INT32_MAX / 2 ? "i32" : "i64", first, end,
+               self->mapping->team);
     write_counters(writer, self->stage->loops, "turn");
     write_effects(writer, self->stage->effects.items, self->stage->effects.count);
     close_scope(writer);
+}
+
+// A sum that is taken in runs: see kernel.h.
+typedef struct {
+    const char *each; // what begins a statement about it
+    const char *run, *total;
+} LongSum;
+
+typedef VEC(LongSum) LongSums;
+
+static LongSums declare_long_sums(const StageWriter *self) {
+    Writer *writer = self->writer;
+    LongSums sums = {0};
+    if (!self->turns.power && step_count(self) <= LONGEST_RUN)
+        return sums;
+    FOR_EACH (item, self->stage->effects) {
+        const Instr *effect = *item;
+        if (!instr_sums_in_runs(effect))
+            continue;
+        bool by_lane = held_by_lane(&writer->lanes, effect);
+        line(writer, "f64 total%d%s = {};", effect->id, by_lane ? "[4]" : "");
+        const char *total = arena_format(writer->arena, "total%d%s", effect->id, by_lane ? "[lane]" : "");
+        vec_push(writer->arena, &sums, (LongSum){by_lane ? "LANES " : "", held_text(writer, effect), total});
+    }
+    return sums;
+}
+
+static void write_runs(const StageWriter *self, LongSums sums, const char *turns) {
+    Writer *writer = self->writer;
+    int length = LONGEST_RUN * self->mapping->team;
+    line(writer, "#pragma unroll 1");
+    open_scope(writer, "for (i64 run = member; run < %s; run += %d)", turns, length);
+    line(writer, "const i64 run_end = min(run + %d, %s);", length, turns);
+    write_turns(self, "run", "run_end");
+    FOR_EACH (sum, sums)
+        line(writer, "%s{ %s += %s; %s = 0; }", sum->each, sum->total, sum->run, sum->run);
     close_scope(writer);
+    FOR_EACH (sum, sums)
+        line(writer, "%s%s = %s;", sum->each, sum->run, sum->total);
+}
+
+static void write_free_loop(const StageWriter *self) {
+    const char *turns = size_text(self->writer, self->turns);
+    open_scope(self->writer, "if (live)");
+    LongSums sums = declare_long_sums(self);
+    if (sums.count)
+        write_runs(self, sums, turns);
+    else
+        write_turns(self, "member", turns);
+    close_scope(self->writer);
 }
 
 static void write_scan(const StageWriter *self, const Instr *scan) {
@@ -170,8 +219,14 @@ static void write_scan(const StageWriter *self, const Instr *scan) {
     const char *value = value_text(writer, scan->operands[0]);
     line(writer, "v%d = %s;", scan->id, value);
     close_scope(writer);
-    line(writer, "v%d = team_scan<%d, %d>(v%d, carry%d_%d);", scan->id, self->mapping->team, self->mapping->threads,
-         scan->id, writer->stage, scan->id);
+    // The step's own terms are added in their type, and only then meet the wider total.
+    int id = scan->id;
+    const char *carry = arena_format(writer->arena, "carry%d_%d", writer->stage, id);
+    const char *wide = type_name(scan_total_type(scan));
+    line(writer, "%s all%d = 0;", type_name(scan->type), id);
+    line(writer, "v%d = team_scan<%d, %d>(v%d, all%d);", id, self->mapping->team, self->mapping->threads, id, id);
+    line(writer, "v%d = op_add(%s, %s(v%d));", id, carry, wide, id);
+    line(writer, "%s = op_add(%s, %s(all%d));", carry, carry, wide, id);
 }
 
 // All members take the same number of steps. Unrolled, `step` is a constant, so what is kept stays in registers.
@@ -182,7 +237,7 @@ static void write_lockstep_loop(const StageWriter *self) {
     int team = self->mapping->team;
     FOR_EACH (instr, kernel->instrs)
         if (self->needed[(*instr)->id] && (*instr)->kind == INSTR_SCAN)
-            line(writer, "%s carry%d_%d = 0;", type_name((*instr)->type), writer->stage, (*instr)->id);
+            line(writer, "%s carry%d_%d = 0;", type_name(scan_total_type(*instr)), writer->stage, (*instr)->id);
     bool unrolls = self->turns.power == 0 && step_count(self) <= MAX_UNROLLED_STEPS && needs(self, INSTR_KEEP);
     line(writer, "#pragma unroll%s", unrolls ? "" : " 1");
     open_scope(writer, "for (i64 step = 0; step * %d < %s; step++)", team, turns);

@@ -18,6 +18,7 @@ Body body_begin(Emitter *e, const Kernel *kernel, Vectorization vectors, Value a
                  .values = NEW_ARRAY(arena, Value, count),
                  .cells = NEW_ARRAY(arena, Value, count),
                  .positions = NEW_ARRAY(arena, Value, count),
+                 .totals = NEW_ARRAY(arena, Value, count),
                  .kept_count = variable(e, e->i64, 1)};
     for (int i = 0; i < kernel->arguments.count; i++)
         body.arguments[i] = load_element(e, e->pointer, arguments, integer(e, i));
@@ -152,19 +153,74 @@ static void accumulate(Body *body, const Instr *reduce) {
 static Value finish_reduction(Body *body, const Instr *reduce) {
     Emitter *e = body->e;
     Best best = best_so_far(body, reduce);
+    if (body->totals[reduce->id])
+        best.value = emit_cast(e, variable_get(e, body->totals[reduce->id]), TYPE_F64, TYPE_F32);
     while (lanes_of(best.value) > body_lanes(body, reduce->loops))
         best = combine(e, reduce, (Best){half_of(e, best.value, 0), half_of(e, best.position, 0)},
                        (Best){half_of(e, best.value, 1), half_of(e, best.position, 1)});
     return best.position ? best.position : best.value;
 }
 
-// ---- Stages. ----
-
 static Value initialised(Body *body, Type type, double number) {
     Value cell = variable(body->e, value_type(body->e, type, body->vectors.lanes), 1);
     variable_set(body->e, cell, constant_of(value_type(body->e, type, 1), number));
     return cell;
 }
+
+// ---- Long sums: see kernel.h. ----
+
+// How a stage's loops are walked.
+typedef struct {
+    const Stage *stage;
+    int order[MAX_LOOPS], count; // outermost first, with the vector loop last
+    int cut_loop;                // the one that is cut into runs, or -1
+    int64_t run_length;          // in its points
+} Walk;
+
+static bool has_sum_in_runs(const Stage *stage) {
+    FOR_EACH (effect, stage->effects)
+        if (instr_sums_in_runs(*effect))
+            return true;
+    return false;
+}
+
+static Walk plan_walk(const Body *body, const Stage *stage) {
+    Walk walk = {.stage = stage, .cut_loop = -1};
+    LoopSet vector = body->vectors.loop >= 0 ? stage->loops & BIT(body->vectors.loop) : 0;
+    FOR_BITS (loop, stage->loops & ~vector)
+        walk.order[walk.count++] = loop;
+    if (vector)
+        walk.order[walk.count++] = body->vectors.loop;
+    if (!has_sum_in_runs(stage))
+        return walk;
+    int64_t most_steps = LONGEST_RUN; // that this loop may take, given those inside it
+    for (int i = walk.count - 1; i >= 0; i--) {
+        Dim extent = body->kernel->extents[walk.order[i]];
+        int lanes = body_lanes(body, BIT(walk.order[i]));
+        int64_t steps = CEIL_DIV(extent.scale, lanes);
+        if (extent.power || steps > most_steps) {
+            walk.cut_loop = walk.order[i];
+            walk.run_length = most_steps * lanes;
+            break;
+        }
+        most_steps /= steps;
+    }
+    return walk;
+}
+
+static void end_run(Body *body, const Stage *stage) {
+    Emitter *e = body->e;
+    FOR_EACH (effect, stage->effects) {
+        Value cell = body->cells[(*effect)->id], total = body->totals[(*effect)->id];
+        if (!total)
+            continue;
+        Value run = variable_get(e, cell);
+        variable_set(e, total, add(e, variable_get(e, total), emit_cast(e, run, TYPE_F32, TYPE_F64)));
+        variable_set(e, cell, constant_like(run, 0));
+    }
+}
+
+// ---- Stages. ----
 
 static int64_t kept_elements(const Body *body, const Stage *stage) {
     int64_t elements = body_lanes(body, body->kernel->parallel);
@@ -173,22 +229,24 @@ static int64_t kept_elements(const Body *body, const Stage *stage) {
     return elements;
 }
 
-static void start_stage(Body *body, const Stage *stage) {
+static void start_stage(Body *body, const Walk *walk) {
     variable_set(body->e, body->kept_count, integer(body->e, 0));
     FOR_EACH (item, body->kernel->instrs) {
         const Instr *instr = *item;
         if (instr->stage != body->finished)
             continue;
         if (instr->kind == INSTR_SCAN)
-            body->cells[instr->id] = initialised(body, instr->type, 0);
+            body->cells[instr->id] = initialised(body, scan_total_type(instr), 0);
         if (instr->kind == INSTR_KEEP)
             body->cells[instr->id] =
-                variable(body->e, memory_type(body->e, instr->type, 1), kept_elements(body, stage));
+                variable(body->e, memory_type(body->e, instr->type, 1), kept_elements(body, walk->stage));
         if (instr->kind == INSTR_REDUCE) {
             Type type = instr->operands[0]->type;
             body->cells[instr->id] = initialised(body, type, identity_of(instr->op, type));
             body->positions[instr->id] = instr->operands[1] ? initialised(body, TYPE_I32, INT32_MAX) : NULL;
         }
+        if (instr_sums_in_runs(instr) && walk->cut_loop >= 0)
+            body->totals[instr->id] = initialised(body, TYPE_F64, 0);
     }
 }
 
@@ -213,24 +271,34 @@ static void emit_effects(Body *body, const Stage *stage) {
     variable_set(e, body->kept_count, add(e, variable_get(e, body->kept_count), integer(e, 1)));
 }
 
-// Opens the stage's next loop, with the vector loop last.
+// Opens the stage's next loop.
 static void emit_stage_loops(Body *body, void *context) {
-    const Stage *stage = context;
-    LoopSet left = stage->loops & ~body->open;
-    if (!left) {
-        emit_effects(body, stage);
+    Emitter *e = body->e;
+    const Walk *walk = context;
+    int next = __builtin_popcount(walk->stage->loops & body->open);
+    if (next == walk->count) {
+        emit_effects(body, walk->stage);
         return;
     }
-    LoopSet scalar = body->vectors.loop >= 0 ? left & ~BIT(body->vectors.loop) : left;
-    int loop = __builtin_ctz(scalar ? scalar : left);
-    body_loop(body, loop, integer(body->e, 0), poly_value(body->e, poly_of(body->kernel->extents[loop]), body->batch),
-              emit_stage_loops, context);
+    int loop = walk->order[next];
+    Value extent = poly_value(e, poly_of(body->kernel->extents[loop]), body->batch);
+    if (loop != walk->cut_loop) {
+        body_loop(body, loop, integer(e, 0), extent, emit_stage_loops, context);
+        return;
+    }
+    hoist_invariants(body);
+    EMIT_FOR (e, run, integer(e, 0), extent, walk->run_length) {
+        Value end = smaller(e, add(e, run.counter, integer(e, walk->run_length)), extent);
+        body_loop(body, loop, run.counter, end, emit_stage_loops, context);
+        end_run(body, walk->stage);
+    }
 }
 
 void body_stages(Body *body) {
     FOR_EACH (stage, body->kernel->stages) {
-        start_stage(body, stage);
-        emit_stage_loops(body, stage);
+        Walk walk = plan_walk(body, stage);
+        start_stage(body, &walk);
+        emit_stage_loops(body, &walk);
         FOR_EACH (effect, stage->effects)
             if ((*effect)->kind == INSTR_REDUCE)
                 body->values[(*effect)->id] = finish_reduction(body, *effect);

@@ -16,6 +16,7 @@ typedef struct {
     Value *values;     // by id: what has been emitted and is still in scope
     Value *cells;      // by id: the variable of a REDUCE or a SCAN, or a KEEP's array
     Value *positions;  // by id: where an ARGMAX or ARGMIN has its best
+    Value *totals;     // by id: the f64 variable in which a long sum gathers its runs
     Value kept_count;  // a variable: the current point's place in the KEEP arrays
     Value product_row; // in an epilogue: the address of the sum for column 0
 } Body;

@@ -86,10 +86,6 @@ Value tile_function(CpuModule *module, TileShape shape) {
         for (int v = 0; v < vectors; v++)
             variable_set(e, tile.sums[r][v] = variable(e, vector, 1), constant_of(vector, 0));
     }
-    EMIT_IF (e, resumes, compare_integers(e, LLVMIntNE, parameter(e, 7), integer(e, 0)), false)
-        for (int r = 0; r < rows; r++)
-            for (int v = 0; v < vectors; v++)
-                variable_set(e, tile.sums[r][v], load(e, vector, sum_address(e, &tile, r, v)));
     bool takes_runs = tile.lanes > 4 || module->target.registers > 16; // SSE has no register to spare
     Value whole = takes_runs ? binary(e, LLVMAnd, parameter(e, 3), integer(e, -TILE_RUN)) : integer(e, 0);
     if (takes_runs)
@@ -97,6 +93,12 @@ Value tile_function(CpuModule *module, TileShape shape) {
             emit_run(e, &tile, k.counter);
     EMIT_FOR (e, k, whole, parameter(e, 3), 1)
         emit_step(e, &tile, panel_row(e, &tile, k.counter), load_element(e, e->i64, tile.depth_offsets, k.counter), 0);
+    // Earlier sums are added last: to go on from them would round every product to their precision.
+    EMIT_IF (e, accumulates, compare_integers(e, LLVMIntNE, parameter(e, 7), integer(e, 0)), false)
+        for (int r = 0; r < rows; r++)
+            for (int v = 0; v < vectors; v++)
+                variable_set(e, tile.sums[r][v],
+                             add(e, variable_get(e, tile.sums[r][v]), load(e, vector, sum_address(e, &tile, r, v))));
     for (int r = 0; r < rows; r++)
         for (int v = 0; v < vectors; v++)
             store(e, sum_address(e, &tile, r, v), variable_get(e, tile.sums[r][v]));

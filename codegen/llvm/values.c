@@ -158,8 +158,9 @@ static Value compute(Body *body, const Instr *instr) {
     }
     case INSTR_SCAN: {
         Value cell = body->cells[instr->id];
-        variable_set(e, cell, add(e, variable_get(e, cell), body_value(body, instr->operands[0])));
-        return variable_get(e, cell);
+        Value term = emit_cast(e, body_value(body, instr->operands[0]), instr->type, scan_total_type(instr));
+        variable_set(e, cell, add(e, variable_get(e, cell), term));
+        return emit_cast(e, variable_get(e, cell), scan_total_type(instr), instr->type);
     }
     default: INTERNAL_ERROR("instruction %d has no value here", instr->id);
     }

@@ -90,6 +90,14 @@ static const char *check_kinds(const Plan *plan, const Node *node, const Group *
     return NULL;
 }
 
+// Whether a reduction with few results would take over a loop that could use all the threads.
+static bool would_serialise(const Plan *plan, const Loops *loops, const Group *group) {
+    Domain domain = {.shape = group->domain, .reduced = loops->reduced | group->reduced};
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        domain.order.axes[axis] = (int8_t)axis;
+    return loops->reduced != group->reduced && domain_is_serial(plan, &domain);
+}
+
 // Also assigns the node's slots.
 static const char *check_loops(const Plan *plan, const Node *node, const Loops *loops, const Group *group) {
     NodePlan *own = plan_of(plan, node);
@@ -102,6 +110,8 @@ static const char *check_loops(const Plan *plan, const Node *node, const Loops *
         return "their shapes or layouts differ";
     if (loops->reduced && group->reduced && loops->reduced != group->reduced)
         return "they reduce different axes";
+    if (!own->per_row && would_serialise(plan, loops, group))
+        return "a large loop would run serially";
     bool has_stages = !is_epilogue && (loops->reduced || group->reduced);
     if (has_stages && (group->assigns_state || assigns_state(plan, node)))
         return "a later stage could read a state after its update";

@@ -8,7 +8,10 @@
 #include "passes/target_passes.h"
 #include "support/common.h"
 
-enum { UNUSUAL_BATCH = 1009 }; // a prime, so that sizes with `batch` in them equal no others by accident
+enum {
+    UNUSUAL_BATCH = 1009, // a prime, so that sizes with `batch` in them equal no others by accident
+    COLUMNS_TOGETHER = 4, // the fewest neighbouring columns that one thread takes, as the lanes of a vector
+};
 
 static AxisOrder row_major(void) {
     AxisOrder order;
@@ -214,6 +217,18 @@ Domain domain_of(const Plan *plan, const Node *node) {
         return (Domain){domain.shape, node->attr.axes, order_by_depth(depths, node->shape.rank)};
     }
     return domain;
+}
+
+bool domain_is_serial(const Plan *plan, const Domain *domain) {
+    int64_t batch = plan->compilation->model->batch_size;
+    AxisSet long_axes = shape_long_axes(&domain->shape), parallel = long_axes & ~domain->reduced;
+    if (parallel == long_axes || dim_at(shape_elements(&domain->shape), batch) < SMALLEST_SPLIT)
+        return false;
+    int64_t innermost = domain->shape.rank - 1;
+    while (!HAS_BIT(long_axes, domain->order.axes[innermost]))
+        innermost--;
+    int64_t together = HAS_BIT(parallel, domain->order.axes[innermost]) ? COLUMNS_TOGETHER : 1;
+    return dim_at(shape_extent(&domain->shape, parallel), batch) < ENOUGH_ROWS * together;
 }
 
 void layouts_print(Text *out, const Plan *plan) {

@@ -86,3 +86,6 @@ typedef struct {
 } Domain;
 
 Domain domain_of(const Plan *plan, const Node *node);
+// Whether it has many points, but combines them into too few results to occupy the threads. That is left where a
+// reduction cannot be split: along `batch`, or in a search, a scan or a scatter.
+bool domain_is_serial(const Plan *plan, const Domain *domain);

@@ -5,12 +5,14 @@
 // backward pass redoes a norm, a ReLU or a dropout mask instead of keeping it. Kernels fuse no multiplication with an
 // addition on their own, so both computations give the same bits.
 #include "passes/kernels/plan.h"
+#include "passes/target_passes.h"
 #include "support/common.h"
 
 enum {
     HEAVY_OP = 8,       // the cost from which an op is done once in each direction at most
     MOST_COST = 300,    // bounds the size of a kernel
     BROADCAST_COST = 4, // the most that is redone for every element of a broadcast
+    SERIAL_COST = 12,   // the most that is left to a reader that runs serially
     SCALAR_COST = 64,   // likewise, for a scalar, which a kernel computes outside its loops
     SHARED_COST = 24,   // the most that several readers each redo
     BACKWARD_COST = 48, // the most that one reader in the backward pass redoes
@@ -22,6 +24,7 @@ enum {
 typedef struct {
     int forward, backward; // readers, seen through views
     bool repeated;         // some reader takes one element many times
+    bool serial;           // some reader goes through all the elements on a few threads
 } Uses;
 
 // What computing a node involves, down to the values that are in memory.
@@ -53,16 +56,33 @@ static bool repeats_operand(const Plan *plan, const Node *reader, int operand) {
     return reader->op == OP_BROADCAST;
 }
 
+static bool runs_serially(const Plan *plan, const Node *node) {
+    if (op_class(node->op) != CLASS_REDUCTION && node->op != OP_CUMSUM && node->op != OP_SCATTER)
+        return false;
+    Domain domain = domain_of(plan, node);
+    return domain_is_serial(plan, &domain);
+}
+
+// What the reader adds to the uses of each operand. `own` are the reader's.
+static Uses uses_by(const Plan *plan, const Node *reader, Uses own) {
+    if (reader->op == OP_SLICE && reader->attr.flag == SLICE_REMAINDER)
+        return (Uses){0};
+    if (op_class(reader->op) == CLASS_VIEW)
+        return own;
+    bool is_forward = reader->origin.part == PART_FORWARD;
+    return (Uses){.forward = is_forward, .backward = !is_forward, .serial = runs_serially(plan, reader)};
+}
+
 static Uses *count_uses(const Plan *plan) {
     const Graph *graph = plan->graph;
     Uses *uses = NEW_ARRAY(graph->arena, Uses, graph->nodes.count);
     for (int id = graph->nodes.count - 1; id >= 0; id--) {
         const Node *reader = graph->nodes.items[id];
-        bool is_forward = reader->origin.part == PART_FORWARD;
-        Uses added = op_class(reader->op) == CLASS_VIEW ? uses[id] : (Uses){is_forward, !is_forward, false};
+        Uses added = uses_by(plan, reader, uses[id]);
         for (int i = 0; i < reader->operand_count; i++) {
             Uses *operand = &uses[reader->operands[i]->id];
             operand->repeated |= added.repeated || repeats_operand(plan, reader, i);
+            operand->serial |= added.serial;
             if (i > 0 && reader->operands[i] == reader->operands[i - 1])
                 continue;
             operand->forward += added.forward;
@@ -82,7 +102,7 @@ static void mark_required(Plan *plan, const Node *node) {
         require_storage(plan, node);
     for (int i = 0; i < node->operand_count && assigns_state(plan, node); i++)
         require_storage(plan, view_base(node->operands[i]));
-    if (node->op == OP_SCATTER && !assigns_state(plan, node))
+    if (node->op == OP_SCATTER && !assigns_state(plan, node) && node->operands[0]->op != OP_CONSTANT)
         plan_of(plan, node->operands[0])->home = node;
     for (int i = 0; i < node->operand_count && node->op == OP_CONTRACT; i++)
         require_storage(plan, view_base(node->operands[i]));
@@ -145,7 +165,7 @@ static bool worth_storing(const Plan *plan, const Node *node, const Work *work, 
         return true;
     if (!shape_long_axes(&node->shape) && !work->transcendental && cost <= SCALAR_COST)
         return false;
-    if (uses.repeated && cost > BROADCAST_COST)
+    if ((uses.repeated && cost > BROADCAST_COST) || (uses.serial && cost > SERIAL_COST))
         return true;
     if (uses.forward + uses.backward < 2)
         return false;
@@ -169,8 +189,11 @@ static int bound_sources(Plan *plan, const Node *node, const int *source_counts)
 
 void choose_storage(Plan *plan) {
     const Graph *graph = plan->graph;
-    FOR_EACH (result, graph->results)
+    FOR_EACH (result, graph->results) {
         plan_of(plan, result->node)->result = result;
+        for (const Node *node = result->node; node->op == OP_SCATTER; node = node->operands[0])
+            plan_of(plan, node)->result = result; // a chain of them updates one state in place
+    }
     FOR_EACH (node, graph->nodes)
         mark_required(plan, *node);
     const Uses *uses = count_uses(plan);

@@ -5,7 +5,8 @@
 // offsets and one of depth offsets: that is all that a convolution's windows, a transpose or a slice need. The
 // epilogue takes each tile's sums while they are in the first-level cache.
 //
-// Every element is summed in order of depth, whatever the blocks, so the result does not depend on the thread count.
+// Each block of depth is summed apart, and the blocks are added in order. Their depth follows from the sizes alone, so
+// the result does not depend on the thread count.
 #include "runtime/cpu/product.h"
 #include "support/common.h"
 
@@ -13,6 +14,7 @@
 #include <stdalign.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 enum {
     MOST_ROWS = 1024,
@@ -21,6 +23,9 @@ enum {
     PANEL_FLOATS = 64 * 1024,
     SMALL_PANEL_FLOATS = 4 * 1024,
     SUM_FLOATS = 272 * 1024,
+    DEEP_SUM_FLOATS = SUM_FLOATS / 3, // which leaves room for as many doubles
+    DEEP_SECTIONS = 4,                // with fewer, that room is worth more than the last bit or two
+    MOST_DOT_DEPTH = 2048,            // which the lanes share
     STRIP_FLOATS = 48 * MOST_DEPTH,
     SMALLEST_TASK = 100 * 1000, // multiplications
     TASKS_PER_THREAD = 64,
@@ -28,7 +33,13 @@ enum {
 
 typedef struct {
     alignas(DLC_ALIGNMENT) float panels[PANEL_FLOATS];
-    float sums[SUM_FLOATS];
+    union {
+        float sums[SUM_FLOATS];
+        struct {
+            float deep_sums[DEEP_SUM_FLOATS];
+            double totals[DEEP_SUM_FLOATS];
+        };
+    };
     float strip[STRIP_FLOATS];
     int64_t rows[MOST_ROWS + CPU_ROWS_READ];
     int64_t a_depth[MOST_DEPTH], b_depth[MOST_DEPTH], strip_depth[MOST_DEPTH];
@@ -44,6 +55,7 @@ typedef struct {
 typedef struct {
     const Product *product;
     bool b_is_packed;
+    bool is_deep; // summed in sections
     int64_t block_rows, block_columns, block_depth;
     int64_t row_blocks, column_blocks, blocks, tasks;
     Stream streams[CPU_MOST_STREAMS];
@@ -137,11 +149,29 @@ static void multiply_by_strips(const Job *job, const Block *block, Scratch *scra
     }
 }
 
+// One row's sums, into the scratch.
+static void take_dots(const Product *product, const float *a, const Block *block, Scratch *scratch) {
+    const float *b = block->b + block->first_column * product->column_stride;
+    int64_t depth = product->depth.points, most = product->kernel->small_blocks ? 16 : MOST_DOT_DEPTH;
+    if (depth <= most) {
+        product->kernel->dots(a, b, depth, product->column_stride, block->columns, scratch->sums);
+        return;
+    }
+    memset(scratch->totals, 0, (size_t)block->columns * sizeof(double));
+    for (int64_t first = 0; first < depth; first += most) {
+        product->kernel->dots(a + first, b + first, MIN(most, depth - first), product->column_stride, block->columns,
+                              scratch->sums);
+        for (int64_t column = 0; column < block->columns; column++)
+            scratch->totals[column] += scratch->sums[column];
+    }
+    for (int64_t column = 0; column < block->columns; column++)
+        scratch->sums[column] = (float)scratch->totals[column];
+}
+
 // With a row or two, packing b would cost more than using it.
 static void multiply_unpacked(const Product *product, const Block *block, Scratch *scratch) {
     for (int64_t row = 0; row < block->rows; row++) {
-        product->kernel->dots(block->a + scratch->rows[row], block->b + block->first_column * product->column_stride,
-                              product->depth.points, product->column_stride, block->columns, scratch->sums);
+        take_dots(product, block->a + scratch->rows[row], block, scratch);
         product->kernel->epilogue(product->arguments, product->batch, block->matrix, block->first_row + row,
                                   block->first_row + row + 1, block->first_column, block->first_column + block->columns,
                                   scratch->sums, 0);
@@ -171,6 +201,10 @@ static void run_block(const Job *job, int64_t number, Scratch *scratch) {
         block.depth = MIN(job->block_depth, job->product->depth.points - block.first_depth);
         list_offsets(&job->product->depth, OPERAND_A, block.first_depth, block.depth, scratch->a_depth);
         block.panels = pack_panels(job, &block, scratch);
+        if (job->is_deep)
+            carry_sections(job->product, block.first_depth / job->block_depth,
+                           block.first_depth + block.depth == job->product->depth.points, scratch->deep_sums,
+                           scratch->totals, block.rows * job->block_columns);
         if (job->product->kernel->pack_strip)
             multiply_by_strips(job, &block, scratch);
         else
@@ -224,12 +258,15 @@ static void choose_blocks(Job *job, int64_t threads) {
     int64_t most_depth = uses_panels_once ? SMALL_PANEL_FLOATS / width : kernel->pack_strip ? strip_depth : MOST_DEPTH;
     most_depth = kernel->small_blocks ? 16 : MIN(most_depth, MOST_DEPTH);
     job->block_depth = MIN(part_size(depth, parts_needed(depth, most_depth, 16), 16), depth);
-    int64_t most_columns = uses_panels_once ? width : MIN(MOST_COLUMNS, PANEL_FLOATS / job->block_depth);
+    job->is_deep = depth > DEEP_SECTIONS * section_blocks(job->product) * job->block_depth;
+    int64_t sum_floats = job->is_deep ? DEEP_SUM_FLOATS : SUM_FLOATS;
+    int64_t widest = job->is_deep ? MOST_COLUMNS / 2 : MOST_COLUMNS;
+    int64_t most_columns = uses_panels_once ? width : MIN(widest, PANEL_FLOATS / job->block_depth);
     int64_t column_parts = parts_needed(job->product->columns, kernel->small_blocks ? 2 * width : most_columns, width);
     int64_t most_rows =
         depth == job->block_depth
             ? MOST_ROWS
-            : MIN(MOST_ROWS, SUM_FLOATS / part_size(job->product->columns, column_parts, width) - CPU_MOST_TILE_ROWS);
+            : MIN(MOST_ROWS, sum_floats / part_size(job->product->columns, column_parts, width) - CPU_MOST_TILE_ROWS);
     int64_t row_parts = parts_needed(rows, kernel->small_blocks ? 2 * row_unit : most_rows, row_unit);
 
     // Those are the largest blocks that fit. Smaller ones may share out better.

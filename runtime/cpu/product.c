@@ -2,6 +2,8 @@
 
 #include "support/common.h"
 
+#include <string.h>
+
 static void evaluate_nest(Nest *nest, const CpuNest *symbolic, int64_t batch) {
     nest->count = (int)symbolic->count;
     nest->points = 1;
@@ -33,6 +35,20 @@ void list_offsets(const Nest *nest, int operand, int64_t first, int64_t count, i
             counters[i] = 0;
             counters[i - 1]++;
         }
+    }
+}
+
+void carry_sections(const Product *product, int64_t block, bool is_last, float *sums, double *totals, int64_t count) {
+    int64_t section = section_blocks(product);
+    if (is_last && block > section) {
+        for (int64_t i = 0; i < count; i++)
+            sums[i] = (float)(totals[i] + sums[i]);
+    } else if (!is_last && block > 0 && block % section == 0) {
+        if (block == section)
+            memset(totals, 0, (size_t)count * sizeof *totals);
+        for (int64_t i = 0; i < count; i++)
+            totals[i] += sums[i];
+        memset(sums, 0, (size_t)count * sizeof *sums);
     }
 }
 

@@ -42,6 +42,15 @@ static inline const CpuPanelKit *panel_kit(const Product *product, int64_t colum
     return product->columns - column <= product->kernel->last.width ? &product->kernel->last : &product->kernel->full;
 }
 
+// A very deep sum is taken in sections of this many blocks of depth, so that no chain of f32 additions grows long.
+static inline int64_t section_blocks(const Product *product) {
+    return product->kernel->small_blocks ? 2 : 64;
+}
+
+// Call it before each block of depth is added to the `count` sums. At the end of a section it moves them into `totals`,
+// which need no first values, and before the last block it brings them back.
+void carry_sections(const Product *product, int64_t block, bool is_last, float *sums, double *totals, int64_t count);
+
 // The ways to compute it.
 void multiply_in_blocks(CpuDevice *cpu, const Product *product);
 void multiply_by_winograd(CpuDevice *cpu, const Product *product);

@@ -4,7 +4,7 @@
 // dense operand is packed into one wide panel, and each line gets a mask of the steps at which it is not zero. A
 // generated tile then adds to each line's sums only those rows of the panel.
 //
-// Every element is summed in order of depth, as in blocks.c. A zero times an infinity is skipped too, and gives no NaN.
+// Every element is summed in order of depth, by sections. A zero times an infinity is skipped too, and gives no NaN.
 #include "runtime/cpu/product.h"
 #include "support/common.h"
 
@@ -22,6 +22,7 @@ enum {
 typedef struct {
     alignas(DLC_ALIGNMENT) float panel[STEPS * SPARSE_MOST_WIDTH];
     float sums[MOST_LINES * SPARSE_MOST_WIDTH];
+    double totals[MOST_LINES * SPARSE_MOST_WIDTH];
     float row[MOST_LINES];
     uint64_t masks[MOST_LINES];
     int64_t lines[MOST_LINES], lanes[SPARSE_MOST_WIDTH], sparse_depth[STEPS], dense_depth[STEPS];
@@ -153,6 +154,8 @@ static void run_block(const void *opaque, int64_t number, void *memory) {
         list_offsets(depth, job->dense, first, steps, scratch->dense_depth);
         find_masks(&block, steps, scratch);
         pack_panel(job, &block, steps, scratch);
+        carry_sections(job->product, first / STEPS, first + steps == depth->points, scratch->sums, scratch->totals,
+                       block.lines * job->kit->width);
         job->kit->tile(block.sparse, scratch->lines, scratch->masks, block.lines, scratch->sparse_depth, scratch->panel,
                        scratch->sums);
     }

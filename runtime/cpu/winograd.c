@@ -233,6 +233,26 @@ static void add_tiles(const Job *job, const Share *share, int64_t first, int64_t
         }
 }
 
+// Collapses the share's sums into its part of the gradient.
+static void add_section(const Job *job, const Share *share, int64_t part, bool accumulate) {
+    alignas(DLC_ALIGNMENT) float section[TAPS * BLOCK];
+    int64_t channels = job->winograd->channels, in_part[TAPS], in_section[TAPS];
+    for (int64_t tap = 0; tap < TAPS; tap++) {
+        in_part[tap] = tap * channels * job->panels * job->width;
+        in_section[tap] = tap * BLOCK;
+    }
+    for (int64_t c = 0; c < share->channels; c++)
+        for (int64_t i = 0; i < share->panels; i++) {
+            float *row = part_row(job, part, share->first_channel + c, share->first_panel + i);
+            int64_t columns = panel_columns(job, share->first_panel + i);
+            job->winograd->collapse(share_row(job, share, &share->sums, i, share->rows, c), share->sums.offsets,
+                                    accumulate ? section : row, accumulate ? in_section : in_part, columns, 0);
+            for (int tap = 0; tap < TAPS && accumulate; tap++)
+                for (int64_t column = 0; column < columns; column++)
+                    row[in_part[tap] + column] += section[in_section[tap] + column];
+        }
+}
+
 static void sum_part(const void *opaque, int64_t task, void *scratch) {
     const Job *job = opaque;
     int64_t all_channels = job->winograd->channels, channel_blocks = CEIL_DIV(all_channels, BLOCK);
@@ -247,17 +267,12 @@ static void sum_part(const void *opaque, int64_t task, void *scratch) {
     share.image = points_at(after(&share.outputs), job->block * job->channel_stride);
 
     int64_t start = job->tiles * part / job->part_count, end = job->tiles * (part + 1) / job->part_count;
-    for (int64_t first = start; first < end; first += job->block)
-        add_tiles(job, &share, first, MIN(job->block, end - first), first > start);
-
-    int64_t taps[TAPS];
-    for (int tap = 0; tap < TAPS; tap++)
-        taps[tap] = tap * all_channels * job->panels * job->width;
-    for (int64_t c = 0; c < share.channels; c++)
-        for (int64_t i = 0; i < share.panels; i++)
-            job->winograd->collapse(share_row(job, &share, &share.sums, i, share.rows, c), share.sums.offsets,
-                                    part_row(job, part, share.first_channel + c, share.first_panel + i), taps,
-                                    panel_columns(job, share.first_panel + i), 0);
+    int64_t section = section_blocks(job->product) * job->block;
+    for (int64_t from = start; from < end; from += section) {
+        for (int64_t first = from; first < MIN(from + section, end); first += job->block)
+            add_tiles(job, &share, first, MIN(job->block, end - first), first > from);
+        add_section(job, &share, part, from > start);
+    }
 }
 
 static void add_parts(const void *opaque, int64_t task, void *scratch) {
