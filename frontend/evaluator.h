@@ -46,6 +46,9 @@ typedef struct {
     bool is_buffer, frozen;
     Location at;
     Node *state, *initial, *latest;
+    // How the loss reads it, once the run has ended.
+    VEC(Node *) lookups; // their ids
+    bool is_read_whole;
 } Weight;
 
 // A value that the optimiser or the moving average keeps for a weight. It is numbered after the weights.

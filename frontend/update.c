@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+enum { ROWS_PER_LOOKUP = 4 }; // about as many as a sweep updates in the time that one looked-up row takes
+
 typedef struct {
     Weight *weight;
     Value method; // its optimiser's
@@ -26,21 +28,39 @@ static bool *find_reached(Evaluator *ev) {
     return reached;
 }
 
-Value update_lookups(Evaluator *ev, const Node *weight) {
-    const bool *reached = find_reached(ev);
-    VEC(Value) ids = {0};
-    eval_spend(ev, ev->loss->id / 8);
+// Tells each weight how the loss reads it.
+static void find_lookups(Evaluator *ev, const bool *reached) {
     for (int id = 0; id <= ev->loss->id; id++) {
         const Node *node = ev->graph->nodes.items[id];
         for (int i = 0; reached[id] && i < node->operand_count; i++) {
-            if (node->operands[i] != weight || !node_passes_gradient(node, i))
+            if (node->operands[i]->op != OP_STATE || !node_passes_gradient(node, i))
                 continue;
-            if (node->op != OP_LOOKUP)
-                return value_none();
-            vec_push(ev->arena, &ids, tensor_value(ev, node->operands[1]));
+            Weight *weight = &ev->weights.items[node->operands[i]->attr.index];
+            if (node->op == OP_LOOKUP)
+                vec_push(ev->arena, &weight->lookups, node->operands[1]);
+            else
+                weight->is_read_whole = true;
         }
     }
-    return ids.count ? value_list(ev, ids.items, ids.count) : value_none();
+}
+
+Value update_lookups(Evaluator *ev, const Node *weight) {
+    const Weight *table = &ev->weights.items[weight->attr.index];
+    if (table->is_read_whole || !table->lookups.count)
+        return value_none();
+    Value *ids = value_items(ev, table->lookups.count);
+    for (int i = 0; i < table->lookups.count; i++)
+        ids[i] = tensor_value(ev, table->lookups.items[i]);
+    return value_list(ev, ids, table->lookups.count);
+}
+
+Value update_few_lookups(Evaluator *ev, const Node *weight) {
+    double count = 0;
+    FOR_EACH (ids, ev->weights.items[weight->attr.index].lookups)
+        count += (double)dim_at(shape_elements(&(*ids)->shape), ev->model->batch_size);
+    bool are_few = count > 0 && ROWS_PER_LOOKUP * count < (double)weight->shape.dims[0].scale;
+    bool is_averaged = ev->model->ema_decay > 0; // which goes through every row anyway
+    return are_few && !is_averaged ? update_lookups(ev, weight) : value_none();
 }
 
 Node *update_add_slot(Evaluator *ev, const Node *weight, DlcStateRole role, const char *prefix, Value first) {
@@ -76,8 +96,7 @@ static Value *assign_optimizers(Evaluator *ev) {
     return methods;
 }
 
-static Updates choose_updates(Evaluator *ev) {
-    const bool *reached = find_reached(ev);
+static Updates choose_updates(Evaluator *ev, const bool *reached) {
     const Value *methods = assign_optimizers(ev);
     Updates updates = {0};
     for (int i = 0; i < ev->weights.count; i++) {
@@ -130,7 +149,8 @@ static void clip_norm(Evaluator *ev, Updates updates, Value limit) {
     Value *squares = value_items(ev, updates.count);
     for (int i = 0; i < updates.count; i++) {
         work_on(ev, updates.items[i].weight, SETTING_CLIP_NORM);
-        squares[i] = eval_apply_library(ev, "_squared_norm", &updates.items[i].gradient, 1);
+        Value arguments[] = {tensor_value(ev, updates.items[i].weight->state), updates.items[i].gradient};
+        squares[i] = eval_apply_library(ev, "_squared_norm", arguments, 2);
     }
     work_on(ev, NULL, SETTING_CLIP_NORM);
     Value factor = eval_apply_library(ev, "_clip_factor", (Value[]){value_list(ev, squares, updates.count), limit}, 2);
@@ -147,7 +167,9 @@ static void record_average(Evaluator *ev, const Weight *weight) {
 
 void update_record(Evaluator *ev) {
     ev->graph->origin = (Origin){.at = ev->loss_at, .place = PLACE_ANY, .part = PART_UPDATE};
-    Updates updates = choose_updates(ev);
+    const bool *reached = find_reached(ev);
+    find_lookups(ev, reached);
+    Updates updates = choose_updates(ev, reached);
     record_gradients(ev, updates);
     Value element_limit = ev->settings[SETTING_CLIP_VALUE].value, norm_limit = ev->settings[SETTING_CLIP_NORM].value;
     if (element_limit.kind != VALUE_NONE)

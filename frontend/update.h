@@ -11,3 +11,6 @@ Node *update_add_slot(Evaluator *ev, const Node *weight, DlcStateRole role, cons
 
 // The ids with which the loss looks rows of the weight up, as a list. None if it uses the weight in any other way.
 Value update_lookups(Evaluator *ev, const Node *weight);
+
+// Likewise, but also none unless a step gains by visiting those rows alone.
+Value update_few_lookups(Evaluator *ev, const Node *weight);

@@ -9,6 +9,8 @@
 // If an axis is c * batch, the tensor is seen as [outer, batch, inner] around the first such: the key of row r is
 // HASH(key, first_row + r), and the position counts within the row's [outer, inner]. So a row draws the same numbers
 // however the rows are batched.
+// A counter has 32 bits. So where there are more positions than RANDOM_BLOCK, the bits are
+//   HASH(HASH(key, position / RANDOM_BLOCK), position mod RANDOM_BLOCK).
 // As an f32, the element is (bits mod 2^24) / 2^24.
 #pragma once
 
@@ -17,4 +19,5 @@
 #define MIX_SECOND 0x735A2D97u
 #define HASH_OFFSET 0x9E3779B9u
 #define RANDOM_FRACTION_BITS 24
+#define RANDOM_BLOCK 0x100000000ll
 #define RANDOM_INIT_STEP (-1)

@@ -6,9 +6,16 @@
 #include "passes/target_passes.h"
 #include "support/common.h"
 
+enum {
+    ELEMENTS_PER_PLACE = 32, // a plain fill takes about this many in the time of one scattered store
+    MOST_LOOKUPS = 4,        // each repeats the scatter that it reads
+};
+
 typedef struct {
+    const Compilation *compilation;
     int copies;
     const bool *in_place; // by old id
+    const int *lookups;   // by old id: how many take the node as their table, or 0 if anything else uses it
     Map placed;           // the nodes that already have a place in a concatenation
 } Copier;
 
@@ -68,6 +75,71 @@ static int awkward_operand(Node *const *operands) {
     return awkward;
 }
 
+// ---- Scatters. ----
+
+static const int *count_sole_lookups(const Graph *graph) {
+    int *lookups = NEW_ARRAY(graph->arena, int, graph->nodes.count);
+    const int *uses = graph_count_uses(graph);
+    FOR_EACH (node, graph->nodes)
+        if ((*node)->op == OP_LOOKUP)
+            lookups[(*node)->operands[0]->id]++;
+    for (int id = 0; id < graph->nodes.count; id++)
+        lookups[id] = lookups[id] == uses[id] ? lookups[id] : 0;
+    return lookups;
+}
+
+// Whether the lookup reads a few elements of a long list, which is constant but for a few that are scattered into it.
+static bool touches_few_places(const Copier *copier, const Node *lookup) {
+    const Node *scatter = lookup->operands[0];
+    int lookups = copier->lookups[scatter->id];
+    if (scatter->op != OP_SCATTER || view_base(scatter->operands[0])->op != OP_CONSTANT || scatter->type != TYPE_I32 ||
+        scatter->shape.rank != 1 || scatter->origin.sharded != lookup->origin.sharded || !lookups ||
+        lookups > MOST_LOOKUPS)
+        return false;
+    int64_t batch = copier->compilation->model->batch_size;
+    int64_t places =
+        MAX(dim_at(shape_elements(&lookup->shape), batch), dim_at(scatter->operands[1]->shape.dims[0], batch));
+    int64_t spacing = copier->compilation->options.force_fast_paths ? 1 : ELEMENTS_PER_PLACE;
+    return dim_at(scatter->shape.dims[0], batch) / spacing > places;
+}
+
+static Node *fill_places(Copier *copier, Graph *graph, Node *list, Node *places, double number) {
+    places = graph_reshape(graph, places, SHAPE(shape_elements(&places->shape)));
+    Node fill = *graph_scatter(graph, list, places, graph_constant(graph, list->type, places->shape, number), 0, true);
+    fill.attr.index = ++copier->copies;
+    return graph_add(graph, &fill);
+}
+
+// The scatter again, onto a base that has its constant only where the scatter and a lookup of `ids` will touch it.
+// Finding a batch's distinct ids then takes no longer in a larger table.
+static Node *scatter_for_lookup(Copier *copier, Graph *graph, const Node *scatter, Node *ids) {
+    const Node *copied_base = scatter->operands[0];
+    double number = view_base(copied_base->operands[0])->attr.number;
+    Node *targets = scatter->operands[1];
+    Node *base = fill_places(copier, graph, graph_constant_like(graph, scatter, number), targets, number);
+    if (ids != targets)
+        base = fill_places(copier, graph, base, ids, number);
+    return graph_clone(graph, scatter, (Node *[]){base, targets, scatter->operands[2]});
+}
+
+// A state that is only added to at some places, as by a lazy optimiser, is updated where it lies.
+static bool *find_scatters_in_place(const Graph *graph) {
+    bool *in_place = NEW_ARRAY(graph->arena, bool, graph->nodes.count);
+    const int *uses = graph_count_uses(graph);
+    FOR_EACH (result, graph->results) {
+        const Node *base = result->node;
+        while (base->op == OP_SCATTER && uses[base->id] == 1 && view_base(base->operands[1])->op != OP_STATE &&
+               view_base(base->operands[2])->op != OP_STATE)
+            base = base->operands[0];
+        if (result->role == RESULT_STATE && base->op == OP_STATE && base->attr.index == result->index)
+            for (const Node *scatter = result->node; scatter != base; scatter = scatter->operands[0])
+                in_place[scatter->id] = true;
+    }
+    return in_place;
+}
+
+// ---- The pass. ----
+
 static Node *insert_copies(Graph *into, const Node *old, Node *const *given, void *context) {
     Copier *copier = context;
     Node **operands = arena_copy(into->arena, (const void *)given, (size_t)old->operand_count * sizeof(Node *));
@@ -85,6 +157,10 @@ static Node *insert_copies(Graph *into, const Node *old, Node *const *given, voi
         Node *keys = private_copy(copier, into, graph_move_axis(into, operands[0], axis, last));
         return graph_move_axis(into, graph_argsort(into, keys, last, old->attr.flag), last, axis);
     }
+    case OP_LOOKUP:
+        if (touches_few_places(copier, old))
+            operands[0] = scatter_for_lookup(copier, into, operands[0], operands[1]);
+        break;
     case OP_SUPPRESS:
     case OP_COMPONENTS:
     case OP_RECTANGLES: operands[0] = private_copy(copier, into, operands[0]); break;
@@ -107,23 +183,11 @@ static Node *insert_copies(Graph *into, const Node *old, Node *const *given, voi
     return graph_clone(into, old, operands);
 }
 
-// A state that is only added to at some places, as by a lazy optimiser, is updated where it lies.
-static bool *find_scatters_in_place(const Graph *graph) {
-    bool *in_place = NEW_ARRAY(graph->arena, bool, graph->nodes.count);
-    const int *uses = graph_count_uses(graph);
-    FOR_EACH (result, graph->results) {
-        const Node *node = result->node;
-        Node *const *in = node->operands;
-        in_place[node->id] = result->role == RESULT_STATE && node->op == OP_SCATTER && uses[node->id] == 1 &&
-                             in[0]->op == OP_STATE && in[0]->attr.index == result->index &&
-                             view_base(in[1])->op != OP_STATE && view_base(in[2])->op != OP_STATE;
-    }
-    return in_place;
-}
-
 static void copy_result(Copier *copier, Graph *graph, Result *result) {
-    Node *value = result->node;
-    if (value->op == OP_SCATTER && value->operands[0]->op == OP_STATE)
+    Node *value = result->node, *base = value;
+    while (base->op == OP_SCATTER)
+        base = base->operands[0];
+    if (base != value && base->op == OP_STATE)
         return;
     graph->origin = value->origin;
     // A state's new value is computed apart from being assigned, since it may read states that are assigned too.
@@ -133,10 +197,9 @@ static void copy_result(Copier *copier, Graph *graph, Result *result) {
 }
 
 Graph *pass_insert_copies(const Compilation *compilation, const Graph *graph) {
-    (void)compilation;
     Graph plain = *graph;
     plain.simplifier = NULL; // it would undo this pass's work
-    Copier copier = {.in_place = find_scatters_in_place(graph)};
+    Copier copier = {compilation, .in_place = find_scatters_in_place(graph), .lookups = count_sole_lookups(graph)};
     Graph *copied = graph_rewrite(&plain, insert_copies, &copier);
     FOR_EACH (result, copied->results)
         copy_result(&copier, copied, result);

@@ -13,6 +13,7 @@ typedef struct {
     DlcPhaseId phase;
     const Model *model;
     const PassOptions *options;
+    const bool *is_sparse; // by old id: a large table's gradient, or elementwise work on one
 } Setting;
 
 // ---- Random numbers: see random.h ----
@@ -29,10 +30,21 @@ static Node *random_key(Graph *graph, DlcPhaseId phase, int32_t call) {
     return graph_binary(graph, OP_HASH, graph_binary(graph, OP_HASH, seed, step), number);
 }
 
+// The bits at each position of `shape`, with which `key` broadcasts.
+static Node *hash_positions(Graph *graph, Node *key, Shape shape) {
+    Dim count = shape_elements(&shape);
+    if (count.scale <= RANDOM_BLOCK)
+        return graph_binary(graph, OP_HASH, key, graph_reshape(graph, graph_iota(graph, TYPE_I32, count), shape));
+    Node *position = graph_reshape(graph, graph_iota(graph, TYPE_I64, count), shape);
+    Node *block = graph_cast(graph, graph_binary_number(graph, OP_FLOORDIV, position, (double)RANDOM_BLOCK), TYPE_I32);
+    return graph_binary(graph, OP_HASH, graph_binary(graph, OP_HASH, key, block),
+                        graph_cast(graph, position, TYPE_I32));
+}
+
 static Node *random_bits(Graph *graph, Node *key, const Shape *shape) {
     Dim elements = shape_elements(shape), outer = dim_of(1), one = dim_of(1);
     if (!elements.power)
-        return graph_binary(graph, OP_HASH, key, graph_iota(graph, TYPE_I32, elements));
+        return hash_positions(graph, key, SHAPE(elements));
     for (int axis = 0; !shape->dims[axis].power; axis++)
         outer = dim_mul(outer, shape->dims[axis]);
     Dim each = dim_div(elements, DIM_BATCH);
@@ -41,8 +53,7 @@ static Node *random_bits(Graph *graph, Node *key, const Shape *shape) {
     if (graph->origin.sharded)
         row = graph_binary(graph, OP_ADD, row, graph_control(graph, DLC_CONTROL_SHARD_START));
     Node *row_key = graph_reshape(graph, graph_binary(graph, OP_HASH, key, row), SHAPE(one, DIM_BATCH, one));
-    Node *position = graph_reshape(graph, graph_iota(graph, TYPE_I32, each), SHAPE(outer, one, dim_div(each, outer)));
-    return graph_binary(graph, OP_HASH, row_key, position);
+    return hash_positions(graph, row_key, SHAPE(outer, one, dim_div(each, outer)));
 }
 
 static Node *decompose_random(Graph *graph, const Node *node, DlcPhaseId phase) {
@@ -150,6 +161,40 @@ static Node *decompose_row_sums(Graph *graph, const Node *node, Node *ids, Node 
     return graph_reshape(graph, (sparse ? sum_rows_sparsely : scatter_rows)(graph, ids, rows, table_rows), node->shape);
 }
 
+static const bool *find_sparse_gradients(const Graph *graph, const Model *model, const PassOptions *options) {
+    bool *is_sparse = NEW_ARRAY(graph->arena, bool, graph->nodes.count);
+    FOR_EACH (item, graph->nodes) {
+        const Node *node = *item;
+        is_sparse[node->id] = node->op == OP_ROW_SUMS && row_sums_are_sparse(node, model, options);
+        for (int i = 0; i < node->operand_count && op_class(node->op) == CLASS_ELEMENTWISE; i++)
+            is_sparse[node->id] |= is_sparse[node->operands[i]->id];
+    }
+    return is_sparse;
+}
+
+// lookup(x, ids) for a list of ids, taken as early as can be in the work that gives x, so that none of that has the
+// size of the table.
+static Node *take_rows(Graph *graph, Node *x, Node *ids) {
+    Node rows = *x;
+    rows.shape.dims[0] = ids->shape.dims[0];
+    Node *source = x->operand_count ? x->operands[0] : NULL;
+    bool keeps_rows = source && source->shape.rank && dim_equal(source->shape.dims[0], x->shape.dims[0]);
+    if (x->op == OP_BROADCAST)
+        return graph_broadcast(graph, keeps_rows ? take_rows(graph, source, ids) : source, rows.shape);
+    if (x->op == OP_RESHAPE && keeps_rows)
+        return graph_reshape(graph, take_rows(graph, source, ids), rows.shape);
+    if (x->op == OP_LOOKUP && x->operands[1]->shape.rank == 1)
+        return graph_lookup(graph, source, take_rows(graph, x->operands[1], ids));
+    if (x->op != OP_CONSTANT && (op_class(x->op) != CLASS_ELEMENTWISE || x->op == OP_COPY))
+        return graph_lookup(graph, x, ids);
+    Node **operands = NEW_ARRAY(graph->arena, Node *, x->operand_count);
+    for (int i = 0; i < x->operand_count; i++)
+        operands[i] = take_rows(graph, x->operands[i], ids);
+    return graph_clone(graph, &rows, operands);
+}
+
+// ---- The pass ----
+
 static Node *decompose(Graph *graph, const Node *node, Node *const *in, void *context) {
     const Setting *setting = context;
     switch (node->op) {
@@ -161,15 +206,20 @@ static Node *decompose(Graph *graph, const Node *node, Node *const *in, void *co
     case OP_MAX_AT: return graph_reduce(graph, OP_MAX, in[0], node->attr.axes);
     case OP_FOLD: return decompose_fold(graph, node, in[0]);
     case OP_ROW_SUMS: return decompose_row_sums(graph, node, in[0], in[1], setting);
+    case OP_LOOKUP:
+        return setting->is_sparse[node->operands[0]->id] && in[1]->shape.rank == 1 ? take_rows(graph, in[0], in[1])
+                                                                                   : NULL;
     default: return NULL;
     }
 }
 
 bool pass_decompose(Model *model, const PassOptions *options) {
     for (int phase = 0; phase < DLC_PHASE_COUNT; phase++) {
-        Setting setting = {phase, model, options};
-        if (model->graphs[phase])
-            model->graphs[phase] = graph_rewrite(model->graphs[phase], decompose, &setting);
+        const Graph *graph = model->graphs[phase];
+        if (!graph)
+            continue;
+        Setting setting = {phase, model, options, find_sparse_gradients(graph, model, options)};
+        model->graphs[phase] = graph_rewrite(graph, decompose, &setting);
     }
     return true;
 }

@@ -46,7 +46,20 @@ static bool is_derived(const Placer *placer, const Node *node) {
     return placer->phase == DLC_PHASE_INIT || node->origin.part != PART_FORWARD;
 }
 
-// Follows each of the host's states back through the work that sets it, as far as that has its size or its rows.
+// Whether an operand of work on the host is better made there too: it has the node's size or its rows, or it is a table
+// of which the node takes only a part.
+static bool follows_to_host(const Placer *placer, const Node *node, int position) {
+    const Shape *shape = &node->operands[position]->shape;
+    Dim elements = shape_elements(shape), own = shape_elements(&node->shape);
+    int64_t batch = placer->compilation->model->batch_size;
+    if (node->op == OP_BROADCAST)
+        return shape_long_axes(shape) != 0;
+    if (node->op == OP_LOOKUP && position == 0)
+        return dim_at(elements, batch) > dim_at(own, batch);
+    return dim_equal(elements, own);
+}
+
+// Follows each of the host's states back through the work that sets it.
 static void place_host_updates(const Placer *placer) {
     const Graph *graph = placer->graph;
     bool *feeds_host = NEW_ARRAY(graph->arena, bool, graph->nodes.count);
@@ -60,12 +73,8 @@ static void place_host_updates(const Placer *placer) {
         if (!feeds_host[id] || !is_derived(placer, node) || node->op == OP_CONTRACT || node->op == OP_CONV_WEIGHT)
             continue;
         placer->decisions[id] = (Decision){PLACE_HOST, "sets a weight that is on the cpu"};
-        for (int i = 0; i < node->operand_count; i++) {
-            const Node *operand = node->operands[i];
-            feeds_host[operand->id] |= node->op == OP_BROADCAST
-                                           ? shape_long_axes(&operand->shape) != 0
-                                           : dim_equal(shape_elements(&operand->shape), shape_elements(&node->shape));
-        }
+        for (int i = 0; i < node->operand_count; i++)
+            feeds_host[node->operands[i]->id] |= follows_to_host(placer, node, i);
     }
 }
 

@@ -75,8 +75,7 @@ static int shared_target_loop(const Kernel *kernel, const Instr *store, LoopSet 
 static bool choose_scatter(const Call *call, Mapping *chosen) {
     const Kernel *kernel = call->kernel;
     const Stage *stage = kernel->stages.items;
-    if (kernel->stages.count != 1 || !stage->loops || stage->effects.count != 1 ||
-        !is_combining_store(stage->effects.items[0]) || has_instr(kernel, INSTR_SCAN))
+    if (kernel->stages.count != 1 || !stage->loops || !stage->ordered || has_instr(kernel, INSTR_SCAN))
         return false;
     const Instr *store = stage->effects.items[0];
     if (store->operands[0]->type != TYPE_F32) {

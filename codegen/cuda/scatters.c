@@ -20,7 +20,11 @@ void write_atomics(Writer *writer, const Mapping *mapping, DlcGrid *grid) {
     line(writer, "if (point >= %s) return;", size_text(writer, points));
     write_counters(writer, kernel->parallel | stage->loops, "point");
     const char *target = index_text(writer, &store->index), *value = value_text(writer, store->operands[0]);
-    line(writer, "%s(&a%d[%s], %s);", store->op == OP_ADD ? "atomicAdd" : "atomicMax", store->argument, target, value);
+    if (store->op == OP_COPY) // a fill, in which threads that meet write the same value
+        line(writer, "*(volatile i32 *)&a%d[%s] = %s;", store->argument, target, value);
+    else
+        line(writer, "%s(&a%d[%s], %s);", store->op == OP_ADD ? "atomicAdd" : "atomicMax", store->argument, target,
+             value);
 }
 
 // The terms of the target's index that change from update to update, or else the rest of it.

@@ -146,8 +146,6 @@ PRIMITIVE(draw) {
     Shape shape = expect_shape(ev, args[0]);
     Type type = TYPE_F32;
     ENSURE(tensor_type_named(expect_string(ev, args[1]), &type));
-    if (shape_elements(&shape).scale > UINT32_MAX)
-        eval_fail(ev, "one call may draw 2^32 random numbers, and %s has more", shape_text(ev->arena, &shape));
     int call = 2 * ev->random_calls++ + !ev->evaluation; // the two runs share no call
     return tensor_value(ev, graph_leaf(ev->graph, OP_RANDOM, type, shape, call));
 }

@@ -42,6 +42,11 @@ PRIMITIVE(lookups) {
     return update_lookups(ev, args[0].value.tensor);
 }
 
+// _few_lookups(weight)
+PRIMITIVE(few_lookups) {
+    return update_few_lookups(ev, args[0].value.tensor);
+}
+
 // _explain(value, why it may be undefined or none, counts, predictions) gives the value.
 PRIMITIVE(explain) {
     Explanation explanation = {.value = expect_tensor(ev, args[0]),
@@ -54,6 +59,7 @@ PRIMITIVE(explain) {
 }
 
 const Primitive training_primitives[] = {
-    {"_param", 3, param},     {"_parameters", 1, parameters}, {"_slot", 3, slot},   {"_store", 2, store},
-    {"_lookups", 1, lookups}, {"_explain", 4, explain},       {"_named", 2, named}, {0},
+    {"_param", 3, param},     {"_parameters", 1, parameters}, {"_slot", 3, slot},
+    {"_store", 2, store},     {"_lookups", 1, lookups},       {"_few_lookups", 1, few_lookups},
+    {"_explain", 4, explain}, {"_named", 2, named},           {0},
 };

@@ -72,8 +72,8 @@ static Instr *lower_member(Lowering *lowering, const Node *node, Position positi
         Position target = position;
         target.along[node->attr.axis] = index_of_value(builder, lower_operand(lowering, node, 1, position));
         kernel->stages.items[0].ordered = true;
-        lower_store(lowering, 0, node, target, lower_operand(lowering, node, 2, position),
-                    node->attr.flag ? OP_MAXIMUM : OP_ADD);
+        Op combine = node->attr.index ? OP_COPY : node->attr.flag ? OP_MAXIMUM : OP_ADD;
+        lower_store(lowering, 0, node, target, lower_operand(lowering, node, 2, position), combine);
         return NULL;
     }
     default: return lower_definition(lowering, node, position, NULL);
