@@ -30,6 +30,15 @@ static DlcState describe_state(const Describer *describer, const State *state) {
     return (DlcState){describe_tensor(describer, &state->tensor), state->role, state->owner, state->trained};
 }
 
+static DlcTie describe_tie(const Describer *describer, const DlcTie *tie) {
+    return (DlcTie){table_string(describer->tables, tie->alias), table_string(describer->tables, tie->name)};
+}
+
+static DlcInputLink describe_link(const Describer *describer, const DlcInputLink *link) {
+    (void)describer;
+    return *link;
+}
+
 static DlcFlag describe_flag(const Describer *describer, const Flag *flag) {
     return (DlcFlag){table_string(describer->tables, flag->name), flag->value};
 }
@@ -75,6 +84,9 @@ static void describe_declarations(const Describer *describer, DlcProgram *progra
     DESCRIBE_LIST(describer, model->inputs, DlcTensor, describe_tensor, program->inputs, program->input_count);
     DESCRIBE_LIST(describer, model->outputs, DlcTensor, describe_tensor, program->outputs, program->output_count);
     DESCRIBE_LIST(describer, model->states, DlcState, describe_state, program->states, program->state_count);
+    DESCRIBE_LIST(describer, model->ties, DlcTie, describe_tie, program->ties, program->tie_count);
+    DESCRIBE_LIST(describer, model->input_links, DlcInputLink, describe_link, program->input_links,
+                  program->input_link_count);
     DESCRIBE_LIST(describer, model->flags, DlcFlag, describe_flag, program->flags, program->flag_count);
     DESCRIBE_LIST(describer, model->partials, DlcPartial, describe_partial, program->partials, program->partial_count);
     DESCRIBE_LIST(describer, model->metrics, DlcMetric, describe_metric, program->metrics, program->metric_count);

@@ -1,6 +1,7 @@
 #include "driver/output.h"
 
 #include "runtime/base/file.h"
+#include "runtime/checkpoint/safetensors.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -14,7 +15,29 @@ static bool is_input(const struct stat *file, const Model *model, const Options 
     FOR_EACH (source, model->files)
         if (is_file((*source)->path, file))
             return true;
-    return is_file(options->weights, file);
+    FOR_EACH (path, model->text_files)
+        if (is_file(*path, file))
+            return true;
+    return is_file(options->weights, file) || is_file("/proc/self/exe", file);
+}
+
+// Whether the file is the index or the config.json that --weights leads to. Its shards are known by their contents.
+static bool describes_weights(const struct stat *file, const Model *model, const char *weights) {
+    if (!weights)
+        return false;
+    const char *slash = strrchr(weights, '/');
+    int folder_length = slash ? (int)(slash + 1 - weights) : 0;
+    return is_file(arena_format(model->arena, "%.*sconfig.json", folder_length, weights), file) ||
+           is_file(arena_format(model->arena, "%s/config.json", weights), file) ||
+           is_file(arena_format(model->arena, "%s/model.safetensors.index.json", weights), file);
+}
+
+static bool holds_weights(const char *path) {
+    Safetensors file;
+    Error ignored;
+    bool is_safetensors = safetensors_open(&file, path, &ignored);
+    safetensors_close(&file);
+    return is_safetensors;
 }
 
 static bool report_failure(const Error *error) {
@@ -25,12 +48,14 @@ static bool report_failure(const Error *error) {
 static bool is_writable(const char *path, const Model *model, const Options *options, Error *error) {
     struct stat existing;
     if (stat(path, &existing) == 0) {
-        if (is_input(&existing, model, options))
+        if (is_input(&existing, model, options) || describes_weights(&existing, model, options->weights))
             return FAIL(error, "will not write %s, which is one of the inputs", path);
         if (S_ISDIR(existing.st_mode))
             return FAIL(error, "cannot write %s: it is a folder", path);
         if (!S_ISREG(existing.st_mode))
             return true; // opening a pipe to try it would end its reader
+        if (holds_weights(path))
+            return FAIL(error, "will not write %s, which holds weights", path);
     }
     if (has_suffix(path, ".dl"))
         return FAIL(error, "will not write %s, which is named like a model file", path);

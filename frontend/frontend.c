@@ -8,6 +8,7 @@
 #include "frontend/suggestion.h"
 #include "frontend/summary.h"
 #include "frontend/update.h"
+#include "frontend/weight_links.h"
 #include "frontend/weights.h"
 
 #include <stdio.h>
@@ -95,6 +96,10 @@ static void build_model(Evaluator *evaluation, Evaluator *training, const Fronte
         update_record(training);
     phases_build(training);
     padding_choose(training);
+    links_find_ties(training);
+    links_find_inputs(training);
+    FOR_EACH (path, training->sources->text_paths)
+        vec_push(training->model->arena, &training->model->text_files, *path);
     FOR_EACH (source, training->sources->files)
         vec_push(training->model->arena, &training->model->files, &(*source)->file);
     print_reports(evaluation, options);

@@ -12,6 +12,7 @@ typedef struct {
     Value value;
     int buffer;           // one more than the number of the weight that `:=` sets, or 0
     Rebinding *rebinding; // set if the assignment that made it may be a slip
+    bool is_loop_target;
 } Binding;
 
 struct Scope {

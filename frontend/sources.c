@@ -205,5 +205,6 @@ const TextFile *sources_load_text(Sources *sources, const char *path, Location a
     file = NEW(arena, TextFile);
     *file = (TextFile){arena_format(arena, "%s", path), text_string(&text)};
     *map_slot(arena, &sources->texts_by_real_path, resolved, strlen(resolved)) = file;
+    vec_push(arena, &sources->text_paths, file->path);
     return file;
 }

@@ -23,8 +23,9 @@ typedef struct {
     bool reads_files;
     VEC(Source *) files; // the user's, the main one first
     Map by_real_path;
-    Map texts_by_real_path; // what readers embed
-    Map vocabularies;       // by their files' paths
+    Map texts_by_real_path;       // what readers embed
+    VEC(const char *) text_paths; // of those
+    Map vocabularies;             // by their files' paths
     const Library *library;
     VEC(Define) defines;
 } Sources;

@@ -14,7 +14,9 @@ static Binding *bind_name(Evaluator *ev, Scope *scope, const char *name, Value v
     if (value.kind == VALUE_TENSOR && !value.tensor->name && value.tensor->op != OP_CONSTANT && !scope->in_library)
         value.tensor->name = name;
     instance_offer_name(ev, scope, name, value, how);
-    return scope_bind(ev, scope, name, value);
+    Binding *binding = scope_bind(ev, scope, name, value);
+    binding->is_loop_target = how == BOUND_BY_LOOP;
+    return binding;
 }
 
 // `assignment` is NULL for a loop's target.

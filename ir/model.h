@@ -47,10 +47,13 @@ typedef struct {
 typedef struct Model {
     Arena *arena;
     VEC(const SourceFile *) files; // the user's, the main one first
+    VEC(const char *) text_files;  // the paths of those that readers embed
     VEC(Declaration) inputs;
     VEC(DlcReader) readers; // one for each input, or none at all
     VEC(Declaration) outputs;
     VEC(State) states;
+    VEC(DlcTie) ties;
+    VEC(DlcInputLink) input_links;
     VEC(Flag) flags;
     VEC(Metric) metrics;
     VEC(Partial) partials;

@@ -56,6 +56,17 @@ typedef struct {
     int64_t trained; // a weight that is not frozen
 } DlcState;
 
+// A further name of an instance or a weight, as `head = embedding` gives. A file of weights may use either.
+typedef struct {
+    const char *alias, *name;
+} DlcTie;
+
+// A weight that gives an input's numbers their meaning: the first that the input passes through, such as its table;
+// or, for a label, the head: the last before what the input is compared with.
+typedef struct {
+    int64_t input, state, is_head;
+} DlcInputLink;
+
 typedef struct {
     const char *name;
     double value;
@@ -214,6 +225,9 @@ typedef struct {
     const DlcReader *readers;          // by input; or NULL if every input is a plain column
     const struct ImageSupport *images; // NULL unless a reader needs it: see images/support.h
     const DlcState *states;
+    int64_t tie_count, input_link_count;
+    const DlcTie *ties;
+    const DlcInputLink *input_links;
     const DlcFlag *flags;
     const DlcPartial *partials;
     const DlcMetric *metrics;

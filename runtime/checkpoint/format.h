@@ -8,6 +8,8 @@
 #define KEY_CHECKSUM "dlc.checksum"
 #define KEY_STEP "dlc.step"
 #define KEY_LABELS "dlc.labels"
+#define KEY_COLUMNS "dlc.columns"
+#define KEY_CLASSES "dlc.classes"
 #define KEY_EMA "dlc.ema"
 #define KEY_RUN "dlc.run"
 #define KEY_SOURCE "dlc.source"

@@ -62,13 +62,17 @@ static char *encode_decay(const Saver *saver) {
 static bool build_header(Saver *saver, const char *run, Error *error) {
     const DlcProgram *program = saver->session->program;
     char step[24], unknown_sum[CHECKSUM_DIGITS + 1], *labels = label_maps_to_json(saver->session->labels);
+    json_t *orders = label_maps_columns(saver->session->labels);
+    char *columns = json_object_size(orders) ? json_dumps(orders, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
     char *decay = encode_decay(saver);
     snprintf(step, sizeof step, "%lld", (long long)saver->session->step);
     snprintf(unknown_sum, sizeof unknown_sum, "%0*d", CHECKSUM_DIGITS, 0);
-    saver->header = json_pack("{s{ss ss ss ss ss* ss* ss* ss*}}", "__metadata__", "format", "pt", KEY_FORMAT,
-                              FORMAT_VERSION, KEY_CHECKSUM, unknown_sum, KEY_STEP, step, KEY_SOURCE,
-                              program->source_hash, KEY_LABELS, labels, KEY_EMA, decay, KEY_RUN, run);
+    saver->header =
+        json_pack("{s{ss ss ss ss ss* ss* ss* ss* ss*}}", "__metadata__", "format", "pt", KEY_FORMAT, FORMAT_VERSION,
+                  KEY_CHECKSUM, unknown_sum, KEY_STEP, step, KEY_SOURCE, program->source_hash, KEY_LABELS, labels,
+                  KEY_COLUMNS, columns, KEY_EMA, decay, KEY_RUN, run);
     free(labels);
+    free(columns);
     free(decay);
     if (!(saver->metadata = json_object_get(saver->header, "__metadata__")))
         return FAIL(error, "out of memory");

@@ -7,7 +7,8 @@
 #include "runtime/base/tensor.h"
 #include "runtime/checkpoint/convert.h"
 #include "runtime/checkpoint/format.h"
-#include "runtime/checkpoint/matching.h"
+#include "runtime/checkpoint/meanings.h"
+#include "runtime/checkpoint/names.h"
 #include "runtime/checkpoint/vectors.h"
 #include "runtime/data/array_file.h"
 #include "support/common.h"
@@ -26,12 +27,21 @@ typedef struct {
     float floats[PIECE_ELEMENTS];
 } Piece;
 
-int64_t table_named(const DlcProgram *program, const char *name) {
+static int64_t find_table(const DlcProgram *program, const char *name) {
     for (int64_t i = 0; i < program->state_count; i++)
         if (is_model_state(&program->states[i]) && program->states[i].tensor.type == DLC_F32 &&
             strcmp(program->states[i].tensor.name, name) == 0)
             return i;
     return -1;
+}
+
+int64_t table_named(const DlcProgram *program, const char *name) {
+    Error ignored;
+    int64_t state = find_table(program, name);
+    char *untied = state < 0 ? untied_name(program, name, &ignored) : NULL;
+    state = untied ? find_table(program, untied) : state;
+    free(untied);
+    return state;
 }
 
 static const DlcTensor *declared_as(const Destination *destination) {
@@ -136,49 +146,23 @@ static bool load_table(Destination *destination, const WeightsRequest *request, 
     return ok;
 }
 
-static bool load_matches(Session *session, const WeightsRequest *request, const Safetensors *files,
-                         const Match *matches, Error *error) {
+static bool load_matches(Session *session, const WeightsRequest *request, const Match *matches, Error *error) {
     Piece *piece = allocate(1, sizeof *piece, error);
     bool ok = piece != NULL;
     for (int64_t i = 0; ok && i < session->program->state_count; i++) {
-        int source = matches[i].source;
-        if (source < 0 || !session_holds(session, i))
+        const WeightFile *file = matches[i].file;
+        if (!file || !session_holds(session, i))
             continue;
         int64_t average = request->for_validation ? average_of(session->program, i) : -1;
         Destination destination = {.session = session, .state = average >= 0 ? average : i};
-        ok = matches[i].tensor ? load_tensor(&destination, &files[source], &matches[i], piece, error)
-                               : load_table(&destination, request, &request->sources[source], error);
+        ok = matches[i].tensor ? load_tensor(&destination, &file->contents, &matches[i], piece, error)
+                               : load_table(&destination, request, file->source, error);
         if (destination.has_non_finite && session->program->states[i].role == DLC_STATE_WEIGHT)
             note(session->options.messages, "warning: %s has values that are not finite in %s",
-                 declared_as(&destination)->name, request->sources[source].path);
+                 declared_as(&destination)->name, file->path);
     }
     free(piece);
     return ok;
-}
-
-static bool check_not_replaced(const WeightsRequest *request, const char *path, Error *error) {
-    const char *output = path && request->replaced ? file_set_find_path(request->replaced, path) : NULL;
-    if (output && !request->for_training)
-        return FAIL(error, "will not write %s, which is the input %s", output, path);
-    if (output)
-        *request->read_replaced = true;
-    return true;
-}
-
-static bool open_sources(const WeightsRequest *request, Safetensors *files, Error *error) {
-    for (int i = 0; i < request->count; i++) {
-        const WeightSource *source = &request->sources[i];
-        if (!check_not_replaced(request, source->path, error) || !check_not_replaced(request, source->words, error))
-            return false;
-        if (source->table)
-            continue;
-        bool ok = source->memory
-                      ? safetensors_open_memory(&files[i], source->memory, source->memory_bytes, source->path, error)
-                      : safetensors_open(&files[i], source->path, error);
-        if (!ok || !stored_verify(&files[i], error))
-            return false;
-    }
-    return true;
 }
 
 static bool holds_averages(const Safetensors *file) {
@@ -211,41 +195,19 @@ static bool check_averages(const Session *session, const WeightsRequest *request
     return true;
 }
 
-// Training that replaces some weights, such as a classifier's head, is taken to have classes of its own.
-static bool starts_new_task(const DlcProgram *program, const WeightsRequest *request, const Match *matches) {
-    for (int64_t i = 0; request->for_training && request->partial && i < program->state_count; i++)
-        if (program->states[i].role == DLC_STATE_WEIGHT && matches[i].source < 0)
-            return true;
-    return false;
-}
-
-static bool take_metadata(Session *session, const WeightsRequest *request, const Safetensors *files,
-                          const Match *matches, Error *error) {
-    for (int i = 0; i < request->count; i++) {
-        const char *labels = request->keeps_meanings ? NULL : safetensors_metadata(&files[i], KEY_LABELS);
-        if (labels && starts_new_task(session->program, request, matches))
-            note(session->options.messages,
-                 "skipped the label maps of %s, since not every weight was loaded; --labels sets them", files[i].path);
-        else if (labels && !label_maps_load(session->labels, labels, files[i].path, error))
-            return false;
-        if (files[i].header && (request->resuming || !request->for_training))
-            session->step = stored_step(&files[i]);
-    }
-    return true;
-}
-
 bool weights_load(Session *session, const WeightsRequest *request, Error *error) {
-    Safetensors *files = allocate(request->count, sizeof *files, error);
+    WeightFiles files = {0};
     Match *matches = allocate(session->program->state_count, sizeof *matches, error);
-    bool ok = files && matches && session_settle(session, error) && open_sources(request, files, error);
-    for (int i = 0; ok && i < request->count; i++)
-        ok = check_averages(session, request, &files[i], error);
-    ok = ok && match_weights(session, request, files, matches, error) &&
-         take_metadata(session, request, files, matches, error) &&
-         load_matches(session, request, files, matches, error);
-    for (int i = 0; files && i < request->count; i++)
-        safetensors_close(&files[i]);
-    free(files);
+    bool ok = matches && session_settle(session, error) && weight_files_open(&files, request, error);
+    for (int64_t i = 0; ok && i < files.count; i++)
+        ok = check_averages(session, request, &files.items[i].contents, error);
+    ok = ok && match_weights(session, request, &files, matches, error) &&
+         (request->keeps_meanings || meanings_take(session, request, &files, matches, error)) &&
+         load_matches(session, request, matches, error);
+    for (int64_t i = 0; ok && i < files.count && (request->resuming || !request->for_training); i++)
+        if (files.items[i].contents.header)
+            session->step = stored_step(&files.items[i].contents);
+    weight_files_close(&files);
     free(matches);
     return ok;
 }

@@ -10,7 +10,7 @@ typedef struct {
 } PrefixMap;
 
 typedef struct {
-    const char *path;   // a safetensors file, unless `table` is set
+    const char *path;   // a safetensors file, or a folder or an index of them, unless `table` is set
     const void *memory; // if not NULL, that file's bytes, and `path` only names it in messages
     int64_t memory_bytes;
     const char *table; // the one weight that an NPY, word2vec or GloVe file fills
@@ -36,5 +36,6 @@ typedef struct {
 // The number of the weight or buffer that a file of its own can fill, or -1.
 int64_t table_named(const DlcProgram *program, const char *name);
 
-// Also takes the label maps that are stored with the weights. A mismatch is found before anything is loaded.
+// Also takes the label maps and the orders of columns that go with the weights. A mismatch is found before anything is
+// loaded.
 bool weights_load(Session *session, const WeightsRequest *request, Error *error);

@@ -7,6 +7,7 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/checkpoint/save.h"
+#include "runtime/commands/faulty_row.h"
 #include "runtime/commands/signals.h"
 #include "runtime/run/replacing.h"
 #include "support/common.h"
@@ -58,6 +59,7 @@ static bool settle_steps(Fit *fit, Error *error) {
 
 static bool take_step(Fit *fit, Error *error) {
     Batch batch = fit->batch;
+    fit->positions[fit->session->step % RECENT_STEPS] = batch.position;
     Moment start = moment_of(fit);
     if (!session_train(fit->session, batch.inputs, batch.whole_rows, error))
         return false;
@@ -198,6 +200,12 @@ static void report_ending(Fit *fit) {
     note(stderr, "saved %s", fit->folder.last);
 }
 
+static void blame_training_row(const Fit *fit, Error *error) {
+    FeedPosition position = fit->positions[fit->session->step % RECENT_STEPS];
+    int64_t rows = MIN(fit->state.order.batch_size, fit->state.data_rows - position.row);
+    blame_row(fit->job, (FailedBatch){fit->job->data.dataset, fit->state.order, position, rows}, error);
+}
+
 static void explain_failure(const Fit *fit, Error *error) {
     if (fit->saved_step >= 0)
         error_append(error, "\n  %s holds the checkpoint of step %lld.", fit->folder.last, (long long)fit->saved_step);
@@ -232,6 +240,8 @@ static bool run(Fit *fit, Error *error) {
     fit->saved_at = fit->meter.start;
     fit->start = fit->meter.start - fit->log.seconds;
     bool ok = train(fit, error);
+    if (!ok && fit->session->is_spoiled)
+        blame_training_row(fit, error);
     if (!job_leads(fit->job))
         return ok;
     if (ok) {

@@ -12,6 +12,8 @@
 #include "runtime/run/state.h"
 #include "runtime/session/tally.h"
 
+enum { RECENT_STEPS = MAX_PENDING_RUNS + 1 }; // a fault comes to light within this many
+
 // Where one rank's time went during some steps.
 typedef struct {
     double data_seconds, compute_seconds;
@@ -52,6 +54,7 @@ typedef struct {
     Batch batch;        // of the next step
     bool cannot_read;   // that batch, for this reason:
     Error read_error;
+    FeedPosition positions[RECENT_STEPS]; // of the latest steps' batches, by step modulo RECENT_STEPS
     // What is measured, and so has no place in a checkpoint.
     Meter meter;
     double start; // by clock_seconds, as if the run had never stopped

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/commands/faulty_row.h"
 #include "runtime/commands/meter.h"
 #include "runtime/commands/signals.h"
 #include "support/common.h"
@@ -61,7 +62,7 @@ static BatchResult unpack(const Sweep *sweep, const char *parcel) {
     return (BatchResult){head->rows, sweep->results};
 }
 
-static bool run_batch(const Sweep *sweep, Task task, const Rows *rows, int64_t first, BatchResult *result,
+static bool run_batch(const Sweep *sweep, const Job *job, const Rows *rows, int64_t first, BatchResult *result,
                       Error *error) {
     Batch batch;
     *result = (BatchResult){.results = sweep->results};
@@ -70,9 +71,11 @@ static bool run_batch(const Sweep *sweep, Task task, const Rows *rows, int64_t f
     if (!feed_read(rows->feed, (FeedPosition){.row = first}, &batch, error))
         return false;
     result->rows = MIN(batch.rows, rows->count - first);
-    if (session_infer(sweep->session, task, batch.inputs, result->rows, first, sweep->results, error))
+    if (session_infer(sweep->session, job->inference, batch.inputs, result->rows, first, sweep->results, error))
         return true;
-    error_append(error, ", in the batch of rows %lld to %lld", (long long)first + 1, (long long)first + result->rows);
+    if (!blame_row(job, (FailedBatch){rows->dataset, .position.row = first, .rows = result->rows}, error))
+        error_append(error, ", in the batch of rows %lld to %lld", (long long)first + 1,
+                     (long long)first + result->rows);
     return false;
 }
 
@@ -107,7 +110,7 @@ bool sweep_rows(const Job *job, const Rows *rows, BatchSink *sink, void *context
         if (!(ok = group_any(job->group, &stops, error)) || stops)
             break;
         BatchResult mine;
-        ok = run_batch(&sweep, task, rows, done + group_rank(job->group) * session->rows, &mine, error) &&
+        ok = run_batch(&sweep, job, rows, done + group_rank(job->group) * session->rows, &mine, error) &&
              deliver(&sweep, &mine, sink, context, error);
         int64_t count = MIN(group_size(job->group) * session->rows, rows->count - done);
         done += count;

@@ -208,6 +208,7 @@ void dataset_close(Dataset *dataset) {
     }
     store_release(dataset->ids.store);
     free(dataset->unreadable.rows);
+    origins_free(&dataset->origins);
     free(dataset->targets);
     free(dataset);
 }

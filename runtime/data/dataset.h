@@ -39,6 +39,9 @@ void dataset_close(Dataset *dataset);
 
 int64_t dataset_rows(const Dataset *dataset);
 
+// Appends where a row, counted from 0, came from: "row 77 (line 78) of train.csv".
+void dataset_append_origin(const Dataset *dataset, int64_t row, Error *message);
+
 // The most memory that an open set and its feed take, whatever the files hold. The request needs no sources.
 int64_t dataset_planned_bytes(const DatasetRequest *request, int64_t batch_size);
 

@@ -38,3 +38,18 @@ bool label_map_has_numbers(const LabelMap *map);
 
 // The first few, as in "cat" = 0, "dog" = 1.
 Description describe_labels(const LabelMap *map);
+
+// ---- inherited_labels.c ----
+
+// Whether training may still add labels to one that came with the weights. Closing it says how many it did.
+bool label_map_is_open(const LabelMap *map);
+void label_map_close(LabelMap *map, FILE *notes);
+
+// Sets `map` to the one that the weights suggest for an input, if there is one and it has this label.
+bool label_maps_adopt(LabelMaps *maps, const char *input, Span label, LabelMap **map, FILE *notes, Error *error);
+
+// As label_map_sort, but follows the weights' suggestion where it can, and otherwise warns that it does not.
+int64_t *label_maps_put_in_order(LabelMaps *maps, LabelMap *learned, FILE *notes, Error *error);
+
+// The input's map, or else the names of the classes that came with the weights, or NULL.
+const LabelMap *label_maps_for_output(const LabelMaps *maps, const char *input);

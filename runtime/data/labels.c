@@ -1,34 +1,33 @@
 #include "runtime/data/bounds.h"
-#include "runtime/data/label_map.h"
+#include "runtime/data/label_tables.h"
 #include "runtime/data/number.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <utf8proc.h>
 
-struct LabelMap {
-    LabelMap *next;
-    char *input;
-    json_t *names;   // an array of strings
-    json_t *numbers; // an object, as a hash table from those strings
-    json_t *folded;  // the same for learned labels, without their case
-};
-
-struct LabelMaps {
-    LabelMap *first;
-};
-
 LabelMaps *label_maps_new(void) {
-    return calloc(1, sizeof(LabelMaps));
+    LabelMaps *maps = calloc(1, sizeof *maps);
+    if (maps)
+        maps->columns = json_object();
+    return maps;
+}
+
+json_t *label_maps_columns(const LabelMaps *maps) {
+    return maps->columns;
 }
 
 void label_maps_free(LabelMaps *maps) {
-    for (LabelMap *map = maps ? maps->first : NULL, *next; map; map = next) {
+    if (!maps)
+        return;
+    label_maps_free(maps->suggestions);
+    json_decref(maps->columns);
+    for (LabelMap *map = maps->first, *next; map; map = next) {
         next = map->next;
         json_decref(map->names);
         json_decref(map->numbers);
         json_decref(map->folded);
         free(map->input);
+        free(map->origin);
         free(map);
     }
     free(maps);
@@ -47,6 +46,8 @@ LabelMap *label_maps_start(LabelMaps *maps, const char *input, Error *error) {
         json_array_clear(map->names);
         json_object_clear(map->numbers);
         json_object_clear(map->folded);
+        map->ignores_case = false;
+        map->inherited = 0;
         return map;
     }
     char *name = allocate_text(error, "%s", input);
@@ -54,7 +55,8 @@ LabelMap *label_maps_start(LabelMaps *maps, const char *input, Error *error) {
         free(name);
         return NULL;
     }
-    *map = (LabelMap){maps->first, name, json_array(), json_object(), json_object()};
+    *map = (LabelMap){
+        .next = maps->first, .input = name, .names = json_array(), .numbers = json_object(), .folded = json_object()};
     return maps->first = map;
 }
 
@@ -82,6 +84,12 @@ static Span normalize_label(Span label, utf8proc_option_t options) {
     return (Span){(char *)text, length};
 }
 
+Span fold_label(Span label) {
+    Span folded = normalize_label(label, UTF8PROC_COMPAT | UTF8PROC_CASEFOLD);
+    folded.length -= folded.length > 1 && folded.text[folded.length - 1] == '.';
+    return folded;
+}
+
 static int64_t look_up(const json_t *table, Span key) {
     json_t *number = key.text ? json_object_getn(table, key.text, key.length) : NULL;
     return number ? json_integer_value(number) : -1;
@@ -98,6 +106,11 @@ int64_t label_map_number(const LabelMap *map, Span label) {
     Span composed = normalize_label(label, 0);
     number = look_up(map->numbers, composed);
     free((char *)composed.text);
+    if (number >= 0 || !map->ignores_case)
+        return number;
+    Span folded = fold_label(label);
+    number = look_up(map->folded, folded);
+    free((char *)folded.text);
     return number;
 }
 
@@ -124,7 +137,7 @@ bool label_map_add(LabelMap *map, Span label, Error *error) {
 
 bool label_maps_declare(LabelMaps *maps, const char *input, Span list, bool pads, Error *error) {
     LabelMap *map = label_maps_find(maps, input);
-    if (!map && !(map = label_maps_start(maps, input, error)))
+    if ((!map || label_map_is_open(map)) && !(map = label_maps_start(maps, input, error)))
         return false;
     if (pads && label_map_count(map) == 0 && !label_map_add(map, span_of(""), error))
         return false;
@@ -169,8 +182,7 @@ int64_t *label_map_sort(LabelMap *map, Error *error) {
 bool label_map_learn(LabelMap *map, Span label, Error *error) {
     if (!label_map_add(map, label, error))
         return false;
-    Span folded = normalize_label(label, UTF8PROC_COMPAT | UTF8PROC_CASEFOLD);
-    folded.length -= folded.length > 1 && folded.text[folded.length - 1] == '.';
+    Span folded = fold_label(label);
     int64_t twin = look_up(map->folded, folded);
     bool ok = twin < 0 || FAIL(error,
                                "%s looks like another spelling of the label %s; correct the data, or list the "
@@ -197,29 +209,6 @@ Description describe_labels(const LabelMap *map) {
     if (number < label_map_count(map))
         snprintf(shown.text + used, sizeof shown.text - used, ", ...");
     return shown;
-}
-
-static bool load_map(LabelMaps *maps, const char *input, const json_t *names, Error *error) {
-    if (!json_is_array(names))
-        return FAIL(error, "a list of labels is expected");
-    LabelMap *map = label_maps_start(maps, input, error);
-    for (size_t i = 0; map && i < json_array_size(names); i++) {
-        json_t *name = json_array_get(names, i);
-        if (!json_is_string(name))
-            return FAIL(error, "a label is not a string");
-        if (!label_map_add(map, span_of_json(name), error))
-            return false;
-    }
-    return map != NULL;
-}
-
-bool label_maps_load(LabelMaps *maps, const char *json, const char *origin, Error *error) {
-    json_t *all = json_loads(json, JSON_REJECT_DUPLICATES, NULL);
-    bool ok = json_is_object(all) || FAIL(error, "a JSON object is expected");
-    for (void *at = json_object_iter(all); ok && at; at = json_object_iter_next(all, at))
-        ok = load_map(maps, json_object_iter_key(at), json_object_iter_value(at), error);
-    json_decref(all);
-    return ok || FAIL_WITHIN(error, "%s: its label maps are damaged: ", origin);
 }
 
 char *label_maps_to_json(const LabelMaps *maps) {

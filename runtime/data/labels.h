@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 typedef struct LabelMaps LabelMaps;
+struct json_t;
 
 LabelMaps *label_maps_new(void);
 void label_maps_free(LabelMaps *maps);
@@ -13,6 +14,22 @@ void label_maps_free(LabelMaps *maps);
 // Adds the maps of a stored {"input": ["cat", "dog"], ...}, each replacing any earlier one for its input.
 // `origin` names the file in errors.
 bool label_maps_load(LabelMaps *maps, const char *json, const char *origin, Error *error);
+
+// How far the labels that come with weights bind the data.
+typedef enum {
+    LABELS_BINDING,   // any other label is an error
+    LABELS_OPEN,      // training data may add others after them, and --labels may replace them
+    LABELS_SUGGESTED, // they give the order if the data has text labels, all of which are among them
+} LabelForce;
+
+#define ANY_OUTPUT "" // in place of an input: the classes that --decode falls back on
+
+// `names` is a JSON array. A suggestion may have none, if weights were trained with an order that is not known.
+bool label_maps_inherit(LabelMaps *maps, const char *input, const struct json_t *names, LabelForce force,
+                        const char *origin, Error *error);
+
+// The maps' object of the columns that inputs were trained on, {"x": ["age", "income"]}: see column_order.h.
+struct json_t *label_maps_columns(const LabelMaps *maps);
 
 // The form to store, which the caller frees; NULL if there are no maps.
 char *label_maps_to_json(const LabelMaps *maps);

@@ -18,6 +18,7 @@
 #include "runtime/data/encoding.h"
 #include "runtime/data/ids.h"
 #include "runtime/data/label_map.h"
+#include "runtime/data/origins.h"
 
 // The rows of which something is true, for a note.
 typedef struct {
@@ -85,6 +86,7 @@ struct Dataset {
     IdReader earlier_ids; // to compare with those of a file that adds inputs
     int64_t rows;
     int64_t files_in_place;
+    Origins origins;
     UnreadableImages unreadable;
 };
 
@@ -100,6 +102,7 @@ typedef struct {
     Extent bytes;             // not compressed
     Target *named;            // by NAME=, or NULL
     int64_t first_row;        // of the set that this file's rows become; -1 until it supplies an input
+    const Column *filled;     // one of the columns that it adds rows to, or NULL
     int64_t supplied;         // the targets that it has, used or not
     const char *row_name;     // the file that the row being added comes from, if it has one of its own
     bool objects_fit_upright; // those of the row being added are known to be placed on the upright image

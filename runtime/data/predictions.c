@@ -47,7 +47,7 @@ static bool apply_decode(Predictions *predictions, const char *setting, const Da
     if (field->tensor->type == DLC_F32)
         return FAIL_USAGE(error, "--decode %s: the output is %s, not numbers of classes such as argmax gives", setting,
                           describe_rows(field->tensor).text);
-    return !dataset || (field->labels = label_maps_find(dataset->request.labels, input)) ||
+    return !dataset || (field->labels = label_maps_for_output(dataset->request.labels, input)) ||
            FAIL(error, "--decode %s: the weights have no text labels for %s; give them with --labels %s=A,B,...",
                 setting, input, input);
 }

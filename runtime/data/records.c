@@ -1,6 +1,7 @@
 #include "runtime/data/records.h"
 
 #include "runtime/data/bytes.h"
+#include "runtime/data/column_order.h"
 #include "runtime/data/list.h"
 #include "runtime/data/wordpiece.h"
 #include "runtime/images/image_column.h"
@@ -36,7 +37,9 @@ static bool copy_names(Records *records, const Span *names, int64_t count, Error
 
 static bool bind_target(Records *records, Target *target, const Span *names, Error *error) {
     Binding binding = {.target = target};
-    bool wanted = false, ok = select_columns(target, names, records->name_count, &binding.selection, error);
+    bool wanted = false,
+         ok = select_columns(target, names, records->name_count, &binding.selection, error) &&
+              column_order_apply(records->source, target, names, records->name_count, &binding.selection, error);
     if (!ok)
         ok = !target->used;
     else if (binding.selection.count == 0)
@@ -312,8 +315,7 @@ bool records_add(Records *records, const Cell *cells, int64_t line, Error *error
         records->failed_column = binding->selection.columns[item];
         return name_place(records, line, records->names[records->failed_column], error);
     }
-    records->rows++;
-    return true;
+    return origins_add_line(&records->source->dataset->origins, records->rows++, line, records->source->options, error);
 }
 
 // Only the columns that are read get a place, so a row's time does not depend on the size of the first row.

@@ -165,22 +165,27 @@ static bool split_argument(Source *source, const char *argument, Error *error) {
     return false;
 }
 
-bool source_read(Dataset *dataset, const char *argument, Error *error) {
-    Source source = {.dataset = dataset, .options = dataset->request.options, .first_row = -1};
-    if (!split_argument(&source, argument, error))
-        return false;
+static bool load_source(Source *source, Error *error) {
     struct stat status;
-    if (stat(source.path, &status) == 0 && S_ISDIR(status.st_mode))
-        return (check_reads_images(&source, "a folder", error) &&
-                dataset->request.images->load_folder(&source, error)) ||
-               FAIL_WITHIN(error, "%s: ", source.path);
-    Store *store = open_expanded(source.path, source.options, error);
+    if (stat(source->path, &status) == 0 && S_ISDIR(status.st_mode))
+        return (check_reads_images(source, "a folder", error) &&
+                source->dataset->request.images->load_folder(source, error)) ||
+               FAIL_WITHIN(error, "%s: ", source->path);
+    Store *store = open_expanded(source->path, source->options, error);
     if (!store)
         return false;
-    source.bytes = store_extent(store);
-    bool ok = load_by_format(&source, error) || FAIL_WITHIN(error, "%s: ", source.path);
+    source->bytes = store_extent(store);
+    bool ok = load_by_format(source, error) || FAIL_WITHIN(error, "%s: ", source->path);
     store_release(store);
     return ok;
+}
+
+bool source_read(Dataset *dataset, const char *argument, Error *error) {
+    Source source = {.dataset = dataset, .options = dataset->request.options, .first_row = -1};
+    if (!split_argument(&source, argument, error) || !load_source(&source, error))
+        return false;
+    OriginFile origin = {source.path, source.first_row, source.filled ? source.filled->rows : source.first_row};
+    return origins_add_file(&dataset->origins, origin, error);
 }
 
 bool source_offers(const Source *source, const Target *target) {
@@ -235,6 +240,7 @@ bool source_claim(Source *source, Target *target, bool *wanted, Error *error) {
                     "of its inputs",
                     target->column.rows, target->name, source->first_row);
     source->first_row = target->column.rows;
+    source->filled = &target->column;
     return true;
 }
 

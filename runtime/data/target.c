@@ -89,7 +89,23 @@ static bool start_learning(Source *source, Target *target, int64_t row, Error *e
     return (target->labels = label_maps_start(source->dataset->request.labels, target->name, error)) != NULL;
 }
 
+// Outside training, an input's first label may show that it has the classes which came with the weights.
+static bool adopt_labels(const Source *source, Target *target, Span label, Error *error) {
+    const DatasetRequest *request = &source->dataset->request;
+    return target->labels || request->for_training || source->first_row > 0 ||
+           label_maps_adopt(request->labels, target->name, label, &target->labels, request->notes, error);
+}
+
+static bool extend_labels(const Target *target, Span label, double *number, Error *error) {
+    if (!label_map_is_open(target->labels) || marks_missing_value(label))
+        return refuse_label(target, label, error);
+    *number = (double)label_map_count(target->labels);
+    return label_map_add(target->labels, label, error);
+}
+
 bool target_label_number(Source *source, Target *target, Span label, int64_t row, double *number, Error *error) {
+    if (row == 1 && !adopt_labels(source, target, label, error))
+        return false;
     int64_t found = target->labels ? label_map_number(target->labels, label) : -1;
     if (found >= 0) {
         *number = (double)found;
@@ -99,7 +115,7 @@ bool target_label_number(Source *source, Target *target, Span label, int64_t row
     if (label.length == 0)
         return FAIL(error, "the value is missing");
     if (target->labels && !target->learns_labels)
-        return refuse_label(target, label, error);
+        return extend_labels(target, label, number, error);
     if (!check_new_label(source, target, label, row, error) ||
         (!target->labels && !start_learning(source, target, row, error)))
         return false;
@@ -119,6 +135,8 @@ static bool start_classes(Source *source, Target *target, Span name, bool of_obj
 }
 
 bool target_class_number(Source *source, Target *target, Span name, bool of_object, double *number, Error *error) {
+    if (!of_object && !adopt_labels(source, target, name, error))
+        return false;
     if (!target->labels && !start_classes(source, target, name, of_object, error))
         return false;
     if (label_map_pads(target->labels) != of_object)
@@ -126,8 +144,8 @@ bool target_class_number(Source *source, Target *target, Span name, bool of_obje
                     describe_labels(target->labels).text);
     int64_t found = label_map_number(target->labels, name);
     *number = (double)(found >= 0 ? found : label_map_count(target->labels));
-    return found >= 0 ||
-           (target->learns_labels ? label_map_learn(target->labels, name, error) : refuse_label(target, name, error));
+    return found >= 0 || (target->learns_labels ? label_map_learn(target->labels, name, error)
+                                                : extend_labels(target, name, number, error));
 }
 
 bool target_accept_numbers(const Source *source, const Target *target, Error *error) {
@@ -162,8 +180,8 @@ static bool copy_renumbered(const Column *from, const int64_t *renumbered, Colum
 }
 
 // Labels were numbered as they came. Sorted, their numbers no longer depend on the order of the rows.
-static bool sort_labels(Target *target, Error *error) {
-    int64_t *renumbered = label_map_sort(target->labels, error);
+static bool sort_labels(const DatasetRequest *request, Target *target, Error *error) {
+    int64_t *renumbered = label_maps_put_in_order(request->labels, target->labels, request->notes, error);
     Column sorted = column_new(target->tensor, target->column.options);
     bool ok = renumbered && copy_renumbered(&target->column, renumbered, &sorted, error);
     free(renumbered);
@@ -217,9 +235,11 @@ bool target_finish(const Dataset *dataset, Target *target, Error *error) {
     if (target->objects.rows && !target->objects.most)
         note(notes, "warning: %s: none of the %jd images has an object", target->name, target->objects.rows);
     image_column_finish(target, notes);
+    if (target->labels)
+        label_map_close(target->labels, notes);
     if (target->learns_labels) {
         check_first_label(dataset, target);
-        if (!sort_labels(target, error))
+        if (!sort_labels(&dataset->request, target, error))
             return false;
         note(notes, "note: %s has %jd text labels: %s", target->name,
              label_map_count(target->labels) - label_map_pads(target->labels), describe_labels(target->labels).text);

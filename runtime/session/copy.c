@@ -1,4 +1,5 @@
 // Copies a model from one session to another of the same program, which may be on another device.
+#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,6 +13,7 @@ bool session_copy_labels(Session *target, const Session *source, Error *error) {
     char *labels = label_maps_to_json(source->labels);
     bool ok = !labels || label_maps_load(target->labels, labels, "the training data", error);
     free(labels);
+    json_object_update(label_maps_columns(target->labels), label_maps_columns(source->labels));
     return ok;
 }
 

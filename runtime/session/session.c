@@ -136,6 +136,7 @@ static bool settle_run(Session *session, const PendingRun *run, const RunRecord 
         session->loss_rows += run->loss_rows;
         return true;
     }
+    session->fault = *fault;
     session->saw_non_finite = !bad_value;
     if (bad_loss && !bad_value)
         error_format(error, "the loss is not finite (%s)", isnan(record->loss) ? "NaN" : "infinity");

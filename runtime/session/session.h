@@ -66,6 +66,7 @@ typedef struct {
     // The training steps that are settled, for the caller to read and reset.
     double loss_sum; // each loss times its rows
     int64_t loss_rows;
+    DlcFault fault;      // of the latest failure, or clear if that had none
     bool saw_non_finite; // why the latest failure happened
     bool is_spoiled;     // a training step failed, perhaps halfway through its update; session_initialize mends that
 } Session;

@@ -205,6 +205,11 @@ def vectors() -> Iterator[bytes]:
     yield b"\1" + b"cat 0.5 1\nmat 2 3\nthe 4 5\n"
 
 
+def hub() -> Iterator[bytes]:
+    yield b'{"metadata": {"total_size": 8}, "weight_map": {"a": "one", "b": "two", "c": "one"}}'
+    yield '{"hidden_size": 4, "id2label": {"1": "CAT", "0": "dog", "2": "n\u00e9"}}'.encode("utf-16")
+
+
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "language": language,
     "table": table,
@@ -219,6 +224,7 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "voc": voc,
     "icdar": icdar,
     "vectors": vectors,
+    "hub": hub,
 }
 
 

@@ -130,7 +130,7 @@ def test_a_bad_label_is_named_with_its_line(exe, tmp_path, command):
     flags = ["--no-shuffle", "--out", tmp_path / "run"] if command == "fit" else []
     done = run(exe, command, "--data", write_npz(tmp_path / "bad.npz", **rows), "--weights", weights, *flags, status=1)
     assert re.search(r"model\.dl:7: .*\b77\b", done.stderr)
-    assert ("at step 2" if command == "fit" else "rows 9 to 16") in done.stderr
+    assert ("at step 2" if command == "fit" else "in row 11 of") in done.stderr
     assert done.stdout == ""
 
 

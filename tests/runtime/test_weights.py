@@ -64,7 +64,7 @@ def test_bfloat16(loader):
     )
 
 
-def test_a_mismatch_lists_everything_and_partial_says_what_it_skipped(loader):
+def test_a_mismatch_lists_everything_and_partial_needs_a_match(loader):
     path = loader.file({"fc.weight": np.zeros((6, 3), np.float32), "extra": np.zeros(2, np.float32)})
     problems = [
         "fc.weight is F32 [6, 3]",
@@ -72,9 +72,10 @@ def test_a_mismatch_lists_everything_and_partial_says_what_it_skipped(loader):
         "missing: fc.bias [3]",
         "not in the program: extra [2]",
     ]
-    for messages in (loader.run("--weights", path, status=1), loader.run("--weights", path, "--partial")):
-        for problem in problems:
-            assert problem in messages
+    for flags in ([], ["--partial"]):
+        messages = loader.run("--weights", path, *flags, status=1)
+        assert all(problem in messages for problem in problems)
+    assert "--partial: nothing in" in messages
     fresh, bias = loader.load(), np.array([1, 2, 3], np.float32)
     assert_same(loader.load("--weights", loader.file({"fc.bias": bias}), "--partial"), fresh | {"fc.bias": bias})
     whole = loader.file(fresh | {"fc.bias": bias}, "whole.safetensors")
