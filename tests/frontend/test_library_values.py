@@ -31,7 +31,7 @@ def two_group_conv(array, **geometry):
     return np.concatenate([np.einsum("ncijab,ocab->noij", patches[:, g : g + 2], w[g : g + 2]) for g in (0, 2)], 1)
 
 
-def transposed_conv():
+def transposed_conv(x=x, w=w):
     result = np.zeros((ROWS, 2, 7 * 2 + 1, 6 * 2 + 3))
     for a, b in itertools.product(range(2), range(3)):
         result[:, :, a : a + 14 : 2, b : b + 12 : 2] += np.einsum("ncij,co->noij", x, w[:, :, a, b])
@@ -118,6 +118,7 @@ CASES = {
     "scaled_dot_product_attention(x, x[:, :2, :5], x[:, 2:, :5], is_causal = true, enable_gqa = true)": (
         shared_head_attention()
     ),
+    "scaled_dot_product_attention(abs(x) - inf, abs(x), x, is_causal = true)": np.zeros_like(x),
     'cross_entropy(v, k[:, 0], arange(1.0, 7), 2, "none", 0.3)': smoothed_cross_entropy(),
 }
 
@@ -137,3 +138,16 @@ def test_value(outputs, text):
     found, expected = outputs[text], CASES[text]
     assert (found.shape, found.dtype.kind) == (expected.shape, expected.dtype.kind)
     np.testing.assert_allclose(found, expected, rtol=1e-5 if found.dtype.kind == "f" else 0, atol=1e-5)
+
+
+@pytest.mark.parametrize("flawed", ["x", "w"])
+def test_an_infinity_spoils_only_the_outputs_of_a_transposed_convolution_that_it_reaches(dlc, tmp_path, flawed):
+    model = dlc.compile(PRELUDE + "output y = conv_transpose2d(x, w, none, 2, [0, 1], 1)")
+    arrays = {"x": x.copy(), "w": w.copy()}
+    arrays[flawed][1, 1, 1, 2] = np.inf
+    data = write_npz(tmp_path / "data.npz", x=arrays["x"])
+    weights = write_safetensors(tmp_path / "w.safetensors", {"w": arrays["w"]})
+    run(model, "predict", "--data", data, "--weights", weights, "--out", tmp_path / "out.npz")
+    expected = transposed_conv(**arrays)
+    with np.load(tmp_path / "out.npz") as found:
+        np.testing.assert_allclose(found["y"], np.where(np.isinf(expected), np.nan, expected), rtol=1e-5, atol=1e-5)
