@@ -42,6 +42,13 @@ def floor_divide(a, b):
     return torch.div(a, b, rounding_mode="floor")
 
 
+def with_plain_gradient(value):
+    """PyTorch's batch norm gives a wrong gradient if it is handed a permuted one with an axis of size 1."""
+    if torch.is_tensor(value) and value.requires_grad:
+        value.register_hook(lambda gradient: gradient.clone(memory_format=torch.contiguous_format))
+    return value
+
+
 def as_tensor(array):
     tensor = torch.tensor(array)
     return tensor.to(torch.get_default_dtype()) if tensor.is_floating_point() else tensor.long()
@@ -74,7 +81,7 @@ class Twin(torch.nn.Module):
         names = columns | dict(self.named_children()) | dict(self.named_parameters(recurse=False))
         names["batch"] = row_count(columns)
         for name, expression in self.statements:
-            names[name] = evaluate(expression, names)
+            names[name] = with_plain_gradient(evaluate(expression, names))
         return names
 
     @torch.no_grad()
