@@ -21,7 +21,7 @@ def library_signatures():
 
 def test_the_page_gives_exactly_the_librarys_signatures():
     rows = [line.split(" | ")[0] for line in (ROOT / "docs/library.md").read_text().splitlines() if line[:3] == "| `"]
-    documented = {signature for row in rows for signature in re.findall("`(.*?)`", row)}
+    documented = {signature for row in rows for signature in re.findall(r"`(\w+\(.*?)`", row)}
     assert len(documented) > 100
     assert documented == library_signatures()
 
