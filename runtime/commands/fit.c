@@ -219,7 +219,8 @@ static void explain_failure(const Fit *fit, Error *error) {
 
 // What --overwrite replaces goes only once the new run is complete, and never if that run started from it.
 static bool remove_replaced_run(Fit *fit, Error *error) {
-    if (!(fit->decisions & INTERRUPTED) && !fit->job->read_replaced_weights)
+    bool is_complete = !stop_requested() && !(fit->decisions & INTERRUPTED);
+    if (is_complete && !fit->job->read_replaced_weights)
         return replacing_finish(&fit->folder, error);
     if (fit->folder.replaced)
         note(stderr, "the run that this one replaces is kept in %s", fit->folder.replaced);

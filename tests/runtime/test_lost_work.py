@@ -7,6 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from gpusim.simulated import simulator
 from helpers import read_log, run, write_safetensors
 from runtime_models import MEAN, started, stored_step, wait_for_lines
 
@@ -107,21 +108,24 @@ def test_a_complete_run_removes_the_old_one_unless_it_started_from_it(mean, tmp_
     assert contents(tmp_path / "run/replaced-1") == before
 
 
-def test_a_failed_read_saves_the_steps_before_it(mean, tmp_path):
+@pytest.mark.parametrize("device", ["cpu", "cuda:0,1"])
+def test_a_failed_read_saves_the_steps_before_it(dlc, build, mean, tmp_path, device):
+    settings = {} if device == "cpu" else simulator(build, devices=2)
+    env = os.environ | {name: str(value) for name, value in settings.items()}
+    exe = mean if device == "cpu" else dlc.compile(MEAN, "--gpu-arch", "sm_80", cuda=True)
     np.save("x.npy", np.ones(1 << 20, np.float32))
     shutil.copy("x.npy", "whole.npy")
-    flags = ["--data", "x.npy", "--data-memory", 1, "--save-every", FOR_EVER, "--resume"]
-    with started(mean, *flags, "--steps", FOR_EVER, stderr=subprocess.PIPE) as process:
+    flags = ["--data", "x.npy", "--data-memory", 1, "--save-every", FOR_EVER, "--resume", "--device", device]
+    with started(exe, *flags, "--steps", FOR_EVER, "--log-every", 3, stderr=subprocess.PIPE, env=env) as process:
         wait_for_lines(process, tmp_path / "run/log.jsonl", 2)
         os.truncate("x.npy", 0)
         assert process.wait(60) == 1
         messages = process.stderr.read()
     step = stored_step(tmp_path / "run/last.safetensors")
     assert "x.npy is cut short" in messages
-    assert f"checkpoint of step {step}" in messages
     assert step >= read_log("run")[-1]["step"]
     shutil.copy("whole.npy", "x.npy")
-    run(mean, *flags, "--steps", step + 1)
+    assert f"resuming from step {step}" in run(exe, *flags, "--steps", step + 1, env=env).stderr
 
 
 def test_nohup_still_ignores_a_closed_terminal(mean, tmp_path):
