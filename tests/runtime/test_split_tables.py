@@ -22,15 +22,18 @@ down = Linear(1024, 5)
 words = sum(table(ids.T), 0) + sum(sin(table(ids[:, :2].T + 1)), 0)
 loss = cross_entropy(down(dropout(tanh(up(words)), 0.1)), label, ignore_index = 0)
 train {{
-  optimizer = adam(0.01, eps = 1e-3, lazy = {lazy})
+  optimizer = {optimizer}
   clip_norm = 0.5
   batch_size = 8
 }}
 """
 
 
-def model(lazy, place="on gpu"):
-    return MODEL.format(words=WORDS, width=WIDTH, lazy=lazy, place=place)
+ADAM, LAZY_ADAM = "adam(0.01, eps = 1e-3)", "adam(0.01, eps = 1e-3, lazy = true)"
+
+
+def model(optimizer, place="on gpu"):
+    return MODEL.format(words=WORDS, width=WIDTH, optimizer=optimizer, place=place)
 
 
 def split_options(exe, *options, env=None):
@@ -59,10 +62,10 @@ def assert_same_training(exe, folder, batch_size, options, env=None):
         np.testing.assert_allclose(found[name], value, atol=2e-6, err_msg=name)
 
 
-@pytest.mark.parametrize("lazy", ["false", "true"])
+@pytest.mark.parametrize("optimizer", [ADAM, LAZY_ADAM, "sgd(0.5)"])
 @pytest.mark.parametrize(("batch_size", "most_tables"), [(101, 0.35), (3001, 1.6)])
-def test_the_gradient_is_the_smaller_of_the_two(dlc, tmp_path, lazy, batch_size, most_tables):
-    exe = dlc.compile(model(lazy))
+def test_the_gradient_is_the_smaller_of_the_two(dlc, tmp_path, optimizer, batch_size, most_tables):
+    exe = dlc.compile(model(optimizer))
     options, added = split_options(exe, "--batch-size", batch_size, "--threads", 1)
     assert added < most_tables * TABLE_BYTES
     assert_same_training(exe, tmp_path, batch_size, options)
@@ -71,12 +74,12 @@ def test_the_gradient_is_the_smaller_of_the_two(dlc, tmp_path, lazy, batch_size,
 @pytest.mark.parametrize("place", ["on gpu", "on cpu"])
 def test_on_a_gpu(dlc, build, tmp_path, place):
     env = simulator(build)
-    exe = dlc.compile(model("true", place), cuda=True)
+    exe = dlc.compile(model(LAZY_ADAM, place), cuda=True)
     options, added = split_options(exe, "--batch-size", 101, "--device", "cuda", env=env)
     assert added < 0.35 * TABLE_BYTES
     assert_same_training(exe, tmp_path, 101, options, env)
 
 
 def test_a_lazy_table_on_the_host_gets_rows_from_the_gpu(dlc, build):
-    plan = run(dlc.compile(model("true", "on cpu"), cuda=True), "plan", "--json", env=simulator(build)).stdout
+    plan = run(dlc.compile(model(LAZY_ADAM, "on cpu"), cuda=True), "plan", "--json", env=simulator(build)).stdout
     assert json.loads(plan)["fit"]["to_host_bytes"] < TABLE_BYTES / 100
