@@ -47,7 +47,7 @@ function(dlc_library name)
 endfunction()
 
 dlc_library(dlc_support support)
-dlc_library(dlc_ir ir runtime/decoders)
+dlc_library(dlc_ir ir ir/size runtime/decoders)
 target_link_libraries(dlc_ir PUBLIC dlc_support m)
 
 add_subdirectory(runtime)

@@ -18,10 +18,13 @@ static DlcTensor describe_tensor(const Describer *describer, const Declaration *
                         .at = describe_location(describer, declaration->at)};
     for (int axis = 0; axis < declaration->shape.rank; axis++) {
         Dim dim = declaration->shape.dims[axis];
-        if (axis == 0 && dim_equal(dim, DIM_BATCH))
+        if (axis == 0 && dim_equal(dim, dim_batch()))
             continue;
-        ENSURE(tensor.rank < DLC_MAX_RANK && dim.power <= (axis == 0));
-        tensor.dims[tensor.rank++] = dim.scale;
+        if (axis == 0 && dim_has_rows(dim))
+            dim = dim_div(dim, dim_batch());
+        ENSURE(tensor.rank < DLC_MAX_RANK && !dim_has_rows(dim));
+        tensor.extents[tensor.rank] = dim_describe(dim);
+        tensor.dims[tensor.rank++] = dim_at(dim, 1);
     }
     return tensor;
 }
@@ -58,6 +61,12 @@ static DlcSite describe_site(const Describer *describer, const Site *site) {
                      table_string(describer->tables, site->after)};
 }
 
+static DlcRequirement describe_requirement(const Describer *describer, const Requirement *requirement) {
+    return (DlcRequirement){requirement->phase, dim_describe(requirement->slack),
+                            dim_declared_sizes(requirement->slack), describe_location(describer, requirement->at),
+                            table_string(describer->tables, requirement->text)};
+}
+
 static DlcReader describe_reader(const Describer *describer, const DlcReader *given) {
     DlcReader reader = *given;
     for (int i = 0; i < DLC_MAX_READER_COLUMNS; i++)
@@ -91,6 +100,21 @@ static void describe_declarations(const Describer *describer, DlcProgram *progra
     DESCRIBE_LIST(describer, model->partials, DlcPartial, describe_partial, program->partials, program->partial_count);
     DESCRIBE_LIST(describer, model->metrics, DlcMetric, describe_metric, program->metrics, program->metric_count);
     DESCRIBE_LIST(describer, model->sites, DlcSite, describe_site, program->sites, program->site_count);
+    DESCRIBE_LIST(describer, model->requirements, DlcRequirement, describe_requirement, program->requirements,
+                  program->requirement_count);
+}
+
+// It must come last, since describing anything else may add variables.
+static DlcSizes describe_sizes(Tables *tables, const Model *model) {
+    DlcSizes sizes = size_table_describe(model->sizes);
+    DlcDeclaredSize *declared = NEW_ARRAY(model->arena, DlcDeclaredSize, sizes.declared_count);
+    for (int64_t i = 0; i < sizes.declared_count; i++) {
+        declared[i] = sizes.declared[i];
+        declared[i].name = table_string(tables, declared[i].name);
+    }
+    sizes.declared = table_add(tables, declared, sizeof *declared * sizes.declared_count);
+    sizes.variables = table_add(tables, sizes.variables, sizeof *sizes.variables * sizes.variable_count);
+    return sizes;
 }
 
 // Those of the processor's extensions that the executable checks for before it runs any generated code.
@@ -124,6 +148,7 @@ void describe_program(CpuModule *module, const Compilation *compilation, DlcProg
     program.cpu_features = table_string(tables, needed_features(model->arena, module));
     program.why_no_micro_batches = table_string(tables, model->why_no_micro_batches);
     program.loss_mixes_rows_at = table_string(tables, model->loss_mixes_rows_at);
+    program.scores_at_one_size = model->scores_at_one_size;
     program.evaluates_in_parts = model->evaluates_in_parts;
     program.predicts_in_parts = model->predicts_in_parts;
     program.batch_size = model->batch_size;
@@ -132,5 +157,6 @@ void describe_program(CpuModule *module, const Compilation *compilation, DlcProg
     program.best_metric = model->best_metric;
     program.best_is_lowest = model->best_is_lowest;
     program.thread_scratch_bytes = cpu_module_scratch_bytes(module);
+    program.sizes = describe_sizes(tables, model);
     cpu_module_export(module, symbol, &program, sizeof program);
 }

@@ -33,7 +33,7 @@ typedef struct {
 } PhaseReport;
 
 static double value_at(const Model *model, Poly poly) {
-    return (double)dlc_poly_at(&poly, model->batch_size);
+    return (double)poly_at(poly, model->batch_size);
 }
 
 // A launch stands beside the line of its matrix product, or else beside that of the last value that it computes.

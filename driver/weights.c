@@ -25,7 +25,7 @@ static bool fits_model(const Model *model, const WeightsRequest *request, const 
         const State *state = &model->states.items[i];
         DlcTensor tensor = {.name = state->tensor.name, .type = state->tensor.type, .rank = state->tensor.shape.rank};
         for (int axis = 0; axis < tensor.rank; axis++)
-            tensor.dims[axis] = state->tensor.shape.dims[axis].scale;
+            tensor.dims[axis] = dim_constant(state->tensor.shape.dims[axis]);
         states[i] = (DlcState){tensor, state->role, state->owner, state->trained};
     }
     DlcProgram program = {.states = states,

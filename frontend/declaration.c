@@ -1,5 +1,6 @@
-// Statements that add to the model's interface: constants, flags, inputs, outputs and weights.
+// Statements that add to the model's interface: constants, flags, sizes, inputs, outputs and weights.
 #include "frontend/reader.h"
+#include "frontend/sizes.h"
 #include "frontend/slips/slips.h"
 #include "frontend/tensor.h"
 #include "frontend/weights.h"
@@ -67,7 +68,7 @@ static Value declare_flag(Evaluator *ev, Scope *scope, const Syntax *statement) 
     return tensor_value(ev, node);
 }
 
-// A `const` or a `flag` has the value of the first declaration with its name.
+// A `const`, a `flag` or a `size` has the value of the first declaration with its name.
 static Value declare_once(Evaluator *ev, Scope *scope, const Syntax *statement) {
     const char *name = statement->text;
     if (ev->metric)
@@ -75,7 +76,9 @@ static Value declare_once(Evaluator *ev, Scope *scope, const Syntax *statement) 
     const Value *first = map_get(&ev->constants, name, strlen(name));
     if (first)
         return *first;
-    Value value = (statement->kind == SYNTAX_CONST ? declare_const : declare_flag)(ev, scope, statement);
+    Value value = statement->kind == SYNTAX_CONST  ? declare_const(ev, scope, statement)
+                  : statement->kind == SYNTAX_FLAG ? declare_flag(ev, scope, statement)
+                                                   : sizes_declare(ev, scope, statement);
     *map_slot(ev->arena, &ev->constants, name, strlen(name)) = arena_copy(ev->arena, &value, sizeof value);
     return value;
 }
@@ -95,11 +98,12 @@ static Declaration read_declaration(Evaluator *ev, Scope *scope, const Syntax *s
 }
 
 static void require_rows(Evaluator *ev, const char *what, const Shape *shape) {
-    if (!shape->rank || !dim_equal(shape->dims[0], DIM_BATCH) || shape_elements(shape).power != 1)
-        eval_fail(ev, "%s's shape must be `batch` and then constants, not %s", what, shape_text(ev->arena, shape));
+    if (!shape->rank || !dim_equal(shape->dims[0], dim_batch()) || shape_batch_power(shape) != 1)
+        eval_fail(ev, "%s's shape must be `batch` and then sizes without it, not %s", what,
+                  shape_text(ev->arena, shape));
 }
 
-static int number_input(Evaluator *ev, const Declaration *input, const DlcReader *reader) {
+int eval_number_input(Evaluator *ev, const Declaration *input, const DlcReader *reader) {
     eval_spend(ev, ev->model->inputs.count);
     FOR_EACH (known, ev->model->inputs)
         if (known->name == input->name) {
@@ -118,14 +122,18 @@ static Value declare_input(Evaluator *ev, Scope *scope, const Syntax *statement)
     eval_require_top_level(ev, scope, "input");
     Declaration input = read_declaration(ev, scope, statement);
     require_rows(ev, "an input", &input.shape);
+    for (int axis = 1; axis < input.shape.rank; axis++)
+        if (dim_is_ragged(input.shape.dims[axis]) && !sizes_is_declared(ev->model, input.shape.dims[axis]))
+            eval_fail(ev, "an input's axis must be a constant or a declared size itself, not %s",
+                      dim_text(ev->arena, input.shape.dims[axis]));
     const Syntax *given = statement->children.items[1];
     DlcReader reader = reader_describe(ev, given ? eval_expression(ev, scope, given) : value_none(), &input);
     void **declared = map_slot(ev->arena, &ev->inputs, input.name, strlen(input.name));
     if (*declared)
         eval_fail(ev, "there is already an input named `%s`", input.name);
     *declared = scope;
-    return tensor_value(ev,
-                        graph_leaf(ev->graph, OP_INPUT, input.type, input.shape, number_input(ev, &input, &reader)));
+    return tensor_value(
+        ev, graph_leaf(ev->graph, OP_INPUT, input.type, input.shape, eval_number_input(ev, &input, &reader)));
 }
 
 static Value declare_output(Evaluator *ev, Scope *scope, const Syntax *statement) {
@@ -170,6 +178,7 @@ static void update_buffer(Evaluator *ev, Scope *scope, const Syntax *statement) 
 void eval_declaration(Evaluator *ev, Scope *scope, const Syntax *statement) {
     switch (statement->kind) {
     case SYNTAX_CONST:
+    case SYNTAX_SIZE:
     case SYNTAX_FLAG: eval_bind(ev, scope, statement->text, declare_once(ev, scope, statement)); break;
     case SYNTAX_INPUT: eval_bind(ev, scope, statement->text, declare_input(ev, scope, statement)); break;
     case SYNTAX_OUTPUT: eval_bind(ev, scope, statement->text, declare_output(ev, scope, statement)); break;

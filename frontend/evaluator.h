@@ -20,6 +20,7 @@ enum {
     MAX_LIST_DEPTH = 64,
     MAX_STRING_BYTES = 1 << 20,
     MAX_BATCH_POWER = 2,
+    MAX_SIZE_FACTORS = 6, // run-time sizes other than `batch`, in a size or in a shape
     MAX_ELEMENTS_LOG2 = 40,
 };
 
@@ -198,6 +199,8 @@ void eval_bind(Evaluator *ev, Scope *scope, const char *name, Value value);
 // Binds a loop's target: one name, or a name for each item of a list.
 void eval_bind_loop_target(Evaluator *ev, Scope *scope, const Syntax *target, Value value);
 
-// declaration.c: `const`, `flag`, `input`, `output`, `param`, `buffer` and `:=`.
+// declaration.c: `const`, `flag`, `size`, `input`, `output`, `param`, `buffer` and `:=`.
 void eval_declaration(Evaluator *ev, Scope *scope, const Syntax *statement);
+// The number of the model's input, which is added unless the other run has declared it.
+int eval_number_input(Evaluator *ev, const Declaration *input, const DlcReader *reader);
 void eval_require_top_level(Evaluator *ev, const Scope *scope, const char *what);

@@ -55,11 +55,11 @@ Node *expect_tensor(Evaluator *ev, Argument argument) {
 Dim expect_dim(Evaluator *ev, Argument argument) {
     if (!value_is_dim(argument.value))
         expect_failed(ev, argument,
-                      argument.value.kind == VALUE_TENSOR ? "a constant, or a constant times a power of `batch`"
+                      argument.value.kind == VALUE_TENSOR ? "a constant, or a size such as 2 * batch or length - 1"
                                                           : "an integer");
     Dim dim = value_to_dim(argument.value);
-    dim.scale = MAX(MIN(dim.scale, INT64_MAX / 8), -INT64_MAX / 8); // past every limit still, but safe to add
-    return dim;
+    // Past every limit still, but safe to add.
+    return dim_with_multiple(dim, MAX(MIN(dim_multiple(dim), INT64_MAX / 8), -INT64_MAX / 8));
 }
 
 Shape expect_shape(Evaluator *ev, Argument argument) {

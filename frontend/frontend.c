@@ -4,6 +4,7 @@
 #include "frontend/phases.h"
 #include "frontend/primitives/primitive.h"
 #include "frontend/settings.h"
+#include "frontend/sizes.h"
 #include "frontend/slips/slips.h"
 #include "frontend/suggestion.h"
 #include "frontend/summary.h"
@@ -19,7 +20,7 @@ static void load_library(Evaluator *ev) {
     Node *step = graph_leaf(ev->graph, OP_CONTROL, TYPE_I32, SHAPE_SCALAR, DLC_CONTROL_STEP);
     step->name = eval_intern(ev, "step");
     scope_bind(ev, library, step->name, tensor_value(ev, step));
-    scope_bind(ev, library, eval_intern(ev, "batch"), value_dim(DIM_BATCH));
+    scope_bind(ev, library, eval_intern(ev, "batch"), value_dim(dim_batch()));
     scope_bind(ev, library, ev->training_name, value_none()); // reading it gives the evaluator's `training`
     primitives_bind(ev, library);
     FOR_EACH (file, ev->sources->library->files)
@@ -90,6 +91,7 @@ static void build_model(Evaluator *evaluation, Evaluator *training, const Fronte
         eval_move(training, (Location){&training->sources->files.items[0]->file, 1, 1});
         eval_fail(training, "the program has no `loss`, `output` or `metric`, so there is nothing to compile");
     }
+    sizes_require_inputs(training);
     slips_finish(training);
     settings_export(training);
     if (training->loss)
@@ -116,6 +118,7 @@ static bool try_to_build(Evaluator *evaluation, Evaluator *training, const Front
 
 static Model *evaluate_sources(Arena *arena, Sources *sources, const FrontendOptions *options) {
     Model *model = NEW(arena, Model);
+    model->sizes = size_table_create(arena);
     model->arena = arena;
     Evaluator evaluation = {.arena = arena_create(), .sources = sources, .model = model};
     Evaluator training = {.arena = arena_create(), .sources = sources, .model = model, .evaluation = &evaluation};

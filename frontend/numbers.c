@@ -1,4 +1,4 @@
-// Arithmetic at compile time, on numbers and on multiples of `batch`.
+// Arithmetic at compile time, on numbers and on run-time sizes.
 #include "frontend/operators.h"
 #include "ir/scalar.h"
 
@@ -73,40 +73,85 @@ Value number_binary(Evaluator *ev, Operator op, Value a, Value b) {
     return value_int(integer_binary(ev, op, a.integer, b.integer));
 }
 
-// The difference of two sizes is monotonic in `batch` once it has the sign that it ends with. So a comparison is
-// settled if it holds alike for one row and for very many, and the sizes do not meet in between.
+// A comparison is settled if it comes out alike in every order that the two sizes may be in.
 static bool compare_sizes(Operator op, Dim a, Dim b, Value *result) {
-    int at_one = (a.scale > b.scale) - (a.scale < b.scale), in_the_end = at_one;
-    if (a.power != b.power)
-        in_the_end = (a.power > b.power ? a.scale > 0 : b.scale < 0) ? 1 : -1;
-    bool is_order = op != OPERATOR_EQUAL && op != OPERATOR_NOT_EQUAL;
-    *result = value_bool(holds(op, at_one));
-    return at_one == in_the_end || (is_order && holds(op, at_one) == holds(op, in_the_end));
+    Poly difference = poly_sub(poly_of(a), poly_of(b)), one = poly_of(dim_of(1));
+    Poly negated = poly_mul(difference, dim_of(-1));
+    int lowest = poly_never_negative(poly_sub(difference, one)) ? 1 : poly_never_negative(difference) ? 0 : -1;
+    int highest = poly_never_negative(poly_sub(negated, one)) ? -1 : poly_never_negative(negated) ? 0 : 1;
+    *result = value_bool(holds(op, lowest));
+    for (int order = lowest; order <= highest; order++)
+        if (holds(op, order) != holds(op, lowest))
+            return false;
+    return true;
 }
 
-static Value size_of(Evaluator *ev, int64_t scale, int64_t power) {
-    if (power > MAX_BATCH_POWER && scale)
+static Dim multiply_sizes(Evaluator *ev, Dim a, Dim b) {
+    int64_t multiple = integer_binary(ev, OPERATOR_MULTIPLY, dim_multiple(a), dim_multiple(b));
+    if (dim_batch_power(a) + dim_batch_power(b) > MAX_BATCH_POWER)
         eval_fail(ev, "a size may hold `batch` at most twice; for arithmetic, write f32(batch)");
-    return value_dim((Dim){scale, scale ? power : 0});
+    if (dim_factor_count(a) + dim_factor_count(b) > MAX_SIZE_FACTORS)
+        eval_fail(ev, "a size may be a product of %d run-time sizes; for arithmetic, convert one with f32()",
+                  MAX_SIZE_FACTORS);
+    return dim_with_multiple(dim_mul(a, b), multiple);
+}
+
+// Beyond this no size is of any use, and the arithmetic on symbols could overflow.
+static bool is_moderate(Dim size) {
+    int64_t most = dim_at(size, 1), limit = INT64_C(1) << MAX_ELEMENTS_LOG2;
+    return most >= -limit && most <= limit;
+}
+
+static bool add_sizes(Evaluator *ev, Operator op, Dim a, Dim b, Dim *result) {
+    if (dim_alike(a, b) || dim_is(a, 0) || dim_is(b, 0))
+        *result = dim_with_multiple(dim_is(a, 0) ? b : a, integer_binary(ev, op, dim_multiple(a), dim_multiple(b)));
+    else if (dim_can_add(a, b) && is_moderate(a) && is_moderate(b))
+        *result = op == OPERATOR_ADD ? dim_add(a, b) : dim_sub(a, b);
+    else
+        return false;
+    return true;
+}
+
+static bool divide_sizes(Operator op, Dim a, Dim b, Dim *result) {
+    if (dim_multiple(b) <= 0)
+        return false;
+    if (dim_divides(b, a)) {
+        *result = op == OPERATOR_MODULO ? dim_of(0) : dim_div(a, b);
+        return true;
+    }
+    if (!dim_is_static(b) || dim_has_rows(a) || !is_moderate(a) || !is_moderate(b))
+        return false;
+    Dim quotient = dim_floor_div(a, dim_constant(b));
+    *result = op == OPERATOR_MODULO ? dim_sub(a, dim_mul(quotient, b)) : quotient;
+    return true;
+}
+
+static bool size_arithmetic(Evaluator *ev, Operator op, Dim a, Dim b, Dim *result) {
+    switch (op) {
+    case OPERATOR_ADD:
+    case OPERATOR_SUBTRACT: return add_sizes(ev, op, a, b, result);
+    case OPERATOR_MULTIPLY: *result = multiply_sizes(ev, a, b); return true;
+    case OPERATOR_FLOOR_DIVIDE:
+    case OPERATOR_MODULO: return divide_sizes(op, a, b, result);
+    case OPERATOR_POWER:
+        if (!dim_is_static(b) || dim_constant(b) < 0 || dim_constant(b) > MAX_BATCH_POWER)
+            return false;
+        *result = dim_of(1);
+        for (int64_t i = 0; i < dim_constant(b); i++)
+            *result = multiply_sizes(ev, *result, a);
+        return true;
+    default: return false;
+    }
 }
 
 bool size_binary(Evaluator *ev, Operator op, Value a, Value b, Value *result) {
     if (!value_is_dim(a) || !value_is_dim(b))
         return false;
-    Dim x = value_to_dim(a), y = value_to_dim(b);
+    Dim x = value_to_dim(a), y = value_to_dim(b), size;
     if (operator_compares(op))
         return compare_sizes(op, x, y, result);
-    int64_t power = 0;
-    if ((op == OPERATOR_ADD || op == OPERATOR_SUBTRACT) && dim_can_add(x, y))
-        power = MAX(x.power, y.power);
-    else if (op == OPERATOR_MULTIPLY)
-        power = x.power + y.power;
-    else if (op == OPERATOR_POWER && !y.power && y.scale >= 0 && y.scale <= MAX_BATCH_POWER)
-        power = x.power * y.scale;
-    else if ((op == OPERATOR_FLOOR_DIVIDE || op == OPERATOR_MODULO) && y.scale > 0 && dim_divides(y, x))
-        power = x.power - y.power;
-    else
+    if (!size_arithmetic(ev, op, x, y, &size))
         return false;
-    *result = size_of(ev, integer_binary(ev, op, x.scale, y.scale), power);
+    *result = value_dim(size);
     return true;
 }

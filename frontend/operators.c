@@ -108,7 +108,7 @@ static Value join_lists(Evaluator *ev, const List *a, const List *b) {
 }
 
 static Value repeat_list(Evaluator *ev, const List *list, int64_t times) {
-    int64_t count = dim_times(dim_of(list->count), MAX(times, 0)).scale;
+    int64_t count = dim_constant(dim_times(dim_of(list->count), MAX(times, 0)));
     Value *items = value_items(ev, count);
     for (int i = 0; i < count; i++)
         items[i] = list->items[i % list->count];

@@ -30,6 +30,7 @@
 #define APPEND(parent, child) parser_append(parser, parent, child)
 #define EXTEND(parent, list) parser_extend(parser, parent, list)
 #define KIND(word, at, first, last) parser_statement_kind(parser, word, at, SYNTAX_##first, SYNTAX_##last)
+#define SIZE(word, at, op, node) parser_size_statement(parser, word, at, op, node)
 
 int model_yylex(MODEL_YYSTYPE *value, Location *at, void *scanner);
 
@@ -103,6 +104,9 @@ statement
                                         { $$ = NODE(KIND($1, @1, INPUT, BUFFER), @2, $2, $4, $6); }
     | NAME NAME OPEN_ROUND parameters CLOSE_ROUND { KIND($1, @1, FUNCTION, LAYER); } block
                                         { $$ = NODE(KIND($1, @1, FUNCTION, LAYER), @2, $2, $4, $7); }
+    | NAME NAME COMPARISON expression   { $$ = SIZE($1, @1, $3, NODE(SYNTAX_SIZE, @2, $2, $4, NULL)); }
+    | NAME NAME COMPARISON expression COMMA name
+                                        { $$ = SIZE($1, @1, $3, NODE(SYNTAX_SIZE, @2, $2, $4, $6)); }
     | NAME NAME block                   { $$ = NODE(KIND($1, @1, ON, ON), @2, $2, $3); }
     | NAME block                        { $$ = NODE(KIND($1, @1, TRAIN, TRAIN), @1, NULL, $2); }
     | target ASSIGN values              { $$ = NODE(SYNTAX_ASSIGN, @1, NULL, $1, $3); }

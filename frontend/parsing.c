@@ -94,6 +94,7 @@ SyntaxKind parser_statement_kind(Parser *parser, const char *word, Location at, 
         {"input", "input name: f32[batch, ...]", SYNTAX_INPUT},
         {"param", "param name: f32[...] = value", SYNTAX_PARAM},
         {"buffer", "buffer name: f32[...] = value", SYNTAX_BUFFER},
+        {"size", "size name <= bound", SYNTAX_SIZE},
         {"fn", "fn name(...) { ... }", SYNTAX_FUNCTION},
         {"layer", "layer Name(...) { ... }", SYNTAX_LAYER},
         {"on", "on cpu { ... }", SYNTAX_ON},
@@ -108,6 +109,14 @@ SyntaxKind parser_statement_kind(Parser *parser, const char *word, Location at, 
     }
     parser_fail(parser, at, "`%s` does not start a statement", word);
     return first;
+}
+
+Syntax *parser_size_statement(Parser *parser, const char *word, Location at, Operator comparison, Syntax *statement) {
+    parser_statement_kind(parser, word, at, SYNTAX_SIZE, SYNTAX_SIZE);
+    const Syntax *option = statement->children.items[1];
+    if (comparison != OPERATOR_LESS_EQUAL || (option && strcmp(option->text, "masked") != 0))
+        parser_fail(parser, at, "this statement is written `size name <= bound`, or `size name <= bound, masked`");
+    return statement;
 }
 
 Syntax *parser_check_keywords(Parser *parser, Syntax *list) {

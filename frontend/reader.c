@@ -15,7 +15,7 @@ static const char *column_name(Evaluator *ev, const Instance *reader, const char
 }
 
 static DlcReader describe_wordpiece(Evaluator *ev, const Instance *instance, const Declaration *input) {
-    if (input->type != TYPE_I32 || input->shape.rank != 2 || input->shape.dims[1].scale < MIN_TOKENS)
+    if (input->type != TYPE_I32 || input->shape.rank != 2 || dim_at(input->shape.dims[1], 1) < MIN_TOKENS)
         eval_fail(ev, "wordpiece gives i32[batch, tokens], with at least %d tokens, not %s%s", MIN_TOKENS,
                   type_name(input->type), shape_text(ev->arena, &input->shape));
     const char *part = member(ev, instance, "part").string;
@@ -33,8 +33,9 @@ static DlcReader describe_wordpiece(Evaluator *ev, const Instance *instance, con
 
 static DlcReader describe_image(Evaluator *ev, const Instance *instance, const Declaration *input) {
     const Shape *shape = &input->shape;
-    int64_t channels = shape->rank == 4 ? shape->dims[1].scale : shape->rank == 3;
-    if (input->type != TYPE_U8 || (channels != 1 && channels != 3) || shape_elements(shape).scale == 0)
+    int64_t channels = shape->rank == 4 ? dim_multiple(shape->dims[1]) : shape->rank == 3;
+    if (input->type != TYPE_U8 || (channels != 1 && channels != 3) ||
+        (shape->rank == 4 && dim_is_ragged(shape->dims[1])))
         eval_fail(ev, "image gives u8[batch, 3, height, width], or grey with 1 channel or none, not %s%s",
                   type_name(input->type), shape_text(ev->arena, shape));
     Value crop = member(ev, instance, "center_crop");

@@ -133,6 +133,7 @@ static bool execute(Evaluator *ev, Scope *scope, const Syntax *statement, Value 
     case SYNTAX_OUTPUT:
     case SYNTAX_PARAM:
     case SYNTAX_BUFFER:
+    case SYNTAX_SIZE:
     case SYNTAX_UPDATE: eval_declaration(ev, scope, statement); break;
     default: run_expression(ev, scope, statement);
     }

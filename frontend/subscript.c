@@ -70,37 +70,50 @@ static _Noreturn void refuse_cut(Evaluator *ev, const Node *x, int axis) {
               tensor_text(ev, x));
 }
 
-// A bound along an axis whose size holds `batch`, counted from the start.
-static Dim batch_bound(Evaluator *ev, const Node *x, int axis, Value bound, Dim missing) {
+// A bound counted from the start. It is clamped to the axis where that can be settled now; otherwise the executable
+// checks that it lies inside.
+static Dim run_time_bound(Evaluator *ev, const Node *x, int axis, Value bound, Dim missing) {
     Dim size = x->shape.dims[axis], position = bound.kind == VALUE_NONE ? missing : value_to_dim(bound);
-    if (position.power == size.power) {
-        int64_t scale = position.scale < 0 ? position.scale + size.scale : position.scale;
-        return dim_times((Dim){1, size.power}, MAX(0, MIN(scale, size.scale)));
+    if (!dim_can_add(position, size)) {
+        if (dim_multiple(position) < 0 || !dim_at_most(position, size))
+            refuse_cut(ev, x, axis);
+        return position;
     }
-    if (position.scale < 0 || position.scale > size.scale || position.power > size.power)
-        refuse_cut(ev, x, axis);
+    if (dim_multiple(position) < 0)
+        position = dim_add(size, position);
+    if (dim_at_most(position, dim_of(0)) || dim_at_most(size, position))
+        return dim_at_most(position, dim_of(0)) ? dim_of(0) : size;
+    if (dim_is_static(size) && !dim_at_most(position, size))
+        eval_fail(ev, "axis %d of %s is too short for %s, which may be as much as %" PRId64, axis, tensor_text(ev, x),
+                  dim_text(ev->arena, position), dim_at(position, 1));
     return position;
+}
+
+static bool is_ragged_bound(Value bound) {
+    return bound.kind == VALUE_SIZE && !dim_has_rows(bound.size);
 }
 
 static Node *slice_axis(Evaluator *ev, Node *x, int axis, Bounds bounds) {
     if (bounds.stride < 0)
         eval_fail(ev, "a tensor's stride must be positive; flip() reverses an axis");
+    bounds.stride = MIN(bounds.stride, INT32_MAX); // any larger one takes a single element too
     Dim size = x->shape.dims[axis], start, length;
-    if (!size.power) {
-        Span span = constant_span(ev, bounds, size.scale);
+    if (dim_is_static(size) && !is_ragged_bound(bounds.start) && !is_ragged_bound(bounds.stop)) {
+        Span span = constant_span(ev, bounds, dim_constant(size));
         start = dim_of(span.start), length = dim_of(span.count);
     } else {
-        start = batch_bound(ev, x, axis, bounds.start, dim_of(0));
-        Dim stop = batch_bound(ev, x, axis, bounds.stop, size);
-        bool within_stride = !start.power && stop.power && start.scale < bounds.stride; // as in x[1::2]
+        start = run_time_bound(ev, x, axis, bounds.start, dim_of(0));
+        Dim stop = run_time_bound(ev, x, axis, bounds.stop, size);
+        bool within_stride =
+            dim_is_static(start) && dim_has_rows(stop) && dim_constant(start) < bounds.stride; // x[1::2]
         if (!within_stride && !dim_can_add(start, stop))
             refuse_cut(ev, x, axis);
-        Dim distance = within_stride ? stop : dim_add(stop, dim_times(start, -1));
-        if (distance.power && distance.scale % bounds.stride)
+        Dim distance = within_stride ? stop : dim_sub(stop, start);
+        if (dim_has_rows(distance) && !dim_divides(dim_of(bounds.stride), distance))
             refuse_cut(ev, x, axis);
-        length = (Dim){CEIL_DIV(MAX(distance.scale, 0), bounds.stride), distance.power};
+        length = dim_at_most(distance, dim_of(0)) ? dim_of(0) : dim_ceil_div(distance, bounds.stride);
     }
-    if (!length.scale)
+    if (dim_is(length, 0))
         eval_fail(ev, "this takes nothing from axis %d of %s, and a tensor cannot be empty", axis, tensor_text(ev, x));
     return graph_slice(ev->graph, x, axis, start, dim_is(length, 1) ? 1 : bounds.stride, length);
 }
@@ -108,12 +121,12 @@ static Node *slice_axis(Evaluator *ev, Node *x, int axis, Bounds bounds) {
 // Keeps the axis, with size 1.
 static Node *pick(Evaluator *ev, Node *x, int axis, int64_t position) {
     Dim size = x->shape.dims[axis];
-    if (position < -size.scale || position >= size.scale)
+    if (position < -dim_at(size, 1) || position >= dim_at(size, 1))
         eval_fail(ev, "index %" PRId64 " is out of range for axis %d of %s%s", position, axis, tensor_text(ev, x),
-                  size.power ? ", since a batch may have one row" : "");
-    if (position < 0 && size.power)
+                  dim_has_rows(size) ? ", since a batch may have one row" : "");
+    if (position < 0 && dim_has_rows(size))
         return pick(ev, graph_flip(ev->graph, x, BIT(axis)), axis, -1 - position);
-    return graph_slice(ev->graph, x, axis, dim_of(position < 0 ? position + size.scale : position), 1, dim_of(1));
+    return graph_slice(ev->graph, x, axis, position < 0 ? dim_plus(size, position) : dim_of(position), 1, dim_of(1));
 }
 
 static Node *read_indices(Evaluator *ev, Value value) {

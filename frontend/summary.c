@@ -15,7 +15,7 @@ typedef VEC(Row) Rows;
 static double elements(const Shape *shape) {
     double count = 1;
     for (int axis = 0; axis < shape->rank; axis++)
-        count *= (double)shape->dims[axis].scale;
+        count *= (double)dim_at(shape->dims[axis], 1);
     return count;
 }
 

@@ -41,6 +41,7 @@ typedef enum {
     SYNTAX_PARAM,    // text; TYPE, first value
     SYNTAX_BUFFER,   // text; TYPE, first value
     SYNTAX_TYPE,     // text; sizes...
+    SYNTAX_SIZE,     // text; bound, [NAME]
     SYNTAX_ASSIGN,   // target, value. A target is a NAME or a LIST of them.
     SYNTAX_UPDATE,   // text; value
     SYNTAX_FUNCTION, // text; LIST of KEYWORD, BLOCK

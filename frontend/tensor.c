@@ -13,19 +13,24 @@ void tensor_check_rank(Evaluator *ev, int64_t rank) {
 
 void tensor_check_shape(Evaluator *ev, const Shape *shape) {
     tensor_check_rank(ev, shape->rank);
+    int factors = 0;
     for (int axis = 0; axis < shape->rank; axis++) {
-        if (shape->dims[axis].scale < 1)
+        Dim size = shape->dims[axis];
+        factors += dim_factor_count(size);
+        if (dim_multiple(size) < 1 || (dim_is_ragged(size) && dim_at_most(size, dim_of(0))))
             eval_fail(ev, "every size of a tensor must be at least 1, and this would be %s",
                       shape_text(ev->arena, shape));
-        if (shape->dims[axis].scale > INT32_MAX)
+        if (dim_at(size, 1) > INT32_MAX)
             eval_fail(ev, "%s is too large: an axis may have %d elements", shape_text(ev->arena, shape), INT32_MAX);
     }
-    Dim elements = shape_elements(shape);
-    if (elements.scale > INT64_C(1) << MAX_ELEMENTS_LOG2)
+    if (shape_batch_power(shape) > MAX_BATCH_POWER)
+        eval_fail(ev, "%s is too large: `batch` may appear at most twice in a shape", shape_text(ev->arena, shape));
+    if (factors > MAX_SIZE_FACTORS)
+        eval_fail(ev, "%s has more than %d run-time sizes besides `batch`", shape_text(ev->arena, shape),
+                  MAX_SIZE_FACTORS);
+    if (dim_at(shape_elements(shape), 1) > INT64_C(1) << MAX_ELEMENTS_LOG2)
         eval_fail(ev, "%s is too large: a tensor may have 2^%d elements", shape_text(ev->arena, shape),
                   MAX_ELEMENTS_LOG2);
-    if (elements.power > MAX_BATCH_POWER)
-        eval_fail(ev, "%s is too large: `batch` may appear at most twice in a shape", shape_text(ev->arena, shape));
 }
 
 Value tensor_value(Evaluator *ev, Node *node) {
@@ -81,9 +86,10 @@ Node *tensor_convert(Evaluator *ev, Value value, Type type) {
     if (value.kind != VALUE_SIZE)
         return number_as(ev, value, type);
     Type exact = tensor_arithmetic_type(type, type);
-    if (value.size.scale < 1 || value.size.scale > INT32_MAX) {
-        Node *power = graph_size(ev->graph, exact, (Dim){1, value.size.power});
-        Node *product = graph_binary(ev->graph, OP_MUL, power, number_as(ev, value_int(value.size.scale), exact));
+    if (dim_multiple(value.size) < 1 || dim_multiple(value.size) > INT32_MAX) {
+        Node *power = graph_size(ev->graph, exact, dim_with_multiple(value.size, 1));
+        Node *product =
+            graph_binary(ev->graph, OP_MUL, power, number_as(ev, value_int(dim_multiple(value.size)), exact));
         return graph_cast(ev->graph, product, type);
     }
     return graph_cast(ev->graph, graph_size(ev->graph, exact, value.size), type);

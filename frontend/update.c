@@ -58,7 +58,7 @@ Value update_few_lookups(Evaluator *ev, const Node *weight) {
     double count = 0;
     FOR_EACH (ids, ev->weights.items[weight->attr.index].lookups)
         count += (double)dim_at(shape_elements(&(*ids)->shape), ev->model->batch_size);
-    bool are_few = count > 0 && ROWS_PER_LOOKUP * count < (double)weight->shape.dims[0].scale;
+    bool are_few = count > 0 && ROWS_PER_LOOKUP * count < (double)dim_constant(weight->shape.dims[0]);
     bool is_averaged = ev->model->ema_decay > 0; // which goes through every row anyway
     return are_few && !is_averaged ? update_lookups(ev, weight) : value_none();
 }

@@ -28,7 +28,7 @@ Value value_string(const char *string) {
 }
 
 Value value_dim(Dim dim) {
-    return dim.power ? (Value){.kind = VALUE_SIZE, .size = dim} : value_int(dim.scale);
+    return dim_is_static(dim) ? value_int(dim_constant(dim)) : (Value){.kind = VALUE_SIZE, .size = dim};
 }
 
 Value *value_items(Evaluator *ev, int64_t count) {

@@ -16,7 +16,7 @@ typedef enum {
     VALUE_BOOL,
     VALUE_INT,
     VALUE_FLOAT,
-    VALUE_SIZE, // a whole number that depends on `batch`
+    VALUE_SIZE, // a whole number that is known only at run time
     VALUE_STRING,
     VALUE_LIST,
     VALUE_TENSOR,
@@ -65,7 +65,7 @@ Value value_bool(bool truth);
 Value value_int(int64_t integer);
 Value value_float(double real);
 Value value_string(const char *string);
-// An integer, unless the size depends on `batch`.
+// An integer, unless the size is known only at run time.
 Value value_dim(Dim dim);
 // Room for the items of a list, within the limit on its length.
 Value *value_items(Evaluator *ev, int64_t count);

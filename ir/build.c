@@ -53,8 +53,8 @@ Node *graph_control(Graph *graph, DlcControl which) {
 }
 
 Node *graph_size(Graph *graph, Type type, Dim size) {
-    if (!size.power)
-        return graph_constant(graph, type, SHAPE_SCALAR, (double)size.scale);
+    if (dim_is_static(size))
+        return graph_constant(graph, type, SHAPE_SCALAR, (double)dim_constant(size));
     return make(graph, OP_SIZE, type, SHAPE_SCALAR, (Attributes){.start = size}, NULL, 0);
 }
 
@@ -167,9 +167,8 @@ Node *graph_flip(Graph *graph, Node *x, AxisSet axes) {
 }
 
 Node *graph_window(Graph *graph, Node *x, int axis, int64_t size, int64_t step, int64_t dilation) {
-    ENSURE(!x->shape.dims[axis].power && step > 0);
-    int64_t count = (x->shape.dims[axis].scale - (size - 1) * dilation - 1) / step + 1;
-    Shape shape = shape_insert(shape_with(x->shape, axis, dim_of(count)), (int)x->shape.rank, dim_of(size));
+    Dim count = dim_plus(dim_floor_div(dim_plus(x->shape.dims[axis], -(size - 1) * dilation - 1), step), 1);
+    Shape shape = shape_insert(shape_with(x->shape, axis, count), (int)x->shape.rank, dim_of(size));
     Attributes attr = {.axis = axis, .step = step, .dilation = dilation};
     return make(graph, OP_WINDOW, x->type, shape, attr, OPERANDS(x));
 }

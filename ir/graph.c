@@ -103,8 +103,16 @@ Dim node_bytes(const Node *node) {
     return dim_times(shape_elements(&node->shape), type_bytes(node->type));
 }
 
-bool node_has_batch(const Node *node) {
-    return shape_elements(&node->shape).power > 0;
+bool node_has_rows(const Node *node) {
+    return shape_batch_power(&node->shape) > 0;
+}
+
+bool node_counts_rows(const Node *node) {
+    return node->op == OP_SIZE && dim_has_rows(node->attr.start);
+}
+
+bool node_is_ragged(const Node *node) {
+    return shape_is_ragged(&node->shape) || dim_is_ragged(node->attr.start);
 }
 
 bool node_passes_gradient(const Node *node, int operand) {
@@ -158,19 +166,20 @@ const Node *view_base(const Node *node) {
 Shape conv_result_shape(const Shape *x, const Shape *weight, ConvGeometry geometry) {
     Shape shape = shape_with(*x, 1, weight->dims[0]);
     for (int side = 0; side < 2; side++) {
-        int64_t span = (weight->dims[2 + side].scale - 1) * geometry.dilation[side] + 1;
-        int64_t slack = x->dims[2 + side].scale + 2 * (int64_t)geometry.padding[side] - span;
-        shape.dims[2 + side] = dim_of(slack < 0 ? 0 : slack / geometry.stride[side] + 1);
+        int64_t span = (dim_constant(weight->dims[2 + side]) - 1) * geometry.dilation[side] + 1;
+        Dim slack = dim_plus(x->dims[2 + side], 2 * (int64_t)geometry.padding[side] - span);
+        bool never_fits = dim_at_most(slack, dim_of(-1));
+        shape.dims[2 + side] = never_fits ? dim_of(0) : dim_plus(dim_floor_div(slack, geometry.stride[side]), 1);
     }
     return shape;
 }
 
 Decoder node_decoder(const Node *node) {
     const Shape *x = &node->operands[0]->shape;
-    Decoder decoder = {.height = x->dims[x->rank - 2].scale, .width = x->dims[x->rank - 1].scale};
+    Decoder decoder = {.height = dim_constant(x->dims[x->rank - 2]), .width = dim_constant(x->dims[x->rank - 1])};
     decoder.kind = node->op == OP_SUPPRESS     ? DECODER_SUPPRESS
                    : node->op == OP_COMPONENTS ? DECODER_COMPONENTS
                                                : DECODER_RECTANGLES;
-    decoder.count = node->op == OP_RECTANGLES ? node->shape.dims[1].scale : 0;
+    decoder.count = node->op == OP_RECTANGLES ? dim_constant(node->shape.dims[1]) : 0;
     return decoder;
 }

@@ -92,7 +92,11 @@ void graph_prune(Graph *graph);
 
 // The bytes of the node's value.
 Dim node_bytes(const Node *node);
-bool node_has_batch(const Node *node);
+bool node_has_rows(const Node *node);
+// Whether it is a SIZE that counts rows.
+bool node_counts_rows(const Node *node);
+// Whether its shape, or its value as a SIZE, has a declared size.
+bool node_is_ragged(const Node *node);
 // Whether a gradient passes from the node to that operand.
 bool node_passes_gradient(const Node *node, int operand);
 // The axes of that operand along which the node moves or combines elements.

@@ -23,11 +23,15 @@ typedef struct {
     Array out;       // starts as zeros
 } Step;
 
-static Array make_array(Arena *arena, const Shape *shape, int64_t rows) {
-    Array array = {.rank = shape->rank, .count = dim_at(shape_elements(shape), rows)};
+static int64_t size_in(const Step *step, Dim dim) {
+    return dim_value(dim, step->rows, step->environment->declared);
+}
+
+static Array make_array(const Step *step, const Shape *shape) {
+    Array array = {.rank = shape->rank, .count = size_in(step, shape_elements(shape))};
     for (int axis = 0; axis < shape->rank; axis++)
-        array.dims[axis] = dim_at(shape->dims[axis], rows);
-    array.data = NEW_ARRAY(arena, double, array.count);
+        array.dims[axis] = size_in(step, shape->dims[axis]);
+    array.data = NEW_ARRAY(step->arena, double, array.count);
     return array;
 }
 
@@ -62,10 +66,6 @@ static double *broadcast_element(const Array *array, Point point) {
     return element(array, point);
 }
 
-static int64_t rows_times(const Step *step, Dim dim) {
-    return dim_at(dim, step->rows);
-}
-
 // ---- Ops that say what each element is ----
 
 static double hash(double key, double counter) {
@@ -80,14 +80,22 @@ static double random_element(const Step *step, int64_t position) {
                                                        : 0;
     double key =
         hash(hash(hash(control[DLC_CONTROL_SEED_LOW], control[DLC_CONTROL_SEED_HIGH]), time), step->attr->index);
-    if (shape_elements(&step->node->shape).power) {
-        int64_t inner = step->out.count / step->rows;
-        for (int axis = 0; !step->node->shape.dims[axis].power; axis++)
-            inner /= step->out.dims[axis];
-        int64_t row = position / inner % step->rows;
-        int64_t start = step->node->origin.sharded ? control[DLC_CONTROL_SHARD_START] : 0;
-        key = hash(key, (double)(control[DLC_CONTROL_FIRST_ROW] + start + row));
-        position = position / inner / step->rows * inner + position % inner;
+    const Shape *shape = &step->node->shape;
+    Point point = point_of(&step->out, position);
+    bool has_row = false;
+    position = 0;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        Dim extent = shape->dims[axis];
+        int64_t at = point.at[axis];
+        if (dim_has_rows(extent) && !has_row) {
+            has_row = true;
+            extent = dim_div(extent, dim_batch());
+            int64_t start = step->node->origin.sharded ? control[DLC_CONTROL_SHARD_START] : 0;
+            int64_t row = control[DLC_CONTROL_FIRST_ROW] + start + at / size_in(step, extent);
+            key = hash(key, (double)row);
+            at %= size_in(step, extent);
+        }
+        position = position * dim_at(extent, step->rows) + at;
     }
     double bits = hash(key, (double)position), range = BIT(RANDOM_FRACTION_BITS);
     return step->node->type == TYPE_I32 ? bits : (bits - floor(bits / range) * range) / range;
@@ -104,7 +112,7 @@ static double leaf_element(const Step *step, int64_t position) {
     case OP_PARTIAL: return environment->partials[index][position];
     case OP_FLAG: return environment->flags[index];
     case OP_CONTROL: return environment->control[index];
-    case OP_SIZE: return (double)rows_times(step, step->attr->start);
+    case OP_SIZE: return (double)size_in(step, step->attr->start);
     case OP_IOTA: return (double)position;
     default: return random_element(step, position);
     }
@@ -134,7 +142,7 @@ static double view_element(const Step *step, Point point) {
     Point source = point;
     switch (step->node->op) {
     case OP_BROADCAST: return *broadcast_element(x, point);
-    case OP_SLICE: source.at[attr->axis] = rows_times(step, attr->start) + point.at[attr->axis] * attr->step; break;
+    case OP_SLICE: source.at[attr->axis] = size_in(step, attr->start) + point.at[attr->axis] * attr->step; break;
     case OP_WINDOW: source = under_window(attr, &step->out, point); break;
     case OP_FLIP:
         FOR_BITS (axis, attr->axes)
@@ -149,7 +157,7 @@ static double view_element(const Step *step, Point point) {
 
 static double pad_element(const Step *step, Point point) {
     const Attributes *attr = step->attr;
-    int64_t offset = point.at[attr->axis] - rows_times(step, attr->start);
+    int64_t offset = point.at[attr->axis] - size_in(step, attr->start);
     if (offset < 0 || offset % attr->step || offset / attr->step >= step->in[0].dims[attr->axis])
         return attr->number;
     return *element(&step->in[0], moved(point, attr->axis, offset / attr->step));
@@ -223,7 +231,7 @@ static void reduce(const Step *step, Op combiner, const Array *x, const Array *i
 
 static void find_extreme(const Step *step, bool largest) {
     const Array *x = &step->in[0];
-    Array best = make_array(step->arena, &step->node->shape, step->rows);
+    Array best = make_array(step, &step->node->shape);
     for (int64_t i = 0; i < x->count; i++) {
         Point point = point_of(x, i);
         int64_t position = 0;
@@ -240,8 +248,8 @@ static void find_extreme(const Step *step, bool largest) {
 static void softmax(const Step *step) {
     const Array *x = &step->in[0], *out = &step->out;
     Shape reduced = shape_reduced(step->node->shape, step->attr->axes);
-    Array tops = make_array(step->arena, &reduced, step->rows);
-    Array totals = make_array(step->arena, &reduced, step->rows);
+    Array tops = make_array(step, &reduced);
+    Array totals = make_array(step, &reduced);
     reduce(step, OP_MAXIMUM, x, &tops);
     for (int64_t i = 0; i < x->count; i++)
         out->data[i] = exp(x->data[i] - *broadcast_element(&tops, point_of(x, i)));
@@ -405,7 +413,9 @@ static Step begin_step(Arena *arena, Environment *environment, const Node *node,
         in[i] = values[node->operands[i]->id];
     bool is_whole = environment->phase == DLC_PHASE_SHARD && !node->origin.sharded;
     int64_t rows = is_whole ? environment->control[DLC_CONTROL_WHOLE_ROWS] : environment->rows;
-    return (Step){arena, environment, rows, node, &node->attr, in, make_array(arena, &node->shape, rows)};
+    Step step = {arena, environment, rows, node, &node->attr, in, {0}};
+    step.out = make_array(&step, &node->shape);
+    return step;
 }
 
 Array **graph_interpret_ranks(Arena *arena, const Graph *graph, Environment *environments, int ranks) {

@@ -13,9 +13,10 @@ typedef struct {
 // What the leaves read.
 typedef struct {
     DlcPhaseId phase;
-    int64_t rows;                          // in the SHARD phase, this rank's
-    bool in_double;                        // f32 results are not rounded, as finite differences need
-    double **inputs, **states, **partials; // each one's elements, by number
+    int64_t rows;                             // in the SHARD phase, this rank's
+    int64_t declared[DLC_MAX_DECLARED_SIZES]; // the value of each declared size
+    bool in_double;                           // f32 results are not rounded, as finite differences need
+    double **inputs, **states, **partials;    // each one's elements, by number
     const double *flags;
     int32_t control[DLC_CONTROL_COUNT];
     DlcFault fault; // set by the first CHECK that fails

@@ -46,7 +46,7 @@ bool index_stride(const Index *index, int loop, Dim *stride) {
         Term term = index->terms[i];
         if (!HAS_BIT(term.atom->loops, loop))
             continue;
-        if (term.atom->kind != INSTR_LOOP || stride->scale)
+        if (term.atom->kind != INSTR_LOOP || !dim_is(*stride, 0))
             return false;
         *stride = term.coefficient;
     }

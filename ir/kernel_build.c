@@ -76,22 +76,22 @@ static Index empty_index(KernelBuilder *builder, int capacity) {
     return (Index){.terms = NEW_ARRAY(builder->arena, Term, capacity)};
 }
 
-// Keeps the terms sorted. One atom has a term for each power of `batch` that multiplies it.
+// Keeps the terms sorted. One atom has a term for each product of symbols that multiplies it.
 static void add_term(Index *index, Term term) {
     int at = 0;
     for (; at < index->term_count; at++) {
         Term *other = &index->terms[at];
-        if (other->atom == term.atom && other->coefficient.power == term.coefficient.power) {
+        if (other->atom == term.atom && dim_alike(other->coefficient, term.coefficient)) {
             other->coefficient = dim_add(other->coefficient, term.coefficient);
-            if (!other->coefficient.scale)
+            if (dim_is(other->coefficient, 0))
                 memmove(other, other + 1, (size_t)(--index->term_count - at) * sizeof(Term));
             return;
         }
         if (other->atom->id > term.atom->id ||
-            (other->atom == term.atom && other->coefficient.power > term.coefficient.power))
+            (other->atom == term.atom && dim_order(other->coefficient) > dim_order(term.coefficient)))
             break;
     }
-    if (!term.coefficient.scale)
+    if (dim_is(term.coefficient, 0))
         return;
     memmove(&index->terms[at + 1], &index->terms[at], (size_t)(index->term_count++ - at) * sizeof(Term));
     index->terms[at] = term;
@@ -137,7 +137,7 @@ static Bounds index_bounds(const Kernel *kernel, const Index *index, Dim limit) 
     for (int i = 0; i < index->term_count; i++) {
         Term term = index->terms[i];
         Poly reach = poly_mul(poly_sub(poly_of(kernel->extents[term.atom->loop]), one), term.coefficient);
-        Poly *end = term.coefficient.scale > 0 ? &highest : &lowest;
+        Poly *end = dim_multiple(term.coefficient) > 0 ? &highest : &lowest;
         *end = poly_add(*end, reach);
     }
     return (Bounds){poly_never_negative(lowest), poly_never_negative(poly_sub(poly_of(limit), poly_add(highest, one)))};
@@ -146,7 +146,7 @@ static Bounds index_bounds(const Kernel *kernel, const Index *index, Dim limit) 
 static void ask_for_split(KernelBuilder *builder, const Index *remainder, Dim divisor) {
     for (int i = 0; i < remainder->term_count && builder->loop_to_split < 0; i++) {
         Term term = remainder->terms[i];
-        Dim step = term.coefficient.scale < 0 ? dim_times(term.coefficient, -1) : term.coefficient;
+        Dim step = dim_multiple(term.coefficient) < 0 ? dim_times(term.coefficient, -1) : term.coefficient;
         if (term.atom->kind != INSTR_LOOP || !dim_divides(step, divisor))
             continue;
         Dim inner = dim_div(divisor, step), extent = builder->kernel->extents[term.atom->loop];
@@ -166,9 +166,14 @@ static void separate(const Index *index, Dim divisor, Index *quotient, Index *re
         else
             add_term(remainder, term);
     }
-    for (int64_t power = divisor.power; power <= MAX_POWER; power++) {
-        int64_t scale = index->constant.scale[power];
-        quotient->constant.scale[power - divisor.power] = scale / divisor.scale - (scale % divisor.scale < 0);
+    int64_t unit = dim_multiple(divisor);
+    Dim symbols = dim_with_multiple(divisor, 1);
+    for (int i = 0; i < poly_term_count(&index->constant); i++) {
+        Dim term = poly_term(&index->constant, i);
+        int64_t times = dim_multiple(term) / unit - (dim_multiple(term) % unit < 0);
+        if (dim_divides(symbols, term))
+            quotient->constant =
+                poly_add(quotient->constant, poly_of(dim_with_multiple(dim_div(term, symbols), times)));
     }
     remainder->constant = poly_sub(index->constant, poly_mul(quotient->constant, divisor));
 }

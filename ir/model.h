@@ -44,10 +44,28 @@ typedef struct {
     const char *mixes_rows_at; // "FILE:LINE", if it is only a row-weighted mean over batches
 } Metric;
 
+typedef struct {
+    const char *name;
+    Dim size;
+    bool is_masked;
+    Location at;
+} DeclaredSize;
+
+// What the run-time sizes of a batch must satisfy for a phase to run: see DlcRequirement.
+typedef struct {
+    DlcPhaseId phase;
+    Dim slack;
+    Location at;
+    const char *text;
+} Requirement;
+
 typedef struct Model {
     Arena *arena;
     VEC(const SourceFile *) files; // the user's, the main one first
     VEC(const char *) text_files;  // the paths of those that readers embed
+    SizeTable *sizes;
+    VEC(DeclaredSize) declared_sizes;
+    VEC(Requirement) requirements;
     VEC(Declaration) inputs;
     VEC(DlcReader) readers; // one for each input, or none at all
     VEC(Declaration) outputs;
@@ -64,6 +82,7 @@ typedef struct Model {
     bool best_is_lowest;
     const char *loss_mixes_rows_at;             // as for a metric
     const char *why_no_micro_batches;           // "FILE:LINE: ...", if a training step cannot be split by rows
+    bool scores_at_one_size;                    // see DlcProgram
     bool evaluates_in_parts, predicts_in_parts; // with the results of whole batches
     // NULL for a phase that the program lacks. The front end leaves METRICS and VALIDATE to passes: its EVAL graph has
     // the metrics as results, with a JOIN wherever one reads a tensor that was made outside it.

@@ -8,7 +8,8 @@
 //   position is its row-major position.
 // If an axis is c * batch, the tensor is seen as [outer, batch, inner] around the first such: the key of row r is
 // HASH(key, first_row + r), and the position counts within the row's [outer, inner]. So a row draws the same numbers
-// however the rows are batched.
+// however the rows are batched. Positions count as if every other run-time size were at its most, so padding changes
+// no number either.
 // A counter has 32 bits. So where there are more positions than RANDOM_BLOCK, the bits are
 //   HASH(HASH(key, position / RANDOM_BLOCK), position mod RANDOM_BLOCK).
 // As an f32, the element is (bits mod 2^24) / 2^24.

@@ -4,122 +4,6 @@
 #include "support/diagnostic.h"
 #include "support/text.h"
 
-#include <inttypes.h>
-
-static int64_t saturating_mul(int64_t a, int64_t b) {
-    int64_t product;
-    if (!__builtin_mul_overflow(a, b, &product))
-        return product;
-    return (a < 0) == (b < 0) ? INT64_MAX : -INT64_MAX;
-}
-
-static Dim normalised(int64_t scale, int64_t power) {
-    return (Dim){scale, scale ? power : 0};
-}
-
-Dim dim_of(int64_t constant) {
-    return (Dim){constant, 0};
-}
-
-bool dim_equal(Dim a, Dim b) {
-    return a.scale == b.scale && a.power == b.power;
-}
-
-bool dim_is(Dim dim, int64_t constant) {
-    return dim_equal(dim, dim_of(constant));
-}
-
-Dim dim_mul(Dim a, Dim b) {
-    return normalised(saturating_mul(a.scale, b.scale), a.power + b.power);
-}
-
-Dim dim_times(Dim dim, int64_t factor) {
-    return dim_mul(dim, dim_of(factor));
-}
-
-bool dim_can_add(Dim a, Dim b) {
-    return a.power == b.power || !a.scale || !b.scale;
-}
-
-Dim dim_add(Dim a, Dim b) {
-    ENSURE(dim_can_add(a, b));
-    return normalised(a.scale + b.scale, MAX(a.power, b.power));
-}
-
-bool dim_divides(Dim divisor, Dim dividend) {
-    return divisor.scale &&
-           (!dividend.scale || (dividend.scale % divisor.scale == 0 && dividend.power >= divisor.power));
-}
-
-Dim dim_div(Dim dividend, Dim divisor) {
-    ENSURE(dim_divides(divisor, dividend));
-    return normalised(dividend.scale / divisor.scale, dividend.power - divisor.power);
-}
-
-int64_t dim_at(Dim dim, int64_t batch) {
-    int64_t value = dim.scale;
-    for (int i = 0; i < dim.power; i++)
-        value = saturating_mul(value, batch);
-    return value;
-}
-
-const char *dim_text(Arena *arena, Dim dim) {
-    if (!dim.power)
-        return arena_format(arena, "%" PRId64, dim.scale);
-    const char *symbol = dim.power == 1 ? "batch" : arena_format(arena, "batch^%" PRId64, dim.power);
-    return dim.scale == 1 ? symbol : arena_format(arena, "%" PRId64 "*%s", dim.scale, symbol);
-}
-
-Poly poly_of(Dim dim) {
-    ENSURE(dim.power <= MAX_POWER);
-    Poly poly = {0};
-    poly.scale[dim.power] = dim.scale;
-    return poly;
-}
-
-Poly poly_add(Poly a, Poly b) {
-    for (int power = 0; power <= MAX_POWER; power++)
-        a.scale[power] += b.scale[power];
-    return a;
-}
-
-Poly poly_sub(Poly a, Poly b) {
-    return poly_add(a, poly_mul(b, dim_of(-1)));
-}
-
-Poly poly_mul(Poly poly, Dim factor) {
-    Poly product = {0};
-    for (int power = 0; power <= MAX_POWER; power++)
-        if (poly.scale[power])
-            product = poly_add(product, poly_of(dim_mul((Dim){poly.scale[power], power}, factor)));
-    return product;
-}
-
-bool poly_is_zero(Poly poly) {
-    for (int power = 0; power <= MAX_POWER; power++)
-        if (poly.scale[power])
-            return false;
-    return true;
-}
-
-bool poly_never_negative(Poly poly) {
-    int64_t surplus = 0; // a higher power is never smaller, so it can pay for a lower one
-    for (int power = MAX_POWER; power >= 0; power--) {
-        surplus += poly.scale[power];
-        if (surplus < 0)
-            return false;
-    }
-    return true;
-}
-
-const char *poly_text(Arena *arena, Poly poly) {
-    Text text = {.arena = arena};
-    for (int power = MAX_POWER; power >= 0; power--)
-        if (poly.scale[power])
-            text_printf(&text, "%s%s", text.length ? " + " : "", dim_text(arena, (Dim){poly.scale[power], power}));
-    return text.length ? text.bytes : "0";
-}
-
 Shape shape_of(int rank, const Dim *dims) {
     ENSURE(rank <= MAX_RANK);
     Shape shape = {.rank = rank};
@@ -137,6 +21,20 @@ bool shape_equal(const Shape *a, const Shape *b) {
     return true;
 }
 
+int shape_batch_power(const Shape *shape) {
+    int power = 0;
+    for (int axis = 0; axis < shape->rank; axis++)
+        power += dim_batch_power(shape->dims[axis]);
+    return power;
+}
+
+bool shape_is_ragged(const Shape *shape) {
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (dim_is_ragged(shape->dims[axis]))
+            return true;
+    return false;
+}
+
 Dim shape_elements(const Shape *shape) {
     return shape_extent(shape, shape_all_axes(shape));
 }
@@ -150,6 +48,10 @@ Dim shape_extent(const Shape *shape, AxisSet axes) {
 
 AxisSet shape_all_axes(const Shape *shape) {
     return BIT(shape->rank) - 1;
+}
+
+AxisSet shape_axes_after(const Shape *shape, int axis) {
+    return shape_all_axes(shape) & ~(BIT(axis + 1) - 1);
 }
 
 AxisSet shape_long_axes(const Shape *shape) {

@@ -1,26 +1,12 @@
-// Sizes and shapes. `batch`, the number of rows, is the one size not known until run time.
-// All arithmetic on sizes goes through this file, so that a second symbol would change little else.
+// Shapes: the sizes of a tensor's axes.
 #pragma once
 
-#include "runtime/abi.h"
-#include "support/arena.h"
-
-#include <stdbool.h>
-#include <stdint.h>
+#include "ir/size.h"
 
 enum {
     MAX_USER_RANK = 8,
     MAX_RANK = 12, // passes add axes, for windows and contractions
-    MAX_POWER = DLC_MAX_POWER,
 };
-
-// scale * batch^power. Zero has power 0. There is no padding, so equal values have equal bytes.
-typedef struct {
-    int64_t scale, power;
-} Dim;
-
-// A sum of Dims, as offsets need.
-typedef DlcPoly Poly;
 
 // Entries past the rank are zero.
 typedef struct {
@@ -30,37 +16,18 @@ typedef struct {
 
 typedef uint32_t AxisSet; // bit i stands for axis i
 
-#define DIM_BATCH ((Dim){1, 1})
 #define SHAPE_SCALAR ((Shape){0})
-
-Dim dim_of(int64_t constant);
-bool dim_equal(Dim a, Dim b);
-bool dim_is(Dim dim, int64_t constant);
-Dim dim_mul(Dim a, Dim b);
-Dim dim_times(Dim dim, int64_t factor);
-// Whether the sum is a Dim too: the powers agree, or one is zero.
-bool dim_can_add(Dim a, Dim b);
-Dim dim_add(Dim a, Dim b);
-// Whether dividend / divisor is a Dim, whatever the batch.
-bool dim_divides(Dim divisor, Dim dividend);
-Dim dim_div(Dim dividend, Dim divisor);
-// The value at one batch size. Saturates rather than overflows.
-int64_t dim_at(Dim dim, int64_t batch);
-const char *dim_text(Arena *arena, Dim dim);
-
-Poly poly_of(Dim dim);
-Poly poly_add(Poly a, Poly b);
-Poly poly_sub(Poly a, Poly b);
-Poly poly_mul(Poly poly, Dim factor);
-bool poly_is_zero(Poly poly);
-// True only if the value is at least zero for every batch >= 1. May be false although it is.
-bool poly_never_negative(Poly poly);
-const char *poly_text(Arena *arena, Poly poly);
 
 Shape shape_of(int rank, const Dim *dims);
 #define SHAPE(...) shape_of((int)(sizeof((Dim[]){__VA_ARGS__}) / sizeof(Dim)), (Dim[]){__VA_ARGS__})
 bool shape_equal(const Shape *a, const Shape *b);
+// How many times `batch` appears in it.
+int shape_batch_power(const Shape *shape);
+// Whether it has a run-time size other than `batch`.
+bool shape_is_ragged(const Shape *shape);
 Dim shape_elements(const Shape *shape);
+// The axes after `axis`.
+AxisSet shape_axes_after(const Shape *shape, int axis);
 // The product of the chosen axes' sizes.
 Dim shape_extent(const Shape *shape, AxisSet axes);
 AxisSet shape_all_axes(const Shape *shape);

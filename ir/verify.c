@@ -107,14 +107,22 @@ static bool operand_type_fits(const Node *node, int position) {
 
 // ---- Shapes ----
 
+// What depends on a declared size, the runtime checks, so only what can never hold is a flaw.
+static bool may_be_at_least_zero(Poly slack) {
+    int terms = poly_term_count(&slack);
+    if (terms && dim_is_ragged(poly_term(&slack, terms - 1)))
+        return !poly_never_negative(poly_sub(poly_of(dim_of(-1)), slack));
+    return poly_never_negative(slack);
+}
+
 // For SLICE and PAD: `part` takes every step-th element of `whole` from the start.
 static const char *strided_flaw(const Node *whole, const Node *part, const Attributes *attr) {
     REQUIRE(equal_off_axis(whole, part, attr->axis), "the other axes differ");
-    REQUIRE(attr->step > 0 && attr->start.scale >= 0, "the start or the step is out of range");
+    REQUIRE(attr->step > 0 && may_be_at_least_zero(poly_of(attr->start)), "the start or the step is out of range");
     Dim count = part->shape.dims[attr->axis];
     Poly end = poly_add(poly_of(attr->start), poly_of(dim_times(count, attr->step)));
     end = poly_sub(end, poly_of(dim_of(attr->step - 1)));
-    REQUIRE(!count.scale || poly_never_negative(poly_sub(poly_of(whole->shape.dims[attr->axis]), end)),
+    REQUIRE(dim_is(count, 0) || may_be_at_least_zero(poly_sub(poly_of(whole->shape.dims[attr->axis]), end)),
             "it runs past the end");
     return NULL;
 }
@@ -127,9 +135,11 @@ static const char *window_flaw(const Node *whole, const Node *windows, const Att
     Dim size = windows->shape.dims[rank];
     REQUIRE(has_shape(whole, shape_with(shape_remove(windows->shape, BIT(rank)), attr->axis, length)),
             "the other axes differ");
-    REQUIRE(!length.power && !count.power && !size.power, "windows need constant sizes");
-    REQUIRE(attr->step > 0 && attr->dilation > 0 && count.scale > 0 && size.scale > 0, "there are no windows");
-    REQUIRE((count.scale - 1) * attr->step + (size.scale - 1) * attr->dilation < length.scale, "it runs past the end");
+    REQUIRE(!dim_has_rows(length) && !dim_has_rows(count) && dim_is_static(size), "windows cannot run along rows");
+    REQUIRE(attr->step > 0 && attr->dilation > 0 && dim_multiple(count) > 0 && dim_multiple(size) > 0,
+            "there are no windows");
+    Dim last = dim_plus(dim_times(dim_plus(count, -1), attr->step), (dim_constant(size) - 1) * attr->dilation);
+    REQUIRE(may_be_at_least_zero(poly_of(dim_sub(length, dim_plus(last, 1)))), "it runs past the end");
     return NULL;
 }
 
@@ -148,7 +158,7 @@ static const char *conv_flaw(const Node *x, const Node *weight, const Node *y, C
     for (int side = 0; side < 2; side++)
         REQUIRE(geometry.stride[side] > 0 && geometry.dilation[side] > 0 && geometry.padding[side] >= 0,
                 "the geometry is out of range");
-    REQUIRE(geometry.groups > 0 && weight->shape.dims[0].scale % geometry.groups == 0 &&
+    REQUIRE(geometry.groups > 0 && dim_multiple(weight->shape.dims[0]) % geometry.groups == 0 &&
                 dim_equal(dim_times(weight->shape.dims[1], geometry.groups), x->shape.dims[1]),
             "the channels do not match");
     REQUIRE(has_shape(y, conv_result_shape(&x->shape, &weight->shape, geometry)), "the sizes do not match");
@@ -178,12 +188,12 @@ static const char *flaw_unless(bool shapes_fit) {
 
 static const char *decoder_flaw(const Node *node, const Node *x) {
     const Dim *in = x->shape.dims, *out = node->shape.dims;
-    REQUIRE(shape_elements(&x->shape).power == in[0].power, "only the rows may depend on the batch");
+    REQUIRE(dim_is_static(shape_extent(&x->shape, shape_axes_after(&x->shape, 0))), "only the number of rows may vary");
     if (node->op == OP_SUPPRESS)
         return flaw_unless(has_shape(node, SHAPE(in[0], in[1])) && has_shape(x, SHAPE(in[0], in[1], in[1])));
     if (node->op == OP_COMPONENTS)
         return flaw_unless(node->shape.rank == 3 && has_shape(x, SHAPE(out[0], dim_of(9), out[1], out[2])));
-    return flaw_unless(x->shape.rank == 3 && has_shape(node, SHAPE(in[0], dim_of(out[1].scale), dim_of(8))));
+    return flaw_unless(x->shape.rank == 3 && has_shape(node, SHAPE(in[0], dim_of(dim_multiple(out[1])), dim_of(8))));
 }
 
 static bool broadcasts_to(const Node *a, const Node *b, AxisSet reduced, const Node *result) {
@@ -201,7 +211,7 @@ static bool operands_have_own_shape(const Node *node) {
 
 static const char *leaf_flaw(const Node *node) {
     switch (node->op) {
-    case OP_LITERAL: return flaw_unless(node->attr.data && !shape_elements(&node->shape).power);
+    case OP_LITERAL: return flaw_unless(node->attr.data && dim_is_static(shape_elements(&node->shape)));
     case OP_FLAG:
     case OP_CONTROL:
     case OP_SIZE: return flaw_unless(node->shape.rank == 0);
@@ -253,7 +263,7 @@ const char *node_flaw(const Node *node) {
     for (int i = 0; i < node->operand_count; i++)
         REQUIRE(operand_type_fits(node, i), "an operand has the wrong type");
     for (int axis = 0; axis < node->shape.rank; axis++)
-        REQUIRE(node->shape.dims[axis].scale >= 0, "a size is negative");
+        REQUIRE(dim_multiple(node->shape.dims[axis]) >= 0, "a size is negative");
     REQUIRE(node->attr.axis >= 0 && node->attr.axis < MAX(node->shape.rank, 1), "the axis is out of range");
     REQUIRE(!(node->attr.axes & ~shape_all_axes(&node->shape)), "an axis is out of range");
     return node->operand_count ? shape_flaw(node) : leaf_flaw(node);

@@ -13,6 +13,7 @@
 enum {
     FEWEST_TILES = 48,    // over which Winograd's method spreads the cost of transforming the weights
     FEWEST_CHANNELS = 16, // with fewer, its transforms cost more than it saves
+    WIDEST_EXACT_BORDER = 64,
 };
 
 static const int8_t channels_last[MAX_RANK] = {0, 2, 3, 1};
@@ -23,24 +24,39 @@ static Node *zero_border(Graph *graph, const Node *x, int axis, int64_t width) {
                       channels_last);
 }
 
-static Node *padded_axis(Graph *graph, Node *x, int axis, int64_t start, int64_t length) {
-    int64_t first = MAX(start, 0), end = MIN(start + length, x->shape.dims[axis].scale);
-    if (first >= end)
-        return zero_border(graph, x, axis, length);
+static Node *with_borders(Graph *graph, Node *x, int axis, int64_t before, int64_t after) {
     Node *parts[3];
     int count = 0;
-    if (first > start)
-        parts[count++] = zero_border(graph, x, axis, first - start);
-    parts[count++] = graph_slice(graph, x, axis, dim_of(first), 1, dim_of(end - first));
-    if (start + length > end)
-        parts[count++] = zero_border(graph, x, axis, start + length - end);
-    return count == 1 ? parts[0] : graph_concat(graph, parts, count, axis);
+    if (before)
+        parts[count++] = zero_border(graph, x, axis, before);
+    parts[count++] = x;
+    if (after)
+        parts[count++] = zero_border(graph, x, axis, after);
+    return graph_concat(graph, parts, count, axis);
 }
 
-// Rows and columns `start` to `start + length` of x [n, c, h, w], with zeros outside x. If there are any, the result is
-// channels-last, and x is computed straight into it.
-static Node *padded_image(Graph *graph, Node *x, const int64_t start[2], const int64_t length[2]) {
-    return padded_axis(graph, padded_axis(graph, x, 3, start[1], length[1]), 2, start[0], length[0]);
+// Places `start` to `start + length` along an axis of x, with zeros outside x.
+static Node *padded_span(Graph *graph, Node *x, int axis, int64_t start, int64_t length) {
+    int64_t first = MAX(start, 0), end = MIN(start + length, dim_constant(x->shape.dims[axis]));
+    if (first >= end)
+        return zero_border(graph, x, axis, length);
+    x = graph_slice(graph, x, axis, dim_of(first), 1, dim_of(end - first));
+    return with_borders(graph, x, axis, first - start, start + length - end);
+}
+
+// At least `needed` places from `start` on, and fewer than `stride` more if the size is static. If any lie outside x,
+// the result is channels-last, and x is computed straight into it.
+static Node *padded_axis(Graph *graph, Node *x, int axis, int64_t start, Dim needed, int64_t stride) {
+    Dim size = x->shape.dims[axis];
+    if (dim_is_static(size) && dim_is_static(needed)) {
+        int64_t least = dim_constant(needed), to_the_end = dim_constant(size) - start;
+        return padded_span(graph, x, axis, start, MAX(least, MIN(to_the_end, least + stride - 1)));
+    }
+    int64_t after = 0; // a border that is wide enough at every size
+    while (!dim_at_most(dim_plus(needed, start), dim_plus(size, after)))
+        after = after < WIDEST_EXACT_BORDER ? after + 1 : 2 * after;
+    x = with_borders(graph, x, axis, MAX(-start, 0), after);
+    return start > 0 ? graph_slice(graph, x, axis, dim_of(start), 1, dim_plus(x->shape.dims[axis], -start)) : x;
 }
 
 // A contraction whose result lies in memory in the order of its axes, whatever its readers would like.
@@ -58,15 +74,15 @@ static Node *contract_in_order(Graph *graph, Node *a, Node *b, AxisSet axes, Met
 static bool suits_winograd(const Compilation *compilation, const Graph *graph, ConvGeometry geometry,
                            const Shape *weight, Dim images, const Dim out[2]) {
     if (!compilation->options.optimize || graph->origin.place == PLACE_GPU || geometry.groups != 1 ||
-        weight->dims[0].power || weight->dims[1].power)
+        !dim_is_static(shape_elements(weight)) || !dim_is_static(dim_mul(out[0], out[1])))
         return false;
-    int64_t tiles = 1, o = weight->dims[0].scale, c = weight->dims[1].scale;
+    int64_t tiles = 1, o = dim_constant(weight->dims[0]), c = dim_constant(weight->dims[1]);
     for (int i = 0; i < 2; i++) {
         if (geometry.stride[i] != 1 || geometry.dilation[i] != 1 || !dim_is(weight->dims[2 + i], WINOGRAD_TAPS))
             return false;
-        tiles *= CEIL_DIV(out[i].scale, WINOGRAD_TILE);
+        tiles *= CEIL_DIV(dim_constant(out[i]), WINOGRAD_TILE);
     }
-    bool fills_tiles = 2 * out[0].scale * out[1].scale >= tiles * WINOGRAD_TILE * WINOGRAD_TILE;
+    bool fills_tiles = 2 * dim_constant(out[0]) * dim_constant(out[1]) >= tiles * WINOGRAD_TILE * WINOGRAD_TILE;
     bool pays = fills_tiles && tiles * dim_at(images, compilation->model->batch_size) >= FEWEST_TILES &&
                 MIN(o, c) >= FEWEST_CHANNELS;
     return c <= WINOGRAD_MOST_CHANNELS && (pays || compilation->options.force_fast_paths);
@@ -75,19 +91,19 @@ static bool suits_winograd(const Compilation *compilation, const Graph *graph, C
 // x [n, groups * c, h, w] as [n, out h, out w, kh, kw, c, groups, 1].
 static Node *patches(Graph *graph, Node *x, const Shape *weight, ConvGeometry geometry, const Dim out[2],
                      bool needs_channels_last) {
-    int64_t start[2], length[2];
-    for (int i = 0; i < 2; i++) {
-        start[i] = -geometry.padding[i];
-        length[i] =
-            (out[i].scale - 1) * geometry.stride[i] + (weight->dims[2 + i].scale - 1) * geometry.dilation[i] + 1;
-        length[i] = MAX(length[i], MIN(x->shape.dims[2 + i].scale - start[i], length[i] + geometry.stride[i] - 1));
+    Node *windows = x;
+    for (int i = 1; i >= 0; i--) {
+        int64_t span = (dim_constant(weight->dims[2 + i]) - 1) * geometry.dilation[i] + 1;
+        Dim needed = dim_plus(dim_times(out[i], geometry.stride[i]), span - geometry.stride[i]);
+        windows = padded_axis(graph, windows, 2 + i, -geometry.padding[i], needed, geometry.stride[i]);
     }
-    Node *windows = padded_image(graph, x, start, length);
     if (needs_channels_last && (windows == x || windows->op != OP_CONCAT))
         windows = graph_copy(graph, windows, channels_last);
-    for (int i = 0; i < 2; i++)
-        windows =
-            graph_window(graph, windows, 2 + i, weight->dims[2 + i].scale, geometry.stride[i], geometry.dilation[i]);
+    for (int i = 0; i < 2; i++) {
+        windows = graph_window(graph, windows, 2 + i, dim_constant(weight->dims[2 + i]), geometry.stride[i],
+                               geometry.dilation[i]);
+        windows = graph_slice(graph, windows, 2 + i, dim_of(0), 1, out[i]);
+    }
     const Dim *w = weight->dims;
     Shape grouped = SHAPE(x->shape.dims[0], dim_of(geometry.groups), w[1], out[0], out[1], w[2], w[3], dim_of(1));
     return graph_permute(graph, graph_reshape(graph, windows, grouped), (int8_t[MAX_RANK]){0, 3, 4, 5, 6, 2, 1, 7});
@@ -138,17 +154,18 @@ static Node *input_gradient(const Compilation *compilation, Graph *graph, Node *
     for (int i = 0; i < 2; i++) {
         int64_t stride = geometry.stride[i];
         if (stride > 1 && geometry.dilation[i] > 1) { // the phases would be irregular: spread dy out instead
-            dy = graph_pad(graph, dy, 2 + i, dim_of(0), stride, dim_of((dy->shape.dims[2 + i].scale - 1) * stride + 1),
-                           0);
+            dy = graph_pad(graph, dy, 2 + i, dim_of(0), stride,
+                           dim_plus(dim_times(dy->shape.dims[2 + i], stride), 1 - stride), 0);
             stride = 1;
         }
-        taps[i] = dim_of(CEIL_DIV(weight->shape.dims[2 + i].scale, stride));
+        taps[i] = dim_of(CEIL_DIV(dim_constant(weight->shape.dims[2 + i]), stride));
         phases[i] = dim_of(stride);
         skipped[i] = geometry.padding[i] % stride;
-        out[i] = dim_of(CEIL_DIV(x->dims[2 + i].scale + skipped[i], stride));
+        out[i] = dim_ceil_div(dim_plus(x->dims[2 + i], skipped[i]), stride);
         weight = graph_pad(graph, weight, 2 + i, dim_of(0), 1, dim_mul(taps[i], phases[i]), 0);
         transposed.stride[i] = 1;
-        transposed.padding[i] = (int32_t)((taps[i].scale - 1) * geometry.dilation[i] - geometry.padding[i] / stride);
+        transposed.padding[i] =
+            (int32_t)((dim_constant(taps[i]) - 1) * geometry.dilation[i] - geometry.padding[i] / stride);
     }
     Dim groups = dim_of(geometry.groups), o = dim_div(weight->shape.dims[0], groups), c = weight->shape.dims[1];
     weight = graph_reshape(graph, weight, SHAPE(groups, o, c, taps[0], phases[0], taps[1], phases[1]));

@@ -30,30 +30,52 @@ static Node *random_key(Graph *graph, DlcPhaseId phase, int32_t call) {
     return graph_binary(graph, OP_HASH, graph_binary(graph, OP_HASH, seed, step), number);
 }
 
+// Each element's row-major position, if every size but `batch` were at its most.
+static Node *positions_in(Graph *graph, Type type, Shape shape) {
+    if (!shape_is_ragged(&shape))
+        return graph_reshape(graph, graph_iota(graph, type, shape_elements(&shape)), shape);
+    Node *position = graph_constant(graph, type, SHAPE_SCALAR, 0);
+    FOR_BITS (axis, shape_long_axes(&shape)) {
+        Dim extent = shape.dims[axis], most = dim_of(dim_at(extent, 1));
+        for (int power = 0; power < dim_batch_power(extent); power++)
+            most = dim_mul(most, dim_batch());
+        Node *along = graph_reshape(graph, graph_iota(graph, type, extent),
+                                    shape_reduced(shape, shape_all_axes(&shape) & ~BIT(axis)));
+        position =
+            graph_binary(graph, OP_ADD, graph_binary(graph, OP_MUL, position, graph_size(graph, type, most)), along);
+    }
+    return position;
+}
+
 // The bits at each position of `shape`, with which `key` broadcasts.
 static Node *hash_positions(Graph *graph, Node *key, Shape shape) {
-    Dim count = shape_elements(&shape);
-    if (count.scale <= RANDOM_BLOCK)
-        return graph_binary(graph, OP_HASH, key, graph_reshape(graph, graph_iota(graph, TYPE_I32, count), shape));
-    Node *position = graph_reshape(graph, graph_iota(graph, TYPE_I64, count), shape);
+    if (dim_at(shape_elements(&shape), 1) <= RANDOM_BLOCK)
+        return graph_binary(graph, OP_HASH, key, positions_in(graph, TYPE_I32, shape));
+    Node *position = positions_in(graph, TYPE_I64, shape);
     Node *block = graph_cast(graph, graph_binary_number(graph, OP_FLOORDIV, position, (double)RANDOM_BLOCK), TYPE_I32);
     return graph_binary(graph, OP_HASH, graph_binary(graph, OP_HASH, key, block),
                         graph_cast(graph, position, TYPE_I32));
 }
 
 static Node *random_bits(Graph *graph, Node *key, const Shape *shape) {
-    Dim elements = shape_elements(shape), outer = dim_of(1), one = dim_of(1);
-    if (!elements.power)
-        return hash_positions(graph, key, SHAPE(elements));
-    for (int axis = 0; !shape->dims[axis].power; axis++)
-        outer = dim_mul(outer, shape->dims[axis]);
-    Dim each = dim_div(elements, DIM_BATCH);
-    Node *row = graph_iota(graph, TYPE_I32, DIM_BATCH);
+    bool is_ragged = shape_is_ragged(shape); // otherwise the axes can be counted together
+    if (!shape_batch_power(shape))
+        return hash_positions(graph, key, is_ragged ? *shape : SHAPE(shape_elements(shape)));
+    int axis = 0;
+    while (!dim_has_rows(shape->dims[axis]))
+        axis++;
+    Shape of_row = shape_insert(shape_with(*shape, axis, dim_div(shape->dims[axis], dim_batch())), axis, dim_of(1));
+    if (!is_ragged) {
+        of_row = SHAPE(shape_extent(&of_row, BIT(axis) - 1), dim_of(1),
+                       shape_extent(&of_row, shape_axes_after(&of_row, axis)));
+        axis = 1;
+    }
+    Node *row = graph_iota(graph, TYPE_I32, dim_batch());
     row = graph_binary(graph, OP_ADD, row, graph_control(graph, DLC_CONTROL_FIRST_ROW));
     if (graph->origin.sharded)
         row = graph_binary(graph, OP_ADD, row, graph_control(graph, DLC_CONTROL_SHARD_START));
-    Node *row_key = graph_reshape(graph, graph_binary(graph, OP_HASH, key, row), SHAPE(one, DIM_BATCH, one));
-    return hash_positions(graph, row_key, SHAPE(outer, one, dim_div(each, outer)));
+    Shape rows = shape_with(shape_reduced(of_row, shape_all_axes(&of_row)), axis, dim_batch());
+    return hash_positions(graph, graph_reshape(graph, graph_binary(graph, OP_HASH, key, row), rows), of_row);
 }
 
 static Node *decompose_random(Graph *graph, const Node *node, DlcPhaseId phase) {
@@ -98,15 +120,15 @@ static Node *fold_apart(Graph *graph, const Node *node, Node *windows) {
     Node *x = graph_move_axis(graph, windows, (int)node->shape.rank, axis + 1);
     x = graph_pad(graph, x, axis + 1, dim_of(0), node->attr.dilation, dim_of(node->attr.step), 0);
     x = graph_reshape(graph, x, shape_with(node->shape, axis, covered));
-    return covered.scale > length.scale ? graph_slice(graph, x, axis, dim_of(0), 1, length)
-                                        : graph_pad(graph, x, axis, dim_of(0), 1, length, 0);
+    return dim_constant(covered) > dim_constant(length) ? graph_slice(graph, x, axis, dim_of(0), 1, length)
+                                                        : graph_pad(graph, x, axis, dim_of(0), 1, length, 0);
 }
 
 // The sum over the windows' last axis, where element k of window i goes to i * step + k * dilation.
 static Node *fold_overlapping(Graph *graph, const Node *node, Node *windows, int64_t step, int64_t dilation) {
     int axis = node->attr.axis, last = (int)node->shape.rank;
     Node *total = NULL;
-    for (int64_t k = 0; k < windows->shape.dims[last].scale; k++) {
+    for (int64_t k = 0; k < dim_constant(windows->shape.dims[last]); k++) {
         Node *part = graph_slice(graph, windows, last, dim_of(k), 1, dim_of(1));
         part = graph_reshape(graph, part, shape_remove(part->shape, BIT(last)));
         part = graph_pad(graph, part, axis, dim_of(k * dilation), step, node->shape.dims[axis], 0);
@@ -117,10 +139,12 @@ static Node *fold_overlapping(Graph *graph, const Node *node, Node *windows, int
 
 static Node *decompose_fold(Graph *graph, const Node *node, Node *windows) {
     int axis = node->attr.axis, last = (int)node->shape.rank;
-    int64_t size = windows->shape.dims[last].scale, count = windows->shape.dims[axis].scale;
-    if ((size - 1) * node->attr.dilation < node->attr.step)
+    int64_t size = dim_constant(windows->shape.dims[last]);
+    Dim count = windows->shape.dims[axis];
+    bool is_static = dim_is_static(count) && dim_is_static(node->shape.dims[axis]);
+    if (is_static && (size - 1) * node->attr.dilation < node->attr.step)
         return fold_apart(graph, node, windows);
-    if (size <= count)
+    if (!is_static || size <= dim_constant(count))
         return fold_overlapping(graph, node, windows, node->attr.step, node->attr.dilation);
     // The two axes play the same part, so loop over the shorter.
     Node *swapped = graph_move_axis(graph, graph_move_axis(graph, windows, last, axis), axis + 1, last);

@@ -14,6 +14,7 @@ enum { MOST_TERMS = 16 };
 
 typedef enum {
     FORM_FIXED,    // the data has no part in it
+    FORM_SIZED,    // only the declared sizes have, which differ from batch to batch
     FORM_ROW_WISE, // each row's part comes from that row alone
     FORM_SUMMARY,  // a function of reductions over rows, and of their number
     FORM_SCALED,   // a sum of row-wise values, each times a scalar summary
@@ -142,18 +143,26 @@ static Facts summary_of(const Rewriting *work, const Node *node) {
 
 static Facts examine(const Rewriting *work, const Node *node) {
     RowKind kind = work->rows[node->id].kind;
-    bool reads_summary = false;
+    bool reads_summary = false, reads_sized = false;
     for (int i = 0; i < node->operand_count; i++) {
         const Facts *operand = &work->facts[node->operands[i]->id];
         if (operand->form == FORM_MIXING)
             return *operand;
         reads_summary |= operand->form == FORM_SUMMARY || operand->form == FORM_SCALED;
+        reads_sized |= operand->form == FORM_SIZED;
     }
     Facts mixing = {FORM_MIXING, .mixer = node};
     if (kind == ROWS_MIXED || (node->op == OP_IOTA && kind == ROWS_APART))
         return mixing;
+    if (node_counts_rows(node))
+        return dim_batch_power(node->attr.start) > 1 && node_is_ragged(node) ? mixing : summary_of(work, node);
+    bool is_sized = reads_sized || node_is_ragged(node);
+    if (kind == ROWS_NONE && !reads_summary)
+        return (Facts){.form = is_sized ? FORM_SIZED : FORM_FIXED};
+    if (kind != ROWS_APART && is_sized)
+        return mixing;
     if (kind == ROWS_NONE)
-        return reads_summary || node->op == OP_SIZE ? summary_of(work, node) : (Facts){.form = FORM_FIXED};
+        return summary_of(work, node);
     if (!reads_summary)
         return kind == ROWS_APART ? (Facts){.form = FORM_ROW_WISE} : summary_of(work, node);
     Addends terms = find_terms(work, node);
@@ -169,7 +178,8 @@ static bool can_be_joined(const Rewriting *work, const Node *x) {
     Form form = work->facts[x->id].form;
     if (x->shape.rank == 0)
         return form != FORM_MIXING || x->type == TYPE_F32;
-    return form == FORM_FIXED || (x->shape.dims[0].power == 1 && shape_elements(&x->shape).power == 1);
+    return form == FORM_FIXED || form == FORM_SIZED ||
+           (dim_batch_power(x->shape.dims[0]) == 1 && shape_batch_power(&x->shape) == 1);
 }
 
 static bool refuse_join(Arena *arena, const Node *join) {
@@ -177,7 +187,7 @@ static bool refuse_join(Arena *arena, const Node *join) {
     const char *name = x->name ? arena_format(arena, "`%s`", x->name) : "a tensor";
     report(SEVERITY_ERROR, join->origin.at, "this metric uses %s of shape %s, which is computed for each batch and %s",
            name, shape_text(arena, &x->shape),
-           x->shape.dims[0].power ? "has `batch` in more than its leading size" : "does not lead with `batch`");
+           dim_has_rows(x->shape.dims[0]) ? "has `batch` in more than its leading size" : "does not lead with `batch`");
     report(SEVERITY_NOTE, x->origin.at, "it is made here; compute it inside the metric to have it see all rows");
     return false;
 }

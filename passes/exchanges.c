@@ -33,7 +33,7 @@ static void mark_whole_buffers(Schedule *schedule) {
     FOR_EACH (launch, schedule->launches)
         for (int i = 0; launch->whole && i < launch->kernel->arguments.count; i++) {
             Buffer *buffer = &schedule->buffers.items[launch->bindings[i].buffer];
-            buffer->whole |= launch->kernel->arguments.items[i].written && buffer->bytes.power;
+            buffer->whole |= launch->kernel->arguments.items[i].written && dim_has_rows(buffer->bytes);
         }
 }
 
@@ -94,6 +94,7 @@ static void add_exchange(Exchanger *exchanger, const Launches *collectives, bool
                      .place = collectives->items[0].place};
     FOR_EACH (collective, *collectives) {
         const Node *node = collective->nodes.items[0];
+        Dim elements = shape_elements(&node->shape);
         int source = kernel->arguments.count, target = is_sum(collective) ? source : source + 1;
         launch.bindings[source] = collective->bindings[0];
         launch.bindings[target] = collective->bindings[1];
@@ -104,7 +105,8 @@ static void add_exchange(Exchanger *exchanger, const Launches *collectives, bool
         if (starts)
             vec_push(arena, &kernel->collectives,
                      (DlcCollective){is_sum(collective) ? DLC_COLLECTIVE_SUM : DLC_COLLECTIVE_GATHER, node->type,
-                                     shape_elements(&node->shape).scale, source, target});
+                                     dim_describe(is_sum(collective) ? elements : dim_div(elements, dim_batch())),
+                                     source, target});
     }
     vec_push(arena, &exchanger->schedule->launches, launch);
 }

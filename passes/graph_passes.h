@@ -4,6 +4,9 @@
 
 #include "passes/pipeline.h"
 
+// Lists, in the model, what the run-time sizes must satisfy.
+bool pass_list_requirements(Model *model, const PassOptions *options);
+
 // Rewrites the loss, and the scalars that metrics name, as metrics over all rows.
 bool pass_exact_scalars(Model *model, const PassOptions *options);
 

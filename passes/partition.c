@@ -104,7 +104,7 @@ static Node *shard_of(Partition *partition, const Node *old) {
         return facts->shard = facts->counts_rows ? graph_copy(graph, facts->whole, NULL) : facts->whole;
     Node *all = graph_copy(graph, part_rows_first(graph, facts->whole, partition->rows[old->id]), NULL);
     work_for(graph, old, true);
-    Node *own = graph_binary(graph, OP_ADD, graph_iota(graph, TYPE_I32, DIM_BATCH),
+    Node *own = graph_binary(graph, OP_ADD, graph_iota(graph, TYPE_I32, dim_batch()),
                              graph_control(graph, DLC_CONTROL_SHARD_START));
     return facts->shard = part_rows_back(graph, graph_lookup(graph, all, own), old, partition->rows[old->id]);
 }

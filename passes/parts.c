@@ -7,16 +7,16 @@
 // One run of blocks of a value, as [outer, batch, inner].
 static Shape run_shape(const Node *node, int axis, Run run) {
     Dim before = shape_extent(&node->shape, BIT(axis) - 1);
-    Dim after = shape_extent(&node->shape, shape_all_axes(&node->shape) & ~(BIT(axis + 1) - 1));
-    return SHAPE(dim_times(before, run.count), DIM_BATCH, dim_times(after, run.inner));
+    Dim after = shape_extent(&node->shape, shape_axes_after(&node->shape, axis));
+    return SHAPE(dim_mul(before, run.count), dim_batch(), dim_mul(after, run.inner));
 }
 
 static Dim run_length(Run run) {
-    return dim_times(DIM_BATCH, run.count * run.inner);
+    return dim_mul(dim_batch(), dim_mul(run.count, run.inner));
 }
 
 Shape part_rows_shape(const Node *node) {
-    return SHAPE(DIM_BATCH, dim_div(shape_elements(&node->shape), DIM_BATCH));
+    return SHAPE(dim_batch(), dim_div(shape_elements(&node->shape), dim_batch()));
 }
 
 Node *part_rows_first(Graph *graph, Node *x, Rows rows) {
@@ -41,7 +41,7 @@ Node *part_rows_back(Graph *graph, Node *x, const Node *old, Rows rows) {
         Run run = blocks.items[i];
         Shape shape = run_shape(old, rows.axis, run);
         Dim outer = shape.dims[0], inner = shape.dims[2], width = dim_mul(outer, inner);
-        Node *piece = graph_reshape(graph, graph_slice(graph, x, 1, start, 1, width), SHAPE(DIM_BATCH, outer, inner));
+        Node *piece = graph_reshape(graph, graph_slice(graph, x, 1, start, 1, width), SHAPE(dim_batch(), outer, inner));
         pieces[i] = graph_reshape(graph, graph_move_axis(graph, piece, 0, 1),
                                   shape_with(old->shape, rows.axis, run_length(run)));
         start = dim_add(start, width);
@@ -50,15 +50,18 @@ Node *part_rows_back(Graph *graph, Node *x, const Node *old, Rows rows) {
 }
 
 Node *part_size(Graph *graph, const Node *size) {
-    Node *rows = graph_cast(graph, graph_control(graph, DLC_CONTROL_WHOLE_ROWS), size->type), *value = rows;
-    for (int power = 1; power < size->attr.start.power; power++)
-        value = graph_binary(graph, OP_MUL, value, rows);
-    return graph_binary_number(graph, OP_MUL, value, (double)size->attr.start.scale);
+    Node *rows = graph_cast(graph, graph_control(graph, DLC_CONTROL_WHOLE_ROWS), size->type), *value = NULL;
+    Dim rest = size->attr.start;
+    for (; dim_has_rows(rest); rest = dim_div(rest, dim_batch()))
+        value = value ? graph_binary(graph, OP_MUL, value, rows) : rows;
+    Node *factor = graph_size(graph, size->type, rest);
+    return value ? graph_binary(graph, OP_MUL, value, factor) : factor;
 }
 
 Node *part_iota(Graph *graph, const Node *iota, DlcControl start) {
     Node *first_row = graph_cast(graph, graph_control(graph, start), iota->type);
-    Node *offset = graph_binary_number(graph, OP_MUL, first_row, (double)iota->shape.dims[0].scale);
+    Node *each = graph_size(graph, iota->type, dim_div(iota->shape.dims[0], dim_batch()));
+    Node *offset = graph_binary(graph, OP_MUL, first_row, each);
     return graph_binary(graph, OP_ADD, graph_clone(graph, iota, NULL), offset);
 }
 

@@ -3,10 +3,6 @@
 
 #include "passes/rows.h"
 
-static inline bool node_has_rows(const Node *node) {
-    return shape_elements(&node->shape).power > 0;
-}
-
 // A ROWS_APART value as [batch, each row's elements], in which the parts lie end to end; and that in `old`'s shape
 // again.
 Shape part_rows_shape(const Node *node);

@@ -35,7 +35,7 @@ static void print_schedule(Text *out, const Plan *plan);
 static void print_memory(Text *out, const Plan *plan);
 
 static const Pass shared_passes[] = {
-    {.stage = "graph"},
+    {"graph", .on_model = pass_list_requirements},
     {"loss", .on_model = pass_exact_scalars},
     {"metrics", .on_model = pass_split_metrics},
     {"parts", .on_model = pass_split_inference},

@@ -124,10 +124,8 @@ static Outcome try_rung(const Compilation *compilation, const Ladder *ladder, in
     const Graph *graph = with_copies(arena, compilation->graphs[DLC_PHASE_TRAIN], ladder_choices(ladder, rung));
     const Schedule *schedule = pipeline_try(compilation, graph);
     Outcome outcome = {rung, planned_bytes(compilation, schedule), 0};
-    FOR_EACH (launch, schedule->launches) {
-        Poly flops = launch_flops(launch);
-        outcome.flops += (double)dlc_poly_at(&flops, compilation->model->batch_size);
-    }
+    FOR_EACH (launch, schedule->launches)
+        outcome.flops += (double)poly_at(launch_flops(launch), compilation->model->batch_size);
     arena_destroy(arena);
     return outcome;
 }

@@ -7,20 +7,13 @@ static const Rows mixed = {.kind = ROWS_MIXED};
 // The axis with `batch` in its size, in a shape that has it once.
 static int batch_axis(const Shape *shape) {
     int axis = 0;
-    while (!shape->dims[axis].power)
+    while (!dim_has_rows(shape->dims[axis]))
         axis++;
     return axis;
 }
 
-static int64_t batch_power(const Node *node) {
-    int64_t power = 0;
-    for (int axis = 0; axis < node->shape.rank; axis++)
-        power += node->shape.dims[axis].power;
-    return power;
-}
-
-static int64_t length_in_batches(const Node *node) {
-    return node->shape.dims[batch_axis(&node->shape)].scale;
+static Dim length_in_batches(const Node *node) {
+    return dim_div(node->shape.dims[batch_axis(&node->shape)], dim_batch());
 }
 
 static Rows apart(const Node *node, Blocks blocks) {
@@ -28,8 +21,8 @@ static Rows apart(const Node *node, Blocks blocks) {
 }
 
 static Surroundings surroundings_of(const Shape *shape) {
-    AxisSet before = BIT(batch_axis(shape)) - 1, after = shape_all_axes(shape) & ~(2 * before + 1);
-    return (Surroundings){shape_extent(shape, before).scale, shape_extent(shape, after).scale};
+    int axis = batch_axis(shape);
+    return (Surroundings){shape_extent(shape, BIT(axis) - 1), shape_extent(shape, shape_axes_after(shape, axis))};
 }
 
 static Rows reshaped(Arena *arena, const Node *node, Blocks blocks) {
@@ -41,19 +34,19 @@ static Rows reshaped(Arena *arena, const Node *node, Blocks blocks) {
 static Rows cut_along_rows(Arena *arena, const Node *node, const Rows *known) {
     Blocks blocks = {0};
     for (int i = 0; i < node->operand_count; i++) {
-        if (!node->operands[i]->shape.dims[node->attr.axis].power)
+        if (!dim_has_rows(node->operands[i]->shape.dims[node->attr.axis]))
             return mixed;
         blocks = blocks_concat(arena, blocks, known[node->operands[i]->id].blocks);
     }
     if (node->op == OP_CONCAT)
         return apart(node, blocks);
-    if (node->attr.step > 1 || !dim_divides(DIM_BATCH, node->attr.start))
+    if (node->attr.step > 1 || !dim_divides(dim_batch(), node->attr.start))
         return mixed;
-    int64_t start = node->attr.start.scale, length = length_in_batches(node);
+    Dim start = dim_div(node->attr.start, dim_batch()), length = length_in_batches(node);
     if (node->op == OP_SLICE)
         return apart(node, blocks_slice(arena, blocks, start, length));
-    Blocks before = blocks_of(arena, (Run){start, UNIFORM});
-    Blocks after = blocks_of(arena, (Run){length - start - length_in_batches(node->operands[0]), UNIFORM});
+    Blocks before = blocks_uniform(arena, start);
+    Blocks after = blocks_uniform(arena, dim_sub(dim_sub(length, start), length_in_batches(node->operands[0])));
     return apart(node, blocks_concat(arena, blocks_concat(arena, before, blocks), after));
 }
 
@@ -66,7 +59,7 @@ Rows rows_of(Arena *arena, const Node *node, const Rows *known) {
     bool reads_rows = false, works_along_rows = false;
     Blocks shared = {0}; // what fits all the operands, if anything does
     for (int i = 0; i < node->operand_count; i++) {
-        if (!batch_power(node->operands[i]))
+        if (!shape_batch_power(&node->operands[i]->shape))
             continue;
         Rows rows = known[node->operands[i]->id];
         if (rows.kind != ROWS_APART)
@@ -75,11 +68,11 @@ Rows rows_of(Arena *arena, const Node *node, const Rows *known) {
         reads_rows = true;
         works_along_rows |= HAS_BIT(node_reach(node, i), rows.axis);
     }
-    if (batch_power(node) > 1)
+    if (shape_batch_power(&node->shape) > 1)
         return mixed;
-    if (!batch_power(node) && !reads_rows)
+    if (!shape_batch_power(&node->shape) && !reads_rows)
         return (Rows){.kind = ROWS_NONE};
-    if (!batch_power(node))
+    if (!shape_batch_power(&node->shape))
         return shared.count && can_combine_shards(node->op) ? (Rows){.kind = ROWS_REDUCED} : mixed;
     if (node->op == OP_CONSTANT || (node->op == OP_BROADCAST && !reads_rows))
         return rows_uniform(arena, node);
@@ -100,9 +93,9 @@ Rows rows_of_whole(Arena *arena, const Node *node) {
 }
 
 Rows rows_uniform(Arena *arena, const Node *node) {
-    if (batch_power(node) != 1)
-        return batch_power(node) ? mixed : (Rows){.kind = ROWS_NONE};
-    return apart(node, blocks_of(arena, (Run){length_in_batches(node), UNIFORM}));
+    if (shape_batch_power(&node->shape) != 1)
+        return shape_batch_power(&node->shape) ? mixed : (Rows){.kind = ROWS_NONE};
+    return apart(node, blocks_uniform(arena, length_in_batches(node)));
 }
 
 Op rows_combiner(const Node *reduced) {

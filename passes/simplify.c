@@ -16,7 +16,7 @@ static Node *reduce_repeats(Graph *graph, const Node *node, Node *distinct) {
     const Shape *full = &node->operands[0]->shape;
     AxisSet repeated = node->attr.axes & ~shape_long_axes(&distinct->shape);
     Dim count = shape_extent(full, repeated);
-    if (!count.scale || shape_equal(full, &distinct->shape))
+    if (dim_is(count, 0) || shape_equal(full, &distinct->shape))
         return NULL;
     Node *reduced = graph_reduce(graph, node->op, distinct, node->attr.axes);
     if (node->op == OP_SUM)

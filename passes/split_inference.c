@@ -14,7 +14,7 @@ static bool keeps_rows_apart(const Graph *graph) {
             reads_summary |= is_summary[node->operands[i]->id];
         if (rows.kind == ROWS_MIXED || (rows.kind != ROWS_NONE && (reads_summary || node->op == OP_IOTA)))
             return false;
-        is_summary[node->id] = reads_summary || rows.kind == ROWS_REDUCED || node->op == OP_SIZE;
+        is_summary[node->id] = reads_summary || rows.kind == ROWS_REDUCED || node_counts_rows(node);
     }
     return true;
 }

@@ -66,7 +66,7 @@ static void examine_model(Split *split) {
     FOR_EACH (item, split->old->nodes) {
         const Node *node = *item;
         Facts *facts = &split->facts[node->id];
-        facts->varies = node->op == OP_SIZE || node_has_batch(node);
+        facts->varies = node_counts_rows(node) || node_has_rows(node);
         for (int i = 0; i < node->operand_count; i++)
             facts->varies |= split->facts[node->operands[i]->id].varies;
         Rows rows = rows_of(arena, node, split->model_rows);
@@ -93,7 +93,7 @@ static void align_with(const Split *split, const Node *x, const Rows *others) {
 static void classify_join(Split *split, const Node *join) {
     const Node *x = join->operands[0];
     Facts *facts = &split->facts[join->id];
-    facts->role = split->facts[x->id].varies && !node_has_batch(x) ? ROLE_MEAN : ROLE_LOCAL;
+    facts->role = split->facts[x->id].varies && !node_has_rows(x) ? ROLE_MEAN : ROLE_LOCAL;
     facts->from_model = x->op != OP_CONSTANT;
     split->rows[join->id] = split->model_rows[x->id];
 }
@@ -109,7 +109,7 @@ static bool refuse_mean(const Node *user, const Node *mean, Arena *arena) {
 
 static bool classify(Split *split, const Node *node) {
     Facts *facts = &split->facts[node->id];
-    bool local = node->op != OP_SIZE && !(node->op == OP_IOTA && node_has_batch(node));
+    bool local = !node_counts_rows(node) && !(node->op == OP_IOTA && node_has_rows(node));
     facts->from_model = node->op == OP_INPUT || node->op == OP_STATE || node->op == OP_FLAG || node->op == OP_CONTROL;
     for (int i = 0; i < node->operand_count; i++) {
         const Facts *operand = &split->facts[node->operands[i]->id];
@@ -119,6 +119,8 @@ static bool classify(Split *split, const Node *node) {
         facts->from_model |= operand->from_model;
     }
     Rows rows = local ? rows_of(split->model->arena, node, split->rows) : (Rows){.kind = ROWS_MIXED};
+    if (node_counts_rows(node) && node_is_ragged(node) && dim_batch_power(node->attr.start) == 1)
+        rows.kind = ROWS_REDUCED; // batch * length adds up over batches of different lengths
     split->rows[node->id] = rows;
     facts->role = rows.kind == ROWS_MIXED ? ROLE_GLOBAL : rows.kind == ROWS_REDUCED ? ROLE_STREAMED : ROLE_LOCAL;
     return true;
@@ -160,7 +162,7 @@ static void choose_columns(Split *split) {
         const Facts *facts = &split->facts[node->id];
         Rows rows = split->rows[node->id];
         if (facts->role == ROLE_LOCAL && facts->from_model && rows.kind == ROWS_APART) {
-            costs[node->id].keep = (double)node_bytes(node).scale;
+            costs[node->id].keep = (double)dim_at(node_bytes(node), 1);
             costs[node->id].redo = node->op == OP_JOIN || node->op == OP_INPUT ? INFINITY : 0;
         }
         for (int i = 0; facts->role == ROLE_GLOBAL && i < node->operand_count; i++)
@@ -174,7 +176,7 @@ static bool is_gathered(const Split *split, const Node *node) {
     const Facts *facts = &split->facts[node->id];
     if (facts->role != ROLE_LOCAL)
         return facts->role != ROLE_GLOBAL;
-    return node_has_batch(node) ? split->columns[node->id] == CUT_KEPT : facts->from_model;
+    return node_has_rows(node) ? split->columns[node->id] == CUT_KEPT : facts->from_model;
 }
 
 static void find_needed(Split *split) {
@@ -214,7 +216,7 @@ static Node *gather_wide(Split *split, const Node *old, Node *value, DlcGatherin
 
 static Node *gather_local(Split *split, const Node *old) {
     Node *value = split->carried[old->id];
-    if (!node_has_batch(old)) // every batch gives the same
+    if (!node_has_rows(old)) // every batch gives the same
         return graph_cast(split->metrics, gather_wide(split, old, value, DLC_GATHER_MAX), old->type);
     Rows rows = split->rows[old->id];
     Node *column = gather(split, old, part_rows_first(split->eval, value, rows), DLC_GATHER_COLUMN);
@@ -304,6 +306,8 @@ bool pass_split_metrics(Model *model, const PassOptions *options) {
     choose_columns(&split);
     find_needed(&split);
     build_graphs(&split);
+    FOR_EACH (node, split.metrics->nodes)
+        model->scores_at_one_size |= node_is_ragged(*node);
     model->graphs[DLC_PHASE_EVAL] = split.eval;
     model->graphs[DLC_PHASE_METRICS] = split.metrics;
     return true;

@@ -57,7 +57,7 @@ static Node *reduce_equal_parts(const Reducer *reducer, Node *x, AxisSet axes, i
 static Node *reduce_with_remainder(const Reducer *reducer, Node *x, AxisSet axes, int64_t part) {
     Graph *graph = reducer->graph;
     int axis = __builtin_ctz(axes);
-    int64_t length = x->shape.dims[axis].scale, whole = length - length % part;
+    int64_t length = dim_constant(x->shape.dims[axis]), whole = length - length % part;
     Node *most = reduce_equal_parts(reducer, graph_slice(graph, x, axis, dim_of(0), 1, dim_of(whole)), axes, part);
     Node *remainder = graph_slice(graph, x, axis, dim_of(whole), 1, dim_of(length - whole));
     if (remainder->op == OP_SLICE) {
@@ -74,19 +74,21 @@ static Node *reduce_by_parts(const Reducer *reducer, Node *x, AxisSet axes, int6
     int axis = __builtin_ctz(axes);
     Dim dim = x->shape.dims[axis];
     int64_t rest = extent_at(reducer->compilation, &x->shape, axes & ~BIT(axis));
-    int64_t longest = MIN(dim.scale / (dim.power ? 1 : 2), 8 * shortest / rest), part = longest;
-    if (!dim.power && part * rest > shortest && dim.scale < ENOUGH_ROWS * part) // prefer enough parts to long ones
-        part = longest = MAX(dim.scale / ENOUGH_ROWS, CEIL_DIV(shortest, rest));
+    int64_t longest = MIN(dim_multiple(dim) / (dim_is_static(dim) ? 2 : 1), 8 * shortest / rest), part = longest;
+    if (dim_is_static(dim) && part * rest > shortest &&
+        dim_multiple(dim) < ENOUGH_ROWS * part) // prefer enough parts to long ones
+        part = longest = MAX(dim_multiple(dim) / ENOUGH_ROWS, CEIL_DIV(shortest, rest));
     if (longest < 2 || x->shape.rank == MAX_RANK)
         return NULL;
-    while (dim.scale % part)
+    while (dim_multiple(dim) % part)
         part--;
     if (part >= 2 && 4 * part * rest >= shortest)
         return reduce_equal_parts(reducer, x, axes, part);
-    if (dim.power) // a part for each row
-        return 4 * dim.scale * rest >= shortest ? reduce_equal_parts(reducer, x, axes, dim.scale) : NULL;
+    if (!dim_is_static(dim)) // a part for each row
+        return 4 * dim_multiple(dim) * rest >= shortest ? reduce_equal_parts(reducer, x, axes, dim_multiple(dim))
+                                                        : NULL;
     part = INT64_C(1) << (63 - __builtin_clzll((uint64_t)longest)); // a power of two fills vectors
-    return dim.scale % part ? reduce_with_remainder(reducer, x, axes, part) : NULL;
+    return dim_multiple(dim) % part ? reduce_with_remainder(reducer, x, axes, part) : NULL;
 }
 
 static Node *split_reduction(const Reducer *reducer, Node *x, AxisSet axes) {
@@ -138,10 +140,11 @@ static Node *widen_scatter(const Compilation *compilation, Graph *graph, const N
         return NULL;
     int axis = old->attr.axis;
     Dim terms = operands[2]->shape.dims[axis], totals = shape_elements(&old->shape);
-    bool are_cached = !totals.power && totals.scale <= MOST_CACHED_TOTALS;
+    bool are_cached = dim_is_static(totals) && dim_multiple(totals) <= MOST_CACHED_TOTALS;
     int64_t terms_each =
         extent_at(compilation, &operands[2]->shape, BIT(axis)) / extent_at(compilation, &old->shape, BIT(axis));
-    if (terms_each < SHORTEST_DEPTH && !(are_cached && (terms.power || terms.scale >= SHORTEST_DEPTH)))
+    if (terms_each < SHORTEST_DEPTH &&
+        !(are_cached && (!dim_is_static(terms) || dim_multiple(terms) >= SHORTEST_DEPTH)))
         return NULL;
     Node *base = graph_cast(graph, operands[0], TYPE_F64), *x = graph_cast(graph, operands[2], TYPE_F64);
     return graph_cast(graph, graph_scatter(graph, base, operands[1], x, axis, false), TYPE_F32);

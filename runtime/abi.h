@@ -5,22 +5,9 @@
 #include <stdint.h>
 
 #include "runtime/data/reader.h"
+#include "runtime/sizes.h"
 
-enum { DLC_MAX_POWER = 4, DLC_MAX_RANK = 8, DLC_ALIGNMENT = 64 };
-
-// The sum of scale[k] * rows^k.
-typedef struct {
-    int64_t scale[DLC_MAX_POWER + 1];
-} DlcPoly;
-
-// Gives INT64_MAX if the value is too large.
-static inline int64_t dlc_poly_at(const DlcPoly *poly, int64_t rows) {
-    int64_t value = 0;
-    for (int power = DLC_MAX_POWER; power >= 0; power--)
-        if (__builtin_mul_overflow(value, rows, &value) || __builtin_add_overflow(value, poly->scale[power], &value))
-            return INT64_MAX;
-    return value;
-}
+enum { DLC_MAX_RANK = 8, DLC_ALIGNMENT = 64 };
 
 // ---- What the program declares. Each of these tensors is row-major. ----
 
@@ -37,6 +24,8 @@ typedef struct {
     int64_t rank;
     int64_t dims[DLC_MAX_RANK]; // of an input, an output or a column: those of one row, without `batch`
     DlcLocation at;
+    // Where one of these has a variable, the axis has a run-time size, and `dims` has the most that it can be.
+    DlcSize extents[DLC_MAX_RANK];
 } DlcTensor;
 
 typedef enum {
@@ -105,6 +94,16 @@ typedef struct {
     const char *before, *after;
 } DlcSite;
 
+// A batch may be given to the phase, or to one that is derived from it, only if `slack` is not negative. Each declared
+// size that a phase uses is among those of some requirement.
+typedef struct {
+    int64_t phase; // TRAIN, EVAL or PREDICT
+    DlcSize slack;
+    int64_t declared_sizes; // on which it depends, as a mask by their numbers
+    DlcLocation at;
+    const char *text; // "length - 4 must be at least 1"
+} DlcRequirement;
+
 // Kernels fill this in, if it is still clear, and carry on with a harmless value.
 typedef struct {
     int64_t site_plus_one; // 0 while all is well
@@ -157,7 +156,7 @@ typedef struct {
     int64_t kind; // DlcBufferKind
     int64_t index;
     int64_t type; // DlcType
-    DlcPoly bytes;
+    DlcSize bytes;
     int64_t first, last; // a result's `last` is the launch count
     int64_t on_gpu;      // a state, an input or a control buffer may be listed once for each side
     const void *data;
@@ -179,7 +178,7 @@ typedef struct {
     const DlcBinding *bindings;
     const char *name, *lines; // for reports: "contract+relu" and "mlp.dl:12,13"
     DlcPoly flops, bytes;
-    int64_t whole;    // in SHARD: while it runs, the frame's `rows` is the whole batch's
+    int64_t whole;    // in SHARD: while it runs, the frame's `sizes` are the whole batch's
     int64_t exchange; // its kernel is a DlcExchange
 } DlcLaunch;
 
@@ -195,15 +194,16 @@ typedef struct {
 // One run of one phase.
 typedef struct DlcFrame {
     const struct DlcPhase *phase;
-    int64_t rows;     // at least 1
-    void **addresses; // of each of the phase's buffers
+    const int64_t *sizes; // the value of each of the program's variables
+    void **addresses;     // of each of the phase's buffers
     struct CpuDevice *cpu;
     struct CudaDevice *cuda;
     // If set, called after each launch, to profile or to look for the first value that is not finite.
     void (*after_launch)(struct DlcFrame *frame, int64_t launch);
     void *observer;
-    // For SHARD: the rows of all ranks together, and what carries out a launch whose kernel is a DlcExchange.
-    int64_t whole_rows;
+    // For SHARD: the sizes with the rows of all ranks together, and what carries out a launch whose kernel is a
+    // DlcExchange.
+    const int64_t *whole_sizes;
     void (*exchange)(struct DlcFrame *frame, int64_t launch);
     void *group;
 } DlcFrame;
@@ -221,6 +221,11 @@ typedef struct {
     const char *cpu_name;
     const char *cpu_features; // what its code needs, by LLVM's names: "avx2,fma"
     int64_t input_count, output_count, state_count, flag_count, partial_count, metric_count, site_count;
+    DlcSizes sizes;
+    int64_t requirement_count;
+    const DlcRequirement *requirements;
+    // METRICS has declared sizes, so every run of evaluation must take them at the longest row of the whole data set.
+    int64_t scores_at_one_size;
     const DlcTensor *inputs, *outputs;
     const DlcReader *readers;          // by input; or NULL if every input is a plain column
     const struct ImageSupport *images; // NULL unless a reader needs it: see images/support.h

@@ -4,7 +4,7 @@
 // runs it on the batch's first row, which then counts for nothing. All get the same loss and the same new states.
 #pragma once
 
-#include <stdint.h>
+#include "runtime/sizes.h"
 
 // Rank r has the rows from dlc_shard_start(r) up to dlc_shard_start(r + 1).
 static inline int64_t dlc_shard_start(int64_t whole_rows, int64_t rank, int64_t ranks) {
@@ -20,7 +20,7 @@ typedef enum {
 typedef struct {
     int64_t kind;           // DlcCollectiveKind
     int64_t type;           // DlcType
-    int64_t elements;       // for a gather, those of one row
+    DlcSize elements;       // for a gather, those of one row
     int64_t source, target; // buffers of the phase. In a program for a GPU they are always on the GPU.
 } DlcCollective;
 

@@ -39,12 +39,12 @@ bool moves_by(const Index *index, int loop, int64_t elements) {
 }
 
 bool dim_fills_lanes(Dim dim) {
-    return dim.scale % LANE_COUNT == 0;
+    return dim_multiple(dim) % LANE_COUNT == 0;
 }
 
 bool poly_fills_lanes(Poly poly) {
-    for (int power = 0; power <= MAX_POWER; power++)
-        if (poly.scale[power] % LANE_COUNT != 0)
+    for (int i = 0; i < poly_term_count(&poly); i++)
+        if (!dim_fills_lanes(poly_term(&poly, i)))
             return false;
     return true;
 }

@@ -43,7 +43,7 @@ static int fault_argument(const Kernel *kernel) {
     return -1;
 }
 
-static void open_function(Writer *writer) {
+static const char *parameter_list(const Writer *writer) {
     const Call *call = writer->call;
     int fault = fault_argument(call->kernel);
     Text parameters = {.arena = writer->arena};
@@ -55,16 +55,17 @@ static void open_function(Writer *writer) {
             text_printf(&parameters, "%s%s *%sa%d, ", argument->written ? "" : "const ", stored_type(argument->type),
                         call->pointers[i].aliased ? "" : "__restrict__ ", i);
     }
-    open_scope(writer, "(%s%si64 rows%s)", text_string(&parameters), call->gated ? "const Fault *gate, " : "",
-               call->ranged ? ", i64 first, i64 count" : "");
-    if (call->gated)
-        line(writer, "if (%s) return;", fault < 0 ? "gate->site_plus_one" : "block_sees_fault(gate)");
+    text_printf(&parameters, "%si64 rows", call->gated ? "const Fault *gate, " : "");
+    for (int i = 0; i < writer->grid->size_count; i++)
+        text_printf(&parameters, ", i64 size%d", i);
+    text_printf(&parameters, "%s", call->ranged ? ", i64 first, i64 count" : "");
+    return text_string(&parameters);
 }
 
 static DlcGrid single_block(int threads, bool gated) {
     DlcGrid grid = {.threads = threads, .gated = gated};
     for (int i = 0; i < DLC_GRID_FACTORS; i++) {
-        grid.extents[i] = poly_of(dim_of(1));
+        grid.extents[i] = dim_describe(dim_of(1));
         grid.shares[i] = 1;
     }
     return grid;
@@ -73,8 +74,10 @@ static DlcGrid single_block(int threads, bool gated) {
 DlcGrid add_loops(CudaFunctions *functions, Purpose purpose, const Call *call) {
     Mapping mapping = choose_mapping(call);
     DlcGrid grid = single_block(mapping.threads, call->gated);
-    Writer writer = writer_create(call);
-    open_function(&writer);
+    Writer writer = writer_create(call, &grid);
+    if (call->gated)
+        line(&writer, "if (%s) return;",
+             fault_argument(call->kernel) < 0 ? "gate->site_plus_one" : "block_sees_fault(gate)");
     switch (mapping.kind) {
     case MAPPING_TEAMS: write_teams(&writer, &mapping, &grid); break;
     case MAPPING_TILES: write_tiles(&writer, &mapping, &grid); break;
@@ -82,7 +85,9 @@ DlcGrid add_loops(CudaFunctions *functions, Purpose purpose, const Call *call) {
     case MAPPING_OWNERS: write_owners(&writer, &mapping, &grid); break;
     }
     close_scope(&writer);
-    grid.function = add_function(functions, purpose, mapping.threads, text_string(&writer.text));
+    const char *definition =
+        arena_format(call->arena, "(%s) {\n%s", parameter_list(&writer), text_string(&writer.text));
+    grid.function = add_function(functions, purpose, mapping.threads, definition);
     return grid;
 }
 
@@ -90,10 +95,10 @@ DlcSort add_sort(CudaFunctions *functions, Purpose purpose, const Kernel *kernel
     Arena *arena = functions->arena;
     Dim length = kernel->sort.length;
     int tile = 1;
-    while (tile < MAX_SORT_TILE && (length.power > 0 || tile < length.scale))
+    while (tile < MAX_SORT_TILE && tile < dim_at(length, MAX_SORT_TILE))
         tile *= 2;
     int threads = MAX(tile, BLOCK_THREADS / 2);
-    DlcSort sort = {poly_of(kernel->sort.rows), poly_of(length), tile, threads, .merge_function = -1};
+    DlcSort sort = {dim_describe(kernel->sort.rows), dim_describe(length), tile, threads, .merge_function = -1};
 
     const char *key = stored_type(kernel->arguments.items[0].type);
     const char *descending = kernel->sort.descending ? "true" : "false";
@@ -102,7 +107,7 @@ DlcSort add_sort(CudaFunctions *functions, Purpose purpose, const Kernel *kernel
                                      "    sort_tiles<%s, %s, %d, %d>(keys, positions, items, rows, length);\n}\n",
                                      key, key, descending, tile, threads);
     sort.tile_function = add_function(functions, purpose, threads, tiles);
-    if (length.power == 0 && length.scale <= tile)
+    if (!dim_has_rows(length) && dim_at(length, 1) <= tile)
         return sort;
     const char *merge =
         arena_format(arena,
@@ -117,7 +122,7 @@ DlcGrid add_suppression(CudaFunctions *functions, Purpose purpose, const Kernel 
     ENSURE(kernel->decoding.op == OP_SUPPRESS); // placement keeps the other decoders on the host
     int count = (int)kernel->decoding.decoder.width, threads = MIN(ROUND_UP(count, WARP), BLOCK_THREADS);
     DlcGrid grid = single_block(threads, false);
-    grid.extents[0] = poly_of(kernel->decoding.rows);
+    grid.extents[0] = dim_describe(kernel->decoding.rows);
     const char *definition = arena_format(functions->arena,
                                           "(const u8 *conflicts, u8 *stays, i64 rows) {\n"
                                           "    suppress<%d, %d>(conflicts, stays);\n}\n",

@@ -54,7 +54,7 @@ static LoweredLaunch lower_call(CudaFunctions *functions, Purpose purpose, const
         return LOWERED(arena, DLC_CUDA_GRID, grid);
     }
     case KERNEL_TRANSFER: {
-        DlcPoly bytes = poly_of(call->kernel->transfer_bytes);
+        DlcSize bytes = dim_describe(call->kernel->transfer_bytes);
         return LOWERED(arena, DLC_CUDA_TRANSFER, bytes);
     }
     }

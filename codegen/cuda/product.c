@@ -42,7 +42,7 @@ static bool collapses(const Plan *plan, const Affine *access, const LoopOrder *o
         if (!dim_equal(access->strides[outer], dim_mul(access->strides[inner], plan->call->kernel->extents[inner])))
             return false;
     }
-    return stride_of(access, order).scale >= 0;
+    return dim_multiple(stride_of(access, order)) >= 0;
 }
 
 static int64_t distance(const Plan *plan, int matrix, int loop) {
@@ -101,7 +101,7 @@ static bool find_leading(const Plan *plan, const Affine *access, int rows, int c
     Dim height = extent_of(plan, &plan->groups[rows]);
     *leading = plan->groups[columns].count ? stride_of(access, &plan->groups[columns]) : height;
     return (!plan->groups[rows].count || dim_is(stride_of(access, &plan->groups[rows]), 1)) &&
-           leading->scale >= height.scale && leading->power >= height.power;
+           dim_at_most(height, *leading);
 }
 
 static bool describe_layout(const Plan *plan, int matrix, const Affine *access, DlcMatrix *result) {
@@ -114,10 +114,10 @@ static bool describe_layout(const Plan *plan, int matrix, const Affine *access, 
     result->transposed = !find_leading(plan, access, rows, columns, &leading);
     if (result->transposed && (matrix == C || !find_leading(plan, access, columns, rows, &leading)))
         return false;
-    result->offset = access->offset;
-    result->leading = poly_of(leading);
-    result->batch_strides[0] = poly_of(stride_of(access, &plan->outer_batch));
-    result->batch_strides[1] = poly_of(stride_of(access, &plan->groups[BATCH]));
+    result->offset = poly_describe(access->offset);
+    result->leading = dim_describe(leading);
+    result->batch_strides[0] = dim_describe(stride_of(access, &plan->outer_batch));
+    result->batch_strides[1] = dim_describe(stride_of(access, &plan->groups[BATCH]));
     return true;
 }
 
@@ -128,8 +128,9 @@ static bool fits_in_place(const Plan *plan, int matrix) {
         return false;
     // It cannot see the addresses in a list, and may take them to be multiples of 16 bytes.
     return !plan->outer_batch.count ||
-           (plan->call->pointers[plan->accesses[matrix].argument].aligned && poly_fills_lanes(layout.offset) &&
-            poly_fills_lanes(layout.batch_strides[0]) && poly_fills_lanes(layout.batch_strides[1]));
+           (plan->call->pointers[plan->accesses[matrix].argument].aligned &&
+            poly_fills_lanes(plan->accesses[matrix].offset) && layout.batch_strides[0].scale % LANE_COUNT == 0 &&
+            layout.batch_strides[1].scale % LANE_COUNT == 0);
 }
 
 static Dim elements_of(const Plan *plan, int matrix) {
@@ -202,7 +203,7 @@ static int slow_group(const Plan *plan, int matrix) {
 
 static bool may_be_large(const Plan *plan, int matrix, int64_t patch_bytes) {
     Dim elements = elements_of(plan, matrix);
-    return elements.power > 0 || elements.scale > patch_bytes / (int64_t)sizeof(float);
+    return dim_has_rows(elements) || dim_at(elements, 1) > patch_bytes / (int64_t)sizeof(float);
 }
 
 // Whether its copy is larger than the tensor, as that of overlapping windows is.
@@ -257,7 +258,7 @@ static Affine stage_matrix(CudaFunctions *functions, Purpose purpose, const Plan
     purpose.name = matrix == C ? "scatter_product" : "gather_operand";
     result->copy = add_loops(functions, purpose, &call);
     result->staging = chunked >= 0 ? DLC_STAGING_CHUNKED : DLC_STAGING_WHOLE;
-    result->elements = poly_of(chunked >= 0 ? stride_of(&accesses[1], &plan->groups[slow]) : elements);
+    result->elements = dim_describe(chunked >= 0 ? stride_of(&accesses[1], &plan->groups[slow]) : elements);
     return accesses[1];
 }
 
@@ -276,12 +277,13 @@ static const char list_definition[] =
 static DlcProduct describe_product(CudaFunctions *functions, Purpose purpose, const Plan *plan, int64_t patch_bytes) {
     int chunked = choose_chunked(plan, patch_bytes);
     DlcProduct product = {
-        .batches = {poly_of(extent_of(plan, &plan->outer_batch)), poly_of(extent_of(plan, &plan->groups[BATCH]))},
+        .batches = {dim_describe(extent_of(plan, &plan->outer_batch)),
+                    dim_describe(extent_of(plan, &plan->groups[BATCH]))},
         .chunked = MAX(chunked, 0),
         .list_function = -1,
     };
     for (int group = 0; group < DLC_SIZE_COUNT; group++)
-        product.sizes[group] = poly_of(extent_of(plan, &plan->groups[group]));
+        product.sizes[group] = dim_describe(extent_of(plan, &plan->groups[group]));
     for (int matrix = 0; matrix < DLC_MATRIX_COUNT; matrix++) {
         DlcMatrix *result = &product.matrices[matrix];
         Affine access = plan->accesses[matrix];
@@ -293,7 +295,7 @@ static DlcProduct describe_product(CudaFunctions *functions, Purpose purpose, co
         }
         ENSURE(describe_layout(plan, matrix, &access, result));
         result->binding = plan->accesses[matrix].argument;
-        result->chunk_stride = poly_of(is_cut ? stride_of(&access, &plan->groups[chunked]) : dim_of(0));
+        result->chunk_stride = dim_describe(is_cut ? stride_of(&access, &plan->groups[chunked]) : dim_of(0));
     }
     purpose.name = "list_matrices";
     if (plan->outer_batch.count)

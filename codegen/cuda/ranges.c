@@ -3,10 +3,9 @@
 #include <math.h>
 
 static Range dim_range(Dim dim) {
-    double scale = (double)dim.scale;
-    if (dim.power == 0)
-        return (Range){scale, scale};
-    return scale > 0 ? (Range){scale, INFINITY} : (Range){-INFINITY, scale};
+    double nearest = (double)dim_least(dim);
+    double furthest = dim_has_rows(dim) ? copysign(INFINITY, (double)dim_multiple(dim)) : (double)dim_at(dim, 1);
+    return (Range){fmin(nearest, furthest), fmax(nearest, furthest)};
 }
 
 static double times(double a, double b) {
@@ -22,9 +21,8 @@ static Range add_product(Range sum, Range a, Range b) {
 
 Range index_range(const Range *ranges, const Index *index) {
     Range sum = {0, 0};
-    for (int power = 0; power <= MAX_POWER; power++)
-        if (index->constant.scale[power])
-            sum = add_product(sum, dim_range((Dim){index->constant.scale[power], power}), (Range){1, 1});
+    for (int i = 0; i < poly_term_count(&index->constant); i++)
+        sum = add_product(sum, dim_range(poly_term(&index->constant, i)), (Range){1, 1});
     for (int i = 0; i < index->term_count; i++)
         sum = add_product(sum, dim_range(index->terms[i].coefficient), ranges[index->terms[i].atom->id]);
     return sum;
@@ -38,7 +36,7 @@ static Range instr_range(const Kernel *kernel, const Range *ranges, const Instr 
     Range range = index_range(ranges, &instr->index);
     if (instr->kind == INSTR_INDEX)
         return range;
-    double divisor = (double)instr->divisor.scale;
+    double divisor = (double)dim_multiple(instr->divisor);
     return (Range){fmin(floor(range.low / divisor), 0), fmax(floor(range.high / divisor), 0)};
 }
 

@@ -13,7 +13,7 @@ void write_atomics(Writer *writer, const Mapping *mapping, DlcGrid *grid) {
     const Stage *stage = &kernel->stages.items[0];
     const Instr *store = stage->effects.items[0];
     Dim points = kernel_points(kernel, kernel->parallel | stage->loops);
-    grid->extents[0] = poly_of(points);
+    grid->extents[0] = dim_describe(points);
     grid->shares[0] = mapping->threads;
     begin_stage(writer, 0, NO_LOOP);
     line(writer, "const i64 point = (i64)blockIdx.x * %d + threadIdx.x;", mapping->threads);
@@ -44,9 +44,9 @@ static void write_block(Writer *writer, const Mapping *mapping, DlcGrid *grid) {
     int across = mapping->across;
     LoopSet others = kernel->parallel & ~(across == NO_LOOP ? 0 : BIT(across));
     Dim columns = across == NO_LOOP ? dim_of(1) : kernel->extents[across];
-    grid->extents[0] = poly_of(columns);
+    grid->extents[0] = dim_describe(columns);
     grid->shares[0] = WARP;
-    grid->extents[1] = poly_of(dim_times(kernel_points(kernel, others), mapping->owners));
+    grid->extents[1] = dim_describe(dim_times(kernel_points(kernel, others), mapping->owners));
 
     line(writer, "const u32 strips = (%s + %d) / %d;", size_text(writer, columns), WARP - 1, WARP);
     line(writer, "const u32 owner = blockIdx.x / strips %% %d, point = blockIdx.x / strips / %d;", mapping->owners,

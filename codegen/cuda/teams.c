@@ -27,7 +27,7 @@ static void write_point(Writer *writer, const Mapping *mapping, DlcGrid *grid) {
     if (mapping->lane_loop != NO_LOOP)
         points = dim_div(points, dim_of(LANE_COUNT));
     int teams = mapping->threads / mapping->team;
-    grid->extents[0] = poly_of(points);
+    grid->extents[0] = dim_describe(points);
     grid->shares[0] = teams;
 
     const char *size = size_text(writer, points), *first = "", *end = size;
@@ -80,7 +80,7 @@ static const char *identity_text(const Writer *writer, const Instr *reduce) {
 }
 
 static int64_t step_count(const StageWriter *self) {
-    return CEIL_DIV(self->turns.scale, self->mapping->team);
+    return CEIL_DIV(dim_multiple(self->turns), self->mapping->team);
 }
 
 static void declare_held(const StageWriter *self, const Instr *effect) {
@@ -154,7 +154,7 @@ static void write_turns(const StageWriter *self, const char *first, const char *
     Writer *writer = self->writer;
     line(writer, "#pragma unroll %d", is_light(self) ? 4 : 1);
     open_scope(writer, "for (%s turn = %s; turn < %s; turn += %d)",
-               self->turns.power == 0 && self->turns.scale < INT32_MAX / 2 ? "i32" : "i64", first, end,
+               dim_is_static(self->turns) && dim_multiple(self->turns) < INT32_MAX / 2 ? "i32" : "i64", first, end,
                self->mapping->team);
     write_counters(writer, self->stage->loops, "turn");
     write_effects(writer, self->stage->effects.items, self->stage->effects.count);
@@ -172,7 +172,7 @@ typedef VEC(LongSum) LongSums;
 static LongSums declare_long_sums(const StageWriter *self) {
     Writer *writer = self->writer;
     LongSums sums = {0};
-    if (!self->turns.power && step_count(self) <= LONGEST_RUN)
+    if (dim_is_static(self->turns) && step_count(self) <= LONGEST_RUN)
         return sums;
     FOR_EACH (item, self->stage->effects) {
         const Instr *effect = *item;
@@ -238,7 +238,7 @@ static void write_lockstep_loop(const StageWriter *self) {
     FOR_EACH (instr, kernel->instrs)
         if (self->needed[(*instr)->id] && (*instr)->kind == INSTR_SCAN)
             line(writer, "%s carry%d_%d = 0;", type_name(scan_total_type(*instr)), writer->stage, (*instr)->id);
-    bool unrolls = self->turns.power == 0 && step_count(self) <= MAX_UNROLLED_STEPS && needs(self, INSTR_KEEP);
+    bool unrolls = dim_is_static(self->turns) && step_count(self) <= MAX_UNROLLED_STEPS && needs(self, INSTR_KEEP);
     line(writer, "#pragma unroll%s", unrolls ? "" : " 1");
     open_scope(writer, "for (i64 step = 0; step * %d < %s; step++)", team, turns);
     line(writer, "const i64 turn = step * %d + member;", team);

@@ -34,11 +34,11 @@ static void write_corner(Writer *writer, const Mapping *mapping, DlcGrid *grid) 
              TILE);
         line(writer, "const i64 corner%d = (i64)(block %% tiles%d) * %d;", loop, loop, TILE);
         line(writer, "block /= tiles%d;", loop);
-        grid->extents[i] = poly_of(kernel->extents[loop]);
+        grid->extents[i] = dim_describe(kernel->extents[loop]);
         grid->shares[i] = TILE;
         others &= ~BIT(loop);
     }
-    grid->extents[2] = poly_of(kernel_points(kernel, others));
+    grid->extents[2] = dim_describe(kernel_points(kernel, others));
     write_counters(writer, others, "block");
 }
 

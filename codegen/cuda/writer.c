@@ -12,9 +12,11 @@
 
 // ---- Statements ----
 
-Writer writer_create(const Call *call) {
+Writer writer_create(const Call *call, DlcGrid *grid) {
     return (Writer){
         .call = call,
+        .grid = grid,
+        .depth = 1,
         .arena = call->arena,
         .text = {.arena = call->arena},
         .defined_at = NEW_ARRAY(call->arena, int, call->kernel->instrs.count),
@@ -60,11 +62,29 @@ void begin_stage(Writer *writer, int stage, int lane_loop) {
 
 // ---- Sizes and counters ----
 
+// The name of the parameter that has this symbol's value.
+static const char *symbol_text(const Writer *writer, Dim symbol) {
+    DlcGrid *grid = writer->grid;
+    int64_t variable = dim_describe(symbol).variable;
+    int at = 0;
+    while (at < grid->size_count && grid->size_variables[at] != variable)
+        at++;
+    if (at == grid->size_count) {
+        ENSURE(at < DLC_GRID_MAX_SIZES);
+        grid->size_variables[grid->size_count++] = variable;
+    }
+    return arena_format(writer->arena, "size%d", at);
+}
+
 const char *size_text(const Writer *writer, Dim size) {
-    const char *text =
-        size.power && size.scale == 1 ? "rows" : arena_format(writer->arena, "%" PRId64 "ll", size.scale);
-    for (int power = size.scale == 1; power < size.power; power++)
-        text = arena_format(writer->arena, "%s * rows", text);
+    Text product = {.arena = writer->arena};
+    if (dim_is_static(size) || dim_multiple(size) != 1)
+        text_printf(&product, "%" PRId64 "ll", dim_multiple(size));
+    for (int power = 0; power < dim_batch_power(size); power++)
+        text_printf(&product, "%srows", product.length ? " * " : "");
+    for (int i = 0; i < dim_factor_count(size); i++)
+        text_printf(&product, "%s%s", product.length ? " * " : "", symbol_text(writer, dim_factor(size, i)));
+    const char *text = text_string(&product);
     return strchr(text, ' ') ? arena_format(writer->arena, "(%s)", text) : text;
 }
 
@@ -93,7 +113,7 @@ static Dim counted_points(const Writer *writer, LoopSet loops) {
 }
 
 static bool fits_32_bits(Dim size) {
-    return size.power == 0 && size.scale <= INT32_MAX;
+    return !dim_has_rows(size) && dim_at(size, 1) <= INT32_MAX;
 }
 
 void write_counters(Writer *writer, LoopSet loops, const char *point) {
@@ -130,10 +150,8 @@ static const char *index_at(Writer *writer, const Index *index, const char *lane
         if (!dim_is(term->coefficient, 1))
             text_printf(&text, " * %s", size_text(writer, term->coefficient));
     }
-    for (int power = MAX_POWER; power >= 0; power--)
-        if (index->constant.scale[power])
-            text_printf(&text, "%s%s", text.length ? " + " : "",
-                        size_text(writer, (Dim){index->constant.scale[power], power}));
+    for (int i = poly_term_count(&index->constant) - 1; i >= 0; i--)
+        text_printf(&text, "%s%s", text.length ? " + " : "", size_text(writer, poly_term(&index->constant, i)));
     return text.length ? text_string(&text) : "0ll";
 }
 

@@ -6,9 +6,11 @@
 
 #include "codegen/cuda/lanes.h"
 #include "codegen/cuda/ranges.h"
+#include "runtime/cuda/program.h"
 
 typedef struct {
     const Call *call;
+    DlcGrid *grid; // which gets the sizes that the statements use
     Arena *arena;
     Text text;
     int depth; // of braces
@@ -20,7 +22,8 @@ typedef struct {
     Range *ranges;
 } Writer;
 
-Writer writer_create(const Call *call);
+// It starts inside the function's braces.
+Writer writer_create(const Call *call, DlcGrid *grid);
 
 #define WRITER_FORMAT __attribute__((format(printf, 2, 3)))
 void line(Writer *writer, const char *format, ...) WRITER_FORMAT;

@@ -7,13 +7,13 @@
 
 #include <math.h>
 
-Body body_begin(Emitter *e, const Kernel *kernel, Vectorization vectors, Value arguments, Value batch) {
+Body body_begin(Emitter *e, const Kernel *kernel, Vectorization vectors, Value arguments, Value sizes) {
     Arena *arena = e->module->arena;
     int count = kernel->instrs.count;
     Body body = {.e = e,
                  .kernel = kernel,
                  .vectors = vectors,
-                 .batch = batch,
+                 .sizes = sizes,
                  .arguments = NEW_ARRAY(arena, Value, kernel->arguments.count),
                  .values = NEW_ARRAY(arena, Value, count),
                  .cells = NEW_ARRAY(arena, Value, count),
@@ -68,15 +68,15 @@ void body_loop(Body *body, int loop, Value first, Value end, Inside *inside, voi
     hoist_invariants(body);
     int lanes = body_lanes(body, BIT(loop));
     Dim extent = body->kernel->extents[loop];
-    bool has_rest = extent.scale % lanes != 0;
+    bool has_rest = dim_multiple(extent) % lanes != 0;
     Value whole_end = has_rest ? sub(e, end, binary(e, LLVMURem, sub(e, end, first), integer(e, lanes))) : end;
-    if (extent.power || extent.scale >= lanes)
+    if (!dim_is_static(extent) || dim_multiple(extent) >= lanes)
         EMIT_FOR (e, vector, first, whole_end, lanes)
             emit_inside(body, loop, vector.counter, NULL, inside, context);
     if (!has_rest)
         return;
     // Ranges are cut at whole vectors, so only the last has a rest, and a constant extent gives its length.
-    Value rest = extent.power ? sub(e, end, whole_end) : integer(e, extent.scale % lanes);
+    Value rest = dim_is_static(extent) ? integer(e, dim_constant(extent) % lanes) : sub(e, end, whole_end);
     EMIT_IF (e, last, compare_integers(e, LLVMIntSLT, whole_end, end), false)
         emit_inside(body, loop, whole_end, first_lanes(e, lanes, rest), inside, context);
 }
@@ -89,7 +89,7 @@ void body_enter_point(Body *body, LoopSet loops, Value number) {
         if (!HAS_BIT(loops, loop))
             continue;
         loops &= ~BIT(loop);
-        Value extent = poly_value(e, poly_of(body->kernel->extents[loop]), body->batch);
+        Value extent = size_value(e, body->kernel->extents[loop], body->sizes);
         body->counters[loop] = loops ? binary(e, LLVMURem, number, extent) : number;
         number = loops ? binary(e, LLVMUDiv, number, extent) : NULL;
     }
@@ -197,8 +197,8 @@ static Walk plan_walk(const Body *body, const Stage *stage) {
     for (int i = walk.count - 1; i >= 0; i--) {
         Dim extent = body->kernel->extents[walk.order[i]];
         int lanes = body_lanes(body, BIT(walk.order[i]));
-        int64_t steps = CEIL_DIV(extent.scale, lanes);
-        if (extent.power || steps > most_steps) {
+        int64_t steps = CEIL_DIV(dim_multiple(extent), lanes);
+        if (!dim_is_static(extent) || steps > most_steps) {
             walk.cut_loop = walk.order[i];
             walk.run_length = most_steps * lanes;
             break;
@@ -225,7 +225,7 @@ static void end_run(Body *body, const Stage *stage) {
 static int64_t kept_elements(const Body *body, const Stage *stage) {
     int64_t elements = body_lanes(body, body->kernel->parallel);
     FOR_BITS (loop, stage->loops)
-        elements *= ROUND_UP(body->kernel->extents[loop].scale, body_lanes(body, BIT(loop)));
+        elements *= ROUND_UP(dim_constant(body->kernel->extents[loop]), body_lanes(body, BIT(loop)));
     return elements;
 }
 
@@ -281,7 +281,7 @@ static void emit_stage_loops(Body *body, void *context) {
         return;
     }
     int loop = walk->order[next];
-    Value extent = poly_value(e, poly_of(body->kernel->extents[loop]), body->batch);
+    Value extent = size_value(e, body->kernel->extents[loop], body->sizes);
     if (loop != walk->cut_loop) {
         body_loop(body, loop, integer(e, 0), extent, emit_stage_loops, context);
         return;

@@ -8,7 +8,7 @@ typedef struct {
     Emitter *e;
     const Kernel *kernel;
     Vectorization vectors;
-    Value batch, *arguments;
+    Value sizes, *arguments;
     Value counters[MAX_LOOPS]; // of the open loops; for the vector loop, that of the first lane
     LoopSet open, innermost;
     Value mask;        // the lanes in use, or NULL for all
@@ -21,8 +21,8 @@ typedef struct {
     Value product_row; // in an epilogue: the address of the sum for column 0
 } Body;
 
-// `arguments` is the function's array of addresses.
-Body body_begin(Emitter *e, const Kernel *kernel, Vectorization vectors, Value arguments, Value batch);
+// `arguments` is the function's array of addresses, and `sizes` its table of sizes.
+Body body_begin(Emitter *e, const Kernel *kernel, Vectorization vectors, Value arguments, Value sizes);
 
 // Emits what lies inside a loop. `context` is the caller's.
 typedef void Inside(Body *body, void *context);

@@ -27,7 +27,7 @@ static Value emit_epilogue(CpuModule *module, const Kernel *kernel, const char *
     Vectorization vectors = choose_vectors(kernel, contraction->column, module->target.lanes);
     while (column_unit % vectors.lanes) // blocks of columns must end on whole vectors
         vectors.lanes /= 2;
-    Emitter emitter = function_begin(module, name, "piiiiiipi"), *e = &emitter;
+    Emitter emitter = function_begin(module, name, "ppiiiiipi"), *e = &emitter;
     Value first_row = parameter(e, 3), first_column = parameter(e, 5);
     Body body = body_begin(e, kernel, vectors, parameter(e, 0), parameter(e, 1));
     body_enter_point(&body, matrix_loops(kernel), parameter(e, 2));
@@ -57,8 +57,9 @@ static CpuNest describe_nest(CpuModule *module, const Kernel *kernel, LoopSet se
     CpuLoop loops[MAX_LOOPS];
     int count = 0;
     FOR_BITS (loop, set)
-        loops[count++] = (CpuLoop){poly_of(kernel->extents[loop]), poly_of(stride_along(kernel->contraction.a, loop)),
-                                   poly_of(stride_along(kernel->contraction.b, loop))};
+        loops[count++] =
+            (CpuLoop){dim_describe(kernel->extents[loop]), dim_describe(stride_along(kernel->contraction.a, loop)),
+                      dim_describe(stride_along(kernel->contraction.b, loop))};
     return (CpuNest){count, table_add(&module->tables, loops, (size_t)count * sizeof(CpuLoop))};
 }
 
@@ -75,8 +76,9 @@ static CpuPanelKit describe_panels(CpuModule *module, const Kernel *kernel, Tile
     Dim rows = kernel_points(kernel, contraction->rows);
     for (int needed = 1; needed <= tile_rows; needed++) {
         // Only the last tile of a matrix is short. If its rows are few of many, a full tile will do.
-        bool occurs = rows.power ? rows.scale < 16L * tile_rows
-                                 : rows.scale % tile_rows == needed && rows.scale < 32L * tile_rows;
+        bool occurs = !dim_is_static(rows)
+                          ? dim_multiple(rows) < 16L * tile_rows
+                          : dim_multiple(rows) % tile_rows == needed && dim_multiple(rows) < 32L * tile_rows;
         int computed = !occurs || needed > 8 ? tile_rows : needed > 4 ? MIN(8, tile_rows) : needed > 2 ? 4 : needed;
         TileShape shorter = {computed, vectors, .run_stride = 0}; // seldom run, and so shared by all strides
         SET_FUNCTION(module, kit.tiles[needed], tile_function(module, computed == tile_rows ? tile : shorter));
@@ -91,13 +93,13 @@ static CpuPanelKit describe_panels(CpuModule *module, const Kernel *kernel, Tile
 static bool wants_strips(const CpuModule *module, const Kernel *kernel) {
     const Contraction *contraction = &kernel->contraction;
     Dim step = innermost_stride(contraction->a, contraction->depth);
-    bool is_far = step.power || step.scale >= FAR_STRIDE || module->options.force_fast_paths;
+    bool is_far = !dim_is_static(step) || dim_multiple(step) >= FAR_STRIDE || module->options.force_fast_paths;
     return is_far && dim_is(innermost_stride(contraction->a, contraction->rows), 1);
 }
 
 static bool wants_dots(const Kernel *kernel) {
     const Contraction *contraction = &kernel->contraction;
-    return kernel_points(kernel, contraction->rows).scale <= CPU_MOST_DOT_ROWS &&
+    return dim_multiple(kernel_points(kernel, contraction->rows)) <= CPU_MOST_DOT_ROWS &&
            __builtin_popcount(contraction->depth) == 1 &&
            dim_is(innermost_stride(contraction->a, contraction->depth), 1) &&
            dim_is(innermost_stride(contraction->b, contraction->depth), 1);
@@ -131,7 +133,7 @@ static int run_stride(const Kernel *kernel, const CpuContractionKernel *descript
     if (!dim_is(innermost_stride(contraction->a, contraction->depth), 1))
         return 0;
     return description->depth.count == 1 ||
-           kernel->extents[31 - __builtin_clz(contraction->depth)].scale % TILE_RUN == 0;
+           dim_multiple(kernel->extents[31 - __builtin_clz(contraction->depth)]) % TILE_RUN == 0;
 }
 
 static bool is_stream(const Kernel *kernel, const Instr *instr) {
@@ -149,14 +151,14 @@ static void describe_streams(CpuModule *module, const Kernel *kernel, CpuContrac
     FOR_EACH (instr, kernel->instrs)
         if (description->stream_count < CPU_MOST_STREAMS && is_stream(kernel, *instr))
             streams[description->stream_count++] =
-                (CpuStream){(*instr)->argument, (*instr)->index.constant,
-                            poly_of(innermost_stride(*instr, kernel->contraction.rows))};
+                (CpuStream){(*instr)->argument, poly_describe((*instr)->index.constant),
+                            dim_describe(innermost_stride(*instr, kernel->contraction.rows))};
     description->streams = table_add(&module->tables, streams, (size_t)description->stream_count * sizeof *streams);
 }
 
 // The fewest vectors to a panel that need no more panels than `most` would.
 static int vectors_for(const CpuModule *module, Dim across, int most) {
-    int64_t all = across.power ? most : CEIL_DIV(across.scale, module->target.lanes);
+    int64_t all = dim_is_static(across) ? CEIL_DIV(dim_constant(across), module->target.lanes) : most;
     return (int)CEIL_DIV(all, CEIL_DIV(all, most));
 }
 
@@ -176,11 +178,11 @@ static int64_t describe_dense(CpuModule *module, const Kernel *kernel, CpuContra
     }
     TileShape tile = {tile_rows_for(module, vectors), vectors, .run_stride = run_stride(kernel, description)};
     // Rows that lie side by side share their cache lines, and those that serve many panels are seldom new.
-    int64_t panels = (columns.power ? BLOCK_COLUMNS : MIN(columns.scale, BLOCK_COLUMNS)) / ((int64_t)vectors * lanes);
+    int64_t panels = MIN(dim_at(columns, BLOCK_COLUMNS), BLOCK_COLUMNS) / ((int64_t)vectors * lanes);
     tile.prefetches = tile.run_stride <= 1 && (description->winograd || panels < MANY_PANELS);
     description->tile_rows = tile.rows;
     description->full = describe_panels(module, kernel, tile);
-    tile.vectors = columns.power ? 0 : (int)(CEIL_DIV(columns.scale, lanes) % vectors);
+    tile.vectors = dim_is_static(columns) ? (int)(CEIL_DIV(dim_constant(columns), lanes) % vectors) : 0;
     if (tile.vectors)
         description->last = describe_panels(module, kernel, tile);
     return description->full.width;
@@ -204,12 +206,12 @@ const void *emit_contraction_kernel(CpuModule *module, const Kernel *kernel, con
         .matrices = describe_nest(module, kernel, matrix_loops(kernel)),
         .rows = describe_nest(module, kernel, contraction->rows),
         .depth = describe_nest(module, kernel, contraction->depth),
-        .columns = poly_of(kernel_points(kernel, contraction->column)),
-        .column_stride = poly_of(innermost_stride(contraction->b, contraction->column)),
+        .columns = dim_describe(kernel_points(kernel, contraction->column)),
+        .column_stride = dim_describe(innermost_stride(contraction->b, contraction->column)),
         .a_argument = contraction->a->argument,
         .b_argument = contraction->b->argument,
-        .a_offset = contraction->a->index.constant,
-        .b_offset = contraction->b->index.constant,
+        .a_offset = poly_describe(contraction->a->index.constant),
+        .b_offset = poly_describe(contraction->b->index.constant),
         .small_blocks = module->options.force_fast_paths,
     };
     int64_t column_unit = (contraction->sparse ? describe_sparse : describe_dense)(module, kernel, &description);

@@ -131,14 +131,23 @@ Value half_of(Emitter *e, Value vector, int which) {
                     : LLVMBuildExtractElement(e->builder, vector, integer(e, which), "");
 }
 
-Value poly_value(Emitter *e, Poly poly, Value batch) {
-    int power = MAX_POWER;
-    while (power > 0 && !poly.scale[power])
-        power--;
-    Value value = integer(e, poly.scale[power]);
-    while (power-- > 0)
-        value = add(e, mul(e, value, batch), integer(e, poly.scale[power]));
-    return value;
+// A variable is read once, at the function's start, since LLVM cannot know that no store changes it.
+Value size_value(Emitter *e, Dim dim, Value sizes) {
+    DlcSize size = dim_describe(dim);
+    if (size.variable == DLC_ONE)
+        return integer(e, size.scale);
+    LLVMBasicBlockRef current = LLVMGetInsertBlock(e->builder);
+    LLVMPositionBuilderBefore(e->builder, LLVMGetBasicBlockTerminator(LLVMGetEntryBasicBlock(e->function)));
+    Value value = load_element(e, e->i64, sizes, integer(e, size.variable));
+    LLVMPositionBuilderAtEnd(e->builder, current);
+    return mul(e, value, integer(e, size.scale));
+}
+
+Value poly_value(Emitter *e, Poly poly, Value sizes) {
+    Value sum = integer(e, 0);
+    for (int i = poly_term_count(&poly) - 1; i >= 0; i--)
+        sum = add(e, sum, size_value(e, poly_term(&poly, i), sizes));
+    return sum;
 }
 
 // ---- Arithmetic. ----

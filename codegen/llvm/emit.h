@@ -35,7 +35,9 @@ Value splat(Emitter *e, Value value, int lanes);
 Value shuffle(Emitter *e, Value a, Value b, const int *picks, int count);
 // The low (0) or high (1) half of a vector. NULL gives NULL.
 Value half_of(Emitter *e, Value vector, int which);
-Value poly_value(Emitter *e, Poly poly, Value batch);
+// `sizes` is the function's parameter that has the run's table.
+Value size_value(Emitter *e, Dim dim, Value sizes);
+Value poly_value(Emitter *e, Poly poly, Value sizes);
 
 // ---- Arithmetic, on floats or on signed integers by the operands' type. ----
 

@@ -21,8 +21,8 @@ typedef struct {
 
 static int64_t stride_size(const Instr *access, int loop) {
     Dim stride;
-    return index_stride(&access->index, loop, &stride) && stride.scale ? llabs(dim_at(stride, POINTS_PER_UNIT))
-                                                                       : INT64_MAX;
+    return index_stride(&access->index, loop, &stride) && !dim_is(stride, 0) ? llabs(dim_at(stride, POINTS_PER_UNIT))
+                                                                             : INT64_MAX;
 }
 
 // The vector loop goes last, unless the kernel transposes. Then the loops follow the access that goes lane by lane, so
@@ -50,7 +50,8 @@ static Units cut_into_units(const CpuModule *module, const Kernel *kernel, Vecto
     for (units.chunked = units.count - 1; units.chunked >= 0; units.chunked--) {
         int loop = units.order[units.chunked];
         has_lanes |= loop == vectors.loop;
-        if (has_lanes && (kernel->extents[loop].power || kernel->extents[loop].scale > most / points)) {
+        if (has_lanes &&
+            (!dim_is_static(kernel->extents[loop]) || dim_multiple(kernel->extents[loop]) > most / points)) {
             units.chunk = ROUND_UP(MAX(most / points, 1), loop == vectors.loop ? vectors.lanes : 1);
             break;
         }
@@ -67,7 +68,7 @@ static void emit_whole_loops(Body *body, void *context) {
         return;
     }
     int loop = units->order[next];
-    body_loop(body, loop, integer(body->e, 0), poly_value(body->e, poly_of(body->kernel->extents[loop]), body->batch),
+    body_loop(body, loop, integer(body->e, 0), size_value(body->e, body->kernel->extents[loop], body->sizes),
               emit_whole_loops, context);
 }
 
@@ -81,7 +82,7 @@ static LoopSet flattened_loops(const Units *units) {
 static void emit_unit(Body *body, Units *units, Value unit) {
     Emitter *e = body->e;
     int loop = units->order[units->chunked];
-    Value extent = poly_value(e, poly_of(body->kernel->extents[loop]), body->batch), chunk = integer(e, units->chunk);
+    Value extent = size_value(e, body->kernel->extents[loop], body->sizes), chunk = integer(e, units->chunk);
     if (units->chunked > 0) {
         Value chunks = binary(e, LLVMUDiv, add(e, extent, integer(e, units->chunk - 1)), chunk);
         body_enter_point(body, flattened_loops(units), binary(e, LLVMUDiv, unit, chunks));
@@ -97,7 +98,7 @@ const void *emit_loops_kernel(CpuModule *module, const Kernel *kernel, const cha
                                            module->target.lanes);
     Units units = cut_into_units(module, kernel, vectors);
 
-    Emitter e = function_begin(module, name, "piii");
+    Emitter e = function_begin(module, name, "ppii");
     Body body = body_begin(&e, kernel, vectors, parameter(&e, 0), parameter(&e, 1));
     if (units.chunked < 0)
         emit_whole_loops(&body, &units);
@@ -106,12 +107,12 @@ const void *emit_loops_kernel(CpuModule *module, const Kernel *kernel, const cha
             emit_unit(&body, &units, unit.counter);
 
     Dim work = kernel_points(kernel, kernel->parallel | first_stage->loops);
-    work.scale = (int64_t)MIN(1 + (double)work.scale * vectors.cycles, 0x1p60);
+    work = dim_with_multiple(work, (int64_t)MIN(1 + (double)dim_multiple(work) * vectors.cycles, 0x1p60));
     CpuLoopsKernel description = {
-        .outer = poly_of(kernel_points(kernel, flattened_loops(&units))),
-        .extent = poly_of(units.chunked < 0 ? dim_of(1) : kernel->extents[units.order[units.chunked]]),
+        .outer = dim_describe(kernel_points(kernel, flattened_loops(&units))),
+        .extent = dim_describe(units.chunked < 0 ? dim_of(1) : kernel->extents[units.order[units.chunked]]),
         .chunk = units.chunk,
-        .work = poly_of(work)};
+        .work = dim_describe(work)};
     SET_FUNCTION(module, description.run, function_end(&e));
     return table_add(&module->tables, &description, sizeof description);
 }

@@ -18,13 +18,13 @@ static const char *function_name(Arena *arena, const Launch *launch) {
 static const void *describe_kernel(CpuModule *module, const Launch *launch) {
     const Kernel *kernel = launch->kernel;
     if (kernel->kind == KERNEL_SORT) {
-        CpuSortKernel sort = {poly_of(kernel->sort.rows), poly_of(kernel->sort.length), kernel->arguments.items[0].type,
-                              kernel->sort.descending};
+        CpuSortKernel sort = {dim_describe(kernel->sort.rows), dim_describe(kernel->sort.length),
+                              kernel->arguments.items[0].type, kernel->sort.descending};
         return table_add(&module->tables, &sort, sizeof sort);
     }
     if (kernel->kind == KERNEL_DECODER) {
         const Decoding *decoding = &kernel->decoding;
-        CpuDecoderKernel decoder = {decoding->decoder, poly_of(decoding->rows), decoding->operand_bytes,
+        CpuDecoderKernel decoder = {decoding->decoder, dim_describe(decoding->rows), decoding->operand_bytes,
                                     decoding->result_bytes};
         return table_add(&module->tables, &decoder, sizeof decoder);
     }
@@ -52,11 +52,11 @@ static DlcBuffer describe_buffer(Tables *tables, const Buffer *buffer) {
         .kind = buffer->kind,
         .index = buffer->index,
         .type = buffer->type,
-        .bytes = poly_of(buffer->bytes),
+        .bytes = dim_describe(buffer->bytes),
         .first = buffer->first,
         .last = buffer->last,
         .on_gpu = buffer->place == PLACE_GPU,
-        .data = buffer->data ? table_bytes(tables, buffer->data, (size_t)buffer->bytes.scale) : NULL,
+        .data = buffer->data ? table_bytes(tables, buffer->data, (size_t)dim_constant(buffer->bytes)) : NULL,
         .name = table_string(tables, buffer_name(tables->module->arena, buffer)),
         .whole = buffer->whole,
         .at = {table_string(tables, at.file ? at.file->path : NULL), at.line},
@@ -69,17 +69,17 @@ static DlcLaunch describe_launch(Tables *tables, const Launch *launch, const voi
     DlcBinding *bindings = NEW_ARRAY(arena, DlcBinding, count);
     for (int i = 0; i < count; i++) {
         Argument argument = launch->kernel->arguments.items[i];
-        bindings[i] =
-            (DlcBinding){launch->bindings[i].buffer,
-                         poly_mul(launch->bindings[i].offset, dim_of(type_bytes(argument.type))), argument.written};
+        bindings[i] = (DlcBinding){
+            launch->bindings[i].buffer,
+            poly_describe(poly_mul(launch->bindings[i].offset, dim_of(type_bytes(argument.type)))), argument.written};
     }
     return (DlcLaunch){kernel,
                        count,
                        table_add(tables, bindings, (size_t)count * sizeof(DlcBinding)),
                        table_string(tables, launch_name(arena, launch)),
                        table_string(tables, launch_lines(arena, launch)),
-                       launch_flops(launch),
-                       launch_bytes(launch),
+                       poly_describe(launch_flops(launch)),
+                       poly_describe(launch_bytes(launch)),
                        launch->whole,
                        launch->kernel->exchange};
 }
@@ -109,10 +109,10 @@ static void call_launch(Emitter *e, const Launch *launch, int number, const char
         LLVMBuildCall2(e->builder, type, load(e, e->pointer, frame_field(e, offsetof(DlcFrame, exchange))), arguments,
                        2, "");
     } else if (launch->whole) {
-        Value rows = frame_field(e, offsetof(DlcFrame, rows)), own_rows = load(e, e->i64, rows);
-        store(e, rows, load(e, e->i64, frame_field(e, offsetof(DlcFrame, whole_rows))));
+        Value sizes = frame_field(e, offsetof(DlcFrame, sizes)), own_sizes = load(e, e->pointer, sizes);
+        store(e, sizes, load(e, e->pointer, frame_field(e, offsetof(DlcFrame, whole_sizes))));
         call_external(e, entry, nothing, arguments, 2);
-        store(e, rows, own_rows);
+        store(e, sizes, own_sizes);
     } else {
         call_external(e, entry, nothing, arguments, 2);
     }

@@ -26,13 +26,13 @@ static IndexParts index_parts(Body *body, const Index *index) {
         Value term = atom->kind == INSTR_LOOP ? body->counters[atom->loop]
                                               : emit_cast(e, body_value(body, atom), atom->type, TYPE_I64);
         if (!dim_is(coefficient, 1))
-            term = mul(e, term, poly_value(e, poly_of(coefficient), body->batch));
+            term = mul(e, term, size_value(e, coefficient, body->sizes));
         Value *sum = atom->loops & body->innermost || lanes_of(term) > 1 ? &parts.inner : &parts.outer;
         *sum = add(e, term, *sum);
         if (atom->kind == INSTR_LOOP && atom->loop == body->vectors.loop)
             stride = poly_add(stride, poly_of(coefficient));
     }
-    parts.stride = poly_is_zero(stride) ? NULL : poly_value(e, stride, body->batch);
+    parts.stride = poly_is_zero(stride) ? NULL : poly_value(e, stride, body->sizes);
     return parts;
 }
 
@@ -49,13 +49,13 @@ static Value add_lanes(Body *body, Value first, Value stride, Type type) {
 static Value index_value(Body *body, const Index *index, Type type) {
     Emitter *e = body->e;
     IndexParts parts = index_parts(body, index);
-    Value outer = add(e, parts.outer, poly_value(e, index->constant, body->batch));
+    Value outer = add(e, parts.outer, poly_value(e, index->constant, body->sizes));
     return add_lanes(body, add(e, parts.inner, outer), parts.stride, type);
 }
 
 static Value divide_down(Body *body, const Instr *instr) {
     Emitter *e = body->e;
-    Value x = index_value(body, &instr->index, TYPE_I64), divisor = poly_value(e, poly_of(instr->divisor), body->batch);
+    Value x = index_value(body, &instr->index, TYPE_I64), divisor = size_value(e, instr->divisor, body->sizes);
     Value flip = binary(e, LLVMAShr, x, constant_like(x, 63)); // for x < 0, the quotient is ~(~x / divisor)
     return binary(e, LLVMXor, binary(e, LLVMUDiv, binary(e, LLVMXor, x, flip), divisor), flip);
 }
@@ -70,7 +70,7 @@ static Access access_of(Body *body, const Instr *instr) {
     Emitter *e = body->e;
     IndexParts parts = index_parts(body, &instr->index);
     LLVMTypeRef element = memory_type(e, instr->type, 1);
-    Value constant = poly_value(e, instr->index.constant, body->batch);
+    Value constant = poly_value(e, instr->index.constant, body->sizes);
     Access access = {instr->type,
                      body_lanes(body, instr->loops),
                      element_address(e, element, body->arguments[instr->argument], parts.outer),

@@ -20,9 +20,10 @@ typedef struct {
 static double access_cost(const Instr *access, int loop, int lanes, Estimate *estimate) {
     Dim stride;
     bool is_store = access->kind == INSTR_STORE;
-    if (index_stride(&access->index, loop, &stride) && !stride.power && stride.scale >= -1 &&
-        stride.scale <= WIDEST_SHUFFLED_STRIDE)
-        return (is_store ? 2 : 1) * (stride.scale == 1 ? 1 : 2 + 2 * (double)stride.scale * (stride.scale > 0));
+    if (index_stride(&access->index, loop, &stride) && dim_is_static(stride) && dim_constant(stride) >= -1 &&
+        dim_constant(stride) <= WIDEST_SHUFFLED_STRIDE)
+        return (is_store ? 2 : 1) *
+               (dim_constant(stride) == 1 ? 1 : 2 + 2 * (double)dim_constant(stride) * (dim_constant(stride) > 0));
     estimate->lane_by_lane = true;
     if (index_stride(&access->index, loop, &stride) && (!estimate->strided || access->loops > estimate->strided->loops))
         estimate->strided = access;
@@ -78,7 +79,7 @@ static Vectorization along(const Kernel *kernel, int loop, int target_lanes) {
     if (estimate.lane_by_lane || (estimate.keeps && HAS_BIT(kernel->parallel, loop)))
         unrolling = 1;
     // A remainder doubles the code, so unroll only where it leaves none, or where the loop is long.
-    int64_t known = kernel->extents[loop].scale;
+    int64_t known = dim_multiple(kernel->extents[loop]);
     while (unrolling > 1 && known % ((int64_t)lanes * unrolling) && (known % lanes == 0 || vectors < 8L * unrolling))
         unrolling /= 2;
     bool transposes = estimate.strided && !kernel->stages.items[0].loops && estimate.strided->loops == kernel->parallel;

@@ -102,7 +102,7 @@ typedef struct {
 static void read_literal(Evaluator *ev, Literal *literal, Value value, int axis) {
     eval_spend(ev, 1);
     if (axis < literal->shape.rank) {
-        if (value.kind != VALUE_LIST || value.list->count != literal->shape.dims[axis].scale)
+        if (value.kind != VALUE_LIST || value.list->count != dim_constant(literal->shape.dims[axis]))
             eval_fail(ev, "the lists are ragged: %s does not fit the shape %s", value_describe(ev, value),
                       shape_text(ev->arena, &literal->shape));
         for (int i = 0; i < value.list->count; i++)
@@ -128,7 +128,7 @@ PRIMITIVE(to_tensor) {
         tensor_check_shape(ev, &literal.shape);
     }
     read_literal(ev, &literal, args[0].value, 0);
-    size_t bytes = (size_t)shape_elements(&literal.shape).scale * (size_t)type_bytes(literal.type);
+    size_t bytes = (size_t)dim_constant(shape_elements(&literal.shape)) * (size_t)type_bytes(literal.type);
     literal.elements = arena_alloc(ev->model->arena, bytes);
     read_literal(ev, &literal, args[0].value, 0);
     return tensor_value(ev, graph_literal(ev->graph, literal.type, literal.shape, literal.elements));

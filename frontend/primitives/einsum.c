@@ -76,10 +76,11 @@ static void note_sizes(Einsum *einsum, const Term *term) {
         int label = term->labels.items[axis], first = position_of(&term->labels, label);
         Dim size = term->node->shape.dims[axis], *known = &einsum->sizes[label];
         bool broadcasts = first == axis && (dim_is(size, 1) || dim_is(*known, 1));
-        if (known->scale && !broadcasts && !dim_equal(size, first == axis ? *known : term->node->shape.dims[first]))
+        if (!dim_is(*known, 0) && !broadcasts &&
+            !dim_equal(size, first == axis ? *known : term->node->shape.dims[first]))
             eval_fail(einsum->ev, "in \"%s\", axis %d of %s does not match the size %s that its label has elsewhere",
                       einsum->equation, axis, tensor_text(einsum->ev, term->node), dim_text(einsum->ev->arena, *known));
-        if (!known->scale || dim_is(*known, 1))
+        if (dim_is(*known, 0) || dim_is(*known, 1))
             *known = size;
         einsum->uses[label]++;
     }

@@ -93,7 +93,7 @@ PRIMITIVE(reduce) {
     Node *x = expect_widened(ev, args[1]);
     AxisSet axes = expect_axes(ev, args[2], x);
     bool is_position = op == OP_ARGMAX || op == OP_ARGMIN;
-    if (is_position && shape_extent(&x->shape, axes).scale > INT32_MAX)
+    if (is_position && dim_at(shape_extent(&x->shape, axes), 1) > INT32_MAX)
         eval_fail(ev, "the positions in %s do not fit in i32", tensor_text(ev, x));
     if (op == OP_MAX_AT && x->type == TYPE_F32)
         return finish_reduction(ev, graph_max_first(ev->graph, x, axes), axes, args[3]);

@@ -1,5 +1,6 @@
 // Primitives that move elements without changing them.
 #include "frontend/primitives/primitive.h"
+#include "frontend/sizes.h"
 
 enum { MAX_JOINED_TENSORS = 100 * 1000 };
 
@@ -111,7 +112,7 @@ PRIMITIVE(pad) {
     int axis = expect_axis(ev, args[1], x, x->shape.rank);
     Dim size = x->shape.dims[axis], before = expect_dim(ev, args[2]), after = expect_dim(ev, args[3]);
     if (!dim_can_add(size, before) || !dim_can_add(size, after))
-        eval_fail(ev, "axis %d of %s cannot grow by %s and %s: a size is a constant times a power of `batch`", axis,
+        eval_fail(ev, "axis %d of %s cannot grow by %s and %s: along rows it grows only by multiples of `batch`", axis,
                   tensor_text(ev, x), dim_text(ev->arena, before), dim_text(ev->arena, after));
     Shape padded = shape_with(x->shape, axis, dim_add(dim_add(size, before), after));
     tensor_check_shape(ev, &padded);
@@ -120,7 +121,7 @@ PRIMITIVE(pad) {
     return tensor_value(ev, graph_pad(ev->graph, x, axis, before, 1, padded.dims[axis], fill));
 }
 
-// _window(x, axis, size, step, dilation): the windows that fit along a constant axis, each along a new last one.
+// _window(x, axis, size, step, dilation): the windows that fit along an axis without rows, each along a new last one.
 PRIMITIVE(window) {
     Node *x = expect_tensor(ev, args[0]);
     int axis = expect_axis(ev, args[1], x, x->shape.rank);
@@ -152,8 +153,23 @@ PRIMITIVE(scatter) {
     return tensor_value(ev, graph_scatter(ev->graph, base, index, x, axis, primitive_op(ev, args[0]) == OP_MAXIMUM));
 }
 
+// _lengths(input, dim)
+PRIMITIVE(lengths) {
+    return sizes_lengths(ev, args[0], args[1]);
+}
+
 const Primitive shape_primitives[] = {
-    {"_axis", 3, axis_of}, {"_reshape", 2, reshape}, {"_expand", 2, expand},   {"_permute", 2, permute},
-    {"_flip", 2, flip},    {"_cat", 2, concatenate}, {"_pad", 5, pad},         {"_window", 5, window},
-    {"_take", 3, take},    {"_gather", 3, gather},   {"_scatter", 5, scatter}, {0},
+    {"_axis", 3, axis_of},
+    {"_reshape", 2, reshape},
+    {"_expand", 2, expand},
+    {"_permute", 2, permute},
+    {"_flip", 2, flip},
+    {"_cat", 2, concatenate},
+    {"_pad", 5, pad},
+    {"_window", 5, window},
+    {"_take", 3, take},
+    {"_gather", 3, gather},
+    {"_scatter", 5, scatter},
+    {"_lengths", 2, lengths},
+    {0},
 };

@@ -6,7 +6,7 @@
 #include "frontend/tensor.h"
 
 static int64_t batch_power(const Shape *shape) {
-    return shape_elements(shape).power;
+    return shape_batch_power(shape);
 }
 
 // Whether the program gave x its last axes of size 1, by `none`, unsqueeze() or reshape().
@@ -19,7 +19,7 @@ static bool has_added_axis(Evaluator *ev, const Node *x) {
             return false;
         const Node *with_rows = NULL;
         for (int i = 0; i < x->operand_count; i++)
-            if (node_has_batch(view_base(x->operands[i])))
+            if (node_has_rows(view_base(x->operands[i])))
                 with_rows = x->operands[i];
         if (!with_rows)
             return false;

@@ -55,7 +55,7 @@ static void check_order(Evaluator *ev, const char *loss, const Node *input, Valu
 
 // Whether `dim` is the second axis of an x of [batch, 1].
 static bool is_lone_column(const Node *x, Value dim) {
-    return x->shape.rank == 2 && node_has_batch(x) && dim_is(x->shape.dims[1], 1) && dim.kind == VALUE_INT &&
+    return x->shape.rank == 2 && node_has_rows(x) && dim_is(x->shape.dims[1], 1) && dim.kind == VALUE_INT &&
            (dim.integer == 1 || dim.integer == -1);
 }
 
@@ -94,7 +94,7 @@ static const Node *extremum_of(const Node *x) {
 // In `mean(max(1 - margin, 0))`, the 0 is an axis, and leaves nothing to take the mean of.
 static void check_something_to_reduce(Evaluator *ev, const char *function, const Node *x) {
     const Node *extremum = extremum_of(x);
-    if (extremum && node_has_batch(extremum->operands[0]) && dim_is(shape_elements(&x->shape), 1))
+    if (extremum && node_has_rows(extremum->operands[0]) && dim_is(shape_elements(&x->shape), 1))
         slips_warn(ev, ev->graph->origin.at,
                    "this is the %s of one number, since %s() has reduced the whole batch: a number as its second "
                    "argument is an axis; %s() compares element by element",
@@ -130,7 +130,7 @@ void slips_see_subscript(Evaluator *ev, const Syntax *index, const Node *x) {
     const Node *extremum = extremum_of(x);
     if (!extremum || !x->shape.rank)
         return;
-    bool takes_row = x->shape.dims[0].power > 0;
+    bool takes_row = dim_has_rows(x->shape.dims[0]);
     const char *name = op_name(extremum->op);
     const Syntax *callee = object->kind == SYNTAX_CALL ? object->children.items[0] : NULL;
     bool follows_call = callee && callee->text && is(callee->text, name);

@@ -165,7 +165,8 @@ static Node *scatter_gradient(Graph *graph, Node *y, int operand, Node *dy) {
 static Node *fold_gradient(Graph *graph, const Node *y, Node *dy) {
     const Shape *windows = &y->operands[0]->shape;
     int axis = y->attr.axis;
-    Node *all = graph_window(graph, dy, axis, windows->dims[windows->rank - 1].scale, y->attr.step, y->attr.dilation);
+    Node *all =
+        graph_window(graph, dy, axis, dim_constant(windows->dims[windows->rank - 1]), y->attr.step, y->attr.dilation);
     return graph_slice(graph, all, axis, dim_of(0), 1, windows->dims[axis]);
 }
 

@@ -16,7 +16,7 @@ static void add_now(Graph *graph, GradientSum *sum, Node *term) {
 
 // Whether the term is a weight's gradient from a few rows, as at one time step.
 static bool is_shallow_product(const Node *term, int64_t batch_size) {
-    return term->op == OP_CONTRACT && !shape_elements(&term->shape).power &&
+    return term->op == OP_CONTRACT && !node_has_rows(term) &&
            dim_at(shape_extent(&term->operands[0]->shape, term->attr.axes), batch_size) <= MAX_MERGED_DEPTH;
 }
 
@@ -41,17 +41,17 @@ static Node *zeros_along(Graph *graph, const Node *pad, Dim length) {
     return graph_constant(graph, pad->type, shape_with(pad->shape, pad->attr.axis, length), 0);
 }
 
-// Whether the pad's part is one block whose ends, like the axis, are multiples of one power of `batch`.
+// Whether the pad's part is one block whose ends, like the axis, are multiples of one product of symbols.
 static bool is_block(const Node *pad) {
-    int64_t power = pad->shape.dims[pad->attr.axis].power;
-    return pad->attr.step == 1 && part_length(pad).power == power &&
-           (!pad->attr.start.scale || pad->attr.start.power == power);
+    Dim length = pad->shape.dims[pad->attr.axis];
+    return pad->attr.step == 1 && dim_alike(part_length(pad), length) &&
+           (dim_is(pad->attr.start, 0) || dim_alike(pad->attr.start, length));
 }
 
 // Whether the pad's part takes one place in every group of `step` elements.
 static bool is_comb(const Node *pad) {
     const Attributes *attr = &pad->attr;
-    return attr->step > 1 && !attr->start.power && attr->start.scale < attr->step &&
+    return attr->step > 1 && dim_is_static(attr->start) && dim_multiple(attr->start) < attr->step &&
            dim_equal(dim_times(part_length(pad), attr->step), pad->shape.dims[attr->axis]);
 }
 
@@ -59,8 +59,8 @@ static bool follows_pad(const Node *last, const Node *pad) {
     if (last->attr.axis != pad->attr.axis || last->attr.step != pad->attr.step)
         return false;
     if (is_block(last) && is_block(pad))
-        return last->attr.start.scale + part_length(last).scale <= pad->attr.start.scale;
-    return is_comb(last) && is_comb(pad) && last->attr.start.scale < pad->attr.start.scale;
+        return dim_multiple(last->attr.start) + dim_multiple(part_length(last)) <= dim_multiple(pad->attr.start);
+    return is_comb(last) && is_comb(pad) && dim_multiple(last->attr.start) < dim_multiple(pad->attr.start);
 }
 
 // The gradients of a recurrence's inputs are those that merge_products has joined for its weight, in another order.
@@ -90,12 +90,12 @@ static Node *merge_blocks(Graph *graph, const Terms *pads) {
     Terms parts = {0};
     int64_t end = 0;
     for (int i = 0; i <= pads->count; i++) {
-        int64_t start = i < pads->count ? pads->items[i]->attr.start.scale : length.scale;
+        int64_t start = i < pads->count ? dim_multiple(pads->items[i]->attr.start) : dim_multiple(length);
         if (start > end)
-            vec_push(graph->arena, &parts, zeros_along(graph, first, (Dim){start - end, length.power}));
+            vec_push(graph->arena, &parts, zeros_along(graph, first, dim_with_multiple(length, start - end)));
         if (i < pads->count) {
             vec_push(graph->arena, &parts, pads->items[i]->operands[0]);
-            end = start + part_length(pads->items[i]).scale;
+            end = start + dim_multiple(part_length(pads->items[i]));
         }
     }
     Node *reused = reuse_joined_steps(graph, &parts, first->attr.axis);
@@ -122,8 +122,8 @@ static Node *merge_pads(Graph *graph, const Terms *pads) {
 
 static int compare_starts(const void *left, const void *right) {
     const Node *a = *(const Node *const *)left, *b = *(const Node *const *)right;
-    if (a->attr.start.scale != b->attr.start.scale)
-        return a->attr.start.scale < b->attr.start.scale ? -1 : 1;
+    if (dim_multiple(a->attr.start) != dim_multiple(b->attr.start))
+        return dim_multiple(a->attr.start) < dim_multiple(b->attr.start) ? -1 : 1;
     return a->id - b->id;
 }
 
@@ -172,9 +172,9 @@ static bool follows_row_sums(const Node *last, const Node *row_sums) {
 
 // Where all the ids lead with `batch`, each row's ids are joined, so that the rows stay apart.
 static Node *merge_row_sums(Graph *graph, const Terms *terms) {
-    Dim lead = DIM_BATCH;
+    Dim lead = dim_batch();
     FOR_EACH (term, *terms)
-        if (!(*term)->operands[0]->shape.dims[0].power)
+        if (!dim_has_rows((*term)->operands[0]->shape.dims[0]))
             lead = dim_of(1);
     const Shape *table = &terms->items[0]->shape;
     Node **ids = NEW_ARRAY(graph->arena, Node *, terms->count), **rows = NEW_ARRAY(graph->arena, Node *, terms->count);

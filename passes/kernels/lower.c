@@ -137,10 +137,10 @@ static void bind_whole(Lowering *lowering, int buffer, Argument argument) {
 static void describe_windows(Lowering *lowering, const Node *contraction) {
     const Dim *a = contraction->operands[0]->shape.dims;
     Windows windows = {contraction->attr.index,
-                       a[CONV_AXIS_H].scale,
-                       a[CONV_AXIS_W].scale,
-                       a[CONV_AXIS_C].scale,
-                       contraction->shape.dims[CONV_AXIS_O].scale,
+                       dim_constant(a[CONV_AXIS_H]),
+                       dim_constant(a[CONV_AXIS_W]),
+                       dim_constant(a[CONV_AXIS_C]),
+                       dim_constant(contraction->shape.dims[CONV_AXIS_O]),
                        lowering->bindings.count};
     lowering->builder.kernel->windows = windows;
     Dim bytes = dim_of(winograd_workspace_bytes(windows.channels, windows.outputs, windows.use == WINOGRAD_WEIGHT));
@@ -149,7 +149,7 @@ static void describe_windows(Lowering *lowering, const Node *contraction) {
 }
 
 static int64_t row_bytes(const Node *node) {
-    return dim_div(node_bytes(node), node->shape.dims[0]).scale;
+    return dim_constant(dim_div(node_bytes(node), node->shape.dims[0]));
 }
 
 // A sort, a decoder or a transfer takes dense arrays, and has no instructions.
@@ -172,7 +172,7 @@ static void lower_whole(Lowering *lowering, const Node *node) {
         kernel->decoding = (Decoding){node->op, node_decoder(node), x->shape.dims[0], row_bytes(x), row_bytes(node)};
         scratch = dim_times(x->shape.dims[0], decoder_scratch_bytes(&kernel->decoding.decoder));
     }
-    if (scratch.scale)
+    if (!dim_is(scratch, 0))
         bind_whole(lowering, scratch_buffer(lowering->buffers, node, scratch),
                    (Argument){TYPE_U8, .read = true, .written = true});
 }

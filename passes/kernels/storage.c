@@ -50,7 +50,7 @@ static double elements_of(const Plan *plan, const Node *node) {
 
 static bool repeats_operand(const Plan *plan, const Node *reader, int operand) {
     if (reader->op == OP_WINDOW)
-        return reader->shape.dims[reader->shape.rank - 1].scale > reader->attr.step;
+        return dim_constant(reader->shape.dims[reader->shape.rank - 1]) > reader->attr.step;
     if (reader->op == OP_LOOKUP || reader->op == OP_GATHER)
         return elements_of(plan, reader) > elements_of(plan, reader->operands[operand]);
     return reader->op == OP_BROADCAST;

@@ -121,7 +121,8 @@ static Instr *member_value(Lowering *lowering, const Node *node) {
     Dim points = shape_extent(&lowering->group->domain, lowering->group->reduced);
     bool varies =
         !plan_of(lowering->plan, node)->per_row && op_class(node->op) != CLASS_REDUCTION && node->op != OP_CONTRACT;
-    if (!varies || member->stage == lowering->stage || points.power || points.scale > MAX_KEPT_ELEMENTS)
+    if (!varies || member->stage == lowering->stage || !dim_is_static(points) ||
+        dim_constant(points) > MAX_KEPT_ELEMENTS)
         return member->value;
     if (!member->kept && kept < MOST_KEPT)
         member->kept = add_effect(lowering, member->stage,

@@ -8,28 +8,24 @@
 // Lengths here count multiples of `batch`. A function gives no runs where no blocks can describe its result.
 #pragma once
 
+#include "ir/size.h"
 #include "support/vec.h"
 
-#include <stdbool.h>
-#include <stdint.h>
-
-enum { UNIFORM = 0 };
-
-// `count` blocks with one `inner`. If that is UNIFORM, the next count * batch elements are all alike.
+// `count` blocks with one `inner`. If that is 0, they are a uniform stretch of count * batch elements.
 typedef struct {
-    int64_t count, inner;
+    Dim count, inner;
 } Run;
 
 typedef VEC(Run) Blocks;
 
 // How many elements of a tensor each one on the axis comes after and before: the products of the other axes' sizes.
 typedef struct {
-    int64_t before, after;
+    Dim before, after;
 } Surroundings;
 
-Blocks blocks_of(Arena *arena, Run run);
+Blocks blocks_uniform(Arena *arena, Dim length);
 Blocks blocks_concat(Arena *arena, Blocks first, Blocks second);
-Blocks blocks_slice(Arena *arena, Blocks blocks, int64_t start, int64_t length);
+Blocks blocks_slice(Arena *arena, Blocks blocks, Dim start, Dim length);
 // The blocks that fit both, as the operands of an elementwise op must.
 Blocks blocks_unify(Arena *arena, Blocks a, Blocks b);
 // Whether there is a uniform stretch.

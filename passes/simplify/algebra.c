@@ -42,7 +42,7 @@ static Node *hoist_above_broadcast(Graph *graph, const Node *node) {
     }
     Node smaller = *node;
     smaller.shape = shape_reduced(node->shape, shape_all_axes(&node->shape) & ~varying);
-    if (shape_equal(&smaller.shape, &node->shape) || !shape_elements(&node->shape).scale)
+    if (shape_equal(&smaller.shape, &node->shape) || dim_is(shape_elements(&node->shape), 0))
         return NULL;
     Node *operands[MAX_OPERANDS];
     for (int i = 0; i < node->operand_count; i++) {

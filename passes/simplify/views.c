@@ -65,15 +65,18 @@ static Node *simplify_permute(Graph *graph, const Node *node, Node *x) {
 static Node *slice_part(Graph *graph, const Node *slice, const Node *concat) {
     int axis = slice->attr.axis;
     Dim start = slice->attr.start, length = slice->shape.dims[axis];
-    int64_t power = concat->shape.dims[axis].power, step = slice->attr.step;
-    if (length.power != power || (start.scale && start.power != power) || (power && step != 1))
+    int64_t step = slice->attr.step;
+    if (dim_has_rows(length) && step != 1)
         return NULL;
-    int64_t first = start.scale, span = (length.scale - 1) * step + 1;
-    for (int i = 0; i < concat->operand_count && first >= 0; i++) {
+    Dim span = step == 1 ? length : dim_plus(dim_times(length, step), 1 - step);
+    for (int i = 0; i < concat->operand_count && dim_at_most(dim_of(0), start); i++) {
         Node *part = concat->operands[i];
-        if (first + span <= part->shape.dims[axis].scale)
-            return graph_slice(graph, part, axis, dim_times((Dim){1, power}, first), step, length);
-        first -= part->shape.dims[axis].scale;
+        Dim size = part->shape.dims[axis];
+        if (!dim_can_add(size, span) || !dim_can_add(size, start))
+            return NULL;
+        if (dim_at_most(dim_add(start, span), size))
+            return graph_slice(graph, part, axis, start, step, length);
+        start = dim_sub(start, size);
     }
     return NULL;
 }
@@ -102,7 +105,7 @@ Node *simplify_view(Graph *graph, const Node *node) {
     Node *x = node->operands[0];
     if (x->op == OP_CONSTANT)
         return graph_constant_like(graph, node, x->attr.number);
-    if (!shape_elements(&node->shape).scale)
+    if (dim_is(shape_elements(&node->shape), 0))
         return graph_constant_like(graph, node, 0);
     switch (node->op) {
     case OP_RESHAPE: return simplify_reshape(graph, node, x);

@@ -79,7 +79,8 @@ static bool estimate_task(Job *job, Task task, DlcPhaseId phase, Estimate *estim
               find_largest_batch(job->session, &workload, &estimate->largest_batch, error);
     if (ok) {
         estimate->phase = phase == DLC_PHASE_TRAIN ? plan_gradient_phase(&plan) : phase;
-        estimate->exchanged_bytes = exchanged_bytes(&plan.request.phases[estimate->phase], workload.batch_size);
+        estimate->exchanged_bytes =
+            exchanged_bytes(&plan.request.program->sizes, &plan.request.phases[estimate->phase], workload.batch_size);
         estimate->rows = plan_rows_in(&plan.request, estimate->phase, true);
         estimate->device_rows = plan_rows_in(&plan.request, estimate->phase, false);
         estimate->footprint = footprint_of(&plan, &workload);

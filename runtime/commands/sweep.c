@@ -21,24 +21,24 @@ typedef struct {
     int64_t parcel_bytes;
 } Sweep;
 
-static int64_t result_bytes(const DlcPhase *phase, const DlcResult *result, int64_t rows) {
-    return MIN(dlc_poly_at(&phase->buffers[result->buffer].bytes, rows), PACKING_TOO_LARGE >> 20);
+static int64_t result_bytes(const DlcSizes *sizes, const DlcPhase *phase, const DlcResult *result, int64_t rows) {
+    return MIN(dlc_size_most(phase->buffers[result->buffer].bytes, sizes, rows), PACKING_TOO_LARGE >> 20);
 }
 
-static int64_t room_for(const DlcPhase *phase, const DlcResult *result, int64_t rows) {
-    return ROUND_UP(result_bytes(phase, result, rows), (int64_t)sizeof(double));
+static int64_t room_for(const DlcSizes *sizes, const DlcPhase *phase, const DlcResult *result, int64_t rows) {
+    return ROUND_UP(result_bytes(sizes, phase, result, rows), (int64_t)sizeof(double));
 }
 
-static int64_t parcel_bytes(const DlcPhase *phase, int64_t rows) {
+static int64_t parcel_bytes(const DlcSizes *sizes, const DlcPhase *phase, int64_t rows) {
     int64_t bytes = sizeof(ParcelHead);
     for (int64_t i = 0; i < phase->result_count; i++)
-        bytes += room_for(phase, &phase->results[i], rows);
+        bytes += room_for(sizes, phase, &phase->results[i], rows);
     return bytes;
 }
 
 int64_t sweep_bytes(const Session *session, Task task, int64_t batch_size) {
     const DlcPhase *phase = &session->device->phases[task_phase(session->program, task)];
-    return session->ranks > 1 ? (session->ranks + 1) * parcel_bytes(phase, batch_size) : 0;
+    return session->ranks > 1 ? (session->ranks + 1) * parcel_bytes(&session->program->sizes, phase, batch_size) : 0;
 }
 
 static void pack(const Sweep *sweep, const BatchResult *batch, char *parcel) {
@@ -46,8 +46,9 @@ static void pack(const Sweep *sweep, const BatchResult *batch, char *parcel) {
     parcel += sizeof(ParcelHead);
     for (int64_t i = 0; batch->rows && i < sweep->phase->result_count; i++) {
         const DlcResult *result = &sweep->phase->results[i];
-        memcpy(parcel, batch->results[result->index], result_bytes(sweep->phase, result, batch->rows));
-        parcel += room_for(sweep->phase, result, sweep->session->rows);
+        memcpy(parcel, batch->results[result->index],
+               result_bytes(&sweep->session->program->sizes, sweep->phase, result, batch->rows));
+        parcel += room_for(&sweep->session->program->sizes, sweep->phase, result, sweep->session->rows);
     }
 }
 
@@ -57,7 +58,7 @@ static BatchResult unpack(const Sweep *sweep, const char *parcel) {
     for (int64_t i = 0; i < sweep->phase->result_count; i++) {
         const DlcResult *result = &sweep->phase->results[i];
         sweep->results[result->index] = parcel;
-        parcel += room_for(sweep->phase, result, sweep->session->rows);
+        parcel += room_for(&sweep->session->program->sizes, sweep->phase, result, sweep->session->rows);
     }
     return (BatchResult){head->rows, sweep->results};
 }
@@ -101,7 +102,7 @@ bool sweep_rows(const Job *job, const Rows *rows, BatchSink *sink, void *context
     Sweep sweep = {.session = session, .phase = &session->device->phases[task_phase(job->program, task)]};
     sweep.results = allocate(MAX(job->program->partial_count, job->program->output_count), sizeof(void *), error);
     sweep.parcels = allocate(sweep_bytes(session, task, session->rows), 1, error);
-    sweep.parcel_bytes = parcel_bytes(sweep.phase, session->rows);
+    sweep.parcel_bytes = parcel_bytes(&session->program->sizes, sweep.phase, session->rows);
     Meter meter = meter_start(job->messages, "row", 0, rows->count);
     int64_t done = 0;
     bool ok = sweep.results && sweep.parcels;

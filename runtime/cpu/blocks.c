@@ -121,7 +121,7 @@ static void multiply_rows(const Job *job, const Block *block, const float *a, co
                               block->panels + column * block->depth, c + column, stride, block->first_depth);
         }
         if (is_last)
-            kernel->epilogue(job->product->arguments, job->product->batch, block->matrix, block->first_row + row,
+            kernel->epilogue(job->product->arguments, job->product->sizes, block->matrix, block->first_row + row,
                              block->first_row + row + rows, block->first_column, block->first_column + block->columns,
                              c, stride);
     }
@@ -172,7 +172,7 @@ static void take_dots(const Product *product, const float *a, const Block *block
 static void multiply_unpacked(const Product *product, const Block *block, Scratch *scratch) {
     for (int64_t row = 0; row < block->rows; row++) {
         take_dots(product, block->a + scratch->rows[row], block, scratch);
-        product->kernel->epilogue(product->arguments, product->batch, block->matrix, block->first_row + row,
+        product->kernel->epilogue(product->arguments, product->sizes, block->matrix, block->first_row + row,
                                   block->first_row + row + 1, block->first_column, block->first_column + block->columns,
                                   scratch->sums, 0);
     }
@@ -293,12 +293,12 @@ static void locate_streams(Job *job) {
     for (int64_t i = 0; i < product->kernel->stream_count; i++) {
         const CpuStream *stream = &product->kernel->streams[i];
         const float *start =
-            (const float *)product->arguments[stream->argument] + dlc_poly_at(&stream->offset, product->batch);
+            (const float *)product->arguments[stream->argument] + dlc_poly(&stream->offset, product->sizes);
         bool is_new = true;
         for (int earlier = 0; earlier < job->stream_count; earlier++)
             is_new &= job->streams[earlier].start != start;
         if (is_new)
-            job->streams[job->stream_count++] = (Stream){start, dlc_poly_at(&stream->row_stride, product->batch)};
+            job->streams[job->stream_count++] = (Stream){start, dlc_size(stream->row_stride, product->sizes)};
     }
 }
 

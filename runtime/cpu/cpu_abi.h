@@ -10,16 +10,16 @@ enum { LINE_FLOATS = 16 }; // in a cache line
 
 // A nest of loops, cut into units that are independent: outer * ceil(extent / chunk) of them.
 typedef struct {
-    void (*run)(void *const *arguments, int64_t rows, int64_t first_unit, int64_t end_unit);
-    DlcPoly outer, extent;
+    void (*run)(void *const *arguments, const int64_t *sizes, int64_t first_unit, int64_t end_unit);
+    DlcSize outer, extent;
     int64_t chunk;
-    DlcPoly work; // of the whole, in about a cycle each
+    DlcSize work; // of the whole, in about a cycle each
 } CpuLoopsKernel;
 
 // ---- Contractions: a matrix product whose rows and depth are each a nest of strided loops. ----
 
 typedef struct {
-    DlcPoly extent, a_stride, b_stride; // strides count floats
+    DlcSize extent, a_stride, b_stride; // strides count floats
 } CpuLoop;
 
 typedef struct {
@@ -42,8 +42,8 @@ typedef void CpuPack(const float *b, const int64_t *depth_offsets, int64_t depth
 typedef void CpuDots(const float *a, const float *b, int64_t depth, int64_t column_stride, int64_t columns, float *c);
 
 // Finishes rows [first_row, end_row) and columns [first_column, end_column) of one matrix, from their sums in c.
-typedef void CpuEpilogue(void *const *arguments, int64_t rows, int64_t matrix, int64_t first_row, int64_t end_row,
-                         int64_t first_column, int64_t end_column, const float *c, int64_t c_stride);
+typedef void CpuEpilogue(void *const *arguments, const int64_t *sizes, int64_t matrix, int64_t first_row,
+                         int64_t end_row, int64_t first_column, int64_t end_column, const float *c, int64_t c_stride);
 
 enum {
     CPU_MOST_DOT_ROWS = 2,
@@ -56,7 +56,8 @@ enum {
 // An array of floats that the epilogue goes through: at offset + row * row_stride + column.
 typedef struct {
     int64_t argument;
-    DlcPoly offset, row_stride;
+    DlcPoly offset;
+    DlcSize row_stride;
 } CpuStream;
 
 // The functions for panels of one width.
@@ -144,7 +145,7 @@ typedef struct {
 
 typedef struct {
     CpuNest matrices, rows, depth;
-    DlcPoly columns, column_stride;
+    DlcSize columns, column_stride;
     int64_t a_argument, b_argument;
     DlcPoly a_offset, b_offset;
     int64_t tile_rows;
@@ -161,14 +162,14 @@ typedef struct {
 } CpuContractionKernel;
 
 typedef struct {
-    DlcPoly rows, length;
+    DlcSize rows, length;
     int64_t key_type; // DlcType
     int64_t descending;
 } CpuSortKernel;
 
 typedef struct {
     Decoder decoder;
-    DlcPoly rows;
+    DlcSize rows;
     int64_t operand_bytes, result_bytes; // of one row
 } CpuDecoderKernel;
 

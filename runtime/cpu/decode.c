@@ -22,6 +22,6 @@ void dlc_cpu_decode(DlcFrame *frame, int64_t launch) {
     void *arguments[3] = {0};
     const CpuDecoderKernel *kernel = cpu_begin_launch(frame, launch, arguments);
     DecodeJob job = {kernel, arguments[0], arguments[1], arguments[2]};
-    cpu_run_tasks(frame->cpu, decode_task, &job, dlc_poly_at(&kernel->rows, frame->rows));
+    cpu_run_tasks(frame->cpu, decode_task, &job, dlc_size(kernel->rows, frame->sizes));
     cpu_end_launch(frame, launch);
 }

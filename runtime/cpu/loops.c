@@ -11,7 +11,7 @@ const void *cpu_begin_launch(const DlcFrame *frame, int64_t number, void **argum
     const DlcLaunch *launch = &frame->phase->launches[number];
     for (int64_t i = 0; i < launch->binding_count; i++) {
         const DlcBinding *binding = &launch->bindings[i];
-        arguments[i] = (char *)frame->addresses[binding->buffer] + dlc_poly_at(&binding->byte_offset, frame->rows);
+        arguments[i] = (char *)frame->addresses[binding->buffer] + dlc_poly(&binding->byte_offset, frame->sizes);
     }
     return launch->kernel;
 }
@@ -24,21 +24,23 @@ void cpu_end_launch(DlcFrame *frame, int64_t launch) {
 typedef struct {
     const CpuLoopsKernel *kernel;
     void *const *arguments;
-    int64_t rows, units, tasks;
+    const int64_t *sizes;
+    int64_t units, tasks;
 } LoopsJob;
 
 static void run_units(const void *opaque, int64_t task, void *scratch) {
     (void)scratch;
     const LoopsJob *job = opaque;
-    job->kernel->run(job->arguments, job->rows, job->units * task / job->tasks, job->units * (task + 1) / job->tasks);
+    job->kernel->run(job->arguments, job->sizes, job->units * task / job->tasks, job->units * (task + 1) / job->tasks);
 }
 
 void dlc_cpu_loops(DlcFrame *frame, int64_t launch) {
     void *arguments[CPU_MAX_ARGUMENTS];
     const CpuLoopsKernel *kernel = cpu_begin_launch(frame, launch, arguments);
-    int64_t rows = frame->rows, extent = dlc_poly_at(&kernel->extent, rows), threads = cpu_thread_count(frame->cpu);
-    LoopsJob job = {kernel, arguments, rows, dlc_poly_at(&kernel->outer, rows) * CEIL_DIV(extent, kernel->chunk), 1};
-    int64_t worthwhile = MIN(dlc_poly_at(&kernel->work, rows) / SMALLEST_TASK, TASKS_PER_THREAD * threads);
+    const int64_t *sizes = frame->sizes;
+    int64_t extent = dlc_size(kernel->extent, sizes), threads = cpu_thread_count(frame->cpu);
+    LoopsJob job = {kernel, arguments, sizes, dlc_size(kernel->outer, sizes) * CEIL_DIV(extent, kernel->chunk), 1};
+    int64_t worthwhile = MIN(dlc_size(kernel->work, sizes) / SMALLEST_TASK, TASKS_PER_THREAD * threads);
     if (threads > 1 && worthwhile > 1)
         job.tasks = MIN(job.units, worthwhile > threads ? worthwhile / threads * threads : worthwhile);
     cpu_run_tasks(frame->cpu, run_units, &job, job.tasks);

@@ -4,13 +4,13 @@
 
 #include <string.h>
 
-static void evaluate_nest(Nest *nest, const CpuNest *symbolic, int64_t batch) {
+static void evaluate_nest(Nest *nest, const CpuNest *symbolic, const int64_t *sizes) {
     nest->count = (int)symbolic->count;
     nest->points = 1;
     for (int i = 0; i < nest->count; i++) {
-        nest->loops[i].extent = dlc_poly_at(&symbolic->loops[i].extent, batch);
-        nest->loops[i].strides[OPERAND_A] = dlc_poly_at(&symbolic->loops[i].a_stride, batch);
-        nest->loops[i].strides[OPERAND_B] = dlc_poly_at(&symbolic->loops[i].b_stride, batch);
+        nest->loops[i].extent = dlc_size(symbolic->loops[i].extent, sizes);
+        nest->loops[i].strides[OPERAND_A] = dlc_size(symbolic->loops[i].a_stride, sizes);
+        nest->loops[i].strides[OPERAND_B] = dlc_size(symbolic->loops[i].b_stride, sizes);
         nest->points *= nest->loops[i].extent;
     }
 }
@@ -55,17 +55,17 @@ void carry_sections(const Product *product, int64_t block, bool is_last, float *
 void dlc_cpu_contraction(DlcFrame *frame, int64_t launch) {
     void *arguments[CPU_MAX_ARGUMENTS];
     const CpuContractionKernel *kernel = cpu_begin_launch(frame, launch, arguments);
-    int64_t batch = frame->rows;
+    const int64_t *sizes = frame->sizes;
     Product product = {.kernel = kernel,
                        .arguments = arguments,
-                       .batch = batch,
-                       .a = (const float *)arguments[kernel->a_argument] + dlc_poly_at(&kernel->a_offset, batch),
-                       .b = (const float *)arguments[kernel->b_argument] + dlc_poly_at(&kernel->b_offset, batch),
-                       .columns = dlc_poly_at(&kernel->columns, batch),
-                       .column_stride = dlc_poly_at(&kernel->column_stride, batch)};
-    evaluate_nest(&product.matrices, &kernel->matrices, batch);
-    evaluate_nest(&product.rows, &kernel->rows, batch);
-    evaluate_nest(&product.depth, &kernel->depth, batch);
+                       .sizes = sizes,
+                       .a = (const float *)arguments[kernel->a_argument] + dlc_poly(&kernel->a_offset, sizes),
+                       .b = (const float *)arguments[kernel->b_argument] + dlc_poly(&kernel->b_offset, sizes),
+                       .columns = dlc_size(kernel->columns, sizes),
+                       .column_stride = dlc_size(kernel->column_stride, sizes)};
+    evaluate_nest(&product.matrices, &kernel->matrices, sizes);
+    evaluate_nest(&product.rows, &kernel->rows, sizes);
+    evaluate_nest(&product.depth, &kernel->depth, sizes);
     if (kernel->winograd)
         multiply_by_winograd(frame->cpu, &product);
     else if (kernel->sparse)

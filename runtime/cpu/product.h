@@ -7,7 +7,7 @@
 
 enum { MOST_LOOPS = 32 };
 
-// A CpuNest at one batch size.
+// A CpuNest at one run's sizes.
 typedef struct {
     int count;
     int64_t points;
@@ -22,7 +22,7 @@ typedef struct {
     const CpuContractionKernel *kernel;
     void *const *arguments;
     const float *a, *b;
-    int64_t batch;
+    const int64_t *sizes;
     Nest matrices, rows, depth;
     int64_t columns, column_stride;
 } Product;

@@ -97,8 +97,8 @@ void dlc_cpu_sort(DlcFrame *frame, int64_t launch) {
                    arguments[0],
                    arguments[1],
                    arguments[2],
-                   dlc_poly_at(&kernel->rows, frame->rows),
-                   dlc_poly_at(&kernel->length, frame->rows),
+                   dlc_size(kernel->rows, frame->sizes),
+                   dlc_size(kernel->length, frame->sizes),
                    0};
     job.tasks = MIN(MIN(job.rows, 1 + job.rows * job.length / SMALLEST_TASK),
                     (int64_t)TASKS_PER_THREAD * cpu_thread_count(frame->cpu));

@@ -112,14 +112,14 @@ static void finish_block(const Job *job, const Block *block, Scratch *scratch) {
     const Product *product = job->product;
     int64_t end_line = block->first_line + block->lines, width = job->kit->width;
     if (job->sparse == OPERAND_A) {
-        product->kernel->epilogue(product->arguments, product->batch, block->matrix, block->first_line, end_line,
+        product->kernel->epilogue(product->arguments, product->sizes, block->matrix, block->first_line, end_line,
                                   block->first_lane, block->first_lane + block->lanes, scratch->sums, width);
         return;
     }
     for (int64_t lane = 0; lane < block->lanes; lane++) {
         for (int64_t line = 0; line < block->lines; line++)
             scratch->row[line] = scratch->sums[line * width + lane];
-        product->kernel->epilogue(product->arguments, product->batch, block->matrix, block->first_lane + lane,
+        product->kernel->epilogue(product->arguments, product->sizes, block->matrix, block->first_lane + lane,
                                   block->first_lane + lane + 1, block->first_line, end_line, scratch->row, 0);
     }
 }

@@ -103,7 +103,7 @@ static float *panel_row(const Job *job, const Points *points, int64_t panel, int
 // Hands `count` rows, which lie BLOCK apart in `sums`, to the epilogue.
 static void finish_rows(const Product *product, int64_t first, int64_t count, int64_t column, int64_t columns,
                         const float *sums) {
-    product->kernel->epilogue(product->arguments, product->batch, 0, first, first + count, column, column + columns,
+    product->kernel->epilogue(product->arguments, product->sizes, 0, first, first + count, column, column + columns,
                               sums, BLOCK);
 }
 

@@ -61,7 +61,7 @@ bool cuda_copy_state(Device *base, int64_t target, int64_t offset, int64_t sourc
     return true;
 }
 
-const void *cuda_result(Device *base, DlcPhaseId phase, int64_t result, int64_t rows, Error *error) {
+const void *cuda_result(Device *base, DlcPhaseId phase, int64_t result, Error *error) {
     CudaDevice *device = (CudaDevice *)base;
     int64_t number = base->phases[phase].results[result].buffer;
     const DlcBuffer *buffer = &base->phases[phase].buffers[number];
@@ -69,7 +69,7 @@ const void *cuda_result(Device *base, DlcPhaseId phase, int64_t result, int64_t 
     if (!buffer->on_gpu)
         return cuda_wait(base, error) ? address : NULL;
     char *mirror = side_address(device, SIDE_HOST, base->plan.phases[phase].mirrors[result]);
-    return read_memory(device, true, mirror, address, dlc_poly_at(&buffer->bytes, rows), error) ? mirror : NULL;
+    return read_memory(device, true, mirror, address, device_buffer_bytes(base, buffer), error) ? mirror : NULL;
 }
 
 bool cuda_clear_buffer(Device *base, int64_t buffer, int64_t bytes, Error *error) {

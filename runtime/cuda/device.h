@@ -48,6 +48,6 @@ bool cuda_write_state(Device *base, int64_t state, int64_t offset, const void *s
 bool cuda_write_flags(Device *base, const float *flags, Error *error);
 bool cuda_read_state(Device *base, int64_t state, int64_t offset, void *target, int64_t bytes, Error *error);
 bool cuda_copy_state(Device *base, int64_t target, int64_t offset, int64_t source, int64_t bytes, Error *error);
-const void *cuda_result(Device *base, DlcPhaseId phase, int64_t result, int64_t rows, Error *error);
+const void *cuda_result(Device *base, DlcPhaseId phase, int64_t result, Error *error);
 bool cuda_clear_buffer(Device *base, int64_t buffer, int64_t bytes, Error *error);
 bool cuda_read_buffer(Device *base, int64_t buffer, int64_t offset, void *target, int64_t bytes, Error *error);

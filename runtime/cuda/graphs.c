@@ -3,6 +3,7 @@
 #include "runtime/cuda/ranks.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 // The driver lets a graph that is still running finish first.
 static void clear_set(GraphSet *set, const Gpu *gpu) {
@@ -10,6 +11,7 @@ static void clear_set(GraphSet *set, const Gpu *gpu) {
         if (set->graphs[i])
             gpu->cuda.cuGraphExecDestroy(set->graphs[i]);
     free((void *)set->graphs);
+    free(set->sizes);
     *set = (GraphSet){0};
 }
 
@@ -20,18 +22,25 @@ void graph_cache_clear(GraphCache *cache, const Gpu *gpu) {
 
 static GraphSet *find_set(GraphCache *cache, const Launcher *launcher, int slot) {
     const DlcFrame *frame = launcher->frame;
+    size_t size_bytes = launcher->variable_count * sizeof(int64_t);
     GraphSet *oldest = cache->sets;
     for (GraphSet *set = cache->sets; set < cache->sets + MAX_GRAPH_SETS; set++) {
-        if (set->phase == frame->phase && set->rows == launcher->whole_rows && set->slot == slot)
+        if (set->phase == frame->phase && set->slot == slot &&
+            memcmp(set->sizes, launcher->whole_sizes, size_bytes) == 0)
             return set;
         if (set->last_use < oldest->last_use)
             oldest = set;
     }
     clear_set(oldest, launcher->gpu);
     CUgraphExec *graphs = allocate(frame->phase->launch_count, sizeof(CUgraphExec), launcher->error);
-    if (!graphs)
+    int64_t *sizes = allocate(launcher->variable_count, sizeof *sizes, launcher->error);
+    if (!graphs || !sizes) {
+        free((void *)graphs);
+        free(sizes);
         return NULL;
-    *oldest = (GraphSet){frame->phase, launcher->whole_rows, slot, .graphs = graphs};
+    }
+    memcpy(sizes, launcher->whole_sizes, size_bytes);
+    *oldest = (GraphSet){frame->phase, sizes, slot, .graphs = graphs};
     return oldest;
 }
 

@@ -1,6 +1,6 @@
 // Runs a region, a stretch of launches with none on the host among them, as one CUDA graph.
 //
-// A graph freezes its addresses and sizes, so there is one for each region, number of rows and batch slot. What
+// A graph freezes its addresses and sizes, so there is one for each region, set of sizes and batch slot. What
 // changes from step to step (the inputs, the step number, the seed, the flags) is in the GPU's memory.
 #pragma once
 
@@ -10,7 +10,7 @@ enum { MAX_GRAPH_SETS = 16 };
 
 typedef struct {
     const DlcPhase *phase; // NULL while the set is unused
-    int64_t rows;          // the whole batch's, which decide a rank's
+    int64_t *sizes;        // the whole batch's, which decide a rank's
     int slot;
     uint64_t last_use;
     CUgraphExec *graphs; // by a region's first launch

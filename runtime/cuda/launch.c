@@ -10,9 +10,9 @@ Operand bound_operand(const Launcher *launcher, const DlcBinding *binding) {
     const DlcBuffer *buffer = &frame->phase->buffers[binding->buffer];
     uint64_t base = (uint64_t)frame->addresses[binding->buffer];
     return (Operand){
-        .pointer = base + (uint64_t)dlc_poly_at(&binding->byte_offset, frame->rows),
+        .pointer = base + (uint64_t)dlc_poly(&binding->byte_offset, frame->sizes),
         .base = base,
-        .bytes = dlc_poly_at(&buffer->bytes, buffer->whole ? launcher->whole_rows : launcher->own_rows),
+        .bytes = dlc_size(buffer->bytes, buffer->whole ? launcher->whole_sizes : launcher->own_sizes),
         .name = buffer->name ? buffer->name : "scratch",
         .written = binding->written,
         .temporary = buffer->kind == DLC_BUFFER_TEMPORARY && !frame->after_launch,
@@ -47,15 +47,21 @@ bool launch_kernel(const Launcher *launcher, const KernelCall *call) {
 
 bool launch_grid(const Launcher *launcher, const DlcGrid *grid, Operand *operands, int operand_count, int64_t first,
                  int64_t count) {
-    int64_t rows = launcher->frame->rows, blocks = 1;
+    const int64_t *sizes = launcher->frame->sizes;
+    int64_t blocks = 1;
     for (int i = 0; i < DLC_GRID_FACTORS; i++)
-        blocks *= CEIL_DIV(dlc_poly_at(&grid->extents[i], rows) * (i == 0 ? count : 1), grid->shares[i]);
+        blocks *= CEIL_DIV(dlc_size(grid->extents[i], sizes) * (i == 0 ? count : 1), grid->shares[i]);
     uint64_t fault = (uint64_t)launcher->fault;
     if (grid->gated)
         operands[operand_count++] = (Operand){fault, fault, sizeof(DlcFault), .name = "the fault record"};
-    const int64_t numbers[] = {rows, first, count};
-    return launch_kernel(launcher, &(KernelCall){grid->function, blocks, grid->threads, operand_count,
-                                                 COUNT_OF(numbers), operands, numbers});
+    int64_t numbers[MAX_KERNEL_NUMBERS] = {sizes[DLC_BATCH]};
+    int number_count = 1;
+    for (int64_t i = 0; i < grid->size_count; i++)
+        numbers[number_count++] = sizes[grid->size_variables[i]];
+    numbers[number_count++] = first;
+    numbers[number_count++] = count;
+    return launch_kernel(
+        launcher, &(KernelCall){grid->function, blocks, grid->threads, operand_count, number_count, operands, numbers});
 }
 
 static bool launch_loops(const Launcher *launcher, const DlcLaunch *launch, const DlcGrid *grid) {
@@ -67,8 +73,8 @@ static bool launch_loops(const Launcher *launcher, const DlcLaunch *launch, cons
 
 // The scratch holds two arrays of 8-byte items, and each pass merges from one into the other.
 static bool launch_sort(const Launcher *launcher, const DlcLaunch *launch, const DlcSort *sort) {
-    int64_t rows = dlc_poly_at(&sort->rows, launcher->frame->rows);
-    int64_t length = dlc_poly_at(&sort->length, launcher->frame->rows);
+    int64_t rows = dlc_size(sort->rows, launcher->frame->sizes);
+    int64_t length = dlc_size(sort->length, launcher->frame->sizes);
     enum { KEYS, POSITIONS, FROM, TO, OPERAND_COUNT };
     Operand operands[OPERAND_COUNT];
     for (int i = 0; i < OPERAND_COUNT; i++)
@@ -90,21 +96,21 @@ static bool launch_sort(const Launcher *launcher, const DlcLaunch *launch, const
     return true;
 }
 
-static bool launch_transfer(const Launcher *launcher, const DlcLaunch *launch, const DlcPoly *size) {
+static bool launch_transfer(const Launcher *launcher, const DlcLaunch *launch, const DlcSize *size) {
     Operand source = bound_operand(launcher, &launch->bindings[0]),
             target = bound_operand(launcher, &launch->bindings[1]);
     bool goes_up = launcher->frame->phase->buffers[launch->bindings[1].buffer].on_gpu;
     describe_operands(launcher, goes_up ? &target : &source, 1);
-    int64_t bytes = dlc_poly_at(size, launcher->frame->rows);
+    int64_t bytes = dlc_size(*size, launcher->frame->sizes);
     return goes_up
                ? gpu_upload(launcher->gpu, (void *)target.pointer, (void *)source.pointer, bytes, launcher->error)
                : gpu_download(launcher->gpu, (void *)target.pointer, (void *)source.pointer, bytes, launcher->error);
 }
 
 static bool launch_exchange(const Launcher *launcher, const DlcExchange *exchange) {
-    return exchange->count
-               ? ranks_start(launcher->gpu, exchange, launcher->frame->addresses, launcher->whole_rows, launcher->error)
-               : ranks_join(launcher->gpu, launcher->error);
+    return exchange->count ? ranks_start(launcher->gpu, exchange, launcher->frame->addresses, launcher->whole_sizes,
+                                         launcher->error)
+                           : ranks_join(launcher->gpu, launcher->error);
 }
 
 static bool launch_by_kind(const Launcher *launcher, const DlcLaunch *launch) {
@@ -131,9 +137,9 @@ bool launch_on_gpu(const Launcher *launcher, int64_t number) {
             begin_tensor(launcher, &tensor);
         }
     }
-    // One call of the host code queues a whole region, so the frame's rows may be those of another launch.
+    // One call of the host code queues a whole region, so the frame's sizes may be those of another launch.
     DlcFrame frame = *launcher->frame;
-    frame.rows = launch->whole ? launcher->whole_rows : launcher->own_rows;
+    frame.sizes = launch->whole ? launcher->whole_sizes : launcher->own_sizes;
     Launcher own = *launcher;
     own.frame = &frame;
     return launch_by_kind(&own, launch) ||

@@ -9,7 +9,8 @@ typedef struct {
     const DlcFrame *frame;
     const void *fault; // on the GPU
     Error *error;
-    int64_t own_rows, whole_rows; // they differ only in a step that ranks share
+    const int64_t *own_sizes, *whole_sizes; // they differ only in a step that ranks share
+    int64_t variable_count;                 // in each
 } Launcher;
 
 bool launch_on_gpu(const Launcher *launcher, int64_t number);
@@ -35,7 +36,7 @@ typedef struct {
     const int64_t *numbers;
 } KernelCall;
 
-enum { MAX_KERNEL_NUMBERS = 8 };
+enum { MAX_KERNEL_NUMBERS = DLC_GRID_MAX_SIZES + 3 };
 
 bool launch_kernel(const Launcher *launcher, const KernelCall *call);
 
@@ -44,4 +45,5 @@ bool launch_grid(const Launcher *launcher, const DlcGrid *grid, Operand *operand
                  int64_t count);
 
 bool launch_product(const Launcher *launcher, const DlcLaunch *launch, const DlcProduct *product);
-int64_t product_staging_bytes(const DlcCudaProgram *program, const DlcProduct *product, int64_t rows);
+// The most that it takes with this many rows.
+int64_t product_staging_bytes(const DlcProgram *program, const DlcProduct *product, int64_t rows);

@@ -23,7 +23,7 @@ static int64_t cuda_workspace_bytes(const Device *base, const PlanRequest *reque
         for (int64_t i = 0; i < phase->launch_count; i++) {
             const DlcProduct *product = launch_detail(phase, i, DLC_CUDA_PRODUCT);
             int64_t rows = plan_rows_in(request, id, phase->launches[i].whole);
-            int64_t bytes = product ? product_staging_bytes(base->program->cuda, product, rows) : 0;
+            int64_t bytes = product ? product_staging_bytes(base->program, product, rows) : 0;
             most = MAX(most, bytes);
         }
     }

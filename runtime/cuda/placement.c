@@ -6,10 +6,12 @@
 #include <inttypes.h>
 
 // The bytes that a launch copies to the given side.
-static int64_t transferred(const DlcPhase *phase, int64_t number, Side target, int64_t rows) {
+static int64_t transferred(const Device *device, const DlcPhase *phase, int64_t number, Side target, int64_t rows) {
     const DlcLaunch *launch = &phase->launches[number];
-    const DlcPoly *bytes = launch_detail(phase, number, DLC_CUDA_TRANSFER);
-    return bytes && buffer_side(&phase->buffers[launch->bindings[1].buffer]) == target ? dlc_poly_at(bytes, rows) : 0;
+    const DlcSize *bytes = launch_detail(phase, number, DLC_CUDA_TRANSFER);
+    return bytes && buffer_side(&phase->buffers[launch->bindings[1].buffer]) == target
+               ? dlc_size_most(*bytes, &device->program->sizes, rows)
+               : 0;
 }
 
 Traffic cuda_traffic(const Device *device, DlcPhaseId id, int64_t rows) {
@@ -17,13 +19,14 @@ Traffic cuda_traffic(const Device *device, DlcPhaseId id, int64_t rows) {
     Traffic traffic = {DLC_CONTROL_COUNT * sizeof(int32_t), sizeof(DlcFault)};
     for (int64_t i = 0; i < phase->buffer_count; i++)
         if (phase->buffers[i].kind == DLC_BUFFER_INPUT && phase->buffers[i].on_gpu)
-            traffic.to_gpu_bytes += dlc_poly_at(&phase->buffers[i].bytes, rows);
+            traffic.to_gpu_bytes += dlc_size_most(phase->buffers[i].bytes, &device->program->sizes, rows);
     for (int64_t i = 0; i < phase->result_count; i++)
         if (phase->buffers[phase->results[i].buffer].on_gpu)
-            traffic.to_host_bytes += dlc_poly_at(&phase->buffers[phase->results[i].buffer].bytes, rows);
+            traffic.to_host_bytes +=
+                dlc_size_most(phase->buffers[phase->results[i].buffer].bytes, &device->program->sizes, rows);
     for (int64_t i = 0; i < phase->launch_count; i++) {
-        traffic.to_gpu_bytes += transferred(phase, i, SIDE_GPU, rows);
-        traffic.to_host_bytes += transferred(phase, i, SIDE_HOST, rows);
+        traffic.to_gpu_bytes += transferred(device, phase, i, SIDE_GPU, rows);
+        traffic.to_host_bytes += transferred(device, phase, i, SIDE_HOST, rows);
     }
     return traffic;
 }
@@ -56,7 +59,8 @@ static void print_host_work(FILE *out, const Device *device, const DlcPhase *pha
     }
     for (int64_t i = 0; i < phase->launch_count; i++) {
         const DlcLaunch *launch = &phase->launches[i];
-        int64_t up = transferred(phase, i, SIDE_GPU, rows), down = transferred(phase, i, SIDE_HOST, rows);
+        int64_t up = transferred(device, phase, i, SIDE_GPU, rows),
+                down = transferred(device, phase, i, SIDE_HOST, rows);
         if (is_host_launch(phase, i))
             fprintf(out, "      %s  %s\n", launch->name, launch->lines);
         else if (up || down)

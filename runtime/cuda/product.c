@@ -21,26 +21,25 @@ static int64_t bytes_of(int64_t count, int64_t each) {
     return __builtin_mul_overflow(count, each, &bytes) ? PACKING_TOO_LARGE : MIN(bytes, PACKING_TOO_LARGE);
 }
 
-// What the matrices that are staged in this way take, for one index of the chunked dimension if they are chunked.
-static int64_t staged_bytes(const DlcProduct *product, DlcStaging staging, int64_t rows) {
-    int64_t bytes = 0;
-    for (const DlcMatrix *matrix = product->matrices; matrix < product->matrices + DLC_MATRIX_COUNT; matrix++)
-        if (matrix->staging == staging)
-            bytes = MIN(bytes + bytes_of(dlc_poly_at(&matrix->elements, rows), FLOAT_BYTES), PACKING_TOO_LARGE);
-    return bytes;
-}
-
-static int64_t product_count(const DlcProduct *product, int64_t rows) {
-    return bytes_of(dlc_poly_at(&product->batches[0], rows), dlc_poly_at(&product->batches[1], rows));
-}
-
-int64_t product_staging_bytes(const DlcCudaProgram *program, const DlcProduct *product, int64_t rows) {
-    if (product->list_function >= 0)
-        return bytes_of(product_count(product, rows), DLC_MATRIX_COUNT * sizeof(CUdeviceptr));
-    int64_t each = staged_bytes(product, DLC_STAGING_CHUNKED, rows);
-    int64_t all = bytes_of(dlc_poly_at(&product->sizes[product->chunked], rows), each);
-    int64_t bytes = staged_bytes(product, DLC_STAGING_WHOLE, rows) + MIN(all, MAX(each, program->patch_bytes));
+int64_t product_staging_bytes(const DlcProgram *program, const DlcProduct *product, int64_t rows) {
+    const DlcSizes *sizes = &program->sizes;
+    if (product->list_function >= 0) {
+        int64_t count =
+            bytes_of(dlc_size_most(product->batches[0], sizes, rows), dlc_size_most(product->batches[1], sizes, rows));
+        return bytes_of(count, DLC_MATRIX_COUNT * sizeof(CUdeviceptr));
+    }
+    int64_t whole = 0, each = 0; // the second is for one index of the chunked dimension
+    for (const DlcMatrix *matrix = product->matrices; matrix < product->matrices + DLC_MATRIX_COUNT; matrix++) {
+        int64_t *total = matrix->staging == DLC_STAGING_CHUNKED ? &each : &whole;
+        *total = MIN(*total + bytes_of(dlc_size_most(matrix->elements, sizes, rows), FLOAT_BYTES), PACKING_TOO_LARGE);
+    }
+    int64_t all = bytes_of(dlc_size_most(product->sizes[product->chunked], sizes, rows), each);
+    int64_t bytes = whole + MIN(all, MAX(each, program->cuda->patch_bytes));
     return bytes ? MIN(bytes, PACKING_TOO_LARGE) + DLC_MATRIX_COUNT * PLAN_GPU_ALIGNMENT : 0;
+}
+
+static int64_t size_of(const Multiplier *self, DlcSize size) {
+    return dlc_size(size, self->launcher->frame->sizes);
 }
 
 static CUdeviceptr staging_start(const Gpu *gpu) {
@@ -50,7 +49,10 @@ static CUdeviceptr staging_start(const Gpu *gpu) {
 // The indices in a chunk. Chunks are made about equal, so that the last does not leave most of the GPU idle.
 static int64_t chunk_length(const Multiplier *self, int64_t extent) {
     enum { ALIGNED = PLAN_GPU_ALIGNMENT / FLOAT_BYTES };
-    int64_t each = staged_bytes(self->product, DLC_STAGING_CHUNKED, self->launcher->frame->rows);
+    int64_t each = 0;
+    for (int i = 0; i < DLC_MATRIX_COUNT; i++)
+        if (self->product->matrices[i].staging == DLC_STAGING_CHUNKED)
+            each += size_of(self, self->product->matrices[i].elements) * FLOAT_BYTES;
     int64_t most = each ? MAX(self->launcher->gpu->program->patch_bytes / each, 1) : extent;
     if (most >= extent || most < ALIGNED)
         return MIN(most, extent);
@@ -62,8 +64,8 @@ static void lay_out_copies(Multiplier *self, int64_t length) {
     CUdeviceptr next = staging_start(self->launcher->gpu);
     for (int i = 0; i < DLC_MATRIX_COUNT; i++) {
         const DlcMatrix *matrix = &self->product->matrices[i];
-        int64_t bytes = dlc_poly_at(&matrix->elements, self->launcher->frame->rows) * FLOAT_BYTES *
-                        (matrix->staging == DLC_STAGING_CHUNKED ? length : 1);
+        int64_t bytes =
+            size_of(self, matrix->elements) * FLOAT_BYTES * (matrix->staging == DLC_STAGING_CHUNKED ? length : 1);
         self->copies[i] = (Operand){next, next, bytes, "a staged operand", .written = true, .temporary = true};
         next += ROUND_UP(bytes, PLAN_GPU_ALIGNMENT);
     }
@@ -71,17 +73,13 @@ static void lay_out_copies(Multiplier *self, int64_t length) {
 
 // ---- Steps ----
 
-static int64_t at_rows(const Multiplier *self, const DlcPoly *poly) {
-    return dlc_poly_at(poly, self->launcher->frame->rows);
-}
-
 // Its kernel indexes a chunked copy as if all of it were there, so the pointer is moved back by the chunks before.
 static bool copy_matrix(const Multiplier *self, int which) {
     const DlcMatrix *matrix = &self->product->matrices[which];
     Operand operands[3] = {self->tensors[which], self->copies[which]};
     if (matrix->staging == DLC_STAGING_WHOLE)
         return launch_grid(self->launcher, &matrix->copy, operands, 2, 0, 1);
-    operands[1].pointer -= self->first * at_rows(self, &matrix->elements) * FLOAT_BYTES;
+    operands[1].pointer -= self->first * size_of(self, matrix->elements) * FLOAT_BYTES;
     return launch_grid(self->launcher, &matrix->copy, operands, 2, self->first, self->count);
 }
 
@@ -105,8 +103,9 @@ static Operand chunk_of(const Multiplier *self, int which) {
     const DlcMatrix *matrix = &self->product->matrices[which];
     Operand operand = matrix->staging == DLC_STAGING_NONE ? self->tensors[which] : self->copies[which];
     if (matrix->staging != DLC_STAGING_CHUNKED)
-        operand.pointer +=
-            (at_rows(self, &matrix->offset) + self->first * at_rows(self, &matrix->chunk_stride)) * FLOAT_BYTES;
+        operand.pointer += (dlc_poly(&matrix->offset, self->launcher->frame->sizes) +
+                            self->first * size_of(self, matrix->chunk_stride)) *
+                           FLOAT_BYTES;
     return operand;
 }
 
@@ -114,9 +113,9 @@ static Operand chunk_of(const Multiplier *self, int which) {
 static bool list_matrices(const Multiplier *self, Operand *operands, int64_t count) {
     CUdeviceptr list = staging_start(self->launcher->gpu);
     operands[0] = (Operand){list, list, DLC_MATRIX_COUNT * count * sizeof list, "a list of matrices", true, true};
-    int64_t numbers[MAX_KERNEL_NUMBERS] = {count, at_rows(self, &self->product->batches[1])};
+    int64_t numbers[2 + 2 * DLC_MATRIX_COUNT] = {count, size_of(self, self->product->batches[1])};
     for (int i = 0; i < 2 * DLC_MATRIX_COUNT; i++)
-        numbers[2 + i] = at_rows(self, &self->product->matrices[i / 2].batch_strides[i % 2]);
+        numbers[2 + i] = size_of(self, self->product->matrices[i / 2].batch_strides[i % 2]);
     begin_tensor(self->launcher, &operands[0]);
     return launch_kernel(self->launcher,
                          &(KernelCall){self->product->list_function, CEIL_DIV(count, DLC_LIST_THREADS),
@@ -129,17 +128,17 @@ static bool multiply(const Multiplier *self) {
     Error *error = self->launcher->error;
     int64_t sizes[DLC_SIZE_COUNT], leading[DLC_MATRIX_COUNT], strides[DLC_MATRIX_COUNT];
     for (int i = 0; i < DLC_SIZE_COUNT; i++)
-        sizes[i] = i == product->chunked ? self->count : at_rows(self, &product->sizes[i]);
+        sizes[i] = i == product->chunked ? self->count : size_of(self, product->sizes[i]);
     Operand operands[1 + DLC_MATRIX_COUNT], *matrices = operands + 1;
     cublasOperation_t turns[DLC_MATRIX_COUNT];
     for (int i = 0; i < DLC_MATRIX_COUNT; i++) {
         matrices[i] = chunk_of(self, i);
-        leading[i] = at_rows(self, &product->matrices[i].leading);
-        strides[i] = at_rows(self, &product->matrices[i].batch_strides[1]);
+        leading[i] = size_of(self, product->matrices[i].leading);
+        strides[i] = size_of(self, product->matrices[i].batch_strides[1]);
         turns[i] = product->matrices[i].transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
     }
     int64_t m = sizes[DLC_SIZE_M], n = sizes[DLC_SIZE_N], k = sizes[DLC_SIZE_K];
-    int64_t count = product_count(product, self->launcher->frame->rows);
+    int64_t count = size_of(self, product->batches[0]) * size_of(self, product->batches[1]);
     const float one = 1, kept = product->chunked == DLC_SIZE_K && self->first > 0 ? 1 : 0;
     if (product->list_function < 0) {
         const float *a = (const float *)matrices[A].pointer, *b = (const float *)matrices[B].pointer;
@@ -164,7 +163,7 @@ bool launch_product(const Launcher *launcher, const DlcLaunch *launch, const Dlc
     Multiplier self = {.launcher = launcher, .product = product};
     for (int i = 0; i < DLC_MATRIX_COUNT; i++)
         self.tensors[i] = bound_operand(launcher, &launch->bindings[product->matrices[i].binding]);
-    int64_t extent = at_rows(&self, &product->sizes[product->chunked]), length = chunk_length(&self, extent);
+    int64_t extent = size_of(&self, product->sizes[product->chunked]), length = chunk_length(&self, extent);
     lay_out_copies(&self, length);
     if (!gather(&self, DLC_STAGING_WHOLE))
         return false;

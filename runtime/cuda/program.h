@@ -38,7 +38,7 @@ typedef enum {
     DLC_CUDA_GRID,
     DLC_CUDA_PRODUCT,
     DLC_CUDA_SORT,
-    DLC_CUDA_TRANSFER, // its detail is a DlcPoly of bytes, which go from binding 0 to binding 1
+    DLC_CUDA_TRANSFER, // its detail is a DlcSize of bytes, which go from binding 0 to binding 1
 } DlcCudaLaunchKind;
 
 // What DlcLaunch.kernel points at.
@@ -47,15 +47,21 @@ typedef struct {
     const void *detail;
 } DlcCudaLaunch;
 
-enum { DLC_GRID_FACTORS = 3, DLC_GRID_MAX_POINTERS = 500 }; // a kernel's parameters may take 4 KiB
+enum {
+    DLC_GRID_FACTORS = 3,
+    DLC_GRID_MAX_POINTERS = 500,
+    DLC_GRID_MAX_SIZES = 24
+}; // a kernel's parameters may take 4 KiB
 
-// A generated kernel. Its parameters are its pointers, the fault record if it is gated, and the rows. One that works
-// on a range then takes the first index and the number of indices, and that number multiplies the first extent.
+// A generated kernel. Its parameters are its pointers, the fault record if it is gated, the rows, and the other
+// sizes that it needs. One that works on a range then takes the first index and the number of indices, and that number
+// multiplies the first extent.
 typedef struct {
     int64_t function, threads;
     int64_t gated; // it writes a state, and so does nothing once there is a fault
+    int64_t size_count, size_variables[DLC_GRID_MAX_SIZES];
     // The number of blocks is the product of extent / share, each rounded up.
-    DlcPoly extents[DLC_GRID_FACTORS];
+    DlcSize extents[DLC_GRID_FACTORS];
     int64_t shares[DLC_GRID_FACTORS];
 } DlcGrid;
 
@@ -69,10 +75,11 @@ typedef enum {
 typedef struct {
     int64_t binding;
     int64_t staging;  // DlcStaging
-    DlcPoly elements; // of the copy; if chunked, for each index of the chunked dimension
+    DlcSize elements; // of the copy; if chunked, for each index of the chunked dimension
     DlcGrid copy;     // takes the tensor and then the copy, whichever way it goes
     int64_t transposed;
-    DlcPoly offset, leading, chunk_stride, batch_strides[2];
+    DlcPoly offset;
+    DlcSize leading, chunk_stride, batch_strides[2];
 } DlcMatrix;
 
 enum { DLC_SIZE_M, DLC_SIZE_N, DLC_SIZE_K, DLC_SIZE_COUNT };
@@ -81,7 +88,7 @@ enum { DLC_MATRIX_A, DLC_MATRIX_B, DLC_MATRIX_C, DLC_MATRIX_COUNT };
 // C [m, n] = A [m, k] B [k, n], for each of batches[0] * batches[1] products.
 typedef struct {
     DlcMatrix matrices[DLC_MATRIX_COUNT];
-    DlcPoly sizes[DLC_SIZE_COUNT], batches[2];
+    DlcSize sizes[DLC_SIZE_COUNT], batches[2];
     int64_t chunked; // the size that is cut into chunks, if a matrix is staged that way
     // -1 if batches[0] is 1. Otherwise no one stride leads from product to product, and this function lists them.
     int64_t list_function;
@@ -91,7 +98,7 @@ enum { DLC_LIST_THREADS = 128, DLC_MERGE_THREADS = 256 };
 
 // Bindings: the keys, the positions, and scratch. Each block sorts `threads / tile` tiles, and then runs are merged.
 typedef struct {
-    DlcPoly rows, length;
+    DlcSize rows, length;
     int64_t tile, threads;
     int64_t tile_function, merge_function; // the second is -1 if no row is longer than a tile
 } DlcSort;

@@ -128,16 +128,17 @@ static bool gather(const Ranks *ranks, const char *source, char *target, int64_t
 }
 
 static bool start_collective(const Ranks *ranks, const DlcCollective *collective, void *const *addresses,
-                             int64_t whole_rows, Error *error) {
+                             const int64_t *whole_sizes, Error *error) {
+    int64_t elements = dlc_size(collective->elements, whole_sizes);
     void *source = addresses[collective->source], *target = addresses[collective->target];
     if (collective->kind == DLC_COLLECTIVE_GATHER)
-        return gather(ranks, source, target, collective->elements * dlc_type_bytes(collective->type), whole_rows,
+        return gather(ranks, source, target, elements * dlc_type_bytes(collective->type), whole_sizes[DLC_BATCH],
                       error);
-    return NCCL(&ranks->nccl, error, ncclAllReduce, source, target, collective->elements,
+    return NCCL(&ranks->nccl, error, ncclAllReduce, source, target, elements,
                 collective->type == DLC_F32 ? NCCL_F32 : NCCL_I32, NCCL_SUM, ranks->communicator, ranks->stream);
 }
 
-bool ranks_start(const Gpu *gpu, const DlcExchange *exchange, void *const *addresses, int64_t whole_rows,
+bool ranks_start(const Gpu *gpu, const DlcExchange *exchange, void *const *addresses, const int64_t *whole_sizes,
                  Error *error) {
     Ranks *ranks = gpu->ranks;
     if (!DRIVER(&gpu->cuda, error, cuEventRecord, ranks->forked, gpu->stream) ||
@@ -147,7 +148,7 @@ bool ranks_start(const Gpu *gpu, const DlcExchange *exchange, void *const *addre
     ranks->has_started = true;
     bool ok = true;
     for (int64_t i = 0; ok && i < exchange->count; i++)
-        ok = start_collective(ranks, &exchange->collectives[i], addresses, whole_rows, error);
+        ok = start_collective(ranks, &exchange->collectives[i], addresses, whole_sizes, error);
     int ended = ranks->nccl.ncclGroupEnd();
     return ok && check_nccl(&ranks->nccl, ended, "ncclGroupEnd", error);
 }

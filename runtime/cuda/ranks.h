@@ -21,7 +21,8 @@ bool ranks_end_step(const Gpu *gpu, Error *error);
 bool ranks_read_times(const Gpu *gpu, Error *error);
 
 // Starts the collectives after what is queued on the main stream. `addresses` is by buffer.
-bool ranks_start(const Gpu *gpu, const DlcExchange *exchange, void *const *addresses, int64_t whole_rows, Error *error);
+bool ranks_start(const Gpu *gpu, const DlcExchange *exchange, void *const *addresses, const int64_t *whole_sizes,
+                 Error *error);
 // Makes the main stream wait for all that were started. Does nothing without any, or without ranks.
 bool ranks_join(const Gpu *gpu, Error *error);
 

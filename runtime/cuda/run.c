@@ -25,7 +25,7 @@ static bool take_slot(CudaDevice *device, DlcPhaseId phase, Error *error) {
 
 static bool send_input(const CudaDevice *device, const DeviceRun *run, int64_t number, Error *error) {
     const DlcBuffer *buffer = &device->base.phases[run->phase].buffers[number];
-    int64_t bytes = dlc_poly_at(&buffer->bytes, run->rows);
+    int64_t bytes = dlc_size(buffer->bytes, device->base.sizes);
     char *pinned =
         side_address(device, SIDE_HOST, device->base.plan.sides[SIDE_HOST].inputs[device->slot][buffer->index]);
     memcpy(pinned, run->inputs[buffer->index], bytes);
@@ -131,7 +131,7 @@ static void tell_observer(DlcFrame *frame, int64_t launch) {
         seconds = milliseconds / 1e3;
     }
     if (!device->has_failed)
-        run->observer->after_launch(run->observer, run->phase, launch, run->rows, seconds);
+        run->observer->after_launch(run->observer, run->phase, launch, seconds);
     device->host_launch_start = clock_seconds();
 }
 
@@ -162,18 +162,22 @@ bool cuda_run(Device *base, const DeviceRun *run, Error *error) {
         return false;
     DlcFrame frame = {
         .phase = &base->phases[run->phase],
-        .rows = run->rows,
+        .sizes = base->sizes,
         .addresses = device->addresses[run->phase][device->slot],
         .cpu = base->cpu,
         .cuda = device,
         .after_launch = run->observer ? tell_observer : NULL,
-        .whole_rows = is_shared ? run->whole_rows : run->rows,
+        .whole_sizes = base->whole_sizes,
         .exchange = dlc_cuda_launch,
     };
     device->run = run;
-    device->launcher =
-        (Launcher){&device->gpu, &frame,    side_address(device, SIDE_GPU, base->plan.sides[SIDE_GPU].fault),
-                   error,        run->rows, frame.whole_rows};
+    device->launcher = (Launcher){&device->gpu,
+                                  &frame,
+                                  side_address(device, SIDE_GPU, base->plan.sides[SIDE_GPU].fault),
+                                  error,
+                                  frame.sizes,
+                                  frame.whole_sizes,
+                                  base->program->sizes.variable_count};
     device->next_launch = 0;
     // The host's launches must know of a fault in any earlier run.
     device->has_failed = (device->uses_host[run->phase] || run->observer) && !hand_over_to_host(device);

@@ -8,6 +8,7 @@ typedef enum {
     DLC_READER_NONE,      // the input is the column with its name
     DLC_READER_WORDPIECE, // i32[batch, tokens]: [CLS] a [SEP], or [CLS] a [SEP] b [SEP], cut to fit and padded
     DLC_READER_IMAGE,     // u8[batch, channels, height, width] or u8[batch, height, width]
+    DLC_READER_LENGTHS,   // i32[batch]: how long each row of another input was, once cut, before it was padded
 } DlcReaderKind;
 
 // What a wordpiece reader gives for each token.
@@ -29,4 +30,5 @@ typedef struct {
     const char *added_tokens;
     int64_t padding;             // what fills a short list: 0, or the ignore_index of the loss whose target it is
     const char *padding_warning; // for a target whose padding had to stay 0; or NULL
+    int64_t measured_input, measured_axis; // of lengths. The axis counts within a row, as a DlcTensor's do.
 } DlcReader;

@@ -1,5 +1,6 @@
 #include "runtime/device/device.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -50,12 +51,28 @@ bool device_start(Device *device, MemoryPlan *plan, Error *error) {
     const SidePlan *host = &device->plan.sides[SIDE_HOST];
     if (!plan_verify(&device->plan, error) || !map_host_memory(device, host->bytes, error))
         return false;
+    int64_t variables = device->program->sizes.variable_count;
+    if (!(device->sizes = allocate(variables, sizeof(int64_t), error)) ||
+        !(device->whole_sizes = allocate(variables, sizeof(int64_t), error)))
+        return false;
     int threads = device->plan.request.threads;
     device->cpu = cpu_open(threads, device->bases[SIDE_HOST] + host->scratch,
                            ROUND_UP(device->program->thread_scratch_bytes, DLC_ALIGNMENT));
     if (!device->cpu)
         return FAIL_ERRNO(error, "cannot start %d threads", threads);
     return device->methods->start(device, error);
+}
+
+bool device_run(Device *device, const DeviceRun *run, Error *error) {
+    const DlcSizes *sizes = &device->program->sizes;
+    dlc_sizes_fill(sizes, run->rows, run->declared, device->sizes);
+    dlc_sizes_fill(sizes, run->phase == DLC_PHASE_SHARD ? run->whole_rows : run->rows, run->declared,
+                   device->whole_sizes);
+    return device->methods->run(device, run, error);
+}
+
+int64_t device_buffer_bytes(const Device *device, const DlcBuffer *buffer) {
+    return dlc_size(buffer->bytes, buffer->whole ? device->whole_sizes : device->sizes);
 }
 
 void device_close(Device *device) {
@@ -68,4 +85,6 @@ void device_close(Device *device) {
     if (shared.mapping)
         munmap(shared.mapping, shared.mapping_bytes);
     plan_free(&shared.plan);
+    free(shared.sizes);
+    free(shared.whole_sizes);
 }

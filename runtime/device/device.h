@@ -11,8 +11,7 @@ typedef struct Device Device;
 // Told of each launch once it has finished, with how long it took. Meanwhile, `read_buffer` sees what it wrote.
 // It is also told of launch -1, before the first.
 typedef struct LaunchObserver {
-    void (*after_launch)(struct LaunchObserver *observer, DlcPhaseId phase, int64_t launch, int64_t rows,
-                         double seconds);
+    void (*after_launch)(struct LaunchObserver *observer, DlcPhaseId phase, int64_t launch, double seconds);
 } LaunchObserver;
 
 static inline const char *launch_lines(const DlcLaunch *launch) {
@@ -22,8 +21,9 @@ static inline const char *launch_lines(const DlcLaunch *launch) {
 typedef struct {
     DlcPhaseId phase;
     int64_t rows;
-    int64_t whole_rows;  // for SHARD: those of all ranks
-    void *const *inputs; // host memory, by input. It is not pinned, and is free again when `run` returns.
+    int64_t whole_rows;      // for SHARD: those of all ranks
+    const int64_t *declared; // the value of each declared size, or NULL for their bounds
+    void *const *inputs;     // host memory, by input. It is not pinned, and is free again when `run` returns.
     // One of the plan's records, with `control` filled in. After `wait` it has the run's loss, and the fault buffer as
     // the run left it. It is not touched or given again before that.
     RunRecord *record;
@@ -52,9 +52,9 @@ typedef struct {
     bool (*wait)(Device *device, Error *error);
     bool (*clear_fault)(Device *device, Error *error);
 
-    // Waits for the latest run, which had this phase and these rows, and gives one of its results in host memory.
+    // Waits for the latest run, which had this phase, and gives one of its results in host memory.
     // That lasts until the next run. NULL on failure.
-    const void *(*result)(Device *device, DlcPhaseId phase, int64_t result, int64_t rows, Error *error);
+    const void *(*result)(Device *device, DlcPhaseId phase, int64_t result, Error *error);
     // For an observer: fills a temporary of the phase that is running with zeros, or copies part of any of its buffers.
     bool (*clear_buffer)(Device *device, int64_t buffer, int64_t bytes, Error *error);
     bool (*read_buffer)(Device *device, int64_t buffer, int64_t offset, void *target, int64_t bytes, Error *error);
@@ -86,6 +86,8 @@ struct Device {
     struct CpuDevice *cpu;   // the host's threads
     void *mapping;           // which contains the host's allocation
     int64_t mapping_bytes;
+    // Set by device_run: the latest run's table of sizes, and that with the rows of all ranks.
+    int64_t *sizes, *whole_sizes;
     // A GPU's own measure of the steps that it shared, up to the latest `wait`, for the caller to read and reset.
     DeviceTimes shared_times;
 };
@@ -101,6 +103,12 @@ Device *device_open(const DlcProgram *program, DeviceChoice choice, Error *error
 
 // Takes over the plan, whatever the result, and makes the allocations.
 bool device_start(Device *device, MemoryPlan *plan, Error *error);
+
+// Works out the run's sizes, and starts it.
+bool device_run(Device *device, const DeviceRun *run, Error *error);
+
+// The bytes that a buffer has in the latest run.
+int64_t device_buffer_bytes(const Device *device, const DlcBuffer *buffer);
 
 // Accepts NULL.
 void device_close(Device *device);

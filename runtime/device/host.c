@@ -62,7 +62,7 @@ static void tell_observer(DlcFrame *frame, int64_t launch) {
     HostDevice *host = frame->observer;
     const DeviceRun *run = host->current;
     double seconds = launch < 0 ? 0 : clock_seconds() - host->launch_start;
-    run->observer->after_launch(run->observer, run->phase, launch, run->rows, seconds);
+    run->observer->after_launch(run->observer, run->phase, launch, seconds);
     host->launch_start = clock_seconds();
 }
 
@@ -72,7 +72,7 @@ static void bind_inputs(HostDevice *host, const DeviceRun *run) {
         const DlcBuffer *buffer = &host->base.phases[run->phase].buffers[number];
         void **address = &host->addresses[run->phase][number];
         if (host->base.plan.request.input_slots)
-            memcpy(*address, run->inputs[buffer->index], dlc_poly_at(&buffer->bytes, run->rows));
+            memcpy(*address, run->inputs[buffer->index], dlc_size(buffer->bytes, host->base.sizes));
         else
             *address = run->inputs[buffer->index];
     }
@@ -83,10 +83,10 @@ static bool host_run(Device *device, const DeviceRun *run, UNUSED Error *error) 
     const SidePlan *layout = &device->plan.sides[SIDE_HOST];
     const DlcPhase *phase = &device->phases[run->phase];
     DlcFrame frame = {.phase = phase,
-                      .rows = run->rows,
+                      .sizes = device->sizes,
                       .addresses = host->addresses[run->phase],
                       .cpu = device->cpu,
-                      .whole_rows = run->whole_rows,
+                      .whole_sizes = device->whole_sizes,
                       .exchange = exchange_through_group,
                       .group = host->group};
     bind_inputs(host, run);
@@ -115,8 +115,7 @@ static bool host_clear_fault(Device *device, UNUSED Error *error) {
     return true;
 }
 
-static const void *host_result(Device *device, DlcPhaseId phase, int64_t result, UNUSED int64_t rows,
-                               UNUSED Error *error) {
+static const void *host_result(Device *device, DlcPhaseId phase, int64_t result, UNUSED Error *error) {
     return ((HostDevice *)device)->addresses[phase][device->phases[phase].results[result].buffer];
 }
 

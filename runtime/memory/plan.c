@@ -73,7 +73,9 @@ int64_t plan_rows_in(const PlanRequest *request, DlcPhaseId phase, bool whole) {
 
 int64_t plan_buffer_bytes(const MemoryPlan *plan, DlcPhaseId phase, int64_t buffer) {
     const DlcBuffer *declared = &plan->request.phases[phase].buffers[buffer];
-    return MIN(dlc_poly_at(&declared->bytes, plan_rows_in(&plan->request, phase, declared->whole)), PACKING_TOO_LARGE);
+    return MIN(dlc_size_most(declared->bytes, &plan->request.program->sizes,
+                             plan_rows_in(&plan->request, phase, declared->whole)),
+               PACKING_TOO_LARGE);
 }
 
 static void place_exchange(MemoryPlan *plan, DlcPhaseId id) {

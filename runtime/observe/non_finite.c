@@ -23,7 +23,6 @@ struct NonFiniteTracer {
     LaunchObserver observer;
     Session *session;
     const DlcPhase *phase;
-    int64_t rows;
     bool is_done;
     Error error;
     union {
@@ -43,7 +42,7 @@ static bool scan(NonFiniteTracer *tracer, int64_t number, unsigned *kinds) {
     Device *device = tracer->session->device;
     bool is_wide = buffer->type == DLC_F64;
     int64_t size = is_wide ? sizeof(double) : sizeof(float);
-    int64_t length = is_wide || buffer->type == DLC_F32 ? dlc_poly_at(&buffer->bytes, tracer->rows) / size : 0;
+    int64_t length = is_wide || buffer->type == DLC_F32 ? device_buffer_bytes(device, buffer) / size : 0;
     *kinds = 0;
     for (int64_t done = 0; done < length; done += PIECE_LENGTH) {
         int64_t count = MIN(PIECE_LENGTH, length - done);
@@ -164,19 +163,17 @@ static bool clear_new_buffers(NonFiniteTracer *tracer, int64_t next) {
         int64_t number = tracer->phase->launches[next].bindings[i].buffer;
         const DlcBuffer *buffer = &tracer->phase->buffers[number];
         if (buffer->kind == DLC_BUFFER_TEMPORARY && buffer->first == next &&
-            !device->methods->clear_buffer(device, number, dlc_poly_at(&buffer->bytes, tracer->rows), &tracer->error))
+            !device->methods->clear_buffer(device, number, device_buffer_bytes(device, buffer), &tracer->error))
             return false;
     }
     return true;
 }
 
-static void trace_launch(LaunchObserver *observer, DlcPhaseId phase, int64_t launch, int64_t rows,
-                         UNUSED double seconds) {
+static void trace_launch(LaunchObserver *observer, DlcPhaseId phase, int64_t launch, UNUSED double seconds) {
     NonFiniteTracer *tracer = (NonFiniteTracer *)observer;
     if (tracer->is_done || phase == DLC_PHASE_INIT)
         return;
     tracer->phase = &tracer->session->device->phases[phase];
-    tracer->rows = rows;
     bool ok = launch < 0 ? start_run(tracer) : inspect_launch(tracer, &tracer->phase->launches[launch]);
     if (!ok || !clear_new_buffers(tracer, launch + 1)) {
         note(tracer->session->options.messages, "warning: --find-non-finite gives up: %s", tracer->error.message);

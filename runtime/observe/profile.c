@@ -38,7 +38,7 @@ static void reset_costs(Profile *profile, DlcPhaseId phase) {
         profile->costs[phase][i] = (Cost){.launch = &profile->phases[phase].launches[i], .launches = 1};
 }
 
-static void record_launch(LaunchObserver *observer, DlcPhaseId phase, int64_t launch, int64_t rows, double seconds) {
+static void record_launch(LaunchObserver *observer, DlcPhaseId phase, int64_t launch, double seconds) {
     Profile *profile = (Profile *)observer;
     if (launch < 0) {
         if (profile->runs[phase]++ < 2)
@@ -46,10 +46,11 @@ static void record_launch(LaunchObserver *observer, DlcPhaseId phase, int64_t la
         return;
     }
     Cost *cost = &profile->costs[phase][launch];
-    rows = cost->launch->whole ? profile->session->whole_rows : rows;
+    const Device *device = profile->session->device;
+    const int64_t *sizes = cost->launch->whole ? device->whole_sizes : device->sizes;
     cost->seconds += seconds;
-    cost->flops += (double)dlc_poly_at(&cost->launch->flops, rows);
-    cost->bytes += (double)dlc_poly_at(&cost->launch->bytes, rows);
+    cost->flops += (double)dlc_poly(&cost->launch->flops, sizes);
+    cost->bytes += (double)dlc_poly(&cost->launch->bytes, sizes);
 }
 
 Profile *profile_open(Session *session, Error *error) {

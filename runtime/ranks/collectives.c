@@ -8,9 +8,9 @@
 static bool start_gather(const DlcFrame *frame, const DlcCollective *gather, Error *error) {
     Group *group = frame->group;
     int64_t *bytes = allocate(group->size, sizeof *bytes, error);
+    int64_t row_bytes = dlc_size(gather->elements, frame->sizes) * dlc_type_bytes(gather->type);
     for (int rank = 0; bytes && rank < group->size; rank++)
-        bytes[rank] =
-            group_share(frame->whole_rows, rank, group->size).rows * gather->elements * dlc_type_bytes(gather->type);
+        bytes[rank] = group_share(frame->whole_sizes[DLC_BATCH], rank, group->size).rows * row_bytes;
     bool ok = bytes && group->methods->start_gather(group, frame->addresses[gather->source],
                                                     frame->addresses[gather->target], bytes, error);
     free(bytes);
@@ -26,8 +26,9 @@ void exchange_through_group(DlcFrame *frame, int64_t launch) {
         const DlcCollective *collective = &exchange->collectives[i];
         ok = collective->kind == DLC_COLLECTIVE_GATHER
                  ? start_gather(frame, collective, &error)
-                 : group->methods->start_reduce(group, frame->addresses[collective->target], collective->elements,
-                                                collective->type, GROUP_SUM, &error);
+                 : group->methods->start_reduce(group, frame->addresses[collective->target],
+                                                dlc_size(collective->elements, frame->sizes), collective->type,
+                                                GROUP_SUM, &error);
     }
     if (!ok)
         group_fail(group, &error);
@@ -35,13 +36,13 @@ void exchange_through_group(DlcFrame *frame, int64_t launch) {
         frame->after_launch(frame, launch);
 }
 
-int64_t exchanged_bytes(const DlcPhase *phase, int64_t whole_rows) {
+int64_t exchanged_bytes(const DlcSizes *sizes, const DlcPhase *phase, int64_t whole_rows) {
     int64_t bytes = 0;
     for (int64_t launch = 0; launch < phase->launch_count; launch++) {
         const DlcExchange *exchange = phase->launches[launch].kernel;
         for (int64_t i = 0; phase->launches[launch].exchange && i < exchange->count; i++) {
             const DlcCollective *collective = &exchange->collectives[i];
-            bytes += collective->elements * dlc_type_bytes(collective->type) *
+            bytes += dlc_size_most(collective->elements, sizes, whole_rows) * dlc_type_bytes(collective->type) *
                      (collective->kind == DLC_COLLECTIVE_GATHER ? whole_rows : 1);
         }
     }

@@ -13,7 +13,7 @@ static bool place_buffers(Gathering *gathering, PackedBlock *blocks, Error *erro
     const DlcPhase *phase = gathering->phase;
     for (int64_t i = 0; i < phase->buffer_count; i++) {
         const DlcBuffer *buffer = &phase->buffers[i];
-        int64_t bytes = buffer->kind == DLC_BUFFER_CONSTANT ? 0 : dlc_poly_at(&buffer->bytes, gathering->rows);
+        int64_t bytes = buffer->kind == DLC_BUFFER_CONSTANT ? 0 : dlc_size(buffer->bytes, gathering->sizes);
         blocks[i] = buffer->kind == DLC_BUFFER_TEMPORARY ? (PackedBlock){bytes, buffer->first, buffer->last, 0}
                                                          : (PackedBlock){bytes, 0, phase->launch_count, 0};
     }
@@ -37,6 +37,10 @@ static bool place_buffers(Gathering *gathering, PackedBlock *blocks, Error *erro
 bool gathering_open(Gathering *gathering, const Session *session, int64_t rows, Error *error) {
     *gathering = (Gathering){session, &session->program->cpu[DLC_PHASE_METRICS], .rows = rows};
     gathering->addresses = allocate(gathering->phase->buffer_count, sizeof(void *), error);
+    const DlcSizes *sizes = &session->program->sizes;
+    if (!(gathering->sizes = allocate(sizes->variable_count, sizeof(int64_t), error)))
+        return false;
+    dlc_sizes_fill(sizes, rows, NULL, gathering->sizes);
     PackedBlock *blocks = allocate(gathering->phase->buffer_count, sizeof *blocks, error);
     bool ok = gathering->addresses && blocks && place_buffers(gathering, blocks, error);
     free(blocks);
@@ -46,6 +50,7 @@ bool gathering_open(Gathering *gathering, const Session *session, int64_t rows, 
 void gathering_close(Gathering *gathering) {
     free(gathering->memory);
     free(gathering->addresses);
+    free(gathering->sizes);
 }
 
 static int64_t combine_integers(DlcGathering how, int64_t total, int64_t value) {
@@ -98,7 +103,7 @@ bool gathering_run(Gathering *gathering, Error *error) {
     session_control(session, control, 0, gathering->rows_added);
     const DlcFault *reported = &fault;
     for (int64_t i = 0; i < phase->buffer_count; i++) {
-        int64_t kind = phase->buffers[i].kind, bytes = dlc_poly_at(&phase->buffers[i].bytes, gathering->rows);
+        int64_t kind = phase->buffers[i].kind, bytes = dlc_size(phase->buffers[i].bytes, gathering->sizes);
         if (kind == DLC_BUFFER_FLAGS)
             memcpy(gathering->addresses[i], session->flags, bytes);
         else if (kind == DLC_BUFFER_CONTROL)
@@ -107,6 +112,6 @@ bool gathering_run(Gathering *gathering, Error *error) {
             reported = memcpy(gathering->addresses[i], &fault, bytes);
     }
     phase->run(&(DlcFrame){
-        .phase = phase, .rows = gathering->rows_added, .addresses = gathering->addresses, .cpu = session->device->cpu});
+        .phase = phase, .sizes = gathering->sizes, .addresses = gathering->addresses, .cpu = session->device->cpu});
     return !reported->site_plus_one || fail_with_fault(session->program, *reported, error);
 }

@@ -7,6 +7,7 @@ typedef struct {
     const Session *session;
     const DlcPhase *phase;
     int64_t rows, rows_added; // set the second to 0 to start again
+    int64_t *sizes;           // with all the rows
     char *memory;
     void **addresses; // by buffer of the phase
 } Gathering;
@@ -17,5 +18,5 @@ void gathering_close(Gathering *gathering);
 
 void gathering_add(Gathering *gathering, const void *const *partials, int64_t rows);
 
-// Runs the phase on the rows that were added. Fails on a kernel's fault.
+// Runs the phase, once all rows have been added. Fails on a kernel's fault.
 bool gathering_run(Gathering *gathering, Error *error);

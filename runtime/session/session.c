@@ -182,12 +182,12 @@ static bool submit(Session *session, DeviceRun run, int64_t first_row, int64_t w
         .loss_rows = updates ? whole_rows : 0,
         .is_training = updates || HAS_BIT(PART_PHASES, run.phase),
     };
-    run.whole_rows = session->whole_rows = whole_rows;
+    run.whole_rows = whole_rows;
     run.observer = session->observer;
     run.record = &records_of(session)[session->pending_count++];
     *run.record = (RunRecord){.loss = NAN};
     session_control(session, run.record->control, first_row, whole_rows);
-    return device->methods->run(device, &run, error);
+    return device_run(device, &run, error);
 }
 
 bool session_initialize(Session *session, Error *error) {
@@ -265,7 +265,7 @@ bool session_infer(Session *session, Task task, void *const *inputs, int64_t row
         return false;
     const DlcPhase *phase = &device->phases[run.phase];
     for (int64_t i = 0; i < phase->result_count; i++)
-        if (!(results[phase->results[i].index] = device->methods->result(device, run.phase, i, rows, error)))
+        if (!(results[phase->results[i].index] = device->methods->result(device, run.phase, i, error)))
             return false;
     return true;
 }

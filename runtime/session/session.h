@@ -53,7 +53,6 @@ typedef struct {
     bool flags_changed;
     uint64_t seed;
     int64_t step;             // the updates begun so far
-    int64_t whole_rows;       // of the latest run's batch, for an observer
     LaunchObserver *observer; // or NULL
     // Set by session_plan.
     Workload workload;

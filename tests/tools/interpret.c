@@ -215,7 +215,7 @@ static void serve(Model *model) {
                        1};
     for (int i = 0; i < model->states.count; i++)
         session.environment.states[i] =
-            NEW_ARRAY(arena, double, shape_elements(&model->states.items[i].tensor.shape).scale);
+            NEW_ARRAY(arena, double, dim_at(shape_elements(&model->states.items[i].tensor.shape), 1));
     char command[MAX_WORD];
     while (read_word(command))
         obey(&session, command);

@@ -49,7 +49,7 @@ static Node *weight(Trial *trial, Shape shape) {
 
 // [batch, 4, 6]
 static Node *block(Trial *trial) {
-    return weight(trial, shape_with(shape3(1, 4, 6), 0, DIM_BATCH));
+    return weight(trial, shape_with(shape3(1, 4, 6), 0, dim_batch()));
 }
 
 static Node *noise(Trial *trial, Shape shape) {
@@ -115,7 +115,7 @@ static Node *op_case(Trial *trial, Op op) {
     AxisSet axes = 1 + (AxisSet)v % 7;
     Shape fewer = shape_with(x->shape, 2, dim_of(5));
     switch (op) {
-    case OP_RESHAPE: return graph_reshape(graph, x, SHAPE(dim_times(DIM_BATCH, 8), dim_of(3)));
+    case OP_RESHAPE: return graph_reshape(graph, x, SHAPE(dim_times(dim_batch(), 8), dim_of(3)));
     case OP_PERMUTE: return graph_move_axis(graph, x, axis, (axis + 1 + v / 3 % 2) % 3);
     case OP_BROADCAST: return graph_broadcast(graph, x, shape_insert(x->shape, 0, dim_of(2)));
     case OP_SLICE: return graph_slice(graph, x, 2, dim_of(v % 3), 1 + v / 3, dim_of(2));
@@ -158,7 +158,7 @@ static Node *slices_case(Trial *trial) {
     Node *x = block(trial), *total = NULL;
     for (int i = 0; i < 7; i++) {
         int axis = draw(trial) < 0.2 ? 1 : 2;
-        int64_t size = x->shape.dims[axis].scale, step = draw(trial) < 0.5 ? 1 : 2 + (draw(trial) < 0.4);
+        int64_t size = dim_constant(x->shape.dims[axis]), step = draw(trial) < 0.5 ? 1 : 2 + (draw(trial) < 0.4);
         int64_t start = (int64_t)(draw(trial) * (double)(step == 1 ? size : step + 1));
         int64_t most = CEIL_DIV(size - start, step), length = step == 1 ? MIN(most, 1 + i % 3) : most;
         total = probe(trial, total, graph_slice(trial->graph, x, axis, dim_of(start), step, dim_of(length)));
@@ -167,18 +167,18 @@ static Node *slices_case(Trial *trial) {
 }
 
 static Node *batch_slices_case(Trial *trial) {
-    Node *x = weight(trial, SHAPE(dim_times(DIM_BATCH, 4), dim_of(2))), *total = NULL;
+    Node *x = weight(trial, SHAPE(dim_times(dim_batch(), 4), dim_of(2))), *total = NULL;
     for (int i = 0; i < 3; i++) {
         int at = (trial->variant + i * i) % 4;
-        Node *part = trial->variant % 2 ? graph_slice(trial->graph, x, 0, dim_of(at), 4, DIM_BATCH)
-                                        : graph_slice(trial->graph, x, 0, dim_times(DIM_BATCH, at), 1, DIM_BATCH);
+        Node *part = trial->variant % 2 ? graph_slice(trial->graph, x, 0, dim_of(at), 4, dim_batch())
+                                        : graph_slice(trial->graph, x, 0, dim_times(dim_batch(), at), 1, dim_batch());
         total = probe(trial, total, part);
     }
     return probe(trial, total, graph_slice(trial->graph, x, 0, dim_of(1), 1, dim_of(1)));
 }
 
 static Node *recurrence_case(Trial *trial) {
-    Node *state = weight(trial, SHAPE(DIM_BATCH, dim_of(2))), *matrix = weight(trial, SHAPE(dim_of(2), dim_of(2)));
+    Node *state = weight(trial, SHAPE(dim_batch(), dim_of(2))), *matrix = weight(trial, SHAPE(dim_of(2), dim_of(2)));
     Node *bias = weight(trial, SHAPE(dim_of(2)));
     for (int step = 0; step <= trial->variant; step++)
         state = graph_unary(trial->graph, OP_TANH,
@@ -187,7 +187,7 @@ static Node *recurrence_case(Trial *trial) {
 }
 
 static Node *lookups_case(Trial *trial) {
-    Shape shapes[] = {SHAPE(DIM_BATCH, dim_of(2)), SHAPE(dim_of(3), DIM_BATCH), SHAPE(DIM_BATCH), SHAPE_SCALAR};
+    Shape shapes[] = {SHAPE(dim_batch(), dim_of(2)), SHAPE(dim_of(3), dim_batch()), SHAPE(dim_batch()), SHAPE_SCALAR};
     Node *table = weight(trial, SHAPE(dim_of(trial->variant % 2 ? 30 : 4), dim_of(2))), *total = NULL;
     for (int i = 0; i < 3; i++)
         total =

@@ -6,7 +6,7 @@
 #include "tests/unit/check.h"
 
 static Node *input(Graph *graph) {
-    return graph_leaf(graph, OP_INPUT, TYPE_F32, SHAPE(DIM_BATCH, dim_of(4), dim_of(6)), 0);
+    return graph_leaf(graph, OP_INPUT, TYPE_F32, SHAPE(dim_batch(), dim_of(4), dim_of(6)), 0);
 }
 
 static void test_merging(Arena *arena) {
@@ -54,7 +54,7 @@ static void test_flawed_nodes(Arena *arena) {
         graph_binary(graph, OP_ADD, x, top),
         graph_binary(graph, OP_LT, x, x),
         graph_copy(graph, x, NULL),
-        graph_reshape(graph, x, SHAPE(dim_times(DIM_BATCH, 4), dim_of(6))),
+        graph_reshape(graph, x, SHAPE(dim_times(dim_batch(), 4), dim_of(6))),
         graph_move_axis(graph, x, 1, 2),
         graph_slice(graph, x, 2, dim_of(1), 2, dim_of(3)),
         graph_pad(graph, x, 1, dim_of(1), 1, dim_of(5), 0),
@@ -76,10 +76,10 @@ static void test_flawed_nodes(Arena *arena) {
         wrong.type = TYPE_U8;
         CHECK_THAT(node_flaw(&wrong), "%s passes with the wrong type", name);
         wrong = *sound[i];
-        wrong.shape.dims[0].scale++;
+        wrong.shape.dims[0] = dim_with_multiple(wrong.shape.dims[0], dim_multiple(wrong.shape.dims[0]) + 1);
         CHECK_THAT(node_flaw(&wrong), "%s passes with the wrong shape", name);
         wrong = *sound[i];
-        wrong.attr.start.scale++;
+        wrong.attr.start = dim_with_multiple(wrong.attr.start, dim_multiple(wrong.attr.start) + 1);
         wrong.attr.dilation++;
         wrong.attr.order[0] = 1;
         Op op = wrong.op;

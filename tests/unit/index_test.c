@@ -19,7 +19,7 @@ static int64_t evaluate(const Instr *instr, const int64_t *counters, int64_t bat
         int64_t a = evaluate(instr->operands[0], counters, batch), b = evaluate(instr->operands[1], counters, batch);
         return instr->op == OP_AND ? a && b : instr->op == OP_LT ? a < b : a <= b;
     }
-    int64_t sum = dlc_poly_at(&instr->index.constant, batch);
+    int64_t sum = poly_at(instr->index.constant, batch);
     for (int i = 0; i < instr->index.term_count; i++)
         sum += dim_at(instr->index.terms[i].coefficient, batch) * evaluate(instr->index.terms[i].atom, counters, batch);
     return instr->kind == INSTR_DIVIDE ? divide_down(sum, dim_at(instr->divisor, batch)) : sum;
@@ -30,7 +30,7 @@ static int64_t draw(unsigned *seed, int low, int high) {
 }
 
 static Dim draw_dim(unsigned *seed, int low, int high) {
-    return dim_times(draw(seed, 0, 3) ? dim_of(1) : DIM_BATCH, draw(seed, low, high));
+    return dim_times(draw(seed, 0, 3) ? dim_of(1) : dim_batch(), draw(seed, low, high));
 }
 
 static void check_random_division(Arena *arena, unsigned seed) {
@@ -55,11 +55,11 @@ static void check_random_division(Arena *arena, unsigned seed) {
 
 static void check_that_a_reshape_asks_for_a_split(Arena *arena) {
     KernelBuilder builder = kernel_begin(arena, KERNEL_LOOPS);
-    builder.kernel->extents[0] = dim_times(DIM_BATCH, 12);
+    builder.kernel->extents[0] = dim_times(dim_batch(), 12);
     CHECK(!index_is_affine(&index_divide(&builder, index_of_loop(&builder, 0), dim_of(4))->index));
     CHECK(builder.loop_to_split == 0 && dim_is(builder.split_extent, 4));
 
-    builder.kernel->extents[0] = dim_times(DIM_BATCH, 3);
+    builder.kernel->extents[0] = dim_times(dim_batch(), 3);
     builder.kernel->extents[1] = dim_of(4);
     Instr *flat = index_add_scaled(&builder, index_of_loop(&builder, 1), index_of_loop(&builder, 0), dim_of(4));
     CHECK(index_divide(&builder, flat, dim_of(4)) == index_of_loop(&builder, 0));

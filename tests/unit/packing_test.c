@@ -70,15 +70,17 @@ static void test_sizes_beyond_any_machine(void) {
 // A chain a -> b -> c, in which a and c may share memory if their lifetimes are true.
 static bool chain_passes(int64_t second_launch_also_reads, int64_t shift_of_b, Error *error) {
     DlcBuffer buffers[] = {
-        {.name = "a", .bytes = {{0, 256}}, .first = 0, .last = 0},
-        {.name = "b", .bytes = {{0, 128}}, .first = 0, .last = 1},
-        {.name = "c", .bytes = {{0, 256}}, .first = 1, .last = 1},
+        {.name = "a", .bytes = {256, DLC_BATCH}, .first = 0, .last = 0},
+        {.name = "b", .bytes = {128, DLC_BATCH}, .first = 0, .last = 1},
+        {.name = "c", .bytes = {256, DLC_BATCH}, .first = 1, .last = 1},
     };
     DlcBinding first[] = {{.buffer = 0}, {.buffer = 1}};
     DlcBinding second[] = {{.buffer = 1}, {.buffer = 2}, {.buffer = second_launch_also_reads}};
     DlcLaunch launches[] = {{.binding_count = 2, .bindings = first}, {.binding_count = 3, .bindings = second}};
     DlcProgram program = {.cpu = {{.buffer_count = 3, .buffers = buffers, .launch_count = 2, .launches = launches}}};
     program.cpu[DLC_PHASE_EVAL] = program.cpu[0];
+    DlcVariable variables[] = {{.most = 1}, {.most = 1, .batch_power = 1}};
+    program.sizes = (DlcSizes){.variable_count = COUNT_OF(variables), .variables = variables};
     MemoryPlan plan;
     PlanRequest request = {.program = &program, .phases = program.cpu, .wanted = BIT(DLC_PHASE_EVAL), .rows = 3};
     CHECK(plan_memory(&plan, request, error));

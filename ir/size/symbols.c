@@ -1,0 +1,153 @@
+// The table of a program's symbols and of their products. Each gets a variable, which the runtime works out.
+#include "ir/size/internal.h"
+#include "support/common.h"
+#include "support/diagnostic.h"
+
+#include <inttypes.h>
+
+static const Monomial batch_powers[MAX_POWER + 1] = {{.variable = 0, .batch_power = 0},
+                                                     {.variable = 1, .batch_power = 1},
+                                                     {.variable = 2, .batch_power = 2},
+                                                     {.variable = 3, .batch_power = 3},
+                                                     {.variable = 4, .batch_power = 4}};
+
+static int add_variable(SizeTable *table, DlcVariable variable) {
+    vec_push(table->arena, &table->variables, variable);
+    return table->variables.count - 1;
+}
+
+static DlcVariable product_of(const SizeTable *table, int first, int second) {
+    const DlcVariable *a = &table->variables.items[first], *b = &table->variables.items[second];
+    return (DlcVariable){.kind = DLC_VARIABLE_PRODUCT,
+                         .operands = {{{1, first}, {1, second}}},
+                         .most = saturating_mul(a->most, b->most),
+                         .batch_power = a->batch_power + b->batch_power};
+}
+
+SizeTable *size_table_create(Arena *arena) {
+    SizeTable *table = NEW(arena, SizeTable);
+    table->arena = arena;
+    add_variable(table, (DlcVariable){.kind = DLC_VARIABLE_GIVEN, .most = 1});
+    add_variable(table, (DlcVariable){.kind = DLC_VARIABLE_GIVEN, .most = 1, .batch_power = 1});
+    for (int power = 2; power <= MAX_POWER; power++)
+        add_variable(table, product_of(table, power - 1, DLC_BATCH));
+    return table;
+}
+
+DlcSizes size_table_describe(const SizeTable *table) {
+    return (DlcSizes){table->variables.count, table->declared.count, table->variables.items, table->declared.items};
+}
+
+// ---- Products ----
+
+const Monomial *monomial_of(Dim dim) {
+    return dim.private_symbols ? dim.private_symbols : &batch_powers[0];
+}
+
+// It is the product of its last factor and the monomial of the rest.
+const Monomial *monomial_intern(const Monomial *contents) {
+    ENSURE(contents->batch_power <= MAX_POWER);
+    if (!contents->count)
+        return contents->batch_power ? &batch_powers[contents->batch_power] : NULL;
+    const Symbol *last = contents->factors[contents->count - 1];
+    Monomial shorter = *contents;
+    shorter.count--;
+    const Monomial *rest = monomial_intern(&shorter);
+    if (!rest)
+        return last->alone;
+    SizeTable *table = last->table;
+    int key[] = {rest->variable, last->alone->variable};
+    void **slot = map_slot(table->arena, &table->monomials, key, sizeof key);
+    if (!*slot) {
+        Monomial *monomial = *slot = arena_copy(table->arena, contents, sizeof *contents);
+        monomial->variable = add_variable(table, product_of(table, key[0], key[1]));
+    }
+    return *slot;
+}
+
+// ---- Symbols ----
+
+static const Symbol *add_symbol(Symbol contents) {
+    SizeTable *table = contents.table;
+    Symbol *symbol = arena_copy(table->arena, &contents, sizeof contents);
+    Monomial *alone = NEW(table->arena, Monomial);
+    DlcVariable variable = {symbol->divisor ? DLC_VARIABLE_QUOTIENT : DLC_VARIABLE_GIVEN, poly_describe(symbol->sum),
+                            symbol->divisor, .most = MAX(symbol->most, 1)};
+    *alone = (Monomial){.variable = add_variable(table, variable), .count = 1, .factors = {symbol}};
+    symbol->alone = alone;
+    return symbol;
+}
+
+Dim size_declare(SizeTable *table, const char *name, int64_t bound, bool is_masked) {
+    const Symbol *symbol =
+        add_symbol((Symbol){.table = table, .text = name, .least = 1, .most = bound, .number = table->declared.count});
+    vec_push(table->arena, &table->declared, (DlcDeclaredSize){name, symbol->alone->variable, bound, is_masked});
+    return dim_of_symbol(symbol);
+}
+
+typedef struct {
+    int64_t least, most;
+} Interval;
+
+static Interval interval_of(Dim term) {
+    const Monomial *monomial = monomial_of(term);
+    Interval range = {term.private_scale, term.private_scale};
+    for (int i = 0; i < monomial->count; i++) {
+        const Symbol *factor = monomial->factors[i];
+        int64_t a = saturating_mul(range.least, factor->least), b = saturating_mul(range.least, factor->most);
+        int64_t c = saturating_mul(range.most, factor->least), d = saturating_mul(range.most, factor->most);
+        range = (Interval){MIN(MIN(a, b), MIN(c, d)), MAX(MAX(a, b), MAX(c, d))};
+    }
+    return range;
+}
+
+static int64_t divide_down(int64_t dividend, int64_t divisor) {
+    return dividend / divisor - (dividend % divisor < 0);
+}
+
+static const char *derived_text(Arena *arena, Poly sum, int64_t divisor) {
+    const char *text = poly_text(arena, sum);
+    if (divisor == 1)
+        return text;
+    return arena_format(arena, poly_term_count(&sum) > 1 ? "(%s) // %" PRId64 : "%s // %" PRId64, text, divisor);
+}
+
+Dim symbol_derive(Poly sum, int64_t divisor) {
+    int count = poly_term_count(&sum);
+    SizeTable *table = monomial_of(poly_term(&sum, count - 1))->factors[0]->table;
+    struct {
+        DlcPoly sum;
+        int64_t divisor;
+    } key = {poly_describe(sum), divisor};
+    void **slot = map_slot(table->arena, &table->derived, &key, sizeof key);
+    if (!*slot) {
+        Interval range = {0, 0};
+        for (int i = 0; i < count; i++) {
+            Interval term = interval_of(poly_term(&sum, i));
+            range = (Interval){saturating_add(range.least, term.least), saturating_add(range.most, term.most)};
+        }
+        *slot = (void *)add_symbol((Symbol){table, derived_text(table->arena, sum, divisor),
+                                            divide_down(range.least, divisor), divide_down(range.most, divisor), sum,
+                                            divisor, NULL, -1});
+    }
+    return dim_of_symbol(*slot);
+}
+
+static int64_t symbol_value(const Symbol *symbol, const int64_t *declared) {
+    if (!symbol->divisor)
+        return declared[symbol->number];
+    int64_t sum = 0;
+    for (int i = 0; i < poly_term_count(&symbol->sum); i++)
+        sum += dim_value(poly_term(&symbol->sum, i), 1, declared);
+    return divide_down(sum, symbol->divisor);
+}
+
+int64_t dim_value(Dim dim, int64_t batch, const int64_t *declared) {
+    const Monomial *monomial = monomial_of(dim);
+    int64_t value = dim_multiple(dim);
+    for (int i = 0; i < monomial->batch_power; i++)
+        value = saturating_mul(value, batch);
+    for (int i = 0; i < monomial->count; i++)
+        value = saturating_mul(value, symbol_value(monomial->factors[i], declared));
+    return value;
+}
