@@ -46,9 +46,22 @@ function(dlc_library name)
   add_library(${name} STATIC ${sources})
 endfunction()
 
+# Sets a variable to the paths of the named static libraries.
+function(dlc_find_archives variable)
+  foreach(name IN LISTS ARGN)
+    find_library(DLC_STATIC_${name} lib${name}.a REQUIRED)
+    list(APPEND paths ${DLC_STATIC_${name}})
+  endforeach()
+  set(${variable} ${paths} PARENT_SCOPE)
+endfunction()
+
+# For code that executables contain: they keep only the functions that they use, and export none.
+set(DLC_RUNTIME_FLAGS -ffunction-sections -fdata-sections -fvisibility=hidden)
+
+add_subdirectory(common)
 dlc_library(dlc_support support)
-dlc_library(dlc_ir ir ir/size runtime/decoders)
-target_link_libraries(dlc_ir PUBLIC dlc_support m)
+dlc_library(dlc_ir ir ir/size)
+target_link_libraries(dlc_ir PUBLIC dlc_support dlc_common)
 
 add_subdirectory(runtime)
 if(DLC_RUNTIME_ONLY) # as in the build that cmake/Aarch64Runtime.cmake starts

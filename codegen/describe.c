@@ -1,6 +1,6 @@
 #include "codegen/describe.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 typedef struct {
     Tables *tables;
@@ -121,7 +121,7 @@ static DlcSizes describe_sizes(Tables *tables, const Model *model) {
 static const char *needed_features(Arena *arena, const CpuModule *module) {
     static const char *const names[] = {
 #define FEATURE(name, ...) name,
-#include "runtime/processor/features.def"
+#include "common/abi/features.def"
     };
     Text list = {.arena = arena};
     for (int i = 0; i < COUNT_OF(names); i++)

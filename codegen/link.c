@@ -1,7 +1,7 @@
 #include "codegen/link.h"
 
 #include "codegen/scratch.h"
-#include "support/common.h"
+#include "common/macros.h"
 #include "support/diagnostic.h"
 #include "support/embedded.h"
 

@@ -3,13 +3,13 @@
 #include "codegen/cuda/cuda.h"
 #include "codegen/describe.h"
 #include "codegen/link.h"
+#include "common/base/clock.h"
 #include "driver/library.h"
 #include "driver/output.h"
 #include "driver/report.h"
 #include "driver/stages.h"
 #include "driver/weights.h"
 #include "frontend/frontend.h"
-#include "runtime/base/clock.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "driver/html.h"
 
-#include "runtime/base/tensor.h"
-#include "support/common.h"
+#include "common/base/tensor.h"
+#include "common/macros.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 #include "driver/library.h"
 
+#include "common/base/file.h"
+#include "common/macros.h"
 #include "driver/output.h"
-#include "runtime/base/file.h"
-#include "support/common.h"
 #include "support/embedded.h"
 
 #include <ctype.h>

@@ -1,7 +1,7 @@
 #include "codegen/cuda/cuda.h"
 #include "codegen/link.h"
+#include "common/base/file.h"
 #include "driver/compile.h"
-#include "runtime/base/file.h"
 
 #include <errno.h>
 #include <signal.h>

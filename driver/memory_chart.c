@@ -1,8 +1,8 @@
 #include "driver/memory_chart.h"
 
+#include "common/macros.h"
+#include "common/memory/packing.h"
 #include "driver/html.h"
-#include "runtime/memory/packing.h"
-#include "support/common.h"
 
 #include <string.h>
 

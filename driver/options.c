@@ -1,8 +1,8 @@
 #include "driver/options.h"
 
+#include "common/base/size.h"
+#include "common/macros.h"
 #include "driver/stages.h"
-#include "runtime/base/size.h"
-#include "support/common.h"
 
 #include <stdlib.h>
 #include <string.h>

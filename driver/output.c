@@ -1,7 +1,7 @@
 #include "driver/output.h"
 
-#include "runtime/base/file.h"
-#include "runtime/checkpoint/safetensors.h"
+#include "common/base/file.h"
+#include "common/weights/safetensors.h"
 
 #include <string.h>
 #include <sys/stat.h>

@@ -1,8 +1,8 @@
 #include "driver/report.h"
 
+#include "common/macros.h"
 #include "driver/html.h"
 #include "driver/memory_chart.h"
-#include "support/common.h"
 #include "support/embedded.h"
 
 #include <string.h>

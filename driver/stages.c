@@ -1,7 +1,7 @@
 #include "driver/stages.h"
 
+#include "common/macros.h"
 #include "passes/pipeline.h"
-#include "support/common.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 #include "driver/weights.h"
 
-#include "runtime/base/tensor.h"
-#include "runtime/checkpoint/format.h"
-#include "runtime/checkpoint/matching.h"
+#include "common/base/tensor.h"
+#include "common/weights/format.h"
+#include "common/weights/matching.h"
 
 #include <jansson.h>
 #include <stdlib.h>

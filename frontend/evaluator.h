@@ -1,11 +1,11 @@
 // One run of a program: it works out everything but tensors, and records their operations into a graph.
 #pragma once
 
+#include "common/macros.h"
 #include "frontend/scope.h"
 #include "frontend/sources.h"
 #include "ir/build.h"
 #include "ir/model.h"
-#include "support/common.h"
 
 #include <setjmp.h>
 

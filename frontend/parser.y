@@ -16,7 +16,7 @@
 }
 
 %code {
-#include "support/common.h"
+#include "common/macros.h"
 
 // A rule is where its first symbol is.
 #define YYLLOC_DEFAULT(rule, symbols, count) ((rule) = YYRHSLOC(symbols, (count) ? 1 : 0))

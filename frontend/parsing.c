@@ -1,6 +1,6 @@
 #include "frontend/parsing.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <errno.h>
 #include <stdarg.h>

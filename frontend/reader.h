@@ -1,8 +1,8 @@
 // Readers: what follows the `=` in an `input` statement. The library's are in std/readers.dl.
 #pragma once
 
+#include "common/abi/reader.h"
 #include "frontend/evaluator.h"
-#include "runtime/data/reader.h"
 
 // How the runtime is to fill the input. `reader` is an instance of a reader, or none for the column with its name.
 DlcReader reader_describe(Evaluator *ev, Value reader, const Declaration *input);

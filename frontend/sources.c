@@ -1,7 +1,7 @@
 #include "frontend/sources.h"
 
-#include "runtime/data/encoding.h"
-#include "support/common.h"
+#include "common/bytes/encoding.h"
+#include "common/macros.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -1,6 +1,6 @@
 #include "frontend/suggestion.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 // The files beside a vocabulary never change the tokens unasked, since weights may have been trained without them.
 #include "frontend/vocabulary.h"
 
-#include "runtime/data/encoding.h"
-#include "support/common.h"
+#include "common/bytes/encoding.h"
+#include "common/macros.h"
 
 #include <jansson.h>
 #include <stdlib.h>

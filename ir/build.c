@@ -1,7 +1,7 @@
 #include "ir/build.h"
 
+#include "common/macros.h"
 #include "ir/inspect.h"
-#include "support/common.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "ir/graph.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <string.h>
 

@@ -2,9 +2,9 @@
 // Nodes do not change once made. A pass builds a new graph from the old one (rewrite.h).
 #pragma once
 
+#include "common/decoders/decoders.h"
 #include "ir/op.h"
 #include "ir/shape.h"
-#include "runtime/decoders/decoders.h"
 #include "support/diagnostic.h"
 #include "support/map.h"
 #include "support/vec.h"

@@ -1,8 +1,8 @@
 #include "ir/interpret.h"
 
+#include "common/macros.h"
 #include "ir/random.h"
 #include "ir/scalar.h"
-#include "support/common.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "ir/kernel.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 #include "support/diagnostic.h"
 
 bool instr_is_effect(const Instr *instr) {

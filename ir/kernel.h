@@ -17,10 +17,10 @@
 // REDUCE's terms in runs of at most LONGEST_RUN, and the runs in f64. A SCAN carries its total in f64.
 #pragma once
 
+#include "common/abi/exchange.h"
+#include "common/decoders/decoders.h"
 #include "ir/op.h"
 #include "ir/shape.h"
-#include "runtime/decoders/decoders.h"
-#include "runtime/exchange.h"
 #include "support/text.h"
 #include "support/vec.h"
 
@@ -138,7 +138,8 @@ typedef struct Kernel {
     Sort sort;
     Decoding decoding;
     Dim transfer_bytes;
-    // A transfer may be an exchange among ranks instead (runtime/exchange.h). Sources and targets are arguments here.
+    // A transfer may be an exchange among ranks instead (common/abi/exchange.h). Sources and targets are arguments
+    // here.
     bool exchange;
     VEC(DlcCollective) collectives;
 } Kernel;

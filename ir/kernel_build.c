@@ -1,6 +1,6 @@
 #include "ir/kernel_build.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 #include "support/diagnostic.h"
 
 #include <string.h>

@@ -3,7 +3,7 @@
 //   for i0 < batch, i1 < 12, i2 < 64: y[768*i0 + 64*i1 + i2] = ...    =>    for i0 < 768*batch: y[i0] = ...
 #include "ir/kernel_build.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 static void drop_unused(Arena *arena, Kernel *kernel) {
     bool *used = NEW_ARRAY(arena, bool, kernel->instrs.count);

@@ -1,7 +1,7 @@
 // Prints a kernel as nested loops, with each value just before its first use.
 #include "ir/kernel.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // Element types and operations.
 #pragma once
 
-#include "runtime/abi.h"
+#include "common/abi/abi.h"
 
 #include <stdbool.h>
 

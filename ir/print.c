@@ -1,7 +1,7 @@
 // Graphs as text and as Graphviz.
 #include "ir/inspect.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 #include "ir/schedule.h"
 
+#include "common/macros.h"
 #include "ir/inspect.h"
-#include "support/common.h"
 
 enum { MOST_NAMED_OPS = 5, MOST_NAMED_LINES = 6 };
 

@@ -1,6 +1,6 @@
 #include "ir/shape.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 #include "support/diagnostic.h"
 #include "support/text.h"
 

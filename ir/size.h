@@ -5,7 +5,7 @@
 // Only ir/size/ looks inside these types. Equal values have equal bytes.
 #pragma once
 
-#include "runtime/sizes.h"
+#include "common/abi/sizes.h"
 #include "support/arena.h"
 
 #include <stdbool.h>

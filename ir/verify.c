@@ -1,7 +1,7 @@
 // The rules of ops.def, as checks.
 #include "ir/inspect.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 #define REQUIRE(condition, flaw)                                                                                       \
     do {                                                                                                               \

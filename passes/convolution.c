@@ -4,11 +4,11 @@
 //   y = conv(x, w)   =>   y[n, h, w, o] = sum over (kh, kw, c) of padded(x)[n, h + kh, w + kw, c] * w[kh, kw, c, o]
 //
 // The weight's gradient sums the same windows over (n, h, w), and the input's gradient is another convolution.
+#include "common/abi/cpu_abi.h"
+#include "common/macros.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "passes/target_passes.h"
-#include "runtime/cpu/cpu_abi.h"
-#include "support/common.h"
 
 enum {
     FEWEST_TILES = 48,    // over which Winograd's method spreads the cost of transforming the weights

@@ -1,10 +1,10 @@
 // Inserts the copies that target_passes.h lists. Most cost nothing: a COPY fuses with what computes its operand, and
 // then only says where that value is stored.
+#include "common/macros.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "passes/kernels/views.h"
 #include "passes/target_passes.h"
-#include "support/common.h"
 
 enum {
     ELEMENTS_PER_PLACE = 32, // a plain fill takes about this many in the time of one scattered store

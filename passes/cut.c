@@ -2,7 +2,7 @@
 // needed, and its entry if it is redone.
 #include "passes/cut.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <math.h>
 #include <string.h>

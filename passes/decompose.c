@@ -1,11 +1,11 @@
 // Takes the composite ops apart, once differentiation no longer needs them whole.
 //
 //   softmax(x)  =>  e = exp(x - max(x)); e * (1 / sum(e))
+#include "common/macros.h"
 #include "ir/build.h"
 #include "ir/random.h"
 #include "ir/rewrite.h"
 #include "passes/graph_passes.h"
-#include "support/common.h"
 
 #include <math.h>
 

@@ -5,8 +5,8 @@
 //
 // A launch that needs a collective's result is held back if it is the same on every rank, as an update is. If it is
 // sharded, as after batch norm's sums, the step cannot go on without it, so everything is completed first.
+#include "common/macros.h"
 #include "passes/schedule_passes.h"
-#include "support/common.h"
 
 enum { BUCKET_BYTES = 4 << 20, FORCED_BUCKET_BYTES = 64 };
 

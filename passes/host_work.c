@@ -1,6 +1,6 @@
 // The warning for a program that pins much of its work to the host.
+#include "common/macros.h"
 #include "passes/place.h"
-#include "support/common.h"
 
 enum { MAX_HOST_PERCENT = 3 };
 

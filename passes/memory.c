@@ -1,7 +1,7 @@
 // Plans memory. The compiler settles lifetimes; the runtime turns them into offsets once it knows the batch size.
+#include "common/macros.h"
+#include "common/memory/packing.h"
 #include "passes/schedule_passes.h"
-#include "runtime/memory/packing.h"
-#include "support/common.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 // Orders launches for memory. The order from fusion is kept, except that a launch which leaves less memory in use
 // than it found is brought forward to the moment when it becomes ready.
+#include "common/macros.h"
 #include "passes/schedule_passes.h"
-#include "support/common.h"
 
 typedef VEC(int) Numbers;
 

@@ -5,11 +5,11 @@
 //
 // What keeps rows apart runs on the rank's own rows, and is marked `sharded`. The rest runs alike on every rank, and
 // there `batch` counts all rows. The gradients are already in the graph, so they need no rules of their own here.
+#include "common/macros.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "passes/graph_passes.h"
 #include "passes/parts.h"
-#include "support/common.h"
 
 typedef enum {
     HOME_WHOLE,  // every rank computes all of it

@@ -1,8 +1,8 @@
 #include "passes/parts.h"
 
+#include "common/macros.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
-#include "support/common.h"
 
 // One run of blocks of a value, as [outer, batch, inner].
 static Shape run_shape(const Node *node, int axis, Run run) {

@@ -1,5 +1,7 @@
 #include "passes/pipeline.h"
 
+#include "common/base/clock.h"
+#include "common/macros.h"
 #include "ir/inspect.h"
 #include "ir/rewrite.h"
 #include "passes/graph_passes.h"
@@ -8,8 +10,6 @@
 #include "passes/recompute.h"
 #include "passes/schedule_passes.h"
 #include "passes/target_passes.h"
-#include "runtime/base/clock.h"
-#include "support/common.h"
 
 #include <stdio.h>
 #include <string.h>

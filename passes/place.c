@@ -1,8 +1,8 @@
 #include "passes/place.h"
 
+#include "common/macros.h"
 #include "ir/inspect.h"
 #include "ir/rewrite.h"
-#include "support/common.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -4,10 +4,10 @@
 // like that, it is used in place. So this pass only asks for a copy in that order, which all the time steps then share:
 //
 //   w [k, n]   =>   reshape(copy(w [k, n / width, width], as [n / width, k, width]), [k, n])
+#include "common/macros.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "passes/target_passes.h"
-#include "support/common.h"
 
 enum { FEWEST_READERS = 4 };
 

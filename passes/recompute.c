@@ -1,10 +1,10 @@
 #include "passes/recompute.h"
 
+#include "common/macros.h"
+#include "common/memory/packing.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "passes/recompute/choice.h"
-#include "runtime/memory/packing.h"
-#include "support/common.h"
 
 #include <inttypes.h>
 #include <math.h>

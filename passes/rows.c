@@ -1,6 +1,6 @@
 #include "passes/rows.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 static const Rows mixed = {.kind = ROWS_MIXED};
 

@@ -3,11 +3,11 @@
 //   exp(broadcast(x)) * 1      =>  broadcast(exp(x))
 //   sum(broadcast(x))          =>  x * count
 //   slice(concat(a, b), of b)  =>  b
+#include "common/macros.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "passes/graph_passes.h"
 #include "passes/simplify/rules.h"
-#include "support/common.h"
 
 #include <math.h>
 

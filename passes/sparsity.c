@@ -3,9 +3,9 @@
 // The gradient of a maximum over n elements reaches about one of them. After a convolution or a linear layer, that
 // leaves both of the layer's gradients an n-th of their arithmetic. The shares here are guesses, since equal maxima all
 // get a part, and a wrong guess costs only time.
+#include "common/macros.h"
 #include "ir/rewrite.h"
 #include "passes/target_passes.h"
-#include "support/common.h"
 
 enum { FEWEST_ACROSS = 32, FEWEST_DEEP = 64 }; // of the other operand, to repay looking for the zeros
 static const double MOST_SHARE = 1.0 / 8;

@@ -14,11 +14,11 @@
 // Some work on rows is late: UPDATE does it on the whole batch, from operands that ACCUMULATE has kept. A lazy
 // optimiser's search for distinct ids is late. So is a large table's gradient in the two SPARSE phases, which keep its
 // ids and rows instead of a table-sized sum. Which is smaller depends on the batch size, so the runtime chooses.
+#include "common/macros.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "passes/graph_passes.h"
 #include "passes/parts.h"
-#include "support/common.h"
 
 enum { ROUNDS = 2 }; // TOTAL and ACCUMULATE
 

@@ -6,13 +6,13 @@
 //
 // A metric is all that its result reaches without passing a JOIN, and there `batch` counts all rows. One node may serve
 // both the model and a metric, and then stands for two values. By now the loss is a metric too.
+#include "common/macros.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "passes/cut.h"
 #include "passes/graph_passes.h"
 #include "passes/metrics/widen.h"
 #include "passes/parts.h"
-#include "support/common.h"
 
 #include <math.h>
 

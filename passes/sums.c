@@ -5,10 +5,10 @@
 //   sum(x [50257])                        =>   sum(sum(x[:49152] as [24, 2048], {1})) + sum(x[49152:])
 //
 // The split depends on shapes alone, never on the number of threads, so results repeat bit for bit.
+#include "common/macros.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "passes/target_passes.h"
-#include "support/common.h"
 
 enum {
     SHORTEST_PART = 64,

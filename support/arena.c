@@ -1,6 +1,6 @@
 #include "support/arena.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <stdalign.h>
 #include <stdarg.h>

@@ -1,6 +1,6 @@
 #include "codegen/cuda/affine.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 void order_append(LoopOrder *order, const LoopOrder *more) {
     for (int i = 0; i < more->count; i++)

@@ -3,7 +3,7 @@
 
 #include "codegen/cuda/mapping.h"
 #include "codegen/cuda/writer.h"
-#include "runtime/cuda/program.h"
+#include "common/abi/cuda_abi.h"
 
 void write_teams(Writer *writer, const Mapping *mapping, DlcGrid *grid);
 void write_tiles(Writer *writer, const Mapping *mapping, DlcGrid *grid);

@@ -1,6 +1,6 @@
 #include "codegen/cuda/call.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 int innermost(LoopSet loops) {
     return loops ? MAX_LOOPS - 1 - __builtin_clz(loops) : NO_LOOP;

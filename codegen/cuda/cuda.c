@@ -2,8 +2,8 @@
 
 #include "codegen/cuda/launches.h"
 #include "codegen/cuda/nvrtc.h"
+#include "common/macros.h"
 #include "ir/random.h"
-#include "support/common.h"
 #include "support/embedded.h"
 
 #include <stdio.h>

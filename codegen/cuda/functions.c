@@ -1,7 +1,7 @@
 #include "codegen/cuda/functions.h"
 
 #include "codegen/cuda/bodies.h"
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <ctype.h>
 #include <string.h>

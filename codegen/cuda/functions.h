@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/cuda/call.h"
-#include "runtime/cuda/program.h"
+#include "common/abi/cuda_abi.h"
 #include "support/map.h"
 
 typedef struct {

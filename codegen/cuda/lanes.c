@@ -1,6 +1,6 @@
 #include "codegen/cuda/lanes.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <math.h>
 

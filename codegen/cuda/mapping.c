@@ -1,7 +1,7 @@
 #include "codegen/cuda/mapping.h"
 
 #include "codegen/cuda/lanes.h"
-#include "support/common.h"
+#include "common/macros.h"
 
 enum {
     BUSY_THREADS = 1 << 16,    // about what keeps a large GPU's memory busy

@@ -1,6 +1,6 @@
 #include "codegen/cuda/nvrtc.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 #include "support/diagnostic.h"
 
 #include <dlfcn.h>

@@ -1,7 +1,7 @@
 #include "codegen/cuda/product.h"
 
 #include "codegen/cuda/affine.h"
-#include "support/common.h"
+#include "common/macros.h"
 #include "support/diagnostic.h"
 
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 // is a block: its threads look at the targets of as many updates at a time, and it carries out its own in their order.
 // To do so, a warp's threads take neighbouring points of the `across` loop, such as the columns of a table's row.
 #include "codegen/cuda/bodies.h"
-#include "support/common.h"
+#include "common/macros.h"
 
 enum { UPDATES_IN_FLIGHT = 8 }; // fetched together, since one target may take most of the updates
 

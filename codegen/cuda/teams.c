@@ -3,7 +3,7 @@
 // A team's members take a stage's points in turn. They meet in shuffles and barriers, so no thread of such a block
 // leaves early: those past the last point are just not `live`.
 #include "codegen/cuda/bodies.h"
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -2,7 +2,7 @@
 // and writes each operand along that operand's own order, and turns it in shared memory, whose rows are padded by one
 // element so that a column's elements lie in different banks.
 #include "codegen/cuda/bodies.h"
-#include "support/common.h"
+#include "common/macros.h"
 
 enum { TILE = WARP };
 

@@ -6,7 +6,7 @@
 
 #include "codegen/cuda/lanes.h"
 #include "codegen/cuda/ranges.h"
-#include "runtime/cuda/program.h"
+#include "common/abi/cuda_abi.h"
 
 typedef struct {
     const Call *call;

@@ -1,6 +1,6 @@
 #include "codegen/llvm/access.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 Value first_lanes(Emitter *e, int lanes, Value count) {
     LLVMTypeRef i32 = value_type(e, TYPE_I32, 1);

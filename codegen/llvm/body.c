@@ -3,7 +3,7 @@
 
 #include "codegen/llvm/access.h"
 #include "codegen/llvm/maths.h"
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <math.h>
 

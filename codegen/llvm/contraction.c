@@ -2,8 +2,8 @@
 #include "codegen/llvm/body.h"
 #include "codegen/llvm/tiles.h"
 #include "codegen/llvm/transforms.h"
-#include "runtime/cpu/cpu_abi.h"
-#include "support/common.h"
+#include "common/abi/cpu_abi.h"
+#include "common/macros.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "codegen/llvm/emit.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <string.h>
 

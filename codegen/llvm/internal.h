@@ -38,6 +38,6 @@ LLVMValueRef table_global(Tables *tables, const void *structs, size_t size);
 // Marks a function as compiled for the module's processor.
 void cpu_module_adopt(const CpuModule *module, LLVMValueRef function);
 
-// Generate a kernel's code, and give the handle of its description (runtime/cpu/cpu_abi.h).
+// Generate a kernel's code, and give the handle of its description (common/abi/cpu_abi.h).
 const void *emit_loops_kernel(CpuModule *module, const Kernel *kernel, const char *name);
 const void *emit_contraction_kernel(CpuModule *module, const Kernel *kernel, const char *name);

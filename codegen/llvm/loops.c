@@ -5,8 +5,8 @@
 //           for the rest, which are short, with the vector loop last:
 //               the stages
 #include "codegen/llvm/body.h"
-#include "runtime/cpu/cpu_abi.h"
-#include "support/common.h"
+#include "common/abi/cpu_abi.h"
+#include "common/macros.h"
 
 #include <stdlib.h>
 #include <string.h>

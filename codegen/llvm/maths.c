@@ -1,7 +1,7 @@
 #include "codegen/llvm/maths.h"
 
+#include "common/macros.h"
 #include "ir/random.h"
-#include "support/common.h"
 
 static Value is_less(Emitter *e, Type type, Value a, Value b) {
     if (type_is_float(type))

@@ -1,6 +1,6 @@
 #include "codegen/llvm/internal.h"
 #include "codegen/llvm/processor.h"
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Support.h>

@@ -1,6 +1,6 @@
 // Describes a schedule to the runtime, and generates the host code that runs it.
 #include "codegen/llvm/emit.h"
-#include "runtime/cpu/cpu_abi.h"
+#include "common/abi/cpu_abi.h"
 
 #include <stddef.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "codegen/llvm/processor.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 #include "support/text.h"
 
 #include <llvm-c/Core.h>

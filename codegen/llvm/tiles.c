@@ -1,8 +1,8 @@
 #include "codegen/llvm/tiles.h"
 
 #include "codegen/llvm/access.h"
-#include "runtime/cpu/cpu_abi.h"
-#include "support/common.h"
+#include "common/abi/cpu_abi.h"
+#include "common/macros.h"
 
 enum {
     MOST_VECTORS = 8,

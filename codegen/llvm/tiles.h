@@ -1,4 +1,4 @@
-// The inner loops of contractions: CpuTile, CpuSparseTile, CpuDots and CpuPack of runtime/cpu/cpu_abi.h. A module has
+// The inner loops of contractions: CpuTile, CpuSparseTile, CpuDots and CpuPack of common/abi/cpu_abi.h. A module has
 // each at most once, however many contractions use it. `vectors` is a panel's width, in the target's vectors.
 #pragma once
 

@@ -2,7 +2,7 @@
 // as a vector, so a value has the same bits in whichever kernel computes it. f64, which only metrics use, calls libm.
 #include "codegen/llvm/maths.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "codegen/llvm/transforms.h"
 
-#include "runtime/cpu/cpu_abi.h"
+#include "common/abi/cpu_abi.h"
 
 enum { SIDE = WINOGRAD_SIDE };
 

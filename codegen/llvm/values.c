@@ -2,7 +2,7 @@
 #include "codegen/llvm/access.h"
 #include "codegen/llvm/body.h"
 #include "codegen/llvm/maths.h"
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <stddef.h>
 

@@ -1,7 +1,7 @@
 #include "codegen/llvm/vectorize.h"
 
 #include "codegen/llvm/access.h"
-#include "support/common.h"
+#include "common/macros.h"
 
 enum {
     TYPICAL_BATCH = 64,

@@ -1,6 +1,6 @@
 // Sizes as products: what can be asked of one, and multiplying and dividing them.
+#include "common/macros.h"
 #include "ir/size/internal.h"
-#include "support/common.h"
 #include "support/diagnostic.h"
 #include "support/text.h"
 

@@ -1,6 +1,6 @@
 // The table of a program's symbols and of their products. Each gets a variable, which the runtime works out.
+#include "common/macros.h"
 #include "ir/size/internal.h"
-#include "support/common.h"
 #include "support/diagnostic.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "passes/gradient/rules.h"
 
+#include "common/macros.h"
 #include "ir/build.h"
-#include "support/common.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "passes/kernels/buffers.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 // `identity` tells apart the buffers of one kind and place.
 static int find_buffer(Buffers *buffers, Buffer buffer, int identity) {

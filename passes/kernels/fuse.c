@@ -4,9 +4,9 @@
 // else starts a group. It can join when its loops are the group's, and it reads the other members only at the point
 // where those loops stand. That one rule gives a contraction its epilogue (bias, activation, the optimiser's update),
 // and makes one kernel of a softmax, a layer norm or a recurrent cell.
+#include "common/macros.h"
 #include "passes/kernels/sources.h"
 #include "passes/target_passes.h"
-#include "support/common.h"
 
 #include <string.h>
 

@@ -3,10 +3,10 @@
 // Orders flow forwards: a result lies as its largest operand does. That carries a convolution's channels-last order
 // through norms, activations and pools. A contraction can write any order, so it takes the one that its readers wish
 // for: that is how a weight's gradient comes out like the weight, with no transpose.
+#include "common/macros.h"
 #include "ir/inspect.h"
 #include "passes/kernels/plan.h"
 #include "passes/target_passes.h"
-#include "support/common.h"
 
 enum {
     UNUSUAL_BATCH = 1009, // a prime, so that sizes with `batch` in them equal no others by accident

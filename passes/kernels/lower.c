@@ -1,8 +1,8 @@
 // Turns each group into a kernel and its launch. Equal kernels are kept once.
+#include "common/abi/cpu_abi.h"
+#include "common/macros.h"
 #include "passes/kernels/values.h"
 #include "passes/target_passes.h"
-#include "runtime/cpu/cpu_abi.h"
-#include "support/common.h"
 
 enum { SORT_SCRATCH_BYTES = 16 };
 

@@ -1,6 +1,6 @@
 #include "passes/kernels/sources.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <string.h>
 

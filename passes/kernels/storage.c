@@ -4,9 +4,9 @@
 // Computing again beats storing when that is cheap and reads little more than the stored value would be. So the
 // backward pass redoes a norm, a ReLU or a dropout mask instead of keeping it. Kernels fuse no multiplication with an
 // addition on their own, so both computations give the same bits.
+#include "common/macros.h"
 #include "passes/kernels/plan.h"
 #include "passes/target_passes.h"
-#include "support/common.h"
 
 enum {
     HEAVY_OP = 8,       // the cost from which an op is done once in each direction at most

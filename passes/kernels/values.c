@@ -1,6 +1,6 @@
 #include "passes/kernels/values.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 enum { MOST_KEPT = 8 };
 

@@ -1,6 +1,6 @@
 #include "passes/kernels/views.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 enum { MOST_SPLIT_LOOPS = 24 };
 

@@ -5,7 +5,7 @@
 // the price in one more stretch, so what is cheapest per byte goes first.
 #include "passes/recompute/choice.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 // Rules for views. Chains of one kind merge, and a broadcast moves to the end of a chain, where the elementwise rules
 // can see it.
+#include "common/macros.h"
 #include "ir/build.h"
 #include "passes/simplify/rules.h"
-#include "support/common.h"
 
 // The shape that `distinct` must take so that broadcasting it to `to` is the same as broadcasting it to `from` and
 // reshaping that. False if the reshape merges an axis that repeats with one that does not.

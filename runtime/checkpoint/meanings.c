@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <string.h>
 
-#include "runtime/checkpoint/format.h"
+#include "common/weights/format.h"
 
 typedef struct {
     int tables, loaded_tables; // and other weights that the input passes through

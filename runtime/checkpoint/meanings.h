@@ -1,7 +1,7 @@
 // Gives a session the label maps and the orders of columns that go with the weights that it is loading.
 #pragma once
 
-#include "runtime/checkpoint/matching.h"
+#include "common/weights/matching.h"
 
 bool meanings_take(Session *session, const WeightsRequest *request, const WeightFiles *files, const Match *matches,
                    Error *error);

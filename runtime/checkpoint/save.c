@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/base/file.h"
-#include "runtime/base/tensor.h"
-#include "runtime/checkpoint/convert.h"
-#include "runtime/checkpoint/format.h"
-#include "support/common.h"
+#include "common/base/file.h"
+#include "common/base/tensor.h"
+#include "common/macros.h"
+#include "common/weights/convert.h"
+#include "common/weights/format.h"
 
 typedef struct {
     Session *session;

@@ -1,7 +1,7 @@
 #include "runtime/checkpoint/vectors.h"
 
+#include "common/bytes/encoding.h"
 #include "runtime/checkpoint/word_lines.h"
-#include "runtime/data/encoding.h"
 
 #include <jansson.h>
 #include <math.h>

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "runtime/base/error.h"
+#include "common/base/error.h"
 
 typedef struct {
     const char *path;

@@ -3,15 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/base/file.h"
-#include "runtime/base/tensor.h"
-#include "runtime/checkpoint/convert.h"
-#include "runtime/checkpoint/format.h"
+#include "common/base/file.h"
+#include "common/base/tensor.h"
+#include "common/macros.h"
+#include "common/weights/convert.h"
+#include "common/weights/format.h"
+#include "common/weights/names.h"
 #include "runtime/checkpoint/meanings.h"
-#include "runtime/checkpoint/names.h"
 #include "runtime/checkpoint/vectors.h"
 #include "runtime/data/array_file.h"
-#include "support/common.h"
 
 enum { PIECE_ELEMENTS = TRANSFER_BYTES / sizeof(double) };
 

@@ -1,7 +1,7 @@
 // Loads weights into a started session, by their names.
 #pragma once
 
-#include "runtime/base/file_set.h"
+#include "common/base/file_set.h"
 #include "runtime/session/session.h"
 
 // Renames the tensors whose names start with `from`.

@@ -1,6 +1,6 @@
 #include "runtime/checkpoint/word_lines.h"
 
-#include "runtime/data/encoding.h"
+#include "common/bytes/encoding.h"
 #include "runtime/data/expand.h"
 
 enum { MAX_LINE_MEGABYTES = 4 };

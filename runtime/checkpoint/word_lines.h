@@ -1,7 +1,7 @@
 // The lines of a file of words or of their vectors, which may be gzipped and of any size.
 #pragma once
 
-#include "runtime/data/window.h"
+#include "common/bytes/window.h"
 
 typedef struct {
     const char *path;

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/base/file.h"
-#include "runtime/base/size.h"
-#include "runtime/base/tensor.h"
-#include "support/common.h"
+#include "common/base/file.h"
+#include "common/base/size.h"
+#include "common/base/tensor.h"
+#include "common/macros.h"
 
 enum {
     FIT = BIT(COMMAND_FIT),

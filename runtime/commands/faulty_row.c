@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/base/tensor.h"
+#include "common/base/tensor.h"
+#include "common/macros.h"
 #include "runtime/data/shuffle.h"
 #include "runtime/session/tally.h"
-#include "support/common.h"
 
 // Every trial has the same number of rows, with those on trial repeated, since a program may not work on a single row.
 typedef struct {

@@ -5,12 +5,12 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "runtime/base/clock.h"
+#include "common/base/clock.h"
+#include "common/macros.h"
 #include "runtime/checkpoint/save.h"
 #include "runtime/commands/faulty_row.h"
 #include "runtime/commands/signals.h"
 #include "runtime/run/replacing.h"
-#include "support/common.h"
 
 enum {
     DEFAULT_LOG_EVERY = 50,

@@ -5,7 +5,7 @@
 
 #include <pthread.h>
 
-#include "runtime/base/tensor.h"
+#include "common/base/tensor.h"
 #include "runtime/commands/job.h"
 #include "runtime/commands/meter.h"
 #include "runtime/run/log.h"

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "runtime/base/file.h"
+#include "common/base/file.h"
 #include "runtime/commands/fit.h"
 #include "runtime/commands/scores.h"
 #include "runtime/data/fingerprint.h"

@@ -2,10 +2,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "runtime/base/clock.h"
+#include "common/base/clock.h"
+#include "common/macros.h"
 #include "runtime/commands/fit.h"
 #include "runtime/commands/scores.h"
-#include "support/common.h"
 
 static double to_microsecond(double seconds) {
     return round(seconds * 1e6) / 1e6;

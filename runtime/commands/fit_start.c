@@ -1,13 +1,13 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "runtime/base/file.h"
+#include "common/base/file.h"
+#include "common/macros.h"
 #include "runtime/commands/fit.h"
 #include "runtime/commands/ranks.h"
 #include "runtime/data/fingerprint.h"
 #include "runtime/run/replacing.h"
 #include "runtime/session/sizing.h"
-#include "support/common.h"
 
 static FolderMode folder_mode(const Arguments *arguments) {
     return arguments->resume ? FOLDER_RESUME : arguments->overwrite ? FOLDER_OVERWRITE : FOLDER_NEW;

@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/macros.h"
 #include "runtime/checkpoint/save.h"
 #include "runtime/commands/fit.h"
 #include "runtime/commands/scores.h"
-#include "support/common.h"
 
 static bool is_aside(const Fit *fit) {
     return fit->arguments->validation_device != NULL;

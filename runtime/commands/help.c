@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "runtime/base/tensor.h"
-#include "runtime/cuda/program.h"
+#include "common/abi/cuda_abi.h"
+#include "common/base/tensor.h"
+#include "common/macros.h"
 #include "runtime/processor/processor.h"
-#include "support/common.h"
 
 static const char *const SYNOPSES[COMMAND_COUNT] = {
     [COMMAND_FIT] = "[fit]   --data SRC [--val SRC] [--out DIR] [--epochs N | --steps N]",

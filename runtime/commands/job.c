@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/macros.h"
 #include "runtime/commands/ranks.h"
 #include "runtime/commands/sweep.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/device/pci.h"
-#include "support/common.h"
 
 static int64_t data_bytes(const HostNeeds *needs, int64_t batch_size, int64_t rows) {
     const Job *job = (const Job *)needs;

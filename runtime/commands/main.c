@@ -3,13 +3,13 @@
 #include <signal.h>
 #include <string.h>
 
-#include "runtime/base/file.h"
+#include "common/base/file.h"
+#include "common/macros.h"
 #include "runtime/commands/help.h"
 #include "runtime/commands/job.h"
 #include "runtime/commands/outputs.h"
 #include "runtime/processor/processor.h"
 #include "runtime/ranks/threads.h"
-#include "support/common.h"
 
 enum { DEFAULT_TIMEOUT_SECONDS = 600, MAX_GPUS = 64 };
 

@@ -7,9 +7,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "runtime/base/clock.h"
-#include "runtime/base/tensor.h"
-#include "support/common.h"
+#include "common/base/clock.h"
+#include "common/base/tensor.h"
+#include "common/macros.h"
 
 enum { MIN_BAR = 5, MAX_BAR = 30 };
 static const double TERMINAL_INTERVAL = 0.1, PLAIN_INTERVAL = 5; // in seconds

@@ -3,7 +3,7 @@
 // name.
 #pragma once
 
-#include "runtime/base/file_set.h"
+#include "common/base/file_set.h"
 #include "runtime/commands/arguments.h"
 
 bool list_replaced_files(const Arguments *arguments, FileSet *files, Error *error);

@@ -2,12 +2,12 @@
 #include <jansson.h>
 #include <string.h>
 
-#include "runtime/base/tensor.h"
+#include "common/base/tensor.h"
+#include "common/macros.h"
 #include "runtime/commands/job.h"
 #include "runtime/ranks/collectives.h"
 #include "runtime/run/log.h"
 #include "runtime/session/sizing.h"
-#include "support/common.h"
 
 #if DLC_HAVE_CUDA
 #include "runtime/cuda/placement.h"

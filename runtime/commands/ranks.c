@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/macros.h"
 #include "runtime/cpu/cpu.h"
-#include "support/common.h"
 
 // An array of each rank's copy of `mine`, for free(); or NULL.
 static void *from_each_rank(Group *group, const void *mine, int64_t bytes, Error *error) {

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/macros.h"
 #include "runtime/commands/sweep.h"
 #include "runtime/run/log.h"
-#include "support/common.h"
 
 // Details that the library's metrics give for a warning, rather than to be printed.
 static const char CLASS_COUNT[] = "predicted_classes", ONLY_CLASS[] = "predicted_class";

@@ -4,9 +4,9 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
-#include "runtime/base/clock.h"
-#include "runtime/base/error.h"
-#include "support/common.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
+#include "common/macros.h"
 
 static atomic_bool is_requested;
 static atomic_llong insisted_at; // in milliseconds, or 0

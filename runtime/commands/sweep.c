@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/macros.h"
 #include "runtime/commands/faulty_row.h"
 #include "runtime/commands/meter.h"
 #include "runtime/commands/signals.h"
-#include "support/common.h"
 
 // A parcel is what one rank sends in a round: this, and then each result with room for a full batch.
 typedef struct {

@@ -7,8 +7,8 @@
 //
 // Each block of depth is summed apart, and the blocks are added in order. Their depth follows from the sizes alone, so
 // the result does not depend on the thread count.
+#include "common/macros.h"
 #include "runtime/cpu/product.h"
-#include "support/common.h"
 
 #include <assert.h>
 #include <stdalign.h>

@@ -1,6 +1,6 @@
 // Counts the cores that this process may really use.
+#include "common/macros.h"
 #include "runtime/cpu/cpu.h"
-#include "support/common.h"
 
 #include <limits.h>
 #include <sched.h>

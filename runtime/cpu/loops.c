@@ -1,6 +1,6 @@
 // Launches kernels that are nests of loops, and has what all launches share.
+#include "common/macros.h"
 #include "runtime/cpu/pool.h"
-#include "support/common.h"
 
 enum {
     SMALLEST_TASK = 4000, // in cycles: less is done before another thread could take it

@@ -3,7 +3,7 @@
 // holds nothing up unless it is in the middle of a task.
 #include "runtime/cpu/pool.h"
 
-#include "runtime/base/thread.h"
+#include "runtime/thread.h"
 
 #include <errno.h>
 #include <linux/futex.h>

@@ -1,8 +1,8 @@
 // The thread pool, as the kernels' entry points see it.
 #pragma once
 
+#include "common/abi/cpu_abi.h"
 #include "runtime/cpu/cpu.h"
-#include "runtime/cpu/cpu_abi.h"
 
 // `scratch` is the running thread's own.
 typedef void CpuTask(const void *job, int64_t task, void *scratch);

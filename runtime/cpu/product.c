@@ -1,6 +1,6 @@
 #include "runtime/cpu/product.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 // A stable argsort of each row. Keys become unsigned integers in the same order, and are sorted 32 bits at a time,
 // from the lowest, with each position in the low half of its item.
+#include "common/macros.h"
 #include "runtime/cpu/pool.h"
-#include "support/common.h"
 
 #include <math.h>
 #include <stdbool.h>

@@ -5,8 +5,8 @@
 // generated tile then adds to each line's sums only those rows of the panel.
 //
 // Every element is summed in order of depth, by sections. A zero times an infinity is skipped too, and gives no NaN.
+#include "common/macros.h"
 #include "runtime/cpu/product.h"
-#include "support/common.h"
 
 #include <assert.h>
 #include <stdalign.h>

@@ -8,8 +8,8 @@
 //
 // The points are 2.25 times the size of the image, so tiles go through a few at a time, and stay in the caches.
 // Rounding error is a few times a direct sum's, and a value that is not finite spoils its whole tile.
+#include "common/macros.h"
 #include "runtime/cpu/product.h"
-#include "support/common.h"
 
 #include <stdalign.h>
 #include <stdbool.h>

@@ -1,8 +1,8 @@
 // One GPU with a program's code loaded on it: its context, its streams and its cuBLAS handle.
 #pragma once
 
+#include "common/abi/cuda_abi.h"
 #include "runtime/cuda/libraries.h"
-#include "runtime/cuda/program.h"
 
 typedef struct {
     CudaLibraries cuda;

@@ -1,6 +1,6 @@
 #include "runtime/cuda/lap.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 #include "runtime/cuda/launch.h"
 
+#include "common/macros.h"
 #include "runtime/cuda/ranks.h"
-#include "support/common.h"
 
 #include <inttypes.h>
 

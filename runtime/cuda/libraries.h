@@ -1,7 +1,7 @@
 // NVIDIA's driver and cuBLAS, opened at run time, so that the same executable starts on a machine that has neither.
 #pragma once
 
-#include "runtime/base/error.h"
+#include "common/base/error.h"
 
 #include <cublas_v2.h>
 #include <cuda.h>

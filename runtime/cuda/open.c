@@ -1,10 +1,10 @@
 // Opening, starting and closing a GPU device.
-#include "runtime/base/tensor.h"
+#include "common/base/tensor.h"
+#include "common/macros.h"
 #include "runtime/cuda/choice.h"
 #include "runtime/cuda/device.h"
 #include "runtime/cuda/probe.h"
 #include "runtime/cuda/ranks.h"
-#include "support/common.h"
 
 #include <stdlib.h>
 #include <string.h>

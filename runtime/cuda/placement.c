@@ -1,6 +1,6 @@
 #include "runtime/cuda/placement.h"
 
-#include "runtime/base/tensor.h"
+#include "common/base/tensor.h"
 #include "runtime/cuda/launch.h"
 
 #include <inttypes.h>

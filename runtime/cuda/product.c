@@ -1,7 +1,7 @@
 // Matrix products through cuBLAS, with the copies to and from the workspace that some operands need.
+#include "common/macros.h"
 #include "runtime/cuda/launch.h"
 #include "runtime/memory/plan.h"
-#include "support/common.h"
 
 enum { A = DLC_MATRIX_A, B = DLC_MATRIX_B, C = DLC_MATRIX_C, FLOAT_BYTES = sizeof(float) };
 

@@ -1,10 +1,10 @@
 #include "runtime/cuda/ranks.h"
 
-#include "runtime/base/clock.h"
-#include "runtime/base/tensor.h"
+#include "common/base/clock.h"
+#include "common/base/tensor.h"
+#include "common/macros.h"
 #include "runtime/cuda/lap.h"
 #include "runtime/cuda/nccl.h"
-#include "support/common.h"
 
 #include <pthread.h>
 #include <sched.h>

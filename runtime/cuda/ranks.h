@@ -3,9 +3,9 @@
 // Collectives run on a stream of their own, beside the kernels that follow them, and are captured with the step.
 #pragma once
 
+#include "common/abi/exchange.h"
 #include "runtime/cuda/gpu.h"
 #include "runtime/device/device.h"
-#include "runtime/exchange.h"
 #include "runtime/ranks/group.h"
 
 // Loads NCCL and sets `gpu->ranks`, and later adds each step's times to `times`. Every rank must call it. A failure

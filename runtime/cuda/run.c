@@ -1,5 +1,5 @@
 // One run of a phase: the batch goes up, the host code walks the launches, and the loss and the fault come back.
-#include "runtime/base/clock.h"
+#include "common/base/clock.h"
 #include "runtime/cuda/device.h"
 #include "runtime/cuda/ranks.h"
 

@@ -1,8 +1,8 @@
 #include "runtime/data/array_file.h"
 
+#include "common/macros.h"
 #include "runtime/data/arrays.h"
 #include "runtime/data/expand.h"
-#include "support/common.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 // A whole NPY file as one tensor, such as a table of word vectors.
 #pragma once
 
-#include "runtime/abi.h"
-#include "runtime/base/error.h"
+#include "common/abi/abi.h"
+#include "common/base/error.h"
 
 // Takes some of the tensor's values. They come in row-major order.
 typedef bool ValueSink(void *context, int64_t first_element, const float *values, int64_t count, Error *error);

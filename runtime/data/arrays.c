@@ -1,9 +1,9 @@
 #include "runtime/data/arrays.h"
 
-#include "runtime/data/bytes.h"
+#include "common/bytes/bytes.h"
+#include "common/macros.h"
 #include "runtime/data/number.h"
 #include "runtime/data/selection.h"
-#include "support/common.h"
 
 #include <stdlib.h>
 #include <utf8proc.h>

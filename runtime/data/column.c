@@ -1,8 +1,8 @@
 #include "runtime/data/column.h"
 
-#include "runtime/base/tensor.h"
-#include "runtime/data/bytes.h"
-#include "support/common.h"
+#include "common/base/tensor.h"
+#include "common/bytes/bytes.h"
+#include "common/macros.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 // All the rows of one input, wherever they lie: a chain of segments in users' files and in a scratch store.
 #pragma once
 
+#include "common/bytes/store.h"
 #include "runtime/data/element.h"
-#include "runtime/data/store.h"
 
 // Rows that follow one another in a store, each in row-major order.
 typedef struct {

@@ -1,7 +1,7 @@
+#include "common/macros.h"
 #include "runtime/data/loading.h"
 #include "runtime/images/objects.h"
 #include "runtime/images/unreadable.h"
-#include "support/common.h"
 
 #include <stdlib.h>
 

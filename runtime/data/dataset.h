@@ -6,11 +6,11 @@
 // batch.
 #pragma once
 
-#include "runtime/abi.h"
-#include "runtime/base/error.h"
+#include "common/abi/abi.h"
+#include "common/abi/reader.h"
+#include "common/base/error.h"
 #include "runtime/data/labels.h"
 #include "runtime/data/options.h"
-#include "runtime/data/reader.h"
 
 #include <stdbool.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "runtime/data/element.h"
 
-#include "runtime/base/half.h"
-#include "runtime/base/tensor.h"
+#include "common/base/half.h"
+#include "common/base/tensor.h"
 
 #include <string.h>
 

@@ -2,8 +2,8 @@
 // All go through double, which holds every value of those types exactly.
 #pragma once
 
-#include "runtime/abi.h"
-#include "runtime/base/error.h"
+#include "common/abi/abi.h"
+#include "common/base/error.h"
 
 #include <float.h>
 #include <math.h>

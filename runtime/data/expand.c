@@ -1,8 +1,8 @@
 #include "runtime/data/expand.h"
 
-#include "runtime/base/tensor.h"
-#include "runtime/data/bounds.h"
-#include "support/common.h"
+#include "common/base/tensor.h"
+#include "common/bytes/bounds.h"
+#include "common/macros.h"
 
 #include <string.h>
 #include <zlib.h>

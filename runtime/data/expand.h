@@ -1,7 +1,7 @@
 // Undoes compression, into a scratch store, so that each reader sees plain bytes at any offset.
 #pragma once
 
-#include "runtime/data/store.h"
+#include "common/bytes/store.h"
 
 typedef enum {
     PACKING_DEFLATE, // bare, as in a zip archive

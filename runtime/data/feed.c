@@ -2,13 +2,13 @@
 //
 // With every core computing, waking the helper takes a core from the step and costs two switches besides. So quick
 // fills are done on the caller's thread, and the helper is not even started until they prove slow.
-#include "runtime/base/clock.h"
-#include "runtime/base/thread.h"
+#include "common/abi/exchange.h"
+#include "common/base/clock.h"
+#include "common/macros.h"
 #include "runtime/data/loading.h"
 #include "runtime/data/shuffle.h"
-#include "runtime/exchange.h"
 #include "runtime/images/image_threads.h"
-#include "support/common.h"
+#include "runtime/thread.h"
 
 #include <pthread.h>
 #include <stdlib.h>

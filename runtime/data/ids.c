@@ -1,7 +1,7 @@
 // Each id is stored with a NUL after it.
 #include "runtime/data/ids.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <utf8proc.h>
 

@@ -1,9 +1,9 @@
 // The column that `predict` passes through: a text for each row, kept in a scratch store and read back in order.
 #pragma once
 
-#include "runtime/data/bounds.h"
-#include "runtime/data/span.h"
-#include "runtime/data/store.h"
+#include "common/bytes/bounds.h"
+#include "common/bytes/span.h"
+#include "common/bytes/store.h"
 
 typedef struct {
     Store *store;

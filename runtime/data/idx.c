@@ -1,6 +1,6 @@
 // The format of MNIST: two zeros, a type, a rank, the dimensions, and then the values, all big-endian.
+#include "common/bytes/bytes.h"
 #include "runtime/data/arrays.h"
-#include "runtime/data/bytes.h"
 
 enum { START_BYTES = 4, DIMENSION_BYTES = 4 };
 

@@ -2,9 +2,9 @@
 //
 // An object is checked and split into its members here. Numbers and lists stay as text, which records.c converts
 // straight into the input's type, so no tree is built. NaN and Infinity are allowed, since Python writes them.
-#include "runtime/data/bytes.h"
+#include "common/bytes/bytes.h"
+#include "common/bytes/window.h"
 #include "runtime/data/records.h"
-#include "runtime/data/window.h"
 
 #include <utf8proc.h>
 

@@ -1,8 +1,8 @@
 // One input's label map.
 #pragma once
 
+#include "common/bytes/span.h"
 #include "runtime/data/labels.h"
-#include "runtime/data/span.h"
 
 typedef struct LabelMap LabelMap;
 

@@ -1,4 +1,4 @@
-#include "runtime/data/bounds.h"
+#include "common/bytes/bounds.h"
 #include "runtime/data/label_tables.h"
 #include "runtime/data/number.h"
 

@@ -1,7 +1,7 @@
 // Label maps: the numbers that stand for text labels, for each input that has them. They travel with the weights.
 #pragma once
 
-#include "runtime/base/error.h"
+#include "common/base/error.h"
 
 #include <stdbool.h>
 

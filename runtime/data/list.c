@@ -1,6 +1,6 @@
 #include "runtime/data/list.h"
 
-#include "runtime/data/bounds.h"
+#include "common/bytes/bounds.h"
 #include "runtime/data/number.h"
 
 enum { CUT_AWAY = -1 };

@@ -3,8 +3,8 @@
 //   [[1 2] [3 4]]    array([1., 2.], dtype=float32)    [np.int64(1), np.int64(2)]    1,5 2,5
 #pragma once
 
-#include "runtime/base/error.h"
-#include "runtime/data/span.h"
+#include "common/base/error.h"
+#include "common/bytes/span.h"
 
 // What was done to make a list fit. Only lists of ids (i32) and masks (bool) are changed.
 typedef struct {

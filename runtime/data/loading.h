@@ -13,9 +13,9 @@
 // Errors gain their place on the way out: a cell's cause, then its row and column, then the file's name.
 #pragma once
 
+#include "common/bytes/encoding.h"
 #include "runtime/data/column.h"
 #include "runtime/data/dataset.h"
-#include "runtime/data/encoding.h"
 #include "runtime/data/ids.h"
 #include "runtime/data/label_map.h"
 #include "runtime/data/origins.h"

@@ -1,8 +1,8 @@
 // NumPy's format: a magic string, a version, and a header that is a Python dictionary, such as
 // {'descr': '<f4', 'fortran_order': False, 'shape': (60000, 784), }
+#include "common/bytes/bytes.h"
+#include "common/macros.h"
 #include "runtime/data/arrays.h"
-#include "runtime/data/bytes.h"
-#include "support/common.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 // A zip archive of NPY files.
+#include "common/bytes/bytes.h"
 #include "runtime/data/arrays.h"
-#include "runtime/data/bytes.h"
 #include "runtime/data/zip.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 // Numbers as people and programs write them.
 #pragma once
 
-#include "runtime/base/error.h"
-#include "runtime/data/span.h"
+#include "common/base/error.h"
+#include "common/bytes/span.h"
 
 // Reads the number that starts at `text`: a sign, digits, perhaps `mark` and more digits, and an exponent. Gives its
 // end, or NULL if there is none. Whole numbers are exact, and the rest round to the same float as the exact value.

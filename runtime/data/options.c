@@ -1,7 +1,7 @@
 #include "runtime/data/options.h"
 
-#include "runtime/base/size.h"
-#include "runtime/data/span.h"
+#include "common/base/size.h"
+#include "common/bytes/span.h"
 
 #include <math.h>
 #include <stdlib.h>

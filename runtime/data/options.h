@@ -1,7 +1,7 @@
 // The command-line flags that say how to read data and write predictions.
 #pragma once
 
-#include "runtime/base/file_set.h"
+#include "common/base/file_set.h"
 
 #include <stdbool.h>
 #include <stdint.h>

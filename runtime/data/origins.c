@@ -1,6 +1,6 @@
 #include "runtime/data/origins.h"
 
-#include "runtime/data/bytes.h"
+#include "common/bytes/bytes.h"
 #include "runtime/images/image_column.h"
 #include "runtime/images/unreadable.h"
 

@@ -1,7 +1,7 @@
 // Where a data set's rows came from, for a message about a row that proves faulty when the program runs.
 #pragma once
 
-#include "runtime/data/store.h"
+#include "common/bytes/store.h"
 
 // The rows that one source gave, numbered as in the set before any are skipped.
 typedef struct {

@@ -1,5 +1,5 @@
+#include "common/macros.h"
 #include "runtime/data/writers.h"
-#include "support/common.h"
 
 #include <stdlib.h>
 #include <strings.h>

@@ -1,11 +1,11 @@
 #include "runtime/data/records.h"
 
-#include "runtime/data/bytes.h"
+#include "common/bytes/bytes.h"
+#include "common/macros.h"
 #include "runtime/data/column_order.h"
 #include "runtime/data/list.h"
 #include "runtime/data/wordpiece.h"
 #include "runtime/images/image_column.h"
-#include "support/common.h"
 
 #include <jansson.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 // Turns rows of cells, as tables, JSON and TFRecord give them, into rows of the inputs.
 #pragma once
 
+#include "common/bytes/window.h"
 #include "runtime/data/number.h"
 #include "runtime/data/selection.h"
-#include "runtime/data/window.h"
 #include "runtime/images/objects.h"
 
 typedef enum {

@@ -1,7 +1,7 @@
 #include "runtime/data/selection.h"
 
-#include "runtime/data/bytes.h"
-#include "support/common.h"
+#include "common/bytes/bytes.h"
+#include "common/macros.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "runtime/data/splitter.h"
 
-#include "runtime/data/bytes.h"
+#include "common/bytes/bytes.h"
 
 #include <stdlib.h>
 

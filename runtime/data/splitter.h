@@ -1,8 +1,8 @@
 // Splits a table into rows and cells.
 #pragma once
 
+#include "common/bytes/window.h"
 #include "runtime/data/records.h"
-#include "runtime/data/window.h"
 
 // The separator of a table with one column: a whole line is a cell.
 #define NO_SEPARATOR '\n'

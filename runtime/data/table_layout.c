@@ -2,9 +2,9 @@
 // the character, that give the most of those names. A table without a header needs --columns or NAME=FILE.
 #include "runtime/data/table_layout.h"
 
-#include "runtime/data/bytes.h"
+#include "common/bytes/bytes.h"
+#include "common/macros.h"
 #include "runtime/data/list.h"
-#include "support/common.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 // A safetensors file as data: each tensor is an array.
-#include "runtime/checkpoint/safetensors.h"
+#include "common/bytes/bytes.h"
+#include "common/macros.h"
+#include "common/weights/safetensors.h"
 #include "runtime/data/arrays.h"
-#include "runtime/data/bytes.h"
-#include "support/common.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 // Brings a text file into UTF-8, and tells JSON from a table.
+#include "common/macros.h"
 #include "runtime/data/loading.h"
-#include "support/common.h"
 
 enum { SAMPLE_BYTES = 1024 };
 

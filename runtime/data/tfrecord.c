@@ -4,10 +4,10 @@
 //   Example  { Features features = 1; }
 //   Features { repeated Entry { string key = 1; Feature value = 2; } feature = 1; }
 //   Feature  { oneof { BytesList = 1; FloatList = 2; Int64List = 3; } }, each with `repeated ... value = 1`
-#include "runtime/data/bytes.h"
+#include "common/bytes/bytes.h"
+#include "common/bytes/window.h"
 #include "runtime/data/crc32c.h"
 #include "runtime/data/records.h"
-#include "runtime/data/window.h"
 #include "runtime/images/example.h"
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 // the first are listed there with "##" in front.
 #include "runtime/data/wordpiece.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <stdlib.h>
 #include <utf8proc.h>

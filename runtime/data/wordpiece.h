@@ -1,9 +1,9 @@
 // BERT's tokeniser, as Hugging Face's `tokenizers` has it.
 #pragma once
 
-#include "runtime/base/error.h"
-#include "runtime/data/reader.h"
-#include "runtime/data/span.h"
+#include "common/abi/reader.h"
+#include "common/base/error.h"
+#include "common/bytes/span.h"
 
 typedef struct Wordpiece Wordpiece;
 

@@ -1,8 +1,8 @@
 // Predictions as NPZ. An archive keeps each array in one piece, so the batches go to a scratch store for each output,
 // and from there into the file. Every size is written in zip's 64-bit form, as NumPy does.
+#include "common/macros.h"
 #include "runtime/data/writers.h"
 #include "runtime/data/zip.h"
-#include "support/common.h"
 
 #include <stdlib.h>
 #include <utf8proc.h>

@@ -1,7 +1,7 @@
 // What predictions.c shares with the writers of its formats.
 #pragma once
 
-#include "runtime/base/file.h"
+#include "common/base/file.h"
 #include "runtime/data/loading.h"
 #include "runtime/data/predictions.h"
 

@@ -1,9 +1,9 @@
 #include "runtime/data/zip.h"
 
-#include "runtime/data/bounds.h"
-#include "runtime/data/bytes.h"
+#include "common/bytes/bounds.h"
+#include "common/bytes/bytes.h"
+#include "common/macros.h"
 #include "runtime/data/expand.h"
-#include "support/common.h"
 
 #include <stdlib.h>
 #include <zlib.h>

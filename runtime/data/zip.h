@@ -1,8 +1,8 @@
 // Zip archives, with the 64-bit extensions, whose members are stored or deflated.
 #pragma once
 
-#include "runtime/data/span.h"
-#include "runtime/data/store.h"
+#include "common/bytes/span.h"
+#include "common/bytes/store.h"
 
 // The records' signatures and the sizes of their fixed parts.
 enum {

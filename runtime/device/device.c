@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "runtime/base/tensor.h"
+#include "common/base/tensor.h"
+#include "common/macros.h"
 #include "runtime/cpu/cpu.h"
-#include "support/common.h"
 
 enum { HUGE_PAGE_BYTES = 2 << 20 };
 

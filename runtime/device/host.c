@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/base/clock.h"
+#include "common/base/clock.h"
+#include "common/macros.h"
 #include "runtime/device/device.h"
 #include "runtime/ranks/collectives.h"
-#include "support/common.h"
 
 typedef struct {
     Device base;

@@ -1,8 +1,8 @@
 #include "runtime/images/canvas.h"
 
+#include "common/macros.h"
 #include "runtime/images/codec.h"
 #include "runtime/images/objects.h"
-#include "support/common.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "runtime/images/codec.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 enum { FIRST_FETCH_BYTES = 2048 }; // enough for most headers
 

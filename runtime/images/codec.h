@@ -1,7 +1,7 @@
 // The image formats: jpeg.c and png.c.
 #pragma once
 
-#include "runtime/data/span.h"
+#include "common/bytes/span.h"
 #include "runtime/images/image.h"
 
 typedef union {

@@ -1,6 +1,6 @@
 #include "runtime/images/doubts.h"
 
-#include "runtime/base/error.h"
+#include "common/base/error.h"
 
 static const char *const WARNINGS[] = {
     [DOUBT_TRANSPARENCY] =

@@ -1,11 +1,11 @@
 #include "runtime/images/drawing.h"
 
-#include "runtime/base/file.h"
+#include "common/base/file.h"
+#include "common/macros.h"
 #include "runtime/images/image_column.h"
 #include "runtime/images/listing.h"
 #include "runtime/images/support.h"
 #include "runtime/images/unreadable.h"
-#include "support/common.h"
 
 #include <errno.h>
 #include <stdlib.h>

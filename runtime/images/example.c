@@ -1,6 +1,6 @@
 #include "runtime/images/example.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 enum { DONT_CARE = -1 }; // PixelLink's label for ###
 

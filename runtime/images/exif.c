@@ -2,7 +2,7 @@
 // each a tag, a type, a count and a value.
 #include "runtime/images/exif.h"
 
-#include "runtime/data/bytes.h"
+#include "common/bytes/bytes.h"
 
 #include <string.h>
 

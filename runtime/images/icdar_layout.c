@@ -1,8 +1,8 @@
 // ICDAR's archives unpack side by side, and the training and the test set both have a gt_img_1.txt. So a folder nearby
 // counts only if it has no images of its own and is not named for another split, and it must be the only such one.
-#include "runtime/base/file.h"
+#include "common/base/file.h"
+#include "common/macros.h"
 #include "runtime/images/sources.h"
-#include "support/common.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 // An image is resized as it is stored, and turned upright as the finished rows are put into the planes.
 #include "runtime/images/image.h"
 
+#include "common/macros.h"
 #include "runtime/images/resize.h"
 #include "runtime/images/support.h"
-#include "support/common.h"
 
 enum { MAGIC_BYTES = 12, SHOWN_BYTES = 8 };
 

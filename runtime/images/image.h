@@ -1,7 +1,7 @@
 // Encoded images, as upright pixels of any size.
 #pragma once
 
-#include "runtime/data/store.h"
+#include "common/bytes/store.h"
 #include "runtime/images/doubts.h"
 
 typedef struct {

@@ -1,10 +1,10 @@
 #include "runtime/images/image_column.h"
 
+#include "common/macros.h"
 #include "runtime/images/image_threads.h"
 #include "runtime/images/objects.h"
 #include "runtime/images/support.h"
 #include "runtime/images/unreadable.h"
-#include "support/common.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

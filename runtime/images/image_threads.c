@@ -1,9 +1,9 @@
 #include "runtime/images/image_threads.h"
 
-#include "runtime/base/thread.h"
+#include "common/macros.h"
 #include "runtime/images/image_column.h"
 #include "runtime/images/support.h"
-#include "support/common.h"
+#include "runtime/thread.h"
 
 #include <pthread.h>
 #include <stdlib.h>

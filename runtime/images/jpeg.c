@@ -1,8 +1,8 @@
 // libjpeg reports a failure by calling back, and must not be returned to; hence the long jumps.
-#include "runtime/data/bounds.h"
+#include "common/bytes/bounds.h"
+#include "common/macros.h"
 #include "runtime/images/codec.h"
 #include "runtime/images/exif.h"
-#include "support/common.h"
 
 #include <jerror.h>
 #include <jpeglib.h>

@@ -1,8 +1,8 @@
 // The lines of a small text file.
 #pragma once
 
-#include "runtime/data/span.h"
-#include "runtime/data/store.h"
+#include "common/bytes/span.h"
+#include "common/bytes/store.h"
 
 typedef bool LineTaker(void *context, Span line, int64_t number, Error *error);
 

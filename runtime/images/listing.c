@@ -1,8 +1,8 @@
 #include "runtime/images/listing.h"
 
-#include "runtime/data/bounds.h"
-#include "runtime/data/bytes.h"
-#include "support/common.h"
+#include "common/bytes/bounds.h"
+#include "common/bytes/bytes.h"
+#include "common/macros.h"
 
 #include <dirent.h>
 #include <errno.h>

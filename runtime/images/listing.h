@@ -1,8 +1,8 @@
 // What is in a folder, in an order that depends on nothing but the names' bytes.
 #pragma once
 
-#include "runtime/base/error.h"
-#include "runtime/data/span.h"
+#include "common/base/error.h"
+#include "common/bytes/span.h"
 
 typedef struct {
     char **items;

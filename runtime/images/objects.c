@@ -1,8 +1,8 @@
 #include "runtime/images/objects.h"
 
-#include "runtime/data/bytes.h"
+#include "common/bytes/bytes.h"
+#include "common/macros.h"
 #include "runtime/data/selection.h"
-#include "support/common.h"
 
 #include <stdlib.h>
 

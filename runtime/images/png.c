@@ -1,7 +1,7 @@
 // libpng reports a failure by calling back, and must not be returned to; hence the long jumps.
+#include "common/macros.h"
 #include "runtime/images/codec.h"
 #include "runtime/images/exif.h"
-#include "support/common.h"
 
 #include <png.h>
 #include <stdlib.h>

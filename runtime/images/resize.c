@@ -2,7 +2,7 @@
 // first pass turns a strip of rows on its side, and both then blend blocks of STRIP pixels that lie together.
 #include "runtime/images/resize.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "runtime/images/sources.h"
 
-#include "runtime/base/file.h"
+#include "common/base/file.h"
 #include "runtime/images/image_rows.h"
 #include "runtime/images/left_out.h"
 

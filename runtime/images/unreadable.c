@@ -1,8 +1,8 @@
 #include "runtime/images/unreadable.h"
 
-#include "runtime/data/bytes.h"
+#include "common/bytes/bytes.h"
+#include "common/macros.h"
 #include "runtime/images/image_threads.h"
-#include "support/common.h"
 
 #include <stdlib.h>
 

@@ -2,9 +2,9 @@
 //
 //   <annotation> <size> <width> <height> </size>
 //                <object> <name> <difficult> <bndbox> <xmin> <ymin> <xmax> <ymax> </bndbox> </object> ...
+#include "common/macros.h"
 #include "runtime/data/number.h"
 #include "runtime/images/annotations.h"
-#include "support/common.h"
 
 #include <expat.h>
 #include <strings.h>

@@ -1,9 +1,9 @@
-#include "runtime/base/file.h"
+#include "common/base/file.h"
+#include "common/macros.h"
 #include "runtime/images/image_rows.h"
 #include "runtime/images/left_out.h"
 #include "runtime/images/lines.h"
 #include "runtime/images/sources.h"
-#include "support/common.h"
 
 #include <stdlib.h>
 

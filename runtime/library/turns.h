@@ -1,7 +1,7 @@
 // Lets threads share a model: their calls take turns, and each thread has its own message of failure.
 #pragma once
 
-#include "runtime/base/error.h"
+#include "common/base/error.h"
 
 #include <pthread.h>
 

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "runtime/memory/packing.h"
-#include "support/common.h"
+#include "common/macros.h"
+#include "common/memory/packing.h"
 
 // The names that each version of control groups gives to its files and figures.
 typedef struct {

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/macros.h"
 #include "runtime/memory/plan.h"
-#include "support/common.h"
 
 typedef struct {
     const MemoryPlan *plan;

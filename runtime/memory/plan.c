@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "runtime/base/tensor.h"
-#include "support/common.h"
+#include "common/base/tensor.h"
+#include "common/macros.h"
 
 const char *memory_use_name(MemoryUse use) {
     static const char *const NAMES[USE_COUNT] = {

@@ -4,9 +4,9 @@
 // space the phases share.
 #pragma once
 
-#include "runtime/abi.h"
-#include "runtime/base/error.h"
-#include "runtime/memory/packing.h"
+#include "common/abi/abi.h"
+#include "common/base/error.h"
+#include "common/memory/packing.h"
 
 typedef enum { SIDE_HOST, SIDE_GPU, SIDE_COUNT } Side;
 

@@ -2,9 +2,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "runtime/base/tensor.h"
+#include "common/base/tensor.h"
+#include "common/macros.h"
 #include "runtime/mpi/world.h"
-#include "support/common.h"
 
 // MPI counts in `int`, and takes scratch as large as a message, so anything larger goes in parts.
 enum { MAX_MESSAGE_BYTES = 64 << 20 };

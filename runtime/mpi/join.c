@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/macros.h"
 #include "runtime/mpi/world.h"
-#include "support/common.h"
 
 // The number of ranks that a launcher says it started, or 0. Open MPI's mpirun comes first, since it may run within
 // srun.

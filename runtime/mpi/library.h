@@ -3,7 +3,7 @@
 
 #include <mpi.h>
 
-#include "runtime/base/error.h"
+#include "common/base/error.h"
 
 // clang-format off
 #define MPI_FUNCTIONS(X) \

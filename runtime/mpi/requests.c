@@ -9,9 +9,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "runtime/base/clock.h"
-#include "runtime/base/thread.h"
+#include "common/base/clock.h"
 #include "runtime/mpi/world.h"
+#include "runtime/thread.h"
 
 enum { TAG_CALL = 1, TAG_PRESENT };
 enum { NAP_MICROSECONDS = 200, MAX_NAMED_RANKS = 16 };

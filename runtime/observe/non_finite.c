@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/common.h"
+#include "common/macros.h"
 
 enum { PIECE_LENGTH = 1 << 15 };
 

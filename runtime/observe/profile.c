@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/common.h"
+#include "common/macros.h"
 
 static const char *const PHASE_NAMES[DLC_PHASE_COUNT] = {
     [DLC_PHASE_TRAIN] = "a training step",

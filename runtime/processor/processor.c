@@ -15,7 +15,7 @@ typedef struct {
 
 static const Feature features[] = {
 #define FEATURE(...) {__VA_ARGS__},
-#include "runtime/processor/features.def"
+#include "common/abi/features.def"
 };
 
 static unsigned saved_state(void) {

@@ -1,9 +1,9 @@
 // Chooses the CPU code that this processor can run, before any of it is run.
 #pragma once
 
-#include "runtime/abi.h"
-#include "runtime/base/error.h"
-#include "runtime/base/tensor.h"
+#include "common/abi/abi.h"
+#include "common/base/error.h"
+#include "common/base/tensor.h"
 
 // Copies dlc_program, with the best CPU code that the file holds for this processor. Fails if it holds none.
 bool processor_select(DlcProgram *program, Error *error);

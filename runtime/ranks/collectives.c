@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "runtime/base/tensor.h"
-#include "runtime/exchange.h"
+#include "common/abi/exchange.h"
+#include "common/base/tensor.h"
 
 static bool start_gather(const DlcFrame *frame, const DlcCollective *gather, Error *error) {
     Group *group = frame->group;

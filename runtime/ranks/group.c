@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/base/clock.h"
-#include "runtime/exchange.h"
+#include "common/abi/exchange.h"
+#include "common/base/clock.h"
 
 bool group_wait(Group *group, Error *error) {
     if (!group)

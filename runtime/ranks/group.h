@@ -4,8 +4,8 @@
 // files, results and messages. A lone process has no group, so the group_ functions accept NULL.
 #pragma once
 
-#include "runtime/abi.h"
-#include "runtime/base/error.h"
+#include "common/abi/abi.h"
+#include "common/base/error.h"
 
 typedef struct Group Group;
 

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "runtime/base/clock.h"
+#include "common/base/clock.h"
 
 typedef struct Team Team;
 

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/base/file.h"
-#include "support/common.h"
+#include "common/base/file.h"
+#include "common/macros.h"
 
 enum { MAX_POINTS = 512, MAX_MARKED_POINTS = 64 };
 enum { WIDTH = 560, HEIGHT = 320, LEFT = 64, RIGHT = WIDTH - 28, TOP = 12, BOTTOM = HEIGHT - 44 }; // of a chart

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "runtime/base/error.h"
+#include "common/base/error.h"
 
 // Starts as all zeros. However long the run, a curve keeps a few hundred points, each the mean of those it stands for.
 typedef struct {

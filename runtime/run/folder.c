@@ -8,8 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "runtime/base/file.h"
-#include "runtime/checkpoint/format.h"
+#include "common/base/file.h"
+#include "common/weights/format.h"
 
 #define EVENTS_PATTERN "events.out.tfevents.*.dlc"
 

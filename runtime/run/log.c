@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "runtime/base/clock.h"
+#include "common/base/clock.h"
 
 static const double EVENTS_INTERVAL = 1, PAGE_INTERVAL = 10; // in seconds
 

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "runtime/base/file.h"
+#include "common/base/file.h"
 
 static bool copy_stream(FILE *from, FILE *to) {
     char block[BUFSIZ];

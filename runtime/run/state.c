@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "runtime/checkpoint/format.h"
+#include "common/weights/format.h"
 
 // Each whole number of the state: its key, and where it is kept.
 #define WHOLE_FIELDS(FIELD)                                                                                            \

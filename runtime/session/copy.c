@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/base/tensor.h"
+#include "common/base/tensor.h"
+#include "common/macros.h"
 #include "runtime/session/session.h"
-#include "support/common.h"
 
 enum { PIECE_BYTES = 1 << 20 };
 

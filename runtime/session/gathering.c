@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/base/tensor.h"
+#include "common/base/tensor.h"
+#include "common/macros.h"
 #include "runtime/memory/available.h"
-#include "support/common.h"
 
 // The size of METRICS depends on the data set, so it has no place in the session's plan.
 static bool place_buffers(Gathering *gathering, PackedBlock *blocks, Error *error) {

@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/base/tensor.h"
+#include "common/base/tensor.h"
+#include "common/macros.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/ranks/group.h"
 #include "runtime/session/sizing.h"
-#include "support/common.h"
 
 enum {
     UPDATING_PHASES =

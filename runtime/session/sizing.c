@@ -1,9 +1,9 @@
 #include "runtime/session/sizing.h"
 
-#include "runtime/base/tensor.h"
+#include "common/base/tensor.h"
+#include "common/macros.h"
 #include "runtime/memory/available.h"
 #include "runtime/ranks/group.h"
-#include "support/common.h"
 
 // The two ways to take a step in micro-batches.
 enum {

@@ -1,8 +1,8 @@
 #include "tests/fuzz/harness.h"
 
+#include "common/macros.h"
 #include "runtime/images/image_threads.h"
 #include "runtime/images/support.h"
-#include "support/common.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

@@ -1,5 +1,5 @@
 // The file is read both as an index of shards and as a config.json, whose classes then become a label map.
-#include "runtime/checkpoint/hub.h"
+#include "common/weights/hub.h"
 #include "tests/fuzz/harness.h"
 
 #include <stdlib.h>

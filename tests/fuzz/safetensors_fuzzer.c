@@ -1,6 +1,6 @@
 // The file is read both as weights and as data.
-#include "runtime/checkpoint/format.h"
-#include "runtime/checkpoint/safetensors.h"
+#include "common/weights/format.h"
+#include "common/weights/safetensors.h"
 #include "tests/fuzz/harness.h"
 
 #include <stdlib.h>

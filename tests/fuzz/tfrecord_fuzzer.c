@@ -1,5 +1,5 @@
 // Random changes never get past a checksum, so each input is also read with its checksums put right.
-#include "runtime/data/bytes.h"
+#include "common/bytes/bytes.h"
 #include "runtime/data/crc32c.h"
 #include "tests/fuzz/harness.h"
 

@@ -4,7 +4,7 @@
 //   copy_data image:u8:28,28 label:i32 --data train.csv --out copy.npz
 //
 // It takes the data flags, and prints the number of rows, the label maps and its own costs as JSON.
-#include "runtime/base/tensor.h"
+#include "common/base/tensor.h"
 #include "runtime/data/predictions.h"
 #include "runtime/images/support.h"
 

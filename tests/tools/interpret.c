@@ -14,12 +14,12 @@
 //
 // Each run of `eval` or `validate` gathers its partials, and `metrics` takes all that were gathered.
 #include "ir/interpret.h"
+#include "common/abi/exchange.h"
+#include "common/macros.h"
 #include "frontend/frontend.h"
 #include "ir/inspect.h"
 #include "ir/scalar.h"
 #include "passes/graph_passes.h"
-#include "runtime/exchange.h"
-#include "support/common.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 // Free memory as it is read from made-up copies of /proc and /sys.
-#include "runtime/base/file.h"
+#include "common/base/file.h"
 #include "runtime/memory/available.h"
 #include "tests/unit/check.h"
 

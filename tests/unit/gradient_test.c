@@ -1,9 +1,9 @@
 // Checks every gradient rule against central differences, in double precision, with and without the simplifier.
+#include "common/macros.h"
 #include "ir/build.h"
 #include "ir/inspect.h"
 #include "ir/interpret.h"
 #include "passes/graph_passes.h"
-#include "support/common.h"
 #include "tests/unit/check.h"
 
 #include <math.h>

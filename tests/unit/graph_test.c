@@ -1,8 +1,8 @@
 // Merging, rewriting and verifying graphs.
+#include "common/macros.h"
 #include "ir/build.h"
 #include "ir/inspect.h"
 #include "ir/rewrite.h"
-#include "support/common.h"
 #include "tests/unit/check.h"
 
 static Node *input(Graph *graph) {

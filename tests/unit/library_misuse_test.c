@@ -1,10 +1,10 @@
 // Calls every function of the library, and every operator, with seeded odd arguments. Each program must be refused or
 // give sound graphs; an internal error aborts the test. Each call is a small change to the last one that was accepted,
 // which gets past the first checks. `library_misuse_test TRIES` tries longer, and shows each program and message.
+#include "common/macros.h"
 #include "frontend/frontend.h"
 #include "frontend/library.h"
 #include "ir/inspect.h"
-#include "support/common.h"
 #include "tests/unit/check.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 // The packer against a check of every pair, and the plan's own check against planted overlaps.
+#include "common/macros.h"
 #include "runtime/memory/plan.h"
-#include "support/common.h"
 #include "tests/unit/check.h"
 
 static int64_t draw(uint64_t *state, int64_t limit) {

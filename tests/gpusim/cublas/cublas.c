@@ -1,5 +1,5 @@
 // The entry points of the stand-in for libcublas.so.13: handles, and single-precision matrix products.
-#include "support/common.h"
+#include "common/macros.h"
 #include "tests/gpusim/cublas/product.h"
 
 #include <cublas_v2.h>

@@ -1,5 +1,5 @@
 // A packed, register-tiled matrix product.
-#include "support/common.h"
+#include "common/macros.h"
 #include "tests/gpusim/cublas/product.h"
 
 #include <math.h>

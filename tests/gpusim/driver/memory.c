@@ -1,6 +1,6 @@
 // Device and pinned memory. A device address lies in pages that the host cannot touch and that are never reused; the
 // bytes themselves are kept elsewhere.
-#include "support/common.h"
+#include "common/macros.h"
 #include "tests/gpusim/driver/driver.h"
 
 #include <inttypes.h>

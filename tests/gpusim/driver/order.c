@@ -1,6 +1,6 @@
 // Finds races between streams, with vector clocks. The check is made when work is queued or captured, so it does not
 // depend on the order in which the simulator happens to run things.
-#include "support/common.h"
+#include "common/macros.h"
 #include "tests/gpusim/driver/driver.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 // What a program says about the tensors inside its allocations: their bounds, and their lives.
-#include "support/common.h"
+#include "common/macros.h"
 #include "tests/gpusim/driver/driver.h"
 #include "tests/gpusim/gpusim.h"
 

@@ -1,6 +1,6 @@
 // Runs a collective, a chunk at a time, without ever blocking. Every rank reduces in the order of the ranks, so all
 // get the same bits.
-#include "support/common.h"
+#include "common/macros.h"
 #include "tests/gpusim/nccl/communicator.h"
 
 #include <inttypes.h>

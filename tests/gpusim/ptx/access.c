@@ -1,5 +1,5 @@
 // Loads, stores and atomics, with their checks and counts. All the lanes that reach one region are served together.
-#include "support/common.h"
+#include "common/macros.h"
 #include "tests/gpusim/ptx/machine.h"
 
 #include <inttypes.h>

@@ -1,5 +1,5 @@
 // Reads a module's structure: variables, scopes, kernels and functions.
-#include "support/common.h"
+#include "common/macros.h"
 #include "tests/gpusim/ptx/lanes.h"
 #include "tests/gpusim/ptx/reader.h"
 

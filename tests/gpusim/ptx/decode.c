@@ -1,6 +1,6 @@
 // Decodes one statement into one or a few instructions. Each decoder takes the modifiers that it knows, and any that
 // is left over makes the opcode unknown: nothing is ignored.
-#include "support/common.h"
+#include "common/macros.h"
 #include "tests/gpusim/ptx/lanes.h"
 #include "tests/gpusim/ptx/reader.h"
 

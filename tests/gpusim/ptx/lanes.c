@@ -1,7 +1,7 @@
 // Turns each line of lanes.def into a loop that the compiler vectorises. Signed overflow wraps here (-fwrapv).
 #include "tests/gpusim/ptx/lanes.h"
 
-#include "support/common.h"
+#include "common/macros.h"
 
 #include <float.h>
 #include <math.h>

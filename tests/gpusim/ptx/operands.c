@@ -1,5 +1,5 @@
 // Reads operands, and appends decoded instructions to the kernel.
-#include "support/common.h"
+#include "common/macros.h"
 #include "tests/gpusim/ptx/lanes.h"
 #include "tests/gpusim/ptx/reader.h"
 

@@ -4,7 +4,7 @@
 // Each cell keeps a stamp for its writer, one for its readers, and one for its atomic or volatile writers. A volatile
 // read is checked, but leaves no stamp. A stamp holds an epoch, a thread's number in its block, and flags; 0 is nobody.
 // Blocks run one after another, so the epoch also tells the block.
-#include "support/common.h"
+#include "common/macros.h"
 #include "tests/gpusim/ptx/machine.h"
 
 #include <inttypes.h>

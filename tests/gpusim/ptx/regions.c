@@ -1,5 +1,5 @@
 // Lays out what a launch may reach, and finds the region that an address belongs to.
-#include "support/common.h"
+#include "common/macros.h"
 #include "tests/gpusim/ptx/machine.h"
 
 #include <inttypes.h>

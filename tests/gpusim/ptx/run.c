@@ -1,6 +1,6 @@
 // Schedules a launch. Blocks run one after another, and a block's warps in turn from barrier to barrier. Within a
 // warp, the lanes that are furthest behind run together, which brings divergent lanes back into step.
-#include "support/common.h"
+#include "common/macros.h"
 #include "tests/gpusim/ptx/machine.h"
 
 #include <fenv.h>

@@ -1,5 +1,5 @@
 // Instructions that the lanes of a warp take part in together.
-#include "support/common.h"
+#include "common/macros.h"
 #include "tests/gpusim/ptx/machine.h"
 
 #include <string.h>

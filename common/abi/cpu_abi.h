@@ -1,0 +1,180 @@
+// The part of the ABI that describes CPU kernels. Generated code does the arithmetic; the runtime shares it out
+// among threads and blocks it for the caches. Every field takes eight bytes.
+#pragma once
+
+#include "common/abi/abi.h"
+#include "common/decoders/decoders.h"
+
+enum { CPU_MAX_ARGUMENTS = 512 };
+enum { LINE_FLOATS = 16 }; // in a cache line
+
+// A nest of loops, cut into units that are independent: outer * ceil(extent / chunk) of them.
+typedef struct {
+    void (*run)(void *const *arguments, const int64_t *sizes, int64_t first_unit, int64_t end_unit);
+    DlcSize outer, extent;
+    int64_t chunk;
+    DlcSize work; // of the whole, in about a cycle each
+} CpuLoopsKernel;
+
+// ---- Contractions: a matrix product whose rows and depth are each a nest of strided loops. ----
+
+typedef struct {
+    DlcSize extent, a_stride, b_stride; // strides count floats
+} CpuLoop;
+
+typedef struct {
+    int64_t count;
+    const CpuLoop *loops; // outermost first
+} CpuNest;
+
+// For each of the tile's rows r and columns j:
+//   c[r * c_stride + j] (+)= the sum over k < depth of a[row_offsets[r] + depth_offsets[k]] * panel[k * width + j]
+typedef void CpuTile(const float *a, const int64_t *row_offsets, const int64_t *depth_offsets, int64_t depth,
+                     const float *panel, float *c, int64_t c_stride, int64_t accumulate);
+
+// Copies b[depth_offsets[k] + j * column_stride], for k < depth and j < columns, into panels of `width` columns:
+// to panels[j / width * depth * width + k * width + j % width]. Fills the last panel up with finite numbers.
+typedef void CpuPack(const float *b, const int64_t *depth_offsets, int64_t depth, int64_t column_stride,
+                     int64_t columns, float *panels);
+
+// For one row: c[j] = the sum over k < depth of a[k] * b[j * column_stride + k]. Rounds `columns` up to a multiple
+// of 4.
+typedef void CpuDots(const float *a, const float *b, int64_t depth, int64_t column_stride, int64_t columns, float *c);
+
+// Finishes rows [first_row, end_row) and columns [first_column, end_column) of one matrix, from their sums in c.
+typedef void CpuEpilogue(void *const *arguments, const int64_t *sizes, int64_t matrix, int64_t first_row,
+                         int64_t end_row, int64_t first_column, int64_t end_column, const float *c, int64_t c_stride);
+
+enum {
+    CPU_MOST_DOT_ROWS = 2,
+    CPU_MOST_TILE_ROWS = 12,
+    CPU_MOST_STREAMS = 8,
+    CPU_ROWS_READ = 32,                    // a tile reads this many row offsets, to prefetch the rows after its own
+    CPU_CONTRACTION_SCRATCH = 1472 * 1024, // bytes for each thread
+};
+
+// An array of floats that the epilogue goes through: at offset + row * row_stride + column.
+typedef struct {
+    int64_t argument;
+    DlcPoly offset;
+    DlcSize row_stride;
+} CpuStream;
+
+// The functions for panels of one width.
+typedef struct {
+    int64_t width;
+    CpuTile *tiles[CPU_MOST_TILE_ROWS + 1]; // by the rows needed; one may compute more, up to the contraction's most
+    CpuPack *pack;
+    CpuPack *pack_transposed; // faster where the depth offsets are consecutive; may be NULL
+} CpuPanelKit;
+
+// ---- Winograd's method, for contractions that are 3 x 3 convolutions. ----
+
+enum {
+    WINOGRAD_TAPS = 3,
+    WINOGRAD_TILE = 4,
+    WINOGRAD_SIDE = WINOGRAD_TILE + WINOGRAD_TAPS - 1,
+    WINOGRAD_POINTS = WINOGRAD_SIDE * WINOGRAD_SIDE,
+    WINOGRAD_MOST_CHANNELS = 2048,
+    WINOGRAD_BLOCK = 64,      // the most columns that a thread takes at once; for the gradient, channels too
+    WINOGRAD_MOST_TILES = 48, // likewise
+    WINOGRAD_TASKS = 16,      // that the gradient aims for
+};
+
+// Maps a square grid of arrays, at from + from_offsets[i], to another. Rounds `count` up to whole vectors.
+// Prefetches the arrays that lie `ahead` floats further on, unless it collapses.
+typedef void CpuTransform(const float *from, const int64_t *from_offsets, float *to, const int64_t *to_offsets,
+                          int64_t count, int64_t ahead);
+
+typedef struct {
+    int64_t height, width, channels;
+    int64_t for_weight; // the gradient, rather than the convolution
+    int64_t workspace_argument;
+    CpuTransform *expand_a, *expand_b, *collapse; // to the points and back
+} CpuWinograd;
+
+// The floats from one tile's channels to the next one's: an odd count of cache lines, to spread over the caches' sets.
+static inline int64_t winograd_channel_stride(int64_t channels) {
+    return ((channels + 15) / 16 | 1) * 16;
+}
+
+// That stride in the image's points, of which the gradient takes a block of channels at a time.
+static inline int64_t winograd_image_stride(int64_t channels, int for_weight) {
+    return winograd_channel_stride(for_weight && channels > WINOGRAD_BLOCK ? WINOGRAD_BLOCK : channels);
+}
+
+// Into how many parts the gradient's sum over tiles may be cut.
+static inline int64_t winograd_most_parts(int64_t channels, int64_t outputs) {
+    int64_t blocks = ((channels - 1) / WINOGRAD_BLOCK + 1) * ((outputs - 1) / WINOGRAD_BLOCK + 1);
+    return (WINOGRAD_TASKS - 1) / blocks + 1;
+}
+
+// The weights' points, or the parts of their gradient.
+static inline int64_t winograd_workspace_bytes(int64_t channels, int64_t outputs, int for_weight) {
+    int64_t matrices =
+        for_weight ? winograd_most_parts(channels, outputs) * WINOGRAD_TAPS * WINOGRAD_TAPS : WINOGRAD_POINTS;
+    return matrices * (channels + 1) * (outputs + WINOGRAD_BLOCK) * (int64_t)sizeof(float);
+}
+
+// For each thread.
+static inline int64_t winograd_scratch_bytes(int64_t channels, int for_weight) {
+    int64_t floats =
+        (WINOGRAD_MOST_TILES + 2) * (winograd_channel_stride(for_weight ? WINOGRAD_BLOCK : channels) + WINOGRAD_BLOCK);
+    if (for_weight)
+        floats += (WINOGRAD_BLOCK + CPU_MOST_TILE_ROWS) * (int64_t)WINOGRAD_BLOCK;
+    return WINOGRAD_POINTS * floats * (int64_t)sizeof(float);
+}
+
+// ---- Contractions in which one operand is mostly zeros. Its lines are a's rows or b's columns. ----
+
+enum {
+    SPARSE_MOST_WIDTH = 256,
+    SPARSE_LINE_UNIT = 16, // blocks of lines are multiples of this
+};
+
+// For each line l, each j < width, and each bit k of masks[l]:
+//   sums[l * width + j] += sparse[line_offsets[l] + depth_offsets[k]] * panel[k * width + j]
+typedef void CpuSparseTile(const float *sparse, const int64_t *line_offsets, const uint64_t *masks, int64_t lines,
+                           const int64_t *depth_offsets, const float *panel, float *sums);
+
+typedef struct {
+    int64_t is_b; // rather than a
+    int64_t width;
+    CpuSparseTile *tile;
+} CpuSparse;
+
+typedef struct {
+    CpuNest matrices, rows, depth;
+    DlcSize columns, column_stride;
+    int64_t a_argument, b_argument;
+    DlcPoly a_offset, b_offset;
+    int64_t tile_rows;
+    CpuPanelKit full, last; // `last` is for a narrower last panel
+    int64_t strip_rows;     // if a is stored transposed, `pack_strip` gathers this many of its rows at a time
+    CpuPack *pack_strip;
+    CpuDots *dots; // if both operands are consecutive in depth, and there can be very few rows
+    CpuEpilogue *epilogue;
+    int64_t stream_count;
+    const CpuStream *streams;
+    const CpuWinograd *winograd; // NULL for plain sums
+    const CpuSparse *sparse;     // if not NULL, there are no panels, strips or dots
+    int64_t small_blocks;        // for tests: take every blocking path at small sizes
+} CpuContractionKernel;
+
+typedef struct {
+    DlcSize rows, length;
+    int64_t key_type; // DlcType
+    int64_t descending;
+} CpuSortKernel;
+
+typedef struct {
+    Decoder decoder;
+    DlcSize rows;
+    int64_t operand_bytes, result_bytes; // of one row
+} CpuDecoderKernel;
+
+// What a phase's host code calls, with the number of a launch whose kernel is of that kind.
+void dlc_cpu_loops(DlcFrame *frame, int64_t launch);
+void dlc_cpu_contraction(DlcFrame *frame, int64_t launch);
+void dlc_cpu_sort(DlcFrame *frame, int64_t launch);
+void dlc_cpu_decode(DlcFrame *frame, int64_t launch);

@@ -1,0 +1,34 @@
+// How the compiler describes the making of an input from columns, as in `= wordpiece("a", "b", vocab = ...)`.
+// Part of common/abi/abi.h: every field takes eight bytes.
+#pragma once
+
+#include <stdint.h>
+
+typedef enum {
+    DLC_READER_NONE,      // the input is the column with its name
+    DLC_READER_WORDPIECE, // i32[batch, tokens]: [CLS] a [SEP], or [CLS] a [SEP] b [SEP], cut to fit and padded
+    DLC_READER_IMAGE,     // u8[batch, channels, height, width] or u8[batch, height, width]
+    DLC_READER_LENGTHS,   // i32[batch]: how long each row of another input was, once cut, before it was padded
+} DlcReaderKind;
+
+// What a wordpiece reader gives for each token.
+typedef enum { DLC_TOKEN_IDS, DLC_TOKEN_SEGMENTS, DLC_TOKEN_MASK } DlcTokenPart;
+
+enum { DLC_MAX_READER_COLUMNS = 2 };
+
+typedef struct {
+    int64_t kind;                                // DlcReaderKind
+    const char *columns[DLC_MAX_READER_COLUMNS]; // NULL after the last
+    const char *vocabulary;                      // the text of vocab.txt: a token on each line. It ends with a NUL.
+    int64_t lowercase, strip_accents;
+    int64_t part; // DlcTokenPart
+    // 0 stretches the image. Otherwise it is cut to the largest centred part that has the input's proportions, and
+    // then to this fraction of that part's sides.
+    double center_crop;
+    // Tokens that are found whole in the text, or NULL. Each line is "ID CASE TOKEN", where CASE is 'i' if the token
+    // is found in any case, and otherwise '='.
+    const char *added_tokens;
+    int64_t padding;             // what fills a short list: 0, or the ignore_index of the loss whose target it is
+    const char *padding_warning; // for a target whose padding had to stay 0; or NULL
+    int64_t measured_input, measured_axis; // of lengths. The axis counts within a row, as a DlcTensor's do.
+} DlcReader;

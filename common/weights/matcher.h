@@ -1,0 +1,36 @@
+// What the parts of matching.h share: matching.c pairs tensors with states, mismatches.c words what did not pair, and
+// prefix_advice.c looks for a --map-prefix that would help.
+#pragma once
+
+#include <jansson.h>
+#include <string.h>
+
+#include "common/weights/matching.h"
+
+typedef enum { PROBLEM_MISSHAPEN, PROBLEM_MISSING, PROBLEM_UNKNOWN, PROBLEM_COUNT } Problem;
+
+typedef struct {
+    const Session *session;
+    const WeightsRequest *request;
+    const WeightFiles *files;
+    Match *matches;
+    bool *gave_something;            // by the request's sources
+    json_t *state_named;             // from stored names to states' numbers, or to null for those that are passed over
+    json_t *unknown;                 // [file's number, tensor's number, name after mapping] of each without a state
+    json_t *problems[PROBLEM_COUNT]; // lists of lines
+} Matcher;
+
+static inline bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+// The entry of `state_named` for a name, as it is, through a tie, or with gamma and beta respelled; or NULL.
+const json_t *find_state(const Matcher *matcher, const char *name);
+
+bool suits(const DlcState *state, const StoredTensor *tensor);
+
+// Fails if anything is amiss; or for a partial request, says what was loaded, and fails if a source gave nothing.
+bool report_mismatches(const Matcher *matcher, Error *error);
+
+// Appends a line of advice, if there is any.
+void advise_prefix(const Matcher *matcher, Error *message);

@@ -1,0 +1,225 @@
+#include "common/weights/matcher.h"
+
+#include <stdlib.h>
+
+#include "common/base/file.h"
+#include "common/macros.h"
+#include "common/weights/convert.h"
+#include "common/weights/format.h"
+#include "common/weights/names.h"
+
+enum { COMPARED_AT_ONCE = 2048 };
+
+// Takes over the line, which is NULL if it could not be made.
+static bool add_line(json_t *list, char *line, Error *error) {
+    bool ok = line && json_array_append_new(list, json_string_nocheck(line)) == 0;
+    free(line);
+    return ok || FAIL(error, "out of memory");
+}
+
+static bool is_wanted(const Matcher *matcher, const DlcState *state) {
+    return is_model_state(state) || (matcher->request->resuming && state->role != DLC_STATE_ACCUMULATOR);
+}
+
+// With `averaged`, a weight answers to the name of its moving average instead of its own.
+static bool index_states(Matcher *matcher, Error *error) {
+    const DlcProgram *program = matcher->session->program;
+    for (int64_t i = 0; i < program->state_count; i++) {
+        int64_t average = matcher->request->averaged ? average_of(program, i) : -1;
+        matcher->matches[i] = (Match){.is_average = average >= 0};
+        if (!is_wanted(matcher, &program->states[i]))
+            continue;
+        char *name = stored_name(&program->states[average >= 0 ? average : i], error);
+        bool ok = json_object_set_new(matcher->state_named, name, json_integer(i)) == 0 &&
+                  (average < 0 ||
+                   json_object_set_new(matcher->state_named, program->states[i].tensor.name, json_null()) == 0);
+        free(name);
+        if (!ok)
+            return FAIL(error, "out of memory");
+    }
+    return true;
+}
+
+const json_t *find_state(const Matcher *matcher, const char *name) {
+    const json_t *number = json_object_get(matcher->state_named, name);
+    if (number || starts_with(name, RESUME_PREFIX))
+        return number;
+    Error ignored; // without memory, the name is reported as unknown
+    char *respelled = respelled_name(name, &ignored);
+    const char *spellings[] = {name, respelled};
+    for (int i = 0; !number && i < COUNT_OF(spellings) && spellings[i]; i++) {
+        char *untied = untied_name(matcher->session->program, spellings[i], &ignored);
+        number = untied ? json_object_get(matcher->state_named, untied) : NULL;
+        free(untied);
+    }
+    free(respelled);
+    return number;
+}
+
+static char *mapped_name(const WeightSource *source, const char *name, Error *error) {
+    for (int i = 0; i < source->map_count && !starts_with(name, RESUME_PREFIX); i++)
+        if (starts_with(name, source->maps[i].from))
+            return allocate_text(error, "%s%s", source->maps[i].to, name + strlen(source->maps[i].from));
+    return allocate_text(error, "%s", name);
+}
+
+// Whole numbers suit a buffer, such as a mask. As a weight they would be quantised values, which need their scale.
+bool suits(const DlcState *state, const StoredTensor *tensor) {
+    const DlcTensor *declared = &state->tensor;
+    if (tensor->rank != declared->rank || memcmp(tensor->dims, declared->dims, tensor->rank * sizeof(int64_t)) != 0)
+        return false;
+    if (declared->type != DLC_F32)
+        return strcmp(tensor->dtype, stored_dtype(declared->type)) == 0;
+    return is_real_dtype(tensor->dtype) || (state->role == DLC_STATE_BUFFER && is_whole_dtype(tensor->dtype));
+}
+
+// PyTorch keeps these beside weights, and nothing here needs them.
+static bool is_bookkeeping(const char *name) {
+    return has_suffix(name, "num_batches_tracked") || has_suffix(name, "position_ids");
+}
+
+static bool read_floats(const Match *match, int64_t first, int64_t count, float *floats, Error *error) {
+    double stored[COMPARED_AT_ONCE];
+    int64_t size = match->tensor->bytes / match->tensor->elements;
+    if (!safetensors_read(&match->file->contents, match->tensor, first * size, stored, count * size, error))
+        return false;
+    convert_to_floats(match->tensor->dtype, stored, count, floats);
+    return true;
+}
+
+static bool compare_values(const Match *a, const Match *b, bool *are_equal, Error *error) {
+    float a_values[COMPARED_AT_ONCE], b_values[COMPARED_AT_ONCE];
+    *are_equal = true;
+    for (int64_t done = 0; *are_equal && done < a->tensor->elements; done += COMPARED_AT_ONCE) {
+        int64_t count = MIN(COMPARED_AT_ONCE, a->tensor->elements - done);
+        if (!read_floats(a, done, count, a_values, error) || !read_floats(b, done, count, b_values, error))
+            return false;
+        *are_equal = memcmp(a_values, b_values, count * sizeof(float)) == 0;
+    }
+    return true;
+}
+
+// One source offers a second tensor for a state. PyTorch saves a tied weight under each of its names.
+static bool settle_rivals(const Matcher *matcher, Match *match, const Match *rival, const char *name, Error *error) {
+    const char *path = rival->file->source->path;
+    if (!match->is_by_alias && !rival->is_by_alias && strcmp(match->tensor->name, rival->tensor->name) == 0)
+        return FAIL(error, "both %s and %s have the tensor %s", match->file->path, rival->file->path, name);
+    if (!match->is_by_alias && !rival->is_by_alias)
+        return FAIL(error, "%s: --map-prefix gives both %s and %s the name %s", path, match->tensor->name,
+                    rival->tensor->name, name);
+    bool are_equal;
+    if (!compare_values(match, rival, &are_equal, error))
+        return false;
+    const Match *kept = rival->is_by_alias ? match : rival, *other = rival->is_by_alias ? rival : match;
+    if (!are_equal && !matcher->request->partial)
+        return FAIL(error, "%s: %s and %s conflict: they are one weight in the program, but their values differ", path,
+                    kept->tensor->name, other->tensor->name);
+    if (!are_equal)
+        note(matcher->session->options.messages,
+             "warning: %s: %s is skipped, since it conflicts with %s, which is the same weight in the program", path,
+             other->tensor->name, kept->tensor->name);
+    *match = *kept;
+    return true;
+}
+
+static bool add_unknown(Matcher *matcher, const WeightFile *file, const StoredTensor *tensor, const char *name,
+                        Error *error) {
+    json_t *entry = json_pack("[IIo]", (json_int_t)(file - matcher->files->items),
+                              (json_int_t)(tensor - file->contents.tensors), json_string_nocheck(name));
+    return (json_array_append_new(matcher->unknown, entry) == 0 || FAIL(error, "out of memory")) &&
+           add_line(matcher->problems[PROBLEM_UNKNOWN],
+                    allocate_text(error, "not in the program: %s %s, of %s", name,
+                                  describe_dims(tensor->rank, tensor->dims).text, file->path),
+                    error);
+}
+
+static bool match_tensor(Matcher *matcher, const WeightFile *file, const StoredTensor *tensor, const char *name,
+                         Error *error) {
+    const json_t *number = find_state(matcher, name);
+    if (json_is_null(number) ||
+        (!number && (is_bookkeeping(name) || (starts_with(name, RESUME_PREFIX) && !matcher->request->resuming))))
+        return true;
+    if (!number)
+        return add_unknown(matcher, file, tensor, name, error);
+    const DlcState *state = &matcher->session->program->states[json_integer_value(number)];
+    Match *match = &matcher->matches[json_integer_value(number)];
+    match->was_offered = true;
+    if (!suits(state, tensor))
+        return add_line(matcher->problems[PROBLEM_MISSHAPEN],
+                        allocate_text(error, "misshapen: %s is %s %s in %s, but %s %s in the program", name,
+                                      tensor->dtype, describe_dims(tensor->rank, tensor->dims).text, file->path,
+                                      stored_dtype(state->tensor.type),
+                                      describe_dims(state->tensor.rank, state->tensor.dims).text),
+                        error);
+    matcher->gave_something[file->source - matcher->request->sources] = true;
+    Match offer = {file, tensor, match->is_average, true, .is_by_alias = !json_object_get(matcher->state_named, name)};
+    if (match->file && match->file->source == file->source)
+        return settle_rivals(matcher, match, &offer, name, error);
+    *match = offer;
+    return true;
+}
+
+static bool match_table(Matcher *matcher, const WeightFile *file, Error *error) {
+    int64_t state = table_named(matcher->session->program, file->source->table);
+    if (state < 0)
+        return FAIL(error, "the program has no weight called %s", file->source->table);
+    matcher->matches[state] = (Match){.file = file, .was_offered = true};
+    matcher->gave_something[file->source - matcher->request->sources] = true;
+    return true;
+}
+
+static bool match_file(Matcher *matcher, const WeightFile *file, Error *error) {
+    if (file->source->table)
+        return match_table(matcher, file, error);
+    for (int64_t i = 0; i < file->contents.count; i++) {
+        const StoredTensor *tensor = &file->contents.tensors[i];
+        char *name = mapped_name(file->source, tensor->name, error);
+        bool ok = name && match_tensor(matcher, file, tensor, name, error);
+        free(name);
+        if (!ok)
+            return false;
+    }
+    return true;
+}
+
+// Training that is given only tables is meant to start the rest afresh.
+static bool find_missing(Matcher *matcher, Error *error) {
+    const WeightsRequest *request = matcher->request;
+    const DlcProgram *program = matcher->session->program;
+    bool only_tables = true;
+    for (int i = 0; i < request->count; i++)
+        only_tables &= request->sources[i].table != NULL;
+    for (int64_t i = 0; i < program->state_count && !(only_tables && request->for_training); i++) {
+        const DlcTensor *tensor = &program->states[i].tensor;
+        if (is_wanted(matcher, &program->states[i]) && !matcher->matches[i].was_offered &&
+            !add_line(matcher->problems[PROBLEM_MISSING],
+                      allocate_text(error, "missing: %s%s %s",
+                                    matcher->matches[i].is_average ? "the moving average of " : "", tensor->name,
+                                    describe_dims(tensor->rank, tensor->dims).text),
+                      error))
+            return false;
+    }
+    return true;
+}
+
+bool match_weights(const Session *session, const WeightsRequest *request, const WeightFiles *files, Match *matches,
+                   Error *error) {
+    Matcher matcher = {.session = session,
+                       .request = request,
+                       .files = files,
+                       .matches = matches,
+                       .gave_something = allocate(request->count, sizeof(bool), error),
+                       .state_named = json_object(),
+                       .unknown = json_array(),
+                       .problems = {json_array(), json_array(), json_array()}};
+    bool ok = matcher.gave_something && index_states(&matcher, error);
+    for (int64_t i = 0; ok && i < files->count; i++)
+        ok = match_file(&matcher, &files->items[i], error);
+    ok = ok && find_missing(&matcher, error) && report_mismatches(&matcher, error);
+    free(matcher.gave_something);
+    json_decref(matcher.state_named);
+    json_decref(matcher.unknown);
+    for (Problem kind = 0; kind < PROBLEM_COUNT; kind++)
+        json_decref(matcher.problems[kind]);
+    return ok;
+}

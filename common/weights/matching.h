@@ -1,0 +1,18 @@
+// Pairs the tensors of some files with a program's states, by name, and words what does not pair.
+#pragma once
+
+#include "common/base/tensor.h"
+#include "common/weights/weight_files.h"
+
+// Where a state's value will come from.
+typedef struct {
+    const WeightFile *file;     // NULL if from nowhere
+    const StoredTensor *tensor; // NULL if that is a table's own file
+    bool is_average;
+    bool was_offered; // some tensor has its name, though perhaps not its shape
+    bool is_by_alias; // the tensor has another of its names
+} Match;
+
+// Sets a match for each state. Unless the request is partial, anything missing, misshapen or unknown is a failure.
+bool match_weights(const Session *session, const WeightsRequest *request, const WeightFiles *files, Match *matches,
+                   Error *error);

@@ -1,0 +1,33 @@
+#include "common/weights/names.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const DlcTie *find_tie(const DlcProgram *program, const char *name, size_t length) {
+    for (const DlcTie *tie = program->ties; tie && tie < program->ties + program->tie_count; tie++)
+        if (strncmp(tie->alias, name, length) == 0 && tie->alias[length] == '\0')
+            return tie;
+    return NULL;
+}
+
+// A tie's alias starts with its holder's own name, so the parts are settled from left to right.
+char *untied_name(const DlcProgram *program, const char *name, Error *error) {
+    char *result = allocate_text(error, "%s", name);
+    for (size_t settled = 0; result && result[settled];) {
+        settled += 1 + strcspn(result + settled + 1, ".");
+        const DlcTie *tie = find_tie(program, result, settled);
+        if (tie) {
+            char *renamed = allocate_text(error, "%s%s", tie->name, result + settled);
+            free(result);
+            result = renamed;
+            settled = strlen(tie->name);
+        }
+    }
+    return result;
+}
+
+char *respelled_name(const char *name, Error *error) {
+    const char *dot = strrchr(name, '.'), *last = dot ? dot + 1 : name;
+    const char *spelling = strcmp(last, "gamma") == 0 ? "weight" : strcmp(last, "beta") == 0 ? "bias" : last;
+    return allocate_text(error, "%.*s%s", (int)(last - name), name, spelling);
+}

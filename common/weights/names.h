@@ -1,0 +1,13 @@
+// The other names by which a file may call a weight.
+#pragma once
+
+#include "common/abi/abi.h"
+#include "common/base/error.h"
+
+// Each gives a new string for free(), or NULL.
+
+// With every tie followed: "head.weight" becomes "embedding.weight" in a program with `head = embedding`.
+char *untied_name(const DlcProgram *program, const char *name, Error *error);
+
+// With a last part of "gamma" or "beta", as TensorFlow's norms have, changed to "weight" or "bias".
+char *respelled_name(const char *name, Error *error);

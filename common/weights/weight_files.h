@@ -1,0 +1,25 @@
+// The files behind --weights. A source is one file, or Hugging Face's folder or index, which may lead to several
+// shards.
+#pragma once
+
+#include "common/weights/safetensors.h"
+#include "runtime/checkpoint/weights.h"
+
+typedef struct {
+    const WeightSource *source;
+    char *path;
+    Safetensors contents; // verified; or empty, if the source is a table's own file
+} WeightFile;
+
+typedef struct {
+    WeightFile *items;
+    int64_t count, capacity;
+} WeightFiles;
+
+// Call weight_files_close whatever the result.
+bool weight_files_open(WeightFiles *files, const WeightsRequest *request, Error *error);
+void weight_files_close(WeightFiles *files);
+
+// The names of a classifier's classes, in order, as a new JSON array: `id2label` of the config.json beside the file, or
+// what dlc embedded of that. NULL if there are none; a config.json that cannot be read gets a warning.
+struct json_t *weight_file_classes(const WeightFile *file, FILE *messages);
