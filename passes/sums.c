@@ -15,7 +15,8 @@ enum {
     LONGEST_PART = 512, // of a single axis that is cut into parts
     SHORTEST_ROW = 16,
     SHORTEST_DEPTH = 256,
-    MOST_CACHED_TOTALS = 8192,
+    MANY_TERMS = 2048, // for each of a scatter's targets
+    FEW_TARGETS = 32,
 };
 
 static int64_t extent_at(const Compilation *compilation, const Shape *shape, AxisSet axes) {
@@ -134,17 +135,16 @@ static Node *shape_contraction(const Compilation *compilation, Graph *graph, con
 }
 
 // A scatter adds each term straight to its target's total, so one that takes many drifts. On the CPU the totals are
-// f64 where that is as good as free, because they are few.
+// f64 if each is expected to take thousands, or if they are so few that a larger batch would soon give them that many.
 static Node *widen_scatter(const Compilation *compilation, Graph *graph, const Node *old, Node *const *operands) {
     if (old->type != TYPE_F32 || old->attr.flag || old->origin.place == PLACE_GPU || old->origin.part == PART_UPDATE)
         return NULL;
     int axis = old->attr.axis;
-    Dim terms = operands[2]->shape.dims[axis], totals = shape_elements(&old->shape);
-    bool are_cached = dim_is_static(totals) && dim_multiple(totals) <= MOST_CACHED_TOTALS;
-    int64_t terms_each =
-        extent_at(compilation, &operands[2]->shape, BIT(axis)) / extent_at(compilation, &old->shape, BIT(axis));
-    if (terms_each < SHORTEST_DEPTH &&
-        !(are_cached && (!dim_is_static(terms) || dim_multiple(terms) >= SHORTEST_DEPTH)))
+    const Shape *terms = &operands[2]->shape;
+    int64_t targets = extent_at(compilation, &old->shape, BIT(axis));
+    bool take_many = extent_at(compilation, terms, BIT(axis)) / targets >= MANY_TERMS;
+    bool are_few = dim_has_rows(terms->dims[axis]) && !dim_has_rows(old->shape.dims[axis]) && targets <= FEW_TARGETS;
+    if (!take_many && !are_few)
         return NULL;
     Node *base = graph_cast(graph, operands[0], TYPE_F64), *x = graph_cast(graph, operands[2], TYPE_F64);
     return graph_cast(graph, graph_scatter(graph, base, operands[1], x, axis, false), TYPE_F32);

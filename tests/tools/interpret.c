@@ -125,6 +125,24 @@ static const Array *run_shards(const Session *session, const Graph *graph, const
     return graph_interpret_ranks(model->arena, graph, shards, session->ranks)[session->ranks - 1];
 }
 
+// As the runtime does after each micro-batch: adds its rows to those that are kept for the update.
+static void keep_rows(Session *session) {
+    const Model *model = session->model;
+    Environment *environment = &session->environment;
+    for (int i = 0; i < model->states.count; i++) {
+        const State *state = &model->states.items[i];
+        if (state->role != DLC_STATE_ACCUMULATOR || state->owner < 0)
+            continue;
+        Dim elements = shape_elements(&state->tensor.shape);
+        int64_t earlier = dim_at(elements, 1) * environment->control[DLC_CONTROL_FIRST_ROW];
+        int64_t added = dim_at(elements, environment->rows);
+        double *all = NEW_ARRAY(model->arena, double, earlier + added);
+        memcpy(all, environment->states[i], (size_t)earlier * sizeof(double));
+        memcpy(all + earlier, environment->states[state->owner], (size_t)added * sizeof(double));
+        environment->states[i] = all;
+    }
+}
+
 static void run_phase(Session *session, DlcPhaseId phase) {
     const Graph *graph = session->model->graphs[phase];
     Environment environment = session->environment;
@@ -133,10 +151,14 @@ static void run_phase(Session *session, DlcPhaseId phase) {
         environment.rows = session->gathered_rows;
         session->gathered_rows = 0;
     }
+    if (phase == DLC_PHASE_UPDATE)
+        environment.rows = environment.control[DLC_CONTROL_WHOLE_ROWS];
     const Array *values = phase == DLC_PHASE_SHARD ? run_shards(session, graph, &environment)
                                                    : graph_interpret(session->model->arena, graph, &environment);
     for (int i = 0; i < graph->results.count; i++)
         take_result(session, &graph->results.items[i], &values[graph->results.items[i].node->id]);
+    if (phase == DLC_PHASE_ACCUMULATE)
+        keep_rows(session);
     if (phase == DLC_PHASE_EVAL || phase == DLC_PHASE_VALIDATE)
         session->gathered_rows += environment.rows;
     if (environment.fault.site_plus_one)
