@@ -20,28 +20,41 @@ void graph_cache_clear(GraphCache *cache, const Gpu *gpu) {
         clear_set(&cache->sets[i], gpu);
 }
 
-static GraphSet *find_set(GraphCache *cache, const Launcher *launcher, int slot) {
-    const DlcFrame *frame = launcher->frame;
+// The set for the launcher's sizes; or else one that may be given to them; or else NULL.
+static GraphSet *find_set(GraphCache *cache, const Launcher *launcher, int slot, bool *is_theirs) {
     size_t size_bytes = launcher->variable_count * sizeof(int64_t);
     GraphSet *oldest = cache->sets;
     for (GraphSet *set = cache->sets; set < cache->sets + MAX_GRAPH_SETS; set++) {
-        if (set->phase == frame->phase && set->slot == slot &&
-            memcmp(set->sizes, launcher->whole_sizes, size_bytes) == 0)
+        *is_theirs = set->phase == launcher->frame->phase && set->slot == slot &&
+                     memcmp(set->sizes, launcher->whole_sizes, size_bytes) == 0;
+        if (*is_theirs)
             return set;
         if (set->last_use < oldest->last_use)
             oldest = set;
     }
-    clear_set(oldest, launcher->gpu);
-    CUgraphExec *graphs = allocate(frame->phase->launch_count, sizeof(CUgraphExec), launcher->error);
+    return !oldest->phase || cache->uses - oldest->last_use >= STALE_AFTER_USES ? oldest : NULL;
+}
+
+static bool reassign_set(GraphSet *set, const Launcher *launcher, int slot) {
+    const DlcPhase *phase = launcher->frame->phase;
+    clear_set(set, launcher->gpu);
+    CUgraphExec *graphs = allocate(phase->launch_count, sizeof(CUgraphExec), launcher->error);
     int64_t *sizes = allocate(launcher->variable_count, sizeof *sizes, launcher->error);
     if (!graphs || !sizes) {
         free((void *)graphs);
         free(sizes);
-        return NULL;
+        return false;
     }
-    memcpy(sizes, launcher->whole_sizes, size_bytes);
-    *oldest = (GraphSet){frame->phase, sizes, slot, .graphs = graphs};
-    return oldest;
+    memcpy(sizes, launcher->whole_sizes, launcher->variable_count * sizeof *sizes);
+    *set = (GraphSet){phase, sizes, slot, .graphs = graphs};
+    return true;
+}
+
+bool launch_directly(const Launcher *launcher, int64_t first, int64_t end) {
+    for (int64_t launch = first; launch < end; launch++)
+        if (!launch_on_gpu(launcher, launch))
+            return false;
+    return ranks_join(launcher->gpu, launcher->error);
 }
 
 static bool capture(const Launcher *launcher, int64_t first, int64_t end, CUgraphExec *result) {
@@ -50,10 +63,7 @@ static bool capture(const Launcher *launcher, int64_t first, int64_t end, CUgrap
     // Relaxed, since cuBLAS loads a kernel when it first needs it, which may be now.
     if (!DRIVER(cuda, launcher->error, cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED))
         return false;
-    bool ok = true;
-    for (int64_t launch = first; ok && launch < end; launch++)
-        ok = launch_on_gpu(launcher, launch);
-    ok = ok && ranks_join(launcher->gpu, launcher->error); // a capture cannot end with work on another stream
+    bool ok = launch_directly(launcher, first, end);
     CUgraph graph = NULL;
     CUresult ended = cuda->cuStreamEndCapture(stream, &graph);
     CUgraphExec executable = NULL;
@@ -66,8 +76,12 @@ static bool capture(const Launcher *launcher, int64_t first, int64_t end, CUgrap
 }
 
 bool launch_region(GraphCache *cache, const Launcher *launcher, int slot, int64_t first, int64_t end) {
-    GraphSet *set = find_set(cache, launcher, slot);
+    bool is_theirs;
+    GraphSet *set = find_set(cache, launcher, slot, &is_theirs);
+    cache->uses++;
     if (!set)
+        return launch_directly(launcher, first, end);
+    if (!is_theirs && !reassign_set(set, launcher, slot))
         return false;
     const Gpu *gpu = launcher->gpu;
     bool is_shared = set->phase == &gpu->program->phases[DLC_PHASE_SHARD];
@@ -75,6 +89,6 @@ bool launch_region(GraphCache *cache, const Launcher *launcher, int slot, int64_
         !((!is_shared || ranks_meet(gpu, launcher->error)) && capture(launcher, first, end, &set->graphs[first]) &&
           (!is_shared || ranks_meet(gpu, launcher->error))))
         return false;
-    set->last_use = ++cache->uses;
+    set->last_use = cache->uses;
     return DRIVER(&launcher->gpu->cuda, launcher->error, cuGraphLaunch, set->graphs[first], launcher->gpu->stream);
 }

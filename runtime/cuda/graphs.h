@@ -6,7 +6,7 @@
 
 #include "runtime/cuda/launch.h"
 
-enum { MAX_GRAPH_SETS = 16 };
+enum { MAX_GRAPH_SETS = 16, STALE_AFTER_USES = 1024 };
 
 typedef struct {
     const DlcPhase *phase; // NULL while the set is unused
@@ -16,13 +16,18 @@ typedef struct {
     CUgraphExec *graphs; // by a region's first launch
 } GraphSet;
 
-// A zeroed one is empty. When it is full, the set that has gone unused longest makes room.
+// A zeroed one is empty. When it is full, only a stale set makes room. A capture costs far more than launching
+// directly, so sizes that keep changing must not push each other out.
 typedef struct {
     GraphSet sets[MAX_GRAPH_SETS];
     uint64_t uses;
 } GraphCache;
 
 // Captures launches `first` up to but not including `end`, unless that was done before, and launches the graph.
+// Without room for it, launches directly.
 bool launch_region(GraphCache *cache, const Launcher *launcher, int slot, int64_t first, int64_t end);
+
+// Queues them one by one. Work on other streams is joined at the end, as a capture needs.
+bool launch_directly(const Launcher *launcher, int64_t first, int64_t end);
 
 void graph_cache_clear(GraphCache *cache, const Gpu *gpu);

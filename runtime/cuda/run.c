@@ -90,10 +90,7 @@ static bool run_region(CudaDevice *device, int64_t first) {
     GraphCache *graphs = device->run->phase == DLC_PHASE_SHARD ? &device->shared_graphs : &device->graphs;
     if (device->run->phase != DLC_PHASE_INIT)
         return launch_region(graphs, &device->launcher, device->slot, first, end);
-    for (int64_t launch = first; launch < end; launch++) // it runs once, so a graph would not pay
-        if (!launch_on_gpu(&device->launcher, launch))
-            return false;
-    return true;
+    return launch_directly(&device->launcher, first, end); // it runs once, so a graph would not pay
 }
 
 static bool run_timed(CudaDevice *device, int64_t launch) {

@@ -99,7 +99,7 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(report):
 
 
 def test_the_report_has_each_phase_once_and_counts_the_weights(report):
-    assert re.findall(r"class='phase' id='(\w+)'", report) == ["train", "eval", "predict", "init"]
+    assert re.findall(r"class='phase' id='(\w+)'", report) == ["train", "eval", "predict", "metrics", "init"]
     size = sum(weight.nbytes for weight in WEIGHTS.values())
     assert f"The weights take {size} B, and the optimiser's state {size} B." in report
 

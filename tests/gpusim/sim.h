@@ -106,6 +106,7 @@ void sim_mark_written(const Span *span);
     X(tf32_products)                                                                                                   \
     X(collectives)                                                                                                     \
     X(graph_launches)                                                                                                  \
+    X(instantiations)                                                                                                  \
     X(host_waits)                                                                                                      \
     X(throttle_waits)                                                                                                  \
     X(allocations)                                                                                                     \

@@ -96,6 +96,7 @@ CUresult cuGraphInstantiate(CUgraphExec *executable, CUgraph graph, unsigned lon
     sim_check_own_handle(graph, "graph");
     require_argument(flags == 0, "flags of 0");
     CUgraph copy = sim_new_handle("executable graph", sizeof *copy, graph->handle.context);
+    step_counts(graph->handle.context)->instantiations++;
     copy->nodes = graph->nodes;
     FOR_EACH (node, copy->nodes)
         if (node->work)
