@@ -170,10 +170,13 @@ static Node *fold_gradient(Graph *graph, const Node *y, Node *dy) {
     return graph_slice(graph, all, axis, dim_of(0), 1, windows->dims[axis]);
 }
 
+// Over rows, as in batch norm, one NaN spoils every row and the loss too, so testing for zeros would only cost time.
 static Node *standardize_gradient(Graph *graph, Node *y, Node *dy) {
-    Node *centred = sub(graph, dy, mean(graph, dy, y->attr.axes));
-    Node *along_y = chain(graph, mean(graph, chain(graph, dy, y), y->attr.axes), y);
-    return chain(graph, sub(graph, centred, along_y), y->operands[2]);
+    AxisSet axes = y->attr.axes;
+    Op times = dim_has_rows(shape_extent(&y->shape, axes)) ? OP_MUL : OP_CHAIN;
+    Node *centred = sub(graph, dy, mean(graph, dy, axes));
+    Node *along_y = graph_binary(graph, times, mean(graph, graph_binary(graph, times, dy, y), axes), y);
+    return graph_binary(graph, times, sub(graph, centred, along_y), y->operands[2]);
 }
 
 // Each of the three convolutions is linear in both operands, and its gradients are the other two.
