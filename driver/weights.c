@@ -33,7 +33,7 @@ static bool fits_model(const Model *model, const WeightsRequest *request, const 
                           .ties = model->ties.items,
                           .tie_count = model->ties.count};
     Match *matches = NEW_ARRAY(model->arena, Match, model->states.count);
-    if (match_weights(&(Session){.program = &program}, request, files, matches, error))
+    if (match_weights(&program, request, files, matches, NULL, error))
         return true;
     char *advice = strstr(error->message, "\n  --"); // about flags that only the executable has
     if (advice)

@@ -7,7 +7,7 @@ add_flex_bison_dependency(scanner parser)
 
 dlc_library(dlc_frontend . primitives slips)
 target_sources(dlc_frontend PRIVATE ${BISON_parser_OUTPUTS} ${FLEX_scanner_OUTPUTS})
-target_link_libraries(dlc_frontend PUBLIC dlc_ir dlc_runtime) # it borrows the runtime's decoding of text
+target_link_libraries(dlc_frontend PUBLIC dlc_ir)
 
 file(GLOB library CONFIGURE_DEPENDS std/*.dl)
 dlc_embed(dlc_frontend std_files ${library})

@@ -48,7 +48,7 @@ static const char *decode(const char *bytes, size_t size, Text *text) {
     Error error;
     Store *raw = store_of_bytes(bytes, (int64_t)size, &error);
     Extent utf8 = {raw, 0, (int64_t)size};
-    bool is_decoded = raw && text_to_utf8(&utf8, &(DataOptions){0}, &error), ok = is_decoded;
+    bool is_decoded = raw && text_to_utf8(&utf8, &(FileOptions){0}, &error), ok = is_decoded;
     char block[4096];
     for (int64_t done = 0; ok && done < utf8.size; done += sizeof block) {
         int64_t count = MIN(utf8.size - done, (int64_t)sizeof block);

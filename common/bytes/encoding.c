@@ -20,7 +20,7 @@ static bool starts_with(Span sample, const char *prefix, int64_t length) {
 }
 
 // A byte-order mark outranks --encoding. Gives NULL for UTF-8.
-static const char *find_encoding(Span sample, const DataOptions *options) {
+static const char *find_encoding(Span sample, const FileOptions *options) {
     static const struct {
         const char *mark;
         int length;
@@ -69,7 +69,7 @@ static bool convert_to_utf8(Extent file, const char *encoding, Store *utf8, Erro
     return ok;
 }
 
-bool text_to_utf8(Extent *text, const DataOptions *options, Error *error) {
+bool text_to_utf8(Extent *text, const FileOptions *options, Error *error) {
     char buffer[SAMPLE_BYTES];
     Span sample;
     if (!read_sample(*text, buffer, &sample, error))

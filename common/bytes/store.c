@@ -22,7 +22,7 @@ struct Store {
     const char *cache_dir;
 };
 
-Store *store_new(const DataOptions *options, Error *error) {
+Store *store_new(const FileOptions *options, Error *error) {
     Store *store = allocate(1, sizeof *store, error);
     if (store)
         *store = (Store){.holders = 1, .descriptor = -1, .cache_dir = options->cache_dir};
@@ -30,7 +30,7 @@ Store *store_new(const DataOptions *options, Error *error) {
 }
 
 Store *store_of_bytes(const void *bytes, int64_t count, Error *error) {
-    Store *store = store_new(&(DataOptions){0}, error);
+    Store *store = store_new(&(FileOptions){0}, error);
     if (!store || !(store->buffer = allocate(count, 1, error))) {
         store_release(store);
         return NULL;
@@ -53,13 +53,13 @@ static bool drain_pipe(Store *store, int descriptor, const char *path, Error *er
     }
 }
 
-static bool attach_file(Store *store, const char *path, const DataOptions *options, Error *error) {
+static bool attach_file(Store *store, const char *path, const FileOptions *options, Error *error) {
     struct stat status;
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
         return FAIL_ERRNO(error, "cannot open %s", path);
     bool ok = fstat(descriptor, &status) == 0 || FAIL_ERRNO(error, "cannot read %s", path);
-    const char *output = ok ? file_set_find(&options->replaced_files, &status) : NULL;
+    const char *output = ok ? file_set_find(&options->replaced, &status) : NULL;
     if (output)
         ok = FAIL(error, "will not write %s, which is the input %s", output, path);
     if (ok && S_ISREG(status.st_mode)) {
@@ -75,7 +75,7 @@ static bool attach_file(Store *store, const char *path, const DataOptions *optio
     return ok;
 }
 
-Store *store_open(const char *path, const DataOptions *options, Error *error) {
+Store *store_open(const char *path, const FileOptions *options, Error *error) {
     Store *store = store_new(options, error);
     if (store && attach_file(store, path, options, error))
         return store;

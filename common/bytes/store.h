@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/error.h"
-#include "runtime/data/options.h"
+#include "common/base/file_set.h"
 
 #include <stdint.h>
 
@@ -12,6 +12,13 @@ enum { STORE_BUFFER_BYTES = 64 << 10 };
 
 typedef struct Store Store;
 
+// All zero means the defaults.
+typedef struct {
+    const char *encoding;  // of text. NULL: tell from the content
+    const char *cache_dir; // where scratch stores go
+    FileSet replaced;      // the files that the command will write over, which it must not read
+} FileOptions;
+
 // A stretch of a store.
 typedef struct {
     Store *store;
@@ -19,8 +26,8 @@ typedef struct {
 } Extent;
 
 // A pipe is read to its end, into a scratch store. Both give NULL on failure.
-Store *store_open(const char *path, const DataOptions *options, Error *error);
-Store *store_new(const DataOptions *options, Error *error);
+Store *store_open(const char *path, const FileOptions *options, Error *error);
+Store *store_new(const FileOptions *options, Error *error);
 
 // A copy of the bytes, all in memory. Nothing may be appended. NULL on failure.
 Store *store_of_bytes(const void *bytes, int64_t count, Error *error);

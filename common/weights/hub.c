@@ -22,7 +22,7 @@ static json_t *parse_json(Extent text, Error *error) {
 }
 
 json_t *hub_read_json(const char *path, Error *error) {
-    static const DataOptions defaults;
+    static const FileOptions defaults;
     Store *file = store_open(path, &defaults, error);
     if (!file)
         return NULL;

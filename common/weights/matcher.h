@@ -10,7 +10,8 @@
 typedef enum { PROBLEM_MISSHAPEN, PROBLEM_MISSING, PROBLEM_UNKNOWN, PROBLEM_COUNT } Problem;
 
 typedef struct {
-    const Session *session;
+    const DlcProgram *program;
+    FILE *messages;
     const WeightsRequest *request;
     const WeightFiles *files;
     Match *matches;

@@ -23,7 +23,7 @@ static bool is_wanted(const Matcher *matcher, const DlcState *state) {
 
 // With `averaged`, a weight answers to the name of its moving average instead of its own.
 static bool index_states(Matcher *matcher, Error *error) {
-    const DlcProgram *program = matcher->session->program;
+    const DlcProgram *program = matcher->program;
     for (int64_t i = 0; i < program->state_count; i++) {
         int64_t average = matcher->request->averaged ? average_of(program, i) : -1;
         matcher->matches[i] = (Match){.is_average = average >= 0};
@@ -48,7 +48,7 @@ const json_t *find_state(const Matcher *matcher, const char *name) {
     char *respelled = respelled_name(name, &ignored);
     const char *spellings[] = {name, respelled};
     for (int i = 0; !number && i < COUNT_OF(spellings) && spellings[i]; i++) {
-        char *untied = untied_name(matcher->session->program, spellings[i], &ignored);
+        char *untied = untied_name(matcher->program, spellings[i], &ignored);
         number = untied ? json_object_get(matcher->state_named, untied) : NULL;
         free(untied);
     }
@@ -115,7 +115,7 @@ static bool settle_rivals(const Matcher *matcher, Match *match, const Match *riv
         return FAIL(error, "%s: %s and %s conflict: they are one weight in the program, but their values differ", path,
                     kept->tensor->name, other->tensor->name);
     if (!are_equal)
-        note(matcher->session->options.messages,
+        note(matcher->messages,
              "warning: %s: %s is skipped, since it conflicts with %s, which is the same weight in the program", path,
              other->tensor->name, kept->tensor->name);
     *match = *kept;
@@ -141,7 +141,7 @@ static bool match_tensor(Matcher *matcher, const WeightFile *file, const StoredT
         return true;
     if (!number)
         return add_unknown(matcher, file, tensor, name, error);
-    const DlcState *state = &matcher->session->program->states[json_integer_value(number)];
+    const DlcState *state = &matcher->program->states[json_integer_value(number)];
     Match *match = &matcher->matches[json_integer_value(number)];
     match->was_offered = true;
     if (!suits(state, tensor))
@@ -160,7 +160,7 @@ static bool match_tensor(Matcher *matcher, const WeightFile *file, const StoredT
 }
 
 static bool match_table(Matcher *matcher, const WeightFile *file, Error *error) {
-    int64_t state = table_named(matcher->session->program, file->source->table);
+    int64_t state = table_named(matcher->program, file->source->table);
     if (state < 0)
         return FAIL(error, "the program has no weight called %s", file->source->table);
     matcher->matches[state] = (Match){.file = file, .was_offered = true};
@@ -185,7 +185,7 @@ static bool match_file(Matcher *matcher, const WeightFile *file, Error *error) {
 // Training that is given only tables is meant to start the rest afresh.
 static bool find_missing(Matcher *matcher, Error *error) {
     const WeightsRequest *request = matcher->request;
-    const DlcProgram *program = matcher->session->program;
+    const DlcProgram *program = matcher->program;
     bool only_tables = true;
     for (int i = 0; i < request->count; i++)
         only_tables &= request->sources[i].table != NULL;
@@ -202,9 +202,10 @@ static bool find_missing(Matcher *matcher, Error *error) {
     return true;
 }
 
-bool match_weights(const Session *session, const WeightsRequest *request, const WeightFiles *files, Match *matches,
-                   Error *error) {
-    Matcher matcher = {.session = session,
+bool match_weights(const DlcProgram *program, const WeightsRequest *request, const WeightFiles *files, Match *matches,
+                   FILE *messages, Error *error) {
+    Matcher matcher = {.program = program,
+                       .messages = messages,
                        .request = request,
                        .files = files,
                        .matches = matches,

@@ -14,5 +14,5 @@ typedef struct {
 } Match;
 
 // Sets a match for each state. Unless the request is partial, anything missing, misshapen or unknown is a failure.
-bool match_weights(const Session *session, const WeightsRequest *request, const WeightFiles *files, Match *matches,
-                   Error *error);
+bool match_weights(const DlcProgram *program, const WeightsRequest *request, const WeightFiles *files, Match *matches,
+                   FILE *messages, Error *error);

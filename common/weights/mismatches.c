@@ -76,7 +76,7 @@ static void append_layers(json_t *layers, bool are_in_program, Error *summary) {
 }
 
 static void append_summary(const Matcher *matcher, Error *summary) {
-    const DlcProgram *program = matcher->session->program;
+    const DlcProgram *program = matcher->program;
     json_t *layers = json_object(), *unknown_layers = json_object();
     long long loaded = 0, all = 0;
     for (int64_t i = 0; i < program->state_count; i++) {
@@ -97,7 +97,7 @@ static void append_summary(const Matcher *matcher, Error *summary) {
 
 static bool report_partial(const Matcher *matcher, Error *error) {
     const WeightsRequest *request = matcher->request;
-    for (int i = 0; i < request->count && matcher->session->program->state_count; i++) {
+    for (int i = 0; i < request->count && matcher->program->state_count; i++) {
         if (matcher->gave_something[i])
             continue;
         error_format(error, "--partial: nothing in %s matches the program", request->sources[i].path);
@@ -108,10 +108,10 @@ static bool report_partial(const Matcher *matcher, Error *error) {
     Error message = {.message = "--partial skips:"};
     append_problems(matcher, LINES_BEFORE_SUMMARY, &message);
     advise_prefix(matcher, &message);
-    note(matcher->session->options.messages, "%s", message.message);
+    note(matcher->messages, "%s", message.message);
     Error summary = {0};
     append_summary(matcher, &summary);
-    note(matcher->session->options.messages, "%s", summary.message);
+    note(matcher->messages, "%s", summary.message);
     return true;
 }
 

@@ -1,5 +1,7 @@
 #include "common/weights/names.h"
 
+#include "common/base/tensor.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,4 +32,21 @@ char *respelled_name(const char *name, Error *error) {
     const char *dot = strrchr(name, '.'), *last = dot ? dot + 1 : name;
     const char *spelling = strcmp(last, "gamma") == 0 ? "weight" : strcmp(last, "beta") == 0 ? "bias" : last;
     return allocate_text(error, "%.*s%s", (int)(last - name), name, spelling);
+}
+
+static int64_t find_table(const DlcProgram *program, const char *name) {
+    for (int64_t i = 0; i < program->state_count; i++)
+        if (is_model_state(&program->states[i]) && program->states[i].tensor.type == DLC_F32 &&
+            strcmp(program->states[i].tensor.name, name) == 0)
+            return i;
+    return -1;
+}
+
+int64_t table_named(const DlcProgram *program, const char *name) {
+    Error ignored;
+    int64_t state = find_table(program, name);
+    char *untied = state < 0 ? untied_name(program, name, &ignored) : NULL;
+    state = untied ? find_table(program, untied) : state;
+    free(untied);
+    return state;
 }

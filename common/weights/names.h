@@ -4,10 +4,13 @@
 #include "common/abi/abi.h"
 #include "common/base/error.h"
 
-// Each gives a new string for free(), or NULL.
+// These two give a new string for free(), or NULL.
 
 // With every tie followed: "head.weight" becomes "embedding.weight" in a program with `head = embedding`.
 char *untied_name(const DlcProgram *program, const char *name, Error *error);
 
 // With a last part of "gamma" or "beta", as TensorFlow's norms have, changed to "weight" or "bias".
 char *respelled_name(const char *name, Error *error);
+
+// The number of the weight or buffer that a file of its own can fill, or -1.
+int64_t table_named(const DlcProgram *program, const char *name);

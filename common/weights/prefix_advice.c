@@ -33,13 +33,13 @@ static const StoredTensor *tensor_of(const Matcher *matcher, const json_t *unkno
 }
 
 static bool would_fill(const Matcher *matcher, int64_t state, const StoredTensor *tensor) {
-    const DlcState *wanted = &matcher->session->program->states[state];
+    const DlcState *wanted = &matcher->program->states[state];
     return is_model_state(wanted) && !matcher->matches[state].was_offered && suits(wanted, tensor);
 }
 
 // Pairs an unknown tensor with the missing weight of its shape whose name ends most like its own.
 static Guess guess_from(const Matcher *matcher, const json_t *unknown) {
-    const DlcProgram *program = matcher->session->program;
+    const DlcProgram *program = matcher->program;
     const StoredTensor *tensor = tensor_of(matcher, unknown);
     Error ignored;
     char *stored = respelled_name(tensor->name, &ignored);
@@ -75,7 +75,7 @@ static int64_t count_cured(const Matcher *matcher, const Guess *guess) {
 }
 
 static bool renames_a_match(const Matcher *matcher, const Guess *guess) {
-    for (int64_t i = 0; i < matcher->session->program->state_count; i++) {
+    for (int64_t i = 0; i < matcher->program->state_count; i++) {
         const Match *match = &matcher->matches[i];
         if (match->tensor && match->file->source == guess->source && starts_with(match->tensor->name, guess->from))
             return true;

@@ -2,8 +2,8 @@
 // shards.
 #pragma once
 
+#include "common/weights/request.h"
 #include "common/weights/safetensors.h"
-#include "runtime/checkpoint/weights.h"
 
 typedef struct {
     const WeightSource *source;

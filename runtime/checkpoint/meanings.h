@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/weights/matching.h"
+#include "runtime/session/session.h"
 
 bool meanings_take(Session *session, const WeightsRequest *request, const WeightFiles *files, const Match *matches,
                    Error *error);

@@ -27,23 +27,6 @@ typedef struct {
     float floats[PIECE_ELEMENTS];
 } Piece;
 
-static int64_t find_table(const DlcProgram *program, const char *name) {
-    for (int64_t i = 0; i < program->state_count; i++)
-        if (is_model_state(&program->states[i]) && program->states[i].tensor.type == DLC_F32 &&
-            strcmp(program->states[i].tensor.name, name) == 0)
-            return i;
-    return -1;
-}
-
-int64_t table_named(const DlcProgram *program, const char *name) {
-    Error ignored;
-    int64_t state = find_table(program, name);
-    char *untied = state < 0 ? untied_name(program, name, &ignored) : NULL;
-    state = untied ? find_table(program, untied) : state;
-    free(untied);
-    return state;
-}
-
 static const DlcTensor *declared_as(const Destination *destination) {
     return &destination->session->program->states[destination->state].tensor;
 }
@@ -201,7 +184,7 @@ bool weights_load(Session *session, const WeightsRequest *request, Error *error)
     bool ok = matches && session_settle(session, error) && weight_files_open(&files, request, error);
     for (int64_t i = 0; ok && i < files.count; i++)
         ok = check_averages(session, request, &files.items[i].contents, error);
-    ok = ok && match_weights(session, request, &files, matches, error) &&
+    ok = ok && match_weights(session->program, request, &files, matches, session->options.messages, error) &&
          (request->keeps_meanings || meanings_take(session, request, &files, matches, error)) &&
          load_matches(session, request, matches, error);
     for (int64_t i = 0; ok && i < files.count && (request->resuming || !request->for_training); i++)

@@ -13,7 +13,7 @@ bool word_lines_open(WordLines *lines, const char *path, Error *error) {
         return false;
     Extent text = store_extent(file);
     Window *window = &lines->window;
-    bool ok = text_to_utf8(&text, &defaults, error) && window_open(window, text, error) &&
+    bool ok = text_to_utf8(&text, &defaults.files, error) && window_open(window, text, error) &&
               (window_has_all(window) || window_extend(window, error));
     store_release(file);
     lines->ends_with_cr = ok && lines_end_with_cr(span_between(window->at, window->end));

@@ -9,6 +9,7 @@
 #include "common/base/size.h"
 #include "common/base/tensor.h"
 #include "common/macros.h"
+#include "common/weights/names.h"
 
 enum {
     FIT = BIT(COMMAND_FIT),
@@ -281,7 +282,7 @@ bool arguments_parse(Arguments *arguments, const DlcProgram *program, int count,
 }
 
 void arguments_free(Arguments *arguments) {
-    file_set_free(&arguments->data_options.replaced_files);
+    file_set_free(&arguments->data_options.files.replaced);
     free(arguments->data.items);
     free(arguments->validation.items);
     free(arguments->settings.items);

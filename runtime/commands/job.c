@@ -109,7 +109,7 @@ bool job_load_weights(Job *job, Error *error) {
         .partial = arguments->partial,
         .for_training = arguments->command == COMMAND_FIT,
         .averaged = arguments->ema,
-        .replaced = &arguments->data_options.replaced_files,
+        .replaced = &arguments->data_options.files.replaced,
         .read_replaced = &job->read_replaced_weights,
     };
     return !request.count || weights_load(job->session, &request, error);

@@ -80,7 +80,7 @@ static bool run(Arguments *arguments, Error *error) {
     else if (arguments->version)
         print_version(&dlc_program);
     else if (!processor_select(&program, error) ||
-             !list_replaced_files(arguments, &arguments->data_options.replaced_files, error) ||
+             !list_replaced_files(arguments, &arguments->data_options.files.replaced, error) ||
              !run_ranks(&program, arguments, error))
         return false;
     return (fflush(stdout) == 0 && !ferror(stdout)) || FAIL_ERRNO(error, "cannot write the result");

@@ -36,7 +36,7 @@ bool column_refer(Column *column, Segment segment, Error *error) {
 }
 
 bool column_append(Column *column, const void *rows, int64_t count, Error *error) {
-    if (!column->scratch && !(column->scratch = store_new(column->options, error)))
+    if (!column->scratch && !(column->scratch = store_new(&column->options->files, error)))
         return false;
     if (column->segment_count == 0 || column->segments[column->segment_count - 1].store != column->scratch) {
         Segment segment = {column->scratch, store_size(column->scratch), .element = element_type_of(column->type)};

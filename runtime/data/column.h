@@ -3,6 +3,7 @@
 
 #include "common/bytes/store.h"
 #include "runtime/data/element.h"
+#include "runtime/data/options.h"
 
 // Rows that follow one another in a store, each in row-major order.
 typedef struct {

@@ -1,7 +1,7 @@
 #include "common/macros.h"
+#include "runtime/data/image_objects.h"
 #include "runtime/data/loading.h"
-#include "runtime/images/objects.h"
-#include "runtime/images/unreadable.h"
+#include "runtime/data/unreadable_images.h"
 
 #include <stdlib.h>
 

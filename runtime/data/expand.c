@@ -79,7 +79,7 @@ Store *expand_extent(Extent packed, Packing packing, const DataOptions *options,
         error_format(error, "out of memory");
         return NULL;
     }
-    Store *plain = store_new(options, error);
+    Store *plain = store_new(&options->files, error);
     bool ok = plain && inflate_all(&inflater, packing, plain, options, error);
     inflateEnd(&inflater.stream);
     if (ok)
@@ -105,7 +105,7 @@ static bool is_zlib(uint8_t *head, int64_t count) {
 }
 
 Store *open_expanded(const char *path, const DataOptions *options, Error *error) {
-    Store *file = store_open(path, options, error);
+    Store *file = store_open(path, &options->files, error);
     uint8_t head[HEAD_BYTES];
     int64_t count = file ? MIN(store_size(file), HEAD_BYTES) : 0;
     if (!file || !store_read(file, 0, head, count, error)) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/bytes/store.h"
+#include "runtime/data/options.h"
 
 typedef enum {
     PACKING_DEFLATE, // bare, as in a zip archive

@@ -5,9 +5,9 @@
 #include "common/abi/exchange.h"
 #include "common/base/clock.h"
 #include "common/macros.h"
+#include "runtime/data/image_threads.h"
 #include "runtime/data/loading.h"
 #include "runtime/data/shuffle.h"
-#include "runtime/images/image_threads.h"
 #include "runtime/thread.h"
 
 #include <pthread.h>

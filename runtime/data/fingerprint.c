@@ -1,7 +1,7 @@
 #include "runtime/data/fingerprint.h"
 
 #include "common/macros.h"
-#include "runtime/images/image_column.h"
+#include "runtime/data/image_column.h"
 
 #include <inttypes.h>
 #include <jansson.h>

@@ -32,7 +32,7 @@ bool id_column_add(IdColumn *ids, Span id, bool is_text, const DataOptions *opti
     ids->most_characters = MAX(ids->most_characters, characters);
     ids->has_text |= is_text || !is_plain_integer(id);
     ids->rows++;
-    return (ids->store || (ids->store = store_new(options, error))) &&
+    return (ids->store || (ids->store = store_new(&options->files, error))) &&
            store_append(ids->store, id.text, id.length, error) && store_append(ids->store, "", 1, error);
 }
 

@@ -4,6 +4,7 @@
 #include "common/bytes/bounds.h"
 #include "common/bytes/span.h"
 #include "common/bytes/store.h"
+#include "runtime/data/options.h"
 
 typedef struct {
     Store *store;

@@ -8,7 +8,7 @@
 //   selection.c  finds an input's columns among a file's names
 //   target.c     turns text into labels
 //
-// images/support.h has the map for images and their objects.
+// image_support.h has the map for images and their objects.
 //
 // Errors gain their place on the way out: a cell's cause, then its row and column, then the file's name.
 #pragma once
@@ -26,7 +26,7 @@ typedef struct {
     Description first;
 } RowCount;
 
-// The rows of an input that are encoded images: see images/image_column.h.
+// The rows of an input that are encoded images: see image_column.h.
 typedef struct {
     Store *places, *details; // NULL while there are none
     int64_t most_decoding_bytes;
@@ -34,7 +34,7 @@ typedef struct {
     RowCount turned_from_shapes; // by EXIF data, while it is not known which way up their boxes are
 } ImageColumn;
 
-// See images/unreadable.h.
+// See unreadable_images.h.
 typedef struct {
     int64_t *rows; // as the sources number them; once they are taken out, ascending and each once
     int64_t count, capacity;

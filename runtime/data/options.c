@@ -76,7 +76,7 @@ static bool set_decimal(DataOptions *options, const char *value, Error *error) {
 }
 
 static bool set_encoding(DataOptions *options, const char *value, Error *error) {
-    return set_text(&options->encoding, "encoding", value, error);
+    return set_text(&options->files.encoding, "encoding", value, error);
 }
 
 static bool set_skip_lines(DataOptions *options, const char *value, Error *error) {
@@ -88,7 +88,7 @@ static bool set_max_expansion(DataOptions *options, const char *value, Error *er
 }
 
 static bool set_cache_dir(DataOptions *options, const char *value, Error *error) {
-    return set_text(&options->cache_dir, "cache-dir", value, error);
+    return set_text(&options->files.cache_dir, "cache-dir", value, error);
 }
 
 static bool set_data_memory(DataOptions *options, const char *value, Error *error) {

@@ -1,7 +1,7 @@
 // The command-line flags that say how to read data and write predictions.
 #pragma once
 
-#include "common/base/file_set.h"
+#include "common/bytes/store.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -23,19 +23,17 @@ typedef struct {
     bool no_quotes;         // a table's quotation marks are ordinary text
     bool sure_quotes;       // they enclose cells, even where that looks like an accident
     char decimal;           // 0: tell from the content
-    const char *encoding;   // NULL: tell from the content
     int64_t skip_lines;     // lines above a table
     bool skips_unreadable;  // rows whose images cannot be read are left out
     int64_t max_expansion;  // of compressed data; 0 for the default
-    const char *cache_dir;  // where converted rows go
     int64_t resident_bytes; // how much training data may stay in memory; 0 for the default
     const char *id_column;  // passed through to predictions
     const char *outputs;    // those to write; NULL for all
     DataRepeats decodes;    // OUTPUT=INPUT: write an output as an input's labels
     const char *draw;       // OUTPUT=FOLDER
     bool has_min_score;
-    double min_score;       // of the shapes that are drawn
-    FileSet replaced_files; // those that the command will write over, which it must not read
+    double min_score; // of the shapes that are drawn
+    FileOptions files;
 } DataOptions;
 
 // Each of these flags takes a value.

@@ -1,8 +1,8 @@
 #include "runtime/data/origins.h"
 
 #include "common/bytes/bytes.h"
-#include "runtime/images/image_column.h"
-#include "runtime/images/unreadable.h"
+#include "runtime/data/image_column.h"
+#include "runtime/data/unreadable_images.h"
 
 #include <stdlib.h>
 
@@ -12,7 +12,7 @@ bool origins_add_line(Origins *origins, int64_t row, int64_t line, const DataOpt
         (origins->marks && latest->file == origins->file_count && line - latest->line == row - latest->row))
         return true;
     origins->latest = (LineMark){origins->file_count, row, line};
-    return (origins->marks || (origins->marks = store_new(options, error))) &&
+    return (origins->marks || (origins->marks = store_new(&options->files, error))) &&
            store_append(origins->marks, latest, sizeof *latest, error);
 }
 

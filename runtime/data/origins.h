@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/bytes/store.h"
+#include "runtime/data/options.h"
 
 // The rows that one source gave, numbered as in the set before any are skipped.
 typedef struct {

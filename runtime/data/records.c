@@ -3,9 +3,9 @@
 #include "common/bytes/bytes.h"
 #include "common/macros.h"
 #include "runtime/data/column_order.h"
+#include "runtime/data/image_column.h"
 #include "runtime/data/list.h"
 #include "runtime/data/wordpiece.h"
-#include "runtime/images/image_column.h"
 
 #include <jansson.h>
 #include <stdlib.h>

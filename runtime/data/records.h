@@ -2,9 +2,9 @@
 #pragma once
 
 #include "common/bytes/window.h"
+#include "runtime/data/image_objects.h"
 #include "runtime/data/number.h"
 #include "runtime/data/selection.h"
-#include "runtime/images/objects.h"
 
 typedef enum {
     CELL_ABSENT,

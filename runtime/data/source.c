@@ -1,7 +1,7 @@
 #include "common/macros.h"
 #include "runtime/data/expand.h"
+#include "runtime/data/image_support.h"
 #include "runtime/data/selection.h"
-#include "runtime/images/support.h"
 
 #include <stdlib.h>
 #include <strings.h>

@@ -1,8 +1,8 @@
 // Text labels, and the rules that keep a damaged column of numbers from passing for them.
 #include "common/macros.h"
+#include "runtime/data/image_column.h"
 #include "runtime/data/loading.h"
 #include "runtime/data/number.h"
-#include "runtime/images/image_column.h"
 
 #include <stdlib.h>
 #include <utf8proc.h>

@@ -39,7 +39,7 @@ static bool load_utf8(Source *source, Error *error) {
 }
 
 bool text_file_load(Source *source, Error *error) {
-    if (!text_to_utf8(&source->bytes, source->options, error))
+    if (!text_to_utf8(&source->bytes, &source->options->files, error))
         return false;
     Store *utf8 = source->bytes.store;
     bool ok = load_utf8(source, error);

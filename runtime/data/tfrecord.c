@@ -7,8 +7,8 @@
 #include "common/bytes/bytes.h"
 #include "common/bytes/window.h"
 #include "runtime/data/crc32c.h"
+#include "runtime/data/image_example.h"
 #include "runtime/data/records.h"
-#include "runtime/images/example.h"
 
 #include <stdlib.h>
 

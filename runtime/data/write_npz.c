@@ -47,7 +47,7 @@ static bool append_string(Store *store, Span text, int64_t width, Error *error) 
 
 static bool begin_npz(Predictions *predictions, Error *error) {
     for (int64_t i = 0; i < predictions->field_count; i++)
-        if (!(predictions->fields[i].spool = store_new(predictions->options, error)))
+        if (!(predictions->fields[i].spool = store_new(&predictions->options->files, error)))
             return false;
     return true;
 }
@@ -81,7 +81,7 @@ static bool prepare_ids(Predictions *predictions, Member *member, Error *error) 
         snprintf(type, sizeof type, "<U%jd", width);
     member->name = predictions->options->id_column;
     describe_array(member, type, predictions->rows, 0, NULL);
-    bool ok = (member->data = store_new(predictions->options, error)) != NULL;
+    bool ok = (member->data = store_new(&predictions->options->files, error)) != NULL;
     Span id;
     for (int64_t row = 0; ok && row < predictions->rows; row++)
         ok = id_reader_next(&predictions->id_reader, &id, error) &&
@@ -114,7 +114,7 @@ static bool prepare_output(const Predictions *predictions, const OutputField *fi
     member->name = tensor->name;
     describe_array(member, field->labels ? text_type : types[tensor->type], predictions->rows, tensor->rank,
                    tensor->dims);
-    member->data = field->labels ? store_new(predictions->options, error) : store_retain(field->spool);
+    member->data = field->labels ? store_new(&predictions->options->files, error) : store_retain(field->spool);
     return member->data && (!field->labels || spell_labels(field, width, member->data, error));
 }
 

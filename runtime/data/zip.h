@@ -3,6 +3,7 @@
 
 #include "common/bytes/span.h"
 #include "common/bytes/store.h"
+#include "runtime/data/options.h"
 
 // The records' signatures and the sizes of their fixed parts.
 enum {

@@ -1,8 +1,8 @@
 // The files that say where an image's objects are.
 #pragma once
 
+#include "runtime/data/image_objects.h"
 #include "runtime/images/image.h"
-#include "runtime/images/objects.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 #include "runtime/images/canvas.h"
 
 #include "common/macros.h"
+#include "runtime/data/image_objects.h"
 #include "runtime/images/codec.h"
-#include "runtime/images/objects.h"
 
 #include <stdlib.h>
 

@@ -2,10 +2,10 @@
 
 #include "common/base/file.h"
 #include "common/macros.h"
-#include "runtime/images/image_column.h"
+#include "runtime/data/image_column.h"
+#include "runtime/data/image_support.h"
+#include "runtime/data/unreadable_images.h"
 #include "runtime/images/listing.h"
-#include "runtime/images/support.h"
-#include "runtime/images/unreadable.h"
 
 #include <errno.h>
 #include <stdlib.h>

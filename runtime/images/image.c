@@ -2,8 +2,8 @@
 #include "runtime/images/image.h"
 
 #include "common/macros.h"
+#include "runtime/data/image_support.h"
 #include "runtime/images/resize.h"
-#include "runtime/images/support.h"
 
 enum { MAGIC_BYTES = 12, SHOWN_BYTES = 8 };
 

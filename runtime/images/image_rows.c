@@ -1,6 +1,6 @@
 #include "runtime/images/image_rows.h"
 
-#include "runtime/images/image_column.h"
+#include "runtime/data/image_column.h"
 
 static bool has_objects(const ImageRows *rows) {
     return rows->columns == IMAGES_WITH_VOC || rows->columns == IMAGES_WITH_ICDAR;
@@ -52,7 +52,7 @@ static bool read_annotations(ImageRows *rows, const char *image, const char *pat
     annotations->path = path;
     annotations->image = is_readable ? image_shown_size(&header) : (ImageSize){0};
     annotations->has_size = false;
-    Store *file = store_open(path, annotations->options, error);
+    Store *file = store_open(path, &annotations->options->files, error);
     bool ok =
         file && ((rows->columns == IMAGES_WITH_VOC ? voc_read : icdar_read)(store_extent(file), annotations, error) ||
                  FAIL_WITHIN(error, "%s: ", path));

@@ -22,7 +22,7 @@ static bool split_lines(Span text, LineTaker *take, void *context, Error *error)
 bool read_lines(Extent file, const DataOptions *options, LineTaker *take, void *context, Error *error) {
     if (file.size > DATA_MAX_RECORD_BYTES)
         return FAIL(error, "it is longer than the limit of %s", describe_bytes(DATA_MAX_RECORD_BYTES).text);
-    if (!text_to_utf8(&file, options, error))
+    if (!text_to_utf8(&file, &options->files, error))
         return false;
     char *text = allocate(file.size, 1, error);
     bool ok = text && extent_read(file, 0, text, file.size, error) &&

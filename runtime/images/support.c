@@ -1,4 +1,4 @@
-#include "runtime/images/support.h"
+#include "runtime/data/image_support.h"
 
 #include "runtime/images/canvas.h"
 #include "runtime/images/exif.h"

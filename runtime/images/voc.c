@@ -224,19 +224,19 @@ static bool read_declaration(Extent file, Description *encoding, Error *error) {
 }
 
 // Unicode's forms need no name, and .NET declares UTF-16 in files that it saves as UTF-8.
-static bool decode_file(Extent *file, const DataOptions *given, Error *error) {
+static bool decode_file(Extent *file, const FileOptions *given, Error *error) {
     Description declared = {0};
     if (!given->encoding && !read_declaration(*file, &declared, error))
         return false;
     if (!*declared.text || strncasecmp(declared.text, "utf", 3) == 0)
         return text_to_utf8(file, given, error);
-    DataOptions options = *given;
+    FileOptions options = *given;
     options.encoding = declared.text;
     return text_to_utf8(file, &options, error);
 }
 
 bool voc_read(Extent file, Annotations *annotations, Error *error) {
-    if (!decode_file(&file, annotations->options, error))
+    if (!decode_file(&file, &annotations->options->files, error))
         return false;
     VocReader reader = {XML_ParserCreate("UTF-8"), annotations, .error = error};
     if (reader.parser) {

@@ -1,8 +1,8 @@
 #include "tests/fuzz/harness.h"
 
 #include "common/macros.h"
-#include "runtime/images/image_threads.h"
-#include "runtime/images/support.h"
+#include "runtime/data/image_support.h"
+#include "runtime/data/image_threads.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -125,7 +125,7 @@ static const DataOptions no_options;
 
 Extent fuzz_extent(const uint8_t *bytes, size_t size) {
     Error error = {0};
-    Store *store = store_new(&no_options, &error);
+    Store *store = store_new(&no_options.files, &error);
     require(store && store_append(store, bytes, (int64_t)size, &error), &error);
     return store_extent(store);
 }

@@ -5,8 +5,8 @@
 //
 // It takes the data flags, and prints the number of rows, the label maps and its own costs as JSON.
 #include "common/base/tensor.h"
+#include "runtime/data/image_support.h"
 #include "runtime/data/predictions.h"
-#include "runtime/images/support.h"
 
 #include <stdlib.h>
 #include <string.h>

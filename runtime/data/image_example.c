@@ -1,4 +1,4 @@
-#include "runtime/images/example.h"
+#include "runtime/data/image_example.h"
 
 #include "common/macros.h"
 

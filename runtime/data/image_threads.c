@@ -1,8 +1,8 @@
-#include "runtime/images/image_threads.h"
+#include "runtime/data/image_threads.h"
 
 #include "common/macros.h"
-#include "runtime/images/image_column.h"
-#include "runtime/images/support.h"
+#include "runtime/data/image_column.h"
+#include "runtime/data/image_support.h"
 #include "runtime/thread.h"
 
 #include <pthread.h>

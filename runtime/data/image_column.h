@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/data/loading.h"
+#include "runtime/data/options.h"
 
 #include <limits.h>
 

@@ -1,8 +1,8 @@
-#include "runtime/images/unreadable.h"
+#include "runtime/data/unreadable_images.h"
 
 #include "common/bytes/bytes.h"
 #include "common/macros.h"
-#include "runtime/images/image_threads.h"
+#include "runtime/data/image_threads.h"
 
 #include <stdlib.h>
 

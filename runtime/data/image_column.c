@@ -1,10 +1,10 @@
-#include "runtime/images/image_column.h"
+#include "runtime/data/image_column.h"
 
 #include "common/macros.h"
-#include "runtime/images/image_threads.h"
-#include "runtime/images/objects.h"
-#include "runtime/images/support.h"
-#include "runtime/images/unreadable.h"
+#include "runtime/data/image_objects.h"
+#include "runtime/data/image_support.h"
+#include "runtime/data/image_threads.h"
+#include "runtime/data/unreadable_images.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -26,7 +26,7 @@ typedef struct {
 Store *open_image_file(const char *path, const DataOptions *options, Error *error) {
     struct stat status;
     if (stat(path, &status) != 0 || S_ISREG(status.st_mode))
-        return store_open(path, options, error);
+        return store_open(path, &options->files, error);
     error_format(error, "%s is %s, not an image file", path,
                  S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
     return NULL;
@@ -73,8 +73,8 @@ static bool add_image(Source *source, Target *target, const char *path, Extent b
     if (facts.is_turned && !source->objects_fit_upright && dataset_wants_shapes(source->dataset) &&
         images->turned_from_shapes.rows++ == 0)
         images->turned_from_shapes.first = describe_image(source, path, place);
-    if (!images->places && !((images->places = store_new(source->options, error)) &&
-                             (images->details = store_new(source->options, error))))
+    if (!images->places && !((images->places = store_new(&source->options->files, error)) &&
+                             (images->details = store_new(&source->options->files, error))))
         return false;
     place.path_offset = store_size(images->details);
     place.path_bytes = (int64_t)strlen(path) + 1;

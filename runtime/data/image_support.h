@@ -1,24 +1,23 @@
 // The way to everything that needs libjpeg, libpng or expat. Only a program with an image reader refers to this table,
 // so the others are linked without those libraries. docs/images.md says what is read.
 //
-// Called directly, and so in every executable:
-//   image_column.c   where each row's encoded image lies
-//   image_threads.c  the threads that decode a batch
-//   doubts.c         warnings of images that decode, but perhaps not as meant
-//   unreadable.c     the images that do not: listed together, or their rows skipped
-//   objects.c        an image's objects, as rows of the inputs `boxes`, `polygons`, `labels` and `difficult`
-//   example.c        TensorFlow's names for images and objects
-//   drawing.c        the outputs and the files of `predict --draw`
-// Behind the table:
+// In every executable, and in this folder:
+//   image_column.c       where each row's encoded image lies
+//   image_threads.c      the threads that decode a batch
+//   image_doubts.c       warnings of images that decode, but perhaps not as meant
+//   unreadable_images.c  the images that do not: listed together, or their rows skipped
+//   image_objects.c      an image's objects, as rows of the inputs `boxes`, `polygons`, `labels` and `difficult`
+//   image_example.c      TensorFlow's names for images and objects
+// Behind the table, in runtime/images/, of which this folder includes nothing:
 //   sources.c        folders and single images; voc_layout.c and icdar_layout.c know those sets' folders
 //   class_folders.c  whether a source's folders are classes; left_out.c counts the files that become no row
 //   image_rows.c     their files as rows, with the annotations that voc.c and icdar.c read
 //   image.c          from an encoded image to an input's row, by jpeg.c, png.c, exif.c and resize.c
-//   canvas.c         shapes drawn on an image
+//   canvas.c         shapes drawn on an image, for the files of `predict --draw`, which drawing.c writes
 #pragma once
 
+#include "runtime/data/image_doubts.h"
 #include "runtime/data/loading.h"
-#include "runtime/images/doubts.h"
 
 typedef struct {
     int64_t decoding_bytes; // the memory that it takes to make a row of the input

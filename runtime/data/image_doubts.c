@@ -1,4 +1,4 @@
-#include "runtime/images/doubts.h"
+#include "runtime/data/image_doubts.h"
 
 #include "common/base/error.h"
 

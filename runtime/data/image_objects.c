@@ -1,4 +1,4 @@
-#include "runtime/images/objects.h"
+#include "runtime/data/image_objects.h"
 
 #include "common/bytes/bytes.h"
 #include "common/macros.h"

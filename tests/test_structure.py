@@ -1,0 +1,55 @@
+"""Which parts of the source may use which."""
+
+import re
+from graphlib import TopologicalSorter
+
+from helpers import ROOT
+
+# Each folder, with the others that it may include. The compiler and the runtime meet only in common/.
+MAY_INCLUDE = {
+    "common": set(),
+    "runtime": {"common"},
+    "support": {"common"},
+    "ir": {"common", "support"},
+    "frontend": {"common", "support", "ir"},
+    "passes": {"common", "support", "ir"},
+    "codegen": {"common", "support", "ir", "passes"},
+    "driver": {"common", "support", "ir", "frontend", "passes", "codegen"},
+}
+
+
+def sources(*folders):
+    """The text of each source file, by its path from the root."""
+    paths = [path for folder in folders for path in (ROOT / folder).rglob("*")]
+    suffixes = (".c", ".h", ".def", ".y", ".l")
+    return {path.relative_to(ROOT).as_posix(): path.read_text() for path in paths if path.suffix in suffixes}
+
+
+def includes(*folders):
+    """Pairs of a file and a file of the project that it includes. Generated headers have no folder."""
+    pattern = re.compile(r'^\s*#\s*include "([^"]*/[^"]*)"', re.MULTILINE)
+    pairs = [(path, header) for path, text in sources(*folders).items() for header in pattern.findall(text)]
+    assert pairs
+    return pairs
+
+
+def test_includes_point_one_way():
+    for path, header in includes(*MAY_INCLUDE):
+        folder = path.split("/")[0]
+        assert header.split("/")[0] in MAY_INCLUDE[folder] | {folder}, f"{path} includes {header}"
+
+
+def test_no_folders_of_the_runtime_include_each_other():
+    folders = TopologicalSorter()
+    for path, header in includes("runtime", "common"):
+        user, used = path.rpartition("/")[0], header.rpartition("/")[0]
+        if user != used:
+            folders.add(user, used)
+    order = list(folders.static_order())  # a cycle raises an error that names its folders
+    assert order.index("runtime/data") < order.index("runtime/images")
+
+
+def test_only_the_size_module_looks_inside_sizes():
+    users = {path for path, text in sources(*MAY_INCLUDE, "tests").items() if re.search(r"(\.|->)private_", text)}
+    assert users
+    assert {path for path in users if not path.startswith("ir/size")} == set()
