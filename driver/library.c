@@ -70,7 +70,7 @@ static const char *members(Arena *arena, const Declaration *tensors, int count, 
         while (is_reserved(arena, name) || map_get(&taken, name, strlen(name)))
             name = arena_format(arena, "%s_", name);
         *map_slot(arena, &taken, name, strlen(name)) = &taken;
-        const char *type = tensor->type == TYPE_F32 ? "float" : tensor->type == TYPE_I32 ? "int32_t" : "uint8_t";
+        const char *type = dlc_type_facts(tensor->type)->c_name;
         text_printf(&text, "    %s%s *%s; /* %s%s */\n", qualifier, type, name, type_name(tensor->type),
                     shape_text(arena, &tensor->shape));
     }

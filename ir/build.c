@@ -2,6 +2,7 @@
 
 #include "common/macros.h"
 #include "ir/inspect.h"
+#include "ir/scalar.h"
 
 #include <math.h>
 
@@ -24,12 +25,9 @@ static Node *make(Graph *graph, Op op, Type type, Shape shape, Attributes attr, 
 static double representable(Type type, double number) {
     if (isnan(number))
         return type_is_float(type) ? NAN : type == TYPE_BOOL;
-    switch (type) {
-    case TYPE_BOOL: return number != 0;
-    case TYPE_F32: return (float)number;
-    case TYPE_F64: return number;
-    default: return trunc(number) + 0.0; // the sum turns -0 into 0
-    }
+    if (type == TYPE_BOOL || type_is_float(type))
+        return scalar_cast(type, TYPE_F64, number);
+    return trunc(number) + 0.0; // the sum turns -0 into 0
 }
 
 Node *graph_constant(Graph *graph, Type type, Shape shape, double number) {

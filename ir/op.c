@@ -2,14 +2,6 @@
 
 static const struct {
     const char *name;
-    int bytes;
-} types[] = {
-    [TYPE_BOOL] = {"bool", 1}, [TYPE_U8] = {"u8", 1},   [TYPE_I32] = {"i32", 4},
-    [TYPE_F32] = {"f32", 4},   [TYPE_I64] = {"i64", 8}, [TYPE_F64] = {"f64", 8},
-};
-
-static const struct {
-    const char *name;
     OpClass class;
     int operands, cost;
     OpGradient gradient;
@@ -21,15 +13,19 @@ static const struct {
 };
 
 const char *type_name(Type type) {
-    return types[type].name;
+    return dlc_type_name(type);
 }
 
 int type_bytes(Type type) {
-    return types[type].bytes;
+    return (int)dlc_type_bytes(type);
 }
 
 bool type_is_float(Type type) {
-    return type == TYPE_F32 || type == TYPE_F64;
+    return dlc_type_is_float(type);
+}
+
+bool type_is_signed(Type type) {
+    return dlc_type_facts(type)->kind == ELEMENT_SIGNED;
 }
 
 const char *op_name(Op op) {

@@ -1,23 +1,19 @@
 // Element types and operations.
 #pragma once
 
-#include "common/abi/abi.h"
+#include "common/base/types.h"
 
 #include <stdbool.h>
 
-// The language has the first four. The 64-bit ones serve metrics and index arithmetic.
 typedef enum {
-    TYPE_BOOL = DLC_BOOL,
-    TYPE_U8 = DLC_U8,
-    TYPE_I32 = DLC_I32,
-    TYPE_F32 = DLC_F32,
-    TYPE_I64 = DLC_I64,
-    TYPE_F64 = DLC_F64,
+#define TYPE(NAME, ...) TYPE_##NAME = DLC_##NAME,
+#include "common/abi/types.def"
 } Type;
 
 const char *type_name(Type type);
 int type_bytes(Type type);
 bool type_is_float(Type type);
+bool type_is_signed(Type type); // of an integer
 
 typedef enum {
 #define OP(name, ...) OP_##name,

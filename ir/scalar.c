@@ -5,32 +5,33 @@
 
 #include <math.h>
 
+// Keeps as many of the low bits as the type has.
 static double wrapped(Type type, int64_t value) {
-    switch (type) {
-    case TYPE_U8: return (uint8_t)value;
-    case TYPE_I32: return (int32_t)value;
-    default: return (double)value;
-    }
-}
-
-// INT64_MAX becomes 2^63 as a double, which no longer fits.
-static int64_t integer(double x) {
-    return x >= 0x1p63 ? INT64_MAX : (int64_t)x;
+    int spare = 64 - 8 * type_bytes(type);
+    uint64_t high = (uint64_t)value << spare;
+    return type_is_signed(type) ? (double)((int64_t)high >> spare) : (double)(high >> spare);
 }
 
 static double saturated(Type type, double x) {
-    double lowest = type == TYPE_U8 ? 0 : type == TYPE_I32 ? INT32_MIN : -0x1p63;
-    double highest = type == TYPE_U8 ? UINT8_MAX : type == TYPE_I32 ? INT32_MAX : 0x1p63;
-    return isnan(x) ? 0 : trunc(fmin(fmax(x, lowest), highest)) + 0.0;
+    const TypeFacts *facts = dlc_type_facts(type);
+    return isnan(x) ? 0 : trunc(fmin(fmax(x, facts->lowest), facts->highest)) + 0.0;
+}
+
+static double rounded(Type type, double x) {
+    switch (type) {
+#define TYPE(NAME, kind, Bits, widen, narrow, ...)                                                                     \
+    case TYPE_##NAME: return widen(narrow(x));
+#include "common/abi/types.def"
+    }
+    return x;
 }
 
 double scalar_cast(Type to, Type from, double x) {
-    switch (to) {
-    case TYPE_BOOL: return x != 0;
-    case TYPE_F32: return (float)x;
-    case TYPE_F64: return x;
-    default: return type_is_float(from) ? saturated(to, x) : wrapped(to, integer(x));
-    }
+    if (to == TYPE_BOOL)
+        return x != 0;
+    if (type_is_float(to))
+        return rounded(to, x);
+    return type_is_float(from) ? saturated(to, x) : wrapped(to, int64_from_double(x));
 }
 
 static uint32_t mix(uint32_t x) {
@@ -117,26 +118,6 @@ double scalar_apply(Op op, Type type, const double *operands) {
     case OP_COPY: return a;
     default:
         return type_is_float(type) ? apply_to_floats(op, a, b)
-                                   : wrapped(type, apply_to_integers(op, integer(a), integer(b)));
-    }
-}
-
-double scalar_load(Type type, const void *array, int64_t position) {
-    switch (type) {
-    case TYPE_I32: return ((const int32_t *)array)[position];
-    case TYPE_I64: return (double)((const int64_t *)array)[position];
-    case TYPE_F32: return ((const float *)array)[position];
-    case TYPE_F64: return ((const double *)array)[position];
-    default: return ((const uint8_t *)array)[position];
-    }
-}
-
-void scalar_store(Type type, void *array, int64_t position, double value) {
-    switch (type) {
-    case TYPE_I32: ((int32_t *)array)[position] = (int32_t)value; break;
-    case TYPE_I64: ((int64_t *)array)[position] = integer(value); break;
-    case TYPE_F32: ((float *)array)[position] = (float)value; break;
-    case TYPE_F64: ((double *)array)[position] = value; break;
-    default: ((uint8_t *)array)[position] = (uint8_t)value;
+                                   : wrapped(type, apply_to_integers(op, int64_from_double(a), int64_from_double(b)));
     }
 }

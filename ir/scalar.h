@@ -10,6 +10,5 @@ double scalar_cast(Type to, Type from, double x);
 // An elementwise op other than CAST, whose result has type `type`. Floats are not rounded to it; integers wrap.
 double scalar_apply(Op op, Type type, const double *operands);
 
-// Element `position` of an array of that type.
-double scalar_load(Type type, const void *array, int64_t position);
-void scalar_store(Type type, void *array, int64_t position, double value);
+#define scalar_load dlc_load
+#define scalar_store dlc_store

@@ -67,14 +67,12 @@ static void write_barrier(Writer *writer, const Mapping *mapping) {
 // ---- What a stage holds for later ones ----
 
 static const char *identity_text(const Writer *writer, const Instr *reduce) {
-    static const Range limits[] = {
-        [TYPE_BOOL] = {0, 1},           [TYPE_U8] = {0, UINT8_MAX},         [TYPE_I32] = {INT32_MIN, INT32_MAX},
-        [TYPE_I64] = {-0x1p63, 0x1p63}, [TYPE_F32] = {-INFINITY, INFINITY}, [TYPE_F64] = {-INFINITY, INFINITY},
-    };
     Type type = reduce->operands[0]->type;
+    const TypeFacts *facts = dlc_type_facts(type);
+    Range limits = type_is_float(type) ? (Range){-INFINITY, INFINITY} : (Range){facts->lowest, facts->highest};
     Op op = reduce->op;
     bool is_largest = op == OP_MAX || op == OP_ARGMAX;
-    double number = op == OP_SUM ? 0 : is_largest ? limits[type].low : limits[type].high;
+    double number = op == OP_SUM ? 0 : is_largest ? limits.low : limits.high;
     const char *text = constant_text(writer, type, number);
     return op == OP_ARGMAX || op == OP_ARGMIN ? arena_format(writer->arena, "{%s, 0x7FFFFFFF}", text) : text;
 }

@@ -63,9 +63,10 @@ static bool is_integer(LLVMTypeRef type) {
 
 LLVMTypeRef memory_type(const Emitter *e, Type type, int lanes) {
     LLVMContextRef context = e->module->context;
-    if (type_is_float(type))
-        return with_lanes(type == TYPE_F32 ? e->f32 : LLVMDoubleTypeInContext(context), lanes);
-    return with_lanes(LLVMIntTypeInContext(context, 8 * (unsigned)type_bytes(type)), lanes);
+    int bytes = type_bytes(type);
+    if (type_is_float(type) && bytes >= 4) // LLVM sees a narrower one as its bits
+        return with_lanes(bytes == 4 ? e->f32 : LLVMDoubleTypeInContext(context), lanes);
+    return with_lanes(LLVMIntTypeInContext(context, 8 * (unsigned)bytes), lanes);
 }
 
 LLVMTypeRef value_type(const Emitter *e, Type type, int lanes) {

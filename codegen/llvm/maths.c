@@ -103,14 +103,14 @@ Value emit_op(Emitter *e, Op op, Type type, const Value *operands) {
 
 Value emit_cast(Emitter *e, Value x, Type from, Type to) {
     LLVMTypeRef type = value_type(e, to, lanes_of(x));
-    bool is_signed = type_bytes(from) > 1;
+    bool is_signed = type_is_signed(from);
     if (to == TYPE_BOOL)
         return comparison(e, OP_NE, from, x, constant_like(x, 0));
     if (type_is_float(from) && type_is_float(to))
         return LLVMBuildFPCast(e->builder, x, type, "");
     if (type_is_float(from))
-        return intrinsic(e, to == TYPE_U8 ? "llvm.fptoui.sat" : "llvm.fptosi.sat", (LLVMTypeRef[]){type, LLVMTypeOf(x)},
-                         2, &x, 1);
+        return intrinsic(e, type_is_signed(to) ? "llvm.fptosi.sat" : "llvm.fptoui.sat",
+                         (LLVMTypeRef[]){type, LLVMTypeOf(x)}, 2, &x, 1);
     if (type_is_float(to))
         return is_signed ? LLVMBuildSIToFP(e->builder, x, type, "") : LLVMBuildUIToFP(e->builder, x, type, "");
     return LLVMBuildIntCast2(e->builder, x, type, is_signed, "");

@@ -5,22 +5,6 @@
 
 #include "common/macros.h"
 
-static const struct {
-    const char *name;
-    int bytes;
-} TYPES[] = {
-    [DLC_BOOL] = {"bool", 1}, [DLC_U8] = {"u8", 1},   [DLC_I32] = {"i32", 4},
-    [DLC_F32] = {"f32", 4},   [DLC_I64] = {"i64", 8}, [DLC_F64] = {"f64", 8},
-};
-
-int64_t dlc_type_bytes(int64_t type) {
-    return TYPES[type].bytes;
-}
-
-const char *dlc_type_name(int64_t type) {
-    return TYPES[type].name;
-}
-
 int64_t dlc_tensor_elements(const DlcTensor *tensor) {
     int64_t elements = 1;
     for (int axis = 0; axis < tensor->rank; axis++)

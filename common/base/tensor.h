@@ -3,15 +3,12 @@
 
 #include <stdbool.h>
 
-#include "common/abi/abi.h"
+#include "common/base/types.h"
 
 // Small enough to return by value, as in printf("%s", describe_bytes(n).text).
 typedef struct {
     char text[200];
 } Description;
-
-int64_t dlc_type_bytes(int64_t type);
-const char *dlc_type_name(int64_t type); // "f32"
 
 // For an input, an output or a column, these count one row.
 int64_t dlc_tensor_elements(const DlcTensor *tensor);

@@ -4,10 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-// F32, F16, BF16 or F64.
+// These take a name that common/abi/types.def has.
 bool is_real_dtype(const char *dtype);
-// I64, I32, U8 or BOOL.
-bool is_whole_dtype(const char *dtype);
+bool is_whole_dtype(const char *dtype); // and one that tensors may have
 
 // Converts `count` numbers of one of those types.
 void convert_to_floats(const char *dtype, const void *stored, int64_t count, float *floats);

@@ -15,14 +15,6 @@ struct Checksum {
     uint64_t sum;
 };
 
-const char *stored_dtype(int64_t type) {
-    static const char *const NAMES[] = {
-        [DLC_BOOL] = "BOOL", [DLC_U8] = "U8",   [DLC_I32] = "I32",
-        [DLC_F32] = "F32",   [DLC_I64] = "I64", [DLC_F64] = "F64",
-    };
-    return NAMES[type];
-}
-
 char *stored_name(const DlcState *state, Error *error) {
     return allocate_text(error, "%s%s", is_model_state(state) ? "" : RESUME_PREFIX, state->tensor.name);
 }

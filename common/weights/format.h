@@ -1,6 +1,7 @@
 // What this project adds to safetensors: names, a version and a checksum. docs/formats.md is the definition.
 #pragma once
 
+#include "common/base/types.h"
 #include "common/weights/safetensors.h"
 
 #define FORMAT_VERSION "1"
@@ -17,8 +18,6 @@
 #define AVERAGE_PREFIX RESUME_PREFIX "ema."
 
 enum { TRANSFER_BYTES = 256 << 10 }; // tensors move in pieces of this size, so that none is ever held twice
-
-const char *stored_dtype(int64_t type);
 
 // A state's name in a file, for free(); or NULL.
 char *stored_name(const DlcState *state, Error *error);
@@ -54,3 +53,7 @@ bool has_other_source(const Safetensors *file, const DlcProgram *program);
 
 // The decay with which a checkpoint's moving averages were made. An older one does not say, and gets the program's.
 double stored_decay(const Safetensors *file, const DlcProgram *program);
+
+static inline const char *stored_dtype(int64_t type) {
+    return dlc_type_facts(type)->dtype;
+}

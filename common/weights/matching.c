@@ -69,7 +69,7 @@ bool suits(const DlcState *state, const StoredTensor *tensor) {
     if (tensor->rank != declared->rank || memcmp(tensor->dims, declared->dims, tensor->rank * sizeof(int64_t)) != 0)
         return false;
     if (declared->type != DLC_F32)
-        return strcmp(tensor->dtype, stored_dtype(declared->type)) == 0;
+        return strcmp(tensor->dtype, dlc_type_facts(declared->type)->dtype) == 0;
     return is_real_dtype(tensor->dtype) || (state->role == DLC_STATE_BUFFER && is_whole_dtype(tensor->dtype));
 }
 
@@ -148,7 +148,7 @@ static bool match_tensor(Matcher *matcher, const WeightFile *file, const StoredT
         return add_line(matcher->problems[PROBLEM_MISSHAPEN],
                         allocate_text(error, "misshapen: %s is %s %s in %s, but %s %s in the program", name,
                                       tensor->dtype, describe_dims(tensor->rank, tensor->dims).text, file->path,
-                                      stored_dtype(state->tensor.type),
+                                      dlc_type_facts(state->tensor.type)->dtype,
                                       describe_dims(state->tensor.rank, state->tensor.dims).text),
                         error);
     matcher->gave_something[file->source - matcher->request->sources] = true;

@@ -6,23 +6,8 @@
 #include <sys/stat.h>
 
 #include "common/base/file.h"
+#include "common/base/types.h"
 #include "common/macros.h"
-
-static const struct {
-    const char *name;
-    int bytes;
-} DTYPES[] = {
-    {"BOOL", 1}, {"U8", 1},  {"I8", 1},  {"F8_E5M2", 1}, {"F8_E4M3", 1}, {"F8_E8M0", 1},
-    {"U16", 2},  {"I16", 2}, {"F16", 2}, {"BF16", 2},    {"U32", 4},     {"I32", 4},
-    {"F32", 4},  {"U64", 8}, {"I64", 8}, {"F64", 8},     {"C64", 8},
-};
-
-static int64_t dtype_bytes(const char *dtype) {
-    for (int i = 0; i < COUNT_OF(DTYPES); i++)
-        if (strcmp(dtype, DTYPES[i].name) == 0)
-            return DTYPES[i].bytes;
-    return 0;
-}
 
 // What people hand over in place of a safetensors file, by its first bytes.
 static const char *recognize_other_format(const void *prefix) {
@@ -77,15 +62,16 @@ static bool parse_tensor(StoredTensor *tensor, const json_t *entry, Error *error
     if (!tensor->dtype || !read_sizes(shape, tensor->dims) || json_array_size(offsets) != 2 ||
         !read_sizes(offsets, ends))
         return FAIL(error, "lacks a valid dtype, shape or data_offsets");
-    if (!dtype_bytes(tensor->dtype))
+    const TypeFacts *facts = dtype_facts(tensor->dtype);
+    if (!facts)
         return FAIL(error, "has the unknown type %s", tensor->dtype);
-    tensor->bytes = dtype_bytes(tensor->dtype);
+    tensor->bytes = facts->bytes;
     for (int axis = 0; axis < tensor->rank; axis++)
         if (__builtin_mul_overflow(tensor->bytes, tensor->dims[axis], &tensor->bytes))
             return FAIL(error, "is too large");
     if (ends[1] - ends[0] != tensor->bytes)
         return FAIL(error, "has offsets that do not match its shape");
-    tensor->elements = tensor->bytes / dtype_bytes(tensor->dtype);
+    tensor->elements = tensor->bytes / facts->bytes;
     tensor->offset = ends[0];
     return true;
 }

@@ -114,7 +114,7 @@ static void read_literal(Evaluator *ev, Literal *literal, Value value, int axis)
     } else {
         if (literal->type == TYPE_I32 && value.integer != (int32_t)value.integer)
             eval_fail(ev, "%s does not fit in i32", value_describe(ev, value));
-        scalar_store(literal->type, literal->elements, literal->count++, value_to_double(value));
+        dlc_store(literal->type, literal->elements, literal->count++, value_to_double(value));
     }
 }
 

@@ -53,24 +53,13 @@ static Node *hoist_above_broadcast(Graph *graph, const Node *node) {
     return graph_broadcast(graph, graph_clone(graph, &smaller, operands), node->shape);
 }
 
-static bool holds_all_of(Type wide, Type narrow) {
-    switch (narrow) {
-    case TYPE_BOOL: return true;
-    case TYPE_U8: return wide != TYPE_BOOL;
-    case TYPE_I32: return wide == TYPE_I64 || wide == TYPE_F64;
-    case TYPE_F32: return wide == TYPE_F64;
-    default: return false;
-    }
-}
-
 static Node *simplify_cast(Graph *graph, Type type, const Node *x) {
     if (x->op != OP_CAST)
         return NULL;
     Node *source = x->operands[0];
     // A narrower integer is reached by saturation from a float but by wrapping from an integer, so the route matters.
-    bool any_route =
-        type_is_float(type) || type == TYPE_BOOL || type == source->type || holds_all_of(type, source->type);
-    return holds_all_of(x->type, source->type) && any_route ? graph_cast(graph, source, type) : NULL;
+    bool any_route = type_is_float(type) || type == TYPE_BOOL || dlc_type_holds_all_of(type, source->type);
+    return dlc_type_holds_all_of(x->type, source->type) && any_route ? graph_cast(graph, source, type) : NULL;
 }
 
 // The exponents for which PyTorch, too, leaves out the general routine.

@@ -1,5 +1,6 @@
 // A stable argsort of each row. Keys become unsigned integers in the same order, and are sorted 32 bits at a time,
 // from the lowest, with each position in the low half of its item.
+#include "common/base/types.h"
 #include "common/macros.h"
 #include "runtime/cpu/pool.h"
 
@@ -30,8 +31,11 @@ static uint64_t ordered_key(const SortJob *job, int64_t at) {
     case DLC_F64: return ordered_float(((const double *)job->keys)[at], ((const uint64_t *)job->keys)[at]);
     case DLC_I32: return (uint64_t)(((const uint32_t *)job->keys)[at] ^ 0x80000000u) << 32;
     case DLC_I64: return ((const uint64_t *)job->keys)[at] ^ UINT64_C(1) << 63;
-    default: return (uint64_t)((const uint8_t *)job->keys)[at] << 32;
     }
+    float narrow = (float)dlc_load(job->kernel->key_type, job->keys, at); // which is exact
+    uint32_t bits;
+    memcpy(&bits, &narrow, sizeof bits);
+    return ordered_float(narrow, (uint64_t)bits << 32);
 }
 
 static void insertion_sort(uint64_t *items, int64_t length) {
@@ -68,7 +72,7 @@ static void sort_row(const SortJob *job, int64_t row) {
     uint64_t *items = job->scratch + 2 * first, flip = job->kernel->descending ? UINT64_MAX : 0;
     for (int64_t i = 0; i < length; i++)
         items[i] = (uint64_t)i;
-    bool is_wide = job->kernel->key_type == DLC_F64 || job->kernel->key_type == DLC_I64;
+    bool is_wide = dlc_type_bytes(job->kernel->key_type) > 4;
     for (int shift = is_wide ? 0 : 32; shift <= 32; shift += 32) {
         for (int64_t i = 0; i < length; i++) {
             uint32_t position = (uint32_t)items[i];

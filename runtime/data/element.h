@@ -2,21 +2,10 @@
 // All go through double, which holds every value of those types exactly.
 #pragma once
 
-#include "common/abi/abi.h"
 #include "common/base/error.h"
+#include "common/base/types.h"
 
-#include <float.h>
 #include <math.h>
-
-typedef enum {
-    ELEMENT_SIGNED,
-    ELEMENT_UNSIGNED,
-    ELEMENT_BOOL,
-    ELEMENT_FLOAT,  // IEEE's, or with 16 bytes this machine's long double
-    ELEMENT_BFLOAT, // the upper half of a float
-    ELEMENT_BYTES,  // text, padded with NULs
-    ELEMENT_UTF32,  // likewise
-} ElementKind;
 
 typedef struct {
     ElementKind kind;

@@ -1,6 +1,5 @@
 // A safetensors file as data: each tensor is an array.
 #include "common/bytes/bytes.h"
-#include "common/macros.h"
 #include "common/weights/safetensors.h"
 #include "runtime/data/arrays.h"
 
@@ -17,29 +16,18 @@ bool is_safetensors(FileHead head) {
 }
 
 static bool open_tensor(void *context, int64_t index, Array *array, Error *error) {
-    static const struct {
-        const char *name;
-        ElementKind kind;
-        int bytes;
-    } types[] = {{"F64", ELEMENT_FLOAT, 8},    {"F32", ELEMENT_FLOAT, 4},    {"F16", ELEMENT_FLOAT, 2},
-                 {"BF16", ELEMENT_BFLOAT, 2},  {"I64", ELEMENT_SIGNED, 8},   {"I32", ELEMENT_SIGNED, 4},
-                 {"I16", ELEMENT_SIGNED, 2},   {"I8", ELEMENT_SIGNED, 1},    {"U64", ELEMENT_UNSIGNED, 8},
-                 {"U32", ELEMENT_UNSIGNED, 4}, {"U16", ELEMENT_UNSIGNED, 2}, {"U8", ELEMENT_UNSIGNED, 1},
-                 {"BOOL", ELEMENT_BOOL, 1}};
     const Tensors *tensors = context;
     const StoredTensor *tensor = &tensors->header.tensors[index];
-    for (int i = 0; i < COUNT_OF(types); i++) {
-        if (strcmp(tensor->dtype, types[i].name) != 0)
-            continue;
-        *array = (Array){
-            .element = {types[i].kind, types[i].bytes, false},
-            .rank = tensor->rank,
-            .data = {store_retain(tensors->file.store), tensors->file.offset + tensor->offset, tensor->bytes},
-        };
-        memcpy(array->dims, tensor->dims, sizeof tensor->dims);
-        return array_check_size(array, error);
-    }
-    return FAIL(error, "its type %s is not supported", describe_span(span_of(tensor->dtype)).text);
+    const TypeFacts *facts = dtype_facts(tensor->dtype);
+    if (facts->kind == ELEMENT_UNREAD)
+        return FAIL(error, "its type %s is not supported", describe_span(span_of(tensor->dtype)).text);
+    *array = (Array){
+        .element = {facts->kind, facts->bytes, false},
+        .rank = tensor->rank,
+        .data = {store_retain(tensors->file.store), tensors->file.offset + tensor->offset, tensor->bytes},
+    };
+    memcpy(array->dims, tensor->dims, sizeof tensor->dims);
+    return array_check_size(array, error);
 }
 
 static bool read_header(Tensors *tensors, Error *error) {

@@ -1,8 +1,13 @@
-// The two 16-bit kinds of float that files hold. Each converts exactly.
+// The conversions of common/abi/types.def that are more than a cast.
 #pragma once
 
 #include <stdint.h>
 #include <string.h>
+
+// INT64_MAX becomes 2^63 as a double, which no longer fits.
+static inline int64_t int64_from_double(double x) {
+    return x >= 0x1p63 ? INT64_MAX : (int64_t)x;
+}
 
 static inline float float_from_bits(uint32_t bits) {
     float value;
