@@ -1,6 +1,7 @@
 // Expressions, but for calls and subscripts.
 #include "frontend/metric.h"
 #include "frontend/operators.h"
+#include "frontend/sizes.h"
 #include "frontend/slips/slips.h"
 #include "frontend/suggestion.h"
 
@@ -170,6 +171,10 @@ Argument eval_argument(Evaluator *ev, Scope *scope, const Syntax *expression, co
 bool eval_condition(Evaluator *ev, Scope *scope, const Syntax *expression) {
     Argument condition = eval_argument(ev, scope, expression, "a condition");
     Location previous = eval_move(ev, expression->at);
+    const char *ranges = condition.value.kind == VALUE_TENSOR ? sizes_ranges_text(ev, condition.value.tensor) : NULL;
+    if (ranges)
+        eval_fail(ev, "a condition must be known at compile time, and the bounds do not settle this one: %s%s", ranges,
+                  expression->at.file ? "; change the bound, or choose at run time with where()" : "");
     if (condition.value.kind == VALUE_TENSOR && expression->at.file)
         eval_fail(ev,
                   "a condition must be known at compile time, and this is a tensor, %s; "

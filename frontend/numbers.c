@@ -1,5 +1,6 @@
 // Arithmetic at compile time, on numbers and on run-time sizes.
 #include "frontend/operators.h"
+#include "frontend/sizes.h"
 #include "ir/scalar.h"
 
 #include <math.h>
@@ -148,10 +149,12 @@ bool size_binary(Evaluator *ev, Operator op, Value a, Value b, Value *result) {
     if (!value_is_dim(a) || !value_is_dim(b))
         return false;
     Dim x = value_to_dim(a), y = value_to_dim(b), size;
+    eval_spend(ev, dim_formula_bytes(x) + dim_formula_bytes(y));
     if (operator_compares(op))
         return compare_sizes(op, x, y, result);
     if (!size_arithmetic(ev, op, x, y, &size))
         return false;
+    sizes_check_formula(ev, size);
     *result = value_dim(size);
     return true;
 }

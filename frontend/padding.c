@@ -141,6 +141,22 @@ static void find_losses(const Evaluator *run, Losses *by_input) {
     }
 }
 
+// Whether the program can tell the input's padding from its own elements, or has promised that it does.
+static bool padding_is_handled(const Model *model, const Shape *shape) {
+    uint32_t sizes = dim_declared_sizes(shape_elements(shape));
+    FOR_BITS (number, sizes)
+        if (model->declared_sizes.items[number].is_masked)
+            return true;
+    FOR_EACH (reader, model->readers) {
+        if (reader->kind != DLC_READER_LENGTHS)
+            continue;
+        const Shape *measured = &model->inputs.items[reader->measured_input].shape;
+        if (sizes & dim_declared_sizes(measured->dims[reader->measured_axis + 1]))
+            return true;
+    }
+    return false;
+}
+
 void padding_choose(const Evaluator *training) {
     Model *model = training->model;
     Losses *losses = NEW_ARRAY(training->arena, Losses, model->inputs.count);
@@ -160,6 +176,8 @@ void padding_choose(const Evaluator *training) {
             reader->padding = target->ignore_index;
             continue;
         }
+        if (padding_is_handled(model, &declared->shape))
+            continue;
         const LossTarget *counting = target->ignore_index == 0 ? rival : target;
         reader->padding_warning = arena_format(
             model->arena,

@@ -2,7 +2,10 @@
 
 #include "frontend/tensor.h"
 
+#include <inttypes.h>
 #include <string.h>
+
+enum { MAX_SIZE_VARIABLES = 50 * 1000, MAX_FORMULA_BYTES = 2000, MAX_COMPARISON_DEPTH = 6 };
 
 static Dim number_size(Evaluator *ev, const char *name, int64_t bound, bool is_masked) {
     Model *model = ev->model;
@@ -34,6 +37,46 @@ bool sizes_is_declared(const Model *model, Dim size) {
         if (dim_equal(declared->size, size))
             return true;
     return false;
+}
+
+bool sizes_may_fit(Dim a, Dim b) {
+    if (dim_at_most(a, b))
+        return true;
+    return dim_can_add(a, b) && (dim_is_ragged(a) || dim_is_ragged(b)) && !dim_has_rows(a) && !dim_has_rows(b) &&
+           !dim_at_most(dim_plus(b, 1), a);
+}
+
+void sizes_check_formula(Evaluator *ev, Dim size) {
+    if (dim_formula_bytes(size) > MAX_FORMULA_BYTES)
+        eval_fail(ev, "this size's formula has grown past %d characters; for arithmetic, convert it with i32()",
+                  MAX_FORMULA_BYTES);
+    if (size_table_describe(ev->model->sizes).variable_count > MAX_SIZE_VARIABLES)
+        eval_fail(ev, "a program may work out %d different run-time sizes", MAX_SIZE_VARIABLES);
+}
+
+// Adds the declared sizes in x to the mask. False if x has anything but sizes and numbers.
+static bool find_sizes(const Node *x, int depth, uint32_t *declared) {
+    if (x->op == OP_SIZE)
+        *declared |= dim_declared_sizes(x->attr.start);
+    if (!x->operand_count)
+        return x->op == OP_SIZE || x->op == OP_CONSTANT;
+    for (int i = 0; i < x->operand_count; i++)
+        if (depth == MAX_COMPARISON_DEPTH || x->shape.rank || !find_sizes(x->operands[i], depth + 1, declared))
+            return false;
+    return true;
+}
+
+const char *sizes_ranges_text(Evaluator *ev, const Node *x) {
+    uint32_t declared = 0;
+    if (!find_sizes(x, 0, &declared) || !declared)
+        return NULL;
+    Text text = {.arena = ev->arena};
+    FOR_BITS (number, declared) {
+        const DeclaredSize *size = &ev->model->declared_sizes.items[number];
+        text_printf(&text, "%s`%s` may be anything from 1 to %" PRId64, text.length ? ", and " : "", size->name,
+                    dim_at(size->size, 1));
+    }
+    return text_string(&text);
 }
 
 static bool some_input_has(const Model *model, Dim size) {

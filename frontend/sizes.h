@@ -8,6 +8,15 @@ Value sizes_declare(Evaluator *ev, Scope *scope, const Syntax *statement);
 
 bool sizes_is_declared(const Model *model, Dim size);
 
+// Whether a <= b always, or else at some sizes, if the executable can check it: it checks nothing about rows.
+bool sizes_may_fit(Dim a, Dim b);
+
+// Fails if the size has grown past the limits on formulas.
+void sizes_check_formula(Evaluator *ev, Dim size);
+
+// For a tensor that is made of sizes and numbers alone, the range of each size in it. Otherwise NULL.
+const char *sizes_ranges_text(Evaluator *ev, const Node *x);
+
 // Fails unless some input has an axis of each declared size.
 void sizes_require_inputs(Evaluator *ev);
 

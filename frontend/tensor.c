@@ -1,5 +1,6 @@
 #include "frontend/tensor.h"
 
+#include "frontend/sizes.h"
 #include "frontend/slips/slips.h"
 
 #include <inttypes.h>
@@ -17,6 +18,7 @@ void tensor_check_shape(Evaluator *ev, const Shape *shape) {
     for (int axis = 0; axis < shape->rank; axis++) {
         Dim size = shape->dims[axis];
         factors += dim_factor_count(size);
+        sizes_check_formula(ev, size);
         if (dim_multiple(size) < 1 || (dim_is_ragged(size) && dim_at_most(size, dim_of(0))))
             eval_fail(ev, "every size of a tensor must be at least 1, and this would be %s",
                       shape_text(ev->arena, shape));

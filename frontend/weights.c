@@ -60,7 +60,7 @@ bool instance_is_frozen(const Evaluator *ev, const Instance *instance) {
 static bool depends_on_rows(Evaluator *ev, const Node *node) {
     while (ev->reads_rows.count <= node->id) {
         const Node *next = ev->graph->nodes.items[ev->reads_rows.count];
-        bool reads = next->op == OP_SIZE || node_has_rows(next); // as every input has
+        bool reads = next->op == OP_SIZE || node_has_rows(next) || shape_is_ragged(&next->shape); // as every input has
         for (int i = 0; i < next->operand_count; i++)
             reads |= ev->reads_rows.items[next->operands[i]->id];
         vec_push(ev->arena, &ev->reads_rows, reads);
@@ -76,11 +76,14 @@ Value weight_declare(Evaluator *ev, Scope *scope, const Declaration *tensor, Val
     if (tensor->type != TYPE_F32 && !(is_buffer && tensor->type == TYPE_I32))
         eval_fail(ev, "%s", is_buffer ? "a buffer is f32 or i32" : "a param is f32");
     if (!dim_is_static(shape_elements(&tensor->shape)))
-        eval_fail(ev, "a weight's shape cannot depend on `batch`, as %s does", shape_text(ev->arena, &tensor->shape));
+        eval_fail(ev, "a weight's shape cannot depend on %s, as %s does",
+                  shape_batch_power(&tensor->shape) ? "`batch`" : "a run-time size",
+                  shape_text(ev->arena, &tensor->shape));
     Weight weight = {.key = tensor->name, .owner = scope->instance, .is_buffer = is_buffer, .at = tensor->at};
     weight.initial = tensor_assign(ev, initial, tensor->name, tensor->type, &tensor->shape);
     if (depends_on_rows(ev, weight.initial))
-        eval_fail(ev, "the first value of `%s` cannot depend on an input or on `batch`", tensor->name);
+        eval_fail(ev, "the first value of `%s` cannot depend on an input, on `batch` or on a run-time size",
+                  tensor->name);
     weight.state = graph_leaf(ev->graph, OP_STATE, tensor->type, tensor->shape, ev->weights.count);
     vec_push(ev->arena, &ev->weights, weight);
     Value value = tensor_value(ev, weight.state);

@@ -60,12 +60,16 @@ int64_t dim_least(Dim dim);
 // True only if that holds at every batch size, and within every bound. May be false although it does.
 bool dim_at_most(Dim a, Dim b);
 const char *dim_text(Arena *arena, Dim dim);
+// About the length of that text, which is a measure of the work in any question about the size.
+int64_t dim_formula_bytes(Dim dim);
 DlcSize dim_describe(Dim dim);
 // The declared sizes on which it depends, as a mask by their numbers.
 uint32_t dim_declared_sizes(Dim dim);
 // Its symbols one by one, without `batch`.
 int dim_factor_count(Dim dim);
 Dim dim_factor(Dim dim, int position);
+// Such a symbol is sum / divisor, rounded down. Gives the divisor, or 0 for a declared size.
+int64_t dim_factor_formula(Dim factor, Poly *sum);
 
 // ---- Arithmetic ----
 

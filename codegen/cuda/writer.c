@@ -62,7 +62,15 @@ void begin_stage(Writer *writer, int stage, int lane_loop) {
 
 // ---- Sizes and counters ----
 
-// The name of the parameter that has this symbol's value.
+static const char *formula_text(const Writer *writer, const Poly *sum, int64_t divisor) {
+    Text terms = {.arena = writer->arena};
+    for (int i = 0; i < poly_term_count(sum); i++)
+        text_printf(&terms, "%s%s", i ? " + " : "", size_text(writer, poly_term(sum, i)));
+    return arena_format(writer->arena, "op_floordiv(i64(%s), i64(%" PRId64 "))", text_string(&terms), divisor);
+}
+
+// The name of the parameter that has this symbol's value. The last parameters are kept for declared sizes, from which
+// the kernel works out any symbols that find no room.
 static const char *symbol_text(const Writer *writer, Dim symbol) {
     DlcGrid *grid = writer->grid;
     int64_t variable = dim_describe(symbol).variable;
@@ -70,6 +78,10 @@ static const char *symbol_text(const Writer *writer, Dim symbol) {
     while (at < grid->size_count && grid->size_variables[at] != variable)
         at++;
     if (at == grid->size_count) {
+        Poly sum;
+        int64_t divisor = dim_factor_formula(symbol, &sum);
+        if (divisor && at >= DLC_GRID_MAX_SIZES - DLC_MAX_DECLARED_SIZES)
+            return formula_text(writer, &sum, divisor);
         ENSURE(at < DLC_GRID_MAX_SIZES);
         grid->size_variables[grid->size_count++] = variable;
     }

@@ -34,8 +34,11 @@ PRIMITIVE(reshape) {
         eval_fail(ev, "only one size may be -1 in %s", value_describe(ev, args[1].value));
     Dim total = shape_elements(&x->shape), known = shape_elements(&shape);
     if (open ? !dim_divides(known, total) : !dim_equal(known, total))
-        eval_fail(ev, "%s has %s elements, which do not fill %s", tensor_text(ev, x), dim_text(ev->arena, total),
-                  value_describe(ev, args[1].value));
+        eval_fail(ev, "%s has %s elements, which do not fill %s%s", tensor_text(ev, x), dim_text(ev->arena, total),
+                  value_describe(ev, args[1].value),
+                  dim_is_ragged(total) ? " at every size; to part a run-time size n into pieces of k, first cut it to "
+                                         "n // k * k, or pad it by -n % k"
+                                       : "");
     FOR_BITS (axis, open)
         shape.dims[axis] = dim_div(total, known);
     return tensor_value(ev, graph_reshape(ev->graph, x, shape));
@@ -106,6 +109,25 @@ PRIMITIVE(concatenate) {
     return tensor_value(ev, graph_concat(ev->graph, parts, list->count, axis));
 }
 
+// _cut(x, axis, start, stop). Unlike a slice's, these bounds count from the start and are never clamped.
+PRIMITIVE(cut) {
+    Node *x = expect_tensor(ev, args[0]);
+    int axis = expect_axis(ev, args[1], x, x->shape.rank);
+    Dim start = expect_dim(ev, args[2]), stop = expect_dim(ev, args[3]);
+    if (!dim_can_add(start, stop) || dim_at_most(stop, start) || !sizes_may_fit(dim_of(0), start) ||
+        !sizes_may_fit(stop, x->shape.dims[axis]))
+        eval_fail(ev, "axis %d of %s has nothing from %s to %s, and a tensor cannot be empty", axis, tensor_text(ev, x),
+                  dim_text(ev->arena, start), dim_text(ev->arena, stop));
+    Shape part = shape_with(x->shape, axis, dim_sub(stop, start));
+    tensor_check_shape(ev, &part);
+    return tensor_value(ev, graph_slice(ev->graph, x, axis, start, 1, part.dims[axis]));
+}
+
+// _bound(size): the most that a positive size can be, with one row.
+PRIMITIVE(bound) {
+    return value_int(dim_at(expect_dim(ev, args[0]), 1));
+}
+
 // _pad(x, axis, before, after, value), by amounts that are not negative.
 PRIMITIVE(pad) {
     Node *x = expect_tensor(ev, args[0]);
@@ -159,17 +181,9 @@ PRIMITIVE(lengths) {
 }
 
 const Primitive shape_primitives[] = {
-    {"_axis", 3, axis_of},
-    {"_reshape", 2, reshape},
-    {"_expand", 2, expand},
-    {"_permute", 2, permute},
-    {"_flip", 2, flip},
-    {"_cat", 2, concatenate},
-    {"_pad", 5, pad},
-    {"_window", 5, window},
-    {"_take", 3, take},
-    {"_gather", 3, gather},
-    {"_scatter", 5, scatter},
-    {"_lengths", 2, lengths},
-    {0},
+    {"_axis", 3, axis_of},    {"_reshape", 2, reshape}, {"_expand", 2, expand},
+    {"_permute", 2, permute}, {"_flip", 2, flip},       {"_cat", 2, concatenate},
+    {"_cut", 4, cut},         {"_bound", 1, bound},     {"_pad", 5, pad},
+    {"_window", 5, window},   {"_take", 3, take},       {"_gather", 3, gather},
+    {"_scatter", 5, scatter}, {"_lengths", 2, lengths}, {0},
 };

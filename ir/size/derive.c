@@ -65,6 +65,12 @@ static const Symbol *lone_quotient(Dim term) {
 
 // (varying + offset) // divisor, where 0 <= offset < divisor, and the divisor divides none of the terms.
 static Dim irreducible_quotient(const Dim *varying, int count, int64_t offset, int64_t divisor) {
+    if (dim_multiple(varying[0]) < 0) { // (-n + offset) // d is -((n + d - 1 - offset) // d)
+        Dim negated[MAX_TERMS];
+        for (int i = 0; i < count; i++)
+            negated[i] = dim_times(varying[i], -1);
+        return dim_times(irreducible_quotient(negated, count, divisor - 1 - offset, divisor), -1);
+    }
     const Symbol *inner = count == 1 ? lone_quotient(varying[0]) : NULL;
     if (inner && inner->divisor <= INT32_MAX / divisor) {
         Dim dividend = dim_from(inner->sum.private_terms, poly_term_count(&inner->sum));

@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 int64_t saturating_mul(int64_t a, int64_t b) {
     int64_t product;
@@ -103,6 +104,14 @@ const char *dim_text(Arena *arena, Dim dim) {
     return text_string(&text);
 }
 
+int64_t dim_formula_bytes(Dim dim) {
+    const Monomial *monomial = monomial_of(dim);
+    size_t bytes = 0;
+    for (int i = 0; i < monomial->count; i++)
+        bytes += strlen(monomial->factors[i]->text);
+    return (int64_t)bytes;
+}
+
 DlcSize dim_describe(Dim dim) {
     return (DlcSize){dim.private_scale, monomial_of(dim)->variable};
 }
@@ -125,6 +134,12 @@ int dim_factor_count(Dim dim) {
 
 Dim dim_factor(Dim dim, int position) {
     return dim_of_symbol(monomial_of(dim)->factors[position]);
+}
+
+int64_t dim_factor_formula(Dim factor, Poly *sum) {
+    const Symbol *symbol = monomial_of(factor)->factors[0];
+    *sum = symbol->sum;
+    return symbol->divisor;
 }
 
 // ---- Products ----

@@ -95,8 +95,10 @@ int64_t poly_at(Poly poly, int64_t batch) {
 
 const char *poly_text(Arena *arena, Poly poly) {
     Text text = {.arena = arena};
-    for (int i = poly_term_count(&poly) - 1; i >= 0; i--) {
-        Dim term = poly_term(&poly, i);
+    int count = poly_term_count(&poly);
+    bool leads_with_minus = count && dim_multiple(poly_term(&poly, count - 1)) < 0;
+    for (int i = 0; i < count; i++) {
+        Dim term = poly_term(&poly, leads_with_minus ? i : count - 1 - i); // 12 - length, but length + 12
         bool subtracts = text.length && dim_multiple(term) < 0;
         const char *sign = subtracts ? " - " : " + ";
         text_printf(&text, "%s%s", text.length ? sign : "", dim_text(arena, subtracts ? dim_times(term, -1) : term));

@@ -62,11 +62,12 @@ static bool higher_powers_pay(const Dim *terms, int count) {
 
 static bool prove(const Expansion *sum, int *steps);
 
-// For slope * (end / divisor) + rest.
+// For slope * (end / divisor) + rest. What it stands for is an integer, so being above -1 is enough.
 static bool prove_at(const Expansion *slope, const Expansion *rest, Poly end, int64_t divisor, int *steps) {
     Expansion sum = {0};
     add_product(&sum, slope, end);
     add_product(&sum, rest, number(divisor));
+    expansion_add(&sum, dim_of(divisor - 1));
     return prove(&sum, steps);
 }
 

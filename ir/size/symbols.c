@@ -101,6 +101,36 @@ static Interval interval_of(Dim term) {
     return range;
 }
 
+// The highest number in the range that the sum is proved never to be below.
+static int64_t proved_least(Poly sum, Interval range) {
+    while (range.least < range.most) {
+        int64_t middle = range.most - (int64_t)(((uint64_t)range.most - (uint64_t)range.least) / 2);
+        if (poly_never_negative(poly_sub(sum, poly_of(dim_of(middle)))))
+            range.least = middle;
+        else
+            range.most = middle - 1;
+    }
+    return range.least;
+}
+
+// Terms may cancel, as those of length - length // 2 do. Memory is planned for the most, so proofs narrow the range.
+static Interval range_of(Poly sum) {
+    Interval range = {0, 0};
+    uint32_t seen = 0;
+    bool may_cancel = false;
+    for (int i = 0; i < poly_term_count(&sum); i++) {
+        Interval term = interval_of(poly_term(&sum, i));
+        range = (Interval){saturating_add(range.least, term.least), saturating_add(range.most, term.most)};
+        uint32_t declared = dim_declared_sizes(poly_term(&sum, i));
+        may_cancel |= (seen & declared) != 0;
+        seen |= declared;
+    }
+    if (!may_cancel || poly_term_count(&sum) == MAX_TERMS) // a proof needs room for one more term
+        return range;
+    return (Interval){proved_least(sum, range),
+                      -proved_least(poly_mul(sum, dim_of(-1)), (Interval){-range.most, -range.least})};
+}
+
 static int64_t divide_down(int64_t dividend, int64_t divisor) {
     return dividend / divisor - (dividend % divisor < 0);
 }
@@ -119,18 +149,14 @@ Dim symbol_derive(Poly sum, int64_t divisor) {
         DlcPoly sum;
         int64_t divisor;
     } key = {poly_describe(sum), divisor};
-    void **slot = map_slot(table->arena, &table->derived, &key, sizeof key);
-    if (!*slot) {
-        Interval range = {0, 0};
-        for (int i = 0; i < count; i++) {
-            Interval term = interval_of(poly_term(&sum, i));
-            range = (Interval){saturating_add(range.least, term.least), saturating_add(range.most, term.most)};
-        }
-        *slot = (void *)add_symbol((Symbol){table, derived_text(table->arena, sum, divisor),
-                                            divide_down(range.least, divisor), divide_down(range.most, divisor), sum,
-                                            divisor, NULL, -1});
+    const Symbol *symbol = map_get(&table->derived, &key, sizeof key);
+    if (!symbol) {
+        Interval range = range_of(sum);
+        symbol = add_symbol((Symbol){table, derived_text(table->arena, sum, divisor), divide_down(range.least, divisor),
+                                     divide_down(range.most, divisor), sum, divisor, NULL, -1});
+        *map_slot(table->arena, &table->derived, &key, sizeof key) = (void *)symbol;
     }
-    return dim_of_symbol(*slot);
+    return dim_of_symbol(symbol);
 }
 
 static int64_t symbol_value(const Symbol *symbol, const int64_t *declared) {

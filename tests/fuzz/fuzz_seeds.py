@@ -191,12 +191,28 @@ LIBRARY_USES = [
     "s = x.sum([1, 2, 3])\nt = n[:, 0]\nmetric a = auc(s, t) + f1(t, t, classes = 3) + spearman(s, s)",
     "output o = one_hot(n // 2, 3) * arange(3) + rand([batch, 1, 1]) - f32(~(n == 0) | (n < -1)).unsqueeze(2)",
 ]
+SIZED_INPUTS = """size h <= 12
+size w <= 9, masked
+input x: f32[batch, 2, h, w]
+input n: i32[batch, w]
+seen = arange(w) < lengths(n)[:, none]
+"""
+SIZED_USES = [
+    "m = Conv2d(2, 2, 3, 2, 1)\nu = ConvTranspose2d(2, 2, 2, 2)\nloss = mean(u(m(x))[..., :h, :w] * x)",
+    "output o = interpolate(max_pool2d(x, 3, 2, ceil_mode = true), scale_factor = 1.5) + avg_pool2d(x, [h, w])",
+    'output o = pad(pad(x, [1, 2], "reflect"), [0, 5 - w, -h % 4, 0]).reshape([batch, -1, 4])',
+    "a, b = chunk(cat([x[:, 0, -1], n[:, 1::2], roll(n, h, 1)], 1), 2, 1)\noutput o = topk(a, 2)[0] + b[:, :1]",
+    "param p: f32[9] = 0\nassert w <= 9 and h * w // 2 < 99\nloss = cross_entropy(where(seen, p[:w], -inf), n[:, 0])",
+    "metric a = accuracy(x[:, 0, h - 1] > 0, n, seen) + auc(f32(n), n, seen) + mean(lengths(x, 3)) / (batch * w)",
+]
 
 
 def language() -> Iterator[bytes]:
     yield STATEMENTS.encode()
     for use in LIBRARY_USES:
         yield f"{LIBRARY_INPUTS}{use}\n".encode()
+    for use in SIZED_USES:
+        yield f"{SIZED_INPUTS}{use}\n".encode()
 
 
 def vectors() -> Iterator[bytes]:

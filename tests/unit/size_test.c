@@ -49,6 +49,10 @@ static void check_values(Arena *arena, const SizeTable *table, const Sample *sam
         dlc_sizes_fill(&sizes, 1, declared, variables);
         CHECK_INT(dim_value(sample->size, 1, declared), sample->values[point]);
         CHECK_INT(dlc_size(dim_describe(sample->size), variables), sample->values[point]);
+        for (int i = 0; i < dim_factor_count(sample->size); i++) {
+            Dim symbol = dim_factor(sample->size, i);
+            CHECK(dim_value(symbol, 1, declared) <= dim_at(symbol, 1));
+        }
     }
 }
 
@@ -91,7 +95,9 @@ static void check_that_equal_sizes_meet(void) {
     CHECK(dim_equal(dim_ceil_div(dim_ceil_div(length, 2), 2), dim_ceil_div(length, 4)));
     CHECK(dim_at_most(dim_times(dim_floor_div(length, 3), 3), length));
     CHECK(dim_at_most(length, dim_of(512)) && !dim_at_most(length, dim_of(511)));
+    CHECK(dim_at_most(dim_floor_div(length, 2), shorter));
     CHECK_INT(dim_at(dim_mul(dim_batch(), shorter), 2), 1022);
+    CHECK_INT(dim_at(dim_sub(length, dim_ceil_div(length, 2)), 1), 256);
     CHECK(strcmp(dim_text(arena, dim_mul(dim_batch(), dim_plus(dim_times(length, 2), -2))), "2*batch*(length - 1)") ==
           0);
     arena_destroy(arena);
