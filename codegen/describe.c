@@ -62,8 +62,8 @@ static DlcSite describe_site(const Describer *describer, const Site *site) {
 }
 
 static DlcRequirement describe_requirement(const Describer *describer, const Requirement *requirement) {
-    return (DlcRequirement){requirement->phase, dim_describe(requirement->slack),
-                            dim_declared_sizes(requirement->slack), describe_location(describer, requirement->at),
+    return (DlcRequirement){requirement->task, dim_describe(requirement->slack), dim_declared_sizes(requirement->slack),
+                            describe_location(describer, requirement->at),
                             table_string(describer->tables, requirement->text)};
 }
 
@@ -77,13 +77,13 @@ static DlcReader describe_reader(const Describer *describer, const DlcReader *gi
     return reader;
 }
 
-// Sets `table` and `table_count` from one of the model's lists, with an `Entry` from `describe` for each item.
-#define DESCRIBE_LIST(describer, list, Entry, describe, table, table_count)                                            \
+// Sets `table` and `table_count` from one of the model's lists, with an `Item` from `describe` for each item.
+#define DESCRIBE_LIST(describer, list, Item, describe, table, table_count)                                             \
     do {                                                                                                               \
-        Entry *entries = NEW_ARRAY((describer)->model->arena, Entry, (list).count);                                    \
+        Item *described = NEW_ARRAY((describer)->model->arena, Item, (list).count);                                    \
         for (int i = 0; i < (list).count; i++)                                                                         \
-            entries[i] = describe(describer, &(list).items[i]);                                                        \
-        (table) = table_add((describer)->tables, entries, sizeof(Entry) * (list).count);                               \
+            described[i] = describe(describer, &(list).items[i]);                                                      \
+        (table) = table_add((describer)->tables, described, sizeof(Item) * (list).count);                              \
         (table_count) = (list).count;                                                                                  \
     } while (0)
 
@@ -140,8 +140,7 @@ const struct ImageSupport *describe_image_support(Tables *tables, const Model *m
 void describe_program(CpuModule *module, const Compilation *compilation, DlcProgram program, const char *symbol) {
     const Model *model = compilation->model;
     Tables *tables = cpu_module_tables(module);
-    for (int phase = 0; phase < DLC_PHASE_COUNT; phase++)
-        program.cpu[phase] = table_phase(tables, compilation->schedules[phase], NULL, NULL);
+    program.cpu = table_code(tables, &compilation->entries, NULL, NULL);
     describe_declarations(&(Describer){tables, model}, &program);
     program.source_name = table_string(tables, model->files.items[0]->path);
     program.cpu_name = table_string(tables, cpu_module_cpu_name(module));

@@ -78,10 +78,10 @@ void memory_chart(Text *page, const Model *model, const Schedule *schedule) {
     Chart chart = {.page = page, .model = model, .schedule = schedule};
     pack(&chart);
     if (!chart.packing.bytes) {
-        text_printf(page, "<p>This phase needs no temporary memory.</p>\n");
+        text_printf(page, "<p>This entry needs no temporary memory.</p>\n");
         return;
     }
-    text_printf(page, "<figure><svg viewBox='0 0 %d %d' role='img' aria-label='Memory over the phase'>\n",
+    text_printf(page, "<figure><svg viewBox='0 0 %d %d' role='img' aria-label='Memory over the entry'>\n",
                 LEFT + WIDTH + 4, TOP + HEIGHT + BOTTOM);
     draw_axes(&chart);
     for (int i = 0; i < chart.blocks.count; i++)

@@ -1,4 +1,4 @@
-// A picture of one phase's temporary buffers: launches run from left to right, and addresses from the bottom up.
+// A picture of one entry's temporary buffers: launches run from left to right, and addresses from the bottom up.
 #pragma once
 
 #include "ir/model.h"

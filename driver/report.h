@@ -1,4 +1,4 @@
-// The page that --report writes: for each phase, the source beside its kernels, and memory over time.
+// The page that --report writes: for each entry, the source beside its kernels, and memory over time.
 #pragma once
 
 #include "passes/pipeline.h"

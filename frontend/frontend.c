@@ -1,7 +1,7 @@
 #include "frontend/frontend.h"
 
+#include "frontend/entries.h"
 #include "frontend/padding.h"
-#include "frontend/phases.h"
 #include "frontend/primitives/primitive.h"
 #include "frontend/settings.h"
 #include "frontend/sizes.h"
@@ -85,7 +85,7 @@ static void print_reports(Evaluator *evaluation, const FrontendOptions *options)
 static void build_model(Evaluator *evaluation, Evaluator *training, const FrontendOptions *options) {
     run_program(evaluation);
     run_program(training);
-    phases_compare_weights(training);
+    entries_compare_weights(training);
     require_defines_used(training);
     if (!training->loss && !evaluation->loss && !evaluation->outputs.count && !evaluation->metrics.count) {
         eval_move(training, (Location){&training->sources->files.items[0]->file, 1, 1});
@@ -96,7 +96,7 @@ static void build_model(Evaluator *evaluation, Evaluator *training, const Fronte
     settings_export(training);
     if (training->loss)
         update_record(training);
-    phases_build(training);
+    entries_build(training);
     padding_choose(training);
     links_find_ties(training);
     links_find_inputs(training);

@@ -145,7 +145,8 @@ static void link_input(Model *model, const Graph *graph, uint8_t *marks, int inp
 
 void links_find_inputs(Evaluator *training) {
     Model *model = training->model;
-    const Graph *graphs[] = {model->graphs[DLC_PHASE_EVAL], model->graphs[DLC_PHASE_PREDICT]};
+    const Graph *graphs[] = {entries_graph(&model->entries, DLC_TASK_EVAL),
+                             entries_graph(&model->entries, DLC_TASK_PREDICT)};
     for (int i = 0; i < COUNT_OF(graphs); i++) {
         uint8_t *marks = graphs[i] ? NEW_ARRAY(training->arena, uint8_t, graphs[i]->nodes.count) : NULL;
         for (int input = 0; marks && input < model->inputs.count; input++)

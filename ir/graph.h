@@ -1,4 +1,4 @@
-// The graph: what one phase computes, as tensor operations in an order in which they can run.
+// The graph: what one entry computes, as tensor operations in an order in which they can run.
 // Nodes do not change once made. A pass builds a new graph from the old one (rewrite.h).
 #pragma once
 
@@ -35,7 +35,7 @@ typedef struct {
     Location at; // in the user's files: for library code, the user's call
     Place place; // from `on cpu` and `on gpu`, until placement decides the rest
     Part part;
-    bool sharded; // in the SHARD phase: `batch` counts this rank's rows, rather than all ranks'
+    bool sharded; // in a shared entry: `batch` counts this rank's rows, rather than all ranks'
 } Origin;
 
 typedef struct Node Node;
@@ -56,7 +56,7 @@ typedef enum {
     RESULT_OUTPUT = DLC_RESULT_OUTPUT,
     RESULT_PARTIAL = DLC_RESULT_PARTIAL,
     RESULT_METRIC = DLC_RESULT_METRIC,
-    RESULT_STATE, // the state's value once the phase has ended; at most one for each state
+    RESULT_STATE, // the state's value once the entry has ended; at most one for each state
 } ResultRole;
 
 typedef struct {

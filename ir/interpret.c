@@ -75,9 +75,9 @@ static double hash(double key, double counter) {
 static double random_element(const Step *step, int64_t position) {
     const Environment *environment = step->environment;
     const int32_t *control = environment->control;
-    double time = environment->phase == DLC_PHASE_INIT ? RANDOM_INIT_STEP
-                  : phase_trains(environment->phase)   ? control[DLC_CONTROL_STEP]
-                                                       : 0;
+    double time = environment->task == DLC_TASK_INIT    ? RANDOM_INIT_STEP
+                  : environment->task == DLC_TASK_TRAIN ? control[DLC_CONTROL_STEP]
+                                                        : 0;
     double key =
         hash(hash(hash(control[DLC_CONTROL_SEED_LOW], control[DLC_CONTROL_SEED_HIGH]), time), step->attr->index);
     const Shape *shape = &step->node->shape;
@@ -411,7 +411,7 @@ static Step begin_step(Arena *arena, Environment *environment, const Node *node,
     Array *in = NEW_ARRAY(arena, Array, node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
         in[i] = values[node->operands[i]->id];
-    bool is_whole = environment->phase == DLC_PHASE_SHARD && !node->origin.sharded;
+    bool is_whole = environment->is_shared && !node->origin.sharded;
     int64_t rows = is_whole ? environment->control[DLC_CONTROL_WHOLE_ROWS] : environment->rows;
     Step step = {arena, environment, rows, node, &node->attr, in, {0}};
     step.out = make_array(&step, &node->shape);

@@ -12,8 +12,9 @@ typedef struct {
 
 // What the leaves read.
 typedef struct {
-    DlcPhaseId phase;
-    int64_t rows;                             // in the SHARD phase, this rank's
+    DlcTask task;
+    bool is_shared;                           // the graph is that of an entry with DLC_ENTRY_SHARED
+    int64_t rows;                             // in a shared entry, this rank's
     int64_t declared[DLC_MAX_DECLARED_SIZES]; // the value of each declared size
     bool in_double;                           // f32 results are not rounded, as finite differences need
     double **inputs, **states, **partials;    // each one's elements, by number
@@ -26,5 +27,5 @@ typedef struct {
 // all rows.
 Array *graph_interpret(Arena *arena, const Graph *graph, Environment *environment);
 
-// The same for several ranks that run a SHARD graph in step, each with its environment. Gives the values by rank.
+// The same for several ranks that run a shared entry in step, each with its environment. Gives the values by rank.
 Array **graph_interpret_ranks(Arena *arena, const Graph *graph, Environment *environments, int ranks);

@@ -125,7 +125,7 @@ typedef struct {
 } Decoding;
 
 typedef struct Kernel {
-    int id; // equal kernels are one, and are numbered across the phases of one target
+    int id; // equal kernels are one, and are numbered across the entries of one target
     KernelKind kind;
     int loop_count;
     Dim extents[MAX_LOOPS]; // each at least 1

@@ -1,7 +1,7 @@
-// A whole program: what it declares, and a graph for each phase.
+// A whole program: what it declares, and its entries.
 #pragma once
 
-#include "ir/graph.h"
+#include "ir/entry.h"
 
 typedef struct {
     const char *name;
@@ -51,9 +51,9 @@ typedef struct {
     Location at;
 } DeclaredSize;
 
-// What the run-time sizes of a batch must satisfy for a phase to run: see DlcRequirement.
+// What the run-time sizes of a batch must satisfy for a task to run: see DlcRequirement.
 typedef struct {
-    DlcPhaseId phase;
+    DlcTask task;
     Dim slack;
     Location at;
     const char *text;
@@ -84,15 +84,11 @@ typedef struct Model {
     const char *why_no_micro_batches;           // "FILE:LINE: ...", if a training step cannot be split by rows
     bool scores_at_one_size;                    // see DlcProgram
     bool evaluates_in_parts, predicts_in_parts; // with the results of whole batches
-    // NULL for a phase that the program lacks. The front end leaves METRICS and VALIDATE to passes: its EVAL graph has
-    // the metrics as results, with a JOIN wherever one reads a tensor that was made outside it.
-    Graph *graphs[DLC_PHASE_COUNT];
+    // The front end leaves METRICS and VALIDATE to passes: its EVAL graph has the metrics as results, with a JOIN
+    // wherever one reads a tensor that was made outside it.
+    Entries entries;
+    Graph *graphs[DLC_TASK_COUNT]; // by task, as the front end made them; only frontend/padding.c reads these
 } Model;
-
-const char *phase_name(DlcPhaseId phase);
-
-// Whether the phase is a training step, or a part of one.
-bool phase_trains(DlcPhaseId phase);
 
 // The number of this site, which is added if it is new.
 int model_add_site(Model *model, Site site);

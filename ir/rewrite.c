@@ -39,7 +39,6 @@ Graph *graph_rewrite(const Graph *graph, Rewriter *rewriter, void *context) {
 }
 
 void model_rewrite(Model *model, Rewriter *rewriter, void *context) {
-    for (int phase = 0; phase < DLC_PHASE_COUNT; phase++)
-        if (model->graphs[phase])
-            model->graphs[phase] = graph_rewrite(model->graphs[phase], rewriter, context);
+    FOR_EACH (entry, model->entries.list)
+        entry->graph = graph_rewrite(entry->graph, rewriter, context);
 }

@@ -1,7 +1,7 @@
-// The schedule: one phase as a list of launches over buffers.
+// The schedule: one entry as a list of launches over buffers.
 #pragma once
 
-#include "ir/graph.h"
+#include "ir/entry.h"
 #include "ir/kernel.h"
 
 typedef struct {
@@ -12,7 +12,7 @@ typedef struct {
     Place place;
     const void *data; // of a constant
     const Node *node; // the value that it holds, or NULL for scratch and control buffers
-    bool whole;       // in the SHARD phase: its size counts all ranks' rows
+    bool whole;       // in a shared entry: its size counts all ranks' rows
     int first, last;  // the launches between which a temporary lives, once memory is planned
 } Buffer;
 
@@ -26,14 +26,14 @@ typedef struct {
     Kernel *kernel;
     Binding *bindings; // one for each argument
     Place place;
-    bool whole;              // in the SHARD phase: `batch` counts all ranks' rows
+    bool whole;              // in a shared entry: `batch` counts all ranks' rows
     VEC(const Node *) nodes; // what it computes, for dumps and reports
     const char *why_apart;   // why it did not join the kernel that it reads from, or NULL
 } Launch;
 
-typedef struct {
+typedef struct Schedule {
     Arena *arena;
-    DlcPhaseId phase;
+    const Entry *entry;
     VEC(Buffer) buffers;
     VEC(Launch) launches;
     VEC(DlcResult) results;

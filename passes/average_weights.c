@@ -25,12 +25,13 @@ static Node *read_average(Graph *graph, const Node *old, Node *const *operands, 
 
 bool pass_average_weights(Model *model, const PassOptions *options) {
     (void)options;
-    if (model->ema_decay == 0 || !model->graphs[DLC_PHASE_EVAL])
+    if (model->ema_decay == 0 || !entries_graph(&model->entries, DLC_TASK_EVAL))
         return true;
     Averages averages = {model->ema_decay, NEW_ARRAY(model->arena, int, model->states.count)};
     for (int i = 0; i < model->states.count; i++)
         if (model->states.items[i].role == DLC_STATE_AVERAGE)
             averages.average_of[model->states.items[i].owner] = i + 1;
-    model->graphs[DLC_PHASE_VALIDATE] = graph_rewrite(model->graphs[DLC_PHASE_EVAL], read_average, &averages);
+    entries_set_graph(&model->entries, DLC_TASK_VALIDATE,
+                      graph_rewrite(entries_graph(&model->entries, DLC_TASK_EVAL), read_average, &averages));
     return true;
 }

@@ -10,7 +10,7 @@
 #include <math.h>
 
 typedef struct {
-    DlcPhaseId phase;
+    DlcTask task;
     const Model *model;
     const PassOptions *options;
     const bool *is_sparse; // by old id: a large table's gradient, or elementwise work on one
@@ -18,10 +18,10 @@ typedef struct {
 
 // ---- Random numbers: see random.h ----
 
-static Node *random_key(Graph *graph, DlcPhaseId phase, int32_t call) {
-    Node *step = phase_trains(phase)
+static Node *random_key(Graph *graph, DlcTask task, int32_t call) {
+    Node *step = task == DLC_TASK_TRAIN
                      ? graph_control(graph, DLC_CONTROL_STEP)
-                     : graph_constant(graph, TYPE_I32, SHAPE_SCALAR, phase == DLC_PHASE_INIT ? RANDOM_INIT_STEP : 0);
+                     : graph_constant(graph, TYPE_I32, SHAPE_SCALAR, task == DLC_TASK_INIT ? RANDOM_INIT_STEP : 0);
     // As data rather than a constant, the number does not make the kernels of different calls differ.
     Node *number = graph_literal(graph, TYPE_I32, SHAPE_SCALAR, arena_copy(graph->arena, &call, sizeof call));
     Node *seed_low = graph_control(graph, DLC_CONTROL_SEED_LOW),
@@ -78,8 +78,8 @@ static Node *random_bits(Graph *graph, Node *key, const Shape *shape) {
     return hash_positions(graph, graph_reshape(graph, graph_binary(graph, OP_HASH, key, row), rows), of_row);
 }
 
-static Node *decompose_random(Graph *graph, const Node *node, DlcPhaseId phase) {
-    Node *key = random_key(graph, phase, node->attr.index);
+static Node *decompose_random(Graph *graph, const Node *node, DlcTask task) {
+    Node *key = random_key(graph, task, node->attr.index);
     Node *bits = graph_reshape(graph, random_bits(graph, key, &node->shape), node->shape);
     if (node->type == TYPE_I32)
         return bits;
@@ -223,7 +223,7 @@ static Node *decompose(Graph *graph, const Node *node, Node *const *in, void *co
     const Setting *setting = context;
     switch (node->op) {
     case OP_DETACH: return in[0];
-    case OP_RANDOM: return decompose_random(graph, node, setting->phase);
+    case OP_RANDOM: return decompose_random(graph, node, setting->task);
     case OP_SOFTMAX:
     case OP_LOG_SOFTMAX: return decompose_softmax(graph, node, in[0]);
     case OP_STANDARDIZE: return graph_binary(graph, OP_MUL, graph_binary(graph, OP_SUB, in[0], in[1]), in[2]);
@@ -238,12 +238,9 @@ static Node *decompose(Graph *graph, const Node *node, Node *const *in, void *co
 }
 
 bool pass_decompose(Model *model, const PassOptions *options) {
-    for (int phase = 0; phase < DLC_PHASE_COUNT; phase++) {
-        const Graph *graph = model->graphs[phase];
-        if (!graph)
-            continue;
-        Setting setting = {phase, model, options, find_sparse_gradients(graph, model, options)};
-        model->graphs[phase] = graph_rewrite(graph, decompose, &setting);
+    FOR_EACH (entry, model->entries.list) {
+        Setting setting = {entry->task, model, options, find_sparse_gradients(entry->graph, model, options)};
+        entry->graph = graph_rewrite(entry->graph, decompose, &setting);
     }
     return true;
 }

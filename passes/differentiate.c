@@ -99,7 +99,7 @@ static Node *replace_gradient(Graph *into, const Node *old, Node *const *operand
 
 bool pass_differentiate(Model *model, const PassOptions *options) {
     (void)options;
-    Graph *graph = model->graphs[DLC_PHASE_TRAIN];
+    Graph *graph = entries_graph(&model->entries, DLC_TASK_TRAIN);
     if (!graph)
         return true;
     Differentiation work = {.model = model, .wanted = NEW_ARRAY(model->arena, bool, model->states.count)};
@@ -108,6 +108,6 @@ bool pass_differentiate(Model *model, const PassOptions *options) {
             ENSURE((*node)->operands[1]->op == OP_STATE);
             work.wanted[(*node)->operands[1]->attr.index] = true;
         }
-    model->graphs[DLC_PHASE_TRAIN] = graph_rewrite(graph, replace_gradient, &work);
+    entries_set_graph(&model->entries, DLC_TASK_TRAIN, graph_rewrite(graph, replace_gradient, &work));
     return true;
 }

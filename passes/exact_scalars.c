@@ -218,7 +218,7 @@ static void carry_results(const Rewriting *work, Model *model, const Graph *old)
 
 bool pass_exact_scalars(Model *model, const PassOptions *options) {
     (void)options;
-    const Graph *old = model->graphs[DLC_PHASE_EVAL];
+    const Graph *old = entries_graph(&model->entries, DLC_TASK_EVAL);
     if (!old)
         return true;
     Arena *arena = model->arena;
@@ -239,6 +239,6 @@ bool pass_exact_scalars(Model *model, const PassOptions *options) {
     }
     carry_results(&work, model, old);
     graph_prune(work.graph);
-    model->graphs[DLC_PHASE_EVAL] = work.graph;
+    entries_set_graph(&model->entries, DLC_TASK_EVAL, work.graph);
     return true;
 }

@@ -139,7 +139,7 @@ static void add_to_bucket(Exchanger *exchanger, const Launch *collective) {
 }
 
 void pass_bucket_exchanges(Compilation *compilation, Schedule *schedule) {
-    if (schedule->phase != DLC_PHASE_SHARD)
+    if (!(schedule->entry->traits & DLC_ENTRY_SHARED))
         return;
     mark_whole_buffers(schedule);
     sum_in_place(schedule);

@@ -25,10 +25,10 @@ bool pass_simplify(Model *model, const PassOptions *options);
 // Replaces every GRADIENT by the nodes that compute it.
 bool pass_differentiate(Model *model, const PassOptions *options);
 
-// Makes the phases that take a training step in micro-batches, or says in the model why there can be none.
+// Makes the entries that take a training step in micro-batches, or says in the model why there can be none.
 bool pass_split_batches(Model *model, const PassOptions *options);
 
-// Makes the SHARD graph: the training step of one among several ranks.
+// Makes the entry `shard`: the training step of one among several ranks.
 bool pass_partition(Model *model, const PassOptions *options);
 
 // Takes every composite op apart, but for the convolutions, whose best form depends on the target.

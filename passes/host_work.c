@@ -17,7 +17,7 @@ static double node_work(const Node *node, int64_t batch) {
 }
 
 // Points at the line that has the most work on the host. False if there is too little to mention.
-static bool warn_in_phase(const Graph *graph, DlcPhaseId phase, int64_t batch) {
+static bool warn_in_task(const Graph *graph, DlcTask task, int64_t batch) {
     Map work_by_line = {0};
     double total = 0, on_host = 0, most = 0;
     Location worst = {0};
@@ -40,9 +40,7 @@ static bool warn_in_phase(const Graph *graph, DlcPhaseId phase, int64_t batch) {
     }
     if (100 * on_host <= MAX_HOST_PERCENT * total)
         return false;
-    const char *what = phase == DLC_PHASE_TRAIN  ? "a training step"
-                       : phase == DLC_PHASE_EVAL ? "evaluation"
-                                                 : "prediction";
+    const char *what = task == DLC_TASK_TRAIN ? "a training step" : task == DLC_TASK_EVAL ? "evaluation" : "prediction";
     report(SEVERITY_WARNING, worst,
            "`on cpu` keeps %.0f%% of the work of %s on the host, where a GPU must wait for it; see --dump placement",
            100 * on_host / total, what);
@@ -50,10 +48,10 @@ static bool warn_in_phase(const Graph *graph, DlcPhaseId phase, int64_t batch) {
 }
 
 void warn_of_host_work(const Compilation *compilation) {
-    static const DlcPhaseId repeated[] = {DLC_PHASE_TRAIN, DLC_PHASE_EVAL, DLC_PHASE_PREDICT};
+    static const DlcTask repeated[] = {DLC_TASK_TRAIN, DLC_TASK_EVAL, DLC_TASK_PREDICT};
     for (int i = 0; i < COUNT_OF(repeated); i++) {
-        const Graph *graph = compilation->graphs[repeated[i]];
-        if (graph && warn_in_phase(graph, repeated[i], compilation->model->batch_size))
+        const Graph *graph = entries_graph(&compilation->entries, repeated[i]);
+        if (graph && warn_in_task(graph, repeated[i], compilation->model->batch_size))
             return;
     }
 }

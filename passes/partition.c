@@ -1,4 +1,4 @@
-// Makes the SHARD phase: the training step as each of several ranks runs it, with one device's result.
+// Makes the entry `shard`: the training step as each of several ranks runs it, with one device's result.
 //
 //   loss = sum(f(x)) / batch  =>  loss = all_sum(sum(f(x's own rows))) / whole_rows
 //   sort(f(x))                =>  sort(all_gather(f(x's own rows)))
@@ -154,7 +154,7 @@ static void build_shard(Partition *partition, const Node *old) {
 }
 
 bool pass_partition(Model *model, const PassOptions *options) {
-    const Graph *train = model->graphs[DLC_PHASE_TRAIN];
+    const Graph *train = entries_graph(&model->entries, DLC_TASK_TRAIN);
     if (!train)
         return true;
     Partition partition = {.model = model,
@@ -173,6 +173,9 @@ bool pass_partition(Model *model, const PassOptions *options) {
     FOR_EACH (result, train->results)
         graph_add_result(partition.graph, result->role, result->index, whole_of(&partition, result->node));
     graph_prune(partition.graph);
-    model->graphs[DLC_PHASE_SHARD] = partition.graph;
+    Entry shard = {"shard", "the leading rank's part of a training step", DLC_TASK_TRAIN,
+                   DLC_ENTRY_SHARED | DLC_ENTRY_DIFFERENTIATES | DLC_ENTRY_UPDATES, .graph = partition.graph};
+    entries_add(&model->entries, shard);
+    entries_add_way(model->arena, &model->entries, &shard.name, 1);
     return true;
 }

@@ -95,7 +95,7 @@ static void make_exchanges(Plan *plan) {
 // ---- Dumps. ----
 
 static void print_dot(Text *out, const Plan *plan) {
-    graph_print_dot(out, plan->compilation->model, plan->graph, phase_name(plan->phase));
+    graph_print_dot(out, plan->compilation->model, plan->graph, plan->entry->name);
 }
 
 static void print_kernels(Text *out, const Plan *plan) {
@@ -124,8 +124,7 @@ static void dump(const Pass *pass, const Plan *plan) {
         return;
     Text out = {.arena = arena_create()};
     if (pass->print != print_dot)
-        text_printf(&out, "== %s%s ==\n", phase_name(plan->phase),
-                    plan->compilation->target.gpu ? ", for the GPU" : "");
+        text_printf(&out, "== %s%s ==\n", plan->entry->name, plan->compilation->target.gpu ? ", for the GPU" : "");
     if (pass->print)
         pass->print(&out, plan);
     else
@@ -140,7 +139,7 @@ static bool is_wanted(const Pass *pass, const Compilation *compilation) {
     return (compilation->options.optimize || !pass->optional) && (compilation->target.gpu || !pass->gpu_only);
 }
 
-static void run_on_phase(const Pass *pass, Plan *plan) {
+static void run_on_entry(const Pass *pass, Plan *plan) {
     if (pass->on_graph)
         plan->graph = pass->on_graph(plan->compilation, plan->graph);
     if (pass->on_plan)
@@ -153,11 +152,9 @@ static void run_on_phase(const Pass *pass, Plan *plan) {
         graph_verify(plan->compilation->model, plan->graph);
 }
 
-// `graphs` is where the passes that see all phases at once leave them.
-static bool run_passes(const Pass *passes, int count, Compilation *compilation, Graph **graphs) {
-    Plan plans[DLC_PHASE_COUNT];
-    for (int phase = 0; phase < DLC_PHASE_COUNT; phase++)
-        plans[phase] = (Plan){.compilation = compilation, .phase = phase, .graph = graphs[phase]};
+// `entries` is where the passes that see all of them at once find them. Only those before the first plan add any.
+static bool run_passes(const Pass *passes, int count, Compilation *compilation, Entries *entries) {
+    Plan plans[DLC_MAX_ENTRIES] = {0};
     for (const Pass *pass = passes; pass < passes + count; pass++) {
         double start = clock_seconds();
         bool wanted = is_wanted(pass, compilation);
@@ -165,16 +162,16 @@ static bool run_passes(const Pass *passes, int count, Compilation *compilation, 
             return false;
         if (wanted && pass->on_compilation && !pass->on_compilation(compilation))
             return false;
-        for (int phase = 0; phase < DLC_PHASE_COUNT; phase++) {
-            Plan *plan = &plans[phase];
-            plan->graph = graphs[phase];
-            if (!plan->graph)
-                continue;
+        FOR_EACH (entry, entries->list) {
+            Plan *plan = &plans[entry - entries->list.items];
+            plan->compilation = compilation;
+            plan->entry = entry;
+            plan->graph = entry->graph;
             if (wanted)
-                run_on_phase(pass, plan);
+                run_on_entry(pass, plan);
             dump(pass, plan);
-            graphs[phase] = (Graph *)plan->graph;
-            compilation->schedules[phase] = plan->schedule;
+            entry->graph = (Graph *)plan->graph;
+            entry->schedule = plan->schedule;
         }
         if (wanted && compilation->options.time_passes)
             fprintf(stderr, "%-14s%9.1f ms\n", pass->stage, 1000 * (clock_seconds() - start));
@@ -184,7 +181,7 @@ static bool run_passes(const Pass *passes, int count, Compilation *compilation, 
 
 bool pipeline_prepare(Model *model, const PassOptions *options) {
     Compilation compilation = {.model = model, .options = *options};
-    return run_passes(shared_passes, COUNT_OF(shared_passes), &compilation, model->graphs);
+    return run_passes(shared_passes, COUNT_OF(shared_passes), &compilation, &model->entries);
 }
 
 bool pipeline_check(Model *model, const PassOptions *options) {
@@ -194,19 +191,18 @@ bool pipeline_check(Model *model, const PassOptions *options) {
 Compilation *pipeline_lower(Model *model, Target target, const PassOptions *options) {
     Compilation *compilation = NEW(model->arena, Compilation);
     *compilation = (Compilation){.model = model, .target = target, .options = *options};
-    for (int phase = 0; phase < DLC_PHASE_COUNT; phase++) {
-        Graph *graph = phase != DLC_PHASE_SHARD || options->shards ? model->graphs[phase] : NULL;
-        compilation->graphs[phase] = graph && !target.gpu ? without_places(graph) : graph;
-    }
-    return run_passes(target_passes, COUNT_OF(target_passes), compilation, compilation->graphs) ? compilation : NULL;
+    compilation->entries = entries_without(model->arena, &model->entries, options->shards ? 0 : DLC_ENTRY_SHARED);
+    FOR_EACH (entry, compilation->entries.list)
+        entry->graph = target.gpu ? entry->graph : without_places(entry->graph);
+    return run_passes(target_passes, COUNT_OF(target_passes), compilation, &compilation->entries) ? compilation : NULL;
 }
 
-Schedule *pipeline_try(const Compilation *compilation, const Graph *graph) {
+Schedule *pipeline_try(const Compilation *compilation, const Entry *entry) {
     Compilation trial = {.model = compilation->model, .target = compilation->target, .options = compilation->options};
-    Plan plan = {.compilation = &trial, .graph = graph};
+    Plan plan = {.compilation = &trial, .entry = entry, .graph = entry->graph};
     for (const Pass *pass = target_passes; pass < target_passes + COUNT_OF(target_passes); pass++)
         if (is_wanted(pass, &trial) && !pass->on_compilation)
-            run_on_phase(pass, &plan);
+            run_on_entry(pass, &plan);
     return plan.schedule;
 }
 

@@ -26,9 +26,8 @@ typedef struct {
     Model *model;
     Target target;
     PassOptions options;
-    Graph *graphs[DLC_PHASE_COUNT];
-    Schedule *schedules[DLC_PHASE_COUNT]; // NULL for a phase that the program lacks
-    VEC(Kernel *) kernels;                // each distinct kernel, by id
+    Entries entries;       // those of the model's that this target can use
+    VEC(Kernel *) kernels; // each distinct kernel, by id
     Map kernels_by_text;
 } Compilation;
 
@@ -41,9 +40,9 @@ bool pipeline_check(Model *model, const PassOptions *options);
 // The rest, from a prepared model to planned schedules. NULL after reporting an error.
 Compilation *pipeline_lower(Model *model, Target target, const PassOptions *options);
 
-// What pipeline_lower would make of one graph that has been placed, for a pass that weighs alternatives.
+// What pipeline_lower would make of one entry that has been placed, for a pass that weighs alternatives.
 // Prints nothing, and leaves the compilation as it was.
-Schedule *pipeline_try(const Compilation *compilation, const Graph *graph);
+Schedule *pipeline_try(const Compilation *compilation, const Entry *entry);
 
 // The stages that can be dumped, in order. NULL past the last.
 const char *pipeline_stage(int position);

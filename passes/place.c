@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     const Compilation *compilation;
-    DlcPhaseId phase;
+    DlcTask task;
     const Graph *graph;
     Decision *decisions; // by id
     Graph *into;
@@ -43,7 +43,7 @@ static Decision place_state(const Model *model, int index) {
 
 // Whether the compiler made the node, to initialise or train weights, rather than the user.
 static bool is_derived(const Placer *placer, const Node *node) {
-    return placer->phase == DLC_PHASE_INIT || node->origin.part != PART_FORWARD;
+    return placer->task == DLC_TASK_INIT || node->origin.part != PART_FORWARD;
 }
 
 // Whether an operand of work on the host is better made there too: it has the node's size or its rows, or it is a table
@@ -98,7 +98,7 @@ static bool reads_host_table(const Placer *placer, const Node *lookup) {
 }
 
 static Decision decide(const Placer *placer, const Node *node) {
-    if (placer->phase == DLC_PHASE_METRICS)
+    if (placer->task == DLC_TASK_METRICS)
         return (Decision){PLACE_HOST, "metrics over all rows"};
     if (node->op == OP_STATE)
         return place_state(placer->compilation->model, node->attr.index);
@@ -205,14 +205,15 @@ static Graph *build_graph(Placer *placer) {
     return placer->into;
 }
 
-static Graph *place_graph(const Compilation *compilation, DlcPhaseId phase, Text *dump) {
-    const Graph *graph = compilation->graphs[phase];
-    Placer placer = {compilation, phase, graph, NEW_ARRAY(graph->arena, Decision, graph->nodes.count), .dump = dump};
+static Graph *place_graph(const Compilation *compilation, const Entry *entry, Text *dump) {
+    const Graph *graph = entry->graph;
+    Placer placer = {compilation, entry->task, graph, NEW_ARRAY(graph->arena, Decision, graph->nodes.count),
+                     .dump = dump};
     place_host_updates(&placer);
     FOR_EACH (node, graph->nodes)
         placer.decisions[(*node)->id] = decide(&placer, *node);
     if (dump)
-        text_printf(dump, "%s:\n", phase_name(phase));
+        text_printf(dump, "%s:\n", entry->name);
     Graph *placed = build_graph(&placer);
     if (dump)
         text_printf(dump,
@@ -226,9 +227,8 @@ bool pass_place(Compilation *compilation) {
     const Model *model = compilation->model;
     Text dump = {.arena = model->arena};
     bool dumps = compilation->options.dump && strcmp(compilation->options.dump, "placement") == 0;
-    for (int phase = 0; phase < DLC_PHASE_COUNT; phase++)
-        if (compilation->graphs[phase])
-            compilation->graphs[phase] = place_graph(compilation, phase, dumps ? &dump : NULL);
+    FOR_EACH (entry, compilation->entries.list)
+        entry->graph = place_graph(compilation, entry, dumps ? &dump : NULL);
     fputs(text_string(&dump), stdout);
 
     warn_of_host_work(compilation);

@@ -5,8 +5,8 @@
 //                                      %4 = relu(%3)       gpu
 //
 // Afterwards each node's place is PLACE_HOST or PLACE_GPU, and only a TRANSFER has an operand in the other place.
-// A state is read and written in one place in all phases. Other leaves are made again on each side that reads them.
-// The METRICS phase stays on the host.
+// A state is read and written in one place in all entries. Other leaves are made again on each side that reads them.
+// The METRICS entry stays on the host.
 #pragma once
 
 #include "passes/pipeline.h"

@@ -121,8 +121,9 @@ static int64_t planned_bytes(const Compilation *compilation, const Schedule *sch
 
 static Outcome try_rung(const Compilation *compilation, const Ladder *ladder, int rung) {
     Arena *arena = arena_create();
-    const Graph *graph = with_copies(arena, compilation->graphs[DLC_PHASE_TRAIN], ladder_choices(ladder, rung));
-    const Schedule *schedule = pipeline_try(compilation, graph);
+    Entry entry = *entries_main(&compilation->entries, DLC_TASK_TRAIN);
+    entry.graph = with_copies(arena, entry.graph, ladder_choices(ladder, rung));
+    const Schedule *schedule = pipeline_try(compilation, &entry);
     Outcome outcome = {rung, planned_bytes(compilation, schedule), 0};
     FOR_EACH (launch, schedule->launches)
         outcome.flops += (double)poly_at(launch_flops(launch), compilation->model->batch_size);
@@ -163,9 +164,10 @@ static const char *size_text(Arena *arena, int64_t bytes) {
 
 // A rank's share of the step is recomputed as far as the whole step is.
 static void recompute_shard(Compilation *compilation, double height) {
-    Graph **graph = &compilation->graphs[DLC_PHASE_SHARD];
-    if (!*graph)
+    Entry *shard = entries_find(&compilation->entries, "shard");
+    if (!shard)
         return;
+    Graph **graph = &shard->graph;
     const Ladder *ladder = ladder_create(*graph, compilation->model->batch_size);
     int rung = (int)ceil(height * ladder_height(ladder));
     *graph = with_copies(compilation->model->arena, *graph, ladder_choices(ladder, rung));
@@ -173,10 +175,11 @@ static void recompute_shard(Compilation *compilation, double height) {
 
 bool pass_recompute(Compilation *compilation) {
     const Model *model = compilation->model;
-    Graph **graph = &compilation->graphs[DLC_PHASE_TRAIN];
+    Entry *train = entries_main(&compilation->entries, DLC_TASK_TRAIN);
     int64_t limit = compilation->options.memory_limit;
-    if (!limit || !*graph)
+    if (!limit || !train)
         return true;
+    Graph **graph = &train->graph;
     const char *device = compilation->target.gpu ? "a GPU" : "the CPU";
     const Ladder *ladder = ladder_create(*graph, model->batch_size);
     Outcome plain = try_rung(compilation, ladder, 0), best = climb(compilation, ladder, plain);

@@ -7,7 +7,7 @@
 
 typedef struct {
     Model *model;
-    DlcPhaseId phase;
+    DlcTask task;
     Map listed;
 } Lister;
 
@@ -19,7 +19,7 @@ static void list(Lister *lister, const Node *node, Dim size, Dim least) {
         return;
     const char *text = *slot =
         arena_format(arena, "%s must be at least %s", dim_text(arena, size), dim_text(arena, least));
-    vec_push(arena, &lister->model->requirements, (Requirement){lister->phase, slack, node->origin.at, text});
+    vec_push(arena, &lister->model->requirements, (Requirement){lister->task, slack, node->origin.at, text});
 }
 
 // Rows take no part: what cuts along them cuts every batch alike.
@@ -63,12 +63,12 @@ static uint32_t examine(Lister *lister, const Node *node) {
 
 bool pass_list_requirements(Model *model, const PassOptions *options) {
     (void)options;
-    for (int phase = 0; phase < DLC_PHASE_COUNT && model->declared_sizes.count; phase++) {
-        if (!model->graphs[phase] || phase == DLC_PHASE_INIT)
+    FOR_EACH (entry, model->entries.list) {
+        if (!model->declared_sizes.count || entry->task == DLC_TASK_INIT)
             continue;
-        Lister lister = {model, phase, {0}};
+        Lister lister = {model, entry->task, {0}};
         uint32_t used = 0;
-        FOR_EACH (node, model->graphs[phase]->nodes)
+        FOR_EACH (node, entry->graph->nodes)
             used |= examine(&lister, *node);
         FOR_EACH (declared, model->declared_sizes)
             if (used & dim_declared_sizes(declared->size))

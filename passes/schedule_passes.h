@@ -6,7 +6,7 @@
 // Runs each launch that frees more than it takes as soon as it can run.
 void pass_order_launches(const Compilation *compilation, Schedule *schedule);
 
-// In the SHARD phase, replaces the collectives by exchanges, and moves what waits for them out of the way.
+// In a shared entry, replaces the collectives by exchanges, and moves what waits for them out of the way.
 void pass_bucket_exchanges(Compilation *compilation, Schedule *schedule);
 
 // Lets a result overwrite an operand that dies with it, and gives each temporary its lifetime.

@@ -67,9 +67,8 @@ static Node *simplify_node(Graph *graph, const Node *node) {
 
 bool pass_simplify(Model *model, const PassOptions *options) {
     (void)options;
-    for (int phase = 0; phase < DLC_PHASE_COUNT; phase++)
-        if (model->graphs[phase])
-            model->graphs[phase]->simplifier = simplify_node;
+    FOR_EACH (entry, model->entries.list)
+        entry->graph->simplifier = simplify_node;
     model_rewrite(model, NULL, NULL);
     return true;
 }

@@ -1,4 +1,4 @@
-// Makes the three phases that take a training step some rows at a time, with the result of taking them all at once.
+// Makes the three entries that take a training step some rows at a time, with the result of taking them all at once.
 //
 // The step is cut at its reductions over rows, whose values add up in accumulators. Those that flow back into the rows,
 // as a count of labels does into every gradient, are gathered first, by TOTAL. The rest are gathered by ACCUMULATE, and
@@ -12,7 +12,7 @@
 // A step that would need a third round over the rows, as batch norm does, is refused.
 //
 // Some work on rows is late: UPDATE does it on the whole batch, from operands that ACCUMULATE has kept. A lazy
-// optimiser's search for distinct ids is late. So is a large table's gradient in the two SPARSE phases, which keep its
+// optimiser's search for distinct ids is late. So is a large table's gradient in the two SPARSE entries, which keep its
 // ids and rows instead of a table-sized sum. Which is smaller depends on the batch size, so the runtime chooses.
 #include "common/macros.h"
 #include "ir/build.h"
@@ -34,7 +34,7 @@ typedef struct {
     Graph *train;
     bool *feeds_rows; // by id: a round's work on rows depends on it
     int *states;      // by id: the state that gathers a reduction or takes a kept value's part, or -1
-    // For the dense or for the sparse phases:
+    // For the dense or for the sparse entries:
     Rows *rows; // ROWS_NONE for late work
     Facts *facts;
     const bool *deferred;
@@ -102,7 +102,7 @@ static bool analyse(Split *split, bool is_sparse) {
     return true;
 }
 
-// ---- The states, which are added when a phase first needs them ----
+// ---- The states, which are added when an entry first needs them ----
 
 static int add_state(const Split *split, const char *prefix, const Node *node, Shape shape, int owner) {
     Model *model = split->model;
@@ -133,18 +133,18 @@ static Node *read_state(Graph *graph, const Model *model, int state) {
     return graph_leaf(graph, OP_STATE, tensor->type, tensor->shape, state);
 }
 
-// ---- The phases ----
+// ---- The entries ----
 
-typedef enum { TURN_TOTAL, TURN_ACCUMULATE, TURN_UPDATE } Turn;
+typedef enum { TURN_TOTAL, TURN_ACCUMULATE, TURN_UPDATE, TURN_COUNT } Turn;
 
 typedef struct {
     const Split *split;
     Turn turn;
-} Phase;
+} Rewriting;
 
-static Node *rewrite_for_phase(Graph *graph, const Node *old, Node *const *operands, void *context) {
-    const Phase *phase = context;
-    const Split *split = phase->split;
+static Node *rewrite_for_turn(Graph *graph, const Node *old, Node *const *operands, void *context) {
+    const Rewriting *rewriting = context;
+    const Split *split = rewriting->split;
     if (old->op == OP_SIZE)
         return part_size(graph, old);
     if (old->op == OP_IOTA && split->rows[old->id].kind == ROWS_APART)
@@ -156,7 +156,7 @@ static Node *rewrite_for_phase(Graph *graph, const Node *old, Node *const *opera
         return share;
     int state = accumulator_of(split, old);
     Node *stored = read_state(graph, split->model, state), *total = graph_reshape(graph, stored, old->shape);
-    if (phase->turn == (split->feeds_rows[old->id] ? TURN_TOTAL : TURN_ACCUMULATE)) {
+    if (rewriting->turn == (split->feeds_rows[old->id] ? TURN_TOTAL : TURN_ACCUMULATE)) {
         Node *next = graph_select(graph, part_is_first(graph, DLC_CONTROL_FIRST_ROW), share,
                                   graph_binary(graph, rows_combiner(old), total, share));
         graph_add_result(graph, RESULT_STATE, state, graph_reshape(graph, next, stored->shape));
@@ -175,14 +175,14 @@ static bool *find_kept(const Split *split) {
     return is_kept;
 }
 
-// NULL if the phase has nothing to do.
-static Graph *build_phase(const Split *split, Turn turn) {
+// NULL if the entry has nothing to do.
+static Graph *build_graph(const Split *split, Turn turn) {
     Graph *graph = graph_successor(split->train);
     Node **map = NEW_ARRAY(graph->arena, Node *, split->train->nodes.count);
     const bool *is_kept = find_kept(split);
     FOR_EACH (item, split->train->nodes) {
         const Node *old = *item;
-        Node *node = graph_carry(graph, old, map, rewrite_for_phase, &(Phase){split, turn});
+        Node *node = graph_carry(graph, old, map, rewrite_for_turn, &(Rewriting){split, turn});
         Rows rows = split->rows[old->id];
         if (is_kept[old->id] && turn == TURN_ACCUMULATE)
             graph_add_result(graph, RESULT_STATE, part_of(split, old), part_rows_first(graph, node, rows));
@@ -204,8 +204,23 @@ static bool has_sparse_gradient(const Split *split) {
     return false;
 }
 
+// Adds a graph for each turn, and the way that runs them. One that is NULL is left out, or was added before.
+static void add_way(Model *model, const char *const names[TURN_COUNT], Graph *const graphs[TURN_COUNT]) {
+    static const Entry turns[TURN_COUNT] = {
+        [TURN_TOTAL] = {.description = "a micro-batch's totals", .traits = DLC_ENTRY_ON_PARTS},
+        [TURN_ACCUMULATE] = {.description = "a micro-batch's gradients",
+                             .traits = DLC_ENTRY_ON_PARTS | DLC_ENTRY_DIFFERENTIATES},
+        [TURN_UPDATE] = {.description = "the update after the micro-batches", .traits = DLC_ENTRY_UPDATES},
+    };
+    for (Turn turn = 0; turn < TURN_COUNT; turn++)
+        if (graphs[turn])
+            entries_add(&model->entries, (Entry){names[turn], turns[turn].description, DLC_TASK_TRAIN,
+                                                 turns[turn].traits, .graph = graphs[turn]});
+    entries_add_way(model->arena, &model->entries, names, TURN_COUNT);
+}
+
 bool pass_split_batches(Model *model, const PassOptions *options) {
-    Graph **graphs = model->graphs, *train = graphs[DLC_PHASE_TRAIN];
+    Graph *train = entries_graph(&model->entries, DLC_TASK_TRAIN), *graphs[TURN_COUNT];
     if (!train)
         return true;
     Split split = {model, options, train, .feeds_rows = NEW_ARRAY(model->arena, bool, train->nodes.count),
@@ -215,15 +230,18 @@ bool pass_split_batches(Model *model, const PassOptions *options) {
     find_feeders(&split);
     if (!analyse(&split, false))
         return true;
-    if (!(graphs[DLC_PHASE_ACCUMULATE] = build_phase(&split, TURN_ACCUMULATE))) {
+    if (!(graphs[TURN_ACCUMULATE] = build_graph(&split, TURN_ACCUMULATE))) {
         refuse(model, train->results.items[0].node, "the step has no sum over rows to split");
         return true;
     }
-    graphs[DLC_PHASE_TOTAL] = build_phase(&split, TURN_TOTAL);
-    graphs[DLC_PHASE_UPDATE] = build_phase(&split, TURN_UPDATE);
+    graphs[TURN_TOTAL] = build_graph(&split, TURN_TOTAL);
+    graphs[TURN_UPDATE] = build_graph(&split, TURN_UPDATE);
+    add_way(model, (const char *[]){"total", "accumulate", "update"}, graphs);
     if (has_sparse_gradient(&split) && analyse(&split, true)) {
-        graphs[DLC_PHASE_SPARSE_ACCUMULATE] = build_phase(&split, TURN_ACCUMULATE);
-        graphs[DLC_PHASE_SPARSE_UPDATE] = build_phase(&split, TURN_UPDATE);
+        graphs[TURN_TOTAL] = NULL;
+        graphs[TURN_ACCUMULATE] = build_graph(&split, TURN_ACCUMULATE);
+        graphs[TURN_UPDATE] = build_graph(&split, TURN_UPDATE);
+        add_way(model, (const char *[]){"total", "sparse accumulate", "sparse update"}, graphs);
     }
     return true;
 }

@@ -28,7 +28,8 @@ static bool averages_over_batches(const Model *model) {
 
 bool pass_split_inference(Model *model, const PassOptions *options) {
     (void)options;
-    const Graph *eval = model->graphs[DLC_PHASE_EVAL], *predict = model->graphs[DLC_PHASE_PREDICT];
+    const Graph *eval = entries_graph(&model->entries, DLC_TASK_EVAL),
+                *predict = entries_graph(&model->entries, DLC_TASK_PREDICT);
     model->evaluates_in_parts = eval && keeps_rows_apart(eval) && !averages_over_batches(model);
     model->predicts_in_parts = predict && keeps_rows_apart(predict);
     return true;

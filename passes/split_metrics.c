@@ -290,7 +290,7 @@ static void build_graphs(Split *split) {
 
 bool pass_split_metrics(Model *model, const PassOptions *options) {
     (void)options;
-    const Graph *old = model->graphs[DLC_PHASE_EVAL];
+    const Graph *old = entries_graph(&model->entries, DLC_TASK_EVAL);
     if (!old)
         return true;
     Split split = {.model = model,
@@ -308,7 +308,7 @@ bool pass_split_metrics(Model *model, const PassOptions *options) {
     build_graphs(&split);
     FOR_EACH (node, split.metrics->nodes)
         model->scores_at_one_size |= node_is_ragged(*node);
-    model->graphs[DLC_PHASE_EVAL] = split.eval;
-    model->graphs[DLC_PHASE_METRICS] = split.metrics;
+    entries_set_graph(&model->entries, DLC_TASK_EVAL, split.eval);
+    entries_set_graph(&model->entries, DLC_TASK_METRICS, split.metrics);
     return true;
 }

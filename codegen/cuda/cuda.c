@@ -59,9 +59,9 @@ static bool parse_architectures(CudaBuild *build, const char *list) {
 }
 
 static void lower_launches(CudaBuild *build) {
-    for (int phase = 0; phase < DLC_PHASE_COUNT; phase++) {
-        const Schedule *schedule = build->compilation->schedules[phase];
-        for (int i = 0; schedule && i < schedule->launches.count; i++) {
+    FOR_EACH (entry, build->compilation->entries.list) {
+        const Schedule *schedule = entry->schedule;
+        for (int i = 0; i < schedule->launches.count; i++) {
             const Launch *launch = &schedule->launches.items[i];
             if (launch->kernel->exchange || (launch->place != PLACE_GPU && launch->kernel->kind != KERNEL_TRANSFER))
                 continue;
@@ -210,9 +210,11 @@ const DlcCudaProgram *cuda_finish(CudaBuild *build, Tables *tables) {
         .function_count = build->functions.list.count,
         .functions = describe_functions(build, tables),
     };
-    for (int phase = 0; phase < DLC_PHASE_COUNT; phase++)
-        if (phase != DLC_PHASE_METRICS)
-            program.phases[phase] = table_phase(tables, build->compilation->schedules[phase], describe_launch, build);
+    Entries entries = {.ways = build->compilation->entries.ways};
+    FOR_EACH (entry, build->compilation->entries.list)
+        if (entry->task != DLC_TASK_METRICS) // the CPU's code computes them
+            entries_add(&entries, *entry);
+    program.code = table_code(tables, &entries, describe_launch, build);
     bool ok = await_jobs(build);
     if (ok)
         program.modules = describe_modules(build, tables);

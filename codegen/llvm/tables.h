@@ -16,14 +16,14 @@ const void *table_bytes(Tables *tables, const void *bytes, size_t size);
 // Structs whose fields all take eight bytes.
 const void *table_add(Tables *tables, const void *structs, size_t size);
 
-// How the schedule's host code runs one launch: by calling `entry(frame, launch number)` in the runtime.
+// How the schedule's host code runs one launch: by calling `function(frame, launch number)` in the runtime.
 typedef struct {
-    const char *entry;
+    const char *function;
     const void *kernel; // a handle, for DlcLaunch.kernel
 } LaunchCode;
 
 typedef LaunchCode LaunchEmitter(Tables *tables, const Schedule *schedule, const Launch *launch, void *context);
 
-// Describes a schedule, and generates its host code. Launches on the host get CPU kernels; those placed on the GPU, and
-// transfers, are left to `gpu`. A NULL schedule gives an absent phase. The result holds handles.
-DlcPhase table_phase(Tables *tables, const Schedule *schedule, LaunchEmitter *gpu, void *context);
+// Describes lowered entries and their ways, and generates their host code. Launches on the host get CPU kernels; those
+// placed on the GPU, and transfers, are left to `gpu`. The result holds handles.
+DlcCode table_code(Tables *tables, const Entries *entries, LaunchEmitter *gpu, void *context);

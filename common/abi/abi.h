@@ -33,8 +33,8 @@ typedef enum {
     DLC_STATE_BUFFER,
     DLC_STATE_OPTIMIZER,
     DLC_STATE_AVERAGE, // the moving average s of a weight, which stands for s / (1 - decay^steps)
-    // A sum over micro-batches, or rows that they keep for UPDATE, of which `tensor` describes one. The runtime copies
-    // a micro-batch's rows to their place in the state that they own. None of these is ever saved.
+    // A sum over micro-batches, or rows that they keep for the update, of which `tensor` describes one. The runtime
+    // copies a micro-batch's rows to their place in the state that they own. None of these is ever saved.
     DLC_STATE_ACCUMULATOR,
 } DlcStateRole;
 
@@ -61,7 +61,7 @@ typedef struct {
     double value;
 } DlcFlag;
 
-// How the batches' values of a partial become one, for the METRICS phase.
+// How the batches' values of a partial become one, for the METRICS task.
 typedef enum {
     DLC_GATHER_SUM, // elementwise, as are the next three. Their type is DLC_I64 or DLC_F64.
     DLC_GATHER_MAX, // NaN if any is
@@ -94,10 +94,10 @@ typedef struct {
     const char *before, *after;
 } DlcSite;
 
-// A batch may be given to the phase, or to one that is derived from it, only if `slack` is not negative. Each declared
-// size that a phase uses is among those of some requirement.
+// A batch may be given to the entries of a task only if `slack` is not negative. Each declared size that they use is
+// among those of some requirement.
 typedef struct {
-    int64_t phase; // TRAIN, EVAL or PREDICT
+    int64_t task; // DlcTask: TRAIN, EVAL or PREDICT
     DlcSize slack;
     int64_t declared_sizes; // on which it depends, as a mask by their numbers
     DlcLocation at;
@@ -110,40 +110,44 @@ typedef struct {
     double value;
 } DlcFault;
 
-// The int32 entries of the control buffer.
+// The int32 words of the control buffer.
 typedef enum {
     DLC_CONTROL_STEP, // the updates done so far
     DLC_CONTROL_SEED_LOW,
     DLC_CONTROL_SEED_HIGH,
     DLC_CONTROL_FIRST_ROW,   // this batch's place in the data set; in training, a micro-batch's place in its batch
     DLC_CONTROL_WHOLE_ROWS,  // the rows of the batch, of which a micro-batch has only some
-    DLC_CONTROL_SHARD_START, // in SHARD: this rank's first row within the batch; 0 if it has none
+    DLC_CONTROL_SHARD_START, // in a shared entry: this rank's first row within the batch; 0 if it has none
     DLC_CONTROL_SHARD_ROWS,  // and how many it has, which may be 0
     DLC_CONTROL_COUNT
 } DlcControl;
 
 // ---- What it runs. ----
 
+// A program is a list of entries, each of which serves a task. The first of a task does all of its work on one batch.
 typedef enum {
-    DLC_PHASE_INIT,     // gives every state its first value
-    DLC_PHASE_TRAIN,    // one update; gives the loss
-    DLC_PHASE_EVAL,     // one batch's partials
-    DLC_PHASE_VALIDATE, // EVAL with the averaged weights; only with `ema`
-    DLC_PHASE_PREDICT,  // one batch's outputs
-    DLC_PHASE_METRICS,  // from the gathered partials to the loss and the metrics. Its rows are all rows. On the host.
-    // TRAIN in micro-batches: TOTAL on each, then ACCUMULATE on each, then UPDATE once, with the whole batch's rows.
-    DLC_PHASE_TOTAL,      // sums what the gradients need from the whole batch, such as a count of labels; may be absent
-    DLC_PHASE_ACCUMULATE, // sums the gradients and the parts of the loss
-    DLC_PHASE_UPDATE,     // updates the weights, and gives the loss
-    DLC_PHASE_SPARSE_ACCUMULATE, // may replace those two: they keep large tables' gradients as ids and rows
-    DLC_PHASE_SPARSE_UPDATE,
-    DLC_PHASE_SHARD, // one rank's part of TRAIN, if the program was built for several: see exchange.h
-    DLC_PHASE_COUNT
-} DlcPhaseId;
+    DLC_TASK_INIT,     // gives every state its first value
+    DLC_TASK_TRAIN,    // one update; gives the loss
+    DLC_TASK_EVAL,     // one batch's partials
+    DLC_TASK_VALIDATE, // EVAL with the averaged weights; only with `ema`
+    DLC_TASK_PREDICT,  // one batch's outputs
+    DLC_TASK_METRICS,  // from the gathered partials to the loss and the metrics. Its rows are all rows. On the host.
+    DLC_TASK_COUNT
+} DlcTask;
+
+// What an entry does in a training step.
+typedef enum {
+    DLC_ENTRY_ON_PARTS = 1,       // it runs once for each micro-batch, and adds to accumulators
+    DLC_ENTRY_SHARED = 2,         // all ranks run it together, each on its own rows: see exchange.h
+    DLC_ENTRY_DIFFERENTIATES = 4, // it has the backward pass
+    DLC_ENTRY_UPDATES = 8,        // it ends the step: it changes the weights, and gives the loss
+} DlcEntryTrait;
+
+enum { DLC_MAX_ENTRIES = 32, DLC_NO_ENTRY = -1 }; // a set of entries is a mask of their numbers
 
 typedef enum {
     DLC_BUFFER_TEMPORARY, // planned: it lives from launch `first` to launch `last`, both included
-    DLC_BUFFER_INPUT,     // input number `index`. A phase lists only those that it uses, and never writes them.
+    DLC_BUFFER_INPUT,     // input number `index`. An entry lists only those that it uses, and never writes them.
     DLC_BUFFER_STATE,
     DLC_BUFFER_PARTIAL,
     DLC_BUFFER_CONSTANT, // at `data`
@@ -162,7 +166,7 @@ typedef struct {
     const void *data;
     const char *name; // for reports: "hidden: f32[batch, 512]"
     DlcLocation at;
-    int64_t whole; // in SHARD: `bytes` counts the whole batch's rows, not this rank's
+    int64_t whole; // in a shared entry: `bytes` counts the whole batch's rows, not this rank's
 } DlcBuffer;
 
 // An address that a kernel receives. The offset may lie outside the buffer; the kernel's accesses never do.
@@ -173,12 +177,12 @@ typedef struct {
 } DlcBinding;
 
 typedef struct {
-    const void *kernel; // what the entry point that runs this launch expects
+    const void *kernel; // what the runtime's function that runs this launch expects
     int64_t binding_count;
     const DlcBinding *bindings;
     const char *name, *lines; // for reports: "contract+relu" and "mlp.dl:12,13"
     DlcPoly flops, bytes;
-    int64_t whole;    // in SHARD: while it runs, the frame's `sizes` are the whole batch's
+    int64_t whole;    // in a shared entry: while it runs, the frame's `sizes` are the whole batch's
     int64_t exchange; // its kernel is a DlcExchange
 } DlcLaunch;
 
@@ -191,30 +195,55 @@ typedef struct {
     int64_t buffer;
 } DlcResult;
 
-// One run of one phase.
+// One run of one entry.
 typedef struct DlcFrame {
-    const struct DlcPhase *phase;
+    const struct DlcEntry *entry;
     const int64_t *sizes; // the value of each of the program's variables
-    void **addresses;     // of each of the phase's buffers
+    void **addresses;     // of each of the entry's buffers
     struct CpuDevice *cpu;
     struct CudaDevice *cuda;
     // If set, called after each launch, to profile or to look for the first value that is not finite.
     void (*after_launch)(struct DlcFrame *frame, int64_t launch);
     void *observer;
-    // For SHARD: the sizes with the rows of all ranks together, and what carries out a launch whose kernel is a
-    // DlcExchange.
+    // For a shared entry: the sizes with the rows of all ranks together, and what carries out a launch whose kernel is
+    // a DlcExchange.
     const int64_t *whole_sizes;
     void (*exchange)(struct DlcFrame *frame, int64_t launch);
     void *group;
 } DlcFrame;
 
-typedef struct DlcPhase {
-    void (*run)(DlcFrame *frame); // NULL if the program lacks this phase
+typedef struct DlcEntry {
+    const char *description; // of one run, for a profile: "a training step". NULL if it is not run again and again.
+    int64_t task;            // DlcTask
+    int64_t traits;          // a mask of DlcEntryTrait
+    void (*run)(DlcFrame *frame);
     int64_t buffer_count, launch_count, result_count;
     const DlcBuffer *buffers;
     const DlcLaunch *launches;
     const DlcResult *results;
-} DlcPhase;
+} DlcEntry;
+
+// One way to take a training step. All ways give the same result, to rounding.
+typedef struct {
+    int64_t traits; // those of all its entries
+    int64_t entry_count;
+    const int64_t *entries; // their numbers, in the order in which they run
+} DlcWay;
+
+// What was compiled for one kind of device. Each kind numbers its own entries.
+typedef struct {
+    int64_t entry_count, way_count;
+    const DlcEntry *entries;
+    const DlcWay *ways;
+} DlcCode;
+
+// The number of a task's first entry, or DLC_NO_ENTRY.
+static inline int dlc_main_entry(const DlcCode *code, DlcTask task) {
+    for (int entry = 0; entry < code->entry_count; entry++)
+        if (code->entries[entry].task == task)
+            return entry;
+    return DLC_NO_ENTRY;
+}
 
 typedef struct {
     const char *compiler_version, *source_name, *source_hash;
@@ -243,11 +272,11 @@ typedef struct {
     int64_t best_is_lowest;
     const char *loss_mixes_rows_at; // as for a metric
     int64_t thread_scratch_bytes;   // what each CPU thread needs
-    DlcPhase cpu[DLC_PHASE_COUNT];
+    DlcCode cpu;
     const struct DlcCudaProgram *cuda; // NULL if built for the CPU alone
     const char *why_no_cuda;
     int64_t mpi;                      // built with --mpi: under a launcher, it joins the job
-    const char *why_no_micro_batches; // without ACCUMULATE: "model.dl:7: batch norm needs all of a batch's rows"
+    const char *why_no_micro_batches; // if no way has them: "model.dl:7: batch norm needs all of a batch's rows"
     int64_t evaluates_in_parts, predicts_in_parts; // parts of a batch give the results that the whole would
     const void *weights;                           // a safetensors file that was compiled in, or NULL
     int64_t weights_bytes;

@@ -173,7 +173,7 @@ typedef struct {
     int64_t operand_bytes, result_bytes; // of one row
 } CpuDecoderKernel;
 
-// What a phase's host code calls, with the number of a launch whose kernel is of that kind.
+// What an entry's host code calls, with the number of a launch whose kernel is of that kind.
 void dlc_cpu_loops(DlcFrame *frame, int64_t launch);
 void dlc_cpu_contraction(DlcFrame *frame, int64_t launch);
 void dlc_cpu_sort(DlcFrame *frame, int64_t launch);

@@ -26,7 +26,7 @@ typedef struct DlcCudaProgram {
     int64_t module_count, function_count;
     const DlcCudaModule *modules;
     const DlcCudaFunction *functions;
-    DlcPhase phases[DLC_PHASE_COUNT];
+    DlcCode code;
 } DlcCudaProgram;
 
 // ---- Launches. The host code of each launch that is not on the host calls this. ----

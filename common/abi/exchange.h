@@ -1,6 +1,6 @@
 // How the ranks that share a training step exchange values. Like abi.h, this is known to the compiler too.
 //
-// Every rank has all the states, and runs the SHARD phase on its own consecutive rows of the batch. A rank without any
+// Every rank has all the states, and runs a shared entry on its own consecutive rows of the batch. A rank without any
 // runs it on the batch's first row, which then counts for nothing. All get the same loss and the same new states.
 #pragma once
 
@@ -21,7 +21,7 @@ typedef struct {
     int64_t kind;           // DlcCollectiveKind
     int64_t type;           // DlcType
     DlcSize elements;       // for a gather, those of one row
-    int64_t source, target; // buffers of the phase. In a program for a GPU they are always on the GPU.
+    int64_t source, target; // buffers of the entry. In a program for a GPU they are always on the GPU.
 } DlcCollective;
 
 // What a launch asks of DlcFrame.exchange. With collectives, it starts them, after the launches before it; they may go

@@ -207,7 +207,7 @@ static Launch lower_group(const Plan *plan, Buffers *buffers, const Group *group
     }
     Launch launch = {.kernel = *known,
                      .place = place,
-                     .whole = plan->phase == DLC_PHASE_SHARD && !group->members.items[0]->origin.sharded,
+                     .whole = (plan->entry->traits & DLC_ENTRY_SHARED) && !group->members.items[0]->origin.sharded,
                      .why_apart = group->why_apart,
                      .bindings =
                          arena_copy(arena, lowering.bindings.items, (size_t)lowering.bindings.count * sizeof(Binding))};
@@ -221,7 +221,7 @@ Schedule *lower_groups(const Plan *plan) {
     Arena *arena = plan->graph->arena;
     Schedule *schedule = NEW(arena, Schedule);
     schedule->arena = arena;
-    schedule->phase = plan->phase;
+    schedule->entry = plan->entry;
     Buffers buffers = {.plan = plan, .schedule = schedule};
     FOR_EACH (group, plan->groups)
         if ((*group)->members.items[0]->op != OP_CONCAT) // its parts have filled it

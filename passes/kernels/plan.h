@@ -54,7 +54,7 @@ struct Group {
 
 typedef struct {
     Compilation *compilation;
-    DlcPhaseId phase;
+    const Entry *entry;
     const Graph *graph;
     NodePlan *nodes;     // by id
     VEC(Group *) groups; // in an order in which they can run

@@ -25,11 +25,15 @@ static bool is_saved(const Saver *saver, const DlcState *state) {
 }
 
 static void find_trained_states(Saver *saver) {
-    const DlcPhase *phase = &saver->session->program->cpu[DLC_PHASE_TRAIN];
-    for (const DlcLaunch *launch = phase->launches; launch && launch < phase->launches + phase->launch_count;
+    const DlcCode *code = &saver->session->program->cpu;
+    int train = task_entry(code, TASK_TRAIN);
+    if (train == DLC_NO_ENTRY)
+        return;
+    const DlcEntry *entry = &code->entries[train];
+    for (const DlcLaunch *launch = entry->launches; launch && launch < entry->launches + entry->launch_count;
          launch++) {
         for (int64_t i = 0; i < launch->binding_count; i++) {
-            const DlcBuffer *buffer = &phase->buffers[launch->bindings[i].buffer];
+            const DlcBuffer *buffer = &entry->buffers[launch->bindings[i].buffer];
             if (launch->bindings[i].written && buffer->kind == DLC_BUFFER_STATE)
                 saver->is_trained[buffer->index] = true;
         }

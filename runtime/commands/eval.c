@@ -104,7 +104,7 @@ static bool watch_run(Evaluation *evaluation, Error *error) {
 }
 
 bool command_eval(Job *job, Error *error) {
-    if (!job->program->cpu[DLC_PHASE_EVAL].run)
+    if (!program_can(job->program, TASK_EVALUATE))
         return FAIL(error, "%s has no loss and no metrics, so there is nothing to evaluate", job->program->source_name);
     if (job->group && job->arguments->watch)
         return FAIL_USAGE(error, "--watch runs on one device");

@@ -50,7 +50,7 @@ static void print_memory(const Session *session) {
     fputs(")\n", stderr);
 }
 
-// Both phases are planned, with or without --val, so that weights which can be trained can also be scored.
+// Both tasks are planned, with or without --val, so that weights which can be trained can also be scored.
 static bool take_memory(Fit *fit, Error *error) {
     Session *session = fit->session;
     if (!session_plan(session, job_workload(fit->job, TASK_FIT, fit->state.order.batch_size), error))
@@ -141,9 +141,9 @@ static bool prepare_folder(Fit *fit, bool resumes, Error *error) {
 bool fit_start(Fit *fit, Job *job, Error *error) {
     const Arguments *arguments = job->arguments;
     *fit = (Fit){.job = job, .session = job->session, .arguments = arguments, .logged_loss = NAN, .saved_step = -1};
-    if (!job->program->cpu[DLC_PHASE_TRAIN].run)
+    if (!program_can(job->program, TASK_TRAIN))
         return FAIL(error, "%s has no loss, so it can evaluate and predict, but not train", job->program->source_name);
-    if (arguments->validation.count && !job->program->cpu[task_phase(job->program, TASK_VALIDATE)].run)
+    if (arguments->validation.count && !program_can(job->program, TASK_VALIDATE))
         return FAIL(error, "--val: outside training, %s has no loss and no metrics to validate",
                     job->program->source_name);
     if (!(fit->rank_times = allocate(group_size(job->group), sizeof(StepTimes), error)) ||

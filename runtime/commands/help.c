@@ -32,7 +32,7 @@ static void print_inputs(const DlcProgram *program) {
 }
 
 static void print_metrics(const DlcProgram *program) {
-    bool trains = program->cpu[DLC_PHASE_TRAIN].run != NULL;
+    bool trains = program_can(program, TASK_TRAIN);
     const char *selects = program->best_is_lowest || program->best_metric < 0 ? "lowest" : "highest";
     if (trains || program->metric_count)
         puts("\nMetrics:");

@@ -31,7 +31,7 @@ typedef struct {
 } SizedBuffer;
 
 typedef struct {
-    DlcPhaseId phase; // the one that does the command's work
+    int entry; // the one that does the command's work
     Side side;
     int64_t batch_size, rows, largest_batch;
     int64_t device_rows; // one rank's, in one run
@@ -54,15 +54,15 @@ static void offer_tensor(Estimate *estimate, SizedBuffer tensor) {
 
 static void examine_peak(Estimate *estimate, const MemoryPlan *plan) {
     Side side = estimate->side;
-    DlcPhaseId peak = estimate->phase;
+    int peak = estimate->entry;
     FOR_BITS (id, plan->request.wanted)
-        if (plan->phases[id].packing[side].bytes > plan->phases[peak].packing[side].bytes)
+        if (plan->entries[id].packing[side].bytes > plan->entries[peak].packing[side].bytes)
             peak = id;
-    const Packing *packing = &plan->phases[peak].packing[side];
-    const DlcPhase *phase = &plan->request.phases[peak];
+    const Packing *packing = &plan->entries[peak].packing[side];
+    const DlcEntry *entry = &plan->request.code->entries[peak];
     estimate->live_bytes = packing->live_bytes;
-    for (int64_t i = 0; i < phase->buffer_count; i++) {
-        const DlcBuffer *buffer = &phase->buffers[i];
+    for (int64_t i = 0; i < entry->buffer_count; i++) {
+        const DlcBuffer *buffer = &entry->buffers[i];
         bool is_alive = buffer->kind == DLC_BUFFER_TEMPORARY
                             ? buffer->first <= packing->busiest && packing->busiest <= buffer->last
                             : buffer->kind == DLC_BUFFER_STATE || buffer->kind == DLC_BUFFER_INPUT;
@@ -71,18 +71,19 @@ static void examine_peak(Estimate *estimate, const MemoryPlan *plan) {
     }
 }
 
-static bool estimate_task(Job *job, Task task, DlcPhaseId phase, Estimate *estimate, Error *error) {
+static bool estimate_task(Job *job, Task task, Task main_task, Estimate *estimate, Error *error) {
     Workload workload = job_workload(job, task, job_batch_size(job));
     MemoryPlan plan;
     *estimate = (Estimate){.side = job->session->device->main_side, .batch_size = workload.batch_size};
     bool ok = plan_workload(job->session, &workload, &plan, error) &&
               find_largest_batch(job->session, &workload, &estimate->largest_batch, error);
     if (ok) {
-        estimate->phase = phase == DLC_PHASE_TRAIN ? plan_gradient_phase(&plan) : phase;
-        estimate->exchanged_bytes =
-            exchanged_bytes(&plan.request.program->sizes, &plan.request.phases[estimate->phase], workload.batch_size);
-        estimate->rows = plan_rows_in(&plan.request, estimate->phase, true);
-        estimate->device_rows = plan_rows_in(&plan.request, estimate->phase, false);
+        estimate->entry =
+            main_task == TASK_TRAIN ? plan_gradient_entry(&plan) : task_entry(plan.request.code, main_task);
+        estimate->exchanged_bytes = exchanged_bytes(&plan.request.program->sizes,
+                                                    &plan.request.code->entries[estimate->entry], workload.batch_size);
+        estimate->rows = plan_rows_in(&plan.request, estimate->entry, true);
+        estimate->device_rows = plan_rows_in(&plan.request, estimate->entry, false);
         estimate->footprint = footprint_of(&plan, &workload);
         estimate->fits = check_fits(job->session, &workload, &plan, &estimate->why_not);
         examine_peak(estimate, &plan);
@@ -117,13 +118,13 @@ static void print_estimate(const Job *job, const char *heading, const Estimate *
         putchar('\n');
     }
     printf("  largest batch that fits: %lld\n", (long long)estimate->largest_batch);
-    if (estimate->phase == DLC_PHASE_SHARD)
+    if (device_entry(job->session->device, estimate->entry)->traits & DLC_ENTRY_SHARED)
         printf("  summed or gathered among the ranks in a step: %s\n", describe_bytes(estimate->exchanged_bytes).text);
     if (!estimate->fits)
         printf("  %s\n", estimate->why_not.message);
 #if DLC_HAVE_CUDA
     if (estimate->side == SIDE_GPU)
-        cuda_print_placement(stdout, job->session->device, estimate->phase, estimate->device_rows);
+        cuda_print_placement(stdout, job->session->device, estimate->entry, estimate->device_rows);
 #endif
 }
 
@@ -144,7 +145,7 @@ static json_t *estimate_to_json(UNUSED const Job *job, const Estimate *estimate)
     set_number(object, "largest_batch_size", estimate->largest_batch);
 #if DLC_HAVE_CUDA
     if (estimate->side == SIDE_GPU) {
-        Traffic traffic = cuda_traffic(job->session->device, estimate->phase, estimate->device_rows);
+        Traffic traffic = cuda_traffic(job->session->device, estimate->entry, estimate->device_rows);
         set_number(object, "to_gpu_bytes", traffic.to_gpu_bytes);
         set_number(object, "to_host_bytes", traffic.to_host_bytes);
     }
@@ -159,15 +160,14 @@ static json_t *estimate_to_json(UNUSED const Job *job, const Estimate *estimate)
 
 // With `report`, adds to that instead of printing. A command that the program lacks has null for its bytes.
 static bool plan_section(Job *job, int section, json_t *report, Error *error) {
-    DlcPhaseId phase = task_phase(job->program, SECTIONS[section].main_task);
     const char *command = command_names[SECTIONS[section].command];
     char key[32];
     snprintf(key, sizeof key, "%s_bytes", command);
     json_object_set_new(report, key, json_null());
-    if (!job->program->cpu[phase].run)
+    if (!program_can(job->program, SECTIONS[section].main_task))
         return true;
     Estimate estimate;
-    if (!estimate_task(job, SECTIONS[section].task, phase, &estimate, error))
+    if (!estimate_task(job, SECTIONS[section].task, SECTIONS[section].main_task, &estimate, error))
         return false;
     if (report) {
         set_number(report, key, estimate.footprint.bytes[estimate.side]);

@@ -48,7 +48,7 @@ bool command_predict(Job *job, Error *error) {
     const DlcProgram *program = job->program;
     const DataOptions *options = &job->arguments->data_options;
     const char *path = job->arguments->out;
-    if (!program->cpu[DLC_PHASE_PREDICT].run)
+    if (!program_can(program, TASK_PREDICT))
         return FAIL(error, "%s has no outputs, so there is nothing to predict", program->source_name);
     if ((path && !predictions_check(path, program->outputs, program->output_count, options, error)) ||
         !drawing_check(program, options, error) || !job_start_inference(job, TASK_PREDICT, error) ||

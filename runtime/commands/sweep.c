@@ -15,50 +15,52 @@ typedef struct {
 
 typedef struct {
     Session *session;
-    const DlcPhase *phase;
+    const DlcEntry *entry;
     const void **results;
     char *parcels; // one from each rank, and then this rank's own
     int64_t parcel_bytes;
 } Sweep;
 
-static int64_t result_bytes(const DlcSizes *sizes, const DlcPhase *phase, const DlcResult *result, int64_t rows) {
-    return MIN(dlc_size_most(phase->buffers[result->buffer].bytes, sizes, rows), PACKING_TOO_LARGE >> 20);
+static int64_t result_bytes(const DlcSizes *sizes, const DlcEntry *entry, const DlcResult *result, int64_t rows) {
+    return MIN(dlc_size_most(entry->buffers[result->buffer].bytes, sizes, rows), PACKING_TOO_LARGE >> 20);
 }
 
-static int64_t room_for(const DlcSizes *sizes, const DlcPhase *phase, const DlcResult *result, int64_t rows) {
-    return ROUND_UP(result_bytes(sizes, phase, result, rows), (int64_t)sizeof(double));
+static int64_t room_for(const DlcSizes *sizes, const DlcEntry *entry, const DlcResult *result, int64_t rows) {
+    return ROUND_UP(result_bytes(sizes, entry, result, rows), (int64_t)sizeof(double));
 }
 
-static int64_t parcel_bytes(const DlcSizes *sizes, const DlcPhase *phase, int64_t rows) {
+static int64_t parcel_bytes(const DlcSizes *sizes, const DlcEntry *entry, int64_t rows) {
     int64_t bytes = sizeof(ParcelHead);
-    for (int64_t i = 0; i < phase->result_count; i++)
-        bytes += room_for(sizes, phase, &phase->results[i], rows);
+    for (int64_t i = 0; i < entry->result_count; i++)
+        bytes += room_for(sizes, entry, &entry->results[i], rows);
     return bytes;
 }
 
 int64_t sweep_bytes(const Session *session, Task task, int64_t batch_size) {
-    const DlcPhase *phase = &session->device->phases[task_phase(session->program, task)];
-    return session->ranks > 1 ? (session->ranks + 1) * parcel_bytes(&session->program->sizes, phase, batch_size) : 0;
+    if (session->ranks == 1 || !program_can(session->program, task))
+        return 0;
+    const DlcEntry *entry = device_entry(session->device, task_entry(session->device->code, task));
+    return (session->ranks + 1) * parcel_bytes(&session->program->sizes, entry, batch_size);
 }
 
 static void pack(const Sweep *sweep, const BatchResult *batch, char *parcel) {
     *(ParcelHead *)parcel = (ParcelHead){batch->rows};
     parcel += sizeof(ParcelHead);
-    for (int64_t i = 0; batch->rows && i < sweep->phase->result_count; i++) {
-        const DlcResult *result = &sweep->phase->results[i];
+    for (int64_t i = 0; batch->rows && i < sweep->entry->result_count; i++) {
+        const DlcResult *result = &sweep->entry->results[i];
         memcpy(parcel, batch->results[result->index],
-               result_bytes(&sweep->session->program->sizes, sweep->phase, result, batch->rows));
-        parcel += room_for(&sweep->session->program->sizes, sweep->phase, result, sweep->session->rows);
+               result_bytes(&sweep->session->program->sizes, sweep->entry, result, batch->rows));
+        parcel += room_for(&sweep->session->program->sizes, sweep->entry, result, sweep->session->rows);
     }
 }
 
 static BatchResult unpack(const Sweep *sweep, const char *parcel) {
     const ParcelHead *head = (const ParcelHead *)parcel;
     parcel += sizeof *head;
-    for (int64_t i = 0; i < sweep->phase->result_count; i++) {
-        const DlcResult *result = &sweep->phase->results[i];
+    for (int64_t i = 0; i < sweep->entry->result_count; i++) {
+        const DlcResult *result = &sweep->entry->results[i];
         sweep->results[result->index] = parcel;
-        parcel += room_for(&sweep->session->program->sizes, sweep->phase, result, sweep->session->rows);
+        parcel += room_for(&sweep->session->program->sizes, sweep->entry, result, sweep->session->rows);
     }
     return (BatchResult){head->rows, sweep->results};
 }
@@ -99,10 +101,10 @@ static bool deliver(const Sweep *sweep, const BatchResult *mine, BatchSink *sink
 bool sweep_rows(const Job *job, const Rows *rows, BatchSink *sink, void *context, bool *is_complete, Error *error) {
     Session *session = job->session;
     Task task = job->inference;
-    Sweep sweep = {.session = session, .phase = &session->device->phases[task_phase(job->program, task)]};
+    Sweep sweep = {.session = session, .entry = device_entry(session->device, task_entry(session->device->code, task))};
     sweep.results = allocate(MAX(job->program->partial_count, job->program->output_count), sizeof(void *), error);
     sweep.parcels = allocate(sweep_bytes(session, task, session->rows), 1, error);
-    sweep.parcel_bytes = parcel_bytes(&session->program->sizes, sweep.phase, session->rows);
+    sweep.parcel_bytes = parcel_bytes(&session->program->sizes, sweep.entry, session->rows);
     Meter meter = meter_start(job->messages, "row", 0, rows->count);
     int64_t done = 0;
     bool ok = sweep.results && sweep.parcels;

@@ -48,7 +48,7 @@ bool cuda_read_state(Device *base, int64_t state, int64_t offset, void *target, 
     return read_memory(device, side == SIDE_GPU, target, source, bytes, error);
 }
 
-// A phase that writes a state on the host has finished when `run` returns.
+// An entry that writes a state on the host has finished when `run` returns.
 bool cuda_copy_state(Device *base, int64_t target, int64_t offset, int64_t source, int64_t bytes, Error *error) {
     const CudaDevice *device = (CudaDevice *)base;
     Side side = side_of_state(base, source);
@@ -61,21 +61,21 @@ bool cuda_copy_state(Device *base, int64_t target, int64_t offset, int64_t sourc
     return true;
 }
 
-const void *cuda_result(Device *base, DlcPhaseId phase, int64_t result, Error *error) {
+const void *cuda_result(Device *base, int entry, int64_t result, Error *error) {
     CudaDevice *device = (CudaDevice *)base;
-    int64_t number = base->phases[phase].results[result].buffer;
-    const DlcBuffer *buffer = &base->phases[phase].buffers[number];
-    const void *address = device->addresses[phase][device->slot][number];
+    int64_t number = base->code->entries[entry].results[result].buffer;
+    const DlcBuffer *buffer = &base->code->entries[entry].buffers[number];
+    const void *address = device->addresses[entry][device->slot][number];
     if (!buffer->on_gpu)
         return cuda_wait(base, error) ? address : NULL;
-    char *mirror = side_address(device, SIDE_HOST, base->plan.phases[phase].mirrors[result]);
+    char *mirror = side_address(device, SIDE_HOST, base->plan.entries[entry].mirrors[result]);
     return read_memory(device, true, mirror, address, device_buffer_bytes(base, buffer), error) ? mirror : NULL;
 }
 
 bool cuda_clear_buffer(Device *base, int64_t buffer, int64_t bytes, Error *error) {
     const CudaDevice *device = (CudaDevice *)base;
     const DlcFrame *frame = device->launcher.frame;
-    if (frame->phase->buffers[buffer].on_gpu)
+    if (frame->entry->buffers[buffer].on_gpu)
         return gpu_clear(&device->gpu, frame->addresses[buffer], bytes, error);
     memset(frame->addresses[buffer], 0, bytes);
     return true;
@@ -85,5 +85,5 @@ bool cuda_read_buffer(Device *base, int64_t buffer, int64_t offset, void *target
     CudaDevice *device = (CudaDevice *)base;
     const DlcFrame *frame = device->launcher.frame;
     const char *source = (const char *)frame->addresses[buffer] + offset;
-    return read_memory(device, frame->phase->buffers[buffer].on_gpu, target, source, bytes, error);
+    return read_memory(device, frame->entry->buffers[buffer].on_gpu, target, source, bytes, error);
 }

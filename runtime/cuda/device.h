@@ -18,8 +18,8 @@ typedef struct CudaDevice {
     // NCCL needs all ranks to capture and replay alike, so shared steps have their own graphs and turns at the slots.
     GraphCache graphs, shared_graphs;
     int64_t shared_steps;
-    void **addresses[DLC_PHASE_COUNT][BATCH_SLOTS]; // by buffer
-    bool uses_host[DLC_PHASE_COUNT];                // a phase with launches on the host is synchronous
+    void **addresses[DLC_MAX_ENTRIES][BATCH_SLOTS]; // by buffer
+    bool uses_host[DLC_MAX_ENTRIES];                // an entry with launches on the host is synchronous
     bool is_pinned;
     Slot slots[BATCH_SLOTS];
     int slot;                         // that of the latest run
@@ -48,6 +48,6 @@ bool cuda_write_state(Device *base, int64_t state, int64_t offset, const void *s
 bool cuda_write_flags(Device *base, const float *flags, Error *error);
 bool cuda_read_state(Device *base, int64_t state, int64_t offset, void *target, int64_t bytes, Error *error);
 bool cuda_copy_state(Device *base, int64_t target, int64_t offset, int64_t source, int64_t bytes, Error *error);
-const void *cuda_result(Device *base, DlcPhaseId phase, int64_t result, Error *error);
+const void *cuda_result(Device *base, int entry, int64_t result, Error *error);
 bool cuda_clear_buffer(Device *base, int64_t buffer, int64_t bytes, Error *error);
 bool cuda_read_buffer(Device *base, int64_t buffer, int64_t offset, void *target, int64_t bytes, Error *error);

@@ -7,7 +7,7 @@
 
 // The driver lets a graph that is still running finish first.
 static void clear_set(GraphSet *set, const Gpu *gpu) {
-    for (int64_t i = 0; set->phase && i < set->phase->launch_count; i++)
+    for (int64_t i = 0; set->entry && i < set->entry->launch_count; i++)
         if (set->graphs[i])
             gpu->cuda.cuGraphExecDestroy(set->graphs[i]);
     free((void *)set->graphs);
@@ -25,20 +25,20 @@ static GraphSet *find_set(GraphCache *cache, const Launcher *launcher, int slot,
     size_t size_bytes = launcher->variable_count * sizeof(int64_t);
     GraphSet *oldest = cache->sets;
     for (GraphSet *set = cache->sets; set < cache->sets + MAX_GRAPH_SETS; set++) {
-        *is_theirs = set->phase == launcher->frame->phase && set->slot == slot &&
+        *is_theirs = set->entry == launcher->frame->entry && set->slot == slot &&
                      memcmp(set->sizes, launcher->whole_sizes, size_bytes) == 0;
         if (*is_theirs)
             return set;
         if (set->last_use < oldest->last_use)
             oldest = set;
     }
-    return !oldest->phase || cache->uses - oldest->last_use >= STALE_AFTER_USES ? oldest : NULL;
+    return !oldest->entry || cache->uses - oldest->last_use >= STALE_AFTER_USES ? oldest : NULL;
 }
 
 static bool reassign_set(GraphSet *set, const Launcher *launcher, int slot) {
-    const DlcPhase *phase = launcher->frame->phase;
+    const DlcEntry *entry = launcher->frame->entry;
     clear_set(set, launcher->gpu);
-    CUgraphExec *graphs = allocate(phase->launch_count, sizeof(CUgraphExec), launcher->error);
+    CUgraphExec *graphs = allocate(entry->launch_count, sizeof(CUgraphExec), launcher->error);
     int64_t *sizes = allocate(launcher->variable_count, sizeof *sizes, launcher->error);
     if (!graphs || !sizes) {
         free((void *)graphs);
@@ -46,7 +46,7 @@ static bool reassign_set(GraphSet *set, const Launcher *launcher, int slot) {
         return false;
     }
     memcpy(sizes, launcher->whole_sizes, launcher->variable_count * sizeof *sizes);
-    *set = (GraphSet){phase, sizes, slot, .graphs = graphs};
+    *set = (GraphSet){entry, sizes, slot, .graphs = graphs};
     return true;
 }
 
@@ -84,7 +84,7 @@ bool launch_region(GraphCache *cache, const Launcher *launcher, int slot, int64_
     if (!is_theirs && !reassign_set(set, launcher, slot))
         return false;
     const Gpu *gpu = launcher->gpu;
-    bool is_shared = set->phase == &gpu->program->phases[DLC_PHASE_SHARD];
+    bool is_shared = set->entry->traits & DLC_ENTRY_SHARED;
     if (!set->graphs[first] &&
         !((!is_shared || ranks_meet(gpu, launcher->error)) && capture(launcher, first, end, &set->graphs[first]) &&
           (!is_shared || ranks_meet(gpu, launcher->error))))

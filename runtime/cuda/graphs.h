@@ -9,7 +9,7 @@
 enum { MAX_GRAPH_SETS = 16, STALE_AFTER_USES = 1024 };
 
 typedef struct {
-    const DlcPhase *phase; // NULL while the set is unused
+    const DlcEntry *entry; // NULL while the set is unused
     int64_t *sizes;        // the whole batch's, which decide a rank's
     int slot;
     uint64_t last_use;

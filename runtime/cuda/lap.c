@@ -18,7 +18,9 @@ static bool record(const Gpu *gpu, CUevent *event, Error *error) {
 bool lap_start(Lap *lap, const Gpu *gpu, Error *error) {
     lap->next_mark = 0;
     // Each wait follows a launch of its own.
-    int64_t most_marks = 2 * gpu->program->phases[DLC_PHASE_SHARD].launch_count;
+    int64_t most_marks = 0;
+    for (int64_t i = 0; i < gpu->program->code.entry_count; i++)
+        most_marks += 2 * gpu->program->code.entries[i].launch_count;
     return (lap->marks || (lap->marks = allocate(most_marks, sizeof(CUevent), error))) &&
            record(gpu, &lap->start, error);
 }

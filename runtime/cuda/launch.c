@@ -7,7 +7,7 @@
 
 Operand bound_operand(const Launcher *launcher, const DlcBinding *binding) {
     const DlcFrame *frame = launcher->frame;
-    const DlcBuffer *buffer = &frame->phase->buffers[binding->buffer];
+    const DlcBuffer *buffer = &frame->entry->buffers[binding->buffer];
     uint64_t base = (uint64_t)frame->addresses[binding->buffer];
     return (Operand){
         .pointer = base + (uint64_t)dlc_poly(&binding->byte_offset, frame->sizes),
@@ -99,7 +99,7 @@ static bool launch_sort(const Launcher *launcher, const DlcLaunch *launch, const
 static bool launch_transfer(const Launcher *launcher, const DlcLaunch *launch, const DlcSize *size) {
     Operand source = bound_operand(launcher, &launch->bindings[0]),
             target = bound_operand(launcher, &launch->bindings[1]);
-    bool goes_up = launcher->frame->phase->buffers[launch->bindings[1].buffer].on_gpu;
+    bool goes_up = launcher->frame->entry->buffers[launch->bindings[1].buffer].on_gpu;
     describe_operands(launcher, goes_up ? &target : &source, 1);
     int64_t bytes = dlc_size(*size, launcher->frame->sizes);
     return goes_up
@@ -126,12 +126,12 @@ static bool launch_by_kind(const Launcher *launcher, const DlcLaunch *launch) {
 }
 
 bool launch_on_gpu(const Launcher *launcher, int64_t number) {
-    const DlcPhase *phase = launcher->frame->phase;
-    const DlcLaunch *launch = &phase->launches[number];
+    const DlcEntry *entry = launcher->frame->entry;
+    const DlcLaunch *launch = &entry->launches[number];
     // An observer may clear a new tensor and read all of it, however little of it is written.
     bool is_observed = launcher->frame->after_launch;
     for (int64_t i = 0; i < launch->binding_count; i++) {
-        const DlcBuffer *buffer = &phase->buffers[launch->bindings[i].buffer];
+        const DlcBuffer *buffer = &entry->buffers[launch->bindings[i].buffer];
         if (!is_observed && buffer->kind == DLC_BUFFER_TEMPORARY && buffer->on_gpu && buffer->first == number) {
             Operand tensor = bound_operand(launcher, &launch->bindings[i]);
             begin_tensor(launcher, &tensor);
@@ -146,16 +146,16 @@ bool launch_on_gpu(const Launcher *launcher, int64_t number) {
            FAIL_WITHIN(launcher->error, "%s (%s): ", launch->name, launch->lines ? launch->lines : "");
 }
 
-const void *launch_detail(const DlcPhase *phase, int64_t number, DlcCudaLaunchKind kind) {
-    const DlcCudaLaunch *code = phase->launches[number].kernel;
-    return !phase->launches[number].exchange && !is_host_launch(phase, number) && code->kind == kind ? code->detail
+const void *launch_detail(const DlcEntry *entry, int64_t number, DlcCudaLaunchKind kind) {
+    const DlcCudaLaunch *code = entry->launches[number].kernel;
+    return !entry->launches[number].exchange && !is_host_launch(entry, number) && code->kind == kind ? code->detail
                                                                                                      : NULL;
 }
 
-bool is_host_launch(const DlcPhase *phase, int64_t number) {
-    const DlcLaunch *launch = &phase->launches[number];
+bool is_host_launch(const DlcEntry *entry, int64_t number) {
+    const DlcLaunch *launch = &entry->launches[number];
     for (int64_t i = 0; i < launch->binding_count; i++)
-        if (phase->buffers[launch->bindings[i].buffer].on_gpu)
+        if (entry->buffers[launch->bindings[i].buffer].on_gpu)
             return false;
     return !launch->exchange;
 }

@@ -1,4 +1,4 @@
-// Queues one launch of a phase on a GPU's main stream, which may be capturing.
+// Queues one launch of an entry on a GPU's main stream, which may be capturing.
 #pragma once
 
 #include "runtime/cuda/gpu.h"
@@ -16,10 +16,10 @@ typedef struct {
 bool launch_on_gpu(const Launcher *launcher, int64_t number);
 
 // Whether it touches nothing on a GPU, and so has a CPU kernel.
-bool is_host_launch(const DlcPhase *phase, int64_t number);
+bool is_host_launch(const DlcEntry *entry, int64_t number);
 
 // NULL unless the launch is of this kind.
-const void *launch_detail(const DlcPhase *phase, int64_t number, DlcCudaLaunchKind kind);
+const void *launch_detail(const DlcEntry *entry, int64_t number, DlcCudaLaunchKind kind);
 
 // ---- For each kind of launch. ----
 

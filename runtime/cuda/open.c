@@ -19,10 +19,10 @@ enum { LATE_DRIVER_BYTES = 128 << 20 };
 static int64_t cuda_workspace_bytes(const Device *base, const PlanRequest *request) {
     int64_t most = 0;
     FOR_BITS (id, request->wanted) {
-        const DlcPhase *phase = &base->phases[id];
-        for (int64_t i = 0; i < phase->launch_count; i++) {
-            const DlcProduct *product = launch_detail(phase, i, DLC_CUDA_PRODUCT);
-            int64_t rows = plan_rows_in(request, id, phase->launches[i].whole);
+        const DlcEntry *entry = device_entry(base, id);
+        for (int64_t i = 0; i < entry->launch_count; i++) {
+            const DlcProduct *product = launch_detail(entry, i, DLC_CUDA_PRODUCT);
+            int64_t rows = plan_rows_in(request, id, entry->launches[i].whole);
             int64_t bytes = product ? product_staging_bytes(base->program, product, rows) : 0;
             most = MAX(most, bytes);
         }
@@ -54,17 +54,17 @@ static bool take_memory(CudaDevice *device, Error *error) {
                   gpu_cublas_workspace_bytes(gpu));
 }
 
-static bool start_phase(CudaDevice *device, DlcPhaseId id, Error *error) {
-    const DlcPhase *phase = &device->base.phases[id];
+static bool start_entry(CudaDevice *device, int id, Error *error) {
+    const DlcEntry *entry = &device->base.code->entries[id];
     for (int slot = 0; slot < BATCH_SLOTS; slot++) {
-        if (!(device->addresses[id][slot] = allocate(phase->buffer_count, sizeof(void *), error)))
+        if (!(device->addresses[id][slot] = allocate(entry->buffer_count, sizeof(void *), error)))
             return false;
         plan_addresses(&device->base.plan, id, slot, device->base.bases, device->addresses[id][slot]);
     }
-    for (int64_t i = 0; i < phase->launch_count; i++)
-        device->uses_host[id] |= is_host_launch(phase, i);
-    for (int64_t i = 0; i < phase->buffer_count; i++) {
-        const DlcBuffer *buffer = &phase->buffers[i];
+    for (int64_t i = 0; i < entry->launch_count; i++)
+        device->uses_host[id] |= is_host_launch(entry, i);
+    for (int64_t i = 0; i < entry->buffer_count; i++) {
+        const DlcBuffer *buffer = &entry->buffers[i];
         void *address = device->addresses[id][0][i];
         int64_t bytes = plan_buffer_bytes(&device->base.plan, id, i);
         bool is_accumulator = buffer->kind == DLC_BUFFER_STATE &&
@@ -99,13 +99,13 @@ static bool cuda_clear_fault(Device *base, Error *error) {
 
 static bool cuda_start(Device *base, Error *error) {
     CudaDevice *device = (CudaDevice *)base;
-    bool shares_steps = HAS_BIT(base->plan.request.wanted, DLC_PHASE_SHARD);
+    bool shares_steps = base->plan.request.way && (base->plan.request.way->traits & DLC_ENTRY_SHARED);
     if (!gpu_enter(&device->gpu, error) ||
         (shares_steps && !ranks_open(&device->gpu, device->group, &base->shared_times, error)) ||
         !take_memory(device, error) || !create_events(device, error))
         return false;
     FOR_BITS (id, base->plan.request.wanted)
-        if (!start_phase(device, id, error))
+        if (!start_entry(device, id, error))
             return false;
     return cuda_clear_fault(base, error);
 }
@@ -138,7 +138,7 @@ static void cuda_close(Device *base) {
     if (device->gpu.context)
         release_resources(device);
     gpu_close(&device->gpu);
-    for (int id = 0; id < DLC_PHASE_COUNT; id++)
+    for (int id = 0; id < DLC_MAX_ENTRIES; id++)
         for (int slot = 0; slot < BATCH_SLOTS; slot++)
             free((void *)device->addresses[id][slot]);
     free(device);
@@ -181,7 +181,7 @@ Device *cuda_device_open(const DlcProgram *program, DeviceChoice choice, const c
     if (!device)
         return NULL;
     device->base =
-        (Device){&CUDA_METHODS, program, program->cuda->phases, .main_side = SIDE_GPU, .is_asynchronous = true};
+        (Device){&CUDA_METHODS, program, &program->cuda->code, .main_side = SIDE_GPU, .is_asynchronous = true};
     device->group = choice.group;
     Probe probe =
         probe_machine(&device->gpu.cuda, (int)program->cuda->toolkit_version, &device->base.visible_gpus, error);

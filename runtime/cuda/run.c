@@ -1,4 +1,4 @@
-// One run of a phase: the batch goes up, the host code walks the launches, and the loss and the fault come back.
+// One run of an entry: the batch goes up, the host code walks the launches, and the loss and the fault come back.
 #include "common/base/clock.h"
 #include "runtime/cuda/device.h"
 #include "runtime/cuda/ranks.h"
@@ -15,32 +15,32 @@ bool cuda_wait(Device *base, Error *error) {
 // ---- Inputs ----
 
 // The host holds back here only if it is so far ahead that every slot is in use, so the GPU is never left idle.
-static bool take_slot(CudaDevice *device, DlcPhaseId phase, Error *error) {
+static bool take_slot(CudaDevice *device, bool is_shared, Error *error) {
     const Gpu *gpu = &device->gpu;
-    device->slot = (int)((phase == DLC_PHASE_SHARD ? device->shared_steps++ : device->slot + 1) % BATCH_SLOTS);
+    device->slot = (int)((is_shared ? device->shared_steps++ : device->slot + 1) % BATCH_SLOTS);
     const Slot *slot = &device->slots[device->slot];
     return !slot->is_pending || (gpu_wait_for(gpu, slot->uploaded, error) &&
                                  DRIVER(&gpu->cuda, error, cuStreamWaitEvent, gpu->upload_stream, slot->consumed, 0));
 }
 
 static bool send_input(const CudaDevice *device, const DeviceRun *run, int64_t number, Error *error) {
-    const DlcBuffer *buffer = &device->base.phases[run->phase].buffers[number];
+    const DlcBuffer *buffer = &device->base.code->entries[run->entry].buffers[number];
     int64_t bytes = dlc_size(buffer->bytes, device->base.sizes);
     char *pinned =
         side_address(device, SIDE_HOST, device->base.plan.sides[SIDE_HOST].inputs[device->slot][buffer->index]);
     memcpy(pinned, run->inputs[buffer->index], bytes);
-    CUdeviceptr target = (CUdeviceptr)device->addresses[run->phase][device->slot][number];
+    CUdeviceptr target = (CUdeviceptr)device->addresses[run->entry][device->slot][number];
     return !buffer->on_gpu ||
            DRIVER(&device->gpu.cuda, error, cuMemcpyHtoDAsync, target, pinned, bytes, device->gpu.upload_stream);
 }
 
 static bool send_batch(CudaDevice *device, const DeviceRun *run, Error *error) {
-    const DlcPhase *phase = &device->base.phases[run->phase];
+    const DlcEntry *entry = &device->base.code->entries[run->entry];
     const Gpu *gpu = &device->gpu;
     // An input that both sides read is listed twice. The host's turn comes first, before any upload reads that memory.
     for (int on_gpu = 0; on_gpu <= 1; on_gpu++)
-        for (int64_t i = 0; i < phase->buffer_count; i++)
-            if (phase->buffers[i].kind == DLC_BUFFER_INPUT && phase->buffers[i].on_gpu == on_gpu &&
+        for (int64_t i = 0; i < entry->buffer_count; i++)
+            if (entry->buffers[i].kind == DLC_BUFFER_INPUT && entry->buffers[i].on_gpu == on_gpu &&
                 !send_input(device, run, i, error))
                 return false;
     Slot *slot = &device->slots[device->slot];
@@ -82,13 +82,13 @@ static bool hand_over_to_gpu(const CudaDevice *device) {
 // ---- Launches ----
 
 static bool run_region(CudaDevice *device, int64_t first) {
-    const DlcPhase *phase = device->launcher.frame->phase;
+    const DlcEntry *entry = device->launcher.frame->entry;
     int64_t end = first;
-    while (end < phase->launch_count && !is_host_launch(phase, end))
+    while (end < entry->launch_count && !is_host_launch(entry, end))
         end++;
     device->next_launch = end;
-    GraphCache *graphs = device->run->phase == DLC_PHASE_SHARD ? &device->shared_graphs : &device->graphs;
-    if (device->run->phase != DLC_PHASE_INIT)
+    GraphCache *graphs = entry->traits & DLC_ENTRY_SHARED ? &device->shared_graphs : &device->graphs;
+    if (entry->task != DLC_TASK_INIT)
         return launch_region(graphs, &device->launcher, device->slot, first, end);
     return launch_directly(&device->launcher, first, end); // it runs once, so a graph would not pay
 }
@@ -106,7 +106,7 @@ void dlc_cuda_launch(DlcFrame *frame, int64_t launch) {
     CudaDevice *device = frame->cuda;
     if (launch < device->next_launch || device->has_failed)
         return;
-    bool is_observed = device->run->observer, is_synchronous = is_observed || device->uses_host[device->run->phase];
+    bool is_observed = device->run->observer, is_synchronous = is_observed || device->uses_host[device->run->entry];
     device->has_failed = !hand_over_to_gpu(device) ||
                          !(is_observed ? run_timed(device, launch) : run_region(device, launch)) ||
                          (is_synchronous && !hand_over_to_host(device));
@@ -121,28 +121,28 @@ static void tell_observer(DlcFrame *frame, int64_t launch) {
     CudaDevice *device = frame->cuda;
     const DeviceRun *run = device->run;
     double seconds = launch < 0 ? 0 : clock_seconds() - device->host_launch_start;
-    if (launch >= 0 && !device->has_failed && !is_host_launch(frame->phase, launch)) {
+    if (launch >= 0 && !device->has_failed && !is_host_launch(frame->entry, launch)) {
         float milliseconds = 0;
         device->has_failed = !DRIVER(&device->gpu.cuda, device->launcher.error, cuEventElapsedTime, &milliseconds,
                                      device->launch_start, device->launch_end);
         seconds = milliseconds / 1e3;
     }
     if (!device->has_failed)
-        run->observer->after_launch(run->observer, run->phase, launch, seconds);
+        run->observer->after_launch(run->observer, run->entry, launch, seconds);
     device->host_launch_start = clock_seconds();
 }
 
 // ---- The run ----
 
 static bool fill_record(CudaDevice *device, const DlcFrame *frame, Error *error) {
-    const DlcPhase *phase = frame->phase;
+    const DlcEntry *entry = frame->entry;
     RunRecord *record = device->run->record;
-    for (const DlcResult *result = phase->results; result && result < phase->results + phase->result_count; result++) {
+    for (const DlcResult *result = entry->results; result && result < entry->results + entry->result_count; result++) {
         // A fault that the host knows of ends the run, maybe before there is a loss.
         if (result->role != DLC_RESULT_LOSS || host_fault(device)->site_plus_one)
             continue;
         const void *loss = frame->addresses[result->buffer];
-        if (!phase->buffers[result->buffer].on_gpu)
+        if (!entry->buffers[result->buffer].on_gpu)
             memcpy(&record->loss, loss, sizeof record->loss);
         else if (!gpu_download(&device->gpu, &record->loss, loss, sizeof record->loss, error))
             return false;
@@ -153,14 +153,14 @@ static bool fill_record(CudaDevice *device, const DlcFrame *frame, Error *error)
 
 bool cuda_run(Device *base, const DeviceRun *run, Error *error) {
     CudaDevice *device = (CudaDevice *)base;
-    bool is_shared = run->phase == DLC_PHASE_SHARD;
-    if (!gpu_enter(&device->gpu, error) || !take_slot(device, run->phase, error) || !send_batch(device, run, error) ||
+    bool is_shared = device_entry(base, run->entry)->traits & DLC_ENTRY_SHARED;
+    if (!gpu_enter(&device->gpu, error) || !take_slot(device, is_shared, error) || !send_batch(device, run, error) ||
         (is_shared && !ranks_begin_step(&device->gpu, device->slot, error)))
         return false;
     DlcFrame frame = {
-        .phase = &base->phases[run->phase],
+        .entry = device_entry(base, run->entry),
         .sizes = base->sizes,
-        .addresses = device->addresses[run->phase][device->slot],
+        .addresses = device->addresses[run->entry][device->slot],
         .cpu = base->cpu,
         .cuda = device,
         .after_launch = run->observer ? tell_observer : NULL,
@@ -177,11 +177,11 @@ bool cuda_run(Device *base, const DeviceRun *run, Error *error) {
                                   base->program->sizes.variable_count};
     device->next_launch = 0;
     // The host's launches must know of a fault in any earlier run.
-    device->has_failed = (device->uses_host[run->phase] || run->observer) && !hand_over_to_host(device);
+    device->has_failed = (device->uses_host[run->entry] || run->observer) && !hand_over_to_host(device);
     if (run->observer)
         tell_observer(&frame, -1);
     if (!device->has_failed)
-        frame.phase->run(&frame);
+        frame.entry->run(&frame);
     bool ok = !device->has_failed && fill_record(device, &frame, error) &&
               (!is_shared || ranks_end_step(&device->gpu, error));
     device->run = NULL;

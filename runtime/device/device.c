@@ -66,8 +66,8 @@ bool device_start(Device *device, MemoryPlan *plan, Error *error) {
 bool device_run(Device *device, const DeviceRun *run, Error *error) {
     const DlcSizes *sizes = &device->program->sizes;
     dlc_sizes_fill(sizes, run->rows, run->declared, device->sizes);
-    dlc_sizes_fill(sizes, run->phase == DLC_PHASE_SHARD ? run->whole_rows : run->rows, run->declared,
-                   device->whole_sizes);
+    bool is_shared = device_entry(device, run->entry)->traits & DLC_ENTRY_SHARED;
+    dlc_sizes_fill(sizes, is_shared ? run->whole_rows : run->rows, run->declared, device->whole_sizes);
     return device->methods->run(device, run, error);
 }
 

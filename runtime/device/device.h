@@ -1,4 +1,4 @@
-// What runs a program's phases: the CPU, or a GPU together with the CPU.
+// What runs a program's entries: the CPU, or a GPU together with the CPU.
 //
 // A device is opened, which takes none of its memory; then a plan is made for it; then it is started with that plan.
 // Its runs may be asynchronous, and happen in the order in which they were given.
@@ -11,7 +11,7 @@ typedef struct Device Device;
 // Told of each launch once it has finished, with how long it took. Meanwhile, `read_buffer` sees what it wrote.
 // It is also told of launch -1, before the first.
 typedef struct LaunchObserver {
-    void (*after_launch)(struct LaunchObserver *observer, DlcPhaseId phase, int64_t launch, double seconds);
+    void (*after_launch)(struct LaunchObserver *observer, int entry, int64_t launch, double seconds);
 } LaunchObserver;
 
 static inline const char *launch_lines(const DlcLaunch *launch) {
@@ -19,9 +19,9 @@ static inline const char *launch_lines(const DlcLaunch *launch) {
 }
 
 typedef struct {
-    DlcPhaseId phase;
+    int entry;
     int64_t rows;
-    int64_t whole_rows;      // for SHARD: those of all ranks
+    int64_t whole_rows;      // those of the batch, of which a micro-batch or a rank has only some
     const int64_t *declared; // the value of each declared size, or NULL for their bounds
     void *const *inputs;     // host memory, by input. It is not pinned, and is free again when `run` returns.
     // One of the plan's records, with `control` filled in. After `wait` it has the run's loss, and the fault buffer as
@@ -31,7 +31,7 @@ typedef struct {
 } DeviceRun;
 
 typedef struct {
-    // What the GPU's libraries need for the wanted phases; it never falls as the rows rise. NULL without a GPU.
+    // What the GPU's libraries need for the wanted entries; it never falls as the rows rise. NULL without a GPU.
     int64_t (*workspace_bytes)(const Device *device, const PlanRequest *request);
 
     // Takes the GPU's allocation, puts the constants there, and clears the fault buffers and the accumulators, which a
@@ -47,15 +47,15 @@ typedef struct {
     // Copies the start of one state into another on the same side, after earlier runs and before later ones.
     bool (*copy_state)(Device *device, int64_t target, int64_t offset, int64_t source, int64_t bytes, Error *error);
 
-    // Sends the inputs that the phase lists, and starts it. A fault stays set, so that later runs change no state.
+    // Sends the inputs that the entry lists, and starts it. A fault stays set, so that later runs change no state.
     bool (*run)(Device *device, const DeviceRun *run, Error *error);
     bool (*wait)(Device *device, Error *error);
     bool (*clear_fault)(Device *device, Error *error);
 
-    // Waits for the latest run, which had this phase, and gives one of its results in host memory.
+    // Waits for the latest run, which had this entry, and gives one of its results in host memory.
     // That lasts until the next run. NULL on failure.
-    const void *(*result)(Device *device, DlcPhaseId phase, int64_t result, Error *error);
-    // For an observer: fills a temporary of the phase that is running with zeros, or copies part of any of its buffers.
+    const void *(*result)(Device *device, int entry, int64_t result, Error *error);
+    // For an observer: fills a temporary of the entry that is running with zeros, or copies part of any of its buffers.
     bool (*clear_buffer)(Device *device, int64_t buffer, int64_t bytes, Error *error);
     bool (*read_buffer)(Device *device, int64_t buffer, int64_t offset, void *target, int64_t bytes, Error *error);
 
@@ -73,8 +73,8 @@ struct Device {
     // Set on opening.
     const DeviceMethods *methods;
     const DlcProgram *program;
-    const DlcPhase *phases; // by DlcPhaseId; METRICS and LOSS are never asked of a GPU
-    char name[160];         // "cuda:0 (NVIDIA A100, tf32)"
+    const DlcCode *code; // a GPU's has no entry for METRICS
+    char name[160];      // "cuda:0 (NVIDIA A100, tf32)"
     Side main_side;
     bool is_asynchronous; // `run` may return before the work is done
     int64_t gpu_free_bytes;
@@ -91,6 +91,10 @@ struct Device {
     // A GPU's own measure of the steps that it shared, up to the latest `wait`, for the caller to read and reset.
     DeviceTimes shared_times;
 };
+
+static inline const DlcEntry *device_entry(const Device *device, int entry) {
+    return &device->code->entries[entry];
+}
 
 typedef struct {
     const char *name; // "auto", "cpu", "cuda" or "cuda:0,1"

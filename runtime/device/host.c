@@ -10,8 +10,8 @@
 typedef struct {
     Device base;
     Group *group;
-    void **addresses[DLC_PHASE_COUNT]; // by buffer
-    int64_t *input_buffers[DLC_PHASE_COUNT], input_counts[DLC_PHASE_COUNT];
+    void **addresses[DLC_MAX_ENTRIES]; // by buffer
+    int64_t *input_buffers[DLC_MAX_ENTRIES], input_counts[DLC_MAX_ENTRIES];
     const DeviceRun *current;
     double launch_start;
 } HostDevice;
@@ -23,13 +23,13 @@ static char *at_offset(const Device *device, int64_t offset) {
 static bool host_start(Device *device, Error *error) {
     HostDevice *host = (HostDevice *)device;
     FOR_BITS (id, device->plan.request.wanted) {
-        const DlcPhase *phase = &device->phases[id];
-        if (!(host->addresses[id] = allocate(phase->buffer_count, sizeof(void *), error)) ||
+        const DlcEntry *entry = device_entry(device, id);
+        if (!(host->addresses[id] = allocate(entry->buffer_count, sizeof(void *), error)) ||
             !(host->input_buffers[id] = allocate(device->program->input_count, sizeof(int64_t), error)))
             return false;
         plan_addresses(&device->plan, id, 0, device->bases, host->addresses[id]);
-        for (int64_t i = 0; i < phase->buffer_count; i++)
-            if (phase->buffers[i].kind == DLC_BUFFER_INPUT)
+        for (int64_t i = 0; i < entry->buffer_count; i++)
+            if (entry->buffers[i].kind == DLC_BUFFER_INPUT)
                 host->input_buffers[id][host->input_counts[id]++] = i;
     }
     return true;
@@ -62,15 +62,15 @@ static void tell_observer(DlcFrame *frame, int64_t launch) {
     HostDevice *host = frame->observer;
     const DeviceRun *run = host->current;
     double seconds = launch < 0 ? 0 : clock_seconds() - host->launch_start;
-    run->observer->after_launch(run->observer, run->phase, launch, seconds);
+    run->observer->after_launch(run->observer, run->entry, launch, seconds);
     host->launch_start = clock_seconds();
 }
 
 static void bind_inputs(HostDevice *host, const DeviceRun *run) {
-    for (int64_t i = 0; i < host->input_counts[run->phase]; i++) {
-        int64_t number = host->input_buffers[run->phase][i];
-        const DlcBuffer *buffer = &host->base.phases[run->phase].buffers[number];
-        void **address = &host->addresses[run->phase][number];
+    for (int64_t i = 0; i < host->input_counts[run->entry]; i++) {
+        int64_t number = host->input_buffers[run->entry][i];
+        const DlcBuffer *buffer = &host->base.code->entries[run->entry].buffers[number];
+        void **address = &host->addresses[run->entry][number];
         if (host->base.plan.request.input_slots)
             memcpy(*address, run->inputs[buffer->index], dlc_size(buffer->bytes, host->base.sizes));
         else
@@ -81,10 +81,10 @@ static void bind_inputs(HostDevice *host, const DeviceRun *run) {
 static bool host_run(Device *device, const DeviceRun *run, UNUSED Error *error) {
     HostDevice *host = (HostDevice *)device;
     const SidePlan *layout = &device->plan.sides[SIDE_HOST];
-    const DlcPhase *phase = &device->phases[run->phase];
-    DlcFrame frame = {.phase = phase,
+    const DlcEntry *entry = device_entry(device, run->entry);
+    DlcFrame frame = {.entry = entry,
                       .sizes = device->sizes,
-                      .addresses = host->addresses[run->phase],
+                      .addresses = host->addresses[run->entry],
                       .cpu = device->cpu,
                       .whole_sizes = device->whole_sizes,
                       .exchange = exchange_through_group,
@@ -97,12 +97,12 @@ static bool host_run(Device *device, const DeviceRun *run, UNUSED Error *error) 
         frame.observer = host;
         tell_observer(&frame, -1);
     }
-    phase->run(&frame);
+    entry->run(&frame);
     host->current = NULL;
     memcpy(&run->record->fault, at_offset(device, layout->fault), sizeof(DlcFault));
-    for (int64_t i = 0; i < phase->result_count; i++)
-        if (phase->results[i].role == DLC_RESULT_LOSS)
-            memcpy(&run->record->loss, frame.addresses[phase->results[i].buffer], sizeof(float));
+    for (int64_t i = 0; i < entry->result_count; i++)
+        if (entry->results[i].role == DLC_RESULT_LOSS)
+            memcpy(&run->record->loss, frame.addresses[entry->results[i].buffer], sizeof(float));
     return true;
 }
 
@@ -115,13 +115,13 @@ static bool host_clear_fault(Device *device, UNUSED Error *error) {
     return true;
 }
 
-static const void *host_result(Device *device, DlcPhaseId phase, int64_t result, UNUSED Error *error) {
-    return ((HostDevice *)device)->addresses[phase][device->phases[phase].results[result].buffer];
+static const void *host_result(Device *device, int entry, int64_t result, UNUSED Error *error) {
+    return ((HostDevice *)device)->addresses[entry][device->code->entries[entry].results[result].buffer];
 }
 
 static char *running_buffer(Device *device, int64_t buffer) {
     HostDevice *host = (HostDevice *)device;
-    return host->addresses[host->current->phase][buffer];
+    return host->addresses[host->current->entry][buffer];
 }
 
 static bool host_clear_buffer(Device *device, int64_t buffer, int64_t bytes, UNUSED Error *error) {
@@ -137,7 +137,7 @@ static bool host_read_buffer(Device *device, int64_t buffer, int64_t offset, voi
 
 static void host_close(Device *device) {
     HostDevice *host = (HostDevice *)device;
-    for (int id = 0; id < DLC_PHASE_COUNT; id++) {
+    for (int id = 0; id < DLC_MAX_ENTRIES; id++) {
         free(host->addresses[id]);
         free(host->input_buffers[id]);
     }
@@ -163,7 +163,7 @@ Device *host_device_open(const DlcProgram *program, Group *group, Error *error) 
     HostDevice *host = allocate(1, sizeof *host, error);
     if (!host)
         return NULL;
-    host->base = (Device){.methods = &HOST_METHODS, .program = program, .phases = program->cpu};
+    host->base = (Device){.methods = &HOST_METHODS, .program = program, .code = &program->cpu};
     host->group = group;
     snprintf(host->base.name, sizeof host->base.name, "cpu (%s)", program->cpu_name);
     return &host->base;

@@ -135,7 +135,7 @@ static bool may_train(Library *library, const char *action) {
 static bool train_step(Library *library, int64_t rows, void *const *inputs, double *loss) {
     Session *session = library->session;
     Error *error = &library->turns.error;
-    if (!library->program.cpu[DLC_PHASE_TRAIN].run)
+    if (!program_can(&library->program, TASK_TRAIN))
         return FAIL(error, "%s has no loss, so it cannot train", library->program.source_name);
     if (rows < 1 || rows > session->workload.batch_size)
         return FAIL(error, "a step takes 1 to %" PRId64 " rows, which is the batch size, not %" PRId64,
@@ -173,7 +173,7 @@ static bool predict_batch(Library *library, int64_t first, int64_t rows, void *c
 
 static bool predict(Library *library, int64_t rows, void *const *inputs, void *const *outputs) {
     Error *error = &library->turns.error;
-    if (!library->program.cpu[DLC_PHASE_PREDICT].run)
+    if (!program_can(&library->program, TASK_PREDICT))
         return FAIL(error, "%s has no output, so it cannot predict", library->program.source_name);
     if (!library->has_weights)
         return FAIL(error, "the model has no weights yet: load some first");

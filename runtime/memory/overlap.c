@@ -8,8 +8,8 @@
 
 typedef struct {
     const MemoryPlan *plan;
-    DlcPhaseId id;
-    const DlcPhase *phase;
+    int id;
+    const DlcEntry *entry;
     Side side;
     int64_t *last_use; // by buffer
     bool *is_alive;
@@ -17,7 +17,7 @@ typedef struct {
 } Walk;
 
 static int64_t start_of(const Walk *walk, int64_t buffer) {
-    return walk->plan->phases[walk->id].offsets[buffer];
+    return walk->plan->entries[walk->id].offsets[buffer];
 }
 
 static int64_t end_of(const Walk *walk, int64_t buffer) {
@@ -37,7 +37,7 @@ static int64_t place_among_alive(const Walk *walk, int64_t buffer) {
 }
 
 static bool begin_life(Walk *walk, int64_t buffer, Error *error) {
-    const DlcBuffer *buffers = walk->phase->buffers;
+    const DlcBuffer *buffers = walk->entry->buffers;
     if (walk->is_alive[buffer] || !is_temporary_on(&buffers[buffer], walk->side) ||
         start_of(walk, buffer) == end_of(walk, buffer))
         return true;
@@ -65,14 +65,14 @@ static void end_life(Walk *walk, int64_t buffer) {
 }
 
 static bool walk_launches(Walk *walk, Error *error) {
-    const DlcPhase *phase = walk->phase;
-    for (int64_t time = 0; time < phase->launch_count; time++)
-        for (int64_t i = 0; i < phase->launches[time].binding_count; i++)
-            walk->last_use[phase->launches[time].bindings[i].buffer] = time;
-    for (int64_t i = 0; i < phase->result_count; i++)
-        walk->last_use[phase->results[i].buffer] = phase->launch_count;
-    for (int64_t time = 0; time < phase->launch_count; time++) {
-        const DlcLaunch *launch = &phase->launches[time];
+    const DlcEntry *entry = walk->entry;
+    for (int64_t time = 0; time < entry->launch_count; time++)
+        for (int64_t i = 0; i < entry->launches[time].binding_count; i++)
+            walk->last_use[entry->launches[time].bindings[i].buffer] = time;
+    for (int64_t i = 0; i < entry->result_count; i++)
+        walk->last_use[entry->results[i].buffer] = entry->launch_count;
+    for (int64_t time = 0; time < entry->launch_count; time++) {
+        const DlcLaunch *launch = &entry->launches[time];
         for (int64_t i = 0; i < launch->binding_count; i++)
             if (!begin_life(walk, launch->bindings[i].buffer, error))
                 return false;
@@ -83,11 +83,11 @@ static bool walk_launches(Walk *walk, Error *error) {
     return true;
 }
 
-static bool verify_side(const MemoryPlan *plan, DlcPhaseId id, Side side, Error *error) {
-    Walk walk = {.plan = plan, .id = id, .phase = &plan->request.phases[id], .side = side};
-    walk.last_use = allocate(walk.phase->buffer_count, sizeof *walk.last_use, error);
-    walk.is_alive = allocate(walk.phase->buffer_count, sizeof *walk.is_alive, error);
-    walk.alive = allocate(walk.phase->buffer_count, sizeof *walk.alive, error);
+static bool verify_side(const MemoryPlan *plan, int id, Side side, Error *error) {
+    Walk walk = {.plan = plan, .id = id, .entry = &plan->request.code->entries[id], .side = side};
+    walk.last_use = allocate(walk.entry->buffer_count, sizeof *walk.last_use, error);
+    walk.is_alive = allocate(walk.entry->buffer_count, sizeof *walk.is_alive, error);
+    walk.alive = allocate(walk.entry->buffer_count, sizeof *walk.alive, error);
     bool ok = walk.last_use && walk.is_alive && walk.alive && walk_launches(&walk, error);
     free(walk.last_use);
     free(walk.is_alive);

@@ -36,9 +36,9 @@ static bool allocate_tables(MemoryPlan *plan, Error *error) {
                 return false;
     }
     FOR_BITS (id, plan->request.wanted) {
-        const DlcPhase *phase = &plan->request.phases[id];
-        if (!(plan->phases[id].offsets = absent_offsets(phase->buffer_count, error)) ||
-            !(plan->phases[id].mirrors = absent_offsets(phase->result_count, error)))
+        const DlcEntry *entry = &plan->request.code->entries[id];
+        if (!(plan->entries[id].offsets = absent_offsets(entry->buffer_count, error)) ||
+            !(plan->entries[id].mirrors = absent_offsets(entry->result_count, error)))
             return false;
     }
     return true;
@@ -55,54 +55,54 @@ static void reserve(MemoryPlan *plan, Side side, MemoryUse use, int64_t bytes, i
     layout->bytes_by_use[use] += bytes;
 }
 
-DlcPhaseId plan_gradient_phase(const MemoryPlan *plan) {
-    unsigned choices =
-        BIT(DLC_PHASE_TRAIN) | BIT(DLC_PHASE_ACCUMULATE) | BIT(DLC_PHASE_SPARSE_ACCUMULATE) | BIT(DLC_PHASE_SHARD);
-    return __builtin_ctz(plan->request.wanted & choices);
+int plan_gradient_entry(const MemoryPlan *plan) {
+    const int64_t *entry = plan->request.way->entries;
+    while (!(plan->request.code->entries[*entry].traits & DLC_ENTRY_DIFFERENTIATES))
+        entry++;
+    return (int)*entry;
 }
 
-int64_t plan_rows_in(const PlanRequest *request, DlcPhaseId phase, bool whole) {
-    switch (phase) {
-    case DLC_PHASE_INIT: return 1;
-    case DLC_PHASE_UPDATE:
-    case DLC_PHASE_SPARSE_UPDATE: return request->batch_size;
-    case DLC_PHASE_SHARD: return CEIL_DIV(request->batch_size, whole ? 1 : request->ranks);
-    default: return request->rows;
-    }
+int64_t plan_rows_in(const PlanRequest *request, int id, bool whole) {
+    const DlcEntry *entry = &request->code->entries[id];
+    if (entry->task == DLC_TASK_INIT)
+        return 1;
+    if (entry->task != DLC_TASK_TRAIN || (entry->traits & DLC_ENTRY_ON_PARTS))
+        return request->rows;
+    return CEIL_DIV(request->batch_size, (entry->traits & DLC_ENTRY_SHARED) && !whole ? request->ranks : 1);
 }
 
-int64_t plan_buffer_bytes(const MemoryPlan *plan, DlcPhaseId phase, int64_t buffer) {
-    const DlcBuffer *declared = &plan->request.phases[phase].buffers[buffer];
+int64_t plan_buffer_bytes(const MemoryPlan *plan, int entry, int64_t buffer) {
+    const DlcBuffer *declared = &plan->request.code->entries[entry].buffers[buffer];
     return MIN(dlc_size_most(declared->bytes, &plan->request.program->sizes,
-                             plan_rows_in(&plan->request, phase, declared->whole)),
+                             plan_rows_in(&plan->request, entry, declared->whole)),
                PACKING_TOO_LARGE);
 }
 
-static void place_exchange(MemoryPlan *plan, DlcPhaseId id) {
-    const DlcPhase *phase = &plan->request.phases[id];
-    for (int64_t i = 0; i < phase->buffer_count; i++) {
-        const DlcBuffer *buffer = &phase->buffers[i];
+static void place_exchange(MemoryPlan *plan, int id) {
+    const DlcEntry *entry = &plan->request.code->entries[id];
+    for (int64_t i = 0; i < entry->buffer_count; i++) {
+        const DlcBuffer *buffer = &entry->buffers[i];
         if (buffer->kind != DLC_BUFFER_INPUT)
             continue;
         for (int slot = 0; slot < plan->request.input_slots; slot++)
             for (Side side = SIDE_HOST; side <= buffer_side(buffer); side++)
                 reserve(plan, side, USE_DATA, plan_buffer_bytes(plan, id, i),
                         &plan->sides[side].inputs[slot][buffer->index]);
-        plan->phases[id].offsets[i] = plan->sides[buffer_side(buffer)].inputs[0][buffer->index];
+        plan->entries[id].offsets[i] = plan->sides[buffer_side(buffer)].inputs[0][buffer->index];
     }
-    for (int64_t i = 0; i < phase->result_count; i++)
-        if (phase->buffers[phase->results[i].buffer].on_gpu)
-            reserve(plan, SIDE_HOST, USE_DATA, plan_buffer_bytes(plan, id, phase->results[i].buffer),
-                    &plan->phases[id].mirrors[i]);
+    for (int64_t i = 0; i < entry->result_count; i++)
+        if (entry->buffers[entry->results[i].buffer].on_gpu)
+            reserve(plan, SIDE_HOST, USE_DATA, plan_buffer_bytes(plan, id, entry->results[i].buffer),
+                    &plan->entries[id].mirrors[i]);
 }
 
-static void place_fixed_buffers(MemoryPlan *plan, DlcPhaseId id) {
-    const DlcPhase *phase = &plan->request.phases[id];
-    for (int64_t i = 0; i < phase->buffer_count; i++) {
-        const DlcBuffer *buffer = &phase->buffers[i];
+static void place_fixed_buffers(MemoryPlan *plan, int id) {
+    const DlcEntry *entry = &plan->request.code->entries[id];
+    for (int64_t i = 0; i < entry->buffer_count; i++) {
+        const DlcBuffer *buffer = &entry->buffers[i];
         Side side = buffer_side(buffer);
         SidePlan *layout = &plan->sides[side];
-        int64_t *offset = &plan->phases[id].offsets[i];
+        int64_t *offset = &plan->entries[id].offsets[i];
         if (buffer->kind == DLC_BUFFER_STATE) {
             const DlcState *state = &plan->request.program->states[buffer->index];
             reserve(plan, side, is_model_state(state) ? USE_WEIGHTS : USE_OPTIMIZER, plan_buffer_bytes(plan, id, i),
@@ -140,20 +140,20 @@ static void place_scratch(MemoryPlan *plan, Side side) {
     reserve(plan, side, USE_SCRATCH, side == SIDE_GPU ? request->gpu_workspace_bytes : thread_bytes, &layout->scratch);
 }
 
-// Packs one phase's temporaries above all that the side holds so far.
-static bool pack_temporaries(MemoryPlan *plan, DlcPhaseId id, Side side, Error *error) {
-    const DlcPhase *phase = &plan->request.phases[id];
-    PackedBlock *blocks = allocate(phase->buffer_count, sizeof *blocks, error);
+// Packs one entry's temporaries above all that the side holds so far.
+static bool pack_temporaries(MemoryPlan *plan, int id, Side side, Error *error) {
+    const DlcEntry *entry = &plan->request.code->entries[id];
+    PackedBlock *blocks = allocate(entry->buffer_count, sizeof *blocks, error);
     if (!blocks)
         return false;
-    for (int64_t i = 0; i < phase->buffer_count; i++)
-        if (is_temporary_on(&phase->buffers[i], side))
+    for (int64_t i = 0; i < entry->buffer_count; i++)
+        if (is_temporary_on(&entry->buffers[i], side))
             blocks[i] =
-                (PackedBlock){plan_buffer_bytes(plan, id, i), phase->buffers[i].first, phase->buffers[i].last, 0};
-    bool ok = pack_blocks(blocks, phase->buffer_count, side_alignment(side), &plan->phases[id].packing[side]);
-    for (int64_t i = 0; i < phase->buffer_count; i++)
-        if (is_temporary_on(&phase->buffers[i], side))
-            plan->phases[id].offsets[i] = plan->sides[side].bytes + blocks[i].offset;
+                (PackedBlock){plan_buffer_bytes(plan, id, i), entry->buffers[i].first, entry->buffers[i].last, 0};
+    bool ok = pack_blocks(blocks, entry->buffer_count, side_alignment(side), &plan->entries[id].packing[side]);
+    for (int64_t i = 0; i < entry->buffer_count; i++)
+        if (is_temporary_on(&entry->buffers[i], side))
+            plan->entries[id].offsets[i] = plan->sides[side].bytes + blocks[i].offset;
     free(blocks);
     return ok || FAIL(error, "out of memory while planning");
 }
@@ -163,7 +163,7 @@ static bool place_temporaries(MemoryPlan *plan, Side side, Error *error) {
     FOR_BITS (id, plan->request.wanted) {
         if (!pack_temporaries(plan, id, side, error))
             return false;
-        most = MAX(most, plan->phases[id].packing[side].bytes);
+        most = MAX(most, plan->entries[id].packing[side].bytes);
     }
     reserve(plan, side, USE_ACTIVATIONS, most, &plan->sides[side].temporaries);
     if (side == SIDE_HOST) // a vector load may reach past the last buffer
@@ -196,21 +196,20 @@ void plan_free(MemoryPlan *plan) {
         for (int slot = 0; slot < BATCH_SLOTS; slot++)
             free(plan->sides[side].inputs[slot]);
     }
-    for (int id = 0; id < DLC_PHASE_COUNT; id++) {
-        free(plan->phases[id].offsets);
-        free(plan->phases[id].mirrors);
+    for (int id = 0; id < DLC_MAX_ENTRIES; id++) {
+        free(plan->entries[id].offsets);
+        free(plan->entries[id].mirrors);
     }
     *plan = (MemoryPlan){0};
 }
 
-void plan_addresses(const MemoryPlan *plan, DlcPhaseId phase, int slot, char *const bases[SIDE_COUNT],
-                    void **addresses) {
-    const DlcPhase *tables = &plan->request.phases[phase];
+void plan_addresses(const MemoryPlan *plan, int entry, int slot, char *const bases[SIDE_COUNT], void **addresses) {
+    const DlcEntry *tables = &plan->request.code->entries[entry];
     for (int64_t i = 0; i < tables->buffer_count; i++) {
         const DlcBuffer *buffer = &tables->buffers[i];
         Side side = buffer_side(buffer);
         int64_t offset = buffer->kind == DLC_BUFFER_INPUT ? plan->sides[side].inputs[slot][buffer->index]
-                                                          : plan->phases[phase].offsets[i];
+                                                          : plan->entries[entry].offsets[i];
         addresses[i] = offset == PLAN_ABSENT ? (void *)buffer->data : bases[side] + offset;
     }
 }

@@ -1,7 +1,7 @@
-// Where everything lies in a device's memory, for one batch size and a set of phases.
+// Where everything lies in a device's memory, for one batch size and a set of entries.
 //
 // Each side, the host and the GPU, has one allocation. Its fixed regions come first; then come the temporaries, whose
-// space the phases share.
+// space the entries share.
 #pragma once
 
 #include "common/abi/abi.h"
@@ -25,10 +25,10 @@ static inline bool is_temporary_on(const DlcBuffer *buffer, Side side) {
     return buffer->kind == DLC_BUFFER_TEMPORARY && buffer_side(buffer) == side;
 }
 
-// What every run of a phase leaves for the host.
+// What every run of an entry leaves for the host.
 typedef struct {
     DlcFault fault;
-    float loss;                         // if the phase gives one
+    float loss;                         // if the entry gives one
     int32_t control[DLC_CONTROL_COUNT]; // the other way: what the run reads as its control buffer
 } RunRecord;
 
@@ -38,12 +38,13 @@ const char *memory_use_name(MemoryUse use);
 
 typedef struct {
     const DlcProgram *program;
-    const DlcPhase *phases; // the device's, by DlcPhaseId
-    unsigned wanted;        // a mask of the phases that will run
-    int64_t batch_size;     // the most rows in a step that ranks share, or in the update after micro-batches
-    int64_t rows;           // the most in any other run
-    int ranks;              // that share a batch in SHARD
-    bool holds_weights;     // every weight, buffer and moving average gets room, whether or not a wanted phase lists it
+    const DlcCode *code; // the device's
+    const DlcWay *way;   // in which a training step is taken, or NULL
+    unsigned wanted;     // a mask of the entries that will run
+    int64_t batch_size;  // the most rows in a step that ranks share, or in the update after micro-batches
+    int64_t rows;        // the most in any other run
+    int ranks;           // that share a batch
+    bool holds_weights;  // every weight, buffer and moving average gets room, whether or not a wanted entry lists it
     int threads;
     Side main_side;
     int input_slots; // BATCH_SLOTS with a GPU. On the host alone, 1 to copy the inputs, or 0 to use them in place.
@@ -54,12 +55,12 @@ typedef struct {
 typedef struct {
     int64_t bytes;
     int64_t bytes_by_use[USE_COUNT]; // these add up to `bytes`
-    int64_t *states;                 // by state: on each side on which a wanted phase lists it
-    // By input, for the slots requested: on the GPU if a wanted phase lists it there; on the host if at all.
+    int64_t *states;                 // by state: on each side on which a wanted entry lists it
+    // By input, for the slots requested: on the GPU if a wanted entry lists it there; on the host if at all.
     int64_t *inputs[BATCH_SLOTS];
     int64_t flags, control, fault;
     int64_t scratch;     // the threads' on the host, and the libraries' workspace on the GPU
-    int64_t temporaries; // where those of every phase start
+    int64_t temporaries; // where those of every entry start
 } SidePlan;
 
 typedef struct {
@@ -68,12 +69,12 @@ typedef struct {
     int64_t *offsets;
     int64_t *mirrors; // by result: where the host receives one that is made on the GPU
     Packing packing[SIDE_COUNT];
-} PhasePlan;
+} EntryPlan;
 
 typedef struct {
     PlanRequest request;
     SidePlan sides[SIDE_COUNT];
-    PhasePlan phases[DLC_PHASE_COUNT];
+    EntryPlan entries[DLC_MAX_ENTRIES];
     int64_t records; // MAX_PENDING_RUNS of RunRecord, on the host
 } MemoryPlan;
 
@@ -84,15 +85,14 @@ void plan_free(MemoryPlan *plan);
 // Checks, independently of the planning, that no two temporaries in use together overlap.
 bool plan_verify(const MemoryPlan *plan, Error *error);
 
-// Of a plan for training: the phase that computes the gradients.
-DlcPhaseId plan_gradient_phase(const MemoryPlan *plan);
+// Of a plan for training: the entry that computes the gradients.
+int plan_gradient_entry(const MemoryPlan *plan);
 
-// The most rows in a run of the phase. In SHARD, those of all ranks if `whole`, and otherwise one rank's.
-int64_t plan_rows_in(const PlanRequest *request, DlcPhaseId phase, bool whole);
+// The most rows in a run of the entry. In a shared one, those of all ranks if `whole`, and otherwise one rank's.
+int64_t plan_rows_in(const PlanRequest *request, int entry, bool whole);
 
 // The room that a buffer is given.
-int64_t plan_buffer_bytes(const MemoryPlan *plan, DlcPhaseId phase, int64_t buffer);
+int64_t plan_buffer_bytes(const MemoryPlan *plan, int entry, int64_t buffer);
 
-// Sets the address of each buffer of a wanted phase, with its inputs taken from `slot`, or NULL without slots.
-void plan_addresses(const MemoryPlan *plan, DlcPhaseId phase, int slot, char *const bases[SIDE_COUNT],
-                    void **addresses);
+// Sets the address of each buffer of a wanted entry, with its inputs taken from `slot`, or NULL without slots.
+void plan_addresses(const MemoryPlan *plan, int entry, int slot, char *const bases[SIDE_COUNT], void **addresses);

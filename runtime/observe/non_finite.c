@@ -22,7 +22,7 @@ typedef struct {
 struct NonFiniteTracer {
     LaunchObserver observer;
     Session *session;
-    const DlcPhase *phase;
+    const DlcEntry *entry;
     bool is_done;
     Error error;
     union {
@@ -38,7 +38,7 @@ static bool is_known(Origin origin) {
 
 // Sets the mask of the kinds that a buffer holds.
 static bool scan(NonFiniteTracer *tracer, int64_t number, unsigned *kinds) {
-    const DlcBuffer *buffer = &tracer->phase->buffers[number];
+    const DlcBuffer *buffer = &tracer->entry->buffers[number];
     Device *device = tracer->session->device;
     bool is_wide = buffer->type == DLC_F64;
     int64_t size = is_wide ? sizeof(double) : sizeof(float);
@@ -101,16 +101,16 @@ static bool must_be_finite(const DlcProgram *program, const DlcResult *result) {
 
 // Whether it matters that this buffer holds these kinds.
 static bool is_harm(const NonFiniteTracer *tracer, int64_t buffer, unsigned kinds) {
-    for (int64_t i = 0; i < tracer->phase->result_count; i++)
-        if (tracer->phase->results[i].buffer == buffer)
-            return must_be_finite(tracer->session->program, &tracer->phase->results[i]) ? kinds
+    for (int64_t i = 0; i < tracer->entry->result_count; i++)
+        if (tracer->entry->results[i].buffer == buffer)
+            return must_be_finite(tracer->session->program, &tracer->entry->results[i]) ? kinds
                                                                                         : HAS_BIT(kinds, KIND_NAN);
-    return kinds && tracer->phase->buffers[buffer].kind == DLC_BUFFER_STATE;
+    return kinds && tracer->entry->buffers[buffer].kind == DLC_BUFFER_STATE;
 }
 
 static bool start_run(NonFiniteTracer *tracer) {
-    for (int64_t i = 0; i < tracer->phase->buffer_count; i++) {
-        const DlcBuffer *buffer = &tracer->phase->buffers[i];
+    for (int64_t i = 0; i < tracer->entry->buffer_count; i++) {
+        const DlcBuffer *buffer = &tracer->entry->buffers[i];
         unsigned kinds = 0;
         if ((buffer->kind == DLC_BUFFER_INPUT || buffer->kind == DLC_BUFFER_STATE) && !scan(tracer, i, &kinds))
             return false;
@@ -140,7 +140,7 @@ static bool inspect_launch(NonFiniteTracer *tracer, const DlcLaunch *launch) {
                 inherited.origins[kind] = tracer->taints[launch->bindings[i].buffer].origins[kind];
     for (int64_t i = 0; i < launch->binding_count && !tracer->is_done; i++) {
         int64_t number = launch->bindings[i].buffer;
-        const DlcBuffer *buffer = &tracer->phase->buffers[number];
+        const DlcBuffer *buffer = &tracer->entry->buffers[number];
         unsigned kinds = 0;
         if (buffer->kind == DLC_BUFFER_FAULT || !launch->bindings[i].written)
             continue;
@@ -150,8 +150,8 @@ static bool inspect_launch(NonFiniteTracer *tracer, const DlcLaunch *launch) {
         if (is_harm(tracer, number, kinds))
             report(tracer, tracer->taints[number]);
     }
-    for (int64_t i = 0; i < tracer->phase->buffer_count && !tracer->is_done; i++)
-        if (tracer->phase->buffers[i].kind == DLC_BUFFER_FAULT && !check_fault(tracer, i, inherited, launch))
+    for (int64_t i = 0; i < tracer->entry->buffer_count && !tracer->is_done; i++)
+        if (tracer->entry->buffers[i].kind == DLC_BUFFER_FAULT && !check_fault(tracer, i, inherited, launch))
             return false;
     return true;
 }
@@ -159,9 +159,9 @@ static bool inspect_launch(NonFiniteTracer *tracer, const DlcLaunch *launch) {
 // A launch may fill only part of a new buffer, and what the memory held before must not be taken for its work.
 static bool clear_new_buffers(NonFiniteTracer *tracer, int64_t next) {
     Device *device = tracer->session->device;
-    for (int64_t i = 0; next < tracer->phase->launch_count && i < tracer->phase->launches[next].binding_count; i++) {
-        int64_t number = tracer->phase->launches[next].bindings[i].buffer;
-        const DlcBuffer *buffer = &tracer->phase->buffers[number];
+    for (int64_t i = 0; next < tracer->entry->launch_count && i < tracer->entry->launches[next].binding_count; i++) {
+        int64_t number = tracer->entry->launches[next].bindings[i].buffer;
+        const DlcBuffer *buffer = &tracer->entry->buffers[number];
         if (buffer->kind == DLC_BUFFER_TEMPORARY && buffer->first == next &&
             !device->methods->clear_buffer(device, number, device_buffer_bytes(device, buffer), &tracer->error))
             return false;
@@ -169,12 +169,12 @@ static bool clear_new_buffers(NonFiniteTracer *tracer, int64_t next) {
     return true;
 }
 
-static void trace_launch(LaunchObserver *observer, DlcPhaseId phase, int64_t launch, UNUSED double seconds) {
+static void trace_launch(LaunchObserver *observer, int entry, int64_t launch, UNUSED double seconds) {
     NonFiniteTracer *tracer = (NonFiniteTracer *)observer;
-    if (tracer->is_done || phase == DLC_PHASE_INIT)
+    tracer->entry = device_entry(tracer->session->device, entry);
+    if (tracer->is_done || tracer->entry->task == DLC_TASK_INIT)
         return;
-    tracer->phase = &tracer->session->device->phases[phase];
-    bool ok = launch < 0 ? start_run(tracer) : inspect_launch(tracer, &tracer->phase->launches[launch]);
+    bool ok = launch < 0 ? start_run(tracer) : inspect_launch(tracer, &tracer->entry->launches[launch]);
     if (!ok || !clear_new_buffers(tracer, launch + 1)) {
         note(tracer->session->options.messages, "warning: --find-non-finite gives up: %s", tracer->error.message);
         tracer->is_done = true;
@@ -183,8 +183,8 @@ static void trace_launch(LaunchObserver *observer, DlcPhaseId phase, int64_t lau
 
 NonFiniteTracer *tracer_open(Session *session, Error *error) {
     int64_t most_buffers = 0;
-    for (int id = 0; id < DLC_PHASE_COUNT; id++)
-        most_buffers = MAX(most_buffers, session->device->phases[id].buffer_count);
+    for (int id = 0; id < session->device->code->entry_count; id++)
+        most_buffers = MAX(most_buffers, session->device->code->entries[id].buffer_count);
     NonFiniteTracer *tracer = allocate(1, sizeof *tracer + most_buffers * sizeof(Taint), error);
     if (tracer) {
         tracer->observer.after_launch = trace_launch;

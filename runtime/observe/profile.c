@@ -5,19 +5,6 @@
 
 #include "common/macros.h"
 
-static const char *const PHASE_NAMES[DLC_PHASE_COUNT] = {
-    [DLC_PHASE_TRAIN] = "a training step",
-    [DLC_PHASE_EVAL] = "a batch of evaluation",
-    [DLC_PHASE_VALIDATE] = "a batch of validation",
-    [DLC_PHASE_PREDICT] = "a batch of prediction",
-    [DLC_PHASE_SHARD] = "the leading rank's part of a training step",
-    [DLC_PHASE_TOTAL] = "a micro-batch's totals",
-    [DLC_PHASE_ACCUMULATE] = "a micro-batch's gradients",
-    [DLC_PHASE_UPDATE] = "the update after the micro-batches",
-    [DLC_PHASE_SPARSE_ACCUMULATE] = "a micro-batch's gradients",
-    [DLC_PHASE_SPARSE_UPDATE] = "the update after the micro-batches",
-};
-
 // The sums for one launch, or for several once they are merged.
 typedef struct {
     const DlcLaunch *launch;
@@ -28,24 +15,24 @@ typedef struct {
 struct Profile {
     LaunchObserver observer;
     const Session *session;
-    const DlcPhase *phases;
-    Cost *costs[DLC_PHASE_COUNT];
-    int64_t runs[DLC_PHASE_COUNT];
+    const DlcEntry *entries;
+    Cost *costs[DLC_MAX_ENTRIES];
+    int64_t runs[DLC_MAX_ENTRIES];
 };
 
-static void reset_costs(Profile *profile, DlcPhaseId phase) {
-    for (int64_t i = 0; i < profile->phases[phase].launch_count; i++)
-        profile->costs[phase][i] = (Cost){.launch = &profile->phases[phase].launches[i], .launches = 1};
+static void reset_costs(Profile *profile, int entry) {
+    for (int64_t i = 0; i < profile->entries[entry].launch_count; i++)
+        profile->costs[entry][i] = (Cost){.launch = &profile->entries[entry].launches[i], .launches = 1};
 }
 
-static void record_launch(LaunchObserver *observer, DlcPhaseId phase, int64_t launch, double seconds) {
+static void record_launch(LaunchObserver *observer, int entry, int64_t launch, double seconds) {
     Profile *profile = (Profile *)observer;
     if (launch < 0) {
-        if (profile->runs[phase]++ < 2)
-            reset_costs(profile, phase);
+        if (profile->runs[entry]++ < 2)
+            reset_costs(profile, entry);
         return;
     }
-    Cost *cost = &profile->costs[phase][launch];
+    Cost *cost = &profile->costs[entry][launch];
     const Device *device = profile->session->device;
     const int64_t *sizes = cost->launch->whole ? device->whole_sizes : device->sizes;
     cost->seconds += seconds;
@@ -57,9 +44,9 @@ Profile *profile_open(Session *session, Error *error) {
     Profile *profile = allocate(1, sizeof *profile, error);
     if (!profile)
         return NULL;
-    *profile = (Profile){.observer = {record_launch}, .session = session, .phases = session->device->phases};
-    for (int id = 0; id < DLC_PHASE_COUNT; id++) {
-        if (!(profile->costs[id] = allocate(profile->phases[id].launch_count, sizeof(Cost), error))) {
+    *profile = (Profile){.observer = {record_launch}, .session = session, .entries = session->device->code->entries};
+    for (int id = 0; id < session->device->code->entry_count; id++) {
+        if (!(profile->costs[id] = allocate(profile->entries[id].launch_count, sizeof(Cost), error))) {
             profile_close(profile);
             return NULL;
         }
@@ -69,7 +56,7 @@ Profile *profile_open(Session *session, Error *error) {
 }
 
 void profile_close(Profile *profile) {
-    for (int id = 0; profile && id < DLC_PHASE_COUNT; id++)
+    for (int id = 0; profile && id < DLC_MAX_ENTRIES; id++)
         free(profile->costs[id]);
     free(profile);
 }
@@ -115,15 +102,16 @@ static void print_figures(FILE *out, const Cost *cost, double total_seconds, int
             (long long)cost->launches);
 }
 
-static void print_phase(Profile *profile, DlcPhaseId phase, FILE *out) {
-    Cost *costs = profile->costs[phase], total = {0};
-    int64_t count = merge_costs(costs, profile->phases[phase].launch_count), runs = MAX(profile->runs[phase] - 1, 1);
+static void print_entry(Profile *profile, int entry, FILE *out) {
+    Cost *costs = profile->costs[entry], total = {0};
+    int64_t count = merge_costs(costs, profile->entries[entry].launch_count), runs = MAX(profile->runs[entry] - 1, 1);
     int width = 6;
     for (int64_t i = 0; i < count; i++) {
         add_cost(&total, &costs[i]);
         width = MAX(width, (int)strnlen(costs[i].launch->name, 48));
     }
-    fprintf(out, "profile of %s, the mean of %lld run%s\n", PHASE_NAMES[phase], (long long)runs, runs == 1 ? "" : "s");
+    fprintf(out, "profile of %s, the mean of %lld run%s\n", profile->entries[entry].description, (long long)runs,
+            runs == 1 ? "" : "s");
     fprintf(out, "%10s %6s %8s %7s %8s  %-*s  %s\n", "ms", "share", "GFLOP/s", "GB/s", "launches", width, "kernel",
             "lines");
     for (int64_t i = 0; i < count; i++) {
@@ -135,7 +123,7 @@ static void print_phase(Profile *profile, DlcPhaseId phase, FILE *out) {
 }
 
 void profile_print(Profile *profile, FILE *out) {
-    for (int id = 0; id < DLC_PHASE_COUNT; id++)
-        if (profile->runs[id] && PHASE_NAMES[id])
-            print_phase(profile, id, out);
+    for (int id = 0; id < DLC_MAX_ENTRIES; id++)
+        if (profile->runs[id] && profile->entries[id].description)
+            print_entry(profile, id, out);
 }

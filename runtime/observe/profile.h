@@ -9,6 +9,6 @@ typedef struct Profile Profile;
 Profile *profile_open(Session *session, Error *error);
 void profile_close(Profile *profile); // accepts NULL
 
-// A table for each phase that ran, slowest kernel first. Launches that do the same work for the same lines are summed.
-// A phase's first run touches new memory, so it is left out if there were more. Call this once.
+// A table for each entry that ran, slowest kernel first. Launches that do the same work for the same lines are summed.
+// An entry's first run touches new memory, so it is left out if there were more. Call this once.
 void profile_print(Profile *profile, FILE *out);

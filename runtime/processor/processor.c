@@ -80,7 +80,7 @@ bool processor_select(DlcProgram *program, Error *error) {
         Error ignored;
         if (!upgrade || !can_run(upgrade, &ignored))
             continue;
-        memcpy(program->cpu, upgrade->cpu, sizeof program->cpu);
+        program->cpu = upgrade->cpu;
         program->cpu_name = upgrade->cpu_name;
         program->cpu_features = upgrade->cpu_features;
         // The host's share of a GPU run keeps the baseline's kernels.

@@ -19,7 +19,7 @@ static bool start_gather(const DlcFrame *frame, const DlcCollective *gather, Err
 
 void exchange_through_group(DlcFrame *frame, int64_t launch) {
     Group *group = frame->group;
-    const DlcExchange *exchange = frame->phase->launches[launch].kernel;
+    const DlcExchange *exchange = frame->entry->launches[launch].kernel;
     Error error;
     bool ok = exchange->count || group_wait(group, &error);
     for (int64_t i = 0; ok && i < exchange->count; i++) {
@@ -36,11 +36,11 @@ void exchange_through_group(DlcFrame *frame, int64_t launch) {
         frame->after_launch(frame, launch);
 }
 
-int64_t exchanged_bytes(const DlcSizes *sizes, const DlcPhase *phase, int64_t whole_rows) {
+int64_t exchanged_bytes(const DlcSizes *sizes, const DlcEntry *entry, int64_t whole_rows) {
     int64_t bytes = 0;
-    for (int64_t launch = 0; launch < phase->launch_count; launch++) {
-        const DlcExchange *exchange = phase->launches[launch].kernel;
-        for (int64_t i = 0; phase->launches[launch].exchange && i < exchange->count; i++) {
+    for (int64_t launch = 0; launch < entry->launch_count; launch++) {
+        const DlcExchange *exchange = entry->launches[launch].kernel;
+        for (int64_t i = 0; entry->launches[launch].exchange && i < exchange->count; i++) {
             const DlcCollective *collective = &exchange->collectives[i];
             bytes += dlc_size_most(collective->elements, sizes, whole_rows) * dlc_type_bytes(collective->type) *
                      (collective->kind == DLC_COLLECTIVE_GATHER ? whole_rows : 1);

@@ -10,15 +10,15 @@
 
 // The size of METRICS depends on the data set, so it has no place in the session's plan.
 static bool place_buffers(Gathering *gathering, PackedBlock *blocks, Error *error) {
-    const DlcPhase *phase = gathering->phase;
-    for (int64_t i = 0; i < phase->buffer_count; i++) {
-        const DlcBuffer *buffer = &phase->buffers[i];
+    const DlcEntry *entry = gathering->entry;
+    for (int64_t i = 0; i < entry->buffer_count; i++) {
+        const DlcBuffer *buffer = &entry->buffers[i];
         int64_t bytes = buffer->kind == DLC_BUFFER_CONSTANT ? 0 : dlc_size(buffer->bytes, gathering->sizes);
         blocks[i] = buffer->kind == DLC_BUFFER_TEMPORARY ? (PackedBlock){bytes, buffer->first, buffer->last, 0}
-                                                         : (PackedBlock){bytes, 0, phase->launch_count, 0};
+                                                         : (PackedBlock){bytes, 0, entry->launch_count, 0};
     }
     Packing packing;
-    if (!pack_blocks(blocks, phase->buffer_count, DLC_ALIGNMENT, &packing))
+    if (!pack_blocks(blocks, entry->buffer_count, DLC_ALIGNMENT, &packing))
         return FAIL(error, "out of memory while planning");
     Available available = host_memory_available("");
     if (packing.bytes > available.bytes ||
@@ -28,20 +28,21 @@ static bool place_buffers(Gathering *gathering, PackedBlock *blocks, Error *erro
                     (long long)gathering->rows, describe_bytes(packing.bytes).text,
                     describe_bytes(available.bytes).text, available.source);
     memset(gathering->memory, 0, packing.bytes + DLC_ALIGNMENT);
-    for (int64_t i = 0; i < phase->buffer_count; i++)
-        gathering->addresses[i] = phase->buffers[i].kind == DLC_BUFFER_CONSTANT ? (void *)phase->buffers[i].data
+    for (int64_t i = 0; i < entry->buffer_count; i++)
+        gathering->addresses[i] = entry->buffers[i].kind == DLC_BUFFER_CONSTANT ? (void *)entry->buffers[i].data
                                                                                 : gathering->memory + blocks[i].offset;
     return true;
 }
 
 bool gathering_open(Gathering *gathering, const Session *session, int64_t rows, Error *error) {
-    *gathering = (Gathering){session, &session->program->cpu[DLC_PHASE_METRICS], .rows = rows};
-    gathering->addresses = allocate(gathering->phase->buffer_count, sizeof(void *), error);
+    const DlcCode *code = &session->program->cpu;
+    *gathering = (Gathering){session, &code->entries[dlc_main_entry(code, DLC_TASK_METRICS)], .rows = rows};
+    gathering->addresses = allocate(gathering->entry->buffer_count, sizeof(void *), error);
     const DlcSizes *sizes = &session->program->sizes;
     if (!(gathering->sizes = allocate(sizes->variable_count, sizeof(int64_t), error)))
         return false;
     dlc_sizes_fill(sizes, rows, NULL, gathering->sizes);
-    PackedBlock *blocks = allocate(gathering->phase->buffer_count, sizeof *blocks, error);
+    PackedBlock *blocks = allocate(gathering->entry->buffer_count, sizeof *blocks, error);
     bool ok = gathering->addresses && blocks && place_buffers(gathering, blocks, error);
     free(blocks);
     return ok;
@@ -86,9 +87,9 @@ static void gather(const Gathering *gathering, const DlcPartial *partial, void *
 }
 
 void gathering_add(Gathering *gathering, const void *const *partials, int64_t rows) {
-    for (int64_t i = 0; i < gathering->phase->buffer_count; i++) {
-        int64_t index = gathering->phase->buffers[i].index;
-        if (gathering->phase->buffers[i].kind == DLC_BUFFER_PARTIAL)
+    for (int64_t i = 0; i < gathering->entry->buffer_count; i++) {
+        int64_t index = gathering->entry->buffers[i].index;
+        if (gathering->entry->buffers[i].kind == DLC_BUFFER_PARTIAL)
             gather(gathering, &gathering->session->program->partials[index], gathering->addresses[i], partials[index],
                    rows);
     }
@@ -97,13 +98,13 @@ void gathering_add(Gathering *gathering, const void *const *partials, int64_t ro
 
 bool gathering_run(Gathering *gathering, Error *error) {
     const Session *session = gathering->session;
-    const DlcPhase *phase = gathering->phase;
+    const DlcEntry *entry = gathering->entry;
     DlcFault fault = {0};
     int32_t control[DLC_CONTROL_COUNT];
     session_control(session, control, 0, gathering->rows_added);
     const DlcFault *reported = &fault;
-    for (int64_t i = 0; i < phase->buffer_count; i++) {
-        int64_t kind = phase->buffers[i].kind, bytes = dlc_size(phase->buffers[i].bytes, gathering->sizes);
+    for (int64_t i = 0; i < entry->buffer_count; i++) {
+        int64_t kind = entry->buffers[i].kind, bytes = dlc_size(entry->buffers[i].bytes, gathering->sizes);
         if (kind == DLC_BUFFER_FLAGS)
             memcpy(gathering->addresses[i], session->flags, bytes);
         else if (kind == DLC_BUFFER_CONTROL)
@@ -111,7 +112,7 @@ bool gathering_run(Gathering *gathering, Error *error) {
         else if (kind == DLC_BUFFER_FAULT)
             reported = memcpy(gathering->addresses[i], &fault, bytes);
     }
-    phase->run(&(DlcFrame){
-        .phase = phase, .sizes = gathering->sizes, .addresses = gathering->addresses, .cpu = session->device->cpu});
+    entry->run(&(DlcFrame){
+        .entry = entry, .sizes = gathering->sizes, .addresses = gathering->addresses, .cpu = session->device->cpu});
     return !reported->site_plus_one || fail_with_fault(session->program, *reported, error);
 }

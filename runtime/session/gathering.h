@@ -1,15 +1,15 @@
-// The partials of many runs of evaluation, gathered on the host for the METRICS phase.
+// The partials of many runs of evaluation, gathered on the host for the METRICS entry.
 #pragma once
 
 #include "runtime/session/session.h"
 
 typedef struct {
     const Session *session;
-    const DlcPhase *phase;
+    const DlcEntry *entry;
     int64_t rows, rows_added; // set the second to 0 to start again
     int64_t *sizes;           // with all the rows
     char *memory;
-    void **addresses; // by buffer of the phase
+    void **addresses; // by buffer of the entry
 } Gathering;
 
 // Takes all the memory for this many rows. Call gathering_close whatever the result.
@@ -18,5 +18,5 @@ void gathering_close(Gathering *gathering);
 
 void gathering_add(Gathering *gathering, const void *const *partials, int64_t rows);
 
-// Runs the phase, once all rows have been added. Fails on a kernel's fault.
+// Runs the entry, once all rows have been added. Fails on a kernel's fault.
 bool gathering_run(Gathering *gathering, Error *error);

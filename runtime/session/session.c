@@ -9,12 +9,7 @@
 #include "runtime/cpu/cpu.h"
 #include "runtime/ranks/group.h"
 #include "runtime/session/sizing.h"
-
-enum {
-    UPDATING_PHASES =
-        BIT(DLC_PHASE_TRAIN) | BIT(DLC_PHASE_SHARD) | BIT(DLC_PHASE_UPDATE) | BIT(DLC_PHASE_SPARSE_UPDATE),
-    PART_PHASES = BIT(DLC_PHASE_TOTAL) | BIT(DLC_PHASE_ACCUMULATE) | BIT(DLC_PHASE_SPARSE_ACCUMULATE),
-};
+#include "runtime/session/step.h"
 
 Session *session_open(const DlcProgram *program, SessionOptions options, Error *error) {
     Session *session = allocate(1, sizeof *session, error);
@@ -50,20 +45,18 @@ void session_close(Session *session) {
     free(session);
 }
 
-DlcPhaseId task_phase(const DlcProgram *program, Task task) {
-    switch (task) {
-    case TASK_INITIALIZE: return DLC_PHASE_INIT;
-    case TASK_TRAIN: return DLC_PHASE_TRAIN;
-    case TASK_PREDICT: return DLC_PHASE_PREDICT;
-    default: return task == TASK_VALIDATE && program->cpu[DLC_PHASE_VALIDATE].run ? DLC_PHASE_VALIDATE : DLC_PHASE_EVAL;
-    }
+int task_entry(const DlcCode *code, Task task) {
+    int entry = dlc_main_entry(code, __builtin_ctz(task));
+    return entry == DLC_NO_ENTRY && task == TASK_VALIDATE ? dlc_main_entry(code, DLC_TASK_EVAL) : entry;
 }
 
 bool tasks_use_input(const DlcProgram *program, unsigned tasks, int64_t input) {
     FOR_BITS (task, tasks) {
-        const DlcPhase *phase = &program->cpu[task_phase(program, BIT(task))];
-        for (int64_t i = 0; i < phase->buffer_count; i++)
-            if (phase->buffers[i].kind == DLC_BUFFER_INPUT && phase->buffers[i].index == input)
+        if (!program_can(program, BIT(task)))
+            continue;
+        const DlcEntry *entry = &program->cpu.entries[task_entry(&program->cpu, BIT(task))];
+        for (int64_t i = 0; i < entry->buffer_count; i++)
+            if (entry->buffers[i].kind == DLC_BUFFER_INPUT && entry->buffers[i].index == input)
                 return true;
     }
     return false;
@@ -166,78 +159,33 @@ bool session_settle(Session *session, Error *error) {
     return true;
 }
 
-// Gives the run a record, and starts it.
-static bool submit(Session *session, DeviceRun run, int64_t first_row, int64_t whole_rows, Error *error) {
+bool session_submit(Session *session, DeviceRun run, int64_t first_row, Error *error) {
     Device *device = session->device;
-    if (!HAS_BIT(device->plan.request.wanted, run.phase))
+    if (run.entry == DLC_NO_ENTRY || !HAS_BIT(device->plan.request.wanted, run.entry))
         return FAIL(error, "the program cannot do that, or no memory was planned for it");
     if (session->pending_count == MAX_PENDING_RUNS && !session_settle(session, error))
         return false;
     if (session->flags_changed && !device->methods->write_flags(device, session->flags, error))
         return false;
     session->flags_changed = false;
-    bool updates = HAS_BIT(UPDATING_PHASES, run.phase);
+    const DlcEntry *entry = device_entry(device, run.entry);
     session->pending[session->pending_count] = (PendingRun){
         .step = session->step,
-        .loss_rows = updates ? whole_rows : 0,
-        .is_training = updates || HAS_BIT(PART_PHASES, run.phase),
+        .loss_rows = entry->traits & DLC_ENTRY_UPDATES ? run.whole_rows : 0,
+        .is_training = entry->task == DLC_TASK_TRAIN,
     };
-    run.whole_rows = whole_rows;
     run.observer = session->observer;
     run.record = &records_of(session)[session->pending_count++];
     *run.record = (RunRecord){.loss = NAN};
-    session_control(session, run.record->control, first_row, whole_rows);
+    session_control(session, run.record->control, first_row, run.whole_rows);
     return device_run(device, &run, error);
 }
 
 bool session_initialize(Session *session, Error *error) {
     session->step = 0;
     session->is_spoiled = false;
-    if (!session->device->phases[DLC_PHASE_INIT].run)
-        return true;
-    return submit(session, (DeviceRun){.phase = DLC_PHASE_INIT, .rows = 1}, 0, 1, error) &&
-           session_settle(session, error);
-}
-
-// Copies the rows that a micro-batch has left for the update to their place among the whole batch's.
-static bool keep_rows(Session *session, int64_t first, int64_t rows, Error *error) {
-    for (int64_t i = 0; i < session->program->state_count; i++) {
-        const DlcState *state = &session->program->states[i];
-        if (state->role != DLC_STATE_ACCUMULATOR || state->owner < 0 || !session_holds(session, i))
-            continue;
-        int64_t row_bytes = dlc_tensor_bytes(&state->tensor);
-        if (!session->device->methods->copy_state(session->device, i, first * row_bytes, state->owner, rows * row_bytes,
-                                                  error))
-            return false;
-    }
-    return true;
-}
-
-static bool run_on_parts(Session *session, DlcPhaseId phase, void *const *inputs, int64_t rows, Error *error) {
-    const DlcProgram *program = session->program;
-    for (int64_t first = 0; first < rows && session->device->phases[phase].run; first += session->rows) {
-        for (int64_t i = 0; i < program->input_count; i++)
-            session->part_inputs[i] =
-                inputs[i] ? (char *)inputs[i] + first * dlc_tensor_bytes(&program->inputs[i]) : NULL;
-        DeviceRun run = {.phase = phase, .rows = MIN(session->rows, rows - first), .inputs = session->part_inputs};
-        if (!submit(session, run, first, rows, error) ||
-            (phase != DLC_PHASE_TOTAL && !keep_rows(session, first, run.rows, error)))
-            return false;
-    }
-    return true;
-}
-
-static bool submit_step(Session *session, void *const *inputs, int64_t rows, Error *error) {
-    DeviceRun run = {.phase = plan_gradient_phase(&session->device->plan), .rows = rows, .inputs = inputs};
-    if (run.phase == DLC_PHASE_SHARD)
-        run.rows = MAX(group_share(rows, group_rank(session->options.device.group), session->ranks).rows, 1);
-    if (HAS_BIT(PART_PHASES, run.phase)) {
-        if (!run_on_parts(session, DLC_PHASE_TOTAL, inputs, rows, error) ||
-            !run_on_parts(session, run.phase, inputs, rows, error))
-            return false;
-        run.phase = run.phase == DLC_PHASE_ACCUMULATE ? DLC_PHASE_UPDATE : DLC_PHASE_SPARSE_UPDATE;
-    }
-    return submit(session, run, 0, rows, error);
+    DeviceRun run = {.entry = task_entry(session->device->code, TASK_INITIALIZE), .rows = 1, .whole_rows = 1};
+    return run.entry == DLC_NO_ENTRY || (session_submit(session, run, 0, error) && session_settle(session, error));
 }
 
 static bool check_rows(int64_t rows, int64_t most, Error *error) {
@@ -250,7 +198,8 @@ bool session_train(Session *session, void *const *inputs, int64_t rows, Error *e
         return FAIL(error, "an earlier step failed, so the weights must be initialised, and may then be loaded, again");
     if (session->step >= INT32_MAX)
         return FAIL(error, "a run cannot go beyond %d steps", INT32_MAX);
-    if (!check_rows(rows, session->workload.batch_size, error) || !submit_step(session, inputs, rows, error))
+    if (!check_rows(rows, session->workload.batch_size, error) ||
+        !step_submit(session, (StepBatch){inputs, rows, NULL}, error))
         return false;
     session->step++;
     return (session->device->is_asynchronous && !session->observer) || session_settle(session, error);
@@ -259,13 +208,13 @@ bool session_train(Session *session, void *const *inputs, int64_t rows, Error *e
 bool session_infer(Session *session, Task task, void *const *inputs, int64_t rows, int64_t first_row,
                    const void **results, Error *error) {
     Device *device = session->device;
-    DeviceRun run = {.phase = task_phase(session->program, task), .rows = rows, .inputs = inputs};
+    DeviceRun run = {.entry = task_entry(device->code, task), .rows = rows, .whole_rows = rows, .inputs = inputs};
     if (!check_rows(rows, session->rows, error) || !session_settle(session, error) ||
-        !submit(session, run, first_row, rows, error) || !session_settle(session, error))
+        !session_submit(session, run, first_row, error) || !session_settle(session, error))
         return false;
-    const DlcPhase *phase = &device->phases[run.phase];
-    for (int64_t i = 0; i < phase->result_count; i++)
-        if (!(results[phase->results[i].index] = device->methods->result(device, run.phase, i, error)))
+    const DlcEntry *entry = device_entry(device, run.entry);
+    for (int64_t i = 0; i < entry->result_count; i++)
+        if (!(results[entry->results[i].index] = device->methods->result(device, run.entry, i, error)))
             return false;
     return true;
 }

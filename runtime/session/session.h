@@ -8,12 +8,12 @@
 
 // What a session will be asked to do. It takes memory only for that.
 typedef enum {
-    TASK_INITIALIZE = 1,
-    TASK_TRAIN = 2,
-    TASK_EVALUATE = 4,
-    TASK_VALIDATE = 8, // evaluates with the averaged weights, if the program keeps them
-    TASK_PREDICT = 16,
-    TASK_HOLD_WEIGHTS = 32, // keeps even those that no other task reads, so that they can be saved
+    TASK_INITIALIZE = 1 << DLC_TASK_INIT,
+    TASK_TRAIN = 1 << DLC_TASK_TRAIN,
+    TASK_EVALUATE = 1 << DLC_TASK_EVAL,
+    TASK_VALIDATE = 1 << DLC_TASK_VALIDATE, // evaluates with the averaged weights, if the program keeps them
+    TASK_PREDICT = 1 << DLC_TASK_PREDICT,
+    TASK_HOLD_WEIGHTS = 1 << DLC_TASK_COUNT, // keeps even those that no other task reads, so that they can be saved
     TASK_FIT = TASK_INITIALIZE | TASK_TRAIN | TASK_VALIDATE,
 } Task;
 
@@ -75,7 +75,7 @@ Session *session_open(const DlcProgram *program, SessionOptions options, Error *
 void session_close(Session *session); // accepts NULL
 
 // Plans the memory, and fails if it exceeds what is free or the limit. Under a limit, batches are split where that
-// gives the same result. Tasks whose phase the program lacks are left out.
+// gives the same result. Tasks that the program lacks are left out.
 bool session_plan(Session *session, Workload workload, Error *error);
 
 // Takes the planned memory.
@@ -87,8 +87,12 @@ bool session_initialize(Session *session, Error *error);
 // An unknown name is wrong usage.
 bool session_set_flag(Session *session, const char *name, double value, Error *error);
 
-// The phase that serves a task. Its `run` is NULL if the program cannot do that.
-DlcPhaseId task_phase(const DlcProgram *program, Task task);
+// The number of the main entry that serves a task, or DLC_NO_ENTRY.
+int task_entry(const DlcCode *code, Task task);
+
+static inline bool program_can(const DlcProgram *program, Task task) {
+    return task_entry(&program->cpu, task) != DLC_NO_ENTRY;
+}
 
 // Whether some task among these reads an input.
 bool tasks_use_input(const DlcProgram *program, unsigned tasks, int64_t input);
@@ -114,11 +118,14 @@ bool session_train(Session *session, void *const *inputs, int64_t rows, Error *e
 // Waits for the device. Fails, naming the step, on a fault or on a loss that is not finite.
 bool session_settle(Session *session, Error *error);
 
-// Runs the phase for evaluation, validation or prediction on at most `session->rows` rows, which stand at `first_row`
+// Runs the entry for evaluation, validation or prediction on at most `session->rows` rows, which stand at `first_row`
 // of their data set, and waits for it. `results` gets a host address for each partial or for each output, valid until
 // the next run.
 bool session_infer(Session *session, Task task, void *const *inputs, int64_t rows, int64_t first_row,
                    const void **results, Error *error);
+
+// Gives a run of the batch's rows from `first_row` on a record, and starts it. The run has its `whole_rows`.
+bool session_submit(Session *session, DeviceRun run, int64_t first_row, Error *error);
 
 // Fills a control buffer for a batch of `rows` rows, or for its part from `first_row` on.
 void session_control(const Session *session, int32_t control[DLC_CONTROL_COUNT], int64_t first_row, int64_t rows);

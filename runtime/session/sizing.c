@@ -5,12 +5,6 @@
 #include "runtime/memory/available.h"
 #include "runtime/ranks/group.h"
 
-// The two ways to take a step in micro-batches.
-enum {
-    DENSE_PHASES = BIT(DLC_PHASE_TOTAL) | BIT(DLC_PHASE_ACCUMULATE) | BIT(DLC_PHASE_UPDATE),
-    SPARSE_PHASES = BIT(DLC_PHASE_TOTAL) | BIT(DLC_PHASE_SPARSE_ACCUMULATE) | BIT(DLC_PHASE_SPARSE_UPDATE),
-};
-
 typedef struct {
     Available sides[SIDE_COUNT];
     bool is_limit; // the session's limit is what binds the main side
@@ -29,28 +23,42 @@ static Room room_for(const Session *session) {
     return room;
 }
 
-static bool can_split(const Session *session) {
-    return session->ranks == 1 && session->device->phases[DLC_PHASE_ACCUMULATE].run;
+// The traits by which a workload chooses among the ways to take a step.
+enum { CHOOSING_TRAITS = DLC_ENTRY_ON_PARTS | DLC_ENTRY_SHARED };
+
+static bool has_way(const Session *session, int64_t traits) {
+    const DlcCode *code = session->device->code;
+    for (int64_t i = 0; i < code->way_count; i++)
+        if ((code->ways[i].traits & CHOOSING_TRAITS) == traits)
+            return true;
+    return false;
 }
 
-static unsigned phases_for(const Session *session, unsigned tasks, unsigned training) {
+static bool can_split(const Session *session) {
+    return session->ranks == 1 && has_way(session, DLC_ENTRY_ON_PARTS);
+}
+
+static unsigned entries_for(const DlcCode *code, unsigned tasks, const DlcWay *way) {
     unsigned wanted = 0;
-    FOR_BITS (task, tasks & ~TASK_HOLD_WEIGHTS)
-        wanted |= BIT(task) == TASK_TRAIN ? training : BIT(task_phase(session->program, BIT(task)));
-    for (int id = 0; id < DLC_PHASE_COUNT; id++)
-        if (!session->device->phases[id].run)
-            wanted &= ~BIT(id);
+    FOR_BITS (task, tasks & ~(TASK_HOLD_WEIGHTS | TASK_TRAIN)) {
+        int entry = task_entry(code, BIT(task));
+        wanted |= entry == DLC_NO_ENTRY ? 0 : BIT(entry);
+    }
+    for (int64_t i = 0; way && i < way->entry_count; i++)
+        wanted |= BIT(way->entries[i]);
     return wanted;
 }
 
-static bool plan_phases(const Session *session, const Workload *workload, unsigned training, int64_t rows,
-                        MemoryPlan *plan, Error *error) {
+// `way` is NULL without training.
+static bool plan_way(const Session *session, const Workload *workload, const DlcWay *way, int64_t rows,
+                     MemoryPlan *plan, Error *error) {
     const Device *device = session->device;
-    bool is_split = HAS_BIT(training, DLC_PHASE_TOTAL);
+    bool is_split = session->ranks == 1 && rows < workload->batch_size;
     PlanRequest request = {
         .program = session->program,
-        .phases = device->phases,
-        .wanted = phases_for(session, workload->tasks, training),
+        .code = device->code,
+        .way = way,
+        .wanted = entries_for(device->code, workload->tasks, way),
         .batch_size = workload->batch_size,
         .rows = rows,
         .ranks = session->ranks,
@@ -68,7 +76,7 @@ static bool plan_phases(const Session *session, const Workload *workload, unsign
 // of the batch size that holds a rank's share.
 static int64_t rows_in_turn(const Session *session, const Workload *workload) {
     const DlcProgram *program = session->program;
-    bool evaluates = (workload->tasks & (TASK_EVALUATE | TASK_VALIDATE)) && program->cpu[DLC_PHASE_EVAL].run;
+    bool evaluates = (workload->tasks & (TASK_EVALUATE | TASK_VALIDATE)) && program_can(program, TASK_EVALUATE);
     if ((evaluates && !program->evaluates_in_parts) ||
         ((workload->tasks & TASK_PREDICT) && !program->predicts_in_parts))
         return workload->batch_size;
@@ -78,23 +86,29 @@ static int64_t rows_in_turn(const Session *session, const Workload *workload) {
     return workload->batch_size / parts;
 }
 
-// In micro-batches, a table's gradient takes either the table's size or the whole batch's rows, whichever is less.
+// Of the ways that would do, takes the one that needs least memory. In micro-batches, for example, a table's gradient
+// takes either the table's size or the whole batch's rows.
 static bool plan_rows(const Session *session, const Workload *workload, int64_t rows, MemoryPlan *plan, Error *error) {
-    if (session->ranks > 1)
-        return plan_phases(session, workload, BIT(DLC_PHASE_SHARD), rows_in_turn(session, workload), plan, error);
-    unsigned training = rows < workload->batch_size ? DENSE_PHASES : BIT(DLC_PHASE_TRAIN);
-    if (!plan_phases(session, workload, training, rows, plan, error))
-        return false;
-    if (!HAS_BIT(plan->request.wanted, DLC_PHASE_UPDATE) || !session->device->phases[DLC_PHASE_SPARSE_ACCUMULATE].run)
-        return true;
-    MemoryPlan sparse;
-    bool ok = plan_phases(session, workload, SPARSE_PHASES, rows, &sparse, error);
+    const DlcCode *code = session->device->code;
+    int64_t traits = session->ranks > 1 ? DLC_ENTRY_SHARED : rows < workload->batch_size ? DLC_ENTRY_ON_PARTS : 0;
+    rows = session->ranks > 1 ? rows_in_turn(session, workload) : rows;
+    if (!(workload->tasks & TASK_TRAIN) || !has_way(session, traits))
+        return plan_way(session, workload, NULL, rows, plan, error);
     Side side = session->device->main_side;
-    bool is_smaller = ok && sparse.sides[side].bytes < plan->sides[side].bytes;
-    plan_free(is_smaller ? plan : &sparse);
-    if (is_smaller)
-        *plan = sparse;
-    return ok;
+    *plan = (MemoryPlan){0};
+    for (const DlcWay *way = code->ways; way < code->ways + code->way_count; way++) {
+        if ((way->traits & CHOOSING_TRAITS) != traits)
+            continue;
+        MemoryPlan other;
+        bool ok = plan_way(session, workload, way, rows, &other, error);
+        bool is_smaller = ok && (!plan->request.way || other.sides[side].bytes < plan->sides[side].bytes);
+        plan_free(is_smaller ? plan : &other);
+        if (is_smaller)
+            *plan = other;
+        if (!ok)
+            return false;
+    }
+    return true;
 }
 
 Footprint footprint_of(const MemoryPlan *plan, const Workload *workload) {
@@ -135,7 +149,7 @@ static double fullness_of(const MemoryPlan *plan, const Workload *workload, cons
     return fullness;
 }
 
-// Each trial packs every phase, and memory is nearly linear in the rows, so this follows the line through the latest
+// Each trial packs every entry, and memory is nearly linear in the rows, so this follows the line through the latest
 // two. Every fourth trial halves the range instead, which bounds their number.
 static int64_t next_trial(Trial before, Trial latest, int64_t most, int64_t too_many, int number) {
     double slope = (latest.fullness - before.fullness) / (double)(latest.rows - before.rows);
@@ -176,7 +190,7 @@ bool find_largest_batch(const Session *session, const Workload *workload, int64_
 bool plan_workload(const Session *session, const Workload *workload, MemoryPlan *plan, Error *error) {
     int64_t limit = session->options.memory_limit, rows = 0;
     *plan = (MemoryPlan){0};
-    if (session->ranks > 1 && (workload->tasks & TASK_TRAIN) && !session->device->phases[DLC_PHASE_SHARD].run)
+    if (session->ranks > 1 && (workload->tasks & TASK_TRAIN) && !has_way(session, DLC_ENTRY_SHARED))
         return FAIL(error, "this executable cannot train on several ranks of %s; compile it with dlc --mpi",
                     session->device->name);
     if (!plan_rows(session, workload, workload->batch_size, plan, error))

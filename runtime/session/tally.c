@@ -40,8 +40,8 @@ bool tally_finish(Tally *tally, Scores *scores, Error *error) {
     *scores = (Scores){.rows = gathering->rows, .loss = NAN, .metrics = tally->metrics};
     if (!gathering_run(gathering, error))
         return false;
-    for (int64_t i = 0; i < gathering->phase->result_count; i++) {
-        const DlcResult *result = &gathering->phase->results[i];
+    for (int64_t i = 0; i < gathering->entry->result_count; i++) {
+        const DlcResult *result = &gathering->entry->results[i];
         const void *value = gathering->addresses[result->buffer];
         if (result->role == DLC_RESULT_LOSS) {
             scores->has_loss = true;

@@ -5,12 +5,12 @@
 // The named passes run first. Training needs `differentiate`. The commands are words and numbers:
 //
 //   rows N                    the size of the batches that follow
-//   ranks N                   how many share a batch in the phase `shard`; the last one's results are shown
+//   ranks N                   how many share a batch in the entry `shard`; the last one's results are shown
 //   double 0|1                whether f32 values keep double precision
 //   control NUMBER VALUE      sets a DlcControl
 //   input NAME VALUE...       as many values as it has elements
 //   state NAME VALUE...
-//   run PHASE                 prints "KIND NAME VALUE..." for each result and then "end", and updates the states
+//   run ENTRY                 prints "KIND NAME VALUE..." for each result and then "end", and updates the states
 //
 // Each run of `eval` or `validate` gathers its partials, and `metrics` takes all that were gathered.
 #include "ir/interpret.h"
@@ -143,36 +143,34 @@ static void keep_rows(Session *session) {
     }
 }
 
-static void run_phase(Session *session, DlcPhaseId phase) {
-    const Graph *graph = session->model->graphs[phase];
+static void run_entry(Session *session, const Entry *entry) {
+    const Graph *graph = entry->graph;
     Environment environment = session->environment;
-    environment.phase = phase;
-    if (phase == DLC_PHASE_METRICS) {
+    environment.task = entry->task;
+    environment.is_shared = entry->traits & DLC_ENTRY_SHARED;
+    if (entry->task == DLC_TASK_METRICS) {
         environment.rows = session->gathered_rows;
         session->gathered_rows = 0;
     }
-    if (phase == DLC_PHASE_UPDATE)
+    if ((entry->traits & DLC_ENTRY_UPDATES) && !(entry->traits & DLC_ENTRY_DIFFERENTIATES))
         environment.rows = environment.control[DLC_CONTROL_WHOLE_ROWS];
-    const Array *values = phase == DLC_PHASE_SHARD ? run_shards(session, graph, &environment)
-                                                   : graph_interpret(session->model->arena, graph, &environment);
+    const Array *values = environment.is_shared ? run_shards(session, graph, &environment)
+                                                : graph_interpret(session->model->arena, graph, &environment);
     for (int i = 0; i < graph->results.count; i++)
         take_result(session, &graph->results.items[i], &values[graph->results.items[i].node->id]);
-    if (phase == DLC_PHASE_ACCUMULATE)
+    if ((entry->traits & DLC_ENTRY_ON_PARTS) && (entry->traits & DLC_ENTRY_DIFFERENTIATES))
         keep_rows(session);
-    if (phase == DLC_PHASE_EVAL || phase == DLC_PHASE_VALIDATE)
+    if (entry->task == DLC_TASK_EVAL || entry->task == DLC_TASK_VALIDATE)
         session->gathered_rows += environment.rows;
     if (environment.fault.site_plus_one)
         printf("fault value %.17g\n", environment.fault.value);
 }
 
-// A phase that the model lacks has no results.
-static void run_named_phase(Session *session, const char *name) {
-    int phase = 0;
-    while (phase < DLC_PHASE_COUNT && strcmp(phase_name(phase), name) != 0)
-        phase++;
-    ENSURE(phase < DLC_PHASE_COUNT);
-    if (session->model->graphs[phase])
-        run_phase(session, phase);
+// An entry that the model lacks has no results.
+static void run_named_entry(Session *session, const char *name) {
+    const Entry *entry = entries_find(&session->model->entries, name);
+    if (entry)
+        run_entry(session, entry);
     printf("end\n");
 }
 
@@ -191,7 +189,7 @@ static void obey(Session *session, const char *command) {
     else if (strcmp(command, "input") == 0 || strcmp(command, "state") == 0)
         read_tensor(session, strcmp(command, "input") == 0, name);
     else if (strcmp(command, "run") == 0)
-        run_named_phase(session, name);
+        run_named_entry(session, name);
     else
         INTERNAL_ERROR("unknown command %s %s", command, name);
 }
@@ -216,9 +214,8 @@ static bool run_pass(Model *model, const char *name) {
     ENSURE(found < COUNT_OF(passes));
     if (!passes[found].run(model, &(PassOptions){.optimize = true}))
         return false;
-    for (int phase = 0; phase < DLC_PHASE_COUNT; phase++)
-        if (model->graphs[phase])
-            graph_verify(model, model->graphs[phase]);
+    FOR_EACH (entry, model->entries.list)
+        graph_verify(model, entry->graph);
     return true;
 }
 

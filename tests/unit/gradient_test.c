@@ -209,7 +209,7 @@ static Trial start_trial(int variant) {
 }
 
 static Array *run(Arena *arena, Trial *trial, const Graph *graph) {
-    Environment environment = {.phase = DLC_PHASE_TRAIN, .rows = ROWS, .in_double = true, .states = trial->states};
+    Environment environment = {.task = DLC_TASK_TRAIN, .rows = ROWS, .in_double = true, .states = trial->states};
     return graph_interpret(arena, graph, &environment);
 }
 
@@ -226,7 +226,8 @@ static double loss_at(Trial *trial, double *parameter, double value) {
 // The gradients as the passes make them: of state i, in result 1 + i.
 static Graph *differentiated(Trial *trial, bool simplify) {
     Model *model = trial->model;
-    Graph *graph = model->graphs[DLC_PHASE_TRAIN] = trial->graph;
+    Graph *graph = trial->graph;
+    entries_set_graph(&model->entries, DLC_TASK_TRAIN, graph);
     Node *loss = graph->results.items[0].node;
     for (int i = 0; i < model->states.count; i++) {
         Node *state = graph_leaf(graph, OP_STATE, TYPE_F32, model->states.items[i].tensor.shape, i);
@@ -235,10 +236,10 @@ static Graph *differentiated(Trial *trial, bool simplify) {
     PassOptions options = {0};
     CHECK((!simplify || pass_simplify(model, &options)) && pass_differentiate(model, &options));
     CHECK(!simplify || pass_decompose(model, &options));
-    graph_verify(model, model->graphs[DLC_PHASE_TRAIN]);
+    graph_verify(model, entries_graph(&model->entries, DLC_TASK_TRAIN));
     graph->simplifier = NULL;
     graph->results.count = 1;
-    return model->graphs[DLC_PHASE_TRAIN];
+    return entries_graph(&model->entries, DLC_TASK_TRAIN);
 }
 
 static void compare(Trial *trial, const char *name, Node *value) {

@@ -124,9 +124,8 @@ static bool is_accepted(Search *search, const char *form, const char *const *hol
         fprintf(stderr, "TRY %s\n", program.bytes + strlen(prelude));
     FrontendOptions options = {.limit_divisor = 100, .library = search->library};
     const Model *model = frontend_load_text(arena, "try.dl", program.bytes, program.length, &options);
-    for (int phase = 0; model && phase < DLC_PHASE_COUNT; phase++)
-        if (model->graphs[phase])
-            graph_verify(model, model->graphs[phase]);
+    for (int i = 0; model && i < model->entries.list.count; i++)
+        graph_verify(model, model->entries.list.items[i].graph);
     arena_destroy(arena);
     *(model ? &search->accepted : &search->refused) += 1;
     return model != NULL;

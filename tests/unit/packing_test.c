@@ -77,15 +77,16 @@ static bool chain_passes(int64_t second_launch_also_reads, int64_t shift_of_b, E
     DlcBinding first[] = {{.buffer = 0}, {.buffer = 1}};
     DlcBinding second[] = {{.buffer = 1}, {.buffer = 2}, {.buffer = second_launch_also_reads}};
     DlcLaunch launches[] = {{.binding_count = 2, .bindings = first}, {.binding_count = 3, .bindings = second}};
-    DlcProgram program = {.cpu = {{.buffer_count = 3, .buffers = buffers, .launch_count = 2, .launches = launches}}};
-    program.cpu[DLC_PHASE_EVAL] = program.cpu[0];
+    DlcEntry entry = {
+        .task = DLC_TASK_EVAL, .buffer_count = 3, .buffers = buffers, .launch_count = 2, .launches = launches};
+    DlcProgram program = {.cpu = {.entry_count = 1, .entries = &entry}};
     DlcVariable variables[] = {{.most = 1}, {.most = 1, .batch_power = 1}};
     program.sizes = (DlcSizes){.variable_count = COUNT_OF(variables), .variables = variables};
     MemoryPlan plan;
-    PlanRequest request = {.program = &program, .phases = program.cpu, .wanted = BIT(DLC_PHASE_EVAL), .rows = 3};
+    PlanRequest request = {.program = &program, .code = &program.cpu, .wanted = BIT(0), .rows = 3};
     CHECK(plan_memory(&plan, request, error));
     CHECK_INT(plan.sides[SIDE_HOST].bytes_by_use[USE_ACTIVATIONS], 3 * (256 + 128));
-    plan.phases[DLC_PHASE_EVAL].offsets[1] += shift_of_b;
+    plan.entries[0].offsets[1] += shift_of_b;
     bool passes = plan_verify(&plan, error);
     plan_free(&plan);
     return passes;

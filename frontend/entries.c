@@ -1,4 +1,4 @@
-#include "frontend/phases.h"
+#include "frontend/entries.h"
 
 #include "frontend/tensor.h"
 #include "frontend/weights.h"
@@ -44,7 +44,7 @@ static void require_frozen_known(Evaluator *training) {
     }
 }
 
-void phases_compare_weights(Evaluator *training) {
+void entries_compare_weights(Evaluator *training) {
     require_twins(training, training, training->evaluation);
     require_twins(training, training->evaluation, training);
     require_frozen_known(training);
@@ -155,11 +155,13 @@ static Graph *build_predict(const Evaluator *training) {
     return finish_evaluation_graph(training, &graph);
 }
 
-void phases_build(const Evaluator *training) {
-    Graph **graphs = training->model->graphs;
+void entries_build(const Evaluator *training) {
+    Entries *entries = &training->model->entries;
     list_states(training);
-    graphs[DLC_PHASE_INIT] = build_init(training);
-    graphs[DLC_PHASE_TRAIN] = training->loss ? build_train(training) : NULL;
-    graphs[DLC_PHASE_EVAL] = build_eval(training);
-    graphs[DLC_PHASE_PREDICT] = build_predict(training);
+    entries_set_graph(entries, DLC_TASK_INIT, build_init(training));
+    entries_set_graph(entries, DLC_TASK_TRAIN, training->loss ? build_train(training) : NULL);
+    entries_set_graph(entries, DLC_TASK_EVAL, build_eval(training));
+    entries_set_graph(entries, DLC_TASK_PREDICT, build_predict(training));
+    FOR_EACH (entry, entries->list)
+        training->model->graphs[entry->task] = entry->graph;
 }

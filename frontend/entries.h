@@ -4,7 +4,7 @@
 #include "frontend/evaluator.h"
 
 // Fails unless the evaluation run declared the same weights as this one, for training, and froze the same ones.
-void phases_compare_weights(Evaluator *training);
+void entries_compare_weights(Evaluator *training);
 
 // Fills in the model's states, outputs, metrics and graphs.
-void phases_build(const Evaluator *training);
+void entries_build(const Evaluator *training);

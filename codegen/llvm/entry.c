@@ -14,7 +14,7 @@ static const char *function_name(Arena *arena, const Launch *launch) {
     return name;
 }
 
-// The table that the runtime's entry point for this kind of kernel reads.
+// The table that the runtime's function for this kind of kernel reads.
 static const void *describe_kernel(CpuModule *module, const Launch *launch) {
     const Kernel *kernel = launch->kernel;
     if (kernel->kind == KERNEL_SORT) {
@@ -34,15 +34,15 @@ static const void *describe_kernel(CpuModule *module, const Launch *launch) {
 
 static LaunchCode cpu_launch_code(CpuModule *module, const Launch *launch) {
     const Kernel *kernel = launch->kernel;
-    static const char *const entries[] = {[KERNEL_LOOPS] = "dlc_cpu_loops",
-                                          [KERNEL_CONTRACTION] = "dlc_cpu_contraction",
-                                          [KERNEL_SORT] = "dlc_cpu_sort",
-                                          [KERNEL_DECODER] = "dlc_cpu_decode"};
+    static const char *const functions[] = {[KERNEL_LOOPS] = "dlc_cpu_loops",
+                                            [KERNEL_CONTRACTION] = "dlc_cpu_contraction",
+                                            [KERNEL_SORT] = "dlc_cpu_sort",
+                                            [KERNEL_DECODER] = "dlc_cpu_decode"};
     ENSURE(kernel->arguments.count <= CPU_MAX_ARGUMENTS);
     void **known = map_slot(module->arena, &module->kernels, (const void *)&kernel, sizeof(const Kernel *));
     if (!*known)
         *known = (void *)describe_kernel(module, launch);
-    return (LaunchCode){entries[kernel->kind], *known};
+    return (LaunchCode){functions[kernel->kind], *known};
 }
 
 static DlcBuffer describe_buffer(Tables *tables, const Buffer *buffer) {
@@ -100,21 +100,21 @@ static Value frame_field(Emitter *e, size_t offset) {
     return element_address(e, e->i64, parameter(e, 0), integer(e, (int64_t)(offset / sizeof(int64_t))));
 }
 
-// Through the runtime's entry point of that name, or without one, through the frame's `exchange`.
-static void call_launch(Emitter *e, const Launch *launch, int number, const char *entry) {
+// Through the runtime's function of that name, or without one, through the frame's `exchange`.
+static void call_launch(Emitter *e, const Launch *launch, int number, const char *function) {
     LLVMTypeRef nothing = LLVMVoidTypeInContext(e->module->context);
     Value arguments[] = {parameter(e, 0), integer(e, number)};
-    if (!entry) {
+    if (!function) {
         LLVMTypeRef type = LLVMFunctionType(nothing, (LLVMTypeRef[]){e->pointer, e->i64}, 2, false);
         LLVMBuildCall2(e->builder, type, load(e, e->pointer, frame_field(e, offsetof(DlcFrame, exchange))), arguments,
                        2, "");
     } else if (launch->whole) {
         Value sizes = frame_field(e, offsetof(DlcFrame, sizes)), own_sizes = load(e, e->pointer, sizes);
         store(e, sizes, load(e, e->pointer, frame_field(e, offsetof(DlcFrame, whole_sizes))));
-        call_external(e, entry, nothing, arguments, 2);
+        call_external(e, function, nothing, arguments, 2);
         store(e, sizes, own_sizes);
     } else {
-        call_external(e, entry, nothing, arguments, 2);
+        call_external(e, function, nothing, arguments, 2);
     }
 }
 
@@ -135,9 +135,8 @@ static void return_on_fault(Emitter *e, int fault_buffer, LLVMBasicBlockRef end)
     LLVMPositionBuilderAtEnd(e->builder, next);
 }
 
-DlcPhase table_phase(Tables *tables, const Schedule *schedule, LaunchEmitter *gpu, void *context) {
-    if (!schedule)
-        return (DlcPhase){0};
+static DlcEntry describe_entry(Tables *tables, const Entry *entry, LaunchEmitter *gpu, void *context) {
+    const Schedule *schedule = entry->schedule;
     CpuModule *module = tables->module;
     DlcBuffer *buffers = NEW_ARRAY(module->arena, DlcBuffer, schedule->buffers.count);
     for (int i = 0; i < schedule->buffers.count; i++)
@@ -145,7 +144,7 @@ DlcPhase table_phase(Tables *tables, const Schedule *schedule, LaunchEmitter *gp
 
     DlcLaunch *launches = NEW_ARRAY(module->arena, DlcLaunch, schedule->launches.count);
     int fault_buffer = host_fault_buffer(schedule);
-    Emitter e = function_begin(module, arena_format(module->arena, "run_%s", phase_name(schedule->phase)), "p");
+    Emitter e = function_begin(module, arena_format(module->arena, "run_%s", entry->name), "p");
     LLVMBasicBlockRef end = LLVMAppendBasicBlockInContext(module->context, e.function, "end");
     for (int i = 0; i < schedule->launches.count; i++) {
         const Launch *launch = &schedule->launches.items[i];
@@ -156,12 +155,15 @@ DlcPhase table_phase(Tables *tables, const Schedule *schedule, LaunchEmitter *gp
         launches[i] = describe_launch(tables, launch, code.kernel);
         if (on_cpu && fault_buffer >= 0 && launch_writes_state(schedule, launch)) // so a bad index leads to no update
             return_on_fault(&e, fault_buffer, end);
-        call_launch(&e, launch, i, code.entry);
+        call_launch(&e, launch, i, code.function);
     }
     LLVMBuildBr(e.builder, end);
     LLVMPositionBuilderAtEnd(e.builder, end);
 
-    DlcPhase phase = {
+    DlcEntry described = {
+        .description = table_string(tables, entry->description),
+        .task = entry->task,
+        .traits = entry->traits,
         .buffer_count = schedule->buffers.count,
         .launch_count = schedule->launches.count,
         .result_count = schedule->results.count,
@@ -169,6 +171,25 @@ DlcPhase table_phase(Tables *tables, const Schedule *schedule, LaunchEmitter *gp
         .launches = table_add(tables, launches, (size_t)schedule->launches.count * sizeof(DlcLaunch)),
         .results = table_add(tables, schedule->results.items, (size_t)schedule->results.count * sizeof(DlcResult)),
     };
-    SET_FUNCTION(module, phase.run, function_end(&e));
-    return phase;
+    SET_FUNCTION(module, described.run, function_end(&e));
+    return described;
+}
+
+static DlcWay describe_way(Tables *tables, const Entries *entries, const Way *way) {
+    int64_t *numbers = NEW_ARRAY(tables->module->arena, int64_t, way->count);
+    for (int i = 0; i < way->count; i++)
+        numbers[i] = entries_find(entries, way->items[i]) - entries->list.items;
+    return (DlcWay){way_traits(entries, way), way->count, table_add(tables, numbers, sizeof *numbers * way->count)};
+}
+
+DlcCode table_code(Tables *tables, const Entries *entries, LaunchEmitter *gpu, void *context) {
+    DlcEntry *described = NEW_ARRAY(tables->module->arena, DlcEntry, entries->list.count);
+    for (int i = 0; i < entries->list.count; i++)
+        described[i] = describe_entry(tables, &entries->list.items[i], gpu, context);
+    DlcWay *ways = NEW_ARRAY(tables->module->arena, DlcWay, entries->ways.count);
+    for (int i = 0; i < entries->ways.count; i++)
+        ways[i] = describe_way(tables, entries, &entries->ways.items[i]);
+    return (DlcCode){entries->list.count, entries->ways.count,
+                     table_add(tables, described, sizeof *described * entries->list.count),
+                     table_add(tables, ways, sizeof *ways * entries->ways.count)};
 }
