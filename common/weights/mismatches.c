@@ -97,14 +97,21 @@ static void append_summary(const Matcher *matcher, Error *summary) {
 
 static bool report_partial(const Matcher *matcher, Error *error) {
     const WeightsRequest *request = matcher->request;
-    for (int i = 0; i < request->count && matcher->program->state_count; i++) {
-        if (matcher->gave_something[i])
-            continue;
-        error_format(error, "--partial: nothing in %s matches the program", request->sources[i].path);
+    bool has_match = matcher->program->state_count == 0;
+    for (int i = 0; i < request->count; i++)
+        has_match |= matcher->gave_something[i];
+    if (!has_match) {
+        error_format(error, "--partial: nothing in");
+        for (int i = 0; i < request->count; i++)
+            error_append(error, "%s %s", i ? " or" : "", request->sources[i].path);
+        error_append(error, " matches the program");
         append_problems(matcher, LINES_BEFORE_SUMMARY, error);
         advise_prefix(matcher, error);
         return false;
     }
+    for (int i = 0; i < request->count && matcher->program->state_count; i++)
+        if (!matcher->gave_something[i])
+            note(matcher->messages, "warning: --partial: nothing in %s matches the program", request->sources[i].path);
     Error message = {.message = "--partial skips:"};
     append_problems(matcher, LINES_BEFORE_SUMMARY, &message);
     advise_prefix(matcher, &message);

@@ -82,6 +82,14 @@ def test_a_mismatch_lists_everything_and_partial_needs_a_match(loader):
     assert evaluate(loader.exe, loader.data, path, "--partial") == evaluate(loader.exe, loader.data, whole)
 
 
+def test_partial_only_warns_of_one_file_that_matches_nothing(loader):
+    bias = np.array([1, 2, 3], np.float32)
+    useless, useful = loader.file({"extra": bias}, "useless.safetensors"), loader.file({"fc.bias": bias})
+    flags = ["--weights", useless, "--weights", useful, "--partial"]
+    assert_same(loader.load(*flags), loader.load() | {"fc.bias": bias})
+    assert f"warning: --partial: nothing in {useless} matches" in loader.run(*flags, "--overwrite")
+
+
 def test_quantised_weights_are_refused_and_counters_are_ignored(loader):
     assert "fc.bias is U8 [3]" in loader.run(
         "--weights", loader.file(plain_weights() | {"fc.bias": np.array([1, 2, 3], np.uint8)}), status=1
