@@ -16,6 +16,8 @@ static DlcTensor describe_tensor(const Describer *describer, const Declaration *
     DlcTensor tensor = {.name = table_string(describer->tables, declaration->name),
                         .type = declaration->type,
                         .at = describe_location(describer, declaration->at)};
+    if (shape_is_ragged(&declaration->shape))
+        tensor.shape_text = table_string(describer->tables, shape_text(describer->model->arena, &declaration->shape));
     for (int axis = 0; axis < declaration->shape.rank; axis++) {
         Dim dim = declaration->shape.dims[axis];
         if (axis == 0 && dim_equal(dim, dim_batch()))

@@ -121,16 +121,16 @@ bool link_executable(const LinkJob *job, Text *executable) {
 
 // Joins all that the interface needs into library.o, and hides every other name. So a program can hold several models,
 // and its own copy of a library such as zlib.
-static bool seal_library(const Linker *linker, const char *prefix) {
+static bool seal_library(const Linker *linker, const char *prefix, bool has_sizes) {
     static const char *const functions[] = {"create",     "error",   "load", "set_flag", "set_seed",
-                                            "train_step", "predict", "save", "destroy"};
+                                            "train_step", "predict", "save", "destroy",  "output_shapes"};
     Arena *arena = linker->scratch.arena;
     Words join = cc_with_inputs(linker), hide = {0};
     ADD_WORDS(linker, &join, "-r", "-nostdlib", "-Wl,--gc-sections,--force-group-allocation", "-o", "library.o");
     // See runtime/library/library.c. ld 2.40 crashes on debugging information that names a wrapper.
     ADD_WORDS(linker, &join, "-Wl,--wrap=stdin,--strip-debug");
     ADD_WORDS(linker, &hide, linker->tools->objcopy, "library.o");
-    for (int i = 0; i < COUNT_OF(functions); i++) {
+    for (int i = 0; i < COUNT_OF(functions) - !has_sizes; i++) {
         const char *inner = arena_format(arena, "dlc_library_%s", functions[i]);
         const char *outer = arena_format(arena, "%s_%s", prefix, functions[i]);
         ADD_WORDS(linker, &join, arena_format(arena, "-Wl,--require-defined=%s", inner));
@@ -140,14 +140,15 @@ static bool seal_library(const Linker *linker, const char *prefix) {
     return run(linker, join) && run(linker, hide);
 }
 
-bool link_libraries(const LinkJob *job, const char *prefix, const char *soname, Text *archive, Text *shared) {
+bool link_libraries(const LinkJob *job, const char *prefix, const char *soname, bool has_sizes, Text *archive,
+                    Text *shared) {
     Linker linker;
     if (!linker_open(&linker, job))
         return false;
     Words pack = {0}, share = {0};
     ADD_WORDS(&linker, &pack, linker.tools->ar, "rcsD", "library.a", "library.o");
     ADD_WORDS(&linker, &share, linker.tools->cc, "-shared", "library.o", "-Xlinker", "-soname", "-Xlinker", soname);
-    bool linked = seal_library(&linker, prefix) && run(&linker, pack) &&
+    bool linked = seal_library(&linker, prefix, has_sizes) && run(&linker, pack) &&
                   scratch_read(&linker.scratch, "library.a", archive) && link_loadable(&linker, share, shared);
     scratch_close(&linker.scratch);
     return linked;

@@ -22,4 +22,6 @@ const char *link_architectures(Arena *arena);
 bool link_executable(const LinkJob *job, Text *executable);
 
 // The libraries export only the functions of runtime/library/library.h, with `prefix` in place of "dlc_library".
-bool link_libraries(const LinkJob *job, const char *prefix, const char *soname, Text *archive, Text *shared);
+// That for the shapes of outputs is left out unless `has_sizes`.
+bool link_libraries(const LinkJob *job, const char *prefix, const char *soname, bool has_sizes, Text *archive,
+                    Text *shared);

@@ -61,32 +61,100 @@ static bool is_reserved(Arena *arena, const char *name) {
     return strstr(words, arena_format(arena, " %s ", name));
 }
 
-// A pointer for each tensor. A name that C cannot take gains underscores.
-static const char *members(Arena *arena, const Declaration *tensors, int count, const char *qualifier) {
-    Text text = {.arena = arena};
-    Map taken = {0};
-    for (const Declaration *tensor = tensors; count && tensor < tensors + count; tensor++) {
-        const char *name = tensor->name;
-        while (is_reserved(arena, name) || map_get(&taken, name, strlen(name)))
-            name = arena_format(arena, "%s_", name);
-        *map_slot(arena, &taken, name, strlen(name)) = &taken;
-        const char *type = dlc_type_facts(tensor->type)->c_name;
-        text_printf(&text, "    %s%s *%s; /* %s%s */\n", qualifier, type, name, type_name(tensor->type),
-                    shape_text(arena, &tensor->shape));
-    }
-    return count ? text_string(&text) : "    void *none; /* the model has none */\n";
+// The members of a struct. runtime/library/call.h relies on their order.
+typedef struct {
+    Text text;
+    Map taken;
+} Members;
+
+// A name that C cannot take gains underscores.
+static const char *member_name(Members *members, const char *name) {
+    Arena *arena = members->text.arena;
+    while (is_reserved(arena, name) || map_get(&members->taken, name, strlen(name)))
+        name = arena_format(arena, "%s_", name);
+    *map_slot(arena, &members->taken, name, strlen(name)) = members;
+    return name;
 }
+
+static void add_values(Members *members, const Declaration *tensor, const char *qualifier) {
+    const char *type = dlc_type_facts(tensor->type)->c_name;
+    text_printf(&members->text, "    %s%s *%s; /* %s%s */\n", qualifier, type, member_name(members, tensor->name),
+                type_name(tensor->type), shape_text(members->text.arena, &tensor->shape));
+}
+
+static void add_lengths(Members *members, const Declaration *tensor, const char *qualifier) {
+    Arena *arena = members->text.arena;
+    for (int axis = 1, count = 0; axis < tensor->shape.rank; axis++) {
+        if (!dim_is_ragged(tensor->shape.dims[axis]))
+            continue;
+        const char *name = count++ ? arena_format(arena, "%s_lengths_%d", tensor->name, axis)
+                                   : arena_format(arena, "%s_lengths", tensor->name);
+        text_printf(&members->text, "    %sint32_t *%s; /* [batch]: each row's own %s, or NULL */\n", qualifier,
+                    member_name(members, name), dim_text(arena, tensor->shape.dims[axis]));
+    }
+}
+
+static const char *members_text(Members *members) {
+    return members->text.length ? text_string(&members->text) : "    void *none; /* the model has none */\n";
+}
+
+static const char *input_members(const Model *model) {
+    Members members = {.text.arena = model->arena};
+    for (int i = 0; i < model->inputs.count; i++)
+        if (model->readers.items[i].kind != DLC_READER_LENGTHS)
+            add_values(&members, &model->inputs.items[i], "const ");
+    FOR_EACH (input, model->inputs)
+        add_lengths(&members, input, "const ");
+    FOR_EACH (size, model->declared_sizes)
+        text_printf(&members.text, "    int64_t %s; /* from 1 to %lld */\n", member_name(&members, size->name),
+                    (long long)dim_at(size->size, 1));
+    return members_text(&members);
+}
+
+static const char *output_members(const Model *model) {
+    Members members = {.text.arena = model->arena};
+    FOR_EACH (output, model->outputs)
+        add_values(&members, output, "");
+    FOR_EACH (output, model->outputs)
+        add_lengths(&members, output, "");
+    return members_text(&members);
+}
+
+static const char *declare_shapes(const Model *model, const char *prefix) {
+    Members members = {.text.arena = model->arena};
+    FOR_EACH (output, model->outputs)
+        if (shape_is_ragged(&output->shape))
+            text_printf(&members.text, "    int64_t %s[%d]; /* of %s */\n", member_name(&members, output->name),
+                        (int)output->shape.rank - 1, shape_text(model->arena, &output->shape));
+    return arena_format(
+        model->arena,
+        "/* The axes after `batch` of each output that has run-time sizes. */\n"
+        "typedef struct {\n%s} %s_shapes;\n\n"
+        "/* Gives the shapes of the arrays that a prediction fills. It reads only the inputs' sizes. */\n"
+        "int %s_output_shapes(%s_model *model, const %s_inputs *inputs, %s_shapes *shapes);\n\n",
+        members_text(&members), prefix, prefix, prefix, prefix, prefix);
+}
+
+static const char INPUT_SIZES[] = "\n * Each size says how long its axes are in these arrays. Lengths make rows "
+                                  "shorter, and the rest of such a row is not\n"
+                                  " * read. A batch is run at its longest row.";
+static const char OUTPUT_SIZES[] =
+    "\n * They have the shapes that follow from the inputs' sizes, and zeros beyond each row's own lengths.";
 
 // Replaces each @KEY@ of the template.
 static Text make_header(const Model *model, const char *prefix) {
     Arena *arena = model->arena;
+    bool has_sizes = model->declared_sizes.count > 0;
     const struct {
         const char *key, *value;
     } fields[] = {{"@NAME@", prefix},
                   {"@VERSION@", DLC_VERSION},
                   {"@BATCH_SIZE@", arena_format(arena, "%lld", (long long)model->batch_size)},
-                  {"@INPUTS@", members(arena, model->inputs.items, model->inputs.count, "const ")},
-                  {"@OUTPUTS@", members(arena, model->outputs.items, model->outputs.count, "")}};
+                  {"@INPUTS@", input_members(model)},
+                  {"@INPUT_SIZES@", has_sizes ? INPUT_SIZES : ""},
+                  {"@OUTPUT_SIZES@", has_sizes ? OUTPUT_SIZES : ""},
+                  {"@SHAPES@", has_sizes ? declare_shapes(model, prefix) : ""},
+                  {"@OUTPUTS@", output_members(model)}};
     Text header = {.arena = arena};
     const char *rest = library_files[0].start;
     for (const char *key; (key = strchr(rest, '@'));) {
@@ -105,7 +173,7 @@ static Text make_header(const Model *model, const char *prefix) {
 bool library_write(const LinkJob *job, const Model *model, const char *path) {
     Names names = choose_names(job->arena, path);
     Text archive = {.arena = job->arena}, shared = {.arena = job->arena}, header = make_header(model, names.prefix);
-    return link_libraries(job, names.prefix, names.soname, &archive, &shared) &&
+    return link_libraries(job, names.prefix, names.soname, model->declared_sizes.count > 0, &archive, &shared) &&
            output_write(names.archive, &archive, false) && output_write(names.shared, &shared, true) &&
            output_write(names.header, &header, false);
 }

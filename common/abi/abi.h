@@ -26,6 +26,7 @@ typedef struct {
     DlcLocation at;
     // Where one of these has a variable, the axis has a run-time size, and `dims` has the most that it can be.
     DlcSize extents[DLC_MAX_RANK];
+    const char *shape_text; // then, for messages: "[batch, length - 1]"
 } DlcTensor;
 
 typedef enum {

@@ -35,8 +35,9 @@ Description describe_dims(int64_t rank, const int64_t *dims) {
 
 Description describe_rows(const DlcTensor *tensor) {
     Description list;
-    snprintf(list.text, sizeof list.text, "%s[batch", dlc_type_name(tensor->type));
-    return finish_dims(list, tensor->rank, tensor->dims);
+    snprintf(list.text, sizeof list.text, "%s%s", dlc_type_name(tensor->type),
+             tensor->shape_text ? tensor->shape_text : "[batch");
+    return tensor->shape_text ? list : finish_dims(list, tensor->rank, tensor->dims);
 }
 
 Description describe_bytes(int64_t bytes) {

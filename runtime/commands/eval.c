@@ -40,7 +40,7 @@ static bool prepare_rows(Evaluation *evaluation, Error *error) {
     evaluation->tally = NULL;
     rows_close(&job->data);
     return job_open_in_order(job, &job->data, error) &&
-           (evaluation->tally = tally_open(job->session, job->data.count, error));
+           (evaluation->tally = tally_open(job->session, job->data.count, &job->data.longest, error));
 }
 
 static bool score_weights(Evaluation *evaluation, Error *error) {

@@ -6,13 +6,13 @@
 
 #include "common/base/tensor.h"
 #include "common/macros.h"
-#include "runtime/data/shuffle.h"
 #include "runtime/session/tally.h"
 
 // Every trial has the same number of rows, with those on trial repeated, since a program may not work on a single row.
 typedef struct {
     Session *session;
-    FailedBatch batch;
+    BatchPlace batch;
+    SizeValues sizes; // the batch's, since its padding may be what fails
     Task task;
     int64_t trial_rows;
     int64_t site_plus_one; // of the fault to repeat; or 0 for a loss that is not finite
@@ -23,23 +23,18 @@ typedef struct {
     Error failure;   // of the latest trial that failed in that way
 } Search;
 
-static int64_t row_at(const Search *search, int64_t place) {
-    const FailedBatch *batch = &search->batch;
-    Shuffle shuffle = shuffle_new(dataset_rows(batch->dataset), batch->order.seed, batch->position.epoch);
-    return batch->order.shuffle ? shuffle_row(&shuffle, batch->position.row + place) : batch->position.row + place;
-}
-
 // An input that the set does not supply stays zero.
 static bool fill_inputs(const Search *search, int64_t first, int64_t count, Error *error) {
     const DlcProgram *program = search->session->program;
     for (int64_t place = 0; place < count; place++) {
         Batch row;
-        if (!feed_read(search->feed, (FeedPosition){.row = row_at(search, first + place)}, &row, error))
+        if (!feed_read(search->feed, (FeedPosition){.row = batch_row(&search->batch, first + place)}, &row, error))
             return false;
+        void *const *packed = packer_pack(search->batch.set->packer, &(RowChoice){&row.inputs, NULL, 1, search->sizes});
         for (int64_t i = 0; i < program->input_count; i++) {
-            int64_t bytes = dlc_tensor_bytes(&program->inputs[i]);
-            for (int64_t slot = place; row.inputs[i] && slot < search->trial_rows; slot += count)
-                memcpy((char *)search->inputs[i] + slot * bytes, row.inputs[i], bytes);
+            int64_t bytes = session_row_bytes(search->session, &program->inputs[i]);
+            for (int64_t slot = place; packed[i] && slot < search->trial_rows; slot += count)
+                memcpy((char *)search->inputs[i] + slot * bytes, packed[i], bytes);
         }
     }
     return true;
@@ -47,6 +42,8 @@ static bool fill_inputs(const Search *search, int64_t first, int64_t count, Erro
 
 static bool run_trial(const Search *search, Error *error) {
     Session *session = search->session;
+    if (!check_sizes(session, search->task, &search->sizes, error))
+        return false;
     if (search->task != TASK_TRAIN)
         return session_infer(session, search->task, search->inputs, search->trial_rows, 0, search->results, error);
     int64_t step = session->step;
@@ -60,7 +57,7 @@ static bool run_trial(const Search *search, Error *error) {
 static bool has_non_finite_loss(const Search *search) {
     Error ignored;
     Scores scores = {0};
-    Tally *tally = tally_open(search->session, search->trial_rows, &ignored);
+    Tally *tally = tally_open(search->session, search->trial_rows, &search->sizes, &ignored);
     if (tally)
         tally_add(tally, search->results, search->trial_rows);
     bool is_scored = tally && tally_finish(tally, &scores, &ignored) && scores.has_loss;
@@ -106,11 +103,11 @@ static int64_t find_place(Search *search) {
 static bool prepare(Search *search) {
     const DlcProgram *program = search->session->program;
     Error ignored;
-    search->feed = feed_open(search->batch.dataset, &(FeedOrder){.batch_size = 1, .is_one_pass = true}, &ignored);
+    search->feed = feed_open(search->batch.set->dataset, &(FeedOrder){.batch_size = 1, .is_one_pass = true}, &ignored);
     search->inputs = allocate(program->input_count, sizeof(void *), &ignored);
     search->results = allocate(MAX(program->partial_count, program->output_count), sizeof(void *), &ignored);
     for (int64_t i = 0; search->inputs && i < program->input_count; i++) {
-        int64_t bytes = search->batch.rows * dlc_tensor_bytes(&program->inputs[i]);
+        int64_t bytes = search->batch.rows * session_row_bytes(search->session, &program->inputs[i]);
         bytes = ROUND_UP(bytes, DLC_ALIGNMENT) + DLC_ALIGNMENT;
         if (!(search->inputs[i] = aligned_alloc(DLC_ALIGNMENT, bytes)))
             return false;
@@ -140,12 +137,17 @@ static int64_t search_batch(Search *search, const Job *job, bool was_training) {
     return find_place(search);
 }
 
-bool blame_row(const Job *job, FailedBatch batch, Error *error) {
+bool blame_row(const Job *job, BatchPlace batch, Error *error) {
     Session *session = job->session;
     const Session before = *session;
     if (!before.saw_non_finite && !before.fault.site_plus_one)
         return false;
-    Search search = {session, batch, .site_plus_one = before.saw_non_finite ? 0 : before.fault.site_plus_one};
+    Search search = {session, batch, session->sizes,
+                     .site_plus_one = before.saw_non_finite ? 0 : before.fault.site_plus_one};
+    Error ignored;
+    if (before.is_spoiled && !measure_batch(job, &batch, &search.sizes, &ignored)) // later steps may have been begun
+        return false;
+    session->sizes = search.sizes;
     session->observer = NULL;
     int64_t place = prepare(&search) ? search_batch(&search, job, before.is_spoiled) : -1;
     // A loss that no row makes finite is the weights' doing.
@@ -157,7 +159,7 @@ bool blame_row(const Job *job, FailedBatch batch, Error *error) {
     }
     if (is_found) {
         error_append(error, ", in ");
-        dataset_append_origin(batch.dataset, row_at(&search, place), error);
+        dataset_append_origin(batch.set->dataset, batch_row(&batch, place), error);
         error_append(error, "%s", search.has_passed || batch.rows == 1 ? "" : ", among others");
     }
     release(&search);

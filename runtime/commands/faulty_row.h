@@ -2,15 +2,8 @@
 // a step nothing, so parts of the batch are run again until one row is left.
 #pragma once
 
-#include "runtime/commands/job.h"
-
-typedef struct {
-    const Dataset *dataset;
-    FeedOrder order; // of which only the shuffling matters
-    FeedPosition position;
-    int64_t rows;
-} FailedBatch;
+#include "runtime/commands/batch_sizes.h"
 
 // `error` is that of the session's latest failure, in this batch. Gives whether it has added the row's file and place.
 // After a training step, it may change the weights, which that failure has spoiled anyway.
-bool blame_row(const Job *job, FailedBatch batch, Error *error);
+bool blame_row(const Job *job, BatchPlace batch, Error *error);

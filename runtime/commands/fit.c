@@ -61,7 +61,8 @@ static bool take_step(Fit *fit, Error *error) {
     Batch batch = fit->batch;
     fit->positions[fit->session->step % RECENT_STEPS] = batch.position;
     Moment start = moment_of(fit);
-    if (!session_train(fit->session, batch.inputs, batch.whole_rows, error))
+    RowChoice choice = {&batch.inputs, .count = MAX(batch.rows, 1), .sizes = fit->sizes};
+    if (!session_train(fit->session, packer_pack(fit->job->data.packer, &choice), batch.whole_rows, error))
         return false;
     count_time_since(fit, start);
     fit->unlogged.data_seconds += batch.wait_seconds;
@@ -127,10 +128,21 @@ static bool is_out_of_patience(const Fit *fit) {
            (!arguments->validation_device || is_due(fit, arguments->eval_every));
 }
 
+static BatchPlace batch_at(const Fit *fit, FeedPosition position) {
+    int64_t rows = MIN(fit->state.order.batch_size, fit->state.data_rows - position.row);
+    return (BatchPlace){&fit->job->data, fit->state.order, position, rows};
+}
+
+static bool read_next_batch(Fit *fit, Error *error) {
+    BatchPlace next = batch_at(fit, fit->state.position);
+    return feed_read(next.set->feed, next.position, &fit->batch, error) &&
+           measure_batch(fit->job, &next, &fit->sizes, error);
+}
+
 // The next batch is read first, so that all ranks hear of a failure in time to save a checkpoint together.
 static bool decide(Fit *fit, Error *error) {
-    fit->cannot_read = fit->session->step < fit->last_step && !stop_requested() &&
-                       !feed_read(fit->job->data.feed, fit->state.position, &fit->batch, &fit->read_error);
+    fit->cannot_read =
+        fit->session->step < fit->last_step && !stop_requested() && !read_next_batch(fit, &fit->read_error);
     Moment start = moment_of(fit);
     fit->decisions = (stop_requested() ? INTERRUPTED : 0) | (fit->cannot_read ? CANNOT_READ : 0);
     if (job_leads(fit->job))
@@ -200,12 +212,6 @@ static void report_ending(Fit *fit) {
     note(stderr, "saved %s", fit->folder.last);
 }
 
-static void blame_training_row(const Fit *fit, Error *error) {
-    FeedPosition position = fit->positions[fit->session->step % RECENT_STEPS];
-    int64_t rows = MIN(fit->state.order.batch_size, fit->state.data_rows - position.row);
-    blame_row(fit->job, (FailedBatch){fit->job->data.dataset, fit->state.order, position, rows}, error);
-}
-
 static void explain_failure(const Fit *fit, Error *error) {
     if (fit->saved_step >= 0)
         error_append(error, "\n  %s holds the checkpoint of step %lld.", fit->folder.last, (long long)fit->saved_step);
@@ -242,7 +248,7 @@ static bool run(Fit *fit, Error *error) {
     fit->start = fit->meter.start - fit->log.seconds;
     bool ok = train(fit, error);
     if (!ok && fit->session->is_spoiled)
-        blame_training_row(fit, error);
+        blame_row(fit->job, batch_at(fit, fit->positions[fit->session->step % RECENT_STEPS]), error);
     if (!job_leads(fit->job))
         return ok;
     if (ok) {

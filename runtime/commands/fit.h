@@ -52,7 +52,8 @@ typedef struct {
     int64_t last_step;
     unsigned decisions; // what the ranks last agreed to do next
     Batch batch;        // of the next step
-    bool cannot_read;   // that batch, for this reason:
+    SizeValues sizes;   // of that batch
+    bool cannot_read;   // or run it, for this reason:
     Error read_error;
     FeedPosition positions[RECENT_STEPS]; // of the latest steps' batches, by step modulo RECENT_STEPS
     // What is measured, and so has no place in a checkpoint.

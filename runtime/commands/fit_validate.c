@@ -52,7 +52,8 @@ bool validator_open_rows(Fit *fit, Error *error) {
         return true;
     if ((is_aside(fit) && !session_copy_labels(validator->job->session, fit->session, error)) ||
         !job_open_in_order(validator->job, validator->rows, error) ||
-        !(validator->tally = tally_open(validator->job->session, validator->rows->count, error)))
+        !(validator->tally =
+              tally_open(validator->job->session, validator->rows->count, &validator->rows->longest, error)))
         return false;
     state->validation_rows = validator->rows->count;
     return true;

@@ -6,6 +6,7 @@
 #include "common/base/tensor.h"
 #include "common/macros.h"
 #include "runtime/processor/processor.h"
+#include "runtime/session/run_sizes.h"
 
 static const char *const SYNOPSES[COMMAND_COUNT] = {
     [COMMAND_FIT] = "[fit]   --data SRC [--val SRC] [--out DIR] [--epochs N | --steps N]",
@@ -19,16 +20,24 @@ static void print_inputs(const DlcProgram *program) {
         [COMMAND_FIT] = TASK_TRAIN, [COMMAND_EVAL] = TASK_EVALUATE, [COMMAND_PREDICT] = TASK_PREDICT};
     puts("\nInputs:");
     for (int64_t i = 0; i < program->input_count; i++) {
+        if (reads_lengths(program->readers, i))
+            continue;
         printf("  %-24s %-26s", program->inputs[i].name, describe_rows(&program->inputs[i]).text);
         int uses = 0;
         for (int command = 0; command < COUNT_OF(TASKS); command++)
-            if (tasks_use_input(program, TASKS[command], i))
+            if (tasks_read_input(program, TASKS[command], i))
                 printf("%s %s", uses++ ? "," : " for", command_names[command]);
         bool is_image = program->readers && program->readers[i].kind == DLC_READER_IMAGE;
         if (uses && is_image)
             printf("; from the JPEG or PNG images of the column %s", program->readers[i].columns[0]);
         puts(uses ? "" : " not used");
     }
+}
+
+static void print_sizes(const DlcSizes *sizes) {
+    for (int64_t i = 0; i < sizes->declared_count; i++)
+        printf("%s  %-24s at most %jd%s\n", i ? "" : "\nSizes, each that of a batch's longest row:\n",
+               sizes->declared[i].name, sizes->declared[i].bound, sizes->declared[i].is_masked ? ", masked" : "");
 }
 
 static void print_metrics(const DlcProgram *program) {
@@ -55,6 +64,7 @@ static void print_program(const DlcProgram *program) {
     printf("\nThe model %s has %lld weights, of which it trains %lld.%s\n", program->source_name, (long long)weights,
            (long long)trained, program->weights ? " Their values are built in." : "");
     printf("By default: --batch-size %lld --epochs %lld\n", (long long)program->batch_size, (long long)program->epochs);
+    print_sizes(&program->sizes);
     print_inputs(program);
     for (int64_t i = 0; i < program->output_count; i++)
         printf("%s  %-24s %s\n", i ? "" : "\nOutputs:\n", program->outputs[i].name,

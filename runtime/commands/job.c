@@ -4,18 +4,22 @@
 #include <string.h>
 
 #include "common/macros.h"
+#include "runtime/commands/batch_sizes.h"
+#include "runtime/commands/parcels.h"
 #include "runtime/commands/ranks.h"
-#include "runtime/commands/sweep.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/device/pci.h"
 
+static int64_t set_bytes(const Job *job, const Rows *set, int64_t rows) {
+    return dataset_planned_bytes(&set->request, rows) + packer_planned_bytes(job->program, set->task, rows);
+}
+
 static int64_t data_bytes(const HostNeeds *needs, int64_t batch_size, int64_t rows) {
     const Job *job = (const Job *)needs;
-    int64_t bytes = sweep_bytes(job->session, job->inference, rows);
+    int64_t bytes = parcels_planned_bytes(job->session, job->inference, rows);
     if (job->data.request.for_training)
-        bytes += dataset_planned_bytes(&job->data.request, CEIL_DIV(batch_size, job->session->ranks));
-    return bytes +
-           dataset_planned_bytes(job->data.request.for_training ? &job->validation.request : &job->data.request, rows);
+        bytes += set_bytes(job, &job->data, CEIL_DIV(batch_size, job->session->ranks));
+    return bytes + set_bytes(job, job->data.request.for_training ? &job->validation : &job->data, rows);
 }
 
 bool job_open(Job *job, const DlcProgram *program, const Arguments *arguments, Group *group, FILE *messages,
@@ -74,7 +78,8 @@ int64_t job_batch_size(const Job *job) {
 
 static void describe_set(const Job *job, Rows *rows, Words sources, Task task) {
     for (int64_t i = 0; i < job->program->input_count; i++)
-        rows->used[i] = tasks_use_input(job->program, task, i);
+        rows->used[i] = tasks_read_input(job->program, task, i);
+    rows->task = task;
     rows->request = (DatasetRequest){
         .sources = sources.items,
         .source_count = sources.count,
@@ -134,7 +139,9 @@ bool job_open_rows(const Job *job, Rows *rows, FeedOrder order, Error *error) {
         return false;
     rows->count = dataset_rows(rows->dataset);
     return check_ranks_agree(job, "number of rows", rows->count, error) &&
-           (rows->feed = feed_open(rows->dataset, &order, error));
+           (rows->feed = feed_open(rows->dataset, &order, error)) &&
+           (rows->packer = packer_open(job->session, rows->task,
+                                       CEIL_DIV(MIN(order.batch_size, rows->count), MAX(order.shard_count, 1)), error));
 }
 
 void rows_close(Rows *rows) {
@@ -142,6 +149,8 @@ void rows_close(Rows *rows) {
         feed_close(rows->feed);
     if (rows->dataset)
         dataset_close(rows->dataset);
+    packer_close(rows->packer);
+    rows->packer = NULL;
     rows->feed = NULL;
     rows->dataset = NULL;
 }
@@ -158,5 +167,6 @@ bool job_open_in_order(const Job *job, Rows *rows, Error *error) {
              (long long)rows->count);
         rows->count = most;
     }
-    return true;
+    return !set_has_one_size(job, rows) ||
+           measure_batch(job, &(BatchPlace){rows, .rows = rows->count}, &rows->longest, error);
 }

@@ -6,13 +6,17 @@
 #include "runtime/observe/non_finite.h"
 #include "runtime/observe/profile.h"
 #include "runtime/ranks/group.h"
+#include "runtime/session/packer.h"
 
 typedef struct {
+    Task task;
     bool *used;
     DatasetRequest request;
     Dataset *dataset;
     Feed *feed;
-    int64_t count; // the rows to go through
+    Packer *packer;
+    int64_t count;      // the rows to go through
+    SizeValues longest; // of those rows, if the set has one size
 } Rows;
 
 typedef struct {
@@ -38,6 +42,11 @@ void job_close(Job *job);
 // Whether this rank is the one that writes files and results.
 static inline bool job_leads(const Job *job) {
     return group_rank(job->group) == 0;
+}
+
+// Whether all of a set's batches must have the same run-time sizes, since a metric keeps an axis that has them.
+static inline bool set_has_one_size(const Job *job, const Rows *set) {
+    return job->program->scores_at_one_size && (set->task & (TASK_EVALUATE | TASK_VALIDATE));
 }
 
 // Applies --set.

@@ -179,6 +179,22 @@ static bool plan_section(Job *job, int section, json_t *report, Error *error) {
     return true;
 }
 
+// Gives the sizes' bounds to the report, or else prints them.
+static void tell_bounds(const DlcSizes *sizes, json_t *report) {
+    json_t *bounds = report && sizes->declared_count ? json_object() : NULL;
+    for (int64_t i = 0; i < sizes->declared_count; i++) {
+        const DlcDeclaredSize *size = &sizes->declared[i];
+        if (bounds)
+            set_number(bounds, size->name, size->bound);
+        else
+            printf("%s %s = %jd", i == 0 ? "memory is planned once, for the bounds:" : ",", size->name, size->bound);
+    }
+    if (bounds)
+        json_object_set_new(report, "bounds", bounds);
+    else if (sizes->declared_count)
+        puts("\n");
+}
+
 bool command_plan(Job *job, Error *error) {
     json_t *report = NULL;
     if (!job_leads(job))
@@ -189,6 +205,7 @@ bool command_plan(Job *job, Error *error) {
         !(report = json_pack("{ss si sI si}", "device", job->devices, "ranks", job->session->ranks, "batch_size",
                              (json_int_t)job_batch_size(job), "threads", job->session->options.threads)))
         return FAIL(error, "out of memory");
+    tell_bounds(&job->program->sizes, report);
     bool ok = true;
     for (int section = 0; ok && section < COUNT_OF(SECTIONS); section++)
         ok = plan_section(job, section, report, error);

@@ -14,8 +14,8 @@ typedef struct {
 
 static bool write_batch(void *context, const BatchResult *batch, Error *error) {
     const Writers *writers = context;
-    return (!writers->predictions || predictions_write(writers->predictions, batch->results, batch->rows, error)) &&
-           (!writers->drawing || drawing_write(writers->drawing, batch->results, batch->rows, error));
+    return (!writers->predictions || predictions_write(writers->predictions, &batch->results, batch->rows, error)) &&
+           (!writers->drawing || drawing_write(writers->drawing, &batch->results, batch->rows, error));
 }
 
 static bool open_writers(const Job *job, Writers *writers, Error *error) {

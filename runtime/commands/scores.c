@@ -12,7 +12,7 @@ static const char CLASS_COUNT[] = "predicted_classes", ONLY_CLASS[] = "predicted
 static const char EMPTY_RATIOS[] = "empty_ratios"; // how many times 0/0 was taken for 0
 
 static bool add_batch(void *tally, const BatchResult *batch, UNUSED Error *error) {
-    tally_add(tally, batch->results, batch->rows);
+    tally_add(tally, (const void *const *)batch->results.values, batch->rows);
     return true;
 }
 

@@ -7,7 +7,7 @@
 
 typedef struct {
     int64_t rows;
-    const void *const *results; // each partial, or each output
+    RaggedRows results; // each output, or each partial, which is dense at the session's sizes
 } BatchResult;
 
 // Is given every batch, in order, on every rank.
@@ -15,6 +15,3 @@ typedef bool BatchSink(void *context, const BatchResult *batch, Error *error);
 
 // If a signal asks it to stop first, it succeeds with `*is_complete` false.
 bool sweep_rows(const Job *job, const Rows *rows, BatchSink *sink, void *context, bool *is_complete, Error *error);
-
-// The host memory that exchanging the results takes.
-int64_t sweep_bytes(const Session *session, Task task, int64_t batch_size);

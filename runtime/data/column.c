@@ -3,6 +3,7 @@
 #include "common/base/tensor.h"
 #include "common/bytes/bytes.h"
 #include "common/macros.h"
+#include "runtime/data/row_shape.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +14,8 @@ Column column_new(const DlcTensor *tensor, const DataOptions *options) {
     return (Column){.type = tensor->type,
                     .row_elements = dlc_tensor_elements(tensor),
                     .row_bytes = dlc_tensor_bytes(tensor),
-                    .options = options};
+                    .options = options,
+                    .ragged = tensor_is_ragged(tensor) ? tensor : NULL};
 }
 
 void column_free(Column *column) {
@@ -22,6 +24,9 @@ void column_free(Column *column) {
     store_release(column->scratch);
     free(column->segments);
     free(column->resident);
+    if (column->places)
+        column_free(column->places);
+    free(column->places);
 }
 
 bool column_refer(Column *column, Segment segment, Error *error) {
@@ -36,6 +41,10 @@ bool column_refer(Column *column, Segment segment, Error *error) {
 }
 
 bool column_append(Column *column, const void *rows, int64_t count, Error *error) {
+    return column_append_bytes(column, rows, count, count * column->row_bytes, error);
+}
+
+bool column_append_bytes(Column *column, const void *rows, int64_t count, int64_t bytes, Error *error) {
     if (!column->scratch && !(column->scratch = store_new(&column->options->files, error)))
         return false;
     if (column->segment_count == 0 || column->segments[column->segment_count - 1].store != column->scratch) {
@@ -45,7 +54,7 @@ bool column_append(Column *column, const void *rows, int64_t count, Error *error
     }
     column->segments[column->segment_count - 1].rows += count;
     column->rows += count;
-    return store_append(column->scratch, rows, count * column->row_bytes, error);
+    return store_append(column->scratch, rows, bytes, error);
 }
 
 bool column_defer(Column *column, int64_t number, Error *error) {
@@ -67,8 +76,15 @@ static bool refer_to_part(Column *column, Segment segment, int64_t first, int64_
 
 bool column_remove_rows(Column *column, const int64_t *rows, int64_t count, Error *error) {
     Column whole = *column;
-    *column = (Column){whole.type, whole.row_elements, whole.row_bytes, .options = whole.options};
-    bool ok = true;
+    *column = (Column){whole.type,
+                       whole.row_elements,
+                       whole.row_bytes,
+                       .options = whole.options,
+                       .ragged = whole.ragged,
+                       .places = whole.places,
+                       .ragged_bytes = whole.ragged_bytes};
+    whole.places = NULL;
+    bool ok = !column->places || column_remove_rows(column->places, rows, count, error);
     for (int64_t i = 0, removed = 0; ok && i < whole.segment_count; i++) {
         Segment segment = whole.segments[i];
         int64_t first = segment.first_row, end = first + segment.rows;
@@ -105,7 +121,13 @@ bool segment_convert(const Segment *segment, int64_t first, int64_t count, int64
     return true;
 }
 
-static const Segment *find_segment(const Column *column, int64_t row) {
+bool segment_read(const Segment *segment, int64_t first, int64_t count, int64_t dlc_type, void *target, Error *error) {
+    int64_t refused = -1;
+    return !segment->store || segment_convert(segment, first, count, dlc_type, target, &refused, error) ||
+           (refused >= 0 && FAIL_WITHIN(error, "a data file has changed since it was opened: "));
+}
+
+const Segment *column_find_segment(const Column *column, int64_t row) {
     int64_t low = 0, high = column->segment_count - 1;
     while (low < high) {
         int64_t middle = (low + high + 1) / 2;
@@ -118,7 +140,7 @@ static const Segment *find_segment(const Column *column, int64_t row) {
 }
 
 int64_t column_deferred_number(const Column *column, int64_t row) {
-    const Segment *segment = find_segment(column, row);
+    const Segment *segment = column_find_segment(column, row);
     return segment->store ? -1 : segment->offset + row - segment->first_row;
 }
 
@@ -128,13 +150,11 @@ bool column_read(const Column *column, int64_t first_row, int64_t count, void *t
         return true;
     }
     for (int64_t done = 0; done < count;) {
-        const Segment *segment = find_segment(column, first_row + done);
-        int64_t row = first_row + done - segment->first_row, part = MIN(count - done, segment->rows - row),
-                refused = -1;
-        if (segment->store &&
-            !segment_convert(segment, row * column->row_elements, part * column->row_elements, column->type,
-                             (char *)target + done * column->row_bytes, &refused, error))
-            return refused >= 0 && FAIL_WITHIN(error, "a data file has changed since it was opened: ");
+        const Segment *segment = column_find_segment(column, first_row + done);
+        int64_t row = first_row + done - segment->first_row, part = MIN(count - done, segment->rows - row);
+        if (!segment_read(segment, row * column->row_elements, part * column->row_elements, column->type,
+                          (char *)target + done * column->row_bytes, error))
+            return false;
         done += part;
     }
     return true;
@@ -149,7 +169,7 @@ bool column_gather(const Column *column, const int64_t *rows, int64_t count, voi
 
 void column_will_gather(const Column *column, const int64_t *rows, int64_t count) {
     for (int64_t i = 0; i < count && !column->resident; i++) {
-        const Segment *segment = find_segment(column, rows[i]);
+        const Segment *segment = column_find_segment(column, rows[i]);
         int64_t bytes = column->row_elements * segment->element.bytes;
         if (segment->store)
             store_will_read(segment->store, segment->offset + (rows[i] - segment->first_row) * bytes, bytes);

@@ -75,7 +75,7 @@ static Description describe_stored(const json_t *stored) {
 static bool may_supply(const Source *source, const Target *target, int64_t count) {
     bool is_only_source = source->dataset->request.source_count == 1 || source->named == target;
     bool fits = target->reader ? count == (target->reader->columns[1] ? 2 : 1)
-                               : count == 1 || count == target->column.row_elements;
+                               : count == 1 || target->column.ragged || count == target->column.row_elements;
     return is_only_source && fits && !target->wanted_columns;
 }
 

@@ -1,6 +1,7 @@
 #include "common/macros.h"
 #include "runtime/data/image_objects.h"
 #include "runtime/data/loading.h"
+#include "runtime/data/ragged_column.h"
 #include "runtime/data/unreadable_images.h"
 
 #include <stdlib.h>
@@ -16,8 +17,10 @@ static int64_t resident_allowance(const DatasetRequest *request) {
 
 int64_t dataset_planned_bytes(const DatasetRequest *request, int64_t batch_size) {
     int64_t bytes = feed_planned_bytes(request, batch_size) + resident_allowance(request);
-    for (int64_t i = 0; i < request->input_count; i++)
-        bytes += !request->used[i] ? 0 : input_is_image(request, i) ? 2 * STORE_BUFFER_BYTES : STORE_BUFFER_BYTES;
+    for (int64_t i = 0; i < request->input_count; i++) {
+        int64_t stores = (input_is_image(request, i) ? 2 : 1) + tensor_is_ragged(&request->inputs[i]);
+        bytes += request->used[i] ? stores * STORE_BUFFER_BYTES : 0;
+    }
     return bytes;
 }
 
@@ -25,11 +28,12 @@ int64_t dataset_planned_bytes(const DatasetRequest *request, int64_t batch_size)
 static Target *find_flag_input(Dataset *dataset, const char *flag, const char *setting, Error *error) {
     Span name = {setting, (int64_t)strcspn(setting, "=")};
     for (int64_t i = 0; i < dataset->request.input_count; i++)
-        if (span_equal(name, span_of(dataset->targets[i].name)))
+        if (target_is_declared(&dataset->targets[i]) && span_equal(name, span_of(dataset->targets[i].name)))
             return &dataset->targets[i];
     error_format_usage(error, "--%s %s: there is no such input; the inputs are", flag, setting);
     for (int64_t i = 0; i < dataset->request.input_count; i++)
-        error_append(error, "%s %s", i ? "," : "", dataset->targets[i].name);
+        if (target_is_declared(&dataset->targets[i]))
+            error_append(error, "%s %s", i ? "," : "", dataset->targets[i].name);
     return NULL;
 }
 
@@ -79,7 +83,7 @@ static bool make_targets(Dataset *dataset, Error *error) {
     for (int64_t i = 0; i < request->input_count; i++)
         any_used |= request->used[i];
     for (int64_t i = 0; i < request->input_count && !any_used; i++)
-        dataset->targets[i].used = dataset->targets[i].optional = true;
+        dataset->targets[i].used = dataset->targets[i].optional = target_is_declared(&dataset->targets[i]);
     return apply_flags(dataset, error);
 }
 
@@ -154,20 +158,26 @@ static void check_numbered_rows(const Dataset *dataset) {
     note(dataset->request.notes, "warning: %s is read as a row, but it " NUMBERED_ROW_ADVICE, place);
 }
 
+static double resident_bytes(const Column *column) {
+    if (column->ragged)
+        return (double)column->ragged_bytes + resident_bytes(column->places);
+    return (double)column->row_bytes * (double)column->rows;
+}
+
 // A shuffled batch costs a system call for each row of each column that is not resident, so the small ones go first.
 static bool make_resident(Dataset *dataset, Error *error) {
-    for (int64_t allowance = resident_allowance(&dataset->request);;) {
+    for (double allowance = (double)resident_allowance(&dataset->request);;) {
         Column *smallest = NULL;
         for (int64_t i = 0; i < dataset->request.input_count; i++) {
             Column *column = &dataset->targets[i].column;
             if (dataset->request.used[i] && !dataset->targets[i].images.places && !column->resident &&
-                (!smallest || column->row_bytes < smallest->row_bytes))
+                (!smallest || resident_bytes(column) < resident_bytes(smallest)))
                 smallest = column;
         }
-        if (!smallest || smallest->row_bytes > allowance / dataset->rows)
+        if (!smallest || resident_bytes(smallest) > allowance)
             return true;
-        allowance -= smallest->row_bytes * dataset->rows;
-        if (!column_make_resident(smallest, error))
+        allowance -= resident_bytes(smallest);
+        if (!(smallest->ragged ? ragged_column_make_resident : column_make_resident)(smallest, error))
             return false;
     }
 }
@@ -215,4 +225,8 @@ void dataset_close(Dataset *dataset) {
 
 int64_t dataset_rows(const Dataset *dataset) {
     return dataset->rows;
+}
+
+bool dataset_row_shape(const Dataset *dataset, int64_t input, int64_t row, RowShape *shape, Error *error) {
+    return ragged_column_read(&dataset->targets[input].column, row, NULL, shape, error);
 }

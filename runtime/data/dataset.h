@@ -11,6 +11,7 @@
 #include "common/base/error.h"
 #include "runtime/data/labels.h"
 #include "runtime/data/options.h"
+#include "runtime/data/row_shape.h"
 
 #include <stdbool.h>
 #include <stdio.h>
@@ -38,6 +39,9 @@ Dataset *dataset_open(const DatasetRequest *request, Error *error);
 void dataset_close(Dataset *dataset);
 
 int64_t dataset_rows(const Dataset *dataset);
+
+// For a used input that has run-time sizes.
+bool dataset_row_shape(const Dataset *dataset, int64_t input, int64_t row, RowShape *shape, Error *error);
 
 // Appends where a row, counted from 0, came from: "row 77 (line 78) of train.csv".
 void dataset_append_origin(const Dataset *dataset, int64_t row, Error *message);
@@ -71,9 +75,12 @@ typedef struct {
     int64_t first, rows; // this shard's part of those. With no rows, `inputs` has the batch's first row.
     // For each of the program's inputs: its rows, aligned to DLC_ALIGNMENT and followed by as many spare bytes.
     // NULL if unused. They stay valid until the next call on the feed.
-    void *const *inputs;
+    RaggedRows inputs;
     double wait_seconds; // how long the call took
 } Batch;
+
+// The row of the set that is read at a position.
+int64_t feed_row_at(const Dataset *dataset, const FeedOrder *order, FeedPosition position);
 
 typedef struct Feed Feed;
 

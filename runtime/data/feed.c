@@ -7,6 +7,7 @@
 #include "common/macros.h"
 #include "runtime/data/image_threads.h"
 #include "runtime/data/loading.h"
+#include "runtime/data/ragged_column.h"
 #include "runtime/data/shuffle.h"
 #include "runtime/thread.h"
 
@@ -19,6 +20,7 @@ static const double DISK_SECONDS_PER_ROW = 30e-6; // longer than a cached row ta
 typedef struct {
     Batch batch;
     void **inputs;
+    RowShape **shapes;
     int64_t *rows;
     bool ok;
     Error error;
@@ -57,6 +59,7 @@ int64_t feed_planned_bytes(const DatasetRequest *request, int64_t batch_size) {
     for (int64_t i = 0; i < request->input_count; i++)
         if (request->used[i]) {
             row_bytes += (double)dlc_tensor_bytes(&request->inputs[i]);
+            row_bytes += tensor_is_ragged(&request->inputs[i]) ? sizeof(RowShape) : 0;
             fixed_bytes += 2 * DLC_ALIGNMENT;
         }
     return (int64_t)MIN(2 * (row_bytes * (double)batch_size + fixed_bytes) + sizeof(Feed), 0x1p60) +
@@ -73,8 +76,26 @@ static void place_batch(const Feed *feed, FeedPosition position, Slot *slot) {
         .whole_rows = whole,
         .first = dlc_shard_start(whole, shard, shards),
         .rows = dlc_shard_start(whole, shard + 1, shards) - dlc_shard_start(whole, shard, shards),
-        .inputs = slot->inputs,
+        .inputs = {slot->inputs, slot->shapes},
     };
+}
+
+int64_t feed_row_at(const Dataset *dataset, const FeedOrder *order, FeedPosition position) {
+    Shuffle shuffle = shuffle_new(dataset->rows, order->seed, position.epoch);
+    return order->shuffle ? shuffle_row(&shuffle, position.row) : position.row;
+}
+
+static bool read_input(const Feed *feed, Slot *slot, int64_t input, int64_t count) {
+    const Column *column = &feed->dataset->targets[input].column;
+    char *values = slot->inputs[input];
+    if (!column->ragged)
+        return feed->order.shuffle ? column_gather(column, slot->rows, count, values, &slot->error)
+                                   : column_read(column, slot->rows[0], count, values, &slot->error);
+    for (int64_t i = 0; i < count; i++)
+        if (!ragged_column_read(column, slot->rows[i], values + i * column->row_bytes, &slot->shapes[input][i],
+                                &slot->error))
+            return false;
+    return true;
 }
 
 static bool read_rows(const Feed *feed, Slot *slot) {
@@ -86,18 +107,15 @@ static bool read_rows(const Feed *feed, Slot *slot) {
         for (int64_t i = 0; i < count; i++)
             slot->rows[i] = shuffle_row(&shuffle, first + i);
     }
-    for (int64_t i = 0; feed->image_threads && !feed->order.shuffle && i < count; i++)
+    for (int64_t i = 0; !feed->order.shuffle && i < count; i++)
         slot->rows[i] = first + i;
     bool from_disk =
         feed->order.shuffle && !feed->image_threads && feed->fill_seconds > DISK_SECONDS_PER_ROW * (double)count;
     for (int64_t i = 0; from_disk && i < dataset->request.input_count; i++)
-        if (slot->inputs[i])
+        if (slot->inputs[i] && !slot->shapes[i])
             column_will_gather(&dataset->targets[i].column, slot->rows, count);
     for (int64_t i = 0; i < dataset->request.input_count; i++) {
-        const Column *column = &dataset->targets[i].column;
-        if (slot->inputs[i] &&
-            !(feed->order.shuffle ? column_gather(column, slot->rows, count, slot->inputs[i], &slot->error)
-                                  : column_read(column, first, count, slot->inputs[i], &slot->error)))
+        if (slot->inputs[i] && !read_input(feed, slot, i, count))
             return false;
         if (slot->inputs[i] && dataset->targets[i].images.places &&
             !image_threads_run(feed->image_threads, &dataset->targets[i], slot->rows, count, slot->inputs[i],
@@ -208,13 +226,17 @@ static bool allocate_slot(const Feed *feed, Slot *slot, Error *error) {
     const DatasetRequest *request = &feed->dataset->request;
     int64_t rows = most_rows(feed);
     if (!(slot->rows = allocate(rows, sizeof *slot->rows, error)) ||
-        !(slot->inputs = allocate(request->input_count, sizeof *slot->inputs, error)))
+        !(slot->inputs = allocate(request->input_count, sizeof *slot->inputs, error)) ||
+        !(slot->shapes = allocate(request->input_count, sizeof(RowShape *), error)))
         return false;
     for (int64_t i = 0; i < request->input_count; i++) {
         int64_t bytes = staging_bytes(dlc_tensor_bytes(&request->inputs[i]), rows);
         if (request->used[i] && !(slot->inputs[i] = aligned_alloc(DLC_ALIGNMENT, bytes)))
             return FAIL(error, "out of memory: a batch of %s needs %s", request->inputs[i].name,
                         describe_bytes(bytes).text);
+        if (request->used[i] && tensor_is_ragged(&request->inputs[i]) &&
+            !(slot->shapes[i] = allocate(rows, sizeof(RowShape), error)))
+            return false;
     }
     return true;
 }
@@ -246,8 +268,11 @@ void feed_close(Feed *feed) {
     }
     image_threads_close(feed->image_threads);
     for (Slot *slot = feed->slots; slot < feed->slots + COUNT_OF(feed->slots); slot++) {
-        for (int64_t i = 0; slot->inputs && i < feed->dataset->request.input_count; i++)
+        for (int64_t i = 0; slot->shapes && i < feed->dataset->request.input_count; i++) {
             free(slot->inputs[i]);
+            free(slot->shapes[i]);
+        }
+        free(slot->shapes);
         free(slot->inputs);
         free(slot->rows);
     }

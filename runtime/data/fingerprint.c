@@ -2,6 +2,7 @@
 
 #include "common/macros.h"
 #include "runtime/data/image_column.h"
+#include "runtime/data/ragged_column.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -21,6 +22,19 @@ static bool hash_image(const Target *target, int64_t row, uint64_t *hash, Error 
     return ok;
 }
 
+static bool hash_ragged_rows(const Column *column, int64_t first, int64_t end, void *values, uint64_t *hash,
+                             Error *error) {
+    for (int64_t row = first, bytes = 0; row < end && bytes < SAMPLE_BYTES; row++) {
+        RowShape shape;
+        if (!ragged_column_read(column, row, values, &shape, error))
+            return false;
+        *hash = XXH64(shape.dims, column->ragged->rank * sizeof *shape.dims, *hash);
+        *hash = XXH64(values, row_bytes(column->ragged, &shape), *hash);
+        bytes += column->places->row_bytes + row_bytes(column->ragged, &shape);
+    }
+    return true;
+}
+
 // Takes the first rows of each of SAMPLES equal stretches, which for a small input is all of them.
 static bool hash_input(const Target *target, uint64_t *hash, Error *error) {
     const Column *column = &target->column;
@@ -32,6 +46,8 @@ static bool hash_input(const Target *target, uint64_t *hash, Error *error) {
         int64_t rows = MIN(most_rows, column->rows - first);
         if (target->images.places)
             ok = hash_image(target, first, hash, error);
+        else if (column->ragged)
+            ok = hash_ragged_rows(column, first, MIN(first + stretch, column->rows), values, hash, error);
         else if ((ok = column_read(column, first, rows, values, error)))
             *hash = XXH64(values, rows * column->row_bytes, *hash);
     }

@@ -4,6 +4,7 @@
 #include "runtime/data/image_objects.h"
 #include "runtime/data/image_support.h"
 #include "runtime/data/image_threads.h"
+#include "runtime/data/ragged_column.h"
 #include "runtime/data/unreadable_images.h"
 
 #include <sys/stat.h>
@@ -42,12 +43,16 @@ static bool copy_extent(Extent from, Store *to, Error *error) {
     return true;
 }
 
+static bool defer_row(Column *column, int64_t number, const RowShape *shape, Error *error) {
+    return column->ragged ? ragged_column_defer(column, number, shape, error) : column_defer(column, number, error);
+}
+
 // Takes the cause from `error`. The row is kept for now, so that the other inputs stay in line with it.
 static bool add_unreadable(Source *source, Target *target, Error *error) {
     int64_t row = target->column.rows;
     if (!source->row_name)
         error_format_prefix(error, "%s: row %jd: ", source->path, row - source->first_row + 1);
-    return unreadable_add(source->dataset, row, error) && column_defer(&target->column, NO_IMAGE, error);
+    return unreadable_add(source->dataset, row, error) && defer_row(&target->column, NO_IMAGE, &(RowShape){0}, error);
 }
 
 static Description describe_image(const Source *source, const char *path, Place place) {
@@ -66,6 +71,13 @@ static bool add_image(Source *source, Target *target, const char *path, Extent b
             error_format_prefix(error, "%s: ", path);
         return add_unreadable(source, target, error);
     }
+    if (facts.is_cut && dataset_wants_shapes(source->dataset))
+        return FAIL(
+            error,
+            "the image %s does not fit %s, and cannot be cut since its objects' places are fractions of all of it",
+            describe_image(source, path, place).text, describe_bounds(target->tensor).text);
+    if (facts.is_cut && target->cut_lists.rows++ == 0)
+        target->cut_lists.first = describe_image(source, path, place);
     if (facts.decoding_bytes > images->most_decoding_bytes) {
         images->most_decoding_bytes = facts.decoding_bytes;
         images->largest = describe_image(source, path, place);
@@ -82,7 +94,7 @@ static bool add_image(Source *source, Target *target, const char *path, Extent b
     place.size = bytes.size;
     return store_append(images->details, path, place.path_bytes, error) &&
            (place.kind != PLACE_COPY || copy_extent(bytes, images->details, error)) &&
-           column_defer(&target->column, store_size(images->places) / (int64_t)sizeof place, error) &&
+           defer_row(&target->column, store_size(images->places) / (int64_t)sizeof place, &facts.shape, error) &&
            store_append(images->places, &place, sizeof place, error);
 }
 

@@ -80,7 +80,7 @@ bool objects_check_target(const Dataset *dataset, const Target *target, ObjectPa
     const DlcTensor *tensor = target->tensor;
     bool is_shape = layouts[part].width > 1;
     if (!tensor || target->reader || tensor->rank != 1 + is_shape ||
-        (is_shape && (tensor->type != DLC_F32 || tensor->dims[1] != layouts[part].width)))
+        (is_shape && (tensor->type != DLC_F32 || axis_is_ragged(tensor, 1) || tensor->dims[1] != layouts[part].width)))
         return FAIL(error, "it is %s, with a slot for each object, but %s is %s", layouts[part].shape, target->name,
                     tensor ? describe_rows(tensor).text : "one id a row");
     for (const Target *other = dataset->targets; is_shape && other < dataset->targets + dataset->target_count; other++)
@@ -101,13 +101,20 @@ static bool find_label(const Object *object, Source *source, Target *target, dou
     return !is_first || target_accept_numbers(source, target, error);
 }
 
+RowShape objects_row_shape(const Objects *objects, const Target *target) {
+    RowShape shape = row_bounds(target->tensor);
+    if (axis_is_ragged(target->tensor, 0))
+        shape.dims[0] = MIN(shape.dims[0], objects->count);
+    return shape;
+}
+
 bool objects_fill_row(const Objects *objects, ObjectPart part, Source *source, Target *target, int64_t row,
                       double *values, Error *error) {
-    int64_t slots = target->tensor->dims[0], width = layouts[part].width;
+    int64_t slots = objects_row_shape(objects, target).dims[0], width = layouts[part].width;
     ObjectCounts *counts = &target->objects;
     counts->rows++;
     counts->most = MAX(counts->most, objects->count);
-    if (objects->count > slots && counts->crowded_rows++ == 0) {
+    if (objects->count > slots && !target->column.ragged && counts->crowded_rows++ == 0) {
         counts->first_crowd = objects->count;
         counts->first_crowded_at = describe_row(source, row);
     }

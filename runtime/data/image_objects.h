@@ -45,3 +45,6 @@ bool objects_check_target(const Dataset *dataset, const Target *target, ObjectPa
 // Fills in the target's row. Objects for which it has no slot are counted, and target_finish then fails.
 bool objects_fill_row(const Objects *objects, ObjectPart part, Source *source, Target *target, int64_t row,
                       double *values, Error *error);
+
+// That of the row: a slot for each object, if their number is a run-time size.
+RowShape objects_row_shape(const Objects *objects, const Target *target);

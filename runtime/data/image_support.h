@@ -22,6 +22,8 @@
 typedef struct {
     int64_t decoding_bytes; // the memory that it takes to make a row of the input
     bool is_turned;         // or mirrored, by its EXIF data
+    RowShape shape;         // of that row
+    bool is_cut;            // to the bound of a run-time size
 } ImageFacts;
 
 // One image's row of an output that is drawn.

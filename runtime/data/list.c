@@ -1,6 +1,7 @@
 #include "runtime/data/list.h"
 
 #include "common/bytes/bounds.h"
+#include "common/macros.h"
 #include "runtime/data/number.h"
 
 enum { CUT_AWAY = -1 };
@@ -9,8 +10,9 @@ typedef struct {
     const char *at, *end;
     char mark;
     const DlcTensor *tensor;
-    double *values;
-    int64_t elements;
+    double *values; // NULL while the list is only measured
+    RowShape room;  // the layout of `values`
+    int64_t filled; // the values before this one are set
     double padding;
     ListFit fit;
     Error *error;
@@ -20,7 +22,9 @@ typedef struct {
     // the numbers simply follow one another.
     int nesting;
     bool has_axes;
-    int64_t dims[DLC_MAX_RANK], strides[DLC_MAX_RANK];
+    int64_t axes[DLC_MAX_RANK], strides[DLC_MAX_RANK]; // by depth
+    RowShape longest;                                  // of the lists along each axis
+    int64_t widest;                                    // of any list
     int64_t count;
 } ListParser;
 
@@ -28,10 +32,14 @@ static bool can_resize(const DlcTensor *tensor) {
     return tensor->type == DLC_I32 || tensor->type == DLC_BOOL;
 }
 
+static bool is_long_axis(const DlcTensor *tensor, int64_t axis) {
+    return tensor->dims[axis] != 1 || axis_is_ragged(tensor, axis);
+}
+
 static int count_long_axes(const DlcTensor *tensor) {
     int count = 0;
     for (int64_t axis = 0; axis < tensor->rank; axis++)
-        count += tensor->dims[axis] != 1;
+        count += is_long_axis(tensor, axis);
     return count;
 }
 
@@ -43,7 +51,48 @@ static bool fit_length(int64_t count, int64_t wanted, bool may_resize, const Dlc
            FAIL(error, "a list has %jd values, but %s needs %jd", count, describe_rows(tensor).text, wanted);
 }
 
+// The ragged axis is as long as the count makes it.
+static bool fit_flat_ragged(int64_t count, const DlcTensor *tensor, ListFit *fit, Error *error) {
+    if (count > 0 && count_ragged_axes(tensor) > 1)
+        return FAIL(error, "a list of %jd values has no nesting to show its sizes in %s", count,
+                    describe_rows(tensor).text);
+    int64_t outer = 1, inner = 1, ragged = 0;
+    for (int64_t axis = 0; axis < tensor->rank; axis++) {
+        if (axis_is_ragged(tensor, axis)) {
+            fit->shape.dims[ragged = axis] = 0;
+            outer *= inner;
+            inner = 1;
+        } else {
+            inner *= tensor->dims[axis];
+        }
+    }
+    if (count == 0)
+        return true;
+    if (outer * inner == 0 || count % (outer * inner) != 0)
+        return FAIL(error, "a list has %jd values, but %s needs a multiple of %jd", count, describe_rows(tensor).text,
+                    outer * inner);
+    fit->shape.dims[ragged] = MIN(count / (outer * inner), tensor->dims[ragged]);
+    fit->stretch = count / outer;
+    fit->kept = fit->shape.dims[ragged] * inner;
+    fit->cut = fit->kept < fit->stretch;
+    return true;
+}
+
+// A list that is as long as it may be, until its end shows otherwise.
+static ListFit whole_fit(const DlcTensor *tensor) {
+    return (ListFit){.shape = row_bounds(tensor), .stretch = INT64_MAX, .kept = dlc_tensor_elements(tensor)};
+}
+
+int64_t list_flat_place(const ListFit *fit, int64_t number) {
+    if (number < fit->stretch)
+        return number < fit->kept ? number : CUT_AWAY;
+    return number % fit->stretch < fit->kept ? number / fit->stretch * fit->kept + number % fit->stretch : CUT_AWAY;
+}
+
 bool list_fit_flat(int64_t count, const DlcTensor *tensor, ListFit *fit, Error *error) {
+    *fit = whole_fit(tensor);
+    if (tensor_is_ragged(tensor))
+        return fit_flat_ragged(count, tensor, fit, error);
     int axes = count_long_axes(tensor);
     return fit_length(count, dlc_tensor_elements(tensor), axes == 1 || (axes > 1 && count == 0), tensor, fit, error);
 }
@@ -66,12 +115,17 @@ static bool choose_nesting(ListParser *parser, int depth) {
                FAIL(parser->error, "the list is nested %d deep, unlike %s", depth, describe_rows(tensor).text);
     int64_t stride = 1;
     for (int64_t axis = tensor->rank - 1, level = depth; axis >= 0; axis--)
-        if (depth == tensor->rank || tensor->dims[axis] != 1) {
-            parser->dims[--level] = tensor->dims[axis];
+        if (depth == tensor->rank || is_long_axis(tensor, axis)) {
+            parser->axes[--level] = axis;
             parser->strides[level] = stride;
-            stride *= tensor->dims[axis];
+            stride *= parser->room.dims[axis];
         }
     return true;
+}
+
+static void pad_up_to(ListParser *parser, int64_t end) {
+    while (parser->filled < end)
+        parser->values[parser->filled++] = parser->padding;
 }
 
 static bool put_number(ListParser *parser, double value, int depth, int64_t offset) {
@@ -81,9 +135,11 @@ static bool put_number(ListParser *parser, double value, int depth, int64_t offs
     if (depth != parser->nesting)
         return FAIL(parser->error, "the list is nested unevenly");
     if (!parser->has_axes)
-        offset = parser->count < parser->elements ? parser->count : CUT_AWAY;
-    if (offset != CUT_AWAY)
-        parser->values[offset] = value;
+        offset = list_flat_place(&parser->fit, parser->count);
+    if (offset != CUT_AWAY && parser->values) {
+        pad_up_to(parser, offset);
+        parser->values[parser->filled++] = value;
+    }
     parser->count++;
     return true;
 }
@@ -150,15 +206,35 @@ static char take_separator(ListParser *parser) {
 
 static bool parse_value(ListParser *parser, int depth, int64_t offset);
 
+// Takes in a list of `count` items, once it has ended.
+static bool end_list(ListParser *parser, int depth, int64_t offset, int64_t count) {
+    const DlcTensor *tensor = parser->tensor;
+    bool is_empty_axis = tensor_is_ragged(tensor) && depth > 1; // if no number came first, it may stand for deeper ones
+    if (parser->nesting == 0 && !choose_nesting(parser, is_empty_axis ? MAX(depth, (int)tensor->rank) : depth))
+        return false;
+    if (depth > parser->nesting)
+        return FAIL(parser->error, "the list is nested unevenly");
+    parser->widest = MAX(parser->widest, count);
+    if (!parser->has_axes)
+        return true;
+    int64_t axis = parser->axes[depth - 1];
+    if (!axis_is_ragged(tensor, axis))
+        return fit_length(count, tensor->dims[axis], true, tensor, &parser->fit, parser->error);
+    if (offset != CUT_AWAY)
+        parser->longest.dims[axis] = MAX(parser->longest.dims[axis], count);
+    return true;
+}
+
 // `closer` is 0 for a list without brackets. `depth` counts this list.
 static bool parse_items(ListParser *parser, char closer, int depth, int64_t offset) {
     int64_t count = 0;
     skip_spaces(parser);
     for (char usual = '\0'; parser->at < parser->end && (!closer || *parser->at != closer);) {
         bool is_axis = parser->has_axes && depth <= parser->nesting && offset != CUT_AWAY;
-        int64_t inner = !is_axis                          ? offset
-                        : count < parser->dims[depth - 1] ? offset + count * parser->strides[depth - 1]
-                                                          : CUT_AWAY;
+        int64_t inner = !is_axis ? offset
+                        : count < parser->room.dims[parser->axes[depth - 1]]
+                            ? offset + count * parser->strides[depth - 1]
+                            : CUT_AWAY;
         if (!parse_value(parser, depth, inner))
             return false;
         count++;
@@ -169,12 +245,7 @@ static bool parse_items(ListParser *parser, char closer, int depth, int64_t offs
             return refuse_here(parser, usual ? "the same separator as before" : "a separator");
         usual = separator;
     }
-    if ((closer && !expect(parser, closer)) || (parser->nesting == 0 && !choose_nesting(parser, depth)))
-        return false;
-    if (depth > parser->nesting)
-        return FAIL(parser->error, "the list is nested unevenly");
-    return !parser->has_axes ||
-           fit_length(count, parser->dims[depth - 1], true, parser->tensor, &parser->fit, parser->error);
+    return (!closer || expect(parser, closer)) && end_list(parser, depth, offset, count);
 }
 
 static bool parse_enclosed(ListParser *parser, int depth, int64_t offset) {
@@ -225,34 +296,76 @@ static bool parse_value(ListParser *parser, int depth, int64_t offset) {
     return ok;
 }
 
+// Settles the row's shape, once all of the list has been seen.
+static bool fit_whole(ListParser *parser) {
+    const DlcTensor *tensor = parser->tensor;
+    ListFit *fit = &parser->fit;
+    if (parser->has_axes) {
+        for (int64_t axis = 0; axis < tensor->rank; axis++)
+            fit->shape.dims[axis] = axis_is_ragged(tensor, axis) ? parser->longest.dims[axis] : tensor->dims[axis];
+        fit->cut |= row_shape_cut(tensor, &fit->shape, &parser->room);
+        return true;
+    }
+    if (parser->nesting > 1 && !tensor_is_ragged(tensor))
+        return fit_length(parser->count, dlc_tensor_elements(tensor), false, tensor, fit, parser->error);
+    if (parser->count > parser->widest && parser->nesting > 1)
+        return FAIL(parser->error, "the list is nested %d deep, unlike %s", parser->nesting,
+                    describe_rows(tensor).text);
+    return list_fit_flat(parser->count, tensor, fit, parser->error);
+}
+
 static bool parse_whole(ListParser *parser) {
-    for (int64_t i = 0; i < parser->elements; i++)
-        parser->values[i] = parser->padding;
     Span word = word_at(parser->at, parser->end);
     bool is_enclosed = span_end(word) < parser->end && closer_of(*span_end(word));
     if (!(is_enclosed ? parse_value(parser, 0, 0) : parse_items(parser, '\0', 1, 0)))
         return false;
     if (parser->at < parser->end)
         return refuse_here(parser, "the end");
-    if (parser->has_axes)
-        return true;
-    return parser->nesting == 1
-               ? list_fit_flat(parser->count, parser->tensor, &parser->fit, parser->error)
-               : fit_length(parser->count, parser->elements, false, parser->tensor, &parser->fit, parser->error);
+    return fit_whole(parser);
+}
+
+// Where a value goes then depends on sizes that only the end of the list shows.
+static bool has_inner_ragged_axis(const DlcTensor *tensor) {
+    bool is_inner = false;
+    for (int64_t axis = 0; axis < tensor->rank; axis++) {
+        if (is_inner && axis_is_ragged(tensor, axis))
+            return true;
+        is_inner |= is_long_axis(tensor, axis);
+    }
+    return false;
+}
+
+static bool parse_row(ListParser *parser) {
+    if (has_inner_ragged_axis(parser->tensor)) {
+        ListParser measuring = *parser;
+        measuring.values = NULL;
+        if (!parse_whole(&measuring))
+            return false;
+        parser->fit = measuring.fit;
+        parser->room = measuring.fit.shape;
+    }
+    if (!parse_whole(parser))
+        return false;
+    pad_up_to(parser, row_elements(parser->tensor, &parser->fit.shape));
+    return true;
 }
 
 bool list_parse(Span text, const DlcTensor *tensor, double padding, double *values, ListFit *fit, Error *error) {
-    const ListParser start = {text.text, span_end(text), '.', tensor, values, dlc_tensor_elements(tensor),
-                              padding,   .error = error};
+    const ListParser start = {
+        text.text,          span_end(text),           '.',           tensor, values, row_bounds(tensor),
+        .padding = padding, .fit = whole_fit(tensor), .error = error};
     ListParser parser = start;
-    if (parse_whole(&parser)) {
-        *fit = parser.fit;
-        return true;
+    if (!parse_row(&parser)) {
+        // Decimal commas give fewer values than separating ones would, so only a ragged row of one value, such as
+        // 1,5, has both readings.
+        Error ignored;
+        parser = start;
+        parser.mark = ',';
+        parser.error = &ignored;
+        if (tensor->type != DLC_F32 || !parse_row(&parser) || parser.nesting != 1)
+            return false;
     }
-    // Decimal commas give fewer values than separating ones would, so at most one reading has the right count.
-    Error ignored;
-    parser = start;
-    parser.mark = ',';
-    parser.error = &ignored;
-    return tensor->type == DLC_F32 && parse_whole(&parser) && parser.nesting == 1;
+    *fit = parser.fit;
+    fit->has_decimal_commas = parser.mark == ',';
+    return true;
 }

@@ -90,6 +90,11 @@ struct Dataset {
     UnreadableImages unreadable;
 };
 
+// Whether it is an input that the program declares, rather than the lengths of one.
+static inline bool target_is_declared(const Target *target) {
+    return !target->reader || target->reader->kind != DLC_READER_LENGTHS;
+}
+
 static inline bool input_is_image(const DatasetRequest *request, int64_t input) {
     return request->readers && request->readers[input].kind == DLC_READER_IMAGE;
 }

@@ -29,7 +29,7 @@ static bool add_field(Predictions *predictions, Span name, const DlcTensor *outp
         return FAIL_USAGE(error, "--id %s: an output has the same name; leave it out with --outputs", id);
     for (int64_t i = 0; i < count; i++)
         if (span_equal(name, span_of(outputs[i].name))) {
-            predictions->fields[predictions->field_count++] = (OutputField){&outputs[i], i, NULL, NULL};
+            predictions->fields[predictions->field_count++] = (OutputField){.tensor = &outputs[i], .index = i};
             return true;
         }
     error_format_usage(error, "--outputs: there is no output %s; the outputs are", describe_span(name).text);
@@ -101,6 +101,10 @@ Predictions *predictions_open(const char *path, const DlcTensor *outputs, int64_
     return NULL;
 }
 
+RowView output_row(const OutputField *field, const RaggedRows *outputs, int64_t row) {
+    return ragged_row(outputs, field->tensor, field->index, row);
+}
+
 double output_value(const DlcTensor *tensor, const void *values, int64_t element) {
     double value;
     ElementType type = element_type_of(tensor->type);
@@ -108,23 +112,23 @@ double output_value(const DlcTensor *tensor, const void *values, int64_t element
     return value;
 }
 
-static bool check_classes(const OutputField *field, const void *values, int64_t first_row, int64_t rows, Error *error) {
-    int64_t width = dlc_tensor_elements(field->tensor);
-    for (int64_t i = 0; field->labels && i < rows * width; i++) {
-        double number = output_value(field->tensor, values, i);
-        if (number < 0 || number >= (double)label_map_count(field->labels))
-            return FAIL(error, "row %jd: the output %s is %.0f, which has no label: %s", first_row + i / width + 1,
-                        field->tensor->name, number, describe_labels(field->labels).text);
+static bool check_classes(const OutputField *field, RowView row, int64_t number, Error *error) {
+    for (int64_t i = 0, count = row_elements(field->tensor, &row.shape); i < count; i++) {
+        double class = output_value(field->tensor, row.values, i);
+        if (class < 0 || class >= (double)label_map_count(field->labels))
+            return FAIL(error, "row %jd: the output %s is %.0f, which has no label: %s", number + 1,
+                        field->tensor->name, class, describe_labels(field->labels).text);
     }
     return true;
 }
 
-bool predictions_write(Predictions *predictions, const void *const *values, int64_t rows, Error *error) {
+bool predictions_write(Predictions *predictions, const RaggedRows *outputs, int64_t rows, Error *error) {
     for (const OutputField *field = predictions->fields; field < predictions->fields + predictions->field_count;
          field++)
-        if (!check_classes(field, values[field->index], predictions->rows, rows, error))
-            return false;
-    if (!predictions->format->write(predictions, values, rows, error))
+        for (int64_t row = 0; field->labels && row < rows; row++)
+            if (!check_classes(field, output_row(field, outputs, row), predictions->rows + row, error))
+                return false;
+    if (!predictions->format->write(predictions, outputs, rows, error))
         return false;
     predictions->rows += rows;
     return !ferror(predictions->file.stream) || FAIL_ERRNO(error, "cannot write %s", predictions->file.path);

@@ -14,8 +14,8 @@ bool predictions_check(const char *path, const DlcTensor *outputs, int64_t outpu
 Predictions *predictions_open(const char *path, const DlcTensor *outputs, int64_t output_count, const Dataset *dataset,
                               Error *error);
 
-// Appends the data set's next rows. `values` has a host address for each of the program's outputs.
-bool predictions_write(Predictions *predictions, const void *const *values, int64_t rows, Error *error);
+// Appends the data set's next rows. `outputs` has all of the program's.
+bool predictions_write(Predictions *predictions, const RaggedRows *outputs, int64_t rows, Error *error);
 
 // Puts the file in place.
 bool predictions_commit(Predictions *predictions, Error *error);

@@ -5,6 +5,7 @@
 #include "runtime/data/column_order.h"
 #include "runtime/data/image_column.h"
 #include "runtime/data/list.h"
+#include "runtime/data/ragged_column.h"
 #include "runtime/data/wordpiece.h"
 
 #include <jansson.h>
@@ -16,8 +17,12 @@ typedef struct Binding {
     Target *target;
     Selection selection;
     Wordpiece *wordpiece;
+    double token_padding;
     double *values; // one row
-    char *pending;  // rows in the input's type, which go to its column together
+    ListFit fit;    // of that row
+    RowCount pairs; // cells such as 1,5 that were read as two values
+    bool has_decimal_commas;
+    char *pending; // rows in the input's type, which go to its column together
     int64_t pending_rows, pending_capacity;
 } Binding;
 
@@ -54,8 +59,10 @@ static bool bind_target(Records *records, Target *target, const Span *names, Err
     binding.values = allocate(is_image ? 0 : target->column.row_elements, sizeof *binding.values, error);
     binding.pending_capacity = MAX(PENDING_BYTES / MAX(target->column.row_bytes, 1), 1);
     binding.pending = allocate(is_image ? 0 : binding.pending_capacity, target->column.row_bytes, error);
-    if (binding.selection.for_reader && !is_image)
+    if (binding.selection.for_reader && !is_image) {
         ok = (binding.wordpiece = wordpiece_new(target->reader, target->column.row_elements, error)) != NULL;
+        binding.token_padding = (double)wordpiece_padding(target->reader);
+    }
     records->bindings[records->binding_count++] = binding;
     return ok && binding.values && binding.pending;
 }
@@ -113,11 +120,17 @@ static bool is_binary(const Cell *cell) {
 
 static bool read_binary(const Cell *cell, ElementType type, const Target *target, double *values, ListFit *fit,
                         Error *error) {
-    int64_t count = cell->span.length / type.bytes, elements = target->column.row_elements;
-    for (int64_t i = count; i < elements; i++)
-        values[i] = (double)target->padding;
-    elements_decode(type, cell->span.text, MIN(count, elements), values);
-    return list_fit_flat(count, target->tensor, fit, error);
+    int64_t count = cell->span.length / type.bytes, filled = 0;
+    if (!list_fit_flat(count, target->tensor, fit, error))
+        return false;
+    for (int64_t first = 0; first < count; first += MIN(fit->stretch, count)) {
+        int64_t kept = MIN(fit->kept, count);
+        elements_decode(type, cell->span.text + first * type.bytes, kept, values + filled);
+        filled += kept;
+    }
+    for (int64_t elements = row_elements(target->tensor, &fit->shape); filled < elements; filled++)
+        values[filled] = (double)target->padding;
+    return true;
 }
 
 static ElementType binary_type(const Cell *cell) {
@@ -159,8 +172,10 @@ static bool read_list(const Cell *cell, const Target *target, double *values, Li
         return read_binary(cell, binary_type(cell), target, values, fit, error);
     if (cell->kind != CELL_BYTES)
         return list_parse(span_trim(cell->span), target->tensor, (double)target->padding, values, fit, error);
-    if (cell->span.length == target->column.row_elements)
+    if (target->column.ragged ? target->column.type == DLC_U8 : cell->span.length == target->column.row_elements)
         return read_binary(cell, element_type_of(DLC_U8), target, values, fit, error);
+    if (target->column.ragged)
+        return FAIL(error, "it is a string of bytes, which gives u8, not %s", describe_rows(target->tensor).text);
     return FAIL(error, "it is a string of %jd bytes, and %s needs one for each of its %jd values", cell->span.length,
                 describe_rows(target->tensor).text, target->column.row_elements);
 }
@@ -199,12 +214,28 @@ static bool read_run_item(Records *records, const Cell *cell, double *value, Err
                        : FAIL(error, "the value is missing");
 }
 
+static bool is_blank(const Cell *cell) {
+    return cell->kind == CELL_ABSENT || cell->kind == CELL_NULL || (!is_binary(cell) && !span_trim(cell->span).length);
+}
+
+// A ragged row ends with its last cell that has a value.
+static bool fit_run(Binding *binding, const Cell *cells, int64_t *count, Error *error) {
+    while (*count > 0 && is_blank(&cells[binding->selection.columns[*count - 1]]))
+        --*count;
+    return list_fit_flat(*count, binding->target->tensor, &binding->fit, error);
+}
+
 // Sets `item` to the one of the selected columns that it fails at.
 static bool read_run(Records *records, Binding *binding, const Cell *cells, int64_t *item, Error *error) {
-    for (int64_t i = 0; i < binding->selection.count; i++) {
+    int64_t count = binding->selection.count;
+    bool is_ragged = binding->target->column.ragged != NULL;
+    if (is_ragged && !fit_run(binding, cells, &count, error))
+        return false;
+    for (int64_t i = 0; i < count; i++) {
         const Cell *cell = &cells[binding->selection.columns[i]];
-        if (!read_plain_number(records, cell, &binding->values[i]) &&
-            !read_run_item(records, cell, &binding->values[i], error)) {
+        int64_t place = is_ragged ? list_flat_place(&binding->fit, i) : i;
+        if (place >= 0 && !read_plain_number(records, cell, &binding->values[place]) &&
+            !read_run_item(records, cell, &binding->values[place], error)) {
             *item = i;
             return false;
         }
@@ -212,14 +243,39 @@ static bool read_run(Records *records, Binding *binding, const Cell *cells, int6
     return true;
 }
 
+// Only the rest of the table shows whether "1,5" is a ragged list of one value or of two.
+static bool read_list_in_table(Records *records, Binding *binding, const Cell *cell, Error *error) {
+    const Target *target = binding->target;
+    Span text = span_trim(cell->span);
+    bool may_be_one = memchr(text.text, ',', text.length) &&
+                      list_scan_number(text.text, span_end(text), ',', binding->values) == span_end(text);
+    if (may_be_one && (records->style.mark == ',' || binding->has_decimal_commas))
+        return list_fit_flat(1, target->tensor, &binding->fit, error);
+    if (may_be_one)
+        count_row(records, &binding->pairs);
+    bool ok = read_list(cell, target, binding->values, &binding->fit, error);
+    binding->has_decimal_commas |= binding->fit.has_decimal_commas;
+    return ok;
+}
+
+static bool settle_pairs(const Records *records, const Binding *binding, Error *error) {
+    const NumberStyle *style = &records->style;
+    bool has_commas = style->mark ? style->mark == ',' : binding->has_decimal_commas || style->usual_mark == ',';
+    return !binding->pairs.rows || !has_commas ||
+           FAIL(error, "%s: %s has a list like 1,5, which may be one value or two; add --decimal , or --decimal .",
+                binding->target->name, binding->pairs.first.text);
+}
+
 static bool read_cell(Records *records, Binding *binding, const Cell *cells, Error *error) {
     Target *target = binding->target;
     int64_t column = binding->selection.columns[0];
-    ListFit fit = {0};
     if (cells[column].kind == CELL_OBJECTS) {
         ObjectPart part = (ObjectPart)cells[column].span.length;
-        return (records->rows > 0 || objects_check_target(records->source->dataset, target, part, error)) &&
-               objects_fill_row(records->objects, part, records->source, target, records->rows + 1, binding->values,
+        if (records->rows == 0 && !objects_check_target(records->source->dataset, target, part, error))
+            return false;
+        binding->fit.shape = objects_row_shape(records->objects, target);
+        binding->fit.cut = target->column.ragged && binding->fit.shape.dims[0] < records->objects->count;
+        return objects_fill_row(records->objects, part, records->source, target, records->rows + 1, binding->values,
                                 error);
     }
     if (!check_present(&cells[column], error))
@@ -229,13 +285,10 @@ static bool read_cell(Records *records, Binding *binding, const Cell *cells, Err
     if (target_is_scalar(target))
         return (!target->labels && read_plain_number(records, &cells[column], binding->values)) ||
                read_scalar(records, target, &cells[column], records->names[column], binding->values, error);
-    if (!read_list(&cells[column], target, binding->values, &fit, error))
-        return false;
-    if (fit.cut)
-        count_row(records, &target->cut_lists);
-    if (fit.padded)
-        count_row(records, &target->padded_lists);
-    return true;
+    bool is_in_table = cells[column].kind == CELL_BARE || cells[column].kind == CELL_QUOTED;
+    if (is_in_table && target->column.ragged && target->column.type == DLC_F32)
+        return read_list_in_table(records, binding, &cells[column], error);
+    return read_list(&cells[column], target, binding->values, &binding->fit, error);
 }
 
 static bool read_texts(const Records *records, Binding *binding, const Cell *cells, int64_t *item, Error *error) {
@@ -246,8 +299,14 @@ static bool read_texts(const Records *records, Binding *binding, const Cell *cel
         if (!check_present(cell, error) || !wordpiece_split(binding->wordpiece, (int)*item, cell->span, error))
             return false;
     }
-    if (wordpiece_join(binding->wordpiece, binding->selection.count, binding->values))
-        count_row(records, &binding->target->cut_texts);
+    Target *target = binding->target;
+    bool is_cut;
+    int64_t length = wordpiece_join(binding->wordpiece, binding->selection.count, binding->values, &is_cut);
+    binding->fit.shape.dims[0] = length;
+    for (int64_t i = length; !target->column.ragged && i < target->column.row_elements; i++)
+        binding->values[i] = binding->token_padding;
+    if (is_cut)
+        count_row(records, &target->cut_texts);
     *item = 0;
     return true;
 }
@@ -283,18 +342,25 @@ static bool add_values(Records *records, Binding *binding, const Cell *cells, in
           : is_run           ? read_run(records, binding, cells, item, error)
                              : read_cell(records, binding, cells, error)))
         return false;
+    if (binding->fit.cut)
+        count_row(records, &target->cut_lists);
+    if (binding->fit.padded)
+        count_row(records, &target->padded_lists);
     Column *column = &target->column;
-    int64_t fitted = elements_encode(binding->values, column->row_elements, column->type,
+    int64_t elements = column->ragged ? row_elements(target->tensor, &binding->fit.shape) : column->row_elements;
+    int64_t fitted = elements_encode(binding->values, elements, column->type,
                                      binding->pending + binding->pending_rows * column->row_bytes);
-    if (fitted < column->row_elements) {
+    if (fitted < elements) {
         *item = is_run ? fitted : 0;
         return element_refuse(binding->values[fitted], column->type, error);
     }
     bool is_finite = true;
-    for (int64_t i = 0; column->type == DLC_F32 && i < column->row_elements; i++)
+    for (int64_t i = 0; column->type == DLC_F32 && i < elements; i++)
         is_finite &= isfinite(binding->values[i]) != 0;
     if (!is_finite)
         count_row(records, &target->non_finite);
+    if (column->ragged)
+        return ragged_column_append(column, binding->pending, &binding->fit.shape, error);
     return ++binding->pending_rows < binding->pending_capacity || flush_pending(binding, error);
 }
 
@@ -372,7 +438,7 @@ void named_cells_free(NamedCells *row) {
 
 bool records_finish(Records *records, Error *error) {
     for (int64_t i = 0; i < records->binding_count; i++)
-        if (!flush_pending(&records->bindings[i], error))
+        if (!flush_pending(&records->bindings[i], error) || !settle_pairs(records, &records->bindings[i], error))
             return false;
     return number_style_settle(&records->style, error);
 }

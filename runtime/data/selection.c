@@ -182,7 +182,7 @@ bool select_columns(const Target *target, const Span *names, int64_t count, Sele
         ok = select_run(target, names, count, selection, error);
     if (ok && selection->count > 1 && !target->tensor)
         ok = FAIL(error, "an id is one column");
-    if (ok && selection->count > 1 && selection->count != target->column.row_elements)
+    if (ok && selection->count > 1 && !target->column.ragged && selection->count != target->column.row_elements)
         ok = FAIL(error, "%s takes %jd values a row, but there are %jd columns, from %s to %s",
                   describe_rows(target->tensor).text, target->column.row_elements, selection->count,
                   describe_span(names[selection->columns[0]]).text,
@@ -231,7 +231,7 @@ static int64_t find_run_of(int64_t length, const Span *names, int64_t count) {
 
 void hint_columns(const Source *source, Target *target, const Span *names, int64_t count) {
     int64_t length = target->column.row_elements;
-    int64_t run = target_is_scalar(target) ? -1 : find_run_of(length, names, count);
+    int64_t run = target_is_scalar(target) || target->column.ragged ? -1 : find_run_of(length, names, count);
     char *hint = target->hint.text;
     if (run >= 0) {
         target->hint_is_flag = true;

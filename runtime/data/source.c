@@ -136,7 +136,7 @@ static bool load_by_format(Source *source, Error *error) {
 
 static Target *find_target(const Dataset *dataset, Span name) {
     for (int64_t i = 0; i < dataset->target_count; i++)
-        if (span_equal(span_of(dataset->targets[i].name), name))
+        if (target_is_declared(&dataset->targets[i]) && span_equal(span_of(dataset->targets[i].name), name))
             return &dataset->targets[i];
     return NULL;
 }
@@ -144,7 +144,7 @@ static Target *find_target(const Dataset *dataset, Span name) {
 static void append_inputs(const Dataset *dataset, bool only_used, Error *error) {
     const char *separator = "";
     for (int64_t i = 0; i < dataset->request.input_count; i++)
-        if (dataset->targets[i].used || !only_used) {
+        if (only_used ? dataset->targets[i].used : target_is_declared(&dataset->targets[i])) {
             error_append(error, "%s%s", separator, dataset->targets[i].name);
             separator = ", ";
         }
@@ -189,6 +189,8 @@ bool source_read(Dataset *dataset, const char *argument, Error *error) {
 }
 
 bool source_offers(const Source *source, const Target *target) {
+    if (!target_is_declared(target))
+        return false;
     return !source->named || source->named == target || (!target->tensor && source->supplied > 0);
 }
 

@@ -3,6 +3,7 @@
 #include "runtime/data/image_column.h"
 #include "runtime/data/loading.h"
 #include "runtime/data/number.h"
+#include "runtime/data/ragged_column.h"
 
 #include <stdlib.h>
 #include <utf8proc.h>
@@ -14,7 +15,7 @@ int64_t target_rows(const Dataset *dataset, const Target *target) {
 }
 
 bool target_is_scalar(const Target *target) {
-    return !target->tensor || target->column.row_elements == 1;
+    return !target->tensor || (target->column.row_elements == 1 && !target->column.ragged);
 }
 
 Description describe_row(const Source *source, int64_t row) {
@@ -159,20 +160,27 @@ bool target_accept_numbers(const Source *source, const Target *target, Error *er
     return true;
 }
 
+static void renumber(void *stored, int64_t count, int64_t type, const int64_t *renumbered, double *values) {
+    elements_decode(element_type_of(type), stored, count, values);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = (double)renumbered[(int64_t)values[i]];
+    elements_encode(values, count, type, stored);
+}
+
 static bool copy_renumbered(const Column *from, const int64_t *renumbered, Column *to, Error *error) {
-    int64_t step = CEIL_DIV(RENUMBERED_AT_ONCE, from->row_elements);
+    int64_t step = from->ragged ? 1 : CEIL_DIV(RENUMBERED_AT_ONCE, from->row_elements);
     double *values = allocate(step * from->row_elements, sizeof *values, error);
     void *stored = allocate(step, from->row_bytes, error);
     bool ok = values && stored;
     for (int64_t row = 0; ok && row < from->rows; row += step) {
-        int64_t rows = MIN(step, from->rows - row), count = rows * from->row_elements;
-        if (!(ok = column_read(from, row, rows, stored, error)))
+        int64_t rows = MIN(step, from->rows - row);
+        RowShape shape;
+        if (!(ok = from->ragged ? ragged_column_read(from, row, stored, &shape, error)
+                                : column_read(from, row, rows, stored, error)))
             break;
-        elements_decode(element_type_of(from->type), stored, count, values);
-        for (int64_t i = 0; i < count; i++)
-            values[i] = (double)renumbered[(int64_t)values[i]];
-        elements_encode(values, count, from->type, stored);
-        ok = column_append(to, stored, rows, error);
+        renumber(stored, from->ragged ? row_elements(from->ragged, &shape) : rows * from->row_elements, from->type,
+                 renumbered, values);
+        ok = from->ragged ? ragged_column_append(to, stored, &shape, error) : column_append(to, stored, rows, error);
     }
     free(values);
     free(stored);
@@ -211,11 +219,14 @@ static void check_first_label(const Dataset *dataset, const Target *target) {
 static void note_changed_rows(const Dataset *dataset, const Target *target) {
     FILE *notes = dataset->request.notes;
     const RowCount *cut = &target->cut_lists, *padded = &target->padded_lists;
-    if (cut->rows || padded->rows)
+    if (cut->rows && target->column.ragged && !padded->rows)
+        note(notes, "note: %s: %jd of %jd rows were cut to fit %s, first %s", target->name, cut->rows, dataset->rows,
+             describe_bounds(target->tensor).text, cut->first.text);
+    else if (cut->rows || padded->rows)
         note(notes, "note: %s: of %jd lists, %jd were cut and %jd padded with %jd to fit %s; the first %s is %s",
              target->name, dataset->rows, cut->rows, padded->rows, target->padding, describe_rows(target->tensor).text,
              cut->rows ? "cut" : "padded", cut->rows ? cut->first.text : padded->first.text);
-    if (padded->rows && target->padding_warning)
+    if ((padded->rows || target->column.ragged) && target->padding_warning)
         note(notes, "warning: %s: %s", target->name, target->padding_warning);
     if (target->cut_texts.rows && target->reader->part == DLC_TOKEN_IDS)
         note(notes, "note: %s: the text of %jd of %jd rows was cut to fit %jd tokens, first in %s", target->name,

@@ -69,6 +69,27 @@ static uint64_t count_lines(const char *text) {
     return lines;
 }
 
+static Span vocabulary_lines(const DlcReader *reader) {
+    return span_of(reader->vocabulary + (strncmp(reader->vocabulary, "\uFEFF", 3) == 0 ? 3 : 0));
+}
+
+static bool next_token(Span *lines, Span *token) {
+    if (!span_next_item(lines, '\n', token))
+        return false;
+    while (token->length > 0 && ascii_is_space(token->text[token->length - 1]))
+        token->length--;
+    return true;
+}
+
+int64_t wordpiece_padding(const DlcReader *reader) {
+    int64_t padding = 0;
+    Span rest = vocabulary_lines(reader), token;
+    for (int64_t id = 0; reader->part == DLC_TOKEN_IDS && next_token(&rest, &token); id++)
+        if (span_equal(token, span_of(special_names[TOKEN_PAD])))
+            padding = id;
+    return padding;
+}
+
 // A token's id is the number of its line. Of two equal lines, the later counts.
 static bool index_vocabulary(Wordpiece *wordpiece, Error *error) {
     const char *text = wordpiece->reader->vocabulary;
@@ -78,12 +99,9 @@ static bool index_vocabulary(Wordpiece *wordpiece, Error *error) {
     wordpiece->entry_mask = places - 1;
     if (!(wordpiece->entries = allocate(places, sizeof *wordpiece->entries, error)))
         return false;
-    Span rest = span_of(text + (strncmp(text, "\uFEFF", 3) == 0 ? 3 : 0)), line;
-    for (int32_t id = 0; span_next_item(&rest, '\n', &line); id++) {
-        while (line.length > 0 && ascii_is_space(line.text[line.length - 1]))
-            line.length--;
+    Span rest = vocabulary_lines(wordpiece->reader), line;
+    for (int32_t id = 0; next_token(&rest, &line); id++)
         *find_entry(wordpiece, line) = (Entry){(int32_t)(line.text - text), (int32_t)line.length, id};
-    }
     for (int i = 0; i < SPECIAL_COUNT; i++)
         if ((wordpiece->special_ids[i] = find_token(wordpiece, span_of(special_names[i]))) == NO_TOKEN &&
             i != TOKEN_MASK)
@@ -307,24 +325,22 @@ static void fit_lengths(int64_t *lengths, int64_t room) {
     lengths[longer] = room - lengths[1 - longer];
 }
 
-static void put_token(const Wordpiece *wordpiece, double **row, int32_t id, int64_t segment, bool is_padding) {
+static void put_token(const Wordpiece *wordpiece, double **row, int32_t id, int64_t segment) {
     int64_t part = wordpiece->reader->part;
-    *(*row)++ = part == DLC_TOKEN_IDS ? id : part == DLC_TOKEN_SEGMENTS ? (double)segment : !is_padding;
+    *(*row)++ = part == DLC_TOKEN_IDS ? id : part == DLC_TOKEN_SEGMENTS ? (double)segment : 1;
 }
 
-bool wordpiece_join(const Wordpiece *wordpiece, int64_t texts, double *row) {
-    const double *end = row + wordpiece->width;
+int64_t wordpiece_join(const Wordpiece *wordpiece, int64_t texts, double *row, bool *is_cut) {
+    double *end = row;
     int64_t lengths[2] = {wordpiece->texts[0].count, texts > 1 ? wordpiece->texts[1].count : 0};
     int64_t room = wordpiece->width - 1 - texts;
-    bool is_cut = lengths[0] + lengths[1] > room;
+    *is_cut = lengths[0] + lengths[1] > room;
     fit_lengths(lengths, room);
-    put_token(wordpiece, &row, wordpiece->special_ids[TOKEN_CLASS], 0, false);
+    put_token(wordpiece, &end, wordpiece->special_ids[TOKEN_CLASS], 0);
     for (int64_t which = 0; which < texts; which++) {
         for (int64_t i = 0; i < lengths[which]; i++)
-            put_token(wordpiece, &row, wordpiece->texts[which].ids[i], which, false);
-        put_token(wordpiece, &row, wordpiece->special_ids[TOKEN_SEPARATOR], which, false);
+            put_token(wordpiece, &end, wordpiece->texts[which].ids[i], which);
+        put_token(wordpiece, &end, wordpiece->special_ids[TOKEN_SEPARATOR], which);
     }
-    while (row < end)
-        put_token(wordpiece, &row, wordpiece->special_ids[TOKEN_PAD], 0, true);
-    return is_cut;
+    return end - row;
 }

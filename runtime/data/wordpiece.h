@@ -14,5 +14,8 @@ void wordpiece_free(Wordpiece *wordpiece);
 // Splits the row's first (0) or second (1) text. Fails if it is not UTF-8.
 bool wordpiece_split(Wordpiece *wordpiece, int which, Span text, Error *error);
 
-// Makes the reader's part of a row from the one or two texts just split. Gives whether they had to be cut.
-bool wordpiece_join(const Wordpiece *wordpiece, int64_t texts, double *row);
+// Makes the reader's part of a row from the one or two texts just split, and gives its length.
+int64_t wordpiece_join(const Wordpiece *wordpiece, int64_t texts, double *row, bool *is_cut);
+
+// What fills up the reader's shorter rows.
+int64_t wordpiece_padding(const DlcReader *reader);

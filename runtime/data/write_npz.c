@@ -52,9 +52,24 @@ static bool begin_npz(Predictions *predictions, Error *error) {
     return true;
 }
 
-static bool write_npz(Predictions *predictions, const void *const *values, int64_t rows, Error *error) {
+// Each follows its shape, since it cannot be padded before the longest is known.
+static bool spool_ragged_rows(OutputField *field, const RaggedRows *outputs, int64_t rows, Error *error) {
+    const DlcTensor *tensor = field->tensor;
+    for (int64_t i = 0; i < rows; i++) {
+        RowView row = output_row(field, outputs, i);
+        row_shape_include(tensor, &field->longest, &row.shape);
+        if (!store_append(field->spool, &row.shape, tensor->rank * (int64_t)sizeof *row.shape.dims, error) ||
+            !store_append(field->spool, row.values, row_bytes(tensor, &row.shape), error))
+            return false;
+    }
+    return true;
+}
+
+static bool write_npz(Predictions *predictions, const RaggedRows *outputs, int64_t rows, Error *error) {
     for (OutputField *field = predictions->fields; field < predictions->fields + predictions->field_count; field++)
-        if (!store_append(field->spool, values[field->index], rows * dlc_tensor_bytes(field->tensor), error))
+        if (!(tensor_is_ragged(field->tensor) ? spool_ragged_rows(field, outputs, rows, error)
+                                              : store_append(field->spool, outputs->values[field->index],
+                                                             rows * dlc_tensor_bytes(field->tensor), error)))
             return false;
     return true;
 }
@@ -104,6 +119,43 @@ static bool spell_labels(const OutputField *field, int64_t width, Store *spelled
     return true;
 }
 
+// Its padding is the empty text.
+static bool spell_padded_row(const OutputField *field, const RowView *row, int64_t width, Store *spelled,
+                             Error *error) {
+    const DlcTensor *tensor = field->tensor;
+    for (int64_t i = 0, count = row_elements(tensor, &field->longest), next = 0; i < count; i++) {
+        bool is_own = true;
+        for (int64_t axis = tensor->rank - 1, rest = i; axis >= 0; rest /= field->longest.dims[axis--])
+            is_own &= rest % field->longest.dims[axis] < row->shape.dims[axis];
+        Span text =
+            is_own ? label_map_name(field->labels, (int64_t)output_value(tensor, row->values, next++)) : span_of("");
+        if (!append_string(spelled, text, width, error))
+            return false;
+    }
+    return true;
+}
+
+static bool pad_rows(const OutputField *field, int64_t width, Store *padded, Error *error) {
+    const DlcTensor *tensor = field->tensor;
+    int64_t shape_bytes = tensor->rank * (int64_t)sizeof(int64_t), bytes = row_bytes(tensor, &field->longest);
+    void *own = allocate(1, bytes, error), *whole = allocate(1, bytes, error);
+    bool ok = own && whole;
+    for (int64_t done = 0; ok && done < store_size(field->spool);) {
+        RowShape shape;
+        if (!(ok = store_read(field->spool, done, &shape, shape_bytes, error) &&
+                   store_read(field->spool, done + shape_bytes, own, row_bytes(tensor, &shape), error)))
+            break;
+        done += shape_bytes + row_bytes(tensor, &shape);
+        RowView row = {own, shape, shape};
+        row_copy(tensor, &row, &field->longest, 0, whole);
+        ok = field->labels ? spell_padded_row(field, &row, width, padded, error)
+                           : store_append(padded, whole, bytes, error);
+    }
+    free(own);
+    free(whole);
+    return ok;
+}
+
 static bool prepare_output(const Predictions *predictions, const OutputField *field, Member *member, Error *error) {
     static const char *const types[] = {[DLC_BOOL] = "|b1", [DLC_U8] = "|u1",  [DLC_I32] = "<i4",
                                         [DLC_F32] = "<f4",  [DLC_I64] = "<i8", [DLC_F64] = "<f8"};
@@ -112,10 +164,15 @@ static bool prepare_output(const Predictions *predictions, const OutputField *fi
     int64_t width = field->labels ? longest_label(field->labels) : 0;
     snprintf(text_type, sizeof text_type, "<U%jd", width);
     member->name = tensor->name;
+    bool is_ragged = tensor_is_ragged(tensor);
     describe_array(member, field->labels ? text_type : types[tensor->type], predictions->rows, tensor->rank,
-                   tensor->dims);
-    member->data = field->labels ? store_new(&predictions->options->files, error) : store_retain(field->spool);
-    return member->data && (!field->labels || spell_labels(field, width, member->data, error));
+                   is_ragged ? field->longest.dims : tensor->dims);
+    if (!is_ragged && !field->labels) {
+        member->data = store_retain(field->spool);
+        return true;
+    }
+    return (member->data = store_new(&predictions->options->files, error)) &&
+           (is_ragged ? pad_rows : spell_labels)(field, width, member->data, error);
 }
 
 typedef struct {

@@ -2,6 +2,8 @@
 #include "runtime/data/number.h"
 #include "runtime/data/writers.h"
 
+#include <stdlib.h>
+
 // Writes the fewest digits, from six up, that read back as the same float. Nine always do.
 static void put_number(FILE *stream, const DlcTensor *tensor, double value) {
     if (tensor->type != DLC_F32 || isnan(value)) {
@@ -17,6 +19,41 @@ static void put_number(FILE *stream, const DlcTensor *tensor, double value) {
             break;
     }
     fputs(text, stream);
+}
+
+static void put_json_string(FILE *stream, Span text) {
+    fputc('"', stream);
+    for (const char *at = text.text; at < span_end(text); at++) {
+        if ((unsigned char)*at < ' ')
+            fprintf(stream, "\\u%04x", *at);
+        else if (*at == '"' || *at == '\\')
+            fprintf(stream, "\\%c", *at);
+        else
+            fputc(*at, stream);
+    }
+    fputc('"', stream);
+}
+
+// Writes the elements from `*next` on as nested lists, from an axis inwards. JSON has no NaN or infinity.
+static void put_json_value(FILE *stream, const OutputField *field, const RowView *row, int64_t axis, int64_t *next) {
+    if (axis < field->tensor->rank) {
+        fputc('[', stream);
+        for (int64_t i = 0; i < row->shape.dims[axis]; i++) {
+            fputs(i ? ", " : "", stream);
+            put_json_value(stream, field, row, axis + 1, next);
+        }
+        fputc(']', stream);
+        return;
+    }
+    double value = output_value(field->tensor, row->values, (*next)++);
+    if (field->labels)
+        put_json_string(stream, label_map_name(field->labels, (int64_t)value));
+    else if (field->tensor->type == DLC_BOOL)
+        fputs(value != 0 ? "true" : "false", stream);
+    else if (!isfinite(value))
+        fputs("null", stream);
+    else
+        put_number(stream, field->tensor, value);
 }
 
 // ---- Tables. ----
@@ -52,7 +89,32 @@ static char separator_of(const Predictions *predictions) {
     return predictions->format == &tsv_output ? '\t' : ',';
 }
 
-// A vector becomes a run of columns, name_0, name_1 and so on, in row-major order.
+static void put_value_cell(FILE *stream, const OutputField *field, double value) {
+    if (field->labels)
+        put_cell(stream, label_map_name(field->labels, (int64_t)value));
+    else
+        put_number(stream, field->tensor, value);
+}
+
+// A ragged row is one cell, with its list as JSON has it.
+static bool put_list_cell(FILE *stream, const OutputField *field, const RowView *row, Error *error) {
+    char *text = NULL;
+    size_t length = 0;
+    FILE *list = open_memstream(&text, &length);
+    if (list)
+        put_json_value(list, field, row, 0, &(int64_t){0});
+    bool ok = list && fclose(list) == 0;
+    if (ok)
+        put_cell(stream, (Span){text, (int64_t)length});
+    free(text);
+    return ok || FAIL(error, "out of memory");
+}
+
+static int64_t count_cells(const DlcTensor *output) {
+    return tensor_is_ragged(output) ? 1 : dlc_tensor_elements(output);
+}
+
+// A vector of fixed size becomes a run of columns, name_0, name_1 and so on, in row-major order.
 static bool begin_table(Predictions *predictions, Error *error) {
     FILE *stream = predictions->file.stream;
     bool started = predictions->id_reader.ids != NULL;
@@ -60,7 +122,7 @@ static bool begin_table(Predictions *predictions, Error *error) {
         put_cell(stream, span_of(predictions->options->id_column));
     for (const OutputField *field = predictions->fields; field < predictions->fields + predictions->field_count;
          field++)
-        for (int64_t i = 0, width = dlc_tensor_elements(field->tensor); i < width; i++, started = true) {
+        for (int64_t i = 0, width = count_cells(field->tensor); i < width; i++, started = true) {
             if (started)
                 fputc(separator_of(predictions), stream);
             fputs(field->tensor->name, stream);
@@ -70,7 +132,7 @@ static bool begin_table(Predictions *predictions, Error *error) {
     return fputc('\n', stream) != EOF || FAIL_ERRNO(error, "cannot write %s", predictions->file.path);
 }
 
-static bool write_table_row(Predictions *predictions, const void *const *values, int64_t row, Error *error) {
+static bool write_table_row(Predictions *predictions, const RaggedRows *outputs, int64_t row, Error *error) {
     FILE *stream = predictions->file.stream;
     bool started = predictions->id_reader.ids != NULL;
     Span id;
@@ -79,23 +141,24 @@ static bool write_table_row(Predictions *predictions, const void *const *values,
     if (started)
         put_cell(stream, id);
     for (const OutputField *field = predictions->fields; field < predictions->fields + predictions->field_count;
-         field++)
-        for (int64_t i = 0, width = dlc_tensor_elements(field->tensor); i < width; i++, started = true) {
-            double value = output_value(field->tensor, values[field->index], row * width + i);
+         field++) {
+        RowView view = output_row(field, outputs, row);
+        for (int64_t i = 0, width = count_cells(field->tensor); i < width; i++, started = true) {
             if (started)
                 fputc(separator_of(predictions), stream);
-            if (field->labels)
-                put_cell(stream, label_map_name(field->labels, (int64_t)value));
-            else
-                put_number(stream, field->tensor, value);
+            if (!tensor_is_ragged(field->tensor))
+                put_value_cell(stream, field, output_value(field->tensor, view.values, i));
+            else if (!put_list_cell(stream, field, &view, error))
+                return false;
         }
+    }
     fputc('\n', stream);
     return true;
 }
 
-static bool write_table(Predictions *predictions, const void *const *values, int64_t rows, Error *error) {
+static bool write_table(Predictions *predictions, const RaggedRows *outputs, int64_t rows, Error *error) {
     for (int64_t row = 0; row < rows; row++)
-        if (!write_table_row(predictions, values, row, error))
+        if (!write_table_row(predictions, outputs, row, error))
             return false;
     return true;
 }
@@ -104,41 +167,6 @@ const OutputFormat csv_output = {".csv", begin_table, write_table, NULL};
 const OutputFormat tsv_output = {".tsv", begin_table, write_table, NULL};
 
 // ---- JSON Lines. ----
-
-static void put_json_string(FILE *stream, Span text) {
-    fputc('"', stream);
-    for (const char *at = text.text; at < span_end(text); at++) {
-        if ((unsigned char)*at < ' ')
-            fprintf(stream, "\\u%04x", *at);
-        else if (*at == '"' || *at == '\\')
-            fprintf(stream, "\\%c", *at);
-        else
-            fputc(*at, stream);
-    }
-    fputc('"', stream);
-}
-
-// Writes the elements from `*next` on as nested lists, from an axis inwards. JSON has no NaN or infinity.
-static void put_json_value(FILE *stream, const OutputField *field, const void *values, int64_t axis, int64_t *next) {
-    if (axis < field->tensor->rank) {
-        fputc('[', stream);
-        for (int64_t i = 0; i < field->tensor->dims[axis]; i++) {
-            fputs(i ? ", " : "", stream);
-            put_json_value(stream, field, values, axis + 1, next);
-        }
-        fputc(']', stream);
-        return;
-    }
-    double value = output_value(field->tensor, values, (*next)++);
-    if (field->labels)
-        put_json_string(stream, label_map_name(field->labels, (int64_t)value));
-    else if (field->tensor->type == DLC_BOOL)
-        fputs(value != 0 ? "true" : "false", stream);
-    else if (!isfinite(value))
-        fputs("null", stream);
-    else
-        put_number(stream, field->tensor, value);
-}
 
 static bool put_json_id(Predictions *predictions, Error *error) {
     FILE *stream = predictions->file.stream;
@@ -154,7 +182,7 @@ static bool put_json_id(Predictions *predictions, Error *error) {
     return true;
 }
 
-static bool write_json_lines(Predictions *predictions, const void *const *values, int64_t rows, Error *error) {
+static bool write_json_lines(Predictions *predictions, const RaggedRows *outputs, int64_t rows, Error *error) {
     FILE *stream = predictions->file.stream;
     bool has_id = predictions->id_reader.ids != NULL;
     for (int64_t row = 0; row < rows; row++) {
@@ -163,9 +191,9 @@ static bool write_json_lines(Predictions *predictions, const void *const *values
             return false;
         for (int64_t i = 0; i < predictions->field_count; i++) {
             const OutputField *field = &predictions->fields[i];
-            int64_t next = row * dlc_tensor_elements(field->tensor);
+            RowView view = output_row(field, outputs, row);
             fprintf(stream, "%s\"%s\": ", has_id || i > 0 ? ", " : "", field->tensor->name);
-            put_json_value(stream, field, values[field->index], 0, &next);
+            put_json_value(stream, field, &view, 0, &(int64_t){0});
         }
         fputs("}\n", stream);
     }

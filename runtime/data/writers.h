@@ -11,12 +11,13 @@ typedef struct {
     int64_t index;          // among the program's outputs
     const LabelMap *labels; // if its numbers are written as text
     Store *spool;           // for a format that cannot interleave outputs
+    RowShape longest;       // of the rows in the spool
 } OutputField;
 
 typedef struct {
     const char *ending;
     bool (*begin)(Predictions *predictions, Error *error);
-    bool (*write)(Predictions *predictions, const void *const *values, int64_t rows, Error *error);
+    bool (*write)(Predictions *predictions, const RaggedRows *outputs, int64_t rows, Error *error);
     bool (*end)(Predictions *predictions, Error *error);
 } OutputFormat;
 
@@ -31,6 +32,8 @@ struct Predictions {
 };
 
 extern const OutputFormat csv_output, tsv_output, jsonl_output, npz_output;
+
+RowView output_row(const OutputField *field, const RaggedRows *outputs, int64_t row);
 
 // One element of an output.
 double output_value(const DlcTensor *tensor, const void *values, int64_t element);

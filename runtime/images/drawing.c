@@ -17,7 +17,7 @@ static const double DEFAULT_MIN_SCORE = 0.5;
 
 struct Drawing {
     int64_t shapes, scores, labels; // among the outputs; the last two may be ABSENT
-    int64_t slots, width;           // of a row of shapes
+    const DlcTensor *outputs;
     const Dataset *dataset;
     const Target *images;
     int64_t rows; // drawn so far
@@ -35,11 +35,14 @@ static int64_t find_output(const DlcProgram *program, Span name, const char *suf
     return ABSENT;
 }
 
-static bool check_companion(const DlcProgram *program, int64_t output, int64_t type, int64_t slots, Error *error) {
+static bool check_companion(const DlcProgram *program, int64_t output, int64_t type, const DlcTensor *shapes,
+                            Error *error) {
     const DlcTensor *tensor = output == ABSENT ? NULL : &program->outputs[output];
-    return !tensor || (tensor->type == type && tensor->rank == 1 && tensor->dims[0] == slots) ||
+    return !tensor ||
+           (tensor->type == type && tensor->rank == 1 && tensor->dims[0] == shapes->dims[0] &&
+            tensor->extents[0].variable == shapes->extents[0].variable) ||
            FAIL_USAGE(error, "--draw: the output %s is %s, not %s[batch, %jd] with a value for each shape",
-                      tensor->name, describe_rows(tensor).text, dlc_type_name(type), slots);
+                      tensor->name, describe_rows(tensor).text, dlc_type_name(type), shapes->dims[0]);
 }
 
 static bool choose_outputs(Drawing *drawing, const DlcProgram *program, const DataOptions *options, Error *error) {
@@ -54,15 +57,15 @@ static bool choose_outputs(Drawing *drawing, const DlcProgram *program, const Da
         return false;
     }
     const DlcTensor *shapes = &program->outputs[drawing->shapes];
-    drawing->slots = shapes->dims[0];
-    drawing->width = shapes->dims[1];
-    if (shapes->type != DLC_F32 || shapes->rank != 2 || (drawing->width != 4 && drawing->width != 8))
+    drawing->outputs = program->outputs;
+    if (shapes->type != DLC_F32 || shapes->rank != 2 || axis_is_ragged(shapes, 1) ||
+        (shapes->dims[1] != 4 && shapes->dims[1] != 8))
         return FAIL_USAGE(error, "--draw: the output %s is %s, not boxes f32[batch, n, 4] or corners f32[batch, n, 8]",
                           shapes->name, describe_rows(shapes).text);
     if (options->has_min_score && drawing->scores == ABSENT)
         return FAIL_USAGE(error, "--min-score needs an output called %s_scores", shapes->name);
-    return check_companion(program, drawing->scores, DLC_F32, drawing->slots, error) &&
-           check_companion(program, drawing->labels, DLC_I32, drawing->slots, error);
+    return check_companion(program, drawing->scores, DLC_F32, shapes, error) &&
+           check_companion(program, drawing->labels, DLC_I32, shapes, error);
 }
 
 bool drawing_check(const DlcProgram *program, const DataOptions *options, Error *error) {
@@ -157,15 +160,20 @@ static bool write_picture(const Drawing *drawing, const Shapes *shapes, Error *e
     return ok;
 }
 
-bool drawing_write(Drawing *drawing, const void *const *values, int64_t rows, Error *error) {
+static RowView find_row(const Drawing *drawing, const RaggedRows *outputs, int64_t output, int64_t row) {
+    return output == ABSENT ? (RowView){0} : ragged_row(outputs, &drawing->outputs[output], output, row);
+}
+
+bool drawing_write(Drawing *drawing, const RaggedRows *outputs, int64_t rows, Error *error) {
     const DataOptions *options = drawing->dataset->request.options;
-    for (int64_t first = 0, row = 0; row < rows; row++, first += drawing->slots, drawing->rows++) {
+    for (int64_t row = 0; row < rows; row++, drawing->rows++) {
+        RowView places = find_row(drawing, outputs, drawing->shapes, row);
         Shapes shapes = {
-            .count = drawing->slots,
-            .width = drawing->width,
-            .places = (const float *)values[drawing->shapes] + first * drawing->width,
-            .scores = drawing->scores == ABSENT ? NULL : (const float *)values[drawing->scores] + first,
-            .labels = drawing->labels == ABSENT ? NULL : (const int32_t *)values[drawing->labels] + first,
+            .count = places.shape.dims[0],
+            .width = drawing->outputs[drawing->shapes].dims[1],
+            .places = places.values,
+            .scores = find_row(drawing, outputs, drawing->scores, row).values,
+            .labels = find_row(drawing, outputs, drawing->labels, row).values,
             .min_score = (float)(options->has_min_score ? options->min_score : DEFAULT_MIN_SCORE),
         };
         if (!write_picture(drawing, &shapes, error))

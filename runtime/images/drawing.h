@@ -12,6 +12,6 @@ bool drawing_check(const DlcProgram *program, const DataOptions *options, Error 
 Drawing *drawing_open(const DlcProgram *program, const Dataset *dataset, Error *error);
 
 // Draws the data set's next rows. `values` has a host address for each of the program's outputs.
-bool drawing_write(Drawing *drawing, const void *const *values, int64_t rows, Error *error);
+bool drawing_write(Drawing *drawing, const RaggedRows *outputs, int64_t rows, Error *error);
 
 const char *drawing_folder(const DataOptions *options);

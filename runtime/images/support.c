@@ -1,28 +1,76 @@
 #include "runtime/data/image_support.h"
 
+#include "common/macros.h"
 #include "runtime/images/canvas.h"
 #include "runtime/images/exif.h"
 #include "runtime/images/image.h"
 #include "runtime/images/sources.h"
 
+#include <stdlib.h>
+
 // The input is [height, width] or [channels, height, width].
-static Planes planes_of(const Target *target, uint8_t *row) {
+static Planes planes_of(const DlcTensor *tensor, const RowShape *shape, uint8_t *row) {
+    return (Planes){row, tensor->rank == 3 ? shape->dims[0] : 1, shape->dims[tensor->rank - 2],
+                    shape->dims[tensor->rank - 1]};
+}
+
+// Before it is cut to the bounds. A side that is a run-time size is the image's own, or keeps the image's proportions
+// if the other side is fixed.
+static RowShape whole_shape(const Target *target, const ImageHeader *header) {
     const DlcTensor *tensor = target->tensor;
-    return (Planes){row, tensor->rank == 3 ? tensor->dims[0] : 1, tensor->dims[tensor->rank - 2],
-                    tensor->dims[tensor->rank - 1]};
+    RowShape shape = row_bounds(tensor);
+    int64_t down = tensor->rank - 2, across = tensor->rank - 1;
+    ImageSize size = image_shown_size(header);
+    double scale = !axis_is_ragged(tensor, down)     ? (double)shape.dims[down] / (double)size.height
+                   : !axis_is_ragged(tensor, across) ? (double)shape.dims[across] / (double)size.width
+                   : target->reader->center_crop > 0 ? target->reader->center_crop
+                                                     : 1;
+    if (axis_is_ragged(tensor, down))
+        shape.dims[down] = MAX(llround(scale * (double)size.height), 1);
+    if (axis_is_ragged(tensor, across))
+        shape.dims[across] = MAX(llround(scale * (double)size.width), 1);
+    return shape;
+}
+
+static bool measure(const Target *target, const ImageHeader *header, RowShape *whole, ImageFacts *facts, Error *error) {
+    const DlcTensor *tensor = target->tensor;
+    RowShape bounds = row_bounds(tensor);
+    facts->shape = *whole = whole_shape(target, header);
+    facts->is_cut = row_shape_cut(tensor, &facts->shape, &bounds);
+    facts->is_turned = header->orientation != EXIF_UPRIGHT;
+    Planes planes = planes_of(tensor, whole, NULL);
+    if (facts->is_cut && (MAX(planes.width, planes.height) > DATA_MAX_IMAGE_SIDE ||
+                          planes.width * planes.height > DATA_MAX_IMAGE_PIXELS))
+        return FAIL(error, "the image would have %jd x %jd pixels, to keep its proportions in %s", planes.width,
+                    planes.height, describe_rows(tensor).text);
+    facts->decoding_bytes = image_decoding_bytes(header, target->reader->center_crop, planes) +
+                            (facts->is_cut ? row_bytes(tensor, whole) : 0);
+    return true;
 }
 
 static bool check_for_input(Extent file, const Target *target, ImageFacts *facts, Error *error) {
     ImageHeader header;
-    if (!image_check(file, &header, error))
-        return false;
-    facts->is_turned = header.orientation != EXIF_UPRIGHT;
-    facts->decoding_bytes = image_decoding_bytes(&header, target->reader->center_crop, planes_of(target, NULL));
-    return true;
+    RowShape whole;
+    return image_check(file, &header, error) && measure(target, &header, &whole, facts, error);
 }
 
 static bool decode_for_input(Extent file, const Target *target, uint8_t *row, ImageDoubts *doubts, Error *error) {
-    return image_decode(file, target->reader->center_crop, planes_of(target, row), doubts, error);
+    const DlcTensor *tensor = target->tensor;
+    RowShape whole = row_bounds(tensor);
+    ImageHeader header;
+    ImageFacts facts = {0};
+    if (tensor_is_ragged(tensor) &&
+        !(image_read_header(file, &header, error) && measure(target, &header, &whole, &facts, error)))
+        return false;
+    if (!facts.is_cut)
+        return image_decode(file, target->reader->center_crop, planes_of(tensor, &whole, row), doubts, error);
+    uint8_t *pixels = allocate(1, row_bytes(tensor, &whole), error);
+    bool ok =
+        pixels && image_decode(file, target->reader->center_crop, planes_of(tensor, &whole, pixels), doubts, error);
+    if (ok)
+        row_copy(tensor, &(RowView){pixels, whole, whole}, &facts.shape, 0, row);
+    free(pixels);
+    return ok;
 }
 
 const ImageSupport dlc_image_support = {image_folder_load, image_file_load,  voc_list_load,

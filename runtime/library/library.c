@@ -2,6 +2,7 @@
 
 #include "runtime/checkpoint/save.h"
 #include "runtime/checkpoint/weights.h"
+#include "runtime/library/call.h"
 #include "runtime/library/turns.h"
 #include "runtime/processor/processor.h"
 
@@ -13,8 +14,8 @@ struct Library {
     DlcProgram program;
     Session *session; // NULL if creation failed
     bool predict_only, has_weights;
-    void **batch_inputs;  // by input: where the current batch starts
-    const void **results; // by output
+    Call *training, *prediction; // the first is NULL with predict_only
+    const void **results;        // by output
     Turns turns;
 };
 
@@ -62,9 +63,8 @@ static bool start(Library *library, LibraryOptions options) {
     if (!processor_select(&library->program, error))
         return false;
     library->predict_only = options.predict_only;
-    library->batch_inputs = allocate(program->input_count, sizeof(void *), error);
     library->results = allocate(program->output_count, sizeof(void *), error);
-    if (!library->batch_inputs || !library->results)
+    if (!library->results)
         return false;
     SessionOptions settings = {.device.name = options.device ? options.device : "auto", .threads = options.threads};
     library->session = session_open(program, settings, error);
@@ -74,7 +74,17 @@ static bool start(Library *library, LibraryOptions options) {
     Workload workload = {.tasks = TASK_PREDICT | (options.predict_only ? 0 : TASK_INITIALIZE | TASK_TRAIN),
                          .batch_size = options.batch_size ? options.batch_size : program->batch_size};
     return session_plan(library->session, workload, error) && session_start(library->session, error) &&
+           (library->prediction = call_open(library->session, TASK_PREDICT, error)) &&
+           (options.predict_only || (library->training = call_open(library->session, TASK_TRAIN, error))) &&
            give_first_weights(library);
+}
+
+static void stop(Library *library) {
+    call_close(library->training);
+    call_close(library->prediction);
+    session_close(library->session);
+    library->training = library->prediction = NULL;
+    library->session = NULL;
 }
 
 int dlc_library_create(Library **created, const LibraryOptions *options) {
@@ -83,10 +93,8 @@ int dlc_library_create(Library **created, const LibraryOptions *options) {
         return FAILED;
     turns_open(&library->turns);
     turn_begin(&library->turns);
-    if (!start(library, options ? *options : (LibraryOptions){0})) {
-        session_close(library->session);
-        library->session = NULL;
-    }
+    if (!start(library, options ? *options : (LibraryOptions){0}))
+        stop(library);
     return end_call(library, library->session != NULL);
 }
 
@@ -118,14 +126,8 @@ int dlc_library_set_seed(Library *library, uint64_t seed) {
     return end_call(library, true);
 }
 
-static bool has_inputs(Library *library, Task task, void *const *inputs) {
-    const DlcProgram *program = &library->program;
-    if (!is_given(library, inputs, "inputs"))
-        return false;
-    for (int64_t i = 0; i < program->input_count; i++)
-        if (!inputs[i] && tasks_use_input(program, task, i))
-            return FAIL(&library->turns.error, "the input '%s' is needed, but is NULL", program->inputs[i].name);
-    return true;
+static bool has_inputs(Library *library, Call *call, void *const *inputs) {
+    return is_given(library, inputs, "inputs") && call_begin(call, inputs, &library->turns.error);
 }
 
 static bool may_train(Library *library, const char *action) {
@@ -142,8 +144,9 @@ static bool train_step(Library *library, int64_t rows, void *const *inputs, doub
                     session->workload.batch_size, rows);
     session->loss_sum = 0;
     session->loss_rows = 0;
-    if (!has_inputs(library, TASK_TRAIN, inputs) || !session_train(session, inputs, rows, error) ||
-        !session_settle(session, error))
+    void *const *batch =
+        has_inputs(library, library->training, inputs) ? call_take_batch(library->training, 0, rows, error) : NULL;
+    if (!batch || !session_train(session, batch, rows, error) || !session_settle(session, error))
         return false;
     if (loss)
         *loss = session->loss_sum / (double)session->loss_rows;
@@ -156,18 +159,12 @@ int dlc_library_train_step(Library *library, int64_t rows, void *const *inputs, 
     return end_call(library, may_train(library, "train") && train_step(library, rows, inputs, loss));
 }
 
-static bool predict_batch(Library *library, int64_t first, int64_t rows, void *const *inputs, void *const *outputs) {
-    const DlcProgram *program = &library->program;
-    for (int64_t i = 0; i < program->input_count; i++)
-        library->batch_inputs[i] = inputs[i] ? (char *)inputs[i] + first * dlc_tensor_bytes(&program->inputs[i]) : NULL;
-    if (!session_infer(library->session, TASK_PREDICT, library->batch_inputs, rows, first, library->results,
-                       &library->turns.error))
+static bool predict_batch(Library *library, int64_t first, int64_t rows, void *const *outputs) {
+    Error *error = &library->turns.error;
+    void *const *batch = call_take_batch(library->prediction, first, rows, error);
+    if (!batch || !session_infer(library->session, TASK_PREDICT, batch, rows, first, library->results, error))
         return false;
-    for (int64_t i = 0; i < program->output_count; i++) {
-        int64_t row_bytes = dlc_tensor_bytes(&program->outputs[i]);
-        if (outputs[i] && row_bytes)
-            memcpy((char *)outputs[i] + first * row_bytes, library->results[i], rows * row_bytes);
-    }
+    call_give_outputs(library->prediction, library->results, outputs);
     return true;
 }
 
@@ -179,11 +176,11 @@ static bool predict(Library *library, int64_t rows, void *const *inputs, void *c
         return FAIL(error, "the model has no weights yet: load some first");
     if (rows < 0)
         return FAIL(error, "cannot predict %" PRId64 " rows", rows);
-    if (!has_inputs(library, TASK_PREDICT, inputs) || !is_given(library, outputs, "outputs"))
+    if (!has_inputs(library, library->prediction, inputs) || !is_given(library, outputs, "outputs"))
         return false;
     int64_t most = library->session->rows;
     for (int64_t first = 0; first < rows; first += most)
-        if (!predict_batch(library, first, rows - first < most ? rows - first : most, inputs, outputs))
+        if (!predict_batch(library, first, rows - first < most ? rows - first : most, outputs))
             return false;
     return true;
 }
@@ -192,6 +189,13 @@ int dlc_library_predict(Library *library, int64_t rows, void *const *inputs, voi
     if (!begin_call(library))
         return FAILED;
     return end_call(library, predict(library, rows, inputs, outputs));
+}
+
+int dlc_library_output_shapes(Library *library, void *const *inputs, int64_t *shapes) {
+    if (!begin_call(library))
+        return FAILED;
+    return end_call(library, is_given(library, inputs, "inputs") && is_given(library, shapes, "shapes") &&
+                                 call_output_shapes(library->prediction, inputs, shapes, &library->turns.error));
 }
 
 int dlc_library_save(Library *library, const char *path) {
@@ -204,8 +208,7 @@ int dlc_library_save(Library *library, const char *path) {
 void dlc_library_destroy(Library *library) {
     if (!library)
         return;
-    session_close(library->session);
-    free(library->batch_inputs);
+    stop(library);
     free(library->results);
     turns_close(&library->turns);
     free(library);

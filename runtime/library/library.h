@@ -23,6 +23,7 @@ int dlc_library_set_flag(Library *library, const char *name, double value);
 int dlc_library_set_seed(Library *library, uint64_t seed);
 int dlc_library_train_step(Library *library, int64_t rows, void *const *inputs, double *loss);
 int dlc_library_predict(Library *library, int64_t rows, void *const *inputs, void *const *outputs);
+int dlc_library_output_shapes(Library *library, void *const *inputs, int64_t *shapes);
 int dlc_library_save(Library *library, const char *path);
 void dlc_library_destroy(Library *library);
 #pragma GCC visibility pop

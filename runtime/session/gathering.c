@@ -6,6 +6,7 @@
 
 #include "common/base/tensor.h"
 #include "common/macros.h"
+#include "runtime/data/row_shape.h"
 #include "runtime/memory/available.h"
 
 // The size of METRICS depends on the data set, so it has no place in the session's plan.
@@ -34,14 +35,15 @@ static bool place_buffers(Gathering *gathering, PackedBlock *blocks, Error *erro
     return true;
 }
 
-bool gathering_open(Gathering *gathering, const Session *session, int64_t rows, Error *error) {
+bool gathering_open(Gathering *gathering, const Session *session, int64_t rows, const SizeValues *declared,
+                    Error *error) {
     const DlcCode *code = &session->program->cpu;
     *gathering = (Gathering){session, &code->entries[dlc_main_entry(code, DLC_TASK_METRICS)], .rows = rows};
     gathering->addresses = allocate(gathering->entry->buffer_count, sizeof(void *), error);
     const DlcSizes *sizes = &session->program->sizes;
     if (!(gathering->sizes = allocate(sizes->variable_count, sizeof(int64_t), error)))
         return false;
-    dlc_sizes_fill(sizes, rows, NULL, gathering->sizes);
+    dlc_sizes_fill(sizes, rows, declared->of, gathering->sizes);
     PackedBlock *blocks = allocate(gathering->entry->buffer_count, sizeof *blocks, error);
     bool ok = gathering->addresses && blocks && place_buffers(gathering, blocks, error);
     free(blocks);
@@ -68,14 +70,15 @@ static double combine_reals(DlcGathering how, double total, double value) {
 
 static void gather(const Gathering *gathering, const DlcPartial *partial, void *total, const void *value,
                    int64_t rows) {
-    int64_t bytes = dlc_tensor_bytes(&partial->tensor);
+    RowShape shape = row_shape_at(&partial->tensor, &gathering->session->program->sizes, gathering->sizes);
+    int64_t bytes = row_bytes(&partial->tensor, &shape);
     if (partial->gathering == DLC_GATHER_COLUMN) {
         memcpy((char *)total + gathering->rows_added * bytes, value, rows * bytes);
         return;
     }
     bool is_first = gathering->rows_added == 0;
     double weight = partial->gathering == DLC_GATHER_MEAN ? (double)rows / (double)gathering->rows : 1;
-    for (int64_t i = 0, count = dlc_tensor_elements(&partial->tensor); i < count; i++) {
+    for (int64_t i = 0, count = row_elements(&partial->tensor, &shape); i < count; i++) {
         if (partial->tensor.type == DLC_I64) {
             int64_t *sum = (int64_t *)total + i, next = ((const int64_t *)value)[i];
             *sum = is_first ? next : combine_integers(partial->gathering, *sum, next);

@@ -13,7 +13,8 @@ typedef struct {
 } Gathering;
 
 // Takes all the memory for this many rows. Call gathering_close whatever the result.
-bool gathering_open(Gathering *gathering, const Session *session, int64_t rows, Error *error);
+bool gathering_open(Gathering *gathering, const Session *session, int64_t rows, const SizeValues *declared,
+                    Error *error);
 void gathering_close(Gathering *gathering);
 
 void gathering_add(Gathering *gathering, const void *const *partials, int64_t rows);

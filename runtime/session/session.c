@@ -22,6 +22,7 @@ Session *session_open(const DlcProgram *program, SessionOptions options, Error *
     if (!(session->labels = label_maps_new()))
         error_format(error, "out of memory");
     else if ((session->flags = allocate(program->flag_count, sizeof(float), error)) &&
+             (session->variables = allocate(program->sizes.variable_count, sizeof(int64_t), error)) &&
              (session->part_inputs = allocate(program->input_count, sizeof(void *), error)))
         session->device = device_open(program, options.device, error);
     if (!session->device) {
@@ -41,6 +42,7 @@ void session_close(Session *session) {
     if (session->labels)
         label_maps_free(session->labels);
     free(session->flags);
+    free(session->variables);
     free(session->part_inputs);
     free(session);
 }
@@ -199,7 +201,7 @@ bool session_train(Session *session, void *const *inputs, int64_t rows, Error *e
     if (session->step >= INT32_MAX)
         return FAIL(error, "a run cannot go beyond %d steps", INT32_MAX);
     if (!check_rows(rows, session->workload.batch_size, error) ||
-        !step_submit(session, (StepBatch){inputs, rows, NULL}, error))
+        !step_submit(session, (StepBatch){inputs, rows, session->sizes.of}, error))
         return false;
     session->step++;
     return (session->device->is_asynchronous && !session->observer) || session_settle(session, error);
@@ -208,7 +210,11 @@ bool session_train(Session *session, void *const *inputs, int64_t rows, Error *e
 bool session_infer(Session *session, Task task, void *const *inputs, int64_t rows, int64_t first_row,
                    const void **results, Error *error) {
     Device *device = session->device;
-    DeviceRun run = {.entry = task_entry(device->code, task), .rows = rows, .whole_rows = rows, .inputs = inputs};
+    DeviceRun run = {.entry = task_entry(device->code, task),
+                     .rows = rows,
+                     .whole_rows = rows,
+                     .declared = session->sizes.of,
+                     .inputs = inputs};
     if (!check_rows(rows, session->rows, error) || !session_settle(session, error) ||
         !session_submit(session, run, first_row, error) || !session_settle(session, error))
         return false;

@@ -37,6 +37,11 @@ typedef struct {
     const HostNeeds *needs; // or NULL
 } Workload;
 
+// A value for each of a program's declared sizes.
+typedef struct {
+    int64_t of[DLC_MAX_DECLARED_SIZES];
+} SizeValues;
+
 typedef struct {
     int64_t step;
     int64_t loss_rows; // the rows that its loss stands for; 0 if it gives none
@@ -54,6 +59,8 @@ typedef struct {
     uint64_t seed;
     int64_t step;             // the updates begun so far
     LaunchObserver *observer; // or NULL
+    SizeValues sizes;         // of the next run: see packer.h
+    int64_t *variables;       // room for working out what follows from sizes
     // Set by session_plan.
     Workload workload;
     int64_t rows;       // the most in a micro-batch, or in a run of evaluation or prediction
@@ -109,7 +116,8 @@ bool session_holds(const Session *session, int64_t state);
 bool session_copy_labels(Session *target, const Session *source, Error *error);
 bool session_copy_model(Session *target, Session *source, Error *error);
 
-// Below, `inputs` has a host address for each input that the task uses, and they are free again on return.
+// Below, `inputs` has a host address for each input that the task uses, dense at the session's `sizes`. They are free
+// again on return.
 
 // Begins one update on at most the batch size's rows. Its loss and any fault may show only after session_settle.
 // With several ranks, `rows` counts those of all, and `inputs` has this rank's share, or else the batch's first row.

@@ -3,6 +3,7 @@
 #include "common/base/tensor.h"
 #include "common/macros.h"
 #include "runtime/ranks/group.h"
+#include "runtime/session/run_sizes.h"
 
 // Copies the rows that a micro-batch has left for the update to their place among the whole batch's.
 static bool keep_rows(Session *session, int64_t first, int64_t rows, Error *error) {
@@ -10,7 +11,7 @@ static bool keep_rows(Session *session, int64_t first, int64_t rows, Error *erro
         const DlcState *state = &session->program->states[i];
         if (state->role != DLC_STATE_ACCUMULATOR || state->owner < 0 || !session_holds(session, i))
             continue;
-        int64_t row_bytes = dlc_tensor_bytes(&state->tensor);
+        int64_t row_bytes = session_row_bytes(session, &state->tensor);
         if (!session->device->methods->copy_state(session->device, i, first * row_bytes, state->owner, rows * row_bytes,
                                                   error))
             return false;
@@ -25,7 +26,8 @@ static bool run_on_parts(Session *session, DeviceRun whole, Error *error) {
     for (int64_t first = 0; first < whole.rows; first += session->rows) {
         for (int64_t i = 0; i < program->input_count; i++)
             session->part_inputs[i] =
-                whole.inputs[i] ? (char *)whole.inputs[i] + first * dlc_tensor_bytes(&program->inputs[i]) : NULL;
+                whole.inputs[i] ? (char *)whole.inputs[i] + first * session_row_bytes(session, &program->inputs[i])
+                                : NULL;
         DeviceRun part = whole;
         part.rows = MIN(session->rows, whole.rows - first);
         part.inputs = session->part_inputs;

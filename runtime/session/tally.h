@@ -13,8 +13,8 @@ typedef struct {
 } Scores;
 
 // Takes, here and now, all the memory for scoring exactly this many rows; only rank metrics make it depend on them.
-// NULL on failure.
-Tally *tally_open(Session *session, int64_t rows, Error *error);
+// `sizes` are those of every run, if the program scores at one size. NULL on failure.
+Tally *tally_open(Session *session, int64_t rows, const SizeValues *sizes, Error *error);
 void tally_close(Tally *tally); // accepts NULL
 
 // Forgets the batches so far.

@@ -16,6 +16,9 @@ from image_files import box_features, corner_features, encoded, exif_bytes, pict
 ALL, PAIR, HEADERLESS, RENAMED, ONLY_X, ONLY_LABEL, ONLY_IDS, ONLY_PIXELS, TEXTS, PHOTOS = (
     bytes([n]) for n in range(10)
 )
+RAGGED_ALL, RAGGED_PAIR, RAGGED_IDS, RAGGED_PIXELS, RAGGED_TEXTS, RAGGED_PHOTOS = (
+    bytes([10 + setup[0]]) for setup in (ALL, PAIR, ONLY_IDS, ONLY_PIXELS, TEXTS, PHOTOS)
+)
 COLUMNS: dict[str, Any] = {
     "x": np.array([[0.5, -1, 2e10], [3, 4.25, 1e-7]]),
     "label": np.array([1, 0]),
@@ -45,6 +48,10 @@ def table() -> Iterator[bytes]:
     yield ONLY_X + b"p,q,r\n1,2,3\nc(4, 5, 6)\n[np.float32(1.5), np.float32(2), -inf]\n"
     yield ONLY_LABEL + b"cat\ndog\n\ncat"
     yield TEXTS + 'a,b\n"Aáb [SEP], 北한",İ aaaaaaaaaa\n'.encode()
+    yield RAGGED_ALL + TABLE.encode()
+    yield RAGGED_PAIR + b"x;label\n0,5 2,5;1\n1,5;0\n;1\n[1, 2, 3, 4];0\n"
+    yield RAGGED_PAIR + b"x0,x1,x2,x3,label\n1,2,3,4,0\n1,,,,1\n"
+    yield RAGGED_TEXTS + b"a,b\na,aab a a a a\n,a\n"
 
 
 def json() -> Iterator[bytes]:
@@ -56,6 +63,8 @@ def json() -> Iterator[bytes]:
         + (b' {"label": "b", "x": "1 2 3"}]')
     )
     yield RENAMED + b'{"a": 1, "b": 2.5, "c": "3e2", "label": 7}\r\n'
+    yield RAGGED_ALL + jsonl_bytes(**COLUMNS)
+    yield RAGGED_IDS + b'{"ids": [[], [1, 2, 3, 4], [5]]}\n{"ids": []}\n{"ids": [[1]]}\n'
 
 
 def npy() -> Iterator[bytes]:
@@ -66,6 +75,8 @@ def npy() -> Iterator[bytes]:
     for code in ("<U3", ">U4", "S3"):
         yield ONLY_LABEL + npy_bytes(np.array(["cat", "dog"], code))
     yield ONLY_PIXELS + gzip.compress(npy_bytes(COLUMNS["pixels"].reshape(2, 4)), mtime=0)
+    yield RAGGED_IDS + npy_bytes(np.asfortranarray(np.arange(24).reshape(2, 3, 4)))
+    yield RAGGED_PIXELS + npy_bytes(np.ones((2, 6), "u1"))
 
 
 def zip64(arrays: dict[str, Any]) -> bytes:
@@ -84,6 +95,7 @@ def zip64(arrays: dict[str, Any]) -> bytes:
 
 def archives() -> Iterator[bytes]:
     yield ALL + npz_bytes(**COLUMNS)
+    yield RAGGED_ALL + npz_bytes(**COLUMNS)
     yield ALL + npz_bytes(np.savez_compressed, **WORDED)
     yield PAIR + zip64({name: COLUMNS[name] for name in ("x", "label")})
     yield ONLY_LABEL + npz_bytes(arr_0=COLUMNS["label"])
@@ -105,6 +117,7 @@ def safetensors() -> Iterator[bytes]:
 def tfrecord() -> Iterator[bytes]:
     yield ALL + tfrecord_bytes(**COLUMNS)
     yield ALL + tfrecord_bytes(packed=False, **WORDED | {"pixels": [b"abcd", b"\0\1\2\3"]})
+    yield RAGGED_PIXELS + tfrecord_bytes(pixels=[b"abcdef", [1, 2]])
     yield RENAMED + tfrecord_bytes(a=[1], b=[2.5], c=["3"], label=[7])
     photo = {"image/encoded": encoded(picture(2, 2), "PNG"), "image/filename": "a.png"}
     boxes = photo | box_features([0.1, 0.2, 0.5, 1], [0, 0, 1, 1])
@@ -113,7 +126,8 @@ def tfrecord() -> Iterator[bytes]:
         boxes | {"image/object/class/text": ["dog", "cat"], "image/object/difficult": [1, 0]},
         photo | corner_features([0, 0, 1, 0, 1, 1, 0, 0.5]) | {"image/object/bbox/label": [-1]},
     ):
-        yield PHOTOS + record(example(features)) + record(example(photo))
+        for setup in PHOTOS, RAGGED_PHOTOS:
+            yield setup + record(example(features)) + record(example(photo))
 
 
 def image() -> Iterator[bytes]:

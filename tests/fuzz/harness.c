@@ -24,13 +24,22 @@ static const DlcTensor inputs[INPUT_COUNT] = {
     {.name = "difficult", .type = DLC_BOOL, .rank = 1, .dims = {3}},
 };
 
+// The same inputs with run-time sizes: first, last and several.
+static void make_ragged(DlcTensor *tensors) {
+    static const unsigned axes[INPUT_COUNT] = {BIT(0),          0,      BIT(0) | BIT(1), BIT(1), 0,     BIT(0),
+                                               BIT(1) | BIT(2), BIT(0), BIT(0),          BIT(0), BIT(0)};
+    for (int i = 0; i < INPUT_COUNT; i++)
+        FOR_BITS (axis, axes[i])
+            tensors[i].extents[axis] = (DlcSize){1, DLC_FIRST_OWN_VARIABLE + axis};
+}
+
 static const char VOCABULARY[] = "[PAD]\n[UNK]\n[CLS]\n[SEP]\na\n##a\n##b\n\u5317\n";
 static const DlcReader readers[INPUT_COUNT] = {
     [PHOTO] = {DLC_READER_IMAGE, .columns = {"file"}},
     [TOKENS] = {DLC_READER_WORDPIECE, {"a", "b"}, VOCABULARY, true, true, .part = DLC_TOKEN_IDS},
 };
 
-// fuzz_seeds.py refers to these by position.
+// fuzz_seeds.py refers to these by position. After the last, they come again with ragged inputs.
 static const struct Setup {
     const char *prefix;
     bool used[INPUT_COUNT];
@@ -78,7 +87,11 @@ static void read_everything(const Dataset *dataset, Error *error) {
         require(id_reader_next(&reader, &id, error), error);
 }
 
-static void open_as(const struct Setup *setup, int descriptor) {
+static void open_as(const struct Setup *setup, bool is_ragged, int descriptor) {
+    DlcTensor tensors[INPUT_COUNT];
+    memcpy(tensors, inputs, sizeof inputs);
+    if (is_ragged)
+        make_ragged(tensors);
     DataOptions options = {.id_column = setup->id_column,
                            .columns = setup->columns,
                            .inputs = {{setup->input}, setup->input != NULL},
@@ -87,7 +100,7 @@ static void open_as(const struct Setup *setup, int descriptor) {
     snprintf(source, sizeof source, "%s/proc/self/fd/%d", setup->prefix, descriptor);
     DatasetRequest request = {(const char *[]){source},
                               1,
-                              inputs,
+                              tensors,
                               INPUT_COUNT,
                               setup->used,
                               &options,
@@ -116,7 +129,7 @@ int fuzz_data_file(const uint8_t *bytes, size_t size, bool (*is_format)(FileHead
     int descriptor = memfd_create("input", MFD_CLOEXEC);
     if (descriptor < 0 || write(descriptor, file.bytes, file.count) != file.count)
         abort();
-    open_as(&setups[bytes[0] % COUNT_OF(setups)], descriptor);
+    open_as(&setups[bytes[0] % COUNT_OF(setups)], bytes[0] / COUNT_OF(setups) % 2, descriptor);
     close(descriptor);
     return FUZZ_DONE;
 }

@@ -43,7 +43,7 @@ static long status_field(const char *name) {
     return value;
 }
 
-// NAME:TYPE[:DIMS]. A '?' in front marks an input that the command does not use.
+// NAME:TYPE[:DIMS]. A '?' in front marks an input that the command does not use, and a '~' the bound of a ragged axis.
 static void add_input(Copy *copy, char *text) {
     DlcTensor *input = &copy->inputs[copy->request.input_count];
     copy->used[copy->request.input_count++] = *text != '?';
@@ -51,8 +51,11 @@ static void add_input(Copy *copy, char *text) {
     input->name = strsep(&text, ":");
     for (const char *type = strsep(&text, ":"); strcmp(type, dlc_type_name(input->type)) != 0;)
         input->type++;
-    while (text)
-        input->dims[input->rank++] = strtoll(strsep(&text, ","), NULL, 10);
+    for (; text; input->rank++) {
+        bool is_ragged = *text == '~';
+        input->extents[input->rank].variable = is_ragged ? DLC_FIRST_OWN_VARIABLE : DLC_ONE;
+        input->dims[input->rank] = strtoll(strsep(&text, ",") + is_ragged, NULL, 10);
+    }
 }
 
 // PART,LOWERCASE,STRIP_ACCENTS,COLUMN[,COLUMN] gives the last input a reader, with the vocabulary in vocab.txt.
@@ -119,7 +122,7 @@ static bool copy_batches(const Copy *copy, Feed *feed, Predictions *predictions,
     Batch batch = {.next = copy->start};
     while (batch.next.epoch < copy->start.epoch + copy->epochs) {
         if (!feed_read(feed, batch.next, &batch, error) ||
-            (predictions && !predictions_write(predictions, (const void *const *)batch.inputs, batch.rows, error)))
+            (predictions && !predictions_write(predictions, &batch.inputs, batch.rows, error)))
             return false;
     }
     return !predictions || predictions_commit(predictions, error);

@@ -10,7 +10,7 @@ static int32_t first_value(const Dataset *dataset, FeedOrder order, int64_t row,
     Feed *feed = feed_open(dataset, &order, &error);
     CHECK(feed && feed_read(feed, (FeedPosition){0, row}, &batch, &error));
     CHECK_INT(batch.rows, expected_rows);
-    int32_t value = *(int32_t *)batch.inputs[0];
+    int32_t value = *(int32_t *)batch.inputs.values[0];
     feed_close(feed);
     return value;
 }
@@ -31,7 +31,7 @@ static void test_any_position_follows_any_other(const Dataset *dataset) {
     const int64_t rows[] = {2, 8, 14, 16, 0, 6, 1};
     for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
         CHECK(feed && feed_read(feed, (FeedPosition){0, rows[i]}, &batch, &error));
-        CHECK_INT(*(int32_t *)batch.inputs[0], rows[i]);
+        CHECK_INT(*(int32_t *)batch.inputs.values[0], rows[i]);
     }
     CHECK(!feed_read(feed, (FeedPosition){0, ROWS}, &batch, &error));
     feed_close(feed);
