@@ -22,7 +22,9 @@ static bool open_second_device(Fit *fit, Error *error) {
     *arguments = *fit->arguments;
     arguments->device = arguments->validation_device;
     arguments->data = arguments->validation;
-    arguments->batch_size = session_is_split(fit->session) ? fit->session->rows : fit->session->workload.batch_size;
+    // Run-time sizes are those of whole batches, which the second device then splits by itself.
+    bool takes_parts = session_is_split(fit->session) && !fit->job->program->sizes.declared_count;
+    arguments->batch_size = takes_parts ? fit->session->rows : fit->session->workload.batch_size;
     arguments->threads = MAX(fit->session->options.threads / (fit->session->device->main_side == SIDE_HOST ? 2 : 1), 1);
     arguments->partial = arguments->profile = arguments->find_non_finite = false;
     validator->job = &validator->second_job;

@@ -2,9 +2,8 @@
 
 #include "common/bytes/bytes.h"
 #include "common/macros.h"
-#include "runtime/data/list.h"
 #include "runtime/data/number.h"
-#include "runtime/data/ragged_column.h"
+#include "runtime/data/ragged_array.h"
 #include "runtime/data/selection.h"
 
 #include <stdlib.h>
@@ -32,7 +31,7 @@ bool array_check_size(const Array *array, Error *error) {
                 describe_dims(MIN(array->rank, DLC_MAX_RANK), array->dims).text, bytes, array->data.size);
 }
 
-static int64_t without_ones(const int64_t *dims, int64_t rank, int64_t *kept) {
+int64_t without_ones(const int64_t *dims, int64_t rank, int64_t *kept) {
     int64_t count = 0;
     for (int64_t axis = 0; axis < rank; axis++)
         if (dims[axis] != 1)
@@ -120,74 +119,6 @@ bool array_add_rows(const Array *array, bool in_place, Column *column, Error *er
     return ok && (!in_place || column_refer(column, segment, error));
 }
 
-// ---- For an input with run-time sizes, to which the array gives its axes. ----
-
-// Axes of size 1 do not matter here either, unless the ranks agree, and a flat row serves if it leaves no doubt.
-static bool find_ragged_shape(const Array *array, const DlcTensor *tensor, RowShape *shape) {
-    int64_t have[ARRAY_MAX_RANK], have_rank = array->rank - 1, long_axes = 0, matched = 0;
-    memcpy(have, array->dims + 1, have_rank * sizeof *have);
-    for (int64_t axis = 0; axis < tensor->rank; axis++)
-        long_axes += axis_is_ragged(tensor, axis) || tensor->dims[axis] != 1;
-    if (have_rank != tensor->rank && have_rank != long_axes)
-        have_rank = without_ones(array->dims + 1, have_rank, have);
-    *shape = row_bounds(tensor);
-    ListFit flat;
-    if (have_rank != tensor->rank && have_rank != long_axes) {
-        if (have_rank != 1 || !list_fit_flat(have[0], tensor, &flat, &(Error){0}))
-            return false;
-        for (int64_t axis = 0; axis < tensor->rank; axis++)
-            if (axis_is_ragged(tensor, axis))
-                shape->dims[axis] = have[0] / (dlc_tensor_elements(tensor) / tensor->dims[axis]);
-        return true;
-    }
-    for (int64_t axis = 0; axis < tensor->rank; axis++) {
-        if (axis_is_ragged(tensor, axis))
-            shape->dims[axis] = have[matched++];
-        else if ((have_rank == tensor->rank || tensor->dims[axis] != 1) && have[matched++] != tensor->dims[axis])
-            return false;
-    }
-    return true;
-}
-
-static bool copy_cut_rows(const Column *whole, const RowShape *shape, const RowShape *kept, Column *column,
-                          Error *error) {
-    void *row = allocate(1, whole->row_bytes, error), *cut = allocate(1, row_bytes(column->ragged, kept), error);
-    bool ok = row && cut;
-    for (int64_t i = 0; ok && i < whole->rows; i++) {
-        if (!(ok = column_read(whole, i, 1, row, error)))
-            break;
-        row_copy(column->ragged, &(RowView){row, *shape, *shape}, kept, 0, cut);
-        ok = ragged_column_append(column, cut, kept, error);
-    }
-    free(row);
-    free(cut);
-    return ok;
-}
-
-// The rows are first checked as those of an input with just their sizes.
-static bool add_ragged_rows(const Source *source, Target *target, const Array *array, const RowShape *shape,
-                            bool in_place, Error *error) {
-    const DlcTensor *tensor = target->tensor;
-    DlcTensor fixed = {.type = tensor->type, .rank = tensor->rank};
-    memcpy(fixed.dims, shape->dims, sizeof fixed.dims);
-    if (dlc_tensor_elements(&fixed) == 0)
-        return FAIL(error, "its shape is %s, so its rows are empty",
-                    describe_dims(MIN(array->rank, DLC_MAX_RANK), array->dims).text);
-    Column whole = column_new(&fixed, source->options);
-    RowShape kept = *shape, bounds = row_bounds(tensor);
-    bool is_cut = row_shape_cut(tensor, &kept, &bounds);
-    if (is_cut && target->cut_lists.rows == 0)
-        target->cut_lists.first = describe_row(source, 1);
-    target->cut_lists.rows += is_cut ? array->dims[0] : 0;
-    bool ok = array_add_rows(array, in_place || is_cut, &whole, error) &&
-              (is_cut ? copy_cut_rows(&whole, shape, &kept, &target->column, error)
-                      : ragged_column_refer(&target->column, whole.segments[0], shape, error));
-    column_free(&whole);
-    return ok;
-}
-
-// ---- Into targets. ----
-
 // Spells one element into `text`, which has room for as many bytes as the element, and for any number.
 static Span spell_element(ElementType type, const uint8_t *stored, char *text, int64_t room) {
     int64_t length = 0;
@@ -253,7 +184,7 @@ static bool add_texts(Source *source, Target *target, const Array *array, Error 
 static bool add_array(Source *source, Target *target, const Array *array, Error *error) {
     const DlcTensor *ragged = target->column.ragged;
     RowShape shape;
-    if (array->rank == 0 || !(ragged ? find_ragged_shape(array, ragged, &shape) : rows_fit(array, target)))
+    if (array->rank == 0 || !(ragged ? ragged_array_fits(array, ragged, &shape) : rows_fit(array, target)))
         return FAIL(error, "its shape is %s, but %s is %s",
                     describe_dims(MIN(array->rank, DLC_MAX_RANK), array->dims).text, target->name,
                     target->tensor ? describe_rows(target->tensor).text : "one id a row");
@@ -266,7 +197,7 @@ static bool add_array(Source *source, Target *target, const Array *array, Error 
     bool in_place = array->data.size > STORE_BUFFER_BYTES && source->dataset->files_in_place < MAX_FILES_IN_PLACE;
     source->dataset->files_in_place += in_place;
     return target_accept_numbers(source, target, error) &&
-           (ragged ? add_ragged_rows(source, target, array, &shape, in_place, error)
+           (ragged ? ragged_array_add(source, target, array, &shape, in_place, error)
                    : array_add_rows(array, in_place, &target->column, error));
 }
 

@@ -16,6 +16,9 @@ typedef struct {
 // Fails unless the data is exactly as long as the shape says.
 bool array_check_size(const Array *array, Error *error);
 
+// Copies the sizes that are not 1, and gives their number.
+int64_t without_ones(const int64_t *dims, int64_t rank, int64_t *kept);
+
 // Reads the header of an NPY file.
 bool npy_read_header(Extent file, Array *array, Error *error);
 

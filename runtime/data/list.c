@@ -84,8 +84,6 @@ static ListFit whole_fit(const DlcTensor *tensor) {
 }
 
 int64_t list_flat_place(const ListFit *fit, int64_t number) {
-    if (number < fit->stretch)
-        return number < fit->kept ? number : CUT_AWAY;
     return number % fit->stretch < fit->kept ? number / fit->stretch * fit->kept + number % fit->stretch : CUT_AWAY;
 }
 
@@ -134,17 +132,19 @@ static bool put_number(ListParser *parser, double value, int depth, int64_t offs
         return false;
     if (depth != parser->nesting)
         return FAIL(parser->error, "the list is nested unevenly");
+    int64_t number = parser->count++;
     if (!parser->has_axes)
-        offset = list_flat_place(&parser->fit, parser->count);
-    if (offset != CUT_AWAY && parser->values) {
+        offset = number < parser->fit.kept ? number : list_flat_place(&parser->fit, number);
+    if (offset == CUT_AWAY || !parser->values)
+        return true;
+    if (offset > parser->filled)
         pad_up_to(parser, offset);
-        parser->values[parser->filled++] = value;
-    }
-    parser->count++;
+    parser->values[offset] = value;
+    parser->filled = offset + 1;
     return true;
 }
 
-static bool skip_spaces(ListParser *parser) {
+static inline bool skip_spaces(ListParser *parser) {
     const char *start = parser->at;
     while (parser->at < parser->end && ascii_is_space(*parser->at))
         parser->at++;

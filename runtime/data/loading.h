@@ -10,6 +10,8 @@
 //
 // image_support.h has the map for images and their objects.
 //
+// An input with run-time sizes also has ragged_array.c and ragged_column.c, and row_shape.h describes its rows.
+//
 // Errors gain their place on the way out: a cell's cause, then its row and column, then the file's name.
 #pragma once
 

@@ -17,7 +17,6 @@ typedef struct Binding {
     Target *target;
     Selection selection;
     Wordpiece *wordpiece;
-    double token_padding;
     double *values; // one row
     ListFit fit;    // of that row
     RowCount pairs; // cells such as 1,5 that were read as two values
@@ -59,10 +58,8 @@ static bool bind_target(Records *records, Target *target, const Span *names, Err
     binding.values = allocate(is_image ? 0 : target->column.row_elements, sizeof *binding.values, error);
     binding.pending_capacity = MAX(PENDING_BYTES / MAX(target->column.row_bytes, 1), 1);
     binding.pending = allocate(is_image ? 0 : binding.pending_capacity, target->column.row_bytes, error);
-    if (binding.selection.for_reader && !is_image) {
+    if (binding.selection.for_reader && !is_image)
         ok = (binding.wordpiece = wordpiece_new(target->reader, target->column.row_elements, error)) != NULL;
-        binding.token_padding = (double)wordpiece_padding(target->reader);
-    }
     records->bindings[records->binding_count++] = binding;
     return ok && binding.values && binding.pending;
 }
@@ -218,27 +215,31 @@ static bool is_blank(const Cell *cell) {
     return cell->kind == CELL_ABSENT || cell->kind == CELL_NULL || (!is_binary(cell) && !span_trim(cell->span).length);
 }
 
-// A ragged row ends with its last cell that has a value.
-static bool fit_run(Binding *binding, const Cell *cells, int64_t *count, Error *error) {
-    while (*count > 0 && is_blank(&cells[binding->selection.columns[*count - 1]]))
-        --*count;
-    return list_fit_flat(*count, binding->target->tensor, &binding->fit, error);
-}
-
 // Sets `item` to the one of the selected columns that it fails at.
 static bool read_run(Records *records, Binding *binding, const Cell *cells, int64_t *item, Error *error) {
-    int64_t count = binding->selection.count;
-    bool is_ragged = binding->target->column.ragged != NULL;
-    if (is_ragged && !fit_run(binding, cells, &count, error))
-        return false;
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < binding->selection.count; i++) {
         const Cell *cell = &cells[binding->selection.columns[i]];
-        int64_t place = is_ragged ? list_flat_place(&binding->fit, i) : i;
-        if (place >= 0 && !read_plain_number(records, cell, &binding->values[place]) &&
-            !read_run_item(records, cell, &binding->values[place], error)) {
+        if (!read_plain_number(records, cell, &binding->values[i]) &&
+            !read_run_item(records, cell, &binding->values[i], error)) {
             *item = i;
             return false;
         }
+    }
+    return true;
+}
+
+// The same for a ragged row, which ends with its last cell that has a value.
+static bool read_ragged_run(Records *records, Binding *binding, const Cell *cells, int64_t *item, Error *error) {
+    const int64_t *columns = binding->selection.columns;
+    int64_t count = binding->selection.count;
+    while (count > 0 && is_blank(&cells[columns[count - 1]]))
+        count--;
+    if (!list_fit_flat(count, binding->target->tensor, &binding->fit, error))
+        return false;
+    for (*item = 0; *item < count; ++*item) {
+        int64_t place = list_flat_place(&binding->fit, *item);
+        if (place >= 0 && !read_run_item(records, &cells[columns[*item]], &binding->values[place], error))
+            return false;
     }
     return true;
 }
@@ -303,8 +304,8 @@ static bool read_texts(const Records *records, Binding *binding, const Cell *cel
     bool is_cut;
     int64_t length = wordpiece_join(binding->wordpiece, binding->selection.count, binding->values, &is_cut);
     binding->fit.shape.dims[0] = length;
-    for (int64_t i = length; !target->column.ragged && i < target->column.row_elements; i++)
-        binding->values[i] = binding->token_padding;
+    if (!target->column.ragged)
+        wordpiece_pad(binding->wordpiece, binding->values, length);
     if (is_cut)
         count_row(records, &target->cut_texts);
     *item = 0;
@@ -339,8 +340,8 @@ static bool add_values(Records *records, Binding *binding, const Cell *cells, in
         return read_image(records, target, &cells[binding->selection.columns[0]], error);
     bool is_run = binding->selection.count > 1 && !binding->wordpiece;
     if (!(binding->wordpiece ? read_texts(records, binding, cells, item, error)
-          : is_run           ? read_run(records, binding, cells, item, error)
-                             : read_cell(records, binding, cells, error)))
+          : is_run ? (target->column.ragged ? read_ragged_run : read_run)(records, binding, cells, item, error)
+                   : read_cell(records, binding, cells, error)))
         return false;
     if (binding->fit.cut)
         count_row(records, &target->cut_lists);

@@ -344,3 +344,8 @@ int64_t wordpiece_join(const Wordpiece *wordpiece, int64_t texts, double *row, b
     }
     return end - row;
 }
+
+void wordpiece_pad(const Wordpiece *wordpiece, double *row, int64_t length) {
+    for (int64_t i = length; i < wordpiece->width; i++)
+        row[i] = wordpiece->reader->part == DLC_TOKEN_IDS ? wordpiece->special_ids[TOKEN_PAD] : 0;
+}

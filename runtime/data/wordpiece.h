@@ -17,5 +17,8 @@ bool wordpiece_split(Wordpiece *wordpiece, int which, Span text, Error *error);
 // Makes the reader's part of a row from the one or two texts just split, and gives its length.
 int64_t wordpiece_join(const Wordpiece *wordpiece, int64_t texts, double *row, bool *is_cut);
 
-// What fills up the reader's shorter rows.
+// Fills up a row of that length to the width.
+void wordpiece_pad(const Wordpiece *wordpiece, double *row, int64_t length);
+
+// What it fills with. This goes through the vocabulary.
 int64_t wordpiece_padding(const DlcReader *reader);

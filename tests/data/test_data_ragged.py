@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import resource
 
 import numpy as np
 import pytest
@@ -99,6 +100,13 @@ def test_arrays_give_their_axes(copy, rows):
     assert column(copy, "x:i32:2,~5", files) == expected
     assert f"2 of {rows + 4} rows were cut" in copy("x:i32:2,~5", files).notes
     assert "its shape is [2, 2, 7]" in copy.refusal("x:i32:3,~5", {"x=b.npy": None})
+
+
+def test_an_array_for_each_row(copy):
+    rows = [[7] * length for length in [0, 1, *range(20_000, 20_300)]]  # more files than may stay open
+    files = {f"x={number}.npy": npy_bytes(np.array([row], "i4")) for number, row in enumerate(rows)}
+    copied = copy("x:u8:~30000", files, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (280, 280)))["x"]
+    assert copied.sum(1).tolist() == [sum(row) for row in rows]
 
 
 @pytest.mark.parametrize("memory", ["1", "8M"])
