@@ -1,6 +1,7 @@
 #include "ir/graph.h"
 
 #include "common/macros.h"
+#include "ir/repeat.h"
 
 #include <string.h>
 
@@ -56,6 +57,7 @@ Node *graph_add(Graph *graph, const Node *proposed) {
         node->operands[i] = proposed->operands[i];
     node->origin = graph->origin;
     node->name = NULL;
+    node->repeat = repeat_of(node);
     *slot = node;
     vec_push(graph->arena, &graph->nodes, node);
     return node;

@@ -13,10 +13,16 @@ typedef struct {
     int32_t stride[2], padding[2], dilation[2], groups, unused;
 } ConvGeometry;
 
+typedef struct ScanBody ScanBody;
+typedef struct Repeat Repeat;
+
 // What ops.def says that an op uses; the rest is zero. There is no padding, so it is compared as bytes.
 typedef struct {
     double number;
     const void *data;
+    const ScanBody *body;
+    int64_t inner;
+    const Repeat *repeat; // also for a COPY that must be made afresh at each of its steps
     Dim start;
     int64_t step, dilation;
     ConvGeometry conv;
@@ -48,7 +54,8 @@ struct Node {
     Shape shape;
     Attributes attr;
     Origin origin;
-    const char *name; // the first name that the user bound to it, or NULL
+    const char *name;     // the first name that the user bound to it, or NULL
+    const Repeat *repeat; // the innermost loop that it is in, or NULL: see repeat.h
 };
 
 typedef enum {

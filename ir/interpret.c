@@ -3,6 +3,7 @@
 #include "common/macros.h"
 #include "ir/random.h"
 #include "ir/scalar.h"
+#include "ir/scan.h"
 
 #include <math.h>
 #include <string.h>
@@ -354,6 +355,66 @@ static void decode(const Step *step) {
         out->data[i] = scalar_load(to, result, i);
 }
 
+// ---- Loops ----
+
+static void compute(const Step *step);
+
+static void round_to_type(const Step *step) {
+    for (int64_t i = 0; step->node->type == TYPE_F32 && !step->environment->in_double && i < step->out.count; i++)
+        step->out.data[i] = (float)step->out.data[i];
+}
+
+static Step begin_step(Arena *arena, Environment *environment, int64_t rows, const Node *node, const Array *values) {
+    Array *in = NEW_ARRAY(arena, Array, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++)
+        in[i] = values[node->operands[i]->id];
+    Step step = {arena, environment, rows, node, &node->attr, in, {0}};
+    step.out = make_array(&step, &node->shape);
+    return step;
+}
+
+// `given` has the loop's operands, with each carry as it is now.
+static void run_body(const Step *loop, const bool *needed, const Array *given, int64_t place, Array *values) {
+    FOR_EACH (item, loop->attr->body->graph->nodes) {
+        const Node *node = *item;
+        if (!needed[node->id])
+            continue;
+        Step step = begin_step(loop->arena, loop->environment, loop->rows, node, values);
+        if (node->op == OP_ARGUMENT) {
+            bool is_stepped = loop->attr->body->parameters.items[node->attr.index].role == SCAN_STEPPED;
+            step.out.data = given[node->attr.index].data + (is_stepped ? place * step.out.count : 0);
+        } else {
+            compute(&step);
+            round_to_type(&step);
+        }
+        values[node->id] = step.out;
+    }
+}
+
+static void scan(const Step *step) {
+    const ScanBody *body = step->attr->body;
+    const Node *inner = scan_inner(step->node);
+    bool *needed = NEW_ARRAY(step->arena, bool, body->graph->nodes.count);
+    needed[inner->id] = true;
+    scan_mark_needed(body, needed);
+    Array *values = NEW_ARRAY(step->arena, Array, body->graph->nodes.count);
+    Array *given = arena_copy(step->arena, step->in, sizeof(Array) * (size_t)body->parameters.count);
+    int64_t steps = size_in(step, body->steps);
+    for (int64_t turn = 0; turn < steps; turn++) {
+        int64_t place = body->reverse ? steps - 1 - turn : turn, count = step->out.count / steps;
+        run_body(step, needed, given, place, values);
+        if (step->node->op == OP_SCAN_STACK)
+            memcpy(step->out.data + place * count, values[inner->id].data, sizeof(double) * (size_t)count);
+        FOR_EACH (parameter, body->parameters)
+            if (parameter->next)
+                given[parameter->argument->attr.index] = values[parameter->next->id];
+    }
+    if (step->node->op == OP_SCAN_LAST)
+        memcpy(step->out.data, given[inner->attr.index].data, sizeof(double) * (size_t)step->out.count);
+}
+
+// ---- Running a graph ----
+
 static void compute_whole(const Step *step) {
     const Array *in = step->in, *out = &step->out;
     switch (step->node->op) {
@@ -369,6 +430,8 @@ static void compute_whole(const Step *step) {
     case OP_CUMSUM: cumulative_sum(step); break;
     case OP_ARGSORT: sort_positions(step); break;
     case OP_SCATTER: scatter(step); break;
+    case OP_SCAN_LAST:
+    case OP_SCAN_STACK: scan(step); break;
     case OP_SUPPRESS:
     case OP_COMPONENTS:
     case OP_RECTANGLES: decode(step); break;
@@ -407,15 +470,9 @@ static void compute(const Step *step) {
         }
 }
 
-static Step begin_step(Arena *arena, Environment *environment, const Node *node, const Array *values) {
-    Array *in = NEW_ARRAY(arena, Array, node->operand_count);
-    for (int i = 0; i < node->operand_count; i++)
-        in[i] = values[node->operands[i]->id];
+static int64_t rows_for(const Environment *environment, const Node *node) {
     bool is_whole = environment->is_shared && !node->origin.sharded;
-    int64_t rows = is_whole ? environment->control[DLC_CONTROL_WHOLE_ROWS] : environment->rows;
-    Step step = {arena, environment, rows, node, &node->attr, in, {0}};
-    step.out = make_array(&step, &node->shape);
-    return step;
+    return is_whole ? environment->control[DLC_CONTROL_WHOLE_ROWS] : environment->rows;
 }
 
 Array **graph_interpret_ranks(Arena *arena, const Graph *graph, Environment *environments, int ranks) {
@@ -426,13 +483,12 @@ Array **graph_interpret_ranks(Arena *arena, const Graph *graph, Environment *env
     for (int id = 0; id < graph->nodes.count; id++)
         for (int rank = 0; live[id] && rank < ranks; rank++) {
             const Node *node = graph->nodes.items[id];
-            Step step = begin_step(arena, &environments[rank], node, values[rank]);
+            Step step = begin_step(arena, &environments[rank], rows_for(&environments[rank], node), node, values[rank]);
             if (node->op == OP_ALL_SUM || node->op == OP_ALL_GATHER)
                 exchange(&step, values, environments, ranks);
             else
                 compute(&step);
-            for (int64_t i = 0; node->type == TYPE_F32 && !environments[rank].in_double && i < step.out.count; i++)
-                step.out.data[i] = (float)step.out.data[i];
+            round_to_type(&step);
             values[rank][id] = step.out;
         }
     return values;

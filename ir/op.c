@@ -56,6 +56,10 @@ bool op_moves_data(Op op) {
     return op == OP_TRANSFER || op == OP_ALL_SUM || op == OP_ALL_GATHER;
 }
 
+bool op_only_places(Op op) {
+    return op == OP_CONCAT || op == OP_TAPE || op == OP_RECORD || op == OP_REPEAT || op == OP_REWIND;
+}
+
 bool op_is_decoder(Op op) {
     return op == OP_SUPPRESS || op == OP_COMPONENTS || op == OP_RECTANGLES;
 }

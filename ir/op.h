@@ -56,6 +56,8 @@ OpReach op_reach(Op op);
 // TRANSFER and the collectives, which take a dense array and give one.
 bool op_moves_data(Op op);
 bool op_is_decoder(Op op);
+// CONCAT and the ops of tapes, which take no launch: their parts are computed straight into their places.
+bool op_only_places(Op op);
 // Those, and ARGSORT: code that is not generated does the work, so the operand and the result are dense.
 bool op_needs_dense_arrays(Op op);
 bool op_is_host_only(Op op);

@@ -2,6 +2,7 @@
 #include "ir/inspect.h"
 
 #include "common/macros.h"
+#include "ir/scan.h"
 
 #include <inttypes.h>
 
@@ -49,6 +50,12 @@ static void print_attributes(Text *out, const Model *model, const Node *node) {
     case OP_PARTIAL: text_printf(out, " %s", model->partials.items[attr->index].tensor.name); break;
     case OP_CONTROL: text_printf(out, " %s", controls[attr->index]); break;
     case OP_SIZE: text_printf(out, " %s", dim_text(out->arena, attr->start)); break;
+    case OP_ARGUMENT: text_printf(out, " %d", attr->index); break;
+    case OP_SCAN_LAST:
+    case OP_SCAN_STACK: text_printf(out, " of=%s", node_label(out->arena, scan_inner(node))); break;
+    case OP_STEP:
+    case OP_TAPE:
+    case OP_RECORD: text_printf(out, " start=%s", dim_text(out->arena, attr->start)); break;
     case OP_RANDOM: text_printf(out, " call=%d", attr->index); break;
     case OP_CHECK: text_printf(out, " site=%d", attr->index); break;
     case OP_COPY:
@@ -103,17 +110,38 @@ static const char *result_text(Arena *arena, const Model *model, const Result *r
     }
 }
 
-void graph_print(Text *out, const Model *model, const Graph *graph) {
+static void print_nodes(Text *out, const Model *model, const Graph *graph, int indent);
+
+static void print_body(Text *out, const Model *model, const ScanBody *body, int indent) {
     Arena *arena = out->arena;
+    text_printf(out, "%*sat each of %s steps%s:\n", indent, "", dim_text(arena, body->steps),
+                body->reverse ? ", from the last" : "");
+    print_nodes(out, model, body->graph, indent + 2);
+    FOR_EACH (parameter, body->parameters)
+        if (parameter->next)
+            text_printf(out, "%*s  next %s <- %s\n", indent, "", node_label(arena, parameter->argument),
+                        node_label(arena, parameter->next));
+}
+
+static void print_nodes(Text *out, const Model *model, const Graph *graph, int indent) {
+    Arena *arena = out->arena;
+    Node **leaders = scan_find_leaders(arena, graph);
     FOR_EACH (item, graph->nodes) {
         const Node *node = *item;
-        text_printf(out, "  %s: %s%s = %s", node_label(arena, node), type_name(node->type),
+        text_printf(out, "%*s%s: %s%s = %s", indent, "", node_label(arena, node), type_name(node->type),
                     shape_text(arena, &node->shape), op_name(node->op));
         for (int i = 0; i < node->operand_count; i++)
             text_printf(out, "%s %s", i ? "," : "", node_label(arena, node->operands[i]));
         print_attributes(out, model, node);
         text_printf(out, "  # %s\n", origin_text(arena, node->origin));
+        if (leaders[node->id] == node)
+            print_body(out, model, node->attr.body, indent + 2);
     }
+}
+
+void graph_print(Text *out, const Model *model, const Graph *graph) {
+    Arena *arena = out->arena;
+    print_nodes(out, model, graph, 2);
     FOR_EACH (result, graph->results)
         text_printf(out, "  %s <- %s\n", result_text(arena, model, result), node_label(arena, result->node));
 }

@@ -2,6 +2,7 @@
 
 #include "common/macros.h"
 #include "ir/inspect.h"
+#include "ir/repeat.h"
 
 enum { MOST_NAMED_OPS = 5, MOST_NAMED_LINES = 6 };
 
@@ -105,9 +106,13 @@ const char *buffer_name(Arena *arena, const Buffer *buffer) {
 
 void launch_print(Text *out, const Schedule *schedule, const Launch *launch) {
     Arena *arena = out->arena;
-    text_printf(out, "launch %d: kernel %d, %s%s%s  # %s\n", (int)(launch - schedule->launches.items),
+    Text loops = {.arena = arena};
+    for (const Repeat *repeat = launch->repeat; repeat; repeat = repeat->outer)
+        text_printf(&loops, ", for %s < %s%s", dim_text(arena, repeat->counter), dim_text(arena, repeat->steps),
+                    repeat->reverse ? " downwards" : "");
+    text_printf(out, "launch %d: kernel %d, %s%s%s%s  # %s\n", (int)(launch - schedule->launches.items),
                 launch->kernel->id, launch_name(arena, launch), launch->place == PLACE_GPU ? ", on the GPU" : "",
-                launch->whole ? ", on all rows" : "", launch_lines(arena, launch));
+                launch->whole ? ", on all rows" : "", text_string(&loops), launch_lines(arena, launch));
     for (int i = 0; i < launch->kernel->arguments.count; i++) {
         Argument argument = launch->kernel->arguments.items[i];
         Binding binding = launch->bindings[i];

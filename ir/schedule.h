@@ -22,13 +22,15 @@ typedef struct {
     Poly offset; // in elements of the argument's type
 } Binding;
 
-typedef struct {
+typedef struct Launch {
     Kernel *kernel;
     Binding *bindings; // one for each argument
     Place place;
-    bool whole;              // in a shared entry: `batch` counts all ranks' rows
-    VEC(const Node *) nodes; // what it computes, for dumps and reports
-    const char *why_apart;   // why it did not join the kernel that it reads from, or NULL
+    bool whole;                // in a shared entry: `batch` counts all ranks' rows
+    VEC(const Node *) nodes;   // what it computes, for dumps and reports
+    const char *why_apart;     // why it did not join the kernel that it reads from, or NULL
+    const Repeat *repeat;      // the innermost loop that it is in, or NULL
+    VEC(struct Launch) folded; // while it stands for a whole loop: see repeat.h
 } Launch;
 
 typedef struct Schedule {

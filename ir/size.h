@@ -30,6 +30,8 @@ typedef struct SizeTable SizeTable;
 SizeTable *size_table_create(Arena *arena);
 // A size from 1 to `bound`.
 Dim size_declare(SizeTable *table, const char *name, int64_t bound, bool is_masked);
+// The counter that the loops of one depth share. It is no size, but may be part of where a slice starts.
+Dim size_counter(SizeTable *table, int depth);
 // The variables that sizes have needed so far. The names in it are the compiler's own strings.
 DlcSizes size_table_describe(const SizeTable *table);
 

@@ -2,6 +2,7 @@
 #include "ir/inspect.h"
 
 #include "common/macros.h"
+#include "ir/scan.h"
 
 #define REQUIRE(condition, flaw)                                                                                       \
     do {                                                                                                               \
@@ -84,7 +85,11 @@ static bool takes_type(Op op, Type type) {
 static bool operand_type_fits(const Node *node, int position) {
     Type type = node->operands[position]->type;
     switch (node->op) {
-    case OP_CAST: return true;
+    case OP_CAST:
+    case OP_SCAN_LAST:
+    case OP_SCAN_STACK:
+    case OP_REPEAT: return true;
+    case OP_REWIND: return position == 1 || type == node->type;
     case OP_EQ:
     case OP_NE:
     case OP_LT:
@@ -196,6 +201,21 @@ static const char *decoder_flaw(const Node *node, const Node *x) {
     return flaw_unless(x->shape.rank == 3 && has_shape(node, SHAPE(in[0], dim_of(dim_multiple(out[1])), dim_of(8))));
 }
 
+static const char *scan_flaw(const Node *node) {
+    const ScanBody *body = node->attr.body;
+    REQUIRE(node->operand_count == body->parameters.count, "it needs an operand for each parameter");
+    for (int i = 0; i < node->operand_count; i++) {
+        const Node *argument = body->parameters.items[i].argument;
+        bool is_stepped = body->parameters.items[i].role == SCAN_STEPPED;
+        REQUIRE(node->operands[i]->type == argument->type &&
+                    has_shape(node->operands[i],
+                              is_stepped ? shape_insert(argument->shape, 0, body->steps) : argument->shape),
+                "an operand does not fit its parameter");
+    }
+    Shape inner = scan_inner(node)->shape;
+    return flaw_unless(has_shape(node, node->op == OP_SCAN_STACK ? shape_insert(inner, 0, body->steps) : inner));
+}
+
 static bool broadcasts_to(const Node *a, const Node *b, AxisSet reduced, const Node *result) {
     Shape both;
     return a->shape.rank == b->shape.rank && shape_broadcast(&a->shape, &b->shape, &both) &&
@@ -245,6 +265,12 @@ static const char *shape_flaw(const Node *node) {
                            equal_off_axis(node, in[2], attr->axis));
     case OP_CONTRACT: return flaw_unless(broadcasts_to(in[0], in[1], attr->axes, node));
     case OP_CONCAT: return concat_flaw(node);
+    case OP_SCAN_LAST:
+    case OP_SCAN_STACK: return scan_flaw(node);
+    case OP_STEP:
+    case OP_TAPE:
+    case OP_REWIND: return flaw_unless(equal_off_axis(node, in[0], 0));
+    case OP_RECORD: return flaw_unless(in[0]->op == OP_TAPE && equal_off_axis(in[0], in[1], 0));
     case OP_STANDARDIZE:
         return flaw_unless(has_shape(node, in[0]->shape) && has_shape(in[1], reduced) && has_shape(in[2], reduced));
     case OP_MAX_AT: return flaw_unless(has_shape(node, reduced) && has_shape(in[1], reduced));

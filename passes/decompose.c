@@ -1,6 +1,8 @@
 // Takes the composite ops apart, once differentiation no longer needs them whole.
 //
 //   softmax(x)  =>  e = exp(x - max(x)); e * (1 / sum(e))
+#include "passes/decompose.h"
+
 #include "common/macros.h"
 #include "ir/build.h"
 #include "ir/random.h"
@@ -177,11 +179,11 @@ bool row_sums_are_sparse(const Node *node, const Model *model, const PassOptions
                                             dim_at(shape_elements(&node->operands[0]->shape), model->batch_size);
 }
 
-static Node *decompose_row_sums(Graph *graph, const Node *node, Node *ids, Node *rows, const Setting *setting) {
+static Node *decompose_row_sums(Graph *graph, const Node *node, Node *ids, Node *rows, bool sparse) {
     Dim count = shape_elements(&ids->shape), table_rows = node->shape.dims[0];
     ids = graph_reshape(graph, ids, SHAPE(count));
     rows = graph_reshape(graph, rows, SHAPE(count, shape_extent(&node->shape, shape_all_axes(&node->shape) & ~1u)));
-    bool sparse = row_sums_are_sparse(node, setting->model, setting->options);
+
     return graph_reshape(graph, (sparse ? sum_rows_sparsely : scatter_rows)(graph, ids, rows, table_rows), node->shape);
 }
 
@@ -219,22 +221,27 @@ static Node *take_rows(Graph *graph, Node *x, Node *ids) {
 
 // ---- The pass ----
 
-static Node *decompose(Graph *graph, const Node *node, Node *const *in, void *context) {
-    const Setting *setting = context;
+Node *decompose_composite(Graph *graph, const Node *node, Node *const *in, const Model *model,
+                          const PassOptions *options) {
     switch (node->op) {
     case OP_DETACH: return in[0];
-    case OP_RANDOM: return decompose_random(graph, node, setting->task);
     case OP_SOFTMAX:
     case OP_LOG_SOFTMAX: return decompose_softmax(graph, node, in[0]);
     case OP_STANDARDIZE: return graph_binary(graph, OP_MUL, graph_binary(graph, OP_SUB, in[0], in[1]), in[2]);
     case OP_MAX_AT: return graph_reduce(graph, OP_MAX, in[0], node->attr.axes);
     case OP_FOLD: return decompose_fold(graph, node, in[0]);
-    case OP_ROW_SUMS: return decompose_row_sums(graph, node, in[0], in[1], setting);
-    case OP_LOOKUP:
-        return setting->is_sparse[node->operands[0]->id] && in[1]->shape.rank == 1 ? take_rows(graph, in[0], in[1])
-                                                                                   : NULL;
+    case OP_ROW_SUMS: return decompose_row_sums(graph, node, in[0], in[1], row_sums_are_sparse(node, model, options));
     default: return NULL;
     }
+}
+
+static Node *decompose(Graph *graph, const Node *node, Node *const *in, void *context) {
+    const Setting *setting = context;
+    if (node->op == OP_RANDOM)
+        return decompose_random(graph, node, setting->task);
+    if (node->op == OP_LOOKUP && setting->is_sparse[node->operands[0]->id] && in[1]->shape.rank == 1)
+        return take_rows(graph, in[0], in[1]);
+    return decompose_composite(graph, node, in, setting->model, setting->options);
 }
 
 bool pass_decompose(Model *model, const PassOptions *options) {

@@ -6,6 +6,7 @@
 // A launch that needs a collective's result is held back if it is the same on every rank, as an update is. If it is
 // sharded, as after batch norm's sums, the step cannot go on without it, so everything is completed first.
 #include "common/macros.h"
+#include "ir/repeat.h"
 #include "passes/schedule_passes.h"
 
 enum { BUCKET_BYTES = 4 << 20, FORCED_BUCKET_BYTES = 64 };
@@ -143,6 +144,7 @@ void pass_bucket_exchanges(Compilation *compilation, Schedule *schedule) {
         return;
     mark_whole_buffers(schedule);
     sum_in_place(schedule);
+    schedule_fold_repeats(schedule);
     Exchanger exchanger = {.compilation = compilation,
                            .schedule = schedule,
                            .read = NEW_ARRAY(schedule->arena, int, schedule->buffers.count),
@@ -158,4 +160,5 @@ void pass_bucket_exchanges(Compilation *compilation, Schedule *schedule) {
     }
     while (exchanger.bucket.count || exchanger.started.count)
         advance(&exchanger);
+    schedule_unfold_repeats(schedule);
 }

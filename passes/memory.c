@@ -1,6 +1,7 @@
 // Plans memory. The compiler settles lifetimes; the runtime turns them into offsets once it knows the batch size.
 #include "common/macros.h"
 #include "common/memory/packing.h"
+#include "ir/repeat.h"
 #include "passes/schedule_passes.h"
 
 #include <inttypes.h>
@@ -18,6 +19,12 @@ static void find_lifetimes(Schedule *schedule) {
     }
     FOR_EACH (result, schedule->results)
         schedule->buffers.items[result->buffer].last = schedule->launches.count;
+    // What a loop's first step finds, every later one must find too.
+    RepeatRanges loops = schedule_find_repeats(schedule);
+    FOR_EACH (loop, loops)
+        FOR_EACH (buffer, schedule->buffers)
+            if (buffer->first < loop->first && buffer->last >= loop->first)
+                buffer->last = MAX(buffer->last, loop->end - 1);
 }
 
 // Whether the store fills its whole buffer, and no later stage loops over the row again.
@@ -49,6 +56,13 @@ static bool reads_only_there(const Launch *launch, int buffer, const Instr *stor
     return true;
 }
 
+// Whether no launch needs the buffer after this one, not even at a loop's next step.
+static bool dies_at(const Schedule *schedule, const Buffer *buffer, int number) {
+    const Launch *launches = schedule->launches.items;
+    return buffer->last == number &&
+           (!launches[number].repeat || launches[buffer->first].repeat == launches[number].repeat);
+}
+
 // The buffer that the store can overwrite, or -1.
 static int dying_operand(const Schedule *schedule, int number, const Instr *store) {
     const Launch *launch = &schedule->launches.items[number];
@@ -58,8 +72,8 @@ static int dying_operand(const Schedule *schedule, int number, const Instr *stor
         return -1;
     for (int i = 0; i < launch->kernel->arguments.count; i++) {
         const Buffer *buffer = &schedule->buffers.items[launch->bindings[i].buffer];
-        if (buffer->kind == DLC_BUFFER_TEMPORARY && buffer->last == number && dim_equal(buffer->bytes, target->bytes) &&
-            reads_only_there(launch, launch->bindings[i].buffer, store))
+        if (buffer->kind == DLC_BUFFER_TEMPORARY && dies_at(schedule, buffer, number) &&
+            dim_equal(buffer->bytes, target->bytes) && reads_only_there(launch, launch->bindings[i].buffer, store))
             return launch->bindings[i].buffer;
     }
     return -1;

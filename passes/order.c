@@ -1,6 +1,7 @@
 // Orders launches for memory. The order from fusion is kept, except that a launch which leaves less memory in use
 // than it found is brought forward to the moment when it becomes ready.
 #include "common/macros.h"
+#include "ir/repeat.h"
 #include "passes/schedule_passes.h"
 
 typedef VEC(int) Numbers;
@@ -79,6 +80,7 @@ static void run(Orderer *orderer, int first) {
 
 void pass_order_launches(const Compilation *compilation, Schedule *schedule) {
     Arena *arena = schedule->arena;
+    schedule_fold_repeats(schedule);
     int count = schedule->launches.count;
     Orderer orderer = {.schedule = schedule,
                        .batch = compilation->model->batch_size,
@@ -94,4 +96,5 @@ void pass_order_launches(const Compilation *compilation, Schedule *schedule) {
     const Launch *before = arena_copy(arena, schedule->launches.items, (size_t)count * sizeof(Launch));
     for (int at = 0; at < count; at++)
         schedule->launches.items[at] = before[orderer.order.items[at]];
+    schedule_unfold_repeats(schedule);
 }

@@ -14,7 +14,7 @@ enum { FEWEST_READERS = 4 };
 typedef struct {
     int64_t panel_width;
     int fewest_readers;
-    int *readers; // by id: the contractions that have this node as an operand
+    int *readers; // by id: the contractions that have this node as an operand. One in a loop counts as many.
 } Packer;
 
 static Node *packed(Graph *graph, Node *weight, int column_axis, int64_t width) {
@@ -52,6 +52,7 @@ Graph *pass_prepack(const Compilation *compilation, const Graph *graph) {
                      NEW_ARRAY(graph->arena, int, graph->nodes.count)};
     FOR_EACH (node, graph->nodes)
         for (int i = 0; i < 2 && (*node)->op == OP_CONTRACT; i++)
-            packer.readers[(*node)->operands[i]->id]++;
+            packer.readers[(*node)->operands[i]->id] +=
+                (*node)->operands[i]->repeat != (*node)->repeat ? FEWEST_READERS : 1;
     return graph_rewrite(graph, pack_shared_operand, &packer);
 }

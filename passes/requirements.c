@@ -3,6 +3,7 @@
 //
 //   x[:, 1:], for x [batch, length]    =>   length - 1 must be at least 1
 //   x[:, :4]                           =>   length must be at least 4
+#include "ir/scan.h"
 #include "passes/graph_passes.h"
 
 typedef struct {
@@ -58,6 +59,9 @@ static uint32_t examine(Lister *lister, const Node *node) {
         require_inside(lister, node, node, node->operands[0]);
     if (node->op == OP_PAD)
         require_inside(lister, node, node->operands[0], node);
+    if (node_is_scan(node))
+        FOR_EACH (inner, node->attr.body->graph->nodes)
+            declared |= examine(lister, *inner);
     return declared;
 }
 

@@ -1,6 +1,8 @@
 #include "passes/rows.h"
 
 #include "common/macros.h"
+#include "ir/scan.h"
+#include "passes/rows/scans.h"
 
 static const Rows mixed = {.kind = ROWS_MIXED};
 
@@ -56,6 +58,8 @@ static bool can_combine_shards(Op op) {
 }
 
 Rows rows_of(Arena *arena, const Node *node, const Rows *known) {
+    if (node_is_scan(node))
+        return rows_of_scan(arena, node, known);
     bool reads_rows = false, works_along_rows = false;
     Blocks shared = {0}; // what fits all the operands, if anything does
     for (int i = 0; i < node->operand_count; i++) {

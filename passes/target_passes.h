@@ -20,6 +20,9 @@ enum {
     ENOUGH_ROWS = 16,       // independent pieces of work, to occupy the threads
 };
 
+// Replaces the results of each loop by its body, between tapes.
+Graph *pass_expand_scans(const Compilation *compilation, const Graph *graph);
+
 // Turns each convolution into a contraction over windows of a padded, channels-last tensor.
 Graph *pass_lower_convolutions(const Compilation *compilation, const Graph *graph);
 
@@ -38,6 +41,6 @@ Graph *pass_prepack(const Compilation *compilation, const Graph *graph);
 // - a scatter with an `index` only fills its targets with a constant, for another scatter to build on. The rest of
 //   its base is never written, and never read;
 // - a sort runs along the last axis;
-// - each operand of a concatenation can be computed straight into its place there;
+// - each part of a concatenation or a tape can be computed straight into its place there;
 // - each operand of a contraction is an affine view of something that can be stored.
 Graph *pass_insert_copies(const Compilation *compilation, const Graph *graph);

@@ -187,6 +187,14 @@ typedef struct {
     int64_t exchange; // its kernel is a DlcExchange
 } DlcLaunch;
 
+// The launches [first, end) run `steps` times, all on one side, while the variable `counter` goes from 0 to steps - 1.
+typedef struct {
+    int64_t first, end;
+    DlcSize steps;
+    int64_t counter;
+    int64_t reverse; // it goes the other way
+} DlcRepeat;
+
 typedef enum { DLC_RESULT_LOSS, DLC_RESULT_OUTPUT, DLC_RESULT_PARTIAL, DLC_RESULT_METRIC } DlcResultRole;
 
 // A result fills a temporary buffer of its own. The loss is a float, and a metric a double.
@@ -211,7 +219,13 @@ typedef struct DlcFrame {
     const int64_t *whole_sizes;
     void (*exchange)(struct DlcFrame *frame, int64_t launch);
     void *group;
+    const struct Device *device; // whose tables of sizes those are
+    int64_t queued_end;          // a GPU has been given the launches before this one, with all steps of their loops
 } DlcFrame;
+
+// The host code of the entry's loop number n is: begin(n); do { its launches } while (advance(n));
+void dlc_repeat_begin(DlcFrame *frame, int64_t number);
+int64_t dlc_repeat_advance(DlcFrame *frame, int64_t number);
 
 typedef struct DlcEntry {
     const char *description; // of one run, for a profile: "a training step". NULL if it is not run again and again.
@@ -222,6 +236,8 @@ typedef struct DlcEntry {
     const DlcBuffer *buffers;
     const DlcLaunch *launches;
     const DlcResult *results;
+    int64_t repeat_count;
+    const DlcRepeat *repeats; // in the order in which they begin, so each comes before those inside it
 } DlcEntry;
 
 // One way to take a training step. All ways give the same result, to rounding.

@@ -31,7 +31,7 @@ struct SizeTable {
     Arena *arena;
     VEC(DlcVariable) variables;
     VEC(DlcDeclaredSize) declared;
-    Map monomials, derived;
+    Map monomials, derived, counters;
 };
 
 static inline Dim dim_make(int64_t scale, const Monomial *symbols) {

@@ -85,6 +85,15 @@ Dim size_declare(SizeTable *table, const char *name, int64_t bound, bool is_mask
     return dim_of_symbol(symbol);
 }
 
+Dim size_counter(SizeTable *table, int depth) {
+    void **slot = map_slot(table->arena, &table->counters, &depth, sizeof depth);
+    if (!*slot) {
+        const char *name = depth ? arena_format(table->arena, "t%d", depth) : "t";
+        *slot = (void *)add_symbol((Symbol){.table = table, .text = name, .most = INT32_MAX, .number = -1});
+    }
+    return dim_of_symbol(*slot);
+}
+
 typedef struct {
     int64_t least, most;
 } Interval;

@@ -73,6 +73,8 @@ static const char *check_kinds(const Plan *plan, const Node *node, const Group *
         return "one of them has loops of its own";
     if (first->op == OP_COPY && first->attr.flag == COPY_ALONE)
         return "a transpose goes faster alone";
+    if (first->repeat != node->repeat)
+        return "they are not in the same loop";
     if (first->origin.place != node->origin.place)
         return "they are on different devices";
     if (first->origin.sharded != node->origin.sharded)
@@ -264,6 +266,19 @@ static bool join_some_group(Fuser *fuser, Group *alone, const Loops *loops) {
     return false;
 }
 
+// Appends the groups of one loop, or of none, with those of each inner loop just before its end. Only that end reads
+// them, so they can wait.
+static void gather_repeats(Plan *plan, Group *const *groups, int count, const Repeat *repeat) {
+    for (int i = 0; i < count; i++) {
+        const Node *first = groups[i]->members.items[0];
+        if (first->repeat != repeat)
+            continue;
+        if (first->op == OP_REPEAT)
+            gather_repeats(plan, groups, i, first->attr.repeat);
+        vec_push(plan->graph->arena, &plan->groups, groups[i]);
+    }
+}
+
 void fuse(Plan *plan) {
     Dependences dependences = find_dependences(plan);
     Fuser fuser = {plan, dependences.state_readers, 0};
@@ -282,4 +297,9 @@ void fuse(Plan *plan) {
         FOR_EACH (source, own->sources)
             plan_of(plan, source->node)->escapes |= plan_of(plan, source->node)->group != own->group;
     }
+    int count = plan->groups.count;
+    Group **groups = arena_copy(plan->graph->arena, (const void *)plan->groups.items, (size_t)count * sizeof(Group *));
+    plan->groups.count = 0;
+    gather_repeats(plan, groups, count, NULL);
+    ENSURE(plan->groups.count == count);
 }

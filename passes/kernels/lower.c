@@ -209,6 +209,7 @@ static Launch lower_group(const Plan *plan, Buffers *buffers, const Group *group
                      .place = place,
                      .whole = (plan->entry->traits & DLC_ENTRY_SHARED) && !group->members.items[0]->origin.sharded,
                      .why_apart = group->why_apart,
+                     .repeat = group->members.items[0]->repeat,
                      .bindings =
                          arena_copy(arena, lowering.bindings.items, (size_t)lowering.bindings.count * sizeof(Binding))};
     FOR_EACH (node, lowering.computed)
@@ -224,7 +225,7 @@ Schedule *lower_groups(const Plan *plan) {
     schedule->entry = plan->entry;
     Buffers buffers = {.plan = plan, .schedule = schedule};
     FOR_EACH (group, plan->groups)
-        if ((*group)->members.items[0]->op != OP_CONCAT) // its parts have filled it
+        if (!op_only_places((*group)->members.items[0]->op))
             vec_push(arena, &schedule->launches, lower_group(plan, &buffers, *group));
     FOR_EACH (result, plan->graph->results)
         if (result->role != RESULT_STATE)

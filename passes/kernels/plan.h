@@ -27,7 +27,7 @@ typedef struct {
 
     bool stored;
     int cost;             // of one element, with the unstored nodes that it reads
-    const Node *home;     // the concatenation or scatter inside whose memory it lies, or NULL
+    const Node *home;     // the concatenation, scatter or tape inside whose memory it lies, or NULL
     Dim start_in_home;    // along the concatenation's axis
     const Result *result; // that it is, or NULL
 

@@ -110,6 +110,14 @@ static NodeList sort_nodes(const Plan *plan, const NodeList *stored, const NodeL
     return sorter.order;
 }
 
+// The node after which a state that `reader` reads may be assigned: itself, or the end of all loops that it is in.
+static const Node *end_of_reading(const Graph *graph, const Node *reader) {
+    for (int id = reader->id; reader->repeat; id++)
+        if (graph->nodes.items[id]->op == OP_REPEAT && graph->nodes.items[id]->attr.repeat == reader->repeat)
+            reader = graph->nodes.items[id];
+    return reader;
+}
+
 Dependences find_dependences(Plan *plan) {
     Arena *arena = plan->graph->arena;
     NodeList stored = {0}, *state_readers = NEW_ARRAY(arena, NodeList, plan->compilation->model->states.count);
@@ -124,7 +132,7 @@ Dependences find_dependences(Plan *plan) {
         collect_sources(plan, *node, start);
         FOR_EACH (source, plan_of(plan, *node)->sources)
             if (source->node->op == OP_STATE && !assigns_state(plan, *node))
-                vec_push(arena, &state_readers[source->node->attr.index], *node);
+                vec_push(arena, &state_readers[source->node->attr.index], end_of_reading(plan->graph, *node));
     }
     return (Dependences){sort_nodes(plan, &stored, state_readers), state_readers};
 }

@@ -49,6 +49,8 @@ static double elements_of(const Plan *plan, const Node *node) {
 }
 
 static bool repeats_operand(const Plan *plan, const Node *reader, int operand) {
+    if (reader->op != OP_STEP && reader->op != OP_REPEAT && reader->operands[operand]->repeat != reader->repeat)
+        return true;
     if (reader->op == OP_WINDOW)
         return dim_constant(reader->shape.dims[reader->shape.rank - 1]) > reader->attr.step;
     if (reader->op == OP_LOOKUP || reader->op == OP_GATHER)
@@ -96,6 +98,14 @@ static void require_storage(Plan *plan, const Node *node) {
     plan_of(plan, node)->stored |= op_class(node->op) != CLASS_LEAF;
 }
 
+static void place_in(Plan *plan, const Node *home, const Node *part, Dim start) {
+    NodePlan *own = plan_of(plan, part);
+    ENSURE(!own->home);
+    own->stored = true;
+    own->home = home;
+    own->start_in_home = start;
+}
+
 static void mark_required(Plan *plan, const Node *node) {
     OpClass class = op_class(node->op);
     if (class == CLASS_REDUCTION || class == CLASS_OPAQUE || node->op == OP_COPY)
@@ -108,13 +118,15 @@ static void mark_required(Plan *plan, const Node *node) {
         require_storage(plan, view_base(node->operands[i]));
     Dim start = dim_of(0);
     for (int i = 0; i < node->operand_count && node->op == OP_CONCAT; i++) {
-        NodePlan *part = plan_of(plan, node->operands[i]);
-        ENSURE(!part->home);
-        part->stored = true;
-        part->home = node;
-        part->start_in_home = start;
+        place_in(plan, node, node->operands[i], start);
         start = dim_add(start, node->operands[i]->shape.dims[node->attr.axis]);
     }
+    if (node->op == OP_TAPE)
+        place_in(plan, node, node->operands[0], node->attr.start);
+    if (node->op == OP_RECORD)
+        place_in(plan, node->operands[0], node->operands[1], node->attr.start);
+    if (node->op == OP_REWIND)
+        place_in(plan, node->operands[0], node, dim_of(0));
 }
 
 // Reading a much smaller tensor, such as a bias, is as good as free.

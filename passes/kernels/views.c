@@ -99,6 +99,7 @@ Position view_source(KernelBuilder *builder, const Node *view, Position position
             result.along[attr->order[axis]] = position.along[axis];
         break;
     case OP_SLICE:
+    case OP_STEP:
         result.along[attr->axis] = index_add_scaled(builder, index_constant(builder, poly_of(attr->start)),
                                                     position.along[attr->axis], dim_of(attr->step));
         break;

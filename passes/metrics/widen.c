@@ -25,6 +25,8 @@ Node *graph_widen(Graph *into, const Node *old, Node *const *operands) {
     case OP_ARGMAX:
     case OP_ARGMIN:
     case OP_ARGSORT: return graph_cast(into, graph_clone(into, old, operands), wide.type);
+    case OP_SCAN_LAST:
+    case OP_SCAN_STACK:
     case OP_RANDOM:
     case OP_HASH:
     case OP_COMPONENTS:

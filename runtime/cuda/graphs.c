@@ -1,6 +1,7 @@
 #include "runtime/cuda/graphs.h"
 
 #include "runtime/cuda/ranks.h"
+#include "runtime/device/repeats.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -51,7 +52,8 @@ static bool reassign_set(GraphSet *set, const Launcher *launcher, int slot) {
 }
 
 bool launch_directly(const Launcher *launcher, int64_t first, int64_t end) {
-    for (int64_t launch = first; launch < end; launch++)
+    const DlcFrame *frame = launcher->frame;
+    for (int64_t launch = first; launch < end; launch = repeats_move_on(frame->device, frame->entry, launch))
         if (!launch_on_gpu(launcher, launch))
             return false;
     return ranks_join(launcher->gpu, launcher->error);

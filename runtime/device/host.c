@@ -88,7 +88,8 @@ static bool host_run(Device *device, const DeviceRun *run, UNUSED Error *error) 
                       .cpu = device->cpu,
                       .whole_sizes = device->whole_sizes,
                       .exchange = exchange_through_group,
-                      .group = host->group};
+                      .group = host->group,
+                      .device = device};
     bind_inputs(host, run);
     memcpy(at_offset(device, layout->control), run->record->control, sizeof run->record->control);
     host->current = run;

@@ -64,6 +64,15 @@ static void end_life(Walk *walk, int64_t buffer) {
     walk->is_alive[buffer] = false;
 }
 
+// What is alive when a loop begins stays so until its last launch.
+static void hold_through_loops(Walk *walk, int64_t time) {
+    for (int64_t loop = 0; loop < walk->entry->repeat_count; loop++) {
+        const DlcRepeat *repeat = &walk->entry->repeats[loop];
+        for (int64_t i = 0; repeat->first == time && i < walk->alive_count; i++)
+            walk->last_use[walk->alive[i]] = MAX(walk->last_use[walk->alive[i]], repeat->end - 1);
+    }
+}
+
 static bool walk_launches(Walk *walk, Error *error) {
     const DlcEntry *entry = walk->entry;
     for (int64_t time = 0; time < entry->launch_count; time++)
@@ -73,12 +82,13 @@ static bool walk_launches(Walk *walk, Error *error) {
         walk->last_use[entry->results[i].buffer] = entry->launch_count;
     for (int64_t time = 0; time < entry->launch_count; time++) {
         const DlcLaunch *launch = &entry->launches[time];
+        hold_through_loops(walk, time);
         for (int64_t i = 0; i < launch->binding_count; i++)
             if (!begin_life(walk, launch->bindings[i].buffer, error))
                 return false;
-        for (int64_t i = 0; i < launch->binding_count; i++)
-            if (walk->last_use[launch->bindings[i].buffer] == time)
-                end_life(walk, launch->bindings[i].buffer);
+        for (int64_t i = walk->alive_count - 1; i >= 0; i--)
+            if (walk->last_use[walk->alive[i]] == time)
+                end_life(walk, walk->alive[i]);
     }
     return true;
 }

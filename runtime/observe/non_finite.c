@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/macros.h"
+#include "runtime/device/repeats.h"
 
 enum { PIECE_LENGTH = 1 << 15 };
 
@@ -175,7 +176,7 @@ static void trace_launch(LaunchObserver *observer, int entry, int64_t launch, UN
     if (tracer->is_done || tracer->entry->task == DLC_TASK_INIT)
         return;
     bool ok = launch < 0 ? start_run(tracer) : inspect_launch(tracer, &tracer->entry->launches[launch]);
-    if (!ok || !clear_new_buffers(tracer, launch + 1)) {
+    if (!ok || !clear_new_buffers(tracer, repeats_peek(tracer->session->device, tracer->entry, launch))) {
         note(tracer->session->options.messages, "warning: --find-non-finite gives up: %s", tracer->error.message);
         tracer->is_done = true;
     }

@@ -277,6 +277,13 @@ static bool is_exempt(Op op) {
     case OP_ARGMAX:
     case OP_ARGMIN:
     case OP_ARGSORT:
+    case OP_SCAN_LAST: // tests/codegen/test_scan.py has these two
+    case OP_SCAN_STACK:
+    case OP_STEP:
+    case OP_TAPE:
+    case OP_RECORD:
+    case OP_REPEAT:
+    case OP_REWIND:
     case OP_DETACH: return true;
     default: return op_operand_count(op) == 0 || op_moves_data(op) || op_is_decoder(op) || op_class(op) == CLASS_MARKER;
     }

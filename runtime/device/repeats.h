@@ -1,0 +1,10 @@
+// Steps through an entry's loops. All that a loop remembers is its counter, in the device's tables of sizes.
+#pragma once
+
+#include "runtime/device/device.h"
+
+// The launch that follows this one, at the present counters. -1 gives the first.
+int64_t repeats_peek(const Device *device, const DlcEntry *entry, int64_t launch);
+
+// The same for one who queues launches in the host code's place, so it also sets the counters for that launch.
+int64_t repeats_move_on(const Device *device, const DlcEntry *entry, int64_t launch);
