@@ -144,7 +144,7 @@ static bool put_number(ListParser *parser, double value, int depth, int64_t offs
     return true;
 }
 
-static inline bool skip_spaces(ListParser *parser) {
+static bool skip_spaces(ListParser *parser) {
     const char *start = parser->at;
     while (parser->at < parser->end && ascii_is_space(*parser->at))
         parser->at++;
@@ -269,23 +269,27 @@ static bool parse_enclosed(ListParser *parser, int depth, int64_t offset) {
                         : parse_value(parser, depth, offset) && expect(parser, c);
 }
 
-const char *list_scan_number(const char *text, const char *end, char mark, double *value) {
+static const char *scan_after_typographic_minus(const char *text, const char *end, char mark, double *value) {
     static const char minus[] = "\u2212";
-    const char *stop = number_scan(text, end, mark, value), *digits = NULL;
-    if (stop || end - text <= (int64_t)strlen(minus) || memcmp(text, minus, strlen(minus)) != 0)
-        return stop;
-    digits = text + strlen(minus);
+    if (end - text <= (int64_t)strlen(minus) || memcmp(text, minus, strlen(minus)) != 0)
+        return NULL;
+    const char *digits = text + strlen(minus), *stop = NULL;
     if (*digits == '-' || *digits == '+' || !(stop = number_scan(digits, end, mark, value)))
         return NULL;
     *value = -*value;
     return stop;
 }
 
+const char *list_scan_number(const char *text, const char *end, char mark, double *value) {
+    const char *stop = number_scan(text, end, mark, value);
+    return stop ? stop : scan_after_typographic_minus(text, end, mark, value);
+}
+
 // `depth` counts the lists around the value.
 static bool parse_value(ListParser *parser, int depth, int64_t offset) {
     double value;
-    const char *stop = list_scan_number(parser->at, parser->end, parser->mark, &value);
-    if (stop) {
+    const char *stop = number_scan(parser->at, parser->end, parser->mark, &value);
+    if (stop || (stop = scan_after_typographic_minus(parser->at, parser->end, parser->mark, &value))) {
         parser->at = stop;
         return put_number(parser, value, depth, offset);
     }

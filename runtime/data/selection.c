@@ -168,6 +168,11 @@ static bool select_for_reader(const Target *target, const Span *names, int64_t c
                                selection->count);
 }
 
+// A run of any length would fit a ragged input, and columns id1 and id2 are not the tokens of a text that is missing.
+static bool may_find_run(const Target *target) {
+    return !target_is_scalar(target) && !(target->reader && target->column.ragged);
+}
+
 bool select_columns(const Target *target, const Span *names, int64_t count, Selection *selection, Error *error) {
     if (target->reader && !select_for_reader(target, names, count, selection, error))
         return FAIL_WITHIN(error, "input %s: ", target->name);
@@ -178,7 +183,7 @@ bool select_columns(const Target *target, const Span *names, int64_t count, Sele
                                      : find_name(span_of(target->name), names, count, &index, error);
     if (ok && index >= 0)
         ok = add_column(selection, index, error);
-    else if (ok && !target->wanted_columns && !target_is_scalar(target))
+    else if (ok && !target->wanted_columns && may_find_run(target))
         ok = select_run(target, names, count, selection, error);
     if (ok && selection->count > 1 && !target->tensor)
         ok = FAIL(error, "an id is one column");

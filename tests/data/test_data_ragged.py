@@ -135,6 +135,7 @@ def test_wordpiece_rows(copy):
     inputs, texts = "x:i32:~5 --wordpiece 0,1,1,text", jsonl_bytes(text=["a", "", "a a a a"])
     assert column(copy, inputs, texts) == [[1, 4, 2], [1, 2], [1, 4, 4, 4, 2]]
     assert "the text of 1 of 3 rows was cut" in copy(inputs, texts).notes
+    assert "none of its columns" in copy.refusal(inputs, "x1,x2,question\n1,2,a\n")
 
 
 def planes(image):
