@@ -71,6 +71,13 @@ def test_the_gradient_is_the_smaller_of_the_two(dlc, tmp_path, optimizer, batch_
     assert_same_training(exe, tmp_path, batch_size, options)
 
 
+def test_kept_rows_have_the_batch_s_run_time_size(dlc, tmp_path):
+    exe = dlc.compile(model(LAZY_ADAM).replace("input ids: i32[batch, 4]", "size n <= 5\ninput ids: i32[batch, n]"))
+    options, added = split_options(exe, "--batch-size", 101, "--threads", 1)
+    assert added < 0.5 * TABLE_BYTES
+    assert_same_training(exe, tmp_path, 101, options)
+
+
 @pytest.mark.parametrize("place", ["on gpu", "on cpu"])
 def test_on_a_gpu(dlc, build, tmp_path, place):
     env = simulator(build)
