@@ -45,8 +45,8 @@ const char *tensor_text(Evaluator *ev, const Node *node) {
 }
 
 bool tensor_type_named(const char *name, Type *type) {
-    for (*type = TYPE_BOOL; *type <= TYPE_F32; ++*type)
-        if (strcmp(name, type_name(*type)) == 0)
+    for (*type = 0; (int)*type < DLC_TYPE_COUNT; ++*type)
+        if (dlc_type_facts(*type)->is_declared && strcmp(name, type_name(*type)) == 0)
             return true;
     return false;
 }
@@ -65,18 +65,18 @@ Type tensor_common_type(Type a, Type b) {
 }
 
 Type tensor_arithmetic_type(Type a, Type b) {
-    return a == TYPE_F32 || b == TYPE_F32 ? TYPE_F32 : TYPE_I32;
+    return type_is_float(a) || type_is_float(b) ? TYPE_F32 : TYPE_I32;
 }
 
 static Node *number_as(Evaluator *ev, Value value, Type type) {
     double number = value_to_double(value);
-    if (type == TYPE_F32)
+    if (type_is_float(type))
         slips_see_number(ev, value, type);
     if (type == TYPE_BOOL)
         number = number != 0;
-    else if (type != TYPE_F32) {
+    else if (!type_is_float(type)) {
         number = trunc(number);
-        if (!(type == TYPE_U8 ? number >= 0 && number <= UINT8_MAX : number >= INT32_MIN && number <= INT32_MAX))
+        if (!(number >= dlc_type_facts(type)->lowest && number <= dlc_type_facts(type)->highest))
             eval_fail(ev, "%s does not fit in %s", value_describe(ev, value), type_name(type));
     }
     return graph_constant(ev->graph, type, SHAPE_SCALAR, number);

@@ -107,7 +107,7 @@ static double leaf_element(const Step *step, int64_t position) {
     int index = step->attr->index;
     switch (step->node->op) {
     case OP_CONSTANT: return step->attr->number;
-    case OP_LITERAL: return scalar_load(step->node->type, step->attr->data, position);
+    case OP_LITERAL: return dlc_load(step->node->type, step->attr->data, position);
     case OP_INPUT: return environment->inputs[index][position];
     case OP_STATE: return environment->states[index][position];
     case OP_PARTIAL: return environment->partials[index][position];
@@ -347,12 +347,12 @@ static void decode(const Step *step) {
     char *result = NEW_ARRAY(step->arena, char, out->count *type_bytes(to));
     char *scratch = NEW_ARRAY(step->arena, char, decoder_scratch_bytes(&decoder));
     for (int64_t i = 0; i < x->count; i++)
-        scalar_store(from, operand, i, x->data[i]);
+        dlc_store(from, operand, i, x->data[i]);
     for (int64_t row = 0; row < rows; row++)
         decode_row(&decoder, operand + x->count / rows * row * type_bytes(from),
                    result + out->count / rows * row * type_bytes(to), scratch);
     for (int64_t i = 0; i < out->count; i++)
-        out->data[i] = scalar_load(to, result, i);
+        out->data[i] = dlc_load(to, result, i);
 }
 
 // ---- Loops ----

@@ -9,6 +9,3 @@ double scalar_cast(Type to, Type from, double x);
 
 // An elementwise op other than CAST, whose result has type `type`. Floats are not rounded to it; integers wrap.
 double scalar_apply(Op op, Type type, const double *operands);
-
-#define scalar_load dlc_load
-#define scalar_store dlc_store

@@ -11,7 +11,12 @@ enum { DLC_MAX_RANK = 8, DLC_ALIGNMENT = 64 };
 
 // ---- What the program declares. Each of these tensors is row-major. ----
 
-typedef enum { DLC_BOOL, DLC_U8, DLC_I32, DLC_F32, DLC_I64, DLC_F64 } DlcType; // a bool is a byte, 0 or 1
+// A bool is a byte, 0 or 1.
+typedef enum {
+#define TYPE(NAME, ...) DLC_##NAME,
+#include "common/abi/types.def"
+    DLC_TYPE_COUNT
+} DlcType;
 
 typedef struct {
     const char *file; // NULL if unknown

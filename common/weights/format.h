@@ -53,7 +53,3 @@ bool has_other_source(const Safetensors *file, const DlcProgram *program);
 
 // The decay with which a checkpoint's moving averages were made. An older one does not say, and gets the program's.
 double stored_decay(const Safetensors *file, const DlcProgram *program);
-
-static inline const char *stored_dtype(int64_t type) {
-    return dlc_type_facts(type)->dtype;
-}

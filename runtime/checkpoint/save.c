@@ -46,7 +46,7 @@ static bool describe_tensor(Saver *saver, const DlcState *state, int64_t *offset
     for (int axis = 0; axis < state->tensor.rank; axis++)
         ok &= json_array_append_new(shape, json_integer(state->tensor.dims[axis])) == 0;
     json_int_t start = *offset, end = *offset += dlc_tensor_bytes(&state->tensor);
-    json_t *entry = json_pack("{ss so s[II]}", "dtype", stored_dtype(state->tensor.type), "shape", shape,
+    json_t *entry = json_pack("{ss so s[II]}", "dtype", dlc_type_facts(state->tensor.type)->dtype, "shape", shape,
                               "data_offsets", start, end);
     char *name = stored_name(state, error);
     ok &= json_object_set_new(saver->header, name, entry) == 0;
@@ -139,7 +139,7 @@ static bool write_tensors(Saver *saver, Error *error) {
         char *name = stored_name(state, error);
         if (!name)
             return false;
-        checksum_start_entry(saver->checksum, name, stored_dtype(state->tensor.type));
+        checksum_start_entry(saver->checksum, name, dlc_type_facts(state->tensor.type)->dtype);
         free(name);
         if (!write_values(saver, i, error))
             return false;

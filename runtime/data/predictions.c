@@ -44,7 +44,7 @@ static bool apply_decode(Predictions *predictions, const char *setting, const Da
     OutputField *field = find_field(predictions, span_between(setting, input - 1));
     if (!field)
         return FAIL_USAGE(error, "--decode %s: no such output is written", setting);
-    if (field->tensor->type == DLC_F32)
+    if (dlc_type_is_float(field->tensor->type))
         return FAIL_USAGE(error, "--decode %s: the output is %s, not numbers of classes such as argmax gives", setting,
                           describe_rows(field->tensor).text);
     return !dataset || (field->labels = label_maps_for_output(dataset->request.labels, input)) ||

@@ -156,16 +156,27 @@ static bool pad_rows(const OutputField *field, int64_t width, Store *padded, Err
     return ok;
 }
 
+// "<f4". NumPy keeps a type that it lacks as plain bytes, which it calls V.
+static Description numpy_name(int64_t type) {
+    static const char letters[] = {[ELEMENT_SIGNED] = 'i',
+                                   [ELEMENT_UNSIGNED] = 'u',
+                                   [ELEMENT_BOOL] = 'b',
+                                   [ELEMENT_FLOAT] = 'f',
+                                   [ELEMENT_BFLOAT] = 'V'};
+    const TypeFacts *facts = dlc_type_facts(type);
+    Description name;
+    snprintf(name.text, sizeof name.text, "%c%c%d", facts->bytes == 1 ? '|' : '<', letters[facts->kind], facts->bytes);
+    return name;
+}
+
 static bool prepare_output(const Predictions *predictions, const OutputField *field, Member *member, Error *error) {
-    static const char *const types[] = {[DLC_BOOL] = "|b1", [DLC_U8] = "|u1",  [DLC_I32] = "<i4",
-                                        [DLC_F32] = "<f4",  [DLC_I64] = "<i8", [DLC_F64] = "<f8"};
     const DlcTensor *tensor = field->tensor;
     char text_type[32];
     int64_t width = field->labels ? longest_label(field->labels) : 0;
     snprintf(text_type, sizeof text_type, "<U%jd", width);
     member->name = tensor->name;
     bool is_ragged = tensor_is_ragged(tensor);
-    describe_array(member, field->labels ? text_type : types[tensor->type], predictions->rows, tensor->rank,
+    describe_array(member, field->labels ? text_type : numpy_name(tensor->type).text, predictions->rows, tensor->rank,
                    is_ragged ? field->longest.dims : tensor->dims);
     if (!is_ragged && !field->labels) {
         member->data = store_retain(field->spool);

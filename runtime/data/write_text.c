@@ -6,7 +6,7 @@
 
 // Writes the fewest digits, from six up, that read back as the same float. Nine always do.
 static void put_number(FILE *stream, const DlcTensor *tensor, double value) {
-    if (tensor->type != DLC_F32 || isnan(value)) {
+    if (!dlc_type_is_float(tensor->type) || isnan(value)) {
         fprintf(stream, "%.17g", isnan(value) ? NAN : value);
         return;
     }
