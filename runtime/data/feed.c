@@ -76,7 +76,7 @@ static void place_batch(const Feed *feed, FeedPosition position, Slot *slot) {
         .whole_rows = whole,
         .first = dlc_shard_start(whole, shard, shards),
         .rows = dlc_shard_start(whole, shard + 1, shards) - dlc_shard_start(whole, shard, shards),
-        .inputs = {slot->inputs, slot->shapes},
+        .inputs = {slot->inputs, slot->shapes, NULL},
     };
 }
 
