@@ -156,10 +156,7 @@ void rows_close(Rows *rows) {
 }
 
 bool job_open_in_order(const Job *job, Rows *rows, Error *error) {
-    if (!job_open_rows(
-            job, rows,
-            (FeedOrder){.batch_size = job->session->rows, .stride = group_size(job->group), .is_one_pass = true},
-            error))
+    if (!job_open_rows(job, rows, (FeedOrder){.batch_size = job->session->rows, .is_one_pass = true}, error))
         return false;
     int64_t most = job->arguments->max_batches * job->session->workload.batch_size;
     if (job->arguments->max_batches != NOT_GIVEN && most < rows->count) {

@@ -41,7 +41,9 @@ static bool take_run(Sweep *sweep, int64_t run, BatchResult *result, Error *erro
     if (rows == 0)
         return true;
     Batch batch;
-    if (!feed_read(sweep->set->feed, (FeedPosition){.row = first}, &batch, error) || !find_sizes(sweep, first, error))
+    int64_t next = run_start(sweep, run + group_size(job->group));
+    if (!feed_read_before(sweep->set->feed, (FeedPosition){.row = first}, next, &batch, error) ||
+        !find_sizes(sweep, first, error))
         return false;
     RowChoice choice = {&batch.inputs, .count = rows, .sizes = sweep->sizes};
     if (!session_infer(job->session, job->inference, packer_pack(packer, &choice), rows, first, sweep->results,

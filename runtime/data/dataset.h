@@ -65,7 +65,6 @@ typedef struct {
     bool has_spare_core;        // computing leaves a core idle, so reading ahead is free
     bool computes_elsewhere;    // on a GPU, so that the host's threads are free during a step
     bool is_one_pass;           // no next epoch is worth reading ahead
-    int64_t stride;             // the caller reads every so many batches; 0 means each
 } FeedOrder;
 
 typedef struct {
@@ -91,3 +90,6 @@ void feed_close(Feed *feed);
 // Gives the batch at any position whose row is less than dataset_rows. Where reading takes long enough to matter,
 // a thread then prepares the next batch, and otherwise sleeps.
 bool feed_read(Feed *feed, FeedPosition position, Batch *batch, Error *error);
+
+// The same, for a caller that will not read the batch straight after this one, but that at `next_row`, if there is one.
+bool feed_read_before(Feed *feed, FeedPosition position, int64_t next_row, Batch *batch, Error *error);

@@ -171,12 +171,12 @@ static bool collect_helper(Feed *feed) {
     return filled;
 }
 
-static FeedPosition expected_next(const Feed *feed, const Batch *batch) {
-    int64_t row = batch->position.row + MAX(feed->order.stride, 1) * batch->whole_rows;
-    return row < feed->dataset->rows ? (FeedPosition){batch->position.epoch, row} : batch->next;
+bool feed_read(Feed *feed, FeedPosition position, Batch *batch, Error *error) {
+    int64_t next_row = position.row + MIN(feed->order.batch_size, feed->dataset->rows);
+    return feed_read_before(feed, position, next_row, batch, error);
 }
 
-bool feed_read(Feed *feed, FeedPosition position, Batch *batch, Error *error) {
+bool feed_read_before(Feed *feed, FeedPosition position, int64_t next_row, Batch *batch, Error *error) {
     if (position.row < 0 || position.row >= feed->dataset->rows)
         return FAIL(error, "row %jd is asked for, but the data has %jd rows", position.row + 1, feed->dataset->rows);
     double start = clock_seconds();
@@ -197,7 +197,8 @@ bool feed_read(Feed *feed, FeedPosition position, Batch *batch, Error *error) {
         return FAIL(error, "%s", feed->current->error.message);
     *batch = feed->current->batch;
     double worthwhile = feed->order.has_spare_core ? WAKING_SECONDS : SLOW_FILL_SECONDS;
-    FeedPosition next = expected_next(feed, batch);
+    FeedPosition next = next_row < feed->dataset->rows ? (FeedPosition){position.epoch, next_row}
+                                                       : (FeedPosition){position.epoch + 1, 0};
     if (feed->fill_seconds > worthwhile && !(feed->order.is_one_pass && next.epoch > position.epoch) &&
         (feed->has_helper || start_helper(feed))) {
         place_batch(feed, next, feed->spare);

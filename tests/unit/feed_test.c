@@ -27,10 +27,10 @@ static void test_an_empty_shard_has_the_first_row(const Dataset *dataset) {
 static void test_any_position_follows_any_other(const Dataset *dataset) {
     Error error;
     Batch batch;
-    Feed *feed = feed_open(dataset, &(FeedOrder){.batch_size = 2, .has_spare_core = true, .stride = 3}, &error);
+    Feed *feed = feed_open(dataset, &(FeedOrder){.batch_size = 2, .has_spare_core = true}, &error);
     const int64_t rows[] = {2, 8, 14, 16, 0, 6, 1};
     for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
-        CHECK(feed && feed_read(feed, (FeedPosition){0, rows[i]}, &batch, &error));
+        CHECK(feed && feed_read_before(feed, (FeedPosition){0, rows[i]}, rows[i] + 6, &batch, &error));
         CHECK_INT(*(int32_t *)batch.inputs.values[0], rows[i]);
     }
     CHECK(!feed_read(feed, (FeedPosition){0, ROWS}, &batch, &error));
