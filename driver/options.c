@@ -96,7 +96,7 @@ static bool set(Arena *arena, Options *options, OptionId id, const char *value) 
     case OPTION_MPI: options->mpi = options->passes.shards = true; break;
     case OPTION_WEIGHTS: options->weights = value; break;
     case OPTION_EMIT:
-        options->library = !strcmp(value, "library");
+        options->library = options->passes.for_library = !strcmp(value, "library");
         return options->library || !strcmp(value, "exe") || WRONG_USAGE("--emit takes exe or library, not '%s'", value);
     case OPTION_UNOPTIMIZED: options->passes.optimize = false; break;
     case OPTION_CHECK: options->check = true; break;

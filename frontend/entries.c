@@ -162,6 +162,4 @@ void entries_build(const Evaluator *training) {
     entries_set_graph(entries, DLC_TASK_TRAIN, training->loss ? build_train(training) : NULL);
     entries_set_graph(entries, DLC_TASK_EVAL, build_eval(training));
     entries_set_graph(entries, DLC_TASK_PREDICT, build_predict(training));
-    FOR_EACH (entry, entries->list)
-        training->model->graphs[entry->task] = entry->graph;
 }

@@ -90,15 +90,15 @@ static const char *place_text(Arena *arena, Location at) {
 
 // Where and why the program needs the input's padding to be 0, or NULL.
 static const char *find_obstacle(const Evaluator *ev, int input, double padding) {
-    const DlcPhaseId phases[] = {DLC_PHASE_TRAIN, DLC_PHASE_EVAL, DLC_PHASE_PREDICT};
-    for (int i = 0; i < COUNT_OF(phases); i++) {
-        const Graph *graph = ev->model->graphs[phases[i]];
+    const DlcTask tasks[] = {DLC_TASK_TRAIN, DLC_TASK_EVAL, DLC_TASK_PREDICT};
+    for (int i = 0; i < COUNT_OF(tasks); i++) {
+        const Graph *graph = entries_graph(&ev->model->entries, tasks[i]);
         if (!graph)
             continue;
         Element *elements = NEW_ARRAY(ev->arena, Element, graph->nodes.count);
         FOR_EACH (each, graph->nodes) {
             const Node *node = *each;
-            const char *need = find_need(node, elements, padding, phases[i] == DLC_PHASE_TRAIN);
+            const char *need = find_need(node, elements, padding, tasks[i] == DLC_TASK_TRAIN);
             if (need)
                 return arena_format(ev->arena, "%s %s", place_text(ev->arena, node->origin.at), need);
             bool is_input = node->op == OP_INPUT && node->attr.index == input;

@@ -6,9 +6,3 @@
 // Once the entries are built: gives an input that is a loss's target the loss's `ignore_index` as its padding, so that
 // padding is not taken for class 0. Where the program needs it to be 0, gives the input a warning instead.
 void padding_choose(const Evaluator *training);
-
-// The names by which padding.c knows the tasks.
-typedef DlcTask DlcPhaseId;
-#define DLC_PHASE_TRAIN DLC_TASK_TRAIN
-#define DLC_PHASE_EVAL DLC_TASK_EVAL
-#define DLC_PHASE_PREDICT DLC_TASK_PREDICT

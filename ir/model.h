@@ -16,6 +16,7 @@ typedef struct {
     bool trained; // a weight that is not frozen
     int owner;    // for an optimiser's state or an average: the weight's number. Otherwise -1.
     Place place;
+    Op combiner; // of an accumulator that keeps no rows: ADD, MAXIMUM or MINIMUM
 } State;
 
 typedef struct {
@@ -87,7 +88,6 @@ typedef struct Model {
     // The front end leaves METRICS and VALIDATE to passes: its EVAL graph has the metrics as results, with a JOIN
     // wherever one reads a tensor that was made outside it.
     Entries entries;
-    Graph *graphs[DLC_TASK_COUNT]; // by task, as the front end made them; only frontend/padding.c reads these
 } Model;
 
 // The number of this site, which is added if it is new.

@@ -122,18 +122,21 @@ static Node *scatter_for_lookup(Copier *copier, Graph *graph, const Node *scatte
     return graph_clone(graph, scatter, (Node *[]){base, targets, scatter->operands[2]});
 }
 
-// A state that is only added to at some places, as by a lazy optimiser, is updated where it lies.
-static bool *find_scatters_in_place(const Graph *graph) {
+// A state that is only added to at some places, as by a lazy optimiser, is updated where it lies. So is one
+// that is summed over ranks.
+static bool *find_updates_in_place(const Graph *graph) {
     bool *in_place = NEW_ARRAY(graph->arena, bool, graph->nodes.count);
     const int *uses = graph_count_uses(graph);
     FOR_EACH (result, graph->results) {
         const Node *base = result->node;
+        if (base->op == OP_ALL_SUM && uses[base->operands[0]->id] == 1)
+            base = base->operands[0];
         while (base->op == OP_SCATTER && uses[base->id] == 1 && view_base(base->operands[1])->op != OP_STATE &&
                view_base(base->operands[2])->op != OP_STATE)
             base = base->operands[0];
         if (result->role == RESULT_STATE && base->op == OP_STATE && base->attr.index == result->index)
-            for (const Node *scatter = result->node; scatter != base; scatter = scatter->operands[0])
-                in_place[scatter->id] = true;
+            for (const Node *update = result->node; update != base; update = update->operands[0])
+                in_place[update->id] = true;
     }
     return in_place;
 }
@@ -166,6 +169,8 @@ static Node *insert_copies(Graph *into, const Node *old, Node *const *given, voi
     case OP_RECTANGLES: operands[0] = private_copy(copier, into, operands[0]); break;
     case OP_ALL_SUM:
     case OP_ALL_GATHER:
+        if (copier->in_place[old->id])
+            return NULL;
         into->origin.sharded = true;
         operands[0] = private_copy(copier, into, operands[0]);
         into->origin = old->origin;
@@ -185,9 +190,9 @@ static Node *insert_copies(Graph *into, const Node *old, Node *const *given, voi
 
 static void copy_result(Copier *copier, Graph *graph, Result *result) {
     Node *value = result->node, *base = value;
-    while (base->op == OP_SCATTER)
+    while (base->op == OP_SCATTER || base->op == OP_ALL_SUM)
         base = base->operands[0];
-    if (base != value && base->op == OP_STATE)
+    if ((base != value && base->op == OP_STATE) || (result->role == RESULT_STATE && value->op == OP_ALL_GATHER))
         return;
     graph->origin = value->origin;
     // A state's new value is computed apart from being assigned, since it may read states that are assigned too.
@@ -199,7 +204,7 @@ static void copy_result(Copier *copier, Graph *graph, Result *result) {
 Graph *pass_insert_copies(const Compilation *compilation, const Graph *graph) {
     Graph plain = *graph;
     plain.simplifier = NULL; // it would undo this pass's work
-    Copier copier = {compilation, .in_place = find_scatters_in_place(graph), .lookups = count_sole_lookups(graph)};
+    Copier copier = {compilation, .in_place = find_updates_in_place(graph), .lookups = count_sole_lookups(graph)};
     Graph *copied = graph_rewrite(&plain, insert_copies, &copier);
     FOR_EACH (result, copied->results)
         copy_result(&copier, copied, result);

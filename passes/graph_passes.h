@@ -28,7 +28,7 @@ bool pass_differentiate(Model *model, const PassOptions *options);
 // Makes the entries that take a training step in micro-batches, or says in the model why there can be none.
 bool pass_split_batches(Model *model, const PassOptions *options);
 
-// Makes the entry `shard`: the training step of one among several ranks.
+// Makes the entry `shard`: the training step of one among several ranks. Also lets ranks take micro-batches.
 bool pass_partition(Model *model, const PassOptions *options);
 
 // Takes every composite op apart, but for the convolutions, whose best form depends on the target.

@@ -8,6 +8,7 @@
 #include "common/macros.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
+#include "passes/combine.h"
 #include "passes/graph_passes.h"
 #include "passes/parts.h"
 
@@ -177,5 +178,6 @@ bool pass_partition(Model *model, const PassOptions *options) {
                    DLC_ENTRY_SHARED | DLC_ENTRY_DIFFERENTIATES | DLC_ENTRY_UPDATES, .graph = partition.graph};
     entries_add(&model->entries, shard);
     entries_add_way(model->arena, &model->entries, &shard.name, 1);
+    share_micro_batches(model);
     return true;
 }

@@ -188,10 +188,19 @@ bool pipeline_check(Model *model, const PassOptions *options) {
     return pass_exact_scalars(model, options) && pass_split_metrics(model, options);
 }
 
+// An executable may be given a limit when it runs. A library takes a batch in parts only for a reason that is known
+// now.
+static unsigned unused_traits(const Model *model, const PassOptions *options) {
+    bool takes_parts = !options->for_library || options->memory_limit;
+    FOR_EACH (size, model->declared_sizes)
+        takes_parts |= size->is_masked;
+    return (options->shards ? 0 : DLC_ENTRY_SHARED) | (takes_parts ? 0 : DLC_ENTRY_ON_PARTS);
+}
+
 Compilation *pipeline_lower(Model *model, Target target, const PassOptions *options) {
     Compilation *compilation = NEW(model->arena, Compilation);
     *compilation = (Compilation){.model = model, .target = target, .options = *options};
-    compilation->entries = entries_without(model->arena, &model->entries, options->shards ? 0 : DLC_ENTRY_SHARED);
+    compilation->entries = entries_without(model->arena, &model->entries, unused_traits(model, options));
     FOR_EACH (entry, compilation->entries.list)
         entry->graph = target.gpu ? entry->graph : without_places(entry->graph);
     return run_passes(target_passes, COUNT_OF(target_passes), compilation, &compilation->entries) ? compilation : NULL;

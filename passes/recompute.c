@@ -1,156 +1,133 @@
 #include "passes/recompute.h"
 
 #include "common/macros.h"
-#include "common/memory/packing.h"
-#include "ir/build.h"
-#include "ir/rewrite.h"
 #include "passes/recompute/choice.h"
+#include "passes/recompute/copies.h"
+#include "passes/recompute/footprint.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-// The runtime adds data buffers and scratch, whose sizes depend on the machine. This much is left for them.
-enum { INPUT_COPIES = 4, LEAST_SPARE_BYTES = 10 << 20, SPARE_SHARE = 32, MOST_SPARE_BYTES = 64 << 20 };
-
-// ---- Making the copies ----
+// A way to take a step on one device, and the ladder of its entry that has the backward pass.
+typedef struct {
+    const Compilation *compilation;
+    const Entry *entry;
+    const Ladder *ladder;
+    Schedules others; // of the way's other entries
+    bool has_parts;
+} Candidate;
 
 typedef struct {
-    const CutChoice *choices;
-    Graph *graph;
-    Node **first, **second; // by id: each value as the forward pass has it, and as the backward pass does
-    VEC(const Node *) stack;
-} Copier;
-
-static bool is_redone(const Copier *copier, const Node *node) {
-    return copier->choices[node->id] == CUT_REDONE;
-}
-
-// `old` once more, on its operands' second values. A view needs no version, since its operand tells it apart.
-static Node *clone_again(Copier *copier, const Node *old) {
-    Node again = *old;
-    again.attr.version = op_class(old->op) != CLASS_VIEW;
-    again.origin.part = PART_BACKWARD;
-    return graph_carry(copier->graph, &again, copier->second, NULL, NULL);
-}
-
-static void redo(Copier *copier, const Node *wanted) {
-    vec_push(copier->graph->arena, &copier->stack, wanted);
-    while (copier->stack.count) {
-        int depth = copier->stack.count;
-        const Node *node = copier->stack.items[depth - 1];
-        for (int i = node->operand_count - 1; i >= 0 && !copier->second[node->id]; i--)
-            if (!copier->second[node->operands[i]->id])
-                vec_push(copier->graph->arena, &copier->stack, node->operands[i]);
-        if (copier->stack.count > depth)
-            continue;
-        if (!copier->second[node->id])
-            copier->second[node->id] = clone_again(copier, node);
-        copier->stack.count--;
-    }
-}
-
-// A maximum's gradient looks for the elements that equal it. A sum that is done again may differ in its last bit, so
-// if the elements are recomputed, the maximum is taken afresh from them.
-static Node *compare_afresh(Graph *graph, const Node *old, Node *const *operands, void *context) {
-    Copier *copier = context;
-    if (old->op != OP_EQ || old->operands[1]->op != OP_BROADCAST)
-        return NULL;
-    const Node *extreme = old->operands[1]->operands[0];
-    if ((extreme->op != OP_MAX && extreme->op != OP_MIN) || !is_redone(copier, view_base(extreme->operands[0])))
-        return NULL;
-    redo(copier, extreme->operands[0]);
-    return graph_binary(graph, OP_EQ, operands[0], clone_again(copier, extreme));
-}
-
-// Each copy is made just before its first use.
-static Graph *with_copies(Arena *arena, const Graph *old, const CutChoice *choices) {
-    Copier copier = {choices,
-                     graph_create(arena),
-                     NEW_ARRAY(arena, Node *, old->nodes.count),
-                     NEW_ARRAY(arena, Node *, old->nodes.count),
-                     {0}};
-    copier.graph->simplifier = old->simplifier;
-    int forward_count = graph_forward_count(old);
-    for (int id = 0; id < old->nodes.count; id++) {
-        const Node *node = old->nodes.items[id];
-        if (id < forward_count) {
-            copier.first[id] = graph_carry(copier.graph, node, copier.first, NULL, NULL);
-        } else {
-            for (int i = 0; i < node->operand_count; i++)
-                redo(&copier, node->operands[i]);
-            copier.first[id] = graph_carry(copier.graph, node, copier.second, compare_afresh, &copier);
-        }
-        copier.second[id] = is_redone(&copier, node) ? NULL : copier.first[id];
-    }
-    FOR_EACH (result, old->results)
-        graph_add_result(copier.graph, result->role, result->index, copier.first[result->node->id]);
-    graph_prune(copier.graph);
-    return copier.graph;
-}
-
-// ---- Weighing them ----
-
-typedef struct {
-    int rung;
-    int64_t bytes;
-    double flops;
+    int rung, height;
+    int64_t parts; // the fewest in which a batch fits, or DOES_NOT_FIT
+    int64_t bytes; // in that many parts, or else in as many as the way allows
+    double flops;  // of the entry with the backward pass, on a whole batch
 } Outcome;
 
-static int64_t add_bytes(int64_t a, int64_t b) {
-    return MIN(a + MIN(b, PACKING_TOO_LARGE), PACKING_TOO_LARGE);
-}
+#define DOES_NOT_FIT INT64_MAX
 
-// What the schedule takes on the device that does the work.
-static int64_t planned_bytes(const Compilation *compilation, const Schedule *schedule) {
-    int64_t fixed = 0, count = 0, rows = compilation->model->batch_size;
-    PackedBlock *blocks = NEW_ARRAY(schedule->arena, PackedBlock, schedule->buffers.count);
-    FOR_EACH (buffer, schedule->buffers) {
-        int64_t bytes = add_bytes(0, dim_at(buffer->bytes, rows));
-        if (compilation->target.gpu && buffer->place != PLACE_GPU)
-            continue;
-        if (buffer->kind == DLC_BUFFER_TEMPORARY)
-            blocks[count++] = (PackedBlock){bytes, buffer->first, buffer->last, 0};
+static Candidate candidate_of(const Compilation *compilation, const Way *way) {
+    const Model *model = compilation->model;
+    Candidate candidate = {compilation, .has_parts = way_traits(&compilation->entries, way) & DLC_ENTRY_ON_PARTS};
+    FOR_EACH (name, *way) {
+        const Entry *entry = entries_find(&compilation->entries, *name);
+        if (entry->traits & DLC_ENTRY_DIFFERENTIATES)
+            candidate.entry = entry;
         else
-            fixed = add_bytes(fixed, bytes * (buffer->kind == DLC_BUFFER_INPUT ? INPUT_COPIES : 1));
+            vec_push(model->arena, &candidate.others, pipeline_try(compilation, entry));
     }
-    Packing packing;
-    ENSURE(pack_blocks(blocks, count, DLC_ALIGNMENT, &packing));
-    int64_t bytes = add_bytes(fixed, packing.bytes);
-    return add_bytes(bytes, MIN(LEAST_SPARE_BYTES + bytes / SPARE_SHARE, MOST_SPARE_BYTES));
+    candidate.ladder = ladder_create(candidate.entry->graph, model->batch_size);
+    return candidate;
 }
 
-static Outcome try_rung(const Compilation *compilation, const Ladder *ladder, int rung) {
+// Sets `parts` and `bytes`.
+static void find_fewest_parts(const Candidate *candidate, const Schedules *schedules, Outcome *outcome) {
+    const Compilation *compilation = candidate->compilation;
+    int64_t batch = compilation->model->batch_size, limit = compilation->options.memory_limit;
+    int64_t too_few = candidate->has_parts, enough = candidate->has_parts ? batch : 1;
+    outcome->bytes = planned_bytes(compilation, schedules, CEIL_DIV(batch, enough));
+    while (outcome->bytes <= limit && enough - too_few > 1) {
+        int64_t parts = MIN(2 * too_few, (too_few + enough) / 2);
+        int64_t bytes = planned_bytes(compilation, schedules, CEIL_DIV(batch, parts));
+        *(bytes <= limit ? &enough : &too_few) = parts;
+        outcome->bytes = bytes <= limit ? bytes : outcome->bytes;
+    }
+    outcome->parts = outcome->bytes <= limit ? enough : DOES_NOT_FIT;
+}
+
+static Outcome try_rung(const Candidate *candidate, int rung) {
     Arena *arena = arena_create();
-    Entry entry = *entries_main(&compilation->entries, DLC_TASK_TRAIN);
-    entry.graph = with_copies(arena, entry.graph, ladder_choices(ladder, rung));
-    const Schedule *schedule = pipeline_try(compilation, &entry);
-    Outcome outcome = {rung, planned_bytes(compilation, schedule), 0};
+    Entry entry = *candidate->entry;
+    entry.graph = with_copies(arena, entry.graph, ladder_choices(candidate->ladder, rung));
+    const Schedule *schedule = pipeline_try(candidate->compilation, &entry);
+    Schedules schedules = {0};
+    vec_push(arena, &schedules, schedule);
+    FOR_EACH (other, candidate->others)
+        vec_push(arena, &schedules, *other);
+    Outcome outcome = {rung, .height = ladder_height(candidate->ladder)};
+    find_fewest_parts(candidate, &schedules, &outcome);
     FOR_EACH (launch, schedule->launches)
-        outcome.flops += (double)poly_at(launch_flops(launch), compilation->model->batch_size);
+        outcome.flops += (double)poly_at(launch_flops(launch), candidate->compilation->model->batch_size);
     arena_destroy(arena);
     return outcome;
 }
 
-// The lowest rung that fits, or else the one that comes nearest. Memory falls with the rungs, but not strictly.
-static Outcome climb(const Compilation *compilation, const Ladder *ladder, Outcome plain) {
+static bool is_better(Outcome a, Outcome b) {
+    return a.parts < b.parts || (b.parts == DOES_NOT_FIT && a.bytes < b.bytes);
+}
+
+// The lowest rung that fits in the fewest parts, or else the one that comes nearest. Memory falls with the rungs, but
+// not strictly.
+static Outcome climb(const Candidate *candidate, Outcome plain) {
     enum { COARSE_STEPS = 5 };
-    int64_t limit = compilation->options.memory_limit;
     Outcome best = plain;
-    int too_low = 0;
-    for (int step = 1; step <= COARSE_STEPS && best.bytes > limit; step++) {
-        too_low = ladder_height(ladder) * (step - 1) / COARSE_STEPS;
-        Outcome outcome = try_rung(compilation, ladder, ladder_height(ladder) * step / COARSE_STEPS);
-        best = outcome.bytes < best.bytes ? outcome : best;
+    int too_low = 0, fewest_possible = candidate->has_parts ? 2 : 1;
+    for (int step = 1; step <= COARSE_STEPS && best.parts > fewest_possible; step++) {
+        Outcome outcome = try_rung(candidate, plain.height * step / COARSE_STEPS);
+        if (is_better(outcome, best)) {
+            best = outcome;
+            too_low = plain.height * (step - 1) / COARSE_STEPS;
+        }
     }
-    while (best.bytes <= limit && best.rung - too_low > 1) {
-        Outcome outcome = try_rung(compilation, ladder, (too_low + best.rung) / 2);
-        if (outcome.bytes <= limit)
+    while (best.parts != DOES_NOT_FIT && best.rung - too_low > 1) {
+        Outcome outcome = try_rung(candidate, (too_low + best.rung) / 2);
+        if (outcome.parts <= best.parts)
             best = outcome;
         else
             too_low = outcome.rung;
     }
     return best;
 }
+
+// The best of the ways in which one device takes micro-batches, with `plain_flops` as it has them without copies.
+static Outcome climb_in_parts(const Compilation *compilation, double *plain_flops) {
+    Outcome best = {.parts = DOES_NOT_FIT, .bytes = INT64_MAX};
+    FOR_EACH (way, compilation->entries.ways) {
+        if ((way_traits(&compilation->entries, way) & (DLC_ENTRY_ON_PARTS | DLC_ENTRY_SHARED)) != DLC_ENTRY_ON_PARTS)
+            continue;
+        Candidate candidate = candidate_of(compilation, way);
+        Outcome plain = try_rung(&candidate, 0), outcome = climb(&candidate, plain);
+        if (is_better(outcome, best)) {
+            best = outcome;
+            *plain_flops = plain.flops;
+        }
+    }
+    return best;
+}
+
+// Every entry with a backward pass goes as far up its own ladder.
+static void recompute_entries(Compilation *compilation, Outcome chosen) {
+    const Model *model = compilation->model;
+    FOR_EACH (entry, compilation->entries.list) {
+        if (!chosen.rung || !(entry->traits & DLC_ENTRY_DIFFERENTIATES))
+            continue;
+        const Ladder *ladder = ladder_create(entry->graph, model->batch_size);
+        int rung = CEIL_DIV(chosen.rung * ladder_height(ladder), chosen.height);
+        entry->graph = with_copies(model->arena, entry->graph, ladder_choices(ladder, rung));
+    }
+}
+
+// ---- Reports ----
 
 // In the units of --memory-limit, and rounded up, so that it can be given back as a limit.
 static const char *size_text(Arena *arena, int64_t bytes) {
@@ -162,45 +139,58 @@ static const char *size_text(Arena *arena, int64_t bytes) {
     return arena_format(arena, "%.0f%c", ceil(amount), units[unit]);
 }
 
-// A rank's share of the step is recomputed as far as the whole step is.
-static void recompute_shard(Compilation *compilation, double height) {
-    Entry *shard = entries_find(&compilation->entries, "shard");
-    if (!shard)
-        return;
-    Graph **graph = &shard->graph;
-    const Ladder *ladder = ladder_create(*graph, compilation->model->batch_size);
-    int rung = (int)ceil(height * ladder_height(ladder));
-    *graph = with_copies(compilation->model->arena, *graph, ladder_choices(ladder, rung));
+static const char *device_name(const Compilation *compilation) {
+    return compilation->target.gpu ? "a GPU" : "the CPU";
+}
+
+static void report_failure(const Compilation *compilation, Outcome plain, Outcome whole, Outcome in_parts) {
+    const Model *model = compilation->model;
+    Arena *arena = model->arena;
+    const char *about_parts =
+        model->why_no_micro_batches
+            ? arena_format(arena, "Lower batch_size, since it cannot be split into micro-batches: %s",
+                           model->why_no_micro_batches)
+            : arena_format(arena, "Even one row at a time it takes %s", size_text(arena, in_parts.bytes));
+    report(SEVERITY_ERROR, (Location){0},
+           "a batch of %" PRId64 " does not fit in %s on %s: it takes %s, and %s with recomputation at its best. %s",
+           model->batch_size, size_text(arena, compilation->options.memory_limit), device_name(compilation),
+           size_text(arena, plain.bytes), size_text(arena, whole.bytes), about_parts);
+}
+
+static void report_choice(const Compilation *compilation, Outcome plain, Outcome chosen) {
+    const Model *model = compilation->model;
+    Arena *arena = model->arena;
+    const char *before = size_text(arena, plain.bytes), *after = size_text(arena, chosen.bytes);
+    const char *parts = arena_format(arena, "%" PRId64 " micro-batches", chosen.parts);
+    if (chosen.rung)
+        report(SEVERITY_NOTE, (Location){0},
+               "with recomputation%s%s, a batch of %" PRId64
+               " takes %s instead of %s on %s, for %.1f%% more arithmetic",
+               chosen.parts > 1 ? " and " : "", chosen.parts > 1 ? parts : "", model->batch_size, after, before,
+               device_name(compilation), 100 * (chosen.flops / plain.flops - 1));
+    else if (chosen.parts > 1)
+        report(SEVERITY_NOTE, (Location){0},
+               "in %s, a batch of %" PRId64 " takes %s instead of %s on %s, and nothing is recomputed", parts,
+               model->batch_size, after, before, device_name(compilation));
+    else
+        report(SEVERITY_NOTE, (Location){0}, "a batch of %" PRId64 " takes %s on %s, so nothing is recomputed",
+               model->batch_size, before, device_name(compilation));
 }
 
 bool pass_recompute(Compilation *compilation) {
-    const Model *model = compilation->model;
-    Entry *train = entries_main(&compilation->entries, DLC_TASK_TRAIN);
-    int64_t limit = compilation->options.memory_limit;
-    if (!limit || !train)
+    if (!compilation->options.memory_limit || !compilation->entries.ways.count)
         return true;
-    Graph **graph = &train->graph;
-    const char *device = compilation->target.gpu ? "a GPU" : "the CPU";
-    const Ladder *ladder = ladder_create(*graph, model->batch_size);
-    Outcome plain = try_rung(compilation, ladder, 0), best = climb(compilation, ladder, plain);
-    if (best.bytes > limit) {
-        report(SEVERITY_ERROR, (Location){0},
-               "a batch of %" PRId64 " does not fit in %s on %s: it takes %s, and %s with recomputation at its best. "
-               "Lower batch_size, or give --memory-limit to the executable instead, which splits each batch",
-               model->batch_size, size_text(model->arena, limit), device, size_text(model->arena, plain.bytes),
-               size_text(model->arena, best.bytes));
+    Candidate at_once = candidate_of(compilation, &compilation->entries.ways.items[0]);
+    Outcome plain = try_rung(&at_once, 0), whole = climb(&at_once, plain), chosen = whole;
+    if (whole.parts == DOES_NOT_FIT) {
+        chosen = climb_in_parts(compilation, &plain.flops);
+        compilation->entries.memory_limit = compilation->options.memory_limit;
+    }
+    if (chosen.parts == DOES_NOT_FIT) {
+        report_failure(compilation, plain, whole, chosen);
         return false;
     }
-    if (!best.rung) {
-        report(SEVERITY_NOTE, (Location){0}, "a batch of %" PRId64 " takes %s on %s, so nothing is recomputed",
-               model->batch_size, size_text(model->arena, plain.bytes), device);
-        return true;
-    }
-    *graph = with_copies(model->arena, *graph, ladder_choices(ladder, best.rung));
-    recompute_shard(compilation, (double)best.rung / ladder_height(ladder));
-    report(SEVERITY_NOTE, (Location){0},
-           "with recomputation, a batch of %" PRId64 " takes %s instead of %s on %s, for %.1f%% more arithmetic",
-           model->batch_size, size_text(model->arena, best.bytes), size_text(model->arena, plain.bytes), device,
-           100 * (best.flops / plain.flops - 1));
+    recompute_entries(compilation, chosen);
+    report_choice(compilation, plain, chosen);
     return true;
 }

@@ -6,5 +6,6 @@
 #include "passes/pipeline.h"
 
 // Recomputes as little as makes a training step fit the limit at the default batch size, and reports what that costs.
-// False, after reporting an error, if nothing does. Without a limit it does nothing.
+// If whole batches cannot fit, it recomputes as little as allows the fewest micro-batches, and leaves the limit for the
+// runtime to split by. False, after reporting an error, if those do not fit either. Without a limit it does nothing.
 bool pass_recompute(Compilation *compilation);

@@ -107,14 +107,19 @@ static bool analyse(Split *split, bool is_sparse) {
 static int add_state(const Split *split, const char *prefix, const Node *node, Shape shape, int owner) {
     Model *model = split->model;
     Declaration tensor = {arena_format(model->arena, "%s.%d", prefix, node->id), node->type, shape, node->origin.at};
-    vec_push(model->arena, &model->states, (State){tensor, DLC_STATE_ACCUMULATOR, false, owner, node->origin.place});
+    vec_push(model->arena, &model->states,
+             (State){tensor, DLC_STATE_ACCUMULATOR, .owner = owner, .place = node->origin.place});
     return model->states.count - 1;
 }
 
 static int accumulator_of(const Split *split, const Node *node) {
     int *state = &split->states[node->id];
     Shape shape = node->shape.rank <= DLC_MAX_RANK ? node->shape : SHAPE(shape_elements(&node->shape));
-    return *state >= 0 ? *state : (*state = add_state(split, "accumulator", node, shape, -1));
+    if (*state < 0) {
+        *state = add_state(split, "accumulator", node, shape, -1);
+        split->model->states.items[*state].combiner = rows_combiner(node);
+    }
+    return *state;
 }
 
 // The state for a micro-batch's rows of the node. The next one has the whole batch's.
@@ -142,6 +147,12 @@ typedef struct {
     Turn turn;
 } Rewriting;
 
+// Each rank has accumulators of its own, which its first part starts afresh.
+static Node *begins_sums(Graph *graph) {
+    Node *first_row = graph_control(graph, DLC_CONTROL_FIRST_ROW);
+    return graph_binary(graph, OP_EQ, first_row, graph_control(graph, DLC_CONTROL_SHARD_START));
+}
+
 static Node *rewrite_for_turn(Graph *graph, const Node *old, Node *const *operands, void *context) {
     const Rewriting *rewriting = context;
     const Split *split = rewriting->split;
@@ -157,8 +168,8 @@ static Node *rewrite_for_turn(Graph *graph, const Node *old, Node *const *operan
     int state = accumulator_of(split, old);
     Node *stored = read_state(graph, split->model, state), *total = graph_reshape(graph, stored, old->shape);
     if (rewriting->turn == (split->feeds_rows[old->id] ? TURN_TOTAL : TURN_ACCUMULATE)) {
-        Node *next = graph_select(graph, part_is_first(graph, DLC_CONTROL_FIRST_ROW), share,
-                                  graph_binary(graph, rows_combiner(old), total, share));
+        Node *next =
+            graph_select(graph, begins_sums(graph), share, graph_binary(graph, rows_combiner(old), total, share));
         graph_add_result(graph, RESULT_STATE, state, graph_reshape(graph, next, stored->shape));
     }
     return total;

@@ -150,7 +150,7 @@ CudaBuild *cuda_begin(Model *model, const char *architectures, const PassOptions
     CudaBuild *build = NEW(model->arena, CudaBuild);
     build->arena = build->functions.arena = model->arena;
     PassOptions passes = *options;
-    passes.shards = true; // any machine may have several GPUs
+    passes.shards = !options->for_library; // any machine may have several GPUs
     if (!(build->nvrtc = nvrtc_open(model->arena)) || !parse_architectures(build, architectures) ||
         !(build->compilation = pipeline_lower(model, (Target){.gpu = true}, &passes)))
         return NULL;
@@ -210,8 +210,9 @@ const DlcCudaProgram *cuda_finish(CudaBuild *build, Tables *tables) {
         .function_count = build->functions.list.count,
         .functions = describe_functions(build, tables),
     };
-    Entries entries = {.ways = build->compilation->entries.ways};
-    FOR_EACH (entry, build->compilation->entries.list)
+    const Entries *lowered = &build->compilation->entries;
+    Entries entries = {.ways = lowered->ways, .memory_limit = lowered->memory_limit};
+    FOR_EACH (entry, lowered->list)
         if (entry->task != DLC_TASK_METRICS) // the CPU's code computes them
             entries_add(&entries, *entry);
     program.code = table_code(tables, &entries, describe_launch, build);

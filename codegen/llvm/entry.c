@@ -191,5 +191,5 @@ DlcCode table_code(Tables *tables, const Entries *entries, LaunchEmitter *gpu, v
         ways[i] = describe_way(tables, entries, &entries->ways.items[i]);
     return (DlcCode){entries->list.count, entries->ways.count,
                      table_add(tables, described, sizeof *described * entries->list.count),
-                     table_add(tables, ways, sizeof *ways * entries->ways.count)};
+                     table_add(tables, ways, sizeof *ways * entries->ways.count), entries->memory_limit};
 }

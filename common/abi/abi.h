@@ -123,7 +123,7 @@ typedef enum {
     DLC_CONTROL_SEED_HIGH,
     DLC_CONTROL_FIRST_ROW,   // this batch's place in the data set; in training, a micro-batch's place in its batch
     DLC_CONTROL_WHOLE_ROWS,  // the rows of the batch, of which a micro-batch has only some
-    DLC_CONTROL_SHARD_START, // in a shared entry: this rank's first row within the batch; 0 if it has none
+    DLC_CONTROL_SHARD_START, // in training: this rank's first row within the batch; 0 if it has none
     DLC_CONTROL_SHARD_ROWS,  // and how many it has, which may be 0
     DLC_CONTROL_COUNT
 } DlcControl;
@@ -144,7 +144,7 @@ typedef enum {
 // What an entry does in a training step.
 typedef enum {
     DLC_ENTRY_ON_PARTS = 1,       // it runs once for each micro-batch, and adds to accumulators
-    DLC_ENTRY_SHARED = 2,         // all ranks run it together, each on its own rows: see exchange.h
+    DLC_ENTRY_SHARED = 2,         // all ranks run it together, and exchange values: see exchange.h
     DLC_ENTRY_DIFFERENTIATES = 4, // it has the backward pass
     DLC_ENTRY_UPDATES = 8,        // it ends the step: it changes the weights, and gives the loss
 } DlcEntryTrait;
@@ -257,6 +257,7 @@ typedef struct {
     int64_t entry_count, way_count;
     const DlcEntry *entries;
     const DlcWay *ways;
+    int64_t memory_limit; // that of `dlc --memory-limit`, if it takes micro-batches to meet it; or 0
 } DlcCode;
 
 // The number of a task's first entry, or DLC_NO_ENTRY.

@@ -2,6 +2,9 @@
 //
 // Every rank has all the states, and runs a shared entry on its own consecutive rows of the batch. A rank without any
 // runs it on the batch's first row, which then counts for nothing. All get the same loss and the same new states.
+//
+// With micro-batches, each rank instead runs the entries for parts on its own rows, and keeps those rows from the start
+// of their state on. A shared entry then combines the accumulators, which a rank without rows clears beforehand.
 #pragma once
 
 #include "common/abi/sizes.h"

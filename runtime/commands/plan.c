@@ -34,7 +34,8 @@ typedef struct {
     int entry; // the one that does the command's work
     Side side;
     int64_t batch_size, rows, largest_batch;
-    int64_t device_rows; // one rank's, in one run
+    int64_t device_rows;       // one rank's, in one run
+    bool has_parts, exchanges; // of a training step
     Footprint footprint;
     int64_t exchanged_bytes;                 // between ranks, in a step
     int64_t live_bytes;                      // what the activations would take if they were packed without gaps
@@ -80,8 +81,12 @@ static bool estimate_task(Job *job, Task task, Task main_task, Estimate *estimat
     if (ok) {
         estimate->entry =
             main_task == TASK_TRAIN ? plan_gradient_entry(&plan) : task_entry(plan.request.code, main_task);
-        estimate->exchanged_bytes = exchanged_bytes(&plan.request.program->sizes,
-                                                    &plan.request.code->entries[estimate->entry], workload.batch_size);
+        const DlcWay *way = plan.request.way;
+        estimate->exchanges = way && (way->traits & DLC_ENTRY_SHARED);
+        estimate->has_parts = way && (way->traits & DLC_ENTRY_ON_PARTS);
+        for (int64_t i = 0; way && i < way->entry_count; i++)
+            estimate->exchanged_bytes += exchanged_bytes(
+                &job->program->sizes, &plan.request.code->entries[way->entries[i]], workload.batch_size);
         estimate->rows = plan_rows_in(&plan.request, estimate->entry, true);
         estimate->device_rows = plan_rows_in(&plan.request, estimate->entry, false);
         estimate->footprint = footprint_of(&plan, &workload);
@@ -101,7 +106,7 @@ static void print_estimate(const Job *job, const char *heading, const Estimate *
     if (job->session->ranks > 1)
         printf(", for each of %d ranks", job->session->ranks);
     if (estimate->rows < estimate->batch_size)
-        printf(job->session->ranks > 1 ? ", %lld rows at a time" : ", in micro-batches of %lld",
+        printf(job->session->ranks > 1 && !estimate->has_parts ? ", %lld rows at a time" : ", in micro-batches of %lld",
                (long long)estimate->rows);
     for (MemoryUse use = 0; use < USE_COUNT; use++) {
         printf("\n  %-16s %11s", memory_use_name(use),
@@ -118,7 +123,7 @@ static void print_estimate(const Job *job, const char *heading, const Estimate *
         putchar('\n');
     }
     printf("  largest batch that fits: %lld\n", (long long)estimate->largest_batch);
-    if (device_entry(job->session->device, estimate->entry)->traits & DLC_ENTRY_SHARED)
+    if (estimate->exchanges)
         printf("  summed or gathered among the ranks in a step: %s\n", describe_bytes(estimate->exchanged_bytes).text);
     if (!estimate->fits)
         printf("  %s\n", estimate->why_not.message);

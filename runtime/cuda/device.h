@@ -18,6 +18,7 @@ typedef struct CudaDevice {
     // NCCL needs all ranks to capture and replay alike, so shared steps have their own graphs and turns at the slots.
     GraphCache graphs, shared_graphs;
     int64_t shared_steps;
+    bool is_in_shared_step;                         // its first run has been given, but not its last
     void **addresses[DLC_MAX_ENTRIES][BATCH_SLOTS]; // by buffer
     bool uses_host[DLC_MAX_ENTRIES];                // an entry with launches on the host is synchronous
     bool is_pinned;

@@ -15,9 +15,10 @@ bool cuda_wait(Device *base, Error *error) {
 // ---- Inputs ----
 
 // The host holds back here only if it is so far ahead that every slot is in use, so the GPU is never left idle.
-static bool take_slot(CudaDevice *device, bool is_shared, Error *error) {
+static bool take_slot(CudaDevice *device, const DlcEntry *entry, Error *error) {
     const Gpu *gpu = &device->gpu;
-    device->slot = (int)((is_shared ? device->shared_steps++ : device->slot + 1) % BATCH_SLOTS);
+    bool is_captured_by_all = (entry->traits & DLC_ENTRY_SHARED) && !only_combines(entry);
+    device->slot = (int)((is_captured_by_all ? device->shared_steps : device->slot + 1) % BATCH_SLOTS);
     const Slot *slot = &device->slots[device->slot];
     return !slot->is_pending || (gpu_wait_for(gpu, slot->uploaded, error) &&
                                  DRIVER(&gpu->cuda, error, cuStreamWaitEvent, gpu->upload_stream, slot->consumed, 0));
@@ -88,9 +89,10 @@ static bool run_region(CudaDevice *device, int64_t first) {
         end++;
     device->next_launch = end;
     GraphCache *graphs = entry->traits & DLC_ENTRY_SHARED ? &device->shared_graphs : &device->graphs;
-    if (entry->task != DLC_TASK_INIT)
-        return launch_region(graphs, &device->launcher, device->slot, first, end);
-    return launch_directly(&device->launcher, first, end); // it runs once, so a graph would not pay
+    // A graph would not pay for what runs once, or for a few collectives.
+    if (entry->task == DLC_TASK_INIT || only_combines(entry))
+        return launch_directly(&device->launcher, first, end);
+    return launch_region(graphs, &device->launcher, device->slot, first, end);
 }
 
 static bool run_timed(CudaDevice *device, int64_t launch) {
@@ -151,14 +153,32 @@ static bool fill_record(CudaDevice *device, const DlcFrame *frame, Error *error)
            DRIVER(&device->gpu.cuda, error, cuEventRecord, device->slots[device->slot].consumed, device->gpu.stream);
 }
 
+// Around each run of a step that ranks share. Their micro-batches are captured whenever each needs it, so they meet on
+// both sides of the collectives in between.
+static bool begin_shared_run(CudaDevice *device, const DlcEntry *entry, Error *error) {
+    if (!device->is_in_shared_step && !ranks_begin_step(&device->gpu, (int)(device->shared_steps % BATCH_SLOTS), error))
+        return false;
+    device->is_in_shared_step = true;
+    return !only_combines(entry) || ranks_meet(&device->gpu, error);
+}
+
+static bool end_shared_run(CudaDevice *device, const DlcEntry *entry, Error *error) {
+    if (!(entry->traits & DLC_ENTRY_UPDATES))
+        return !only_combines(entry) || ranks_meet(&device->gpu, error);
+    device->is_in_shared_step = false;
+    device->shared_steps++;
+    return ranks_end_step(&device->gpu, error);
+}
+
 bool cuda_run(Device *base, const DeviceRun *run, Error *error) {
     CudaDevice *device = (CudaDevice *)base;
-    bool is_shared = device_entry(base, run->entry)->traits & DLC_ENTRY_SHARED;
-    if (!gpu_enter(&device->gpu, error) || !take_slot(device, is_shared, error) || !send_batch(device, run, error) ||
-        (is_shared && !ranks_begin_step(&device->gpu, device->slot, error)))
+    const DlcEntry *entry = device_entry(base, run->entry);
+    bool is_shared = device->gpu.ranks && entry->task == DLC_TASK_TRAIN;
+    if (!gpu_enter(&device->gpu, error) || !take_slot(device, entry, error) || !send_batch(device, run, error) ||
+        (is_shared && !begin_shared_run(device, entry, error)))
         return false;
     DlcFrame frame = {
-        .entry = device_entry(base, run->entry),
+        .entry = entry,
         .sizes = base->sizes,
         .addresses = device->addresses[run->entry][device->slot],
         .cpu = base->cpu,
@@ -183,7 +203,7 @@ bool cuda_run(Device *base, const DeviceRun *run, Error *error) {
     if (!device->has_failed)
         frame.entry->run(&frame);
     bool ok = !device->has_failed && fill_record(device, &frame, error) &&
-              (!is_shared || ranks_end_step(&device->gpu, error));
+              (!is_shared || end_shared_run(device, entry, error));
     device->run = NULL;
     device->launcher = (Launcher){0};
     return ok;

@@ -96,6 +96,11 @@ static inline const DlcEntry *device_entry(const Device *device, int entry) {
     return &device->code->entries[entry];
 }
 
+// Whether all that the entry does is to combine the accumulators of the ranks.
+static inline bool only_combines(const DlcEntry *entry) {
+    return entry->traits == DLC_ENTRY_SHARED;
+}
+
 typedef struct {
     const char *name; // "auto", "cpu", "cuda" or "cuda:0,1"
     bool tf32;

@@ -29,6 +29,8 @@ Session *session_open(const DlcProgram *program, SessionOptions options, Error *
         session_close(session);
         return NULL;
     }
+    if (!options.memory_limit)
+        session->options.memory_limit = session->device->code->memory_limit;
     for (int64_t i = 0; i < program->flag_count; i++)
         session->flags[i] = (float)program->flags[i].value;
     return session;
@@ -67,9 +69,11 @@ bool tasks_use_input(const DlcProgram *program, unsigned tasks, int64_t input) {
 bool session_plan(Session *session, Workload workload, Error *error) {
     session->workload = workload;
     plan_free(&session->plan);
-    if (!plan_workload(session, &workload, &session->plan, error))
+    if (!plan_workload(session, &workload, &session->plan, error) ||
+        !agree_on_plan(session, &workload, &session->plan, error))
         return false;
     session->rows = session->plan.request.rows;
+    session->is_split = session->rows < unsplit_rows(session, &workload);
     return check_fits(session, &workload, &session->plan, error);
 }
 

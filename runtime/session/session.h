@@ -20,7 +20,7 @@ typedef enum {
 typedef struct {
     DeviceChoice device;
     int threads;          // 0 for every core that the process may use
-    int64_t memory_limit; // on the device's main side; 0 for none
+    int64_t memory_limit; // on the device's main side; 0 for the compiled one, or none
     FILE *messages;       // or NULL
 } SessionOptions;
 
@@ -64,6 +64,7 @@ typedef struct {
     // Set by session_plan.
     Workload workload;
     int64_t rows;       // the most in a micro-batch, or in a run of evaluation or prediction
+    bool is_split;      // the limit has made them fewer
     MemoryPlan plan;    // until session_start gives it to the device
     void **part_inputs; // where a micro-batch starts in each input
     // Runs that the device may not have finished, each with the record of the same number.
@@ -106,7 +107,7 @@ bool tasks_use_input(const DlcProgram *program, unsigned tasks, int64_t input);
 
 // Whether the limit has made the planned runs smaller than a batch. Ranks also take less, but not for that reason.
 static inline bool session_is_split(const Session *session) {
-    return session->ranks == 1 && session->rows < session->workload.batch_size;
+    return session->is_split;
 }
 
 // Whether the started session has memory for a state. It has none for those that its tasks never touch.

@@ -1,5 +1,7 @@
 #include "runtime/session/sizing.h"
 
+#include <stdlib.h>
+
 #include "common/base/tensor.h"
 #include "common/macros.h"
 #include "runtime/memory/available.h"
@@ -35,7 +37,11 @@ static bool has_way(const Session *session, int64_t traits) {
 }
 
 static bool can_split(const Session *session) {
-    return session->ranks == 1 && has_way(session, DLC_ENTRY_ON_PARTS);
+    return has_way(session, DLC_ENTRY_ON_PARTS);
+}
+
+static int64_t largest_share(const Session *session, const Workload *workload) {
+    return CEIL_DIV(workload->batch_size, session->ranks);
 }
 
 static unsigned entries_for(const DlcCode *code, unsigned tasks, const DlcWay *way) {
@@ -53,7 +59,7 @@ static unsigned entries_for(const DlcCode *code, unsigned tasks, const DlcWay *w
 static bool plan_way(const Session *session, const Workload *workload, const DlcWay *way, int64_t rows,
                      MemoryPlan *plan, Error *error) {
     const Device *device = session->device;
-    bool is_split = session->ranks == 1 && rows < workload->batch_size;
+    bool is_split = rows < largest_share(session, workload);
     PlanRequest request = {
         .program = session->program,
         .code = device->code,
@@ -72,9 +78,9 @@ static bool plan_way(const Session *session, const Workload *workload, const Dlc
     return plan_memory(plan, request, error);
 }
 
-// Ranks take runs of evaluation and prediction in turn. No run may straddle two batches, so it has the smallest divisor
+// Ranks take runs of evaluation and prediction in turn. So that none straddles two batches, it has the smallest divisor
 // of the batch size that holds a rank's share.
-static int64_t rows_in_turn(const Session *session, const Workload *workload) {
+int64_t unsplit_rows(const Session *session, const Workload *workload) {
     const DlcProgram *program = session->program;
     bool evaluates = (workload->tasks & (TASK_EVALUATE | TASK_VALIDATE)) && program_can(program, TASK_EVALUATE);
     if ((evaluates && !program->evaluates_in_parts) ||
@@ -90,8 +96,8 @@ static int64_t rows_in_turn(const Session *session, const Workload *workload) {
 // takes either the table's size or the whole batch's rows.
 static bool plan_rows(const Session *session, const Workload *workload, int64_t rows, MemoryPlan *plan, Error *error) {
     const DlcCode *code = session->device->code;
-    int64_t traits = session->ranks > 1 ? DLC_ENTRY_SHARED : rows < workload->batch_size ? DLC_ENTRY_ON_PARTS : 0;
-    rows = session->ranks > 1 ? rows_in_turn(session, workload) : rows;
+    int64_t traits = (session->ranks > 1 ? DLC_ENTRY_SHARED : 0) |
+                     (rows < largest_share(session, workload) ? DLC_ENTRY_ON_PARTS : 0);
     if (!(workload->tasks & TASK_TRAIN) || !has_way(session, traits))
         return plan_way(session, workload, NULL, rows, plan, error);
     Side side = session->device->main_side;
@@ -170,7 +176,7 @@ static bool find_most_rows(const Session *session, Workload workload, bool as_pa
         if (!as_part)
             workload.batch_size = rows * session->ranks;
         MemoryPlan plan;
-        bool ok = plan_rows(session, &workload, as_part ? rows : workload.batch_size, &plan, error);
+        bool ok = plan_rows(session, &workload, as_part ? rows : unsplit_rows(session, &workload), &plan, error);
         before = latest;
         latest = (Trial){rows, fullness_of(&plan, &workload, &room)};
         *(short_side(&plan, &workload, &room) == SIDE_COUNT ? most : &too_many) = rows;
@@ -187,29 +193,62 @@ bool find_largest_batch(const Session *session, const Workload *workload, int64_
     return ok;
 }
 
+static bool meets_limit(const Session *session, const Workload *workload, const MemoryPlan *plan) {
+    return footprint_of(plan, workload).bytes[session->device->main_side] <= session->options.memory_limit;
+}
+
+// Unless the plan meets the limit already, replaces it by that for fewer rows, if that does.
+static bool try_rows(const Session *session, const Workload *workload, int64_t rows, MemoryPlan *plan, Error *error) {
+    if (rows >= plan->request.rows || meets_limit(session, workload, plan))
+        return true;
+    MemoryPlan smaller;
+    bool ok = plan_rows(session, workload, rows, &smaller, error);
+    bool fits = ok && meets_limit(session, workload, &smaller);
+    plan_free(fits ? plan : &smaller);
+    if (fits)
+        *plan = smaller;
+    return ok;
+}
+
 bool plan_workload(const Session *session, const Workload *workload, MemoryPlan *plan, Error *error) {
-    int64_t limit = session->options.memory_limit, rows = 0;
+    int64_t share = largest_share(session, workload), rows = 0;
     *plan = (MemoryPlan){0};
     if (session->ranks > 1 && (workload->tasks & TASK_TRAIN) && !has_way(session, DLC_ENTRY_SHARED))
         return FAIL(error, "this executable cannot train on several ranks of %s; compile it with dlc --mpi",
                     session->device->name);
-    if (!plan_rows(session, workload, workload->batch_size, plan, error))
+    if (!plan_rows(session, workload, unsplit_rows(session, workload), plan, error))
         return false;
-    if (!limit || !can_split(session) || footprint_of(plan, workload).bytes[session->device->main_side] <= limit)
+    if (!session->options.memory_limit || !can_split(session))
         return true;
-    if (!find_most_rows(session, *workload, true, workload->batch_size, &rows, error))
+    // Validation may take more rows than a rank trains on, and be all that does not fit.
+    if (!try_rows(session, workload, share, plan, error))
         return false;
-    if (!rows)
-        return true;
+    if (!meets_limit(session, workload, plan) && !find_most_rows(session, *workload, true, share, &rows, error))
+        return false;
     // Equal parts are as few, and smaller. Packing is not quite monotonic, so they are checked too.
-    int64_t equal_rows = CEIL_DIV(workload->batch_size, CEIL_DIV(workload->batch_size, rows));
-    plan_free(plan);
-    if (!plan_rows(session, workload, equal_rows, plan, error))
-        return false;
-    if (footprint_of(plan, workload).bytes[session->device->main_side] <= limit)
+    return !rows || (try_rows(session, workload, CEIL_DIV(share, CEIL_DIV(share, rows)), plan, error) &&
+                     try_rows(session, workload, rows, plan, error));
+}
+
+// All ranks follow the one that has chosen the fewest rows.
+bool agree_on_plan(const Session *session, const Workload *workload, MemoryPlan *plan, Error *error) {
+    Group *group = session->options.device.group;
+    const DlcWay *ways = session->device->code->ways;
+    if (!group)
         return true;
+    struct Choice {
+        int64_t rows, way;
+    } own = {plan->request.rows, plan->request.way ? plan->request.way - ways : -1};
+    struct Choice *all = allocate(group->size, sizeof *all, error);
+    bool ok = all && group_exchange(group, &own, all, sizeof own, error);
+    struct Choice agreed = ok ? all[0] : own;
+    for (int rank = 1; ok && rank < group->size; rank++)
+        agreed = all[rank].rows < agreed.rows ? all[rank] : agreed;
+    free(all);
+    if (!ok || (agreed.rows == own.rows && agreed.way == own.way))
+        return ok;
     plan_free(plan);
-    return plan_rows(session, workload, rows, plan, error);
+    return plan_way(session, workload, agreed.way < 0 ? NULL : &ways[agreed.way], agreed.rows, plan, error);
 }
 
 static void suggest_cures(const Session *session, const Workload *workload, const Room *room, Side side, Error *error) {
@@ -218,8 +257,6 @@ static void suggest_cures(const Session *session, const Workload *workload, cons
     Error ignored;
     if (room->is_limit && can_split(session))
         error_append(error, "\n  It does not fit even one row at a time.");
-    else if (room->is_limit && session->ranks > 1)
-        error_append(error, "\n  A batch that several ranks share is not split into micro-batches as well.");
     else if (room->is_limit && session->program->why_no_micro_batches)
         error_append(error, "\n  A batch cannot be split into micro-batches: %s",
                      session->program->why_no_micro_batches);

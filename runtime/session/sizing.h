@@ -11,9 +11,15 @@ typedef struct {
 
 Footprint footprint_of(const MemoryPlan *plan, const Workload *workload);
 
+// The rows of a run of evaluation or prediction, where no limit makes them fewer.
+int64_t unsplit_rows(const Session *session, const Workload *workload);
+
 // Plans for whole batches or, if they exceed the session's limit and can be split, for the largest parts that do not.
 // The plan may still be too large. Call plan_free whatever the result.
 bool plan_workload(const Session *session, const Workload *workload, MemoryPlan *plan, Error *error);
+
+// Makes every rank's plan take the same way and the same rows, though their machines may differ. All must call it.
+bool agree_on_plan(const Session *session, const Workload *workload, MemoryPlan *plan, Error *error);
 
 // Fails, with the figures and what would help, if the plan exceeds the limit or the free memory.
 bool check_fits(const Session *session, const Workload *workload, const MemoryPlan *plan, Error *error);
