@@ -178,6 +178,8 @@ Value eval_expression(Evaluator *ev, Scope *scope, const Syntax *expression);
 // The value, labelled with its name if the expression is one, and otherwise with `label`.
 Argument eval_argument(Evaluator *ev, Scope *scope, const Syntax *expression, const char *label);
 bool eval_condition(Evaluator *ev, Scope *scope, const Syntax *expression);
+// The same, for an expression that has been worked out.
+bool eval_truth(Evaluator *ev, const Syntax *expression, Argument condition);
 // The list that a loop runs over.
 const List *eval_loop_items(Evaluator *ev, Scope *scope, const Syntax *expression);
 

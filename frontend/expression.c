@@ -169,7 +169,10 @@ Argument eval_argument(Evaluator *ev, Scope *scope, const Syntax *expression, co
 }
 
 bool eval_condition(Evaluator *ev, Scope *scope, const Syntax *expression) {
-    Argument condition = eval_argument(ev, scope, expression, "a condition");
+    return eval_truth(ev, expression, eval_argument(ev, scope, expression, "a condition"));
+}
+
+bool eval_truth(Evaluator *ev, const Syntax *expression, Argument condition) {
     Location previous = eval_move(ev, expression->at);
     const char *ranges = condition.value.kind == VALUE_TENSOR ? sizes_ranges_text(ev, condition.value.tensor) : NULL;
     if (ranges)

@@ -1,6 +1,7 @@
 // Statements that bind names or steer the run.
 #include "frontend/metric.h"
 #include "frontend/settings.h"
+#include "frontend/sizes.h"
 #include "frontend/slips/slips.h"
 #include "frontend/weights.h"
 
@@ -80,12 +81,19 @@ static bool run_placed(Evaluator *ev, Scope *scope, const Syntax *statement, Val
 }
 
 static void check_assertion(Evaluator *ev, Scope *scope, const Syntax *assertion) {
-    if (eval_condition(ev, scope, assertion->children.items[0]))
+    const Syntax *claim = assertion->children.items[0];
+    Argument condition = eval_argument(ev, scope, claim, "a condition");
+    const char *ranges = condition.value.kind == VALUE_TENSOR ? sizes_ranges_text(ev, condition.value.tensor) : NULL;
+    if (!ranges && eval_truth(ev, claim, condition))
         return;
     Text message = {.arena = ev->arena};
     for (int i = 1; i < assertion->children.count; i++)
         text_printf(&message, "%s", value_plain_text(ev, eval_expression(ev, scope, assertion->children.items[i])));
-    eval_fail(ev, "%s", message.length ? message.bytes : "this assertion does not hold");
+    const char *text = message.length ? message.bytes : "this assertion does not hold";
+    if (ranges)
+        eval_fail(ev, "%s (an assertion must hold at every size, and the bounds do not settle this one: %s)", text,
+                  ranges);
+    eval_fail(ev, "%s", text);
 }
 
 static void run_import(Evaluator *ev, Scope *scope, const Syntax *import) {
