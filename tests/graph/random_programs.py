@@ -68,12 +68,15 @@ class Program:
             "sgd(0.25)", "sgd(0.25)", "sgd(0.25, momentum = 0.5)", "adam(0.25, eps = 0.5)\n  clip_norm = 2"
         )
         self.start()
+        self.grow(length)
+        self.text = self.finish()
+
+    def grow(self, length):
         operations = [name for name in dir(self) if name.startswith("op_")]
         operations += ["op_unary", "op_binary", "op_binary", "op_reshape", "op_permute", "op_reduce", "op_matmul"] * 2
         operations.append("op_convolution")
         while len(self.values) <= length:
             self.attempt(getattr(self, self.random.choice(operations)))
-        self.text = self.finish()
 
     # ---- Choices ----
 

@@ -1,26 +1,34 @@
 """Executables of random models give PyTorch's outputs, metrics, losses and trained weights.
 
-`--pytorch=PYTHON` chooses the PyTorch, and `--random-models=N` the number of models.
+`--pytorch=PYTHON` chooses the PyTorch, and `--random-models=N` the number of models with constant sizes. The
+numbers of the others follow it.
 """
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
+from gpusim.simulated import simulator
 from graph.random_check import FLAG_SETS, TOLERANCE, assert_agree, disagreement
 from helpers import read_log, read_safetensors, run, write_npz, write_safetensors
+from mpi.launcher import mpirun
 
 from pytorch.random_models import Model
+from pytorch.sized_models import SizedModel
 
 pytestmark = pytest.mark.unsanitized
 
-OPERATIONS = 11  # in each model
+OPERATIONS, SIZED_OPERATIONS = 11, 8  # in each model
+# How many models with constant sizes there are for each of a test's own.
+RARITY = {"test_sizes_on_the_cpu": 12, "test_sizes_on_simulated_gpus": 60, "test_sizes_on_mpi_ranks": 90}
 
 
 def pytest_generate_tests(metafunc):
-    metafunc.parametrize("seed", range(metafunc.config.getoption("--random-models")))
+    count = metafunc.config.getoption("--random-models") // RARITY.get(metafunc.function.__name__, 1)
+    metafunc.parametrize("seed", range(count))
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +48,23 @@ def ask_pytorch(pytestconfig):
         yield ask
 
 
+def format_of(model):
+    return "jsonl" if isinstance(model, SizedModel) else "npz"
+
+
+def write_rows(path, columns):
+    if path.suffix == ".npz":
+        write_npz(path, **columns)
+        return
+    rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+    path.write_text("".join(json.dumps(row, default=lambda array: array.tolist()) + "\n" for row in rows))
+
+
 def load(path):
+    """The rows of JSON Lines differ in size, so they are put end to end."""
+    if path.suffix == ".jsonl":
+        rows = [json.loads(line) for line in path.read_text().splitlines()]
+        return {name: np.concatenate([np.ravel(row[name]) for row in rows]) for name in rows[0]}
     with np.load(path) as arrays:
         return dict(arrays)
 
@@ -53,7 +77,7 @@ def draw_stable_case(model, seed, batch_size, folder, ask_pytorch):
     """
     for draw, rows in enumerate([batch_size + (batch_size + 1) // 2] * 3 + [batch_size] * 3):
         generator = np.random.default_rng([seed, draw])
-        write_npz(folder / "data.npz", **model.draw_rows(generator, rows))
+        write_rows(folder / f"data.{format_of(model)}", model.draw_rows(generator, rows))
         write_npz(folder / "params.npz", **model.draw_weights(generator))
         ask_pytorch(folder, batch_size)
         expected = {name: np.ravel(array) for name, array in load(folder / "double.npz").items()}
@@ -62,24 +86,60 @@ def draw_stable_case(model, seed, batch_size, folder, ask_pytorch):
     pytest.fail(f"PyTorch disagrees with itself on every draw:\n{model.text}")
 
 
-def answers_of(executable, folder, *options):
+def answers_of(command, folder, suffix, options, env):
     weights = write_safetensors(folder / "weights.safetensors", load(folder / "weights.npz"))
-    common = ["--data", folder / "data.npz", "--weights", weights, *options]
-    run(executable, "predict", *common, "--out", folder / "outputs.npz")
-    report = json.loads(run(executable, "eval", *common, "--json").stdout)
-    run(executable, "fit", *common, "--out", folder / "run", "--no-shuffle", "--log-every", 1)
+    common = ["--data", folder / f"data.{suffix}", "--weights", weights, *options]
+    run(*command, "predict", *common, "--out", outputs := folder / f"outputs.{suffix}", env=env)
+    evaluation = run(*command, "eval", *common, "--json", env=env)
+    report = json.loads(evaluation.stdout)
+    if re.search(r"^loss .*mean over batches", evaluation.stderr, re.MULTILINE):
+        report["mean_loss"] = report.pop("loss")
+    run(*command, "fit", *common, "--out", folder / "run", "--no-shuffle", "--log-every", 1, env=env)
     losses = [line["loss"] for line in read_log(folder / "run")]
-    trained = read_safetensors(folder / "run/last.safetensors")
-    return load(folder / "outputs.npz") | report | trained | {"losses": losses}
+    return load(outputs) | report | read_safetensors(folder / "run/last.safetensors") | {"losses": losses}
 
 
-def test_executable_matches_pytorch(dlc, ask_pytorch, tmp_path, seed):
-    model = Model(seed, OPERATIONS)
-    batch_size = 3 + seed % 11 + 50 * (seed % 13 == 0)
-    (tmp_path / "model.dl").write_text(model.text)
-    expected = draw_stable_case(model, seed, batch_size, tmp_path, ask_pytorch)
-    flags = FLAG_SETS[seed % len(FLAG_SETS)]
-    dlc(tmp_path / "model.dl", "--no-cuda", *flags, "-o", tmp_path / "model")
-    found = answers_of(tmp_path / "model", tmp_path, "--batch-size", batch_size, "--threads", 1 + seed % 3)
-    assert_agree(found, expected, model, f"with {flags} and batch {batch_size}")
-    (tmp_path / "model").unlink()  # hundreds of executables would fill the disk
+@pytest.fixture
+def compare(dlc, ask_pytorch, tmp_path, seed):
+    """A function that holds a model's executable to PyTorch."""
+
+    def compare(model, flags, options, launcher=(), env=None):
+        batch_size = 3 + seed % 11 + 50 * (seed % 13 == 12)
+        (tmp_path / "model.dl").write_text(model.text)
+        expected = draw_stable_case(model, seed, batch_size, tmp_path, ask_pytorch)
+        dlc(tmp_path / "model.dl", *flags, "-o", tmp_path / "model")
+        command, options = [*launcher, tmp_path / "model"], ["--batch-size", batch_size, *options]
+        found = answers_of(command, tmp_path, format_of(model), options, env)
+        del expected["mean_loss" if "loss" in found else "loss"]
+        assert_agree(found, expected, model, f"with {flags} and batch {batch_size}")
+        (tmp_path / "model").unlink()  # hundreds of executables would fill the disk
+
+    return compare
+
+
+def compare_on_the_cpu(compare, model, seed):
+    compare(model, ["--no-cuda", *FLAG_SETS[seed % len(FLAG_SETS)]], ["--threads", 1 + seed % 3])
+
+
+def sized_model(seed):
+    return SizedModel(seed, SIZED_OPERATIONS, masked=seed % 2 == 0)
+
+
+def test_executable_matches_pytorch(compare, seed):
+    compare_on_the_cpu(compare, Model(seed, OPERATIONS), seed)
+
+
+def test_sizes_on_the_cpu(compare, seed):
+    compare_on_the_cpu(compare, sized_model(seed), seed)
+
+
+def test_sizes_on_simulated_gpus(compare, build, seed):
+    device = "cuda:all" if seed % 3 == 2 else "cuda"
+    if device == "cuda:all" and not (build / "gpusim/libnccl.so.2").exists():
+        pytest.skip("the simulated NCCL needs nccl.h")
+    flags = FLAG_SETS[seed // 3 % 3]
+    compare(sized_model(1000 + seed), flags, ["--device", device], env=simulator(build, devices=2))
+
+
+def test_sizes_on_mpi_ranks(compare, build, seed):
+    compare(sized_model(2000 + seed), ["--no-cuda", "--mpi"], ["--threads", 1], mpirun(build, 2 + seed // 2 % 2))

@@ -59,6 +59,10 @@ def flat(x):
     return x.flatten().double().numpy()
 
 
+def accuracy(predicted, label, mask=...):
+    return metrics.accuracy_score(flat(label[mask]), flat(predicted[mask]))
+
+
 def agreement(score, predicted, label, classes=None):
     return score(flat(label), flat(predicted), average="macro" if classes else "binary", zero_division=0)
 
@@ -74,17 +78,18 @@ NAMES = {
     "none": None,
     "f32": lambda x: x.to(torch.get_default_dtype()),
     "i32": lambda x: x.long(),
+    "lengths": lambda x, dim: x.own_shapes[:, dim],
     "sort": sort,
     "argsort": lambda x, dim, descending: sort(x, dim, descending).indices,
     "topk": topk,
     "scaled_dot_product_attention": getattr(F, "scaled_dot_product_attention", attention),
     "RMSNorm": getattr(nn, "RMSNorm", RMSNorm),
-    "accuracy": lambda predicted, label: metrics.accuracy_score(flat(label), flat(predicted)),
+    "accuracy": accuracy,
     "precision": functools.partial(agreement, metrics.precision_score),
     "recall": functools.partial(agreement, metrics.recall_score),
     "f1": functools.partial(agreement, metrics.f1_score),
     "auc": lambda score, label: metrics.roc_auc_score(flat(label), flat(score)),
-    "pearson": lambda x, y: stats.pearsonr(flat(x), flat(y))[0],
+    "pearson": lambda x, y, mask=...: stats.pearsonr(flat(x[mask]), flat(y[mask]))[0],
     "spearman": lambda x, y: stats.spearmanr(flat(x), flat(y))[0],
     **{name: getattr(torch, name) for name in FUNCTIONS.split()},
     **{name: getattr(F, name) for name in FUNCTIONALS.split()},
