@@ -17,7 +17,7 @@ endif()
 ask_llvm(llvm_headers --includedir)
 ask_llvm(llvm_archives --link-static --libfiles analysis passes x86codegen x86asmparser aarch64codegen aarch64asmparser)
 
-dlc_library(dlc_llvm llvm)
+dlc_library(dlc_llvm cpu llvm)
 target_include_directories(dlc_llvm SYSTEM PUBLIC ${llvm_headers})
 target_link_libraries(dlc_llvm PUBLIC dlc_ir ${llvm_archives} -l:libstdc++.so.6 -l:libzstd.so.1 z)
 

@@ -115,7 +115,7 @@ static bool begin_cuda(Build *build, CudaBuild **cuda) {
         return true;
     PassOptions passes = options->passes;
     passes.dump = build->dump == DUMP_GPU ? passes.dump : NULL;
-    *cuda = cuda_begin(build->model, options->gpu_architectures, &passes);
+    *cuda = cuda_begin(build->model, cpu_module_target(build->variants[0].module), options->gpu_architectures, &passes);
     lap(build, "GPU passes");
     return *cuda;
 }

@@ -1,7 +1,7 @@
 #include "driver/stages.h"
 
+#include "codegen/cpu/target.h"
 #include "common/macros.h"
-#include "passes/pipeline.h"
 
 #include <string.h>
 
@@ -18,10 +18,10 @@ static DumpStage stage_at(int number) {
     if (number < COUNT_OF(before_passes))
         return before_passes[number];
     number -= COUNT_OF(before_passes);
-    for (int pass = 0; pipeline_stage(pass); pass++, number--)
+    for (int pass = 0; pipeline_stage(cpu_passes, pass); pass++, number--)
         if (number == 0)
-            return (DumpStage){pipeline_stage(pass),
-                               pipeline_stage_needs_gpu(pipeline_stage(pass)) ? DUMP_GPU : DUMP_PASS};
+            return (DumpStage){pipeline_stage(cpu_passes, pass),
+                               pipeline_stage_needs_gpu(pipeline_stage(cpu_passes, pass)) ? DUMP_GPU : DUMP_PASS};
     return number < COUNT_OF(after_passes) ? after_passes[number] : (DumpStage){0};
 }
 

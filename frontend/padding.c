@@ -58,8 +58,8 @@ static Element computed_element(const Node *node, const Element *elements) {
 static Element find_element(const Node *node, const Element *elements) {
     if (node->op == OP_CONSTANT)
         return (Element){.is_known = true, .value = node->attr.number};
-    if (node->op == OP_SIZE && dim_is_static(node->attr.start))
-        return (Element){.is_known = true, .value = (double)dim_constant(node->attr.start)};
+    if (node->op == OP_SIZE && dim_is_static(node->attr.size))
+        return (Element){.is_known = true, .value = (double)dim_constant(node->attr.size)};
     if (node->op == OP_SELECT && elements[node->operands[0]->id].is_known)
         return elements[node->operands[elements[node->operands[0]->id].value != 0 ? 1 : 2]->id];
     if (op_class(node->op) == CLASS_ELEMENTWISE && node->op != OP_SELECT && node->op != OP_CHECK)

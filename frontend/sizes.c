@@ -57,7 +57,7 @@ void sizes_check_formula(Evaluator *ev, Dim size) {
 // Adds the declared sizes in x to the mask. False if x has anything but sizes and numbers.
 static bool find_sizes(const Node *x, int depth, uint32_t *declared) {
     if (x->op == OP_SIZE)
-        *declared |= dim_declared_sizes(x->attr.start);
+        *declared |= dim_declared_sizes(x->attr.size);
     if (!x->operand_count)
         return x->op == OP_SIZE || x->op == OP_CONSTANT;
     for (int i = 0; i < x->operand_count; i++)

@@ -50,10 +50,14 @@ Node *graph_control(Graph *graph, DlcControl which) {
     return graph_leaf(graph, OP_CONTROL, TYPE_I32, SHAPE_SCALAR, which);
 }
 
+Node *graph_random(Graph *graph, Type type, Shape shape, int call) {
+    return make(graph, OP_RANDOM, type, shape, (Attributes){.call = call}, NULL, 0);
+}
+
 Node *graph_size(Graph *graph, Type type, Dim size) {
     if (dim_is_static(size))
         return graph_constant(graph, type, SHAPE_SCALAR, (double)dim_constant(size));
-    return make(graph, OP_SIZE, type, SHAPE_SCALAR, (Attributes){.start = size}, NULL, 0);
+    return make(graph, OP_SIZE, type, SHAPE_SCALAR, (Attributes){.size = size}, NULL, 0);
 }
 
 Node *graph_iota(Graph *graph, Type type, Dim length) {
@@ -95,7 +99,7 @@ Node *graph_select(Graph *graph, Node *condition, Node *if_true, Node *if_false)
 }
 
 Node *graph_check(Graph *graph, Node *x, Node *ok, int site) {
-    return make_broadcasting(graph, OP_CHECK, x->type, (Attributes){.index = site}, OPERANDS(x, ok));
+    return make_broadcasting(graph, OP_CHECK, x->type, (Attributes){.site = site}, OPERANDS(x, ok));
 }
 
 Node *graph_check_index(Graph *graph, Node *index, Dim size, int site) {
@@ -220,7 +224,7 @@ Node *graph_gather(Graph *graph, Node *x, Node *index, int axis) {
 }
 
 Node *graph_scatter(Graph *graph, Node *base, Node *index, Node *x, int axis, bool maximum) {
-    Attributes attr = {.axis = axis, .flag = maximum};
+    Attributes attr = {.axis = axis, .takes_maximum = maximum};
     return make(graph, OP_SCATTER, base->type, base->shape, attr, OPERANDS(base, index, x));
 }
 
@@ -242,7 +246,8 @@ Node *graph_cumsum(Graph *graph, Node *x, int axis) {
 }
 
 Node *graph_argsort(Graph *graph, Node *x, int axis, bool descending) {
-    return make(graph, OP_ARGSORT, TYPE_I32, x->shape, (Attributes){.axis = axis, .flag = descending}, OPERANDS(x));
+    return make(graph, OP_ARGSORT, TYPE_I32, x->shape, (Attributes){.axis = axis, .descending = descending},
+                OPERANDS(x));
 }
 
 Node *graph_decode(Graph *graph, Op op, Node *x, Shape shape) {
@@ -251,7 +256,7 @@ Node *graph_decode(Graph *graph, Op op, Node *x, Shape shape) {
 }
 
 Node *graph_softmax(Graph *graph, Op op, Node *x, AxisSet axes, bool zero_if_all_masked) {
-    return make(graph, op, x->type, x->shape, (Attributes){.axes = axes, .flag = zero_if_all_masked}, OPERANDS(x));
+    return make(graph, op, x->type, x->shape, (Attributes){.axes = axes, .masked = zero_if_all_masked}, OPERANDS(x));
 }
 
 Node *graph_standardize(Graph *graph, Node *x, Node *mean, Node *scale, AxisSet axes) {

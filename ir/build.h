@@ -13,6 +13,7 @@ Node *graph_leaf(Graph *graph, Op op, Type type, Shape shape, int index);
 Node *graph_control(Graph *graph, DlcControl which);
 Node *graph_size(Graph *graph, Type type, Dim size);
 Node *graph_iota(Graph *graph, Type type, Dim length);
+Node *graph_random(Graph *graph, Type type, Shape shape, int call);
 
 // Elementwise builders broadcast their operands as NumPy does, but convert no types.
 Node *graph_cast(Graph *graph, Node *x, Type type);

@@ -110,11 +110,11 @@ bool node_has_rows(const Node *node) {
 }
 
 bool node_counts_rows(const Node *node) {
-    return node->op == OP_SIZE && dim_has_rows(node->attr.start);
+    return node->op == OP_SIZE && dim_has_rows(node->attr.size);
 }
 
 bool node_is_ragged(const Node *node) {
-    return shape_is_ragged(&node->shape) || dim_is_ragged(node->attr.start);
+    return shape_is_ragged(&node->shape) || dim_is_ragged(node->attr.size) || dim_is_ragged(node->attr.start);
 }
 
 bool node_passes_gradient(const Node *node, int operand) {

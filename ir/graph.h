@@ -10,27 +10,42 @@
 #include "support/vec.h"
 
 typedef struct {
-    int32_t stride[2], padding[2], dilation[2], groups, unused;
+    int32_t stride[2], padding[2], dilation[2], groups;
 } ConvGeometry;
 
+typedef struct Method Method; // see kernel.h
 typedef struct ScanBody ScanBody;
 typedef struct Repeat Repeat;
 
-// What ops.def says that an op uses; the rest is zero. There is no padding, so it is compared as bytes.
+// What ops.def says that an op uses; the rest is zero. Each field has one meaning, whatever the op.
+// There is no padding, so it is compared as bytes.
 typedef struct {
     double number;
     const void *data;
     const ScanBody *body;
-    int64_t inner;
     const Repeat *repeat; // also for a COPY that must be made afresh at each of its steps
-    Dim start;
+    Dim size;             // that the node depends on, but that no shape shows
+    Dim start;            // of a part, within the whole
     int64_t step, dilation;
     ConvGeometry conv;
-    int32_t index, axis;
+    int32_t index; // which of its kind a leaf is
+    int32_t site;  // in the model's list
+    int32_t call;  // which of the program's calls for random numbers
+    int32_t inner;
+    int32_t axis;
     AxisSet axes;
-    int32_t flag;
-    int32_t version; // nodes that differ only in this stay apart, which is how a value is recomputed
     int8_t order[MAX_RANK];
+    bool descending, takes_maximum, masked;
+
+    // What one pass tells those that follow. None changes a value that is read.
+    bool keeps_order;  // a CONTRACT's result lies in the order of its axes, whatever its readers would like
+    bool any_order;    // a COPY only fills its place in a concatenation, whose order it takes
+    bool alone;        // a COPY gets a kernel of its own
+    bool is_remainder; // a SLICE takes the few elements that another leaves, so the two are as good as one reader
+    bool only_fills;   // a SCATTER only sets its targets to a constant. The rest of its base is never written or read.
+    int32_t version;   // nodes that differ only in this stay apart, which is how a value is recomputed
+    int32_t serial;    // likewise, for a node that must have memory that nothing shares
+    const Method *method; // how the target computes a CONTRACT, or NULL for plain sums
 } Attributes;
 
 typedef enum { PLACE_ANY, PLACE_HOST, PLACE_GPU } Place;

@@ -80,7 +80,7 @@ static double random_element(const Step *step, int64_t position) {
                   : environment->task == DLC_TASK_TRAIN ? control[DLC_CONTROL_STEP]
                                                         : 0;
     double key =
-        hash(hash(hash(control[DLC_CONTROL_SEED_LOW], control[DLC_CONTROL_SEED_HIGH]), time), step->attr->index);
+        hash(hash(hash(control[DLC_CONTROL_SEED_LOW], control[DLC_CONTROL_SEED_HIGH]), time), step->attr->call);
     const Shape *shape = &step->node->shape;
     Point point = point_of(&step->out, position);
     bool has_row = false;
@@ -113,7 +113,7 @@ static double leaf_element(const Step *step, int64_t position) {
     case OP_PARTIAL: return environment->partials[index][position];
     case OP_FLAG: return environment->flags[index];
     case OP_CONTROL: return environment->control[index];
-    case OP_SIZE: return (double)size_in(step, step->attr->start);
+    case OP_SIZE: return (double)size_in(step, step->attr->size);
     case OP_IOTA: return (double)position;
     default: return random_element(step, position);
     }
@@ -126,7 +126,7 @@ static double elementwise_element(const Step *step, int64_t position) {
         operands[i] = step->in[i].data[position];
     DlcFault *fault = &step->environment->fault;
     if (node->op == OP_CHECK && operands[1] == 0 && !fault->site_plus_one)
-        *fault = (DlcFault){step->attr->index + 1, operands[0]};
+        *fault = (DlcFault){step->attr->site + 1, operands[0]};
     if (node->op != OP_CAST)
         return scalar_apply(node->op, node->type, operands);
     return type_is_float(node->type) ? operands[0] : scalar_cast(node->type, node->operands[0]->type, operands[0]);
@@ -260,7 +260,7 @@ static void softmax(const Step *step) {
         if (step->node->op == OP_LOG_SOFTMAX)
             out->data[i] = x->data[i] - top - log(total);
         else
-            out->data[i] = step->attr->flag && top == -INFINITY ? 0 : out->data[i] / total;
+            out->data[i] = step->attr->masked && top == -INFINITY ? 0 : out->data[i] / total;
     }
 }
 
@@ -296,8 +296,8 @@ static void sort_positions(const Step *step) {
         int64_t rank = 0;
         for (int64_t j = 0; j < x->dims[axis]; j++) {
             double other = *element(x, moved(point, axis, j));
-            rank += j < point.at[axis] ? !is_before(x->data[i], other, step->attr->flag)
-                                       : is_before(other, x->data[i], step->attr->flag);
+            rank += j < point.at[axis] ? !is_before(x->data[i], other, step->attr->descending)
+                                       : is_before(other, x->data[i], step->attr->descending);
         }
         *element(&step->out, moved(point, axis, rank)) = (double)point.at[axis];
     }
@@ -307,7 +307,7 @@ static void scatter(const Step *step) {
     const Array *index = &step->in[1];
     memcpy(step->out.data, step->in[0].data, sizeof(double) * (size_t)step->out.count);
     for (int64_t i = 0; i < index->count; i++)
-        combine(step, step->attr->flag ? OP_MAXIMUM : OP_ADD,
+        combine(step, step->attr->takes_maximum ? OP_MAXIMUM : OP_ADD,
                 element(&step->out, moved(point_of(index, i), step->attr->axis, (int64_t)index->data[i])),
                 step->in[2].data[i]);
 }

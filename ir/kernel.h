@@ -18,9 +18,7 @@
 #pragma once
 
 #include "common/abi/exchange.h"
-#include "common/decoders/decoders.h"
-#include "ir/op.h"
-#include "ir/shape.h"
+#include "ir/graph.h"
 #include "support/text.h"
 #include "support/vec.h"
 
@@ -91,38 +89,27 @@ typedef struct {
 typedef enum {
     KERNEL_LOOPS,
     KERNEL_CONTRACTION, // its one stage has no loops, and is the epilogue: it takes PRODUCT at each parallel point
-    KERNEL_SORT,        // no loops or stages. Arguments: keys, i32 positions, and 16 bytes of scratch for each key.
-    KERNEL_DECODER,     // no loops or stages. Arguments: the operand, the result, and scratch if the decoder needs any.
-    KERNEL_TRANSFER,    // no loops or stages. Arguments: the source, and the destination on the other device.
+    KERNEL_CALL, // no loops or stages. Arguments: the dense operands, the result, and scratch if the target wants any.
+    KERNEL_TRANSFER, // no loops or stages. Arguments: the source, and the destination on the other device.
 } KernelKind;
-
-// Says that a contraction's `a` is the 3 x 3 windows of a channels-last image, which a back end may exploit.
-// Forward, the rows count (image, y, x) and the depth (tap, channel). For the weight's gradient they change places.
-typedef struct {
-    Method use;                               // one of Winograd's, or PLAIN_SUMS
-    int64_t height, width, channels, outputs; // the first two count windows
-    int workspace;                            // an argument, of winograd_workspace_bytes
-} Windows;
 
 // PRODUCT is the sum of a * b over the depth loops. The other loops are parallel. Of those, a varies with the row loops
 // and b with the column loop; the rest count separate matrix products. Any of these sets may be empty.
 typedef struct {
     Instr *a, *b; // unguarded f32 LOADs, whose atoms are all LOOPs
     LoopSet rows, column, depth;
-    Instr *sparse; // a or b, if it is expected to be mostly zeros, which a back end may skip; or NULL
+    const Node *node; // for its `method`
+    bool swapped;     // a is the node's second operand
+    int workspace;    // an argument, if the method has one
 } Contraction;
 
-typedef struct {
-    Dim rows, length; // both arrays are dense [rows, length]
-    bool descending;
-} Sort;
-
-typedef struct {
-    Op op;
-    Decoder decoder;
-    Dim rows;
-    int64_t operand_bytes, result_bytes; // of one row
-} Decoding;
+// A back end's own way to compute a contraction. The passes only carry it along.
+struct Method {
+    const char *name;
+    // A line for the kernel's text, which must tell apart the kernels that need different code.
+    const char *(*describe)(Arena *arena, const Contraction *contraction);
+    int64_t (*workspace_bytes)(const Node *contraction); // may be NULL
+};
 
 typedef struct Kernel {
     int id; // equal kernels are one, and are numbered across the entries of one target
@@ -134,9 +121,7 @@ typedef struct Kernel {
     VEC(Instr *) instrs;
     VEC(Argument) arguments;
     Contraction contraction;
-    Windows windows;
-    Sort sort;
-    Decoding decoding;
+    const Node *call; // one of the nodes that it computes, for the op, the shapes and the attributes
     Dim transfer_bytes;
     // A transfer may be an exchange among ranks instead (common/abi/exchange.h). Sources and targets are arguments
     // here.
@@ -163,6 +148,9 @@ bool index_stride(const Index *index, int loop, Dim *stride);
 // Whether every atom is a loop's counter.
 bool index_is_affine(const Index *index);
 bool index_equal(const Index *a, const Index *b);
+
+// "p0[i0 * 4 + i1]", of a LOAD or a STORE.
+const char *access_text(Arena *arena, const Instr *access);
 
 // Text that is the same for two kernels exactly if they are equal.
 void kernel_identity(Text *out, const Kernel *kernel);

@@ -110,7 +110,8 @@ static void classify_contraction(Kernel *kernel) {
     LoopSet only_a = contraction->a->loops & ~contraction->b->loops & kernel->parallel;
     LoopSet only_b = contraction->b->loops & ~contraction->a->loops & kernel->parallel;
     if (only_a > only_b)
-        *contraction = (Contraction){.a = contraction->b, .b = contraction->a, .sparse = contraction->sparse};
+        *contraction =
+            (Contraction){.a = contraction->b, .b = contraction->a, .node = contraction->node, .swapped = true};
     contraction->rows = MIN(only_a, only_b);
     FOR_BITS (loop, MAX(only_a, only_b))
         contraction->column = BIT(loop);

@@ -2,6 +2,7 @@
 #include "ir/kernel.h"
 
 #include "common/macros.h"
+#include "ir/call.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -46,7 +47,7 @@ static const char *index_text(Arena *arena, const Index *index) {
     return text.bytes;
 }
 
-static const char *element_text(Arena *arena, const Instr *access) {
+const char *access_text(Arena *arena, const Instr *access) {
     return arena_format(arena, "p%d[%s]", access->argument, index_text(arena, &access->index));
 }
 
@@ -68,7 +69,7 @@ static const char *definition_text(Arena *arena, const Instr *instr) {
     case INSTR_INDEX: return index_text(arena, &instr->index);
     case INSTR_DIVIDE:
         return arena_format(arena, "(%s) // %s", index_text(arena, &instr->index), dim_text(arena, instr->divisor));
-    case INSTR_LOAD: return element_text(arena, instr);
+    case INSTR_LOAD: return access_text(arena, instr);
     case INSTR_CHECK:
         return arena_format(arena, "%s at site %d into p%d", call_text(arena, "", "check", instr), instr->site,
                             instr->argument);
@@ -90,7 +91,7 @@ static void print_instr(Printer *printer, const Instr *instr) {
     text_printf(out, "%*s", printer->indent, "");
     if (instr->kind == INSTR_STORE) {
         const char *combining = instr->op == OP_ADD ? "+" : instr->op == OP_MAXIMUM ? "max" : "";
-        text_printf(out, "%s %s= %s", element_text(out->arena, instr), combining,
+        text_printf(out, "%s %s= %s", access_text(out->arena, instr), combining,
                     value_text(out->arena, instr->operands[0]));
     } else {
         text_printf(out, "v%d: %s = %s", instr->id, type_name(instr->type), definition_text(out->arena, instr));
@@ -114,17 +115,8 @@ static void print_loops(Printer *printer, const char *word, LoopSet loops) {
 
 void kernel_print(Text *out, const Kernel *kernel) {
     Arena *arena = out->arena;
-    if (kernel->kind == KERNEL_SORT) {
-        text_printf(out, "  p1 = argsort of p0: %s[%s, %s]%s\n", type_name(kernel->arguments.items[0].type),
-                    dim_text(arena, kernel->sort.rows), dim_text(arena, kernel->sort.length),
-                    kernel->sort.descending ? ", descending" : "");
-        return;
-    }
-    if (kernel->kind == KERNEL_DECODER) {
-        const Decoding *decoding = &kernel->decoding;
-        text_printf(out, "  p1 = %s of p0: %s rows of %" PRId64 " x %" PRId64 ", to %" PRId64 " bytes each\n",
-                    op_name(decoding->op), dim_text(arena, decoding->rows), decoding->decoder.height,
-                    decoding->decoder.width, decoding->result_bytes);
+    if (kernel->kind == KERNEL_CALL) {
+        call_print(out, kernel->call);
         return;
     }
     if (kernel->exchange) {
@@ -140,16 +132,11 @@ void kernel_print(Text *out, const Kernel *kernel) {
     print_loops(&printer, kernel->parallel ? "parallel" : "once", kernel->parallel);
     if (kernel->kind == KERNEL_CONTRACTION) {
         print_loops(&printer, "for", kernel->contraction.depth);
-        text_printf(out, "      product += %s * %s\n", element_text(arena, kernel->contraction.a),
-                    element_text(arena, kernel->contraction.b));
-        if (kernel->contraction.sparse)
-            text_printf(out, "      skipping the zeros of %s\n", element_text(arena, kernel->contraction.sparse));
-        const Windows *windows = &kernel->windows;
-        if (windows->use != PLAIN_SUMS)
-            text_printf(out,
-                        "      by Winograd's method: %" PRId64 " x %" PRId64 " windows, %" PRId64
-                        " channels to %" PRId64 "\n",
-                        windows->height, windows->width, windows->channels, windows->outputs);
+        text_printf(out, "      product += %s * %s\n", access_text(arena, kernel->contraction.a),
+                    access_text(arena, kernel->contraction.b));
+        const Method *method = kernel->contraction.node->attr.method;
+        if (method)
+            text_printf(out, "      %s\n", method->describe(arena, &kernel->contraction));
     }
     FOR_EACH (stage, kernel->stages) {
         printer.indent = 4;

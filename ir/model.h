@@ -88,6 +88,7 @@ typedef struct Model {
     // The front end leaves METRICS and VALIDATE to passes: its EVAL graph has the metrics as results, with a JOIN
     // wherever one reads a tensor that was made outside it.
     Entries entries;
+    Map decomposed; // what passes/decompose.c made of each graph, which serves the next target too
 } Model;
 
 // The number of this site, which is added if it is new.

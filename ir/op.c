@@ -64,8 +64,16 @@ bool op_is_decoder(Op op) {
     return op == OP_SUPPRESS || op == OP_COMPONENTS || op == OP_RECTANGLES;
 }
 
+bool op_is_call(Op op) {
+    return op == OP_ARGSORT || op_is_decoder(op) || op_class(op) == CLASS_COMPOSITE;
+}
+
 bool op_needs_dense_arrays(Op op) {
-    return op_moves_data(op) || op_is_decoder(op) || op == OP_ARGSORT;
+    return op_moves_data(op) || op_is_call(op);
+}
+
+bool op_is_opaque(Op op) {
+    return op_class(op) == CLASS_OPAQUE || op_is_call(op);
 }
 
 bool op_is_host_only(Op op) {

@@ -58,9 +58,10 @@ bool op_moves_data(Op op);
 bool op_is_decoder(Op op);
 // CONCAT and the ops of tapes, which take no launch: their parts are computed straight into their places.
 bool op_only_places(Op op);
-// Those, and ARGSORT: code that is not generated does the work, so the operand and the result are dense.
+// ARGSORT, the decoders and the composites: no loops compute them, so one that reaches a back end is a call.
+bool op_is_call(Op op);
+// Calls and what moves data: code that is not generated does the work, so the operands and the result are dense.
 bool op_needs_dense_arrays(Op op);
+// Whether it has loops of its own, which no other node can share.
+bool op_is_opaque(Op op);
 bool op_is_host_only(Op op);
-
-// How the CPU should compute a CONTRACT, which has this as its `index`. The last two skip the zeros of that operand.
-typedef enum { PLAIN_SUMS, WINOGRAD_FORWARD, WINOGRAD_WEIGHT, SPARSE_FIRST, SPARSE_SECOND } Method;

@@ -2,6 +2,7 @@
 #include "ir/inspect.h"
 
 #include "common/macros.h"
+#include "ir/kernel.h"
 #include "ir/scan.h"
 
 #include <inttypes.h>
@@ -23,7 +24,7 @@ static void print_geometry(Text *out, ConvGeometry conv) {
                 conv.padding[0], conv.padding[1], conv.dilation[0], conv.dilation[1], conv.groups);
 }
 
-static void print_attributes(Text *out, const Model *model, const Node *node) {
+void node_print_attributes(Text *out, const Model *model, const Node *node) {
     static const char *const controls[DLC_CONTROL_COUNT] = {
         [DLC_CONTROL_STEP] = "step",
         [DLC_CONTROL_SEED_LOW] = "seed_low",
@@ -33,31 +34,27 @@ static void print_attributes(Text *out, const Model *model, const Node *node) {
         [DLC_CONTROL_SHARD_START] = "shard_start",
         [DLC_CONTROL_SHARD_ROWS] = "shard_rows",
     };
-    static const char *const methods[] = {
-        [PLAIN_SUMS] = "",
-        [WINOGRAD_FORWARD] = " winograd",
-        [WINOGRAD_WEIGHT] = " winograd",
-        [SPARSE_FIRST] = " sparse=first",
-        [SPARSE_SECOND] = " sparse=second",
-    };
     const Attributes *attr = &node->attr;
     switch (node->op) {
-    case OP_CONTRACT: text_printf(out, "%s", methods[attr->index]); break;
+    case OP_CONTRACT:
+        if (attr->method)
+            text_printf(out, " %s", attr->method->name);
+        break;
     case OP_CONSTANT: text_printf(out, " %.9g", attr->number); break;
     case OP_INPUT: text_printf(out, " %s", model->inputs.items[attr->index].name); break;
     case OP_STATE: text_printf(out, " %s", model->states.items[attr->index].tensor.name); break;
     case OP_FLAG: text_printf(out, " %s", model->flags.items[attr->index].name); break;
     case OP_PARTIAL: text_printf(out, " %s", model->partials.items[attr->index].tensor.name); break;
     case OP_CONTROL: text_printf(out, " %s", controls[attr->index]); break;
-    case OP_SIZE: text_printf(out, " %s", dim_text(out->arena, attr->start)); break;
+    case OP_SIZE: text_printf(out, " %s", dim_text(out->arena, attr->size)); break;
     case OP_ARGUMENT: text_printf(out, " %d", attr->index); break;
     case OP_SCAN_LAST:
     case OP_SCAN_STACK: text_printf(out, " of=%s", node_label(out->arena, scan_inner(node))); break;
     case OP_STEP:
     case OP_TAPE:
     case OP_RECORD: text_printf(out, " start=%s", dim_text(out->arena, attr->start)); break;
-    case OP_RANDOM: text_printf(out, " call=%d", attr->index); break;
-    case OP_CHECK: text_printf(out, " site=%d", attr->index); break;
+    case OP_RANDOM: text_printf(out, " call=%d", attr->call); break;
+    case OP_CHECK: text_printf(out, " site=%d", attr->site); break;
     case OP_COPY:
     case OP_PERMUTE:
         for (int axis = 0; axis < node->shape.rank; axis++)
@@ -76,9 +73,9 @@ static void print_attributes(Text *out, const Model *model, const Node *node) {
     case OP_GATHER:
     case OP_CONCAT:
     case OP_CUMSUM: text_printf(out, " axis=%d", attr->axis); break;
-    case OP_ARGSORT: text_printf(out, " axis=%d%s", attr->axis, attr->flag ? " descending" : ""); break;
-    case OP_SCATTER: text_printf(out, " axis=%d %s", attr->axis, attr->flag ? "maximum" : "add"); break;
-    case OP_SOFTMAX: text_printf(out, "%s", attr->flag ? " masked" : ""); break;
+    case OP_ARGSORT: text_printf(out, " axis=%d%s", attr->axis, attr->descending ? " descending" : ""); break;
+    case OP_SCATTER: text_printf(out, " axis=%d %s", attr->axis, attr->takes_maximum ? "maximum" : "add"); break;
+    case OP_SOFTMAX: text_printf(out, "%s", attr->masked ? " masked" : ""); break;
     case OP_CONV:
     case OP_CONV_INPUT:
     case OP_CONV_WEIGHT: print_geometry(out, attr->conv); break;
@@ -132,7 +129,7 @@ static void print_nodes(Text *out, const Model *model, const Graph *graph, int i
                     shape_text(arena, &node->shape), op_name(node->op));
         for (int i = 0; i < node->operand_count; i++)
             text_printf(out, "%s %s", i ? "," : "", node_label(arena, node->operands[i]));
-        print_attributes(out, model, node);
+        node_print_attributes(out, model, node);
         text_printf(out, "  # %s\n", origin_text(arena, node->origin));
         if (leaders[node->id] == node)
             print_body(out, model, node->attr.body, indent + 2);
@@ -168,7 +165,7 @@ static void print_dot_node(Text *out, const Model *model, const Node *node) {
     Arena *arena = out->arena;
     Text label = {.arena = arena};
     text_printf(&label, "%s = %s", node_label(arena, node), op_name(node->op));
-    print_attributes(&label, model, node);
+    node_print_attributes(&label, model, node);
     text_printf(&label, "\n%s%s\n%s", type_name(node->type), shape_text(arena, &node->shape),
                 origin_text(arena, node->origin));
     text_printf(out, "  n%d [fillcolor=%s, label=", node->id,

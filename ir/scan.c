@@ -65,7 +65,7 @@ static Node *add_result(Graph *graph, Op op, const Node *other, const Node *inne
                                     .operand_count = other->operand_count,
                                     .operands = other->operands,
                                     .shape = shape,
-                                    .attr = {.body = body, .inner = inner->id, .start = body->steps}});
+                                    .attr = {.body = body, .inner = inner->id, .size = body->steps}});
 }
 
 const Node *scan_stack_base(const Node *inner) {

@@ -1,6 +1,7 @@
 #include "ir/schedule.h"
 
 #include "common/macros.h"
+#include "ir/call.h"
 #include "ir/inspect.h"
 #include "ir/repeat.h"
 
@@ -70,12 +71,8 @@ Poly launch_bytes(const Launch *launch) {
     const Kernel *kernel = launch->kernel;
     if (kernel->kind == KERNEL_TRANSFER)
         return poly_of(kernel->transfer_bytes);
-    if (kernel->kind == KERNEL_SORT)
-        return poly_of(dim_times(dim_mul(kernel->sort.rows, kernel->sort.length),
-                                 type_bytes(kernel->arguments.items[0].type) + type_bytes(TYPE_I32)));
-    if (kernel->kind == KERNEL_DECODER)
-        return poly_of(
-            dim_times(kernel->decoding.rows, kernel->decoding.operand_bytes + kernel->decoding.result_bytes));
+    if (kernel->kind == KERNEL_CALL)
+        return call_bytes(kernel->call);
     Poly bytes = {0};
     FOR_EACH (instr, kernel->instrs)
         if ((*instr)->kind == INSTR_LOAD || (*instr)->kind == INSTR_STORE)

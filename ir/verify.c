@@ -310,7 +310,7 @@ static bool reference_fits(const Model *model, const Node *node) {
     case OP_STATE: return HAS_ITEM(model->states, index) && matches(node, &model->states.items[index].tensor);
     case OP_PARTIAL: return HAS_ITEM(model->partials, index) && matches(node, &model->partials.items[index].tensor);
     case OP_FLAG: return HAS_ITEM(model->flags, index);
-    case OP_CHECK: return HAS_ITEM(model->sites, index);
+    case OP_CHECK: return HAS_ITEM(model->sites, node->attr.site);
     case OP_CONTROL: return index >= 0 && index < DLC_CONTROL_COUNT;
     default: return true;
     }

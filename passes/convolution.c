@@ -4,17 +4,12 @@
 //   y = conv(x, w)   =>   y[n, h, w, o] = sum over (kh, kw, c) of padded(x)[n, h + kh, w + kw, c] * w[kh, kw, c, o]
 //
 // The weight's gradient sums the same windows over (n, h, w), and the input's gradient is another convolution.
-#include "common/abi/cpu_abi.h"
 #include "common/macros.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "passes/target_passes.h"
 
-enum {
-    FEWEST_TILES = 48,    // over which Winograd's method spreads the cost of transforming the weights
-    FEWEST_CHANNELS = 16, // with fewer, its transforms cost more than it saves
-    WIDEST_EXACT_BORDER = 64,
-};
+enum { WIDEST_EXACT_BORDER = 64 };
 
 static const int8_t channels_last[MAX_RANK] = {0, 2, 3, 1};
 static const int8_t channels_first[MAX_RANK] = {0, 3, 1, 2};
@@ -60,32 +55,19 @@ static Node *padded_axis(Graph *graph, Node *x, int axis, int64_t start, Dim nee
 }
 
 // A contraction whose result lies in memory in the order of its axes, whatever its readers would like.
-static Node *contract_in_order(Graph *graph, Node *a, Node *b, AxisSet axes, Method winograd) {
+static Node *contract_in_order(Graph *graph, Node *a, Node *b, AxisSet axes, const Method *method) {
     Node *product = graph_contract(graph, a, b, axes);
     if (product->op != OP_CONTRACT)
         return product;
     Node proposed = *product;
-    proposed.attr.flag = true;
-    proposed.attr.index = winograd;
+    proposed.attr.keeps_order = true;
+    proposed.attr.method = method;
     return graph_add(graph, &proposed);
 }
 
-// Whether the CPU should use Winograd's method (runtime/cpu/winograd.c) for a result of this size.
-static bool suits_winograd(const Compilation *compilation, const Graph *graph, ConvGeometry geometry,
-                           const Shape *weight, Dim images, const Dim out[2]) {
-    if (!compilation->options.optimize || graph->origin.place == PLACE_GPU || geometry.groups != 1 ||
-        !dim_is_static(shape_elements(weight)) || !dim_is_static(dim_mul(out[0], out[1])))
-        return false;
-    int64_t tiles = 1, o = dim_constant(weight->dims[0]), c = dim_constant(weight->dims[1]);
-    for (int i = 0; i < 2; i++) {
-        if (geometry.stride[i] != 1 || geometry.dilation[i] != 1 || !dim_is(weight->dims[2 + i], WINOGRAD_TAPS))
-            return false;
-        tiles *= CEIL_DIV(dim_constant(out[i]), WINOGRAD_TILE);
-    }
-    bool fills_tiles = 2 * dim_constant(out[0]) * dim_constant(out[1]) >= tiles * WINOGRAD_TILE * WINOGRAD_TILE;
-    bool pays = fills_tiles && tiles * dim_at(images, compilation->model->batch_size) >= FEWEST_TILES &&
-                MIN(o, c) >= FEWEST_CHANNELS;
-    return c <= WINOGRAD_MOST_CHANNELS && (pays || compilation->options.force_fast_paths);
+static const Method *choose_method(const Compilation *compilation, const Graph *graph, Convolution convolution) {
+    const Target *target = target_at(compilation->target, graph->origin.place);
+    return target->convolution_method ? target->convolution_method(compilation, &convolution) : NULL;
 }
 
 // x [n, groups * c, h, w] as [n, out h, out w, kh, kw, c, groups, 1].
@@ -115,32 +97,33 @@ static Node *convolve(const Compilation *compilation, Graph *graph, Node *x, Nod
     const Dim *w = weight->shape.dims, one = dim_of(1), groups = dim_of(geometry.groups);
     Node *taps = graph_copy(graph, graph_permute(graph, weight, (int8_t[MAX_RANK]){2, 3, 1, 0}), NULL);
     taps = graph_reshape(graph, taps, SHAPE(one, one, one, w[2], w[3], w[1], groups, dim_div(w[0], groups)));
-    bool winograd = suits_winograd(compilation, graph, geometry, &weight->shape, x->shape.dims[0], out);
-    Node *sums = contract_in_order(graph, patches(graph, x, &weight->shape, geometry, out, winograd), taps,
-                                   BIT(CONV_AXIS_KH) | BIT(CONV_AXIS_KW) | BIT(CONV_AXIS_C),
-                                   winograd ? WINOGRAD_FORWARD : PLAIN_SUMS);
+    const Method *method = choose_method(
+        compilation, graph, (Convolution){geometry, &weight->shape, x->shape.dims[0], out, .for_weight = false});
+    Node *sums = contract_in_order(graph, patches(graph, x, &weight->shape, geometry, out, method != NULL), taps,
+                                   BIT(CONV_AXIS_KH) | BIT(CONV_AXIS_KW) | BIT(CONV_AXIS_C), method);
     return graph_reshape(graph, sums, SHAPE(x->shape.dims[0], out[0], out[1], w[0]));
 }
 
 static Node *weight_gradient(const Compilation *compilation, Graph *graph, Node *x, Node *dy, ConvGeometry geometry,
                              const Shape *weight) {
     const Dim *w = weight->dims, *y = dy->shape.dims, one = dim_of(1), groups = dim_of(geometry.groups);
-    bool winograd = suits_winograd(compilation, graph, geometry, weight, y[0], &y[2]);
-    Node *windows = patches(graph, x, weight, geometry, &y[2], winograd);
-    if (winograd && op_class(view_base(dy)->op) == CLASS_LEAF) // only a temporary may be read past its end
+    const Method *method =
+        choose_method(compilation, graph, (Convolution){geometry, weight, y[0], &y[2], .for_weight = true});
+    Node *windows = patches(graph, x, weight, geometry, &y[2], method != NULL);
+    if (method && op_class(view_base(dy)->op) == CLASS_LEAF) // only a temporary may be read past its end
         dy = graph_copy(graph, dy, channels_last);
     dy = graph_reshape(graph, graph_permute(graph, dy, channels_last),
                        SHAPE(y[0], y[2], y[3], one, one, one, groups, dim_div(w[0], groups)));
     AxisSet positions = BIT(CONV_AXIS_N) | BIT(CONV_AXIS_H) | BIT(CONV_AXIS_W);
     bool is_matrix = dim_is(dim_mul(w[2], w[3]), 1); // then either order is as fast, and the update can choose
     Node *sums = is_matrix ? graph_contract(graph, windows, dy, positions)
-                           : contract_in_order(graph, windows, dy, positions, winograd ? WINOGRAD_WEIGHT : PLAIN_SUMS);
+                           : contract_in_order(graph, windows, dy, positions, method);
     Node *dw =
         graph_permute(graph, graph_reshape(graph, sums, SHAPE(w[2], w[3], w[1], w[0])), (int8_t[MAX_RANK]){3, 2, 0, 1});
-    if (is_matrix || graph->origin.place == PLACE_GPU)
+    if (is_matrix || !target_at(compilation->target, graph->origin.place)->transposes_alone)
         return dw;
     Node transposed = *graph_copy(graph, dw, NULL);
-    transposed.attr.flag = COPY_ALONE;
+    transposed.attr.alone = true;
     return graph_add(graph, &transposed);
 }
 
@@ -184,20 +167,24 @@ static Node *input_gradient(const Compilation *compilation, Graph *graph, Node *
 }
 
 static Node *lower_convolution(Graph *into, const Node *old, Node *const *operands, void *context) {
+    const Compilation *compilation = context;
+    if (op_is_call(old->op) && target_of(compilation->target, old)->claims(old))
+        return NULL;
     switch (old->op) {
     case OP_CONV:
         return graph_permute(into,
-                             convolve(context, into, operands[0], operands[1], old->attr.conv, &old->shape.dims[2]),
+                             convolve(compilation, into, operands[0], operands[1], old->attr.conv, &old->shape.dims[2]),
                              channels_first);
-    case OP_CONV_INPUT: return input_gradient(context, into, operands[0], operands[1], old->attr.conv, &old->shape);
-    case OP_CONV_WEIGHT: return weight_gradient(context, into, operands[0], operands[1], old->attr.conv, &old->shape);
+    case OP_CONV_INPUT: return input_gradient(compilation, into, operands[0], operands[1], old->attr.conv, &old->shape);
+    case OP_CONV_WEIGHT:
+        return weight_gradient(compilation, into, operands[0], operands[1], old->attr.conv, &old->shape);
     default: return NULL;
     }
 }
 
 Graph *pass_lower_convolutions(const Compilation *compilation, const Graph *graph) {
     FOR_EACH (node, graph->nodes)
-        if (op_class((*node)->op) == CLASS_COMPOSITE) // the only ones left
+        if (op_class((*node)->op) == CLASS_COMPOSITE) // only these are left, and those that the target claims
             return graph_rewrite(graph, lower_convolution, (void *)compilation);
     return (Graph *)graph;
 }

@@ -22,7 +22,7 @@ typedef struct {
 // A row-major copy that nothing else uses.
 static Node *private_copy(Copier *copier, Graph *graph, Node *x) {
     Node proposed = *graph_copy(graph, x, NULL);
-    proposed.attr.index = ++copier->copies;
+    proposed.attr.serial = ++copier->copies;
     Node *copy = graph_add(graph, &proposed);
     copy->name = x->name;
     return copy;
@@ -35,8 +35,8 @@ static Node *placed_part(Copier *copier, Graph *graph, Node *part) {
     bool has_own_kernel = class != CLASS_VIEW && class != CLASS_LEAF;
     if (!has_own_kernel || op_needs_dense_arrays(part->op) || map_get(&copier->placed, &part->id, sizeof part->id)) {
         Node proposed = part->op == OP_COPY ? *part : *graph_copy(graph, part, NULL);
-        proposed.attr.index = ++copier->copies;
-        proposed.attr.flag = part->op == OP_COPY ? part->attr.flag : COPY_ANY_ORDER;
+        proposed.attr.serial = ++copier->copies;
+        proposed.attr.any_order |= part->op != OP_COPY;
         part = graph_add(graph, &proposed);
     }
     *map_slot(graph->arena, &copier->placed, &part->id, sizeof part->id) = part;
@@ -106,7 +106,8 @@ static bool touches_few_places(const Copier *copier, const Node *lookup) {
 static Node *fill_places(Copier *copier, Graph *graph, Node *list, Node *places, double number) {
     places = graph_reshape(graph, places, SHAPE(shape_elements(&places->shape)));
     Node fill = *graph_scatter(graph, list, places, graph_constant(graph, list->type, places->shape, number), 0, true);
-    fill.attr.index = ++copier->copies;
+    fill.attr.serial = ++copier->copies;
+    fill.attr.only_fills = true;
     return graph_add(graph, &fill);
 }
 
@@ -158,15 +159,12 @@ static Node *insert_copies(Graph *into, const Node *old, Node *const *given, voi
     case OP_ARGSORT: {
         int axis = old->attr.axis, last = (int)old->shape.rank - 1;
         Node *keys = private_copy(copier, into, graph_move_axis(into, operands[0], axis, last));
-        return graph_move_axis(into, graph_argsort(into, keys, last, old->attr.flag), last, axis);
+        return graph_move_axis(into, graph_argsort(into, keys, last, old->attr.descending), last, axis);
     }
     case OP_LOOKUP:
         if (touches_few_places(copier, old))
             operands[0] = scatter_for_lookup(copier, into, operands[0], operands[1]);
         break;
-    case OP_SUPPRESS:
-    case OP_COMPONENTS:
-    case OP_RECTANGLES: operands[0] = private_copy(copier, into, operands[0]); break;
     case OP_ALL_SUM:
     case OP_ALL_GATHER:
         if (copier->in_place[old->id])
@@ -183,7 +181,11 @@ static Node *insert_copies(Graph *into, const Node *old, Node *const *given, voi
         operands[0] = private_copy(copier, into, operands[0]);
         into->origin = old->origin;
         break;
-    default: return NULL;
+    default:
+        if (!op_is_call(old->op))
+            return NULL;
+        for (int i = 0; i < old->operand_count; i++)
+            operands[i] = private_copy(copier, into, operands[i]);
     }
     return graph_clone(into, old, operands);
 }

@@ -1,4 +1,4 @@
-// Takes the composite ops apart, once differentiation no longer needs them whole.
+// Takes the composite ops apart, once differentiation no longer needs them whole, unless the target claims them.
 //
 //   softmax(x)  =>  e = exp(x - max(x)); e * (1 / sum(e))
 #include "passes/decompose.h"
@@ -8,6 +8,7 @@
 #include "ir/random.h"
 #include "ir/rewrite.h"
 #include "passes/graph_passes.h"
+#include "passes/target_passes.h"
 
 #include <math.h>
 
@@ -15,6 +16,7 @@ typedef struct {
     DlcTask task;
     const Model *model;
     const PassOptions *options;
+    const Target *target;
     const bool *is_sparse; // by old id: a large table's gradient, or elementwise work on one
 } Setting;
 
@@ -81,7 +83,7 @@ static Node *random_bits(Graph *graph, Node *key, const Shape *shape) {
 }
 
 static Node *decompose_random(Graph *graph, const Node *node, DlcTask task) {
-    Node *key = random_key(graph, task, node->attr.index);
+    Node *key = random_key(graph, task, node->attr.call);
     Node *bits = graph_reshape(graph, random_bits(graph, key, &node->shape), node->shape);
     if (node->type == TYPE_I32)
         return bits;
@@ -100,14 +102,14 @@ static Node *replace_number(Graph *graph, Node *x, double special, double replac
 
 static Node *decompose_softmax(Graph *graph, const Node *node, Node *x) {
     Node *top = graph_reduce(graph, OP_MAX, x, node->attr.axes);
-    if (node->attr.flag)
+    if (node->attr.masked)
         top = replace_number(graph, top, -INFINITY, 0);
     Node *shifted = graph_binary(graph, OP_SUB, x, top);
     Node *weights = graph_unary(graph, OP_EXP, shifted);
     Node *total = graph_reduce(graph, OP_SUM, weights, node->attr.axes);
     if (node->op == OP_LOG_SOFTMAX)
         return graph_binary(graph, OP_SUB, shifted, graph_unary(graph, OP_LOG, total));
-    if (node->attr.flag)
+    if (node->attr.masked)
         total = replace_number(graph, total, 0, 1);
     return graph_binary(graph, OP_MUL, weights,
                         graph_binary(graph, OP_DIV, graph_constant_like(graph, total, 1), total));
@@ -235,8 +237,18 @@ Node *decompose_composite(Graph *graph, const Node *node, Node *const *in, const
     }
 }
 
+// A node that is not pinned stays with the device that claims it: see place.c. Metrics are always on the host.
+static bool is_claimed(const Setting *setting, const Node *node) {
+    if (!setting->target || op_class(node->op) != CLASS_COMPOSITE)
+        return false;
+    return target_at(setting->target, setting->task == DLC_TASK_METRICS ? PLACE_HOST : node->origin.place)
+        ->claims(node);
+}
+
 static Node *decompose(Graph *graph, const Node *node, Node *const *in, void *context) {
     const Setting *setting = context;
+    if (is_claimed(setting, node))
+        return NULL;
     if (node->op == OP_RANDOM)
         return decompose_random(graph, node, setting->task);
     if (node->op == OP_LOOKUP && setting->is_sparse[node->operands[0]->id] && in[1]->shape.rank == 1)
@@ -244,10 +256,27 @@ static Node *decompose(Graph *graph, const Node *node, Node *const *in, void *co
     return decompose_composite(graph, node, in, setting->model, setting->options);
 }
 
-bool pass_decompose(Model *model, const PassOptions *options) {
-    FOR_EACH (entry, model->entries.list) {
-        Setting setting = {entry->task, model, options, find_sparse_gradients(entry->graph, model, options)};
-        entry->graph = graph_rewrite(entry->graph, decompose, &setting);
-    }
+static Graph *decompose_graph(Setting setting, const Graph *graph) {
+    setting.is_sparse = find_sparse_gradients(graph, setting.model, setting.options);
+    return graph_rewrite(graph, decompose, &setting);
+}
+
+// The targets that claim nothing of a graph share one result.
+static Graph *decompose_entry(const Compilation *compilation, const Entry *entry) {
+    Model *model = compilation->model;
+    Setting setting = {entry->task, model, &compilation->options, compilation->target, NULL};
+    FOR_EACH (node, entry->graph->nodes)
+        if (is_claimed(&setting, *node))
+            return decompose_graph(setting, entry->graph);
+    uintptr_t key[] = {(uintptr_t)entry->graph, entry->task};
+    void **known = map_slot(model->arena, &model->decomposed, key, sizeof key);
+    if (!*known)
+        *known = decompose_graph(setting, entry->graph);
+    return *known;
+}
+
+bool pass_decompose(Compilation *compilation) {
+    FOR_EACH (entry, compilation->entries.list)
+        entry->graph = decompose_entry(compilation, entry);
     return true;
 }

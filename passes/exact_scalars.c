@@ -155,7 +155,7 @@ static Facts examine(const Rewriting *work, const Node *node) {
     if (kind == ROWS_MIXED || (node->op == OP_IOTA && kind == ROWS_APART))
         return mixing;
     if (node_counts_rows(node))
-        return dim_batch_power(node->attr.start) > 1 && node_is_ragged(node) ? mixing : summary_of(work, node);
+        return dim_batch_power(node->attr.size) > 1 && node_is_ragged(node) ? mixing : summary_of(work, node);
     bool is_sized = reads_sized || node_is_ragged(node);
     if (kind == ROWS_NONE && !reads_summary)
         return (Facts){.form = is_sized ? FORM_SIZED : FORM_FIXED};

@@ -79,7 +79,7 @@ static Dim slot_count(const Run *run, const Tape *tape) {
 
 static void begin_tape(const Run *run, Tape *tape, Node *first, Dim start) {
     Shape slot = slot_shape(tape), shape = shape_with(slot, 0, dim_mul(slot_count(run, tape), slot.dims[0]));
-    Attributes attr = {.start = start, .index = ++run->expander->tapes, .repeat = run->repeat->outer};
+    Attributes attr = {.start = start, .serial = ++run->expander->tapes, .repeat = run->repeat->outer};
     tape->node = add(run->expander->into, OP_TAPE, shape, attr, &first, 1);
 }
 
@@ -218,6 +218,8 @@ static void expand_loop(Expander *expander, const Results *results, Node **map, 
 
 static Node *decompose_in_body(Graph *into, const Node *old, Node *const *operands, void *context) {
     const Compilation *compilation = context;
+    if (op_is_call(old->op) && target_at(compilation->target, into->origin.place)->claims(old))
+        return NULL;
     return decompose_composite(into, old, operands, compilation->model, &compilation->options);
 }
 

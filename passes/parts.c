@@ -51,7 +51,7 @@ Node *part_rows_back(Graph *graph, Node *x, const Node *old, Rows rows) {
 
 Node *part_size(Graph *graph, const Node *size) {
     Node *rows = graph_cast(graph, graph_control(graph, DLC_CONTROL_WHOLE_ROWS), size->type), *value = NULL;
-    Dim rest = size->attr.start;
+    Dim rest = size->attr.size;
     for (; dim_has_rows(rest); rest = dim_div(rest, dim_batch()))
         value = value ? graph_binary(graph, OP_MUL, value, rows) : rows;
     Node *factor = graph_size(graph, size->type, rest);

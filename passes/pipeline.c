@@ -17,15 +17,18 @@
 // A pass has one of these functions, by what it works on. One with none only offers a dump.
 typedef struct {
     const char *stage;
-    bool optional, gpu_only;
+    bool optional, prints_itself;
     bool (*on_model)(Model *, const PassOptions *);
     bool (*on_compilation)(Compilation *);
     Graph *(*on_graph)(const Compilation *, const Graph *);
+    const TargetPass *own; // of `owner`
+    const Target *owner;
     void (*on_plan)(Plan *);
     void (*on_schedule)(const Compilation *, Schedule *);
     void (*print)(Text *, const Plan *); // NULL to print the graph
 } Pass;
 
+static bool place_or_unpin(Compilation *compilation);
 static void lay_out(Plan *plan);
 static void make_kernels(Plan *plan);
 static void make_exchanges(Plan *plan);
@@ -45,16 +48,15 @@ static const Pass shared_passes[] = {
     {"gradient", .on_model = pass_differentiate},
     {"micro-batches", .on_model = pass_split_batches},
     {"partition", .on_model = pass_partition},
-    {"decompose", .on_model = pass_decompose},
 };
 
 static const Pass target_passes[] = {
-    {"placement", .on_compilation = pass_place, .gpu_only = true},
+    {"decompose", .on_compilation = pass_decompose},
+    {"placement", .on_compilation = place_or_unpin, .prints_itself = true},
     {"recompute", .on_compilation = pass_recompute},
     {"convolutions", .on_graph = pass_lower_convolutions},
     {"sums", .on_graph = pass_shape_sums},
-    {"sparsity", .on_graph = pass_mark_sparse, .optional = true},
-    {"prepack", .on_graph = pass_prepack, .optional = true},
+    {NULL}, // the target's own
     {"copies", .on_graph = pass_insert_copies},
     {"layout", .on_plan = lay_out, .print = layouts_print},
     {"kernels", .on_plan = make_kernels, .print = print_kernels},
@@ -75,6 +77,14 @@ static Graph *without_places(Graph *graph) {
         if ((*node)->origin.place != PLACE_ANY)
             return graph_rewrite(graph, drop_place, NULL);
     return graph;
+}
+
+static bool place_or_unpin(Compilation *compilation) {
+    if (compilation->target->host)
+        return pass_place(compilation);
+    FOR_EACH (entry, compilation->entries.list)
+        entry->graph = without_places(entry->graph);
+    return true;
 }
 
 static void lay_out(Plan *plan) {
@@ -120,11 +130,13 @@ static void print_memory(Text *out, const Plan *plan) {
 
 static void dump(const Pass *pass, const Plan *plan) {
     const char *wanted = plan->compilation->options.dump;
-    if (!wanted || strcmp(wanted, pass->stage) != 0 || pass->gpu_only) // placement prints its own
+    if (!wanted || strcmp(wanted, pass->stage) != 0 || pass->prints_itself)
         return;
     Text out = {.arena = arena_create()};
+    const Target *target = plan->compilation->target;
+    const char *device = target && target->host ? arena_format(out.arena, ", for the %s", target->name) : "";
     if (pass->print != print_dot)
-        text_printf(&out, "== %s%s ==\n", plan->entry->name, plan->compilation->target.gpu ? ", for the GPU" : "");
+        text_printf(&out, "== %s%s ==\n", plan->entry->name, device);
     if (pass->print)
         pass->print(&out, plan);
     else
@@ -135,13 +147,32 @@ static void dump(const Pass *pass, const Plan *plan) {
 
 // ---- Running the passes. ----
 
+typedef VEC(Pass) Passes;
+
+// The table, with the passes of the target and of its host in their place.
+static Passes passes_for(Arena *arena, const Target *target) {
+    Passes passes = {0};
+    for (const Pass *pass = target_passes; pass < target_passes + COUNT_OF(target_passes); pass++) {
+        if (pass->stage)
+            vec_push(arena, &passes, *pass);
+        for (const Target *owner = target; owner && !pass->stage; owner = owner->host)
+            for (const TargetPass *own = owner->passes; own->stage; own++) {
+                Pass of_owner = {own->stage, .optional = true, .own = own, .owner = owner};
+                vec_push(arena, &passes, of_owner);
+            }
+    }
+    return passes;
+}
+
 static bool is_wanted(const Pass *pass, const Compilation *compilation) {
-    return (compilation->options.optimize || !pass->optional) && (compilation->target.gpu || !pass->gpu_only);
+    return compilation->options.optimize || !pass->optional;
 }
 
 static void run_on_entry(const Pass *pass, Plan *plan) {
     if (pass->on_graph)
         plan->graph = pass->on_graph(plan->compilation, plan->graph);
+    if (pass->own)
+        plan->graph = pass->own->run(plan->compilation, pass->owner, plan->graph);
     if (pass->on_plan)
         pass->on_plan(plan);
     if (pass->on_schedule)
@@ -197,34 +228,35 @@ static unsigned unused_traits(const Model *model, const PassOptions *options) {
     return (options->shards ? 0 : DLC_ENTRY_SHARED) | (takes_parts ? 0 : DLC_ENTRY_ON_PARTS);
 }
 
-Compilation *pipeline_lower(Model *model, Target target, const PassOptions *options) {
+Compilation *pipeline_lower(Model *model, const Target *target, const PassOptions *options) {
     Compilation *compilation = NEW(model->arena, Compilation);
     *compilation = (Compilation){.model = model, .target = target, .options = *options};
     compilation->entries = entries_without(model->arena, &model->entries, unused_traits(model, options));
-    FOR_EACH (entry, compilation->entries.list)
-        entry->graph = target.gpu ? entry->graph : without_places(entry->graph);
-    return run_passes(target_passes, COUNT_OF(target_passes), compilation, &compilation->entries) ? compilation : NULL;
+    Passes passes = passes_for(model->arena, target);
+    return run_passes(passes.items, passes.count, compilation, &compilation->entries) ? compilation : NULL;
 }
 
 Schedule *pipeline_try(const Compilation *compilation, const Entry *entry) {
     Compilation trial = {.model = compilation->model, .target = compilation->target, .options = compilation->options};
     Plan plan = {.compilation = &trial, .entry = entry, .graph = entry->graph};
-    for (const Pass *pass = target_passes; pass < target_passes + COUNT_OF(target_passes); pass++)
+    Passes passes = passes_for(entry->graph->arena, compilation->target);
+    FOR_EACH (pass, passes)
         if (is_wanted(pass, &trial) && !pass->on_compilation)
             run_on_entry(pass, &plan);
     return plan.schedule;
 }
 
-const char *pipeline_stage(int position) {
+const char *pipeline_stage(const TargetPass *own, int position) {
     if (position < COUNT_OF(shared_passes))
         return shared_passes[position].stage;
     position -= COUNT_OF(shared_passes);
-    return position < COUNT_OF(target_passes) ? target_passes[position].stage : NULL;
+    Arena *arena = arena_create();
+    Passes passes = passes_for(arena, &(Target){.passes = own});
+    const char *stage = position < passes.count ? passes.items[position].stage : NULL;
+    arena_destroy(arena);
+    return stage;
 }
 
 bool pipeline_stage_needs_gpu(const char *stage) {
-    for (int i = 0; i < COUNT_OF(target_passes); i++)
-        if (strcmp(stage, target_passes[i].stage) == 0)
-            return target_passes[i].gpu_only;
-    return false;
+    return strcmp(stage, "placement") == 0;
 }

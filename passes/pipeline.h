@@ -3,14 +3,7 @@
 
 #include "ir/model.h"
 #include "ir/schedule.h"
-
-// What the passes need to know of the machine.
-typedef struct {
-    bool gpu;        // place work on a GPU, whose contractions take no epilogue
-    int lanes;       // floats in a CPU vector
-    int registers;   // CPU vector registers
-    int panel_width; // the most columns in a CPU contraction's register tile
-} Target;
+#include "passes/target.h"
 
 typedef struct {
     bool optimize;         // false under -O0
@@ -23,14 +16,14 @@ typedef struct {
 } PassOptions;
 
 // A model on its way to one target. The passes replace its graphs, and then fill in the rest.
-typedef struct {
+struct Compilation {
     Model *model;
-    Target target;
+    const Target *target; // NULL during the passes that are the same for all
     PassOptions options;
     Entries entries;       // those of the model's that this target can use
     VEC(Kernel *) kernels; // each distinct kernel, by id
     Map kernels_by_text;
-} Compilation;
+};
 
 // The passes that are the same for every target. They change the model. False after reporting an error.
 bool pipeline_prepare(Model *model, const PassOptions *options);
@@ -39,12 +32,12 @@ bool pipeline_prepare(Model *model, const PassOptions *options);
 bool pipeline_check(Model *model, const PassOptions *options);
 
 // The rest, from a prepared model to planned schedules. NULL after reporting an error.
-Compilation *pipeline_lower(Model *model, Target target, const PassOptions *options);
+Compilation *pipeline_lower(Model *model, const Target *target, const PassOptions *options);
 
 // What pipeline_lower would make of one entry that has been placed, for a pass that weighs alternatives.
 // Prints nothing, and leaves the compilation as it was.
 Schedule *pipeline_try(const Compilation *compilation, const Entry *entry);
 
-// The stages that can be dumped, in order. NULL past the last.
-const char *pipeline_stage(int position);
+// The stages that can be dumped, in order, for a target that has these passes of its own. NULL past the last.
+const char *pipeline_stage(const TargetPass *own, int position);
 bool pipeline_stage_needs_gpu(const char *stage);

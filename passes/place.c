@@ -109,16 +109,18 @@ static Decision decide(const Placer *placer, const Node *node) {
         return (Decision){PLACE_ANY, "where it is read"};
     if (op_moves_data(node->op))
         return (Decision){PLACE_GPU, "ranks exchange through the gpu"};
-    if (op_is_host_only(node->op))
+    const Target *gpu = placer->compilation->target;
+    if (op_is_decoder(node->op) && !gpu->claims(node))
         return (Decision){PLACE_HOST, "this decoder has no gpu code"};
+    if (op_is_call(node->op) && node->origin.place == PLACE_ANY && gpu->claims(node) && !gpu->host->claims(node))
+        return (Decision){PLACE_GPU, "the gpu takes it whole"};
     if (node->origin.place != PLACE_ANY)
         return pinned(node->origin.place);
     if (placer->decisions[node->id].reason)
         return placer->decisions[node->id];
     if (node->op == OP_LOOKUP && reads_host_table(placer, node))
         return (Decision){PLACE_HOST, "its table is on the cpu"};
-    if (is_derived(placer, node) && op_class(node->op) != CLASS_OPAQUE && op_class(node->op) != CLASS_COMPOSITE &&
-        reads_only_host(placer, node))
+    if (is_derived(placer, node) && !op_is_opaque(node->op) && reads_only_host(placer, node))
         return (Decision){PLACE_HOST, "its operands are on the cpu"};
     return (Decision){PLACE_GPU, "the default"};
 }

@@ -140,7 +140,7 @@ static const char *size_text(Arena *arena, int64_t bytes) {
 }
 
 static const char *device_name(const Compilation *compilation) {
-    return compilation->target.gpu ? "a GPU" : "the CPU";
+    return compilation->target->host ? "a GPU" : "the CPU";
 }
 
 static void report_failure(const Compilation *compilation, Outcome plain, Outcome whole, Outcome in_parts) {

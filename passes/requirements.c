@@ -48,7 +48,7 @@ static void require_inside(Lister *lister, const Node *node, const Node *part, c
 }
 
 static uint32_t examine(Lister *lister, const Node *node) {
-    uint32_t declared = dim_declared_sizes(node->attr.start);
+    uint32_t declared = dim_declared_sizes(node->attr.size) | dim_declared_sizes(node->attr.start);
     for (int axis = 0; axis < node->shape.rank; axis++) {
         Dim size = node->shape.dims[axis];
         declared |= dim_declared_sizes(size);

@@ -103,7 +103,7 @@ Rows rows_uniform(Arena *arena, const Node *node) {
 }
 
 Op rows_combiner(const Node *reduced) {
-    if (reduced->op == OP_MAX || (reduced->op == OP_SCATTER && reduced->attr.flag))
+    if (reduced->op == OP_MAX || (reduced->op == OP_SCATTER && reduced->attr.takes_maximum))
         return OP_MAXIMUM;
     return reduced->op == OP_MIN ? OP_MINIMUM : OP_ADD;
 }

@@ -119,7 +119,7 @@ static bool classify(Split *split, const Node *node) {
         facts->from_model |= operand->from_model;
     }
     Rows rows = local ? rows_of(split->model->arena, node, split->rows) : (Rows){.kind = ROWS_MIXED};
-    if (node_counts_rows(node) && node_is_ragged(node) && dim_batch_power(node->attr.start) == 1)
+    if (node_counts_rows(node) && node_is_ragged(node) && dim_batch_power(node->attr.size) == 1)
         rows.kind = ROWS_REDUCED; // batch * length adds up over batches of different lengths
     split->rows[node->id] = rows;
     facts->role = rows.kind == ROWS_MIXED ? ROLE_GLOBAL : rows.kind == ROWS_REDUCED ? ROLE_STREAMED : ROLE_LOCAL;

@@ -63,7 +63,7 @@ static Node *reduce_with_remainder(const Reducer *reducer, Node *x, AxisSet axes
     Node *remainder = graph_slice(graph, x, axis, dim_of(whole), 1, dim_of(length - whole));
     if (remainder->op == OP_SLICE) {
         Node marked = *remainder;
-        marked.attr.flag = SLICE_REMAINDER;
+        marked.attr.is_remainder = true;
         remainder = graph_add(graph, &marked);
     }
     Op combine = reducer->op == OP_SUM ? OP_ADD : reducer->op == OP_MAX ? OP_MAXIMUM : OP_MINIMUM;
@@ -127,17 +127,19 @@ static Node *shape_contraction(const Compilation *compilation, Graph *graph, con
     int64_t results = extent_at(compilation, &old->shape, shape_all_axes(&old->shape));
     int64_t shortest = compilation->options.force_fast_paths ? 2 : MAX(SHORTEST_DEPTH, results / 4);
     AxisSet deferred = axes_to_defer(compilation, &a->shape, depth, shortest);
-    if (!deferred || old->attr.index != PLAIN_SUMS)
+    if (!deferred || old->attr.method)
         return NULL;
     Node parts = *graph_contract(graph, a, b, depth & ~deferred);
-    parts.attr.flag = old->attr.flag;
+    parts.attr.keeps_order = old->attr.keeps_order;
     return graph_reduce(graph, OP_SUM, graph_add(graph, &parts), deferred);
 }
 
-// A scatter adds each term straight to its target's total, so one that takes many drifts. On the CPU the totals are
-// f64 if each is expected to take thousands, or if they are so few that a larger batch would soon give them that many.
+// A scatter adds each term straight to its target's total, so one that takes many drifts. Where f64 is cheap, the
+// totals are f64 if each is expected to take thousands, or if they are so few that a larger batch would soon give them
+// that many.
 static Node *widen_scatter(const Compilation *compilation, Graph *graph, const Node *old, Node *const *operands) {
-    if (old->type != TYPE_F32 || old->attr.flag || old->origin.place == PLACE_GPU || old->origin.part == PART_UPDATE)
+    if (old->type != TYPE_F32 || old->attr.takes_maximum || !target_of(compilation->target, old)->widens_scatters ||
+        old->origin.part == PART_UPDATE)
         return NULL;
     int axis = old->attr.axis;
     const Shape *terms = &operands[2]->shape;

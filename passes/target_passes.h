@@ -1,19 +1,10 @@
-// The graph passes that depend on the target, in the order in which they run. Each gives a new graph.
+// The graph passes that depend on the target, in the order in which they run. Each makes new graphs.
 #pragma once
 
 #include "passes/pipeline.h"
 
 // The axes of a convolution's contraction.
 enum { CONV_AXIS_N, CONV_AXIS_H, CONV_AXIS_W, CONV_AXIS_KH, CONV_AXIS_KW, CONV_AXIS_C, CONV_AXIS_GROUP, CONV_AXIS_O };
-
-// What a COPY's `flag` asks of the passes that make kernels.
-enum {
-    COPY_ANY_ORDER = 1, // it only fills its place in a concatenation, whose order it takes
-    COPY_ALONE,         // it transposes, which goes best in a kernel of its own
-};
-
-// A SLICE's `flag`: it takes the few elements that another slice leaves, so the two are as good as one reader.
-enum { SLICE_REMAINDER = 1 };
 
 enum {
     SMALLEST_SPLIT = 32768, // elements; less work is not worth a second kernel to share it out
@@ -23,23 +14,20 @@ enum {
 // Replaces the results of each loop by its body, between tapes.
 Graph *pass_expand_scans(const Compilation *compilation, const Graph *graph);
 
-// Turns each convolution into a contraction over windows of a padded, channels-last tensor.
+// Takes apart each composite op that the target does not claim, but for the convolutions, which wait for their places.
+// Without a target, none is claimed.
+bool pass_decompose(Compilation *compilation);
+
+// Turns each convolution that is not claimed into a contraction over windows of a padded, channels-last tensor.
 Graph *pass_lower_convolutions(const Compilation *compilation, const Graph *graph);
 
 // Leaves only the contractions that a matrix kernel suits, and splits long sums so that they can run in parallel.
 Graph *pass_shape_sums(const Compilation *compilation, const Graph *graph);
 
-// On the CPU, marks the contractions that should skip the zeros of an operand.
-Graph *pass_mark_sparse(const Compilation *compilation, const Graph *graph);
-
-// On the CPU, copies each weight that many contractions share into the panels that their kernels read.
-Graph *pass_prepack(const Compilation *compilation, const Graph *graph);
-
 // Inserts a COPY wherever a kernel needs its operand or its result in memory of a certain form. Afterwards:
-// - each result is a COPY of its own, and so is the operand of a sort or a transfer, and a scatter's base, unless
+// - each result is a COPY of its own, and so is the operand of a call or a transfer, and a scatter's base, unless
 //   it updates a state in place, alone or in a chain of scatters;
-// - a scatter with an `index` only fills its targets with a constant, for another scatter to build on. The rest of
-//   its base is never written, and never read;
+// - a scatter that `only_fills` is there for another to build on;
 // - a sort runs along the last axis;
 // - each part of a concatenation or a tape can be computed straight into its place there;
 // - each operand of a contraction is an affine view of something that can be stored.

@@ -5,8 +5,8 @@ const char *cuda_why_absent(void) {
     return "dlc was built without the CUDA 13 toolkit";
 }
 
-CudaBuild *cuda_begin(Model *model, const char *architectures, const PassOptions *options) {
-    (void)model, (void)architectures, (void)options;
+CudaBuild *cuda_begin(Model *model, const Target *host, const char *architectures, const PassOptions *options) {
+    (void)host, (void)model, (void)architectures, (void)options;
     report(SEVERITY_ERROR, (Location){0}, "cannot generate GPU code: %s", cuda_why_absent());
     return NULL;
 }

@@ -2,6 +2,7 @@
 
 #include "codegen/cuda/launches.h"
 #include "codegen/cuda/nvrtc.h"
+#include "codegen/cuda/target.h"
 #include "common/macros.h"
 #include "ir/random.h"
 #include "support/embedded.h"
@@ -18,6 +19,7 @@ enum { MODULE_SOURCE_BYTES = 24 << 10 };
 
 struct CudaBuild {
     Arena *arena;
+    Target target;
     Compilation *compilation;
     Nvrtc *nvrtc;
     VEC(int) architectures; // 0 for the PTX, and then those of the cubins
@@ -146,13 +148,14 @@ static bool print_dump(CudaBuild *build, const char *stage) {
     return true;
 }
 
-CudaBuild *cuda_begin(Model *model, const char *architectures, const PassOptions *options) {
+CudaBuild *cuda_begin(Model *model, const Target *host, const char *architectures, const PassOptions *options) {
     CudaBuild *build = NEW(model->arena, CudaBuild);
     build->arena = build->functions.arena = model->arena;
+    build->target = gpu_target(host);
     PassOptions passes = *options;
     passes.shards = !options->for_library; // any machine may have several GPUs
     if (!(build->nvrtc = nvrtc_open(model->arena)) || !parse_architectures(build, architectures) ||
-        !(build->compilation = pipeline_lower(model, (Target){.gpu = true}, &passes)))
+        !(build->compilation = pipeline_lower(model, &build->target, &passes)))
         return NULL;
     lower_launches(build);
     form_modules(build);

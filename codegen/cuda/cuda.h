@@ -12,7 +12,7 @@ const char *cuda_why_absent(void);
 // Lowers a prepared model for the GPU, and starts compiling its kernels on other threads. `architectures` is a list
 // such as "sm_80,sm_90" that each get a cubin beside the PTX, or NULL for the default. Prints the dumps "placement",
 // "cuda", "ptx" and "registers". NULL after reporting an error. Otherwise, one of the next two must follow.
-CudaBuild *cuda_begin(Model *model, const char *architectures, const PassOptions *options);
+CudaBuild *cuda_begin(Model *model, const Target *host, const char *architectures, const PassOptions *options);
 
 // Waits for the compilation, and gives a handle for DlcProgram.cuda, or NULL after reporting an error.
 // This adds CPU kernels, for work that is pinned to the host.

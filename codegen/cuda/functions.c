@@ -2,6 +2,7 @@
 
 #include "codegen/cuda/bodies.h"
 #include "common/macros.h"
+#include "ir/call.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -91,17 +92,18 @@ DlcGrid add_loops(CudaFunctions *functions, Purpose purpose, const Call *call) {
     return grid;
 }
 
-DlcSort add_sort(CudaFunctions *functions, Purpose purpose, const Kernel *kernel) {
+DlcSort add_sort(CudaFunctions *functions, Purpose purpose, const Node *node) {
     Arena *arena = functions->arena;
-    Dim length = kernel->sort.length;
+    Sort keys = call_sort(node);
+    Dim length = keys.length;
     int tile = 1;
     while (tile < MAX_SORT_TILE && tile < dim_at(length, MAX_SORT_TILE))
         tile *= 2;
     int threads = MAX(tile, BLOCK_THREADS / 2);
-    DlcSort sort = {dim_describe(kernel->sort.rows), dim_describe(length), tile, threads, .merge_function = -1};
+    DlcSort sort = {dim_describe(keys.rows), dim_describe(length), tile, threads, .merge_function = -1};
 
-    const char *key = stored_type(kernel->arguments.items[0].type);
-    const char *descending = kernel->sort.descending ? "true" : "false";
+    const char *key = stored_type(node->operands[0]->type);
+    const char *descending = keys.descending ? "true" : "false";
     const char *tiles = arena_format(arena,
                                      "(const %s *keys, i32 *positions, u64 *items, i64 rows, i64 length) {\n"
                                      "    sort_tiles<%s, %s, %d, %d>(keys, positions, items, rows, length);\n}\n",
@@ -118,11 +120,11 @@ DlcSort add_sort(CudaFunctions *functions, Purpose purpose, const Kernel *kernel
     return sort;
 }
 
-DlcGrid add_suppression(CudaFunctions *functions, Purpose purpose, const Kernel *kernel) {
-    ENSURE(kernel->decoding.op == OP_SUPPRESS); // placement keeps the other decoders on the host
-    int count = (int)kernel->decoding.decoder.width, threads = MIN(ROUND_UP(count, WARP), BLOCK_THREADS);
+DlcGrid add_suppression(CudaFunctions *functions, Purpose purpose, const Node *node) {
+    Decoding decoding = call_decoding(node);
+    int count = (int)decoding.decoder.width, threads = MIN(ROUND_UP(count, WARP), BLOCK_THREADS);
     DlcGrid grid = single_block(threads, false);
-    grid.extents[0] = dim_describe(kernel->decoding.rows);
+    grid.extents[0] = dim_describe(decoding.rows);
     const char *definition = arena_format(functions->arena,
                                           "(const u8 *conflicts, u8 *stays, i64 rows) {\n"
                                           "    suppress<%d, %d>(conflicts, stays);\n}\n",

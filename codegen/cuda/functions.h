@@ -26,5 +26,5 @@ int add_function(CudaFunctions *functions, Purpose purpose, int threads, const c
 // Generates the function for a kernel of loops, and gives the way to launch it.
 DlcGrid add_loops(CudaFunctions *functions, Purpose purpose, const Call *call);
 
-DlcSort add_sort(CudaFunctions *functions, Purpose purpose, const Kernel *kernel);
-DlcGrid add_suppression(CudaFunctions *functions, Purpose purpose, const Kernel *kernel);
+DlcSort add_sort(CudaFunctions *functions, Purpose purpose, const Node *node);
+DlcGrid add_suppression(CudaFunctions *functions, Purpose purpose, const Node *node);

@@ -34,6 +34,16 @@ static Call describe_call(Arena *arena, const Compilation *compilation, const Sc
 #define LOWERED(arena, kind, detail)                                                                                   \
     ((LoweredLaunch){kind, arena_copy(arena, &(detail), sizeof(detail)), sizeof(detail)})
 
+// One of the nodes that target.c claims.
+static LoweredLaunch lower_claimed(CudaFunctions *functions, Purpose purpose, const Node *node) {
+    if (node->op == OP_ARGSORT) {
+        DlcSort sort = add_sort(functions, purpose, node);
+        return LOWERED(functions->arena, DLC_CUDA_SORT, sort);
+    }
+    DlcGrid grid = add_suppression(functions, purpose, node);
+    return LOWERED(functions->arena, DLC_CUDA_GRID, grid);
+}
+
 static LoweredLaunch lower_call(CudaFunctions *functions, Purpose purpose, const Call *call, int64_t patch_bytes) {
     Arena *arena = functions->arena;
     switch (call->kernel->kind) {
@@ -45,14 +55,7 @@ static LoweredLaunch lower_call(CudaFunctions *functions, Purpose purpose, const
         DlcProduct product = lower_product(functions, purpose, call, patch_bytes);
         return LOWERED(arena, DLC_CUDA_PRODUCT, product);
     }
-    case KERNEL_SORT: {
-        DlcSort sort = add_sort(functions, purpose, call->kernel);
-        return LOWERED(arena, DLC_CUDA_SORT, sort);
-    }
-    case KERNEL_DECODER: {
-        DlcGrid grid = add_suppression(functions, purpose, call->kernel);
-        return LOWERED(arena, DLC_CUDA_GRID, grid);
-    }
+    case KERNEL_CALL: return lower_claimed(functions, purpose, call->kernel->call);
     case KERNEL_TRANSFER: {
         DlcSize bytes = dim_describe(call->kernel->transfer_bytes);
         return LOWERED(arena, DLC_CUDA_TRANSFER, bytes);

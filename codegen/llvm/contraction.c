@@ -107,18 +107,21 @@ static bool wants_dots(const Kernel *kernel) {
 
 // NULL unless the kernel is a convolution whose other operand, too, lies as the method needs.
 static const CpuWinograd *describe_winograd(CpuModule *module, const Kernel *kernel) {
-    const Windows *windows = &kernel->windows;
     const Contraction *contraction = &kernel->contraction;
-    if (windows->use == PLAIN_SUMS || !dim_is(kernel_points(kernel, contraction->column), windows->outputs) ||
-        contraction->a->argument != 0 || !dim_is(innermost_stride(contraction->b, contraction->column), 1))
+    const Method *method = contraction->node->attr.method;
+    if (method != &winograd_forward && method != &winograd_for_weight)
         return NULL;
-    bool for_weight = windows->use == WINOGRAD_WEIGHT;
-    CpuWinograd winograd = {windows->height, windows->width, windows->channels, for_weight,
-                            .workspace_argument = windows->workspace};
+    Windows windows = winograd_windows(contraction->node);
+    if (!dim_is(kernel_points(kernel, contraction->column), windows.outputs) || contraction->a->argument != 0 ||
+        !dim_is(innermost_stride(contraction->b, contraction->column), 1))
+        return NULL;
+    bool for_weight = method == &winograd_for_weight;
+    CpuWinograd winograd = {windows.height, windows.width, windows.channels, for_weight,
+                            .workspace_argument = contraction->workspace};
     SET_FUNCTION(module, winograd.expand_a, transform_function(module, GRID_INPUT, true));
     SET_FUNCTION(module, winograd.expand_b, transform_function(module, for_weight ? GRID_OUTPUT : GRID_WEIGHT, true));
     SET_FUNCTION(module, winograd.collapse, transform_function(module, for_weight ? GRID_WEIGHT : GRID_OUTPUT, false));
-    int64_t scratch_bytes = ROUND_UP(winograd_scratch_bytes(windows->channels, for_weight), DLC_ALIGNMENT);
+    int64_t scratch_bytes = ROUND_UP(winograd_scratch_bytes(windows.channels, for_weight), DLC_ALIGNMENT);
     module->scratch_bytes = MAX(module->scratch_bytes, scratch_bytes);
     return table_add(&module->tables, &winograd, sizeof winograd);
 }
@@ -127,7 +130,9 @@ static const CpuWinograd *describe_winograd(CpuModule *module, const Kernel *ker
 static int run_stride(const Kernel *kernel, const CpuContractionKernel *description) {
     const Contraction *contraction = &kernel->contraction;
     if (description->winograd)
-        return kernel->windows.use == WINOGRAD_WEIGHT ? (int)winograd_image_stride(kernel->windows.channels, true) : 1;
+        return contraction->node->attr.method == &winograd_for_weight
+                   ? (int)winograd_image_stride(winograd_windows(contraction->node).channels, true)
+                   : 1;
     if (description->strip_rows) // rows that are not consecutive stay in place
         return description->rows.count == 1 ? (int)description->strip_rows : 0;
     if (!dim_is(innermost_stride(contraction->a, contraction->depth), 1))
@@ -190,7 +195,7 @@ static int64_t describe_dense(CpuModule *module, const Kernel *kernel, CpuContra
 
 static int64_t describe_sparse(CpuModule *module, const Kernel *kernel, CpuContractionKernel *description) {
     const Contraction *contraction = &kernel->contraction;
-    bool is_b = contraction->sparse == contraction->b;
+    bool is_b = sparse_operand(contraction) == contraction->b;
     int most = MIN(MIN(module->target.registers - 3, SPARSE_MOST_VECTORS), SPARSE_MOST_WIDTH / module->target.lanes);
     int vectors = vectors_for(module, kernel_points(kernel, is_b ? contraction->rows : contraction->column),
                               module->options.force_fast_paths ? 3 : most);
@@ -214,7 +219,8 @@ const void *emit_contraction_kernel(CpuModule *module, const Kernel *kernel, con
         .b_offset = poly_describe(contraction->b->index.constant),
         .small_blocks = module->options.force_fast_paths,
     };
-    int64_t column_unit = (contraction->sparse ? describe_sparse : describe_dense)(module, kernel, &description);
+    int64_t column_unit =
+        (sparse_operand(contraction) ? describe_sparse : describe_dense)(module, kernel, &description);
     SET_FUNCTION(module, description.epilogue, emit_epilogue(module, kernel, name, column_unit));
     module->scratch_bytes = MAX(module->scratch_bytes, CPU_CONTRACTION_SCRATCH);
     return table_add(&module->tables, &description, sizeof description);

@@ -17,32 +17,25 @@ static const char *function_name(Arena *arena, const Launch *launch) {
 // The table that the runtime's function for this kind of kernel reads.
 static const void *describe_kernel(CpuModule *module, const Launch *launch) {
     const Kernel *kernel = launch->kernel;
-    if (kernel->kind == KERNEL_SORT) {
-        CpuSortKernel sort = {dim_describe(kernel->sort.rows), dim_describe(kernel->sort.length),
-                              kernel->arguments.items[0].type, kernel->sort.descending};
-        return table_add(&module->tables, &sort, sizeof sort);
-    }
-    if (kernel->kind == KERNEL_DECODER) {
-        const Decoding *decoding = &kernel->decoding;
-        CpuDecoderKernel decoder = {decoding->decoder, dim_describe(decoding->rows), decoding->operand_bytes,
-                                    decoding->result_bytes};
-        return table_add(&module->tables, &decoder, sizeof decoder);
-    }
+    if (kernel->kind == KERNEL_CALL)
+        return describe_call(module, kernel->call);
     const char *name = function_name(module->arena, launch);
     return (kernel->kind == KERNEL_LOOPS ? emit_loops_kernel : emit_contraction_kernel)(module, kernel, name);
 }
 
+static const char *kernel_function(const Kernel *kernel) {
+    if (kernel->kind == KERNEL_CALL)
+        return call_function(kernel->call);
+    return kernel->kind == KERNEL_LOOPS ? "dlc_cpu_loops" : "dlc_cpu_contraction";
+}
+
 static LaunchCode cpu_launch_code(CpuModule *module, const Launch *launch) {
     const Kernel *kernel = launch->kernel;
-    static const char *const functions[] = {[KERNEL_LOOPS] = "dlc_cpu_loops",
-                                            [KERNEL_CONTRACTION] = "dlc_cpu_contraction",
-                                            [KERNEL_SORT] = "dlc_cpu_sort",
-                                            [KERNEL_DECODER] = "dlc_cpu_decode"};
     ENSURE(kernel->arguments.count <= CPU_MAX_ARGUMENTS);
     void **known = map_slot(module->arena, &module->kernels, (const void *)&kernel, sizeof(const Kernel *));
     if (!*known)
         *known = (void *)describe_kernel(module, launch);
-    return (LaunchCode){functions[kernel->kind], *known};
+    return (LaunchCode){kernel_function(kernel), *known};
 }
 
 static DlcBuffer describe_buffer(Tables *tables, const Buffer *buffer) {

@@ -1,6 +1,7 @@
 // What the files of the CPU back end share.
 #pragma once
 
+#include "codegen/cpu/target.h"
 #include "codegen/llvm/module.h"
 
 #include <llvm-c/Core.h>
@@ -19,7 +20,7 @@ struct CpuModule {
     LLVMTargetMachineRef machine;
     const struct Processor *processor;
     const char *name; // of the processor to tune for
-    Target target;
+    CpuTarget target;
     PassOptions options;
     Tables tables;
     Map kernels; // the handle of each kernel's description, by the kernel's address
@@ -41,3 +42,7 @@ void cpu_module_adopt(const CpuModule *module, LLVMValueRef function);
 // Generate a kernel's code, and give the handle of its description (common/abi/cpu_abi.h).
 const void *emit_loops_kernel(CpuModule *module, const Kernel *kernel, const char *name);
 const void *emit_contraction_kernel(CpuModule *module, const Kernel *kernel, const char *name);
+
+// For a call: the runtime's function, and the handle of the description that it takes.
+const char *call_function(const Node *node);
+const void *describe_call(CpuModule *module, const Node *node);

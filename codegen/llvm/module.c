@@ -43,10 +43,9 @@ CpuModule *cpu_module_create(Arena *arena, const char *cpu, int lanes, const Pas
                           .context = LLVMContextCreate(),
                           .processor = processor,
                           .name = tuning,
-                          .target = {.lanes = lanes ? lanes : processor->lanes, .registers = processor->registers},
+                          .target = cpu_target(lanes ? lanes : processor->lanes, processor->registers),
                           .options = *options,
                           .tables.module = module};
-    module->target.panel_width = module->target.registers / 8 * module->target.lanes;
     module->llvm = LLVMModuleCreateWithNameInContext("model", module->context);
     LLVMTargetRef target;
     char *error = NULL;
@@ -67,8 +66,8 @@ void cpu_module_destroy(CpuModule *module) {
     LLVMContextDispose(module->context);
 }
 
-Target cpu_module_target(const CpuModule *module) {
-    return module->target;
+const Target *cpu_module_target(const CpuModule *module) {
+    return &module->target.target;
 }
 
 const char *cpu_module_cpu_name(const CpuModule *module) {

@@ -11,7 +11,7 @@ typedef struct CpuModule CpuModule;
 CpuModule *cpu_module_create(Arena *arena, const char *cpu, int lanes, const PassOptions *options);
 void cpu_module_destroy(CpuModule *module);
 
-Target cpu_module_target(const CpuModule *module);
+const Target *cpu_module_target(const CpuModule *module);
 const char *cpu_module_cpu_name(const CpuModule *module);
 const char *cpu_module_triple(const CpuModule *module);
 // Whether generated code may use this feature, by LLVM's name for it: "avx2", "fma", "avx512f".

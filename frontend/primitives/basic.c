@@ -147,7 +147,7 @@ PRIMITIVE(draw) {
     Type type = TYPE_F32;
     ENSURE(tensor_type_named(expect_string(ev, args[1]), &type));
     int call = 2 * ev->random_calls++ + !ev->evaluation; // the two runs share no call
-    return tensor_value(ev, graph_leaf(ev->graph, OP_RANDOM, type, shape, call));
+    return tensor_value(ev, graph_random(ev->graph, type, shape, call));
 }
 
 const Primitive basic_primitives[] = {

@@ -151,7 +151,7 @@ static Node *first_maximum_gradient(Graph *graph, const Node *y, Node *dy) {
 static Node *scatter_gradient(Graph *graph, Node *y, int operand, Node *dy) {
     Node *base = y->operands[0], *index = y->operands[1], *x = y->operands[2];
     int axis = y->attr.axis;
-    if (!y->attr.flag)
+    if (!y->attr.takes_maximum)
         return operand == 0 ? dy : graph_gather(graph, dy, index, axis);
     Node *base_wins = graph_binary(graph, OP_EQ, base, y);
     Node *x_wins = graph_binary(graph, OP_EQ, x, graph_gather(graph, y, index, axis));

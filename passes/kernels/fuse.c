@@ -67,11 +67,17 @@ static const NodeList *readers_before(const Fuser *fuser, const Node *node) {
 
 // ---- Whether a node can join a group. Each test gives the reason why not, or NULL. ----
 
+static const char *check_epilogue(const Plan *plan, const Node *node, const Group *group) {
+    Epilogue epilogue = {node, .position = group->members.count - 1, .computes = plan_of(plan, node)->cost > 0,
+                         .reads_alone = plan_of(plan, group->members.items[0])->readers <= 1};
+    return target_of(plan->compilation->target, node)->refuse_epilogue(&epilogue);
+}
+
 static const char *check_kinds(const Plan *plan, const Node *node, const Group *group) {
     const Node *first = group->members.items[0];
-    if (op_class(node->op) == CLASS_OPAQUE || (op_class(first->op) == CLASS_OPAQUE && first->op != OP_CONTRACT))
+    if (op_is_opaque(node->op) || (op_is_opaque(first->op) && first->op != OP_CONTRACT))
         return "one of them has loops of its own";
-    if (first->op == OP_COPY && first->attr.flag == COPY_ALONE)
+    if (first->attr.alone)
         return "a transpose goes faster alone";
     if (first->repeat != node->repeat)
         return "they are not in the same loop";
@@ -79,11 +85,9 @@ static const char *check_kinds(const Plan *plan, const Node *node, const Group *
         return "they are on different devices";
     if (first->origin.sharded != node->origin.sharded)
         return "one runs on this rank's rows, and the other on all";
-    // On a GPU a product has one destination, which a COPY may name if it is the only reader.
-    if (first->op == OP_CONTRACT && first->origin.place == PLACE_GPU &&
-        (node->op != OP_COPY || group->members.count > 1 || plan_of(plan, node)->cost ||
-         plan_of(plan, first)->readers > 1))
-        return "cuBLAS takes no epilogue";
+    const char *refusal = first->op == OP_CONTRACT ? check_epilogue(plan, node, group) : NULL;
+    if (refusal)
+        return refusal;
     if ((first->origin.part == PART_FORWARD) != (node->origin.part == PART_FORWARD) && node->op != OP_COPY)
         return "it would be held from the forward pass to the backward one";
     if (group->cost + plan_of(plan, node)->cost > MOST_COST ||
@@ -251,7 +255,7 @@ static bool are_siblings(const Plan *plan, const Node *node, const Group *group)
 static bool join_some_group(Fuser *fuser, Group *alone, const Loops *loops) {
     const Plan *plan = fuser->plan;
     const Node *node = alone->members.items[0];
-    if (op_class(node->op) == CLASS_OPAQUE)
+    if (op_is_opaque(node->op))
         return false;
     for (Group *group = latest_producer(plan, node, plan->groups.count); group;
          group = latest_producer(plan, node, group->position)) {

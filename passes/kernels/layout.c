@@ -91,7 +91,7 @@ static AxisOrder order_of_copy(const Node *copy) {
 }
 
 static bool dictates_order(const Node *node) {
-    return node->op == OP_COPY && node->attr.flag != COPY_ANY_ORDER;
+    return node->op == OP_COPY && !node->attr.any_order;
 }
 
 // ---- Wishes flow backwards. ----
@@ -133,7 +133,7 @@ static Wish *gather_wishes(const Graph *graph) {
 
 // Its kernel's vectors need the innermost axis to belong to one operand alone.
 static AxisOrder order_of_contraction(const Node *node, Wish wish) {
-    if (node->attr.flag || !wish.made)
+    if (node->attr.keeps_order || !wish.made)
         return row_major();
     int innermost = (int)node->shape.rank - 1;
     while (innermost > 0 && dim_is(node->shape.dims[wish.order.axes[innermost]], 1))

@@ -1,10 +1,6 @@
 // Turns each group into a kernel and its launch. Equal kernels are kept once.
-#include "common/abi/cpu_abi.h"
 #include "common/macros.h"
 #include "passes/kernels/values.h"
-#include "passes/target_passes.h"
-
-enum { SORT_SCRATCH_BYTES = 16 };
 
 static bool is_reduction(const Node *node) {
     return op_class(node->op) == CLASS_REDUCTION;
@@ -57,9 +53,7 @@ static Instr *lower_member(Lowering *lowering, const Node *node, Position positi
     case OP_CONTRACT:
         kernel->contraction.a = lower_operand(lowering, node, 0, position);
         kernel->contraction.b = lower_operand(lowering, node, 1, position);
-        if (node->attr.index == SPARSE_FIRST || node->attr.index == SPARSE_SECOND)
-            kernel->contraction.sparse =
-                node->attr.index == SPARSE_FIRST ? kernel->contraction.a : kernel->contraction.b;
+        kernel->contraction.node = node;
         return kernel_add(builder, (Instr){.kind = INSTR_PRODUCT, .type = TYPE_F32});
     case OP_CUMSUM: {
         Instr *term = lower_operand(lowering, node, 0, position);
@@ -72,7 +66,7 @@ static Instr *lower_member(Lowering *lowering, const Node *node, Position positi
         Position target = position;
         target.along[node->attr.axis] = index_of_value(builder, lower_operand(lowering, node, 1, position));
         kernel->stages.items[0].ordered = true;
-        Op combine = node->attr.index ? OP_COPY : node->attr.flag ? OP_MAXIMUM : OP_ADD;
+        Op combine = node->attr.only_fills ? OP_COPY : node->attr.takes_maximum ? OP_MAXIMUM : OP_ADD;
         lower_store(lowering, 0, node, target, lower_operand(lowering, node, 2, position), combine);
         return NULL;
     }
@@ -134,58 +128,51 @@ static void bind_whole(Lowering *lowering, int buffer, Argument argument) {
     vec_push(lowering->builder.arena, &lowering->builder.kernel->arguments, argument);
 }
 
-static void describe_windows(Lowering *lowering, const Node *contraction) {
-    const Dim *a = contraction->operands[0]->shape.dims;
-    Windows windows = {contraction->attr.index,
-                       dim_constant(a[CONV_AXIS_H]),
-                       dim_constant(a[CONV_AXIS_W]),
-                       dim_constant(a[CONV_AXIS_C]),
-                       dim_constant(contraction->shape.dims[CONV_AXIS_O]),
-                       lowering->bindings.count};
-    lowering->builder.kernel->windows = windows;
-    Dim bytes = dim_of(winograd_workspace_bytes(windows.channels, windows.outputs, windows.use == WINOGRAD_WEIGHT));
-    bind_whole(lowering, scratch_buffer(lowering->buffers, contraction, bytes),
-               (Argument){TYPE_U8, .read = true, .written = true});
+static void bind_scratch(Lowering *lowering, const Node *node, Dim bytes) {
+    if (!dim_is(bytes, 0))
+        bind_whole(lowering, scratch_buffer(lowering->buffers, node, bytes),
+                   (Argument){TYPE_U8, .read = true, .written = true});
 }
 
-static int64_t row_bytes(const Node *node) {
-    return dim_constant(dim_div(node_bytes(node), node->shape.dims[0]));
+static void lower_contraction(Lowering *lowering, const Node *node) {
+    lower_loops(lowering, KERNEL_CONTRACTION);
+    const Method *method = node->attr.method;
+    if (method && method->workspace_bytes) {
+        lowering->builder.kernel->contraction.workspace = lowering->bindings.count;
+        bind_scratch(lowering, node, dim_of(method->workspace_bytes(node)));
+    }
 }
 
-// A sort, a decoder or a transfer takes dense arrays, and has no instructions.
-static void lower_whole(Lowering *lowering, const Node *node) {
-    const Node *x = node->operands[0];
-    KernelKind kind = op_moves_data(node->op) ? KERNEL_TRANSFER : node->op == OP_ARGSORT ? KERNEL_SORT : KERNEL_DECODER;
+// A call or a transfer takes dense arrays, and has no instructions.
+static Kernel *begin_whole(Lowering *lowering, const Node *node, KernelKind kind) {
     lowering->builder = kernel_begin(lowering->builder.arena, kind);
-    Kernel *kernel = lowering->builder.kernel;
-    bind_whole(lowering, address_of(lowering->buffers, x).buffer, (Argument){x->type, .read = true});
+    for (int i = 0; i < node->operand_count; i++) {
+        const Node *x = node->operands[i];
+        bind_whole(lowering, address_of(lowering->buffers, x).buffer, (Argument){x->type, .read = true});
+    }
     bind_whole(lowering, address_of(lowering->buffers, node).buffer, (Argument){node->type, .written = true});
     vec_push(lowering->builder.arena, &lowering->computed, node);
-    Dim scratch = dim_of(0);
-    if (kind == KERNEL_TRANSFER) {
-        kernel->transfer_bytes = node_bytes(node);
-    } else if (kind == KERNEL_SORT) {
-        Dim keys = shape_elements(&x->shape), length = x->shape.dims[x->shape.rank - 1];
-        kernel->sort = (Sort){dim_div(keys, length), length, node->attr.flag};
-        scratch = dim_times(keys, SORT_SCRATCH_BYTES);
-    } else {
-        kernel->decoding = (Decoding){node->op, node_decoder(node), x->shape.dims[0], row_bytes(x), row_bytes(node)};
-        scratch = dim_times(x->shape.dims[0], decoder_scratch_bytes(&kernel->decoding.decoder));
-    }
-    if (!dim_is(scratch, 0))
-        bind_whole(lowering, scratch_buffer(lowering->buffers, node, scratch),
-                   (Argument){TYPE_U8, .read = true, .written = true});
+    return lowering->builder.kernel;
+}
+
+static void lower_call(Lowering *lowering, const Node *node) {
+    const Target *target = target_of(lowering->plan->compilation->target, node);
+    ENSURE(target->claims(node));
+    begin_whole(lowering, node, KERNEL_CALL)->call = node;
+    bind_scratch(lowering, node, target->call_scratch_bytes(node));
 }
 
 static Lowering lower_kernel(const Plan *plan, Buffers *buffers, const Group *group, Arena *arena) {
     const Node *first = group->members.items[0];
     Lowering lowering = {.plan = plan, .group = group, .buffers = buffers, .builder.arena = arena};
-    if (op_needs_dense_arrays(first->op))
-        lower_whole(&lowering, first);
+    if (op_moves_data(first->op))
+        begin_whole(&lowering, first, KERNEL_TRANSFER)->transfer_bytes = node_bytes(first);
+    else if (op_is_call(first->op))
+        lower_call(&lowering, first);
+    else if (first->op == OP_CONTRACT)
+        lower_contraction(&lowering, first);
     else
-        lower_loops(&lowering, first->op == OP_CONTRACT ? KERNEL_CONTRACTION : KERNEL_LOOPS);
-    if (first->op == OP_CONTRACT && (first->attr.index == WINOGRAD_FORWARD || first->attr.index == WINOGRAD_WEIGHT))
-        describe_windows(&lowering, first);
+        lower_loops(&lowering, KERNEL_LOOPS);
     return lowering;
 }
 

@@ -67,7 +67,7 @@ static bool runs_serially(const Plan *plan, const Node *node) {
 
 // What the reader adds to the uses of each operand. `own` are the reader's.
 static Uses uses_by(const Plan *plan, const Node *reader, Uses own) {
-    if (reader->op == OP_SLICE && reader->attr.flag == SLICE_REMAINDER)
+    if (reader->attr.is_remainder)
         return (Uses){0};
     if (op_class(reader->op) == CLASS_VIEW)
         return own;
@@ -108,7 +108,7 @@ static void place_in(Plan *plan, const Node *home, const Node *part, Dim start) 
 
 static void mark_required(Plan *plan, const Node *node) {
     OpClass class = op_class(node->op);
-    if (class == CLASS_REDUCTION || class == CLASS_OPAQUE || node->op == OP_COPY)
+    if (class == CLASS_REDUCTION || op_is_opaque(node->op) || node->op == OP_COPY)
         require_storage(plan, node);
     for (int i = 0; i < node->operand_count && assigns_state(plan, node); i++)
         require_storage(plan, view_base(node->operands[i]));

@@ -56,7 +56,7 @@ static Instr *lower_check(Lowering *lowering, const Node *node, Instr *const *op
                                                   .operands = {operands[0], operands[1]},
                                                   .guard = guard,
                                                   .argument = argument,
-                                                  .site = node->attr.index});
+                                                  .site = node->attr.site});
 }
 
 static Instr *lower_pad(Lowering *lowering, const Node *node, Position position, Instr *guard) {
@@ -93,7 +93,7 @@ Instr *lower_definition(Lowering *lowering, const Node *node, Position position,
     switch (node->op) {
     case OP_CONSTANT: return kernel_constant(builder, node->type, node->attr.number);
     case OP_SIZE:
-        return kernel_scalar(builder, OP_CAST, node->type, index_constant(builder, poly_of(node->attr.start)), NULL,
+        return kernel_scalar(builder, OP_CAST, node->type, index_constant(builder, poly_of(node->attr.size)), NULL,
                              NULL);
     case OP_IOTA: return kernel_scalar(builder, OP_CAST, node->type, position.along[0], NULL, NULL);
     case OP_PAD: return lower_pad(lowering, node, position, guard);

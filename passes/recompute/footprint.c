@@ -54,7 +54,7 @@ static void add_batches(Footprint *footprint, const Model *model, int64_t part_r
 
 int64_t planned_bytes(const Compilation *compilation, const Schedules *way, int64_t part_rows) {
     const Model *model = compilation->model;
-    Footprint footprint = {.arena = arena_create(), .on_gpu = compilation->target.gpu};
+    Footprint footprint = {.arena = arena_create(), .on_gpu = compilation->target->host != NULL};
     FOR_EACH (schedule, *way)
         add_schedule(&footprint, *schedule,
                      (*schedule)->entry->traits & DLC_ENTRY_ON_PARTS ? part_rows : model->batch_size);

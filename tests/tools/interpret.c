@@ -20,6 +20,7 @@
 #include "ir/inspect.h"
 #include "ir/scalar.h"
 #include "passes/graph_passes.h"
+#include "passes/target_passes.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -194,6 +195,10 @@ static void obey(Session *session, const char *command) {
         INTERNAL_ERROR("unknown command %s %s", command, name);
 }
 
+static bool decompose_all(Model *model, const PassOptions *options) {
+    return pass_decompose(&(Compilation){.model = model, .options = *options, .entries = model->entries});
+}
+
 static bool run_pass(Model *model, const char *name) {
     static const struct {
         const char *name;
@@ -206,7 +211,7 @@ static bool run_pass(Model *model, const char *name) {
         {"differentiate", pass_differentiate},
         {"split_batches", pass_split_batches},
         {"partition", pass_partition},
-        {"decompose", pass_decompose},
+        {"decompose", decompose_all},
     };
     int found = 0;
     while (found < COUNT_OF(passes) && strcmp(passes[found].name, name) != 0)

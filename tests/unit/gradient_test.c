@@ -4,6 +4,7 @@
 #include "ir/inspect.h"
 #include "ir/interpret.h"
 #include "passes/graph_passes.h"
+#include "passes/target_passes.h"
 #include "tests/unit/check.h"
 
 #include <math.h>
@@ -53,7 +54,7 @@ static Node *block(Trial *trial) {
 }
 
 static Node *noise(Trial *trial, Shape shape) {
-    return graph_leaf(trial->graph, OP_RANDOM, TYPE_F32, shape, trial->graph->nodes.count);
+    return graph_random(trial->graph, TYPE_F32, shape, trial->graph->nodes.count);
 }
 
 static Node *indices(Trial *trial, Shape shape, int limit) {
@@ -83,7 +84,7 @@ static Node *elementwise_case(Trial *trial, Op op) {
 
 static Node *convolution_case(Trial *trial, Op op) {
     int v = trial->variant;
-    ConvGeometry conv = {{1 + v % 2, 1 + v % 3}, {v % 3, 1}, {1, 1 + v / 4}, 1 + v / 2 % 2, 0};
+    ConvGeometry conv = {{1 + v % 2, 1 + v % 3}, {v % 3, 1}, {1, 1 + v / 4}, 1 + v / 2 % 2};
     Shape x = shape4(2, 2, 4, 5), kernel = shape4(4, 2 / conv.groups, 2, 3), y = conv_result_shape(&x, &kernel, conv);
     Node *first = weight(trial, op == OP_CONV_INPUT ? y : x),
          *second = weight(trial, op == OP_CONV_WEIGHT ? y : kernel);
@@ -235,7 +236,7 @@ static Graph *differentiated(Trial *trial, bool simplify) {
     }
     PassOptions options = {0};
     CHECK((!simplify || pass_simplify(model, &options)) && pass_differentiate(model, &options));
-    CHECK(!simplify || pass_decompose(model, &options));
+    CHECK(!simplify || pass_decompose(&(Compilation){.model = model, .options = options, .entries = model->entries}));
     graph_verify(model, entries_graph(&model->entries, DLC_TASK_TRAIN));
     graph->simplifier = NULL;
     graph->results.count = 1;

@@ -3,15 +3,30 @@
 // The gradient of a maximum over n elements reaches about one of them. After a convolution or a linear layer, that
 // leaves both of the layer's gradients an n-th of their arithmetic. The shares here are guesses, since equal maxima all
 // get a part, and a wrong guess costs only time.
+#include "codegen/cpu/target.h"
 #include "common/macros.h"
 #include "ir/rewrite.h"
-#include "passes/target_passes.h"
 
 enum { FEWEST_ACROSS = 32, FEWEST_DEEP = 64 }; // of the other operand, to repay looking for the zeros
 static const double MOST_SHARE = 1.0 / 8;
 
+const Instr *sparse_operand(const Contraction *contraction) {
+    const Method *method = contraction->node->attr.method;
+    if (method != &sparse_first && method != &sparse_second)
+        return NULL;
+    return (method == &sparse_second) == contraction->swapped ? contraction->a : contraction->b;
+}
+
+static const char *describe(Arena *arena, const Contraction *contraction) {
+    return arena_format(arena, "skipping the zeros of %s", access_text(arena, sparse_operand(contraction)));
+}
+
+const Method sparse_first = {"sparse=first", describe, NULL};
+const Method sparse_second = {"sparse=second", describe, NULL};
+
 typedef struct {
     const Compilation *compilation;
+    const Target *target;
     double *shares; // by id: of the elements that are expected not to be zero or false
 } Marker;
 
@@ -69,19 +84,20 @@ static bool is_worth_skipping(const Marker *marker, const Node *contraction, con
 }
 
 static Node *mark_contraction(Graph *into, const Node *old, Node *const *operands, void *context) {
-    if (old->op != OP_CONTRACT || old->origin.place == PLACE_GPU || old->attr.index != PLAIN_SUMS)
+    const Marker *marker = context;
+    if (old->op != OP_CONTRACT || target_of(marker->compilation->target, old) != marker->target || old->attr.method)
         return NULL;
     for (int i = 0; i < 2; i++)
-        if (is_worth_skipping(context, old, old->operands[i], old->operands[1 - i])) {
+        if (is_worth_skipping(marker, old, old->operands[i], old->operands[1 - i])) {
             Node marked = *old;
-            marked.attr.index = SPARSE_FIRST + i;
+            marked.attr.method = i == 0 ? &sparse_first : &sparse_second;
             return graph_clone(into, &marked, operands);
         }
     return NULL;
 }
 
-Graph *pass_mark_sparse(const Compilation *compilation, const Graph *graph) {
-    Marker marker = {compilation, NEW_ARRAY(graph->arena, double, graph->nodes.count)};
+Graph *pass_mark_sparse(const Compilation *compilation, const Target *target, const Graph *graph) {
+    Marker marker = {compilation, target, NEW_ARRAY(graph->arena, double, graph->nodes.count)};
     FOR_EACH (node, graph->nodes)
         marker.shares[(*node)->id] = MIN(guess_share(&marker, *node), 1);
     return graph_rewrite(graph, mark_contraction, &marker);

@@ -4,15 +4,16 @@
 // like that, it is used in place. So this pass only asks for a copy in that order, which all the time steps then share:
 //
 //   w [k, n]   =>   reshape(copy(w [k, n / width, width], as [n / width, k, width]), [k, n])
+#include "codegen/cpu/target.h"
 #include "common/macros.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
-#include "passes/target_passes.h"
 
 enum { FEWEST_READERS = 4 };
 
 typedef struct {
-    int64_t panel_width;
+    const Compilation *compilation;
+    const CpuTarget *cpu;
     int fewest_readers;
     int *readers; // by id: the contractions that have this node as an operand. One in a loop counts as many.
 } Packer;
@@ -32,8 +33,8 @@ static Node *packed(Graph *graph, Node *weight, int column_axis, int64_t width) 
 
 static Node *pack_shared_operand(Graph *into, const Node *old, Node *const *given, void *context) {
     const Packer *packer = context;
-    if (old->op != OP_CONTRACT || old->origin.place == PLACE_GPU || old->attr.index != PLAIN_SUMS ||
-        old->shape.rank == MAX_RANK)
+    if (old->op != OP_CONTRACT || target_of(packer->compilation->target, old) != &packer->cpu->target ||
+        old->attr.method || old->shape.rank == MAX_RANK)
         return NULL;
     for (int i = 0; i < 2; i++) {
         AxisSet columns = shape_long_axes(&given[i]->shape) & ~old->attr.axes;
@@ -41,14 +42,14 @@ static Node *pack_shared_operand(Graph *into, const Node *old, Node *const *give
         if (packer->readers[old->operands[i]->id] < packer->fewest_readers || !is_innermost_alone)
             continue;
         Node *operands[] = {given[0], given[1]};
-        operands[i] = packed(into, given[i], __builtin_ctz(columns), packer->panel_width);
+        operands[i] = packed(into, given[i], __builtin_ctz(columns), packer->cpu->panel_width);
         return graph_clone(into, old, operands);
     }
     return NULL;
 }
 
-Graph *pass_prepack(const Compilation *compilation, const Graph *graph) {
-    Packer packer = {compilation->target.panel_width, compilation->options.force_fast_paths ? 2 : FEWEST_READERS,
+Graph *pass_prepack(const Compilation *compilation, const Target *target, const Graph *graph) {
+    Packer packer = {compilation, (const CpuTarget *)target, compilation->options.force_fast_paths ? 2 : FEWEST_READERS,
                      NEW_ARRAY(graph->arena, int, graph->nodes.count)};
     FOR_EACH (node, graph->nodes)
         for (int i = 0; i < 2 && (*node)->op == OP_CONTRACT; i++)

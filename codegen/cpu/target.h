@@ -1,0 +1,43 @@
+// The CPU, as the passes see it. This folder has the choices that only it makes, and codegen/llvm/ emits the code.
+#pragma once
+
+#include "passes/pipeline.h"
+
+typedef struct {
+    Target target;   // first, so that a hook can get from it to the rest
+    int lanes;       // floats in a vector
+    int registers;   // vector registers
+    int panel_width; // the most columns in a contraction's register tile
+} CpuTarget;
+
+CpuTarget cpu_target(int lanes, int registers);
+
+extern const TargetPass cpu_passes[];
+
+// ---- winograd.c ----
+
+extern const Method winograd_forward, winograd_for_weight;
+
+const Method *choose_winograd(const Compilation *compilation, const Convolution *convolution);
+
+// The 3 x 3 windows that such a contraction sums. Forward, its rows count (image, y, x) and its depth (tap, channel).
+// For the weight's gradient they change places.
+typedef struct {
+    int64_t height, width, channels, outputs; // the first two count windows
+} Windows;
+
+Windows winograd_windows(const Node *contraction);
+
+// ---- sparsity.c ----
+
+// These skip the zeros of the node's first operand, or of its second.
+extern const Method sparse_first, sparse_second;
+
+// The operand whose zeros are skipped, or NULL.
+const Instr *sparse_operand(const Contraction *contraction);
+
+Graph *pass_mark_sparse(const Compilation *compilation, const Target *target, const Graph *graph);
+
+// ---- prepack.c ----
+
+Graph *pass_prepack(const Compilation *compilation, const Target *target, const Graph *graph);

@@ -1,0 +1,60 @@
+// Chooses the convolutions that take Winograd's method, which runtime/cpu/winograd.c carries out.
+#include "codegen/cpu/target.h"
+#include "common/abi/cpu_abi.h"
+#include "common/macros.h"
+#include "passes/target_passes.h"
+
+#include <inttypes.h>
+
+enum {
+    FEWEST_TILES = 48,    // over which it spreads the cost of transforming the weights
+    FEWEST_CHANNELS = 16, // with fewer, its transforms cost more than it saves
+};
+
+Windows winograd_windows(const Node *contraction) {
+    const Dim *a = contraction->operands[0]->shape.dims;
+    return (Windows){dim_constant(a[CONV_AXIS_H]), dim_constant(a[CONV_AXIS_W]), dim_constant(a[CONV_AXIS_C]),
+                     dim_constant(contraction->shape.dims[CONV_AXIS_O])};
+}
+
+static int64_t workspace_bytes(const Node *contraction) {
+    Windows windows = winograd_windows(contraction);
+    bool for_weight = contraction->attr.method == &winograd_for_weight;
+    return winograd_workspace_bytes(windows.channels, windows.outputs, for_weight);
+}
+
+static const char *describe(Arena *arena, const Contraction *contraction) {
+    Windows windows = winograd_windows(contraction->node);
+    return arena_format(arena,
+                        "by Winograd's method: %" PRId64 " x %" PRId64 " windows, %" PRId64 " channels to %" PRId64,
+                        windows.height, windows.width, windows.channels, windows.outputs);
+}
+
+const Method winograd_forward = {"winograd", describe, workspace_bytes};
+const Method winograd_for_weight = {"winograd", describe, workspace_bytes};
+
+static bool suits_winograd(const Compilation *compilation, const Convolution *convolution) {
+    ConvGeometry geometry = convolution->geometry;
+    const Shape *weight = convolution->weight;
+    const Dim *out = convolution->out;
+    Dim images = convolution->images;
+    if (!compilation->options.optimize || geometry.groups != 1 || !dim_is_static(shape_elements(weight)) ||
+        !dim_is_static(dim_mul(out[0], out[1])))
+        return false;
+    int64_t tiles = 1, o = dim_constant(weight->dims[0]), c = dim_constant(weight->dims[1]);
+    for (int i = 0; i < 2; i++) {
+        if (geometry.stride[i] != 1 || geometry.dilation[i] != 1 || !dim_is(weight->dims[2 + i], WINOGRAD_TAPS))
+            return false;
+        tiles *= CEIL_DIV(dim_constant(out[i]), WINOGRAD_TILE);
+    }
+    bool fills_tiles = 2 * dim_constant(out[0]) * dim_constant(out[1]) >= tiles * WINOGRAD_TILE * WINOGRAD_TILE;
+    bool pays = fills_tiles && tiles * dim_at(images, compilation->model->batch_size) >= FEWEST_TILES &&
+                MIN(o, c) >= FEWEST_CHANNELS;
+    return c <= WINOGRAD_MOST_CHANNELS && (pays || compilation->options.force_fast_paths);
+}
+
+const Method *choose_winograd(const Compilation *compilation, const Convolution *convolution) {
+    if (!suits_winograd(compilation, convolution))
+        return NULL;
+    return convolution->for_weight ? &winograd_for_weight : &winograd_forward;
+}

@@ -1,0 +1,31 @@
+#include "codegen/cuda/target.h"
+
+enum { SORT_SCRATCH_BYTES = 16 }; // for each key: merging goes to and fro between two arrays of 64-bit items
+
+// launches.c lowers each.
+static bool claims(const Node *node) {
+    return node->op == OP_ARGSORT || node->op == OP_SUPPRESS;
+}
+
+static Dim call_scratch_bytes(const Node *node) {
+    return node->op == OP_ARGSORT ? dim_times(shape_elements(&node->shape), SORT_SCRATCH_BYTES) : dim_of(0);
+}
+
+// A product has one destination, which a COPY may name if it is the only reader.
+static const char *refuse_epilogue(const Epilogue *epilogue) {
+    bool names_destination =
+        epilogue->node->op == OP_COPY && epilogue->position == 0 && !epilogue->computes && epilogue->reads_alone;
+    return names_destination ? NULL : "cuBLAS takes no epilogue";
+}
+
+Target gpu_target(const Target *host) {
+    static const TargetPass no_passes[] = {{0}};
+    return (Target){
+        .name = "GPU",
+        .host = host,
+        .claims = claims,
+        .call_scratch_bytes = call_scratch_bytes,
+        .refuse_epilogue = refuse_epilogue,
+        .passes = no_passes,
+    };
+}
