@@ -67,7 +67,7 @@ static void test_flawed_nodes(Arena *arena) {
         graph_contract(graph, x, top, BIT(2)),
         graph_concat(graph, (Node *[]){x, top}, 2, 1),
         graph_standardize(graph, x, top, top, BIT(1)),
-        graph_conv(graph, images, images, (ConvGeometry){{1, 1}, {0}, {1, 1}, 1, 0}),
+        graph_conv(graph, images, images, (ConvGeometry){{1, 1}, {0, 0}, {1, 1}, 1}),
     };
     for (int i = 0; i < COUNT_OF(sound); i++) {
         const char *name = op_name(sound[i]->op);
