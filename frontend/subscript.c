@@ -113,7 +113,7 @@ static Node *slice_axis(Evaluator *ev, Node *x, int axis, Bounds bounds) {
             refuse_cut(ev, x, axis);
         length = dim_at_most(distance, dim_of(0)) ? dim_of(0) : dim_ceil_div(distance, bounds.stride);
     }
-    if (dim_is(length, 0))
+    if (dim_multiple(length) < 1)
         eval_fail(ev, "this takes nothing from axis %d of %s, and a tensor cannot be empty", axis, tensor_text(ev, x));
     return graph_slice(ev->graph, x, axis, start, dim_is(length, 1) ? 1 : bounds.stride, length);
 }

@@ -100,8 +100,11 @@ static Plan group_loops(const Call *call, const Instr *a, const Instr *b) {
 static bool find_leading(const Plan *plan, const Affine *access, int rows, int columns, Dim *leading) {
     Dim height = extent_of(plan, &plan->groups[rows]);
     *leading = plan->groups[columns].count ? stride_of(access, &plan->groups[columns]) : height;
+    // The factors of a stride are sizes of axes, so each is at least 1, although a proof cannot tell that of length
+    // - 4.
+    bool is_multiple = dim_multiple(*leading) > 0 && dim_divides(height, *leading);
     return (!plan->groups[rows].count || dim_is(stride_of(access, &plan->groups[rows]), 1)) &&
-           dim_at_most(height, *leading);
+           (is_multiple || dim_at_most(height, *leading));
 }
 
 static bool describe_layout(const Plan *plan, int matrix, const Affine *access, DlcMatrix *result) {

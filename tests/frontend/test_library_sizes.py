@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from gpusim.simulated import simulator
 from graph.oracle import Oracle
 from graph.random_check import disagreement
 from helpers import read_safetensors, run, write_npz, write_safetensors
@@ -136,6 +137,7 @@ def test_a_size_that_turns_out_too_small_stops_the_run(dlc, tmp_path, use, messa
         ("y = conv2d(x, kernel, dilation = 5)", "does not fit in f32[batch, 2, h, w]"),
         ("y = topk(s, 13)", "`k` must be from 1 to the size of axis 2"),
         ("y = pad(s, [-6, -6])", "a tensor cannot be empty"),
+        ("y = x[:, :, -(3 - w):-2 - h]", "this takes nothing from axis 2"),
         ("y = gain[:, :w]", "too short for w, which may be as much as 12"),
         ("y = range(w)", "must be an integer at compile time, not w"),
         ("y = LayerNorm(w)", "a weight's shape cannot depend on a run-time size"),
@@ -146,6 +148,24 @@ def test_a_size_that_turns_out_too_small_stops_the_run(dlc, tmp_path, use, messa
 )
 def test_what_needs_a_constant_says_so(dlc, lines, message):
     assert message in dlc.check(f"{BOUNDS}{INPUTS}{lines}\noutput z = s\n", status=1)
+
+
+MANY_SIZES = " + ".join(f"f32((w + {i}) // {i + 2}) / (h + {i})" for i in range(14))
+
+
+def test_a_gpu_kernel_takes_any_number_of_sizes(dlc, build, tmp_path):
+    """The convolution's windows are copied for cuBLAS, with a stride that has a size which might not be positive."""
+    lines = "y = conv2d(interpolate(x, [w - 2, 12 * (w - 1)]), kernel)\nloss = mean(y ** 2)\n"
+    lines += f"output y = sum(y, [2, 3]) + {MANY_SIZES}\n"
+    environment = simulator(build)
+    executable = dlc.compile(f"{BOUNDS}{INPUTS}{lines}", cuda=True)
+    weights = {"gain": np.ones((2, 9, 12), "f4"), "kernel": np.full((2, 2, 3, 3), 0.001, "f4")}
+    options = ["--weights", write_safetensors(tmp_path / "w.safetensors", weights), "--out", tmp_path / "y.npz"]
+    data = write_npz(tmp_path / "rows.npz", image=np.ones((1, 2, 4, 5), "f4"))
+    run(executable, "predict", "--data", data, *options, "--device", "cuda", env=environment)
+    expected = 46 * 0.018 + sum((5 + i) // (i + 2) / (4 + i) for i in range(14))
+    with np.load(tmp_path / "y.npz") as outputs:
+        np.testing.assert_allclose(outputs["y"], [[expected] * 2], rtol=1e-5)
 
 
 def test_the_bounds_settle_comparisons(dlc):
