@@ -3,6 +3,7 @@
 #include "common/macros.h"
 #include "driver/html.h"
 #include "driver/memory_chart.h"
+#include "ir/repeat.h"
 #include "support/embedded.h"
 
 #include <string.h>
@@ -106,10 +107,11 @@ static void write_entry(Text *page, const Model *model, const Entry *entry) {
     Section section = {.page = page, .arena = page->arena, .model = model, .schedule = schedule};
     FOR_EACH (launch, schedule->launches) {
         Group *group = find_group(&section, launch);
-        double flops = value_at(model, launch_flops(launch));
+        double repeats = launch_repeats(launch, model->batch_size),
+               flops = repeats * value_at(model, launch_flops(launch));
         group->count++;
         group->flops += flops;
-        group->bytes += value_at(model, launch_bytes(launch));
+        group->bytes += repeats * value_at(model, launch_bytes(launch));
         section.flops += flops;
     }
     text_printf(page, "<details class='phase' id='%s'%s><summary><h2>%s</h2> %d launches, %s</summary>\n", entry->name,

@@ -224,8 +224,8 @@ typedef struct DlcFrame {
     const int64_t *whole_sizes;
     void (*exchange)(struct DlcFrame *frame, int64_t launch);
     void *group;
-    const struct Device *device; // whose tables of sizes those are
-    int64_t queued_end;          // a GPU has been given the launches before this one, with all steps of their loops
+    const struct SizeTables *tables; // `sizes` and `whole_sizes`, in which loops set their counters
+    int64_t queued_end;              // a GPU has been given the launches before this one, with all steps of their loops
 } DlcFrame;
 
 // The host code of the entry's loop number n is: begin(n); do { its launches } while (advance(n));

@@ -1,6 +1,7 @@
 #include "passes/gradient/masked.h"
 
 #include "ir/build.h"
+#include "ir/scan.h"
 
 #include <math.h>
 
@@ -13,57 +14,99 @@ static bool can_go_wrong(const Node *node) {
     case OP_SQRT:
     case OP_POW: return type_is_float(node->type);
     case OP_DIV: return view_base(node->operands[1])->op != OP_CONSTANT;
+    case OP_SCAN_LAST:
+    case OP_SCAN_STACK:
+        FOR_EACH (inner, node->attr.body->graph->nodes)
+            if (can_go_wrong(*inner))
+                return true;
+        return false;
     default: return false;
     }
 }
 
-// By id: the nodes that the data decides, without any trained weight.
-static bool *find_data(const Graph *graph, const bool *active) {
-    bool *is_data = NEW_ARRAY(graph->arena, bool, graph->nodes.count);
-    FOR_EACH (item, graph->nodes) {
-        const Node *node = *item;
-        is_data[node->id] = node->op == OP_INPUT;
-        for (int i = 0; i < node->operand_count && !active[node->id]; i++)
-            is_data[node->id] |= is_data[node->operands[i]->id];
-    }
-    return is_data;
+static Masks masks_create(Arena *arena, const Graph *graph) {
+    int count = graph->nodes.count;
+    return (Masks){NEW_ARRAY(arena, bool, count), NEW_ARRAY(arena, bool, count), NEW_ARRAY(arena, bool, count),
+                   NEW_ARRAY(arena, bool, count)};
 }
 
-// The masks of a cross-entropy do not count, or every classifier of floats would pay for the copies.
-static void find_masked(const Graph *graph, const Node *loss, const bool *is_data, bool *is_masked) {
-    bool *is_reached = NEW_ARRAY(graph->arena, bool, graph->nodes.count);
-    is_reached[loss->id] = true;
-    for (int id = loss->id; id >= 0; id--) {
-        const Node *node = graph->nodes.items[id];
-        bool is_mask = node->op == OP_SELECT && is_data[node->operands[0]->id];
-        bool masks = is_mask || (is_masked[id] && node->op != OP_LOG_SOFTMAX);
-        for (int i = 0; is_reached[id] && i < node->operand_count; i++) {
+static void spread_forwards(const Graph *graph, const bool *active, const Masks *masks) {
+    FOR_EACH (item, graph->nodes) {
+        const Node *node = *item;
+        masks->may_be_non_finite[node->id] |= can_go_wrong(node);
+        masks->is_data[node->id] |= node->op == OP_INPUT;
+        for (int i = 0; i < node->operand_count; i++) {
             int operand = node->operands[i]->id;
-            if (!node_passes_gradient(node, i))
-                continue;
-            is_masked[operand] = masks && (is_masked[operand] || !is_reached[operand]);
-            is_reached[operand] = true;
+            masks->is_data[node->id] |= !active[node->id] && masks->is_data[operand];
+            if (node_passes_gradient(node, i) || node->op == OP_DETACH)
+                masks->may_be_non_finite[node->id] |= masks->may_be_non_finite[operand];
         }
     }
 }
 
-Masks masks_find(const Graph *graph, const Node *loss, const bool *active) {
-    Masks masks = {NEW_ARRAY(graph->arena, bool, graph->nodes.count),
-                   NEW_ARRAY(graph->arena, bool, graph->nodes.count)};
-    FOR_EACH (item, graph->nodes) {
-        const Node *node = *item;
-        masks.may_be_non_finite[node->id] = can_go_wrong(node);
-        for (int i = 0; i < node->operand_count; i++)
-            if (node_passes_gradient(node, i) || node->op == OP_DETACH)
-                masks.may_be_non_finite[node->id] |= masks.may_be_non_finite[node->operands[i]->id];
+// The masks of a cross-entropy do not count, or every classifier of floats would pay for the copies.
+static void spread_backwards(const Graph *graph, const Masks *masks) {
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
+        const Node *node = graph->nodes.items[id];
+        bool is_mask = node->op == OP_SELECT && masks->is_data[node->operands[0]->id];
+        bool exposes = !is_mask && (masks->is_exposed[id] || node->op == OP_LOG_SOFTMAX);
+        for (int i = 0; masks->is_reached[id] && i < node->operand_count; i++)
+            if (node_passes_gradient(node, i)) {
+                masks->is_reached[node->operands[i]->id] = true;
+                masks->is_exposed[node->operands[i]->id] |= exposes;
+            }
     }
-    find_masked(graph, loss, find_data(graph, active), masks.is_masked);
+}
+
+Masks masks_find(const Graph *graph, const Node *loss, const bool *active) {
+    Masks masks = masks_create(graph->arena, graph);
+    masks.is_reached[loss->id] = masks.is_exposed[loss->id] = true;
+    spread_forwards(graph, active, &masks);
+    spread_backwards(graph, &masks);
+    return masks;
+}
+
+// False if `to` was marked already, or `from` is not.
+static bool pass_mark(bool *marks, const Node *from, const Node *to) {
+    bool is_new = marks[from->id] && !marks[to->id];
+    marks[to->id] |= is_new;
+    return is_new;
+}
+
+Masks masks_find_in_loop(const Graph *graph, const Masks *outer, Node *const *leaders, const Node *leader, int end,
+                         const bool *active) {
+    const ScanBody *body = leader->attr.body;
+    Masks masks = masks_create(graph->arena, body->graph);
+    FOR_EACH (parameter, body->parameters) {
+        int operand = leader->operands[parameter->argument->attr.index]->id;
+        masks.may_be_non_finite[parameter->argument->id] = outer->may_be_non_finite[operand];
+        masks.is_data[parameter->argument->id] = outer->is_data[operand] && !active[parameter->argument->id];
+    }
+    for (int id = leader->id; id < end; id++)
+        if (leaders[id] == leader) {
+            int inner = scan_inner(graph->nodes.items[id])->id;
+            masks.is_reached[inner] |= outer->is_reached[id];
+            masks.is_exposed[inner] |= outer->is_exposed[id];
+        }
+    for (bool grew = true; grew;) {
+        spread_forwards(body->graph, active, &masks);
+        spread_backwards(body->graph, &masks);
+        grew = false;
+        FOR_EACH (carry, body->parameters) {
+            if (!carry->next)
+                continue;
+            grew |= pass_mark(masks.may_be_non_finite, carry->next, carry->argument);
+            grew |= pass_mark(masks.is_data, carry->next, carry->argument);
+            grew |= pass_mark(masks.is_reached, carry->argument, carry->next);
+            grew |= pass_mark(masks.is_exposed, carry->argument, carry->next);
+        }
+    }
     return masks;
 }
 
 Node *masks_protect(Graph *graph, const Masks *masks, Node *node, int operand) {
     bool is_product = node->op == OP_CONTRACT || node->op == OP_CONV || node->op == OP_CONV_INPUT;
-    if (!is_product || !masks->is_masked[node->id] || !masks->may_be_non_finite[node->operands[1 - operand]->id])
+    if (!is_product || masks->is_exposed[node->id] || !masks->may_be_non_finite[node->operands[1 - operand]->id])
         return node;
     Node *other = node->operands[1 - operand];
     Node *is_finite = graph_binary_number(graph, OP_LT, graph_unary(graph, OP_ABS, other), INFINITY);

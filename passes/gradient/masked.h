@@ -9,13 +9,20 @@
 
 #include "ir/graph.h"
 
+// Each is by id.
 typedef struct {
-    bool *may_be_non_finite; // by id, as is the next
-    bool *is_masked;         // every way from it to the loss passes a `where` whose condition comes from the data
+    bool *may_be_non_finite;
+    bool *is_data;    // the data decides it, without any trained weight
+    bool *is_reached; // by the loss's gradient
+    bool *is_exposed; // on some way that passes no `where` whose condition is data
 } Masks;
 
 // `active` says, by id, which nodes depend on a trained weight.
 Masks masks_find(const Graph *graph, const Node *loss, const bool *active);
+
+// The same within the body of `leader`'s loop, whose results in `graph` all come before the id `end`.
+Masks masks_find_in_loop(const Graph *graph, const Masks *outer, Node *const *leaders, const Node *leader, int end,
+                         const bool *active);
 
 // The node from which to derive that operand's gradient: `node`, or a stand-in whose other operand is finite.
 Node *masks_protect(Graph *graph, const Masks *masks, Node *node, int operand);

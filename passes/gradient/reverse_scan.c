@@ -182,7 +182,7 @@ static void tie_first_body(Reversal *reversal) {
 
 // ---- The second loop ----
 
-static void begin_draft(Reversal *reversal) {
+static void begin_draft(Reversal *reversal, Node *const *leaders) {
     const Sweep *outer = reversal->outer;
     Graph *draft = reversal->draft = graph_create(outer->graph->arena);
     FOR_EACH (node, reversal->body->graph->nodes) {
@@ -190,7 +190,9 @@ static void begin_draft(Reversal *reversal) {
         ENSURE(graph_carry(draft, *node, same_ids, NULL, NULL)->id == (*node)->id);
     }
     draft->simplifier = outer->graph->simplifier;
-    reversal->sweep = sweep_begin(draft, outer->batch_size, find_active(reversal), (Masks){0});
+    const bool *active = find_active(reversal);
+    Masks masks = masks_find_in_loop(outer->graph, &outer->masks, leaders, reversal->leader, outer->count, active);
+    reversal->sweep = sweep_begin(draft, outer->batch_size, active, masks);
     reversal->builder =
         (ScanBuilder){draft->arena, outer->graph, reversal->body->steps, .reverse = !reversal->body->reverse};
 }
@@ -202,7 +204,7 @@ void reverse_scan(Sweep *sweep, Node *const *leaders, const Node *leader) {
                          .stack_gradients = NEW_ARRAY(arena, Node *, body->graph->nodes.count)};
     if (!gather_gradients(&reversal, leaders))
         return;
-    begin_draft(&reversal);
+    begin_draft(&reversal, leaders);
     Node **carries = step_back(&reversal), **gradients = reversal.sweep.gradients;
 
     StepSums sums = {.builder = &reversal.builder, .draft = reversal.draft};

@@ -42,7 +42,7 @@ static void hand_on(Sweep *sweep, Node *node, Node *gradient) {
     for (int i = node->operand_count - 1; i >= 0; i--) {
         if (!sweep->active[node->operands[i]->id] || !node_passes_gradient(node, i))
             continue;
-        Node *from = sweep->masks.is_masked ? masks_protect(sweep->graph, &sweep->masks, node, i) : node;
+        Node *from = masks_protect(sweep->graph, &sweep->masks, node, i);
         sweep_add(sweep, node->operands[i], gradient_of_operand(sweep->graph, from, i, gradient));
     }
 }

@@ -22,7 +22,6 @@ Origin sweep_origin(const Node *node);
 // Marks the nodes that pass a gradient to one that is marked.
 void sweep_spread_activity(const Graph *graph, bool *active);
 
-// `masks` may be zeroed, for none.
 Sweep sweep_begin(Graph *graph, int64_t batch_size, const bool *active, Masks masks);
 
 // Adds to a node's gradient, before the walk has come to it.

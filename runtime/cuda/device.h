@@ -29,7 +29,6 @@ typedef struct CudaDevice {
     // The current run.
     const DeviceRun *run;
     Launcher launcher;
-    int64_t next_launch; // those before it have been queued
     bool has_failed;
     double host_launch_start;
 } CudaDevice;

@@ -53,7 +53,7 @@ static bool reassign_set(GraphSet *set, const Launcher *launcher, int slot) {
 
 bool launch_directly(const Launcher *launcher, int64_t first, int64_t end) {
     const DlcFrame *frame = launcher->frame;
-    for (int64_t launch = first; launch < end; launch = repeats_move_on(frame->device, frame->entry, launch))
+    for (int64_t launch = first; launch < end; launch = repeats_move_on(frame->tables, frame->entry, launch))
         if (!launch_on_gpu(launcher, launch))
             return false;
     return ranks_join(launcher->gpu, launcher->error);

@@ -2,6 +2,7 @@
 #include "common/base/clock.h"
 #include "runtime/cuda/device.h"
 #include "runtime/cuda/ranks.h"
+#include "runtime/device/repeats.h"
 
 #include <string.h>
 
@@ -82,12 +83,12 @@ static bool hand_over_to_gpu(const CudaDevice *device) {
 
 // ---- Launches ----
 
-static bool run_region(CudaDevice *device, int64_t first) {
-    const DlcEntry *entry = device->launcher.frame->entry;
+static bool run_region(CudaDevice *device, DlcFrame *frame, int64_t first) {
+    const DlcEntry *entry = frame->entry;
     int64_t end = first;
     while (end < entry->launch_count && !is_host_launch(entry, end))
         end++;
-    device->next_launch = end;
+    frame->queued_end = end;
     GraphCache *graphs = entry->traits & DLC_ENTRY_SHARED ? &device->shared_graphs : &device->graphs;
     // A graph would not pay for what runs once, or for a few collectives.
     if (entry->task == DLC_TASK_INIT || only_combines(entry))
@@ -106,11 +107,11 @@ static bool run_timed(CudaDevice *device, int64_t launch) {
 // The first launch of a region queues all of it.
 void dlc_cuda_launch(DlcFrame *frame, int64_t launch) {
     CudaDevice *device = frame->cuda;
-    if (launch < device->next_launch || device->has_failed)
+    if (launch < frame->queued_end || device->has_failed)
         return;
     bool is_observed = device->run->observer, is_synchronous = is_observed || device->uses_host[device->run->entry];
     device->has_failed = !hand_over_to_gpu(device) ||
-                         !(is_observed ? run_timed(device, launch) : run_region(device, launch)) ||
+                         !(is_observed ? run_timed(device, launch) : run_region(device, frame, launch)) ||
                          (is_synchronous && !hand_over_to_host(device));
     // Launches on the host that follow have no good inputs, and must change no state.
     if (device->has_failed)
@@ -177,6 +178,7 @@ bool cuda_run(Device *base, const DeviceRun *run, Error *error) {
     if (!gpu_enter(&device->gpu, error) || !take_slot(device, entry, error) || !send_batch(device, run, error) ||
         (is_shared && !begin_shared_run(device, entry, error)))
         return false;
+    SizeTables tables = device_size_tables(base);
     DlcFrame frame = {
         .entry = entry,
         .sizes = base->sizes,
@@ -186,6 +188,7 @@ bool cuda_run(Device *base, const DeviceRun *run, Error *error) {
         .after_launch = run->observer ? tell_observer : NULL,
         .whole_sizes = base->whole_sizes,
         .exchange = dlc_cuda_launch,
+        .tables = &tables,
     };
     device->run = run;
     device->launcher = (Launcher){&device->gpu,
@@ -195,7 +198,7 @@ bool cuda_run(Device *base, const DeviceRun *run, Error *error) {
                                   frame.sizes,
                                   frame.whole_sizes,
                                   base->program->sizes.variable_count};
-    device->next_launch = 0;
+
     // The host's launches must know of a fault in any earlier run.
     device->has_failed = (device->uses_host[run->entry] || run->observer) && !hand_over_to_host(device);
     if (run->observer)

@@ -5,6 +5,7 @@
 #include "common/base/clock.h"
 #include "common/macros.h"
 #include "runtime/device/device.h"
+#include "runtime/device/repeats.h"
 #include "runtime/ranks/collectives.h"
 
 typedef struct {
@@ -82,6 +83,7 @@ static bool host_run(Device *device, const DeviceRun *run, UNUSED Error *error) 
     HostDevice *host = (HostDevice *)device;
     const SidePlan *layout = &device->plan.sides[SIDE_HOST];
     const DlcEntry *entry = device_entry(device, run->entry);
+    SizeTables tables = device_size_tables(device);
     DlcFrame frame = {.entry = entry,
                       .sizes = device->sizes,
                       .addresses = host->addresses[run->entry],
@@ -89,7 +91,7 @@ static bool host_run(Device *device, const DeviceRun *run, UNUSED Error *error) 
                       .whole_sizes = device->whole_sizes,
                       .exchange = exchange_through_group,
                       .group = host->group,
-                      .device = device};
+                      .tables = &tables};
     bind_inputs(host, run);
     memcpy(at_offset(device, layout->control), run->record->control, sizeof run->record->control);
     host->current = run;

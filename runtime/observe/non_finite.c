@@ -175,8 +175,9 @@ static void trace_launch(LaunchObserver *observer, int entry, int64_t launch, UN
     tracer->entry = device_entry(tracer->session->device, entry);
     if (tracer->is_done || tracer->entry->task == DLC_TASK_INIT)
         return;
+    SizeTables tables = device_size_tables(tracer->session->device);
     bool ok = launch < 0 ? start_run(tracer) : inspect_launch(tracer, &tracer->entry->launches[launch]);
-    if (!ok || !clear_new_buffers(tracer, repeats_peek(tracer->session->device, tracer->entry, launch))) {
+    if (!ok || !clear_new_buffers(tracer, repeats_peek(&tables, tracer->entry, launch))) {
         note(tracer->session->options.messages, "warning: --find-non-finite gives up: %s", tracer->error.message);
         tracer->is_done = true;
     }

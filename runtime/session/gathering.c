@@ -7,6 +7,7 @@
 #include "common/base/tensor.h"
 #include "common/macros.h"
 #include "runtime/data/row_shape.h"
+#include "runtime/device/repeats.h"
 #include "runtime/memory/available.h"
 
 // The size of METRICS depends on the data set, so it has no place in the session's plan.
@@ -115,7 +116,11 @@ bool gathering_run(Gathering *gathering, Error *error) {
         else if (kind == DLC_BUFFER_FAULT)
             reported = memcpy(gathering->addresses[i], &fault, bytes);
     }
-    entry->run(&(DlcFrame){
-        .entry = entry, .sizes = gathering->sizes, .addresses = gathering->addresses, .cpu = session->device->cpu});
+    SizeTables tables = {&session->program->sizes, gathering->sizes, gathering->sizes};
+    entry->run(&(DlcFrame){.tables = &tables,
+                           .entry = entry,
+                           .sizes = gathering->sizes,
+                           .addresses = gathering->addresses,
+                           .cpu = session->device->cpu});
     return !reported->site_plus_one || fail_with_fault(session->program, *reported, error);
 }
