@@ -19,24 +19,37 @@ typedef struct {
     Map placed;           // the nodes that already have a place in a concatenation
 } Copier;
 
-// A row-major copy that nothing else uses.
-static Node *private_copy(Copier *copier, Graph *graph, Node *x) {
+// A row-major copy that nothing else uses. With a `repeat`, it is made at each step even if x stays the same.
+static Node *copy_in_loop(Copier *copier, Graph *graph, Node *x, const Repeat *repeat) {
     Node proposed = *graph_copy(graph, x, NULL);
+    proposed.attr.repeat = repeat;
     proposed.attr.serial = ++copier->copies;
     Node *copy = graph_add(graph, &proposed);
     copy->name = x->name;
     return copy;
 }
 
-// ---- Concatenations. ----
+static Node *private_copy(Copier *copier, Graph *graph, Node *x) {
+    return copy_in_loop(copier, graph, x, NULL);
+}
 
-static Node *placed_part(Copier *copier, Graph *graph, Node *part) {
+// ---- Concatenations and tapes. ----
+
+// A tape's first value may be overwritten, and its order is always row-major.
+static bool may_lie_in(const Node *part, const Node *home) {
+    if (home->op == OP_TAPE || (home->op == OP_RECORD && part->op == OP_COPY))
+        return false;
+    return part->repeat == home->repeat && part->op != OP_REWIND && !op_needs_dense_arrays(part->op);
+}
+
+static Node *placed_part(Copier *copier, Graph *graph, Node *part, const Node *home) {
     OpClass class = op_class(part->op);
     bool has_own_kernel = class != CLASS_VIEW && class != CLASS_LEAF;
-    if (!has_own_kernel || op_needs_dense_arrays(part->op) || map_get(&copier->placed, &part->id, sizeof part->id)) {
+    if (!has_own_kernel || !may_lie_in(part, home) || map_get(&copier->placed, &part->id, sizeof part->id)) {
         Node proposed = part->op == OP_COPY ? *part : *graph_copy(graph, part, NULL);
         proposed.attr.serial = ++copier->copies;
         proposed.attr.any_order |= part->op != OP_COPY;
+        proposed.attr.repeat = home->repeat;
         part = graph_add(graph, &proposed);
     }
     *map_slot(graph->arena, &copier->placed, &part->id, sizeof part->id) = part;
@@ -150,7 +163,11 @@ static Node *insert_copies(Graph *into, const Node *old, Node *const *given, voi
     switch (old->op) {
     case OP_CONCAT:
         for (int i = 0; i < old->operand_count; i++)
-            operands[i] = placed_part(copier, into, operands[i]);
+            operands[i] = placed_part(copier, into, operands[i], old);
+        break;
+    case OP_TAPE:
+    case OP_RECORD:
+        operands[old->operand_count - 1] = placed_part(copier, into, operands[old->operand_count - 1], old);
         break;
     case OP_CONTRACT:
         for (int i = awkward_operand(operands); i >= 0; i = awkward_operand(operands))
@@ -162,7 +179,7 @@ static Node *insert_copies(Graph *into, const Node *old, Node *const *given, voi
         return graph_move_axis(into, graph_argsort(into, keys, last, old->attr.descending), last, axis);
     }
     case OP_LOOKUP:
-        if (touches_few_places(copier, old))
+        if (!old->repeat && touches_few_places(copier, old))
             operands[0] = scatter_for_lookup(copier, into, operands[0], operands[1]);
         break;
     case OP_ALL_SUM:
@@ -178,7 +195,7 @@ static Node *insert_copies(Graph *into, const Node *old, Node *const *given, voi
         if (copier->in_place[old->id])
             return NULL;
         into->origin.place = operands[0]->origin.place;
-        operands[0] = private_copy(copier, into, operands[0]);
+        operands[0] = copy_in_loop(copier, into, operands[0], old->repeat);
         into->origin = old->origin;
         break;
     default:

@@ -54,6 +54,7 @@ static const Pass target_passes[] = {
     {"decompose", .on_compilation = pass_decompose},
     {"placement", .on_compilation = place_or_unpin, .prints_itself = true},
     {"recompute", .on_compilation = pass_recompute},
+    {"loops", .on_graph = pass_expand_scans},
     {"convolutions", .on_graph = pass_lower_convolutions},
     {"sums", .on_graph = pass_shape_sums},
     {NULL}, // the target's own

@@ -1,6 +1,7 @@
 #include "passes/recompute.h"
 
 #include "common/macros.h"
+#include "ir/repeat.h"
 #include "passes/recompute/choice.h"
 #include "passes/recompute/copies.h"
 #include "passes/recompute/footprint.h"
@@ -66,8 +67,9 @@ static Outcome try_rung(const Candidate *candidate, int rung) {
         vec_push(arena, &schedules, *other);
     Outcome outcome = {rung, .height = ladder_height(candidate->ladder)};
     find_fewest_parts(candidate, &schedules, &outcome);
+    int64_t rows = candidate->compilation->model->batch_size;
     FOR_EACH (launch, schedule->launches)
-        outcome.flops += (double)poly_at(launch_flops(launch), candidate->compilation->model->batch_size);
+        outcome.flops += launch_repeats(launch, rows) * (double)poly_at(launch_flops(launch), rows);
     arena_destroy(arena);
     return outcome;
 }

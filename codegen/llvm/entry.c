@@ -1,6 +1,7 @@
 // Describes a schedule to the runtime, and generates the host code that runs it.
 #include "codegen/llvm/emit.h"
 #include "common/abi/cpu_abi.h"
+#include "ir/repeat.h"
 
 #include <stddef.h>
 #include <string.h>
@@ -111,6 +112,52 @@ static void call_launch(Emitter *e, const Launch *launch, int number, const char
     }
 }
 
+// ---- Loops ----
+
+typedef struct {
+    RepeatRanges ranges;
+    LLVMBasicBlockRef *tops; // where each one's steps begin
+} HostLoops;
+
+static Value call_for_loop(Emitter *e, const char *function, LLVMTypeRef result, int loop) {
+    return call_external(e, function, result, (Value[]){parameter(e, 0), integer(e, loop)}, 2);
+}
+
+static void open_loops(Emitter *e, const HostLoops *loops, int first) {
+    for (int loop = 0; loop < loops->ranges.count; loop++) {
+        if (loops->ranges.items[loop].first != first)
+            continue;
+        call_for_loop(e, "dlc_repeat_begin", LLVMVoidTypeInContext(e->module->context), loop);
+        loops->tops[loop] = LLVMAppendBasicBlockInContext(e->module->context, e->function, "step");
+        LLVMBuildBr(e->builder, loops->tops[loop]);
+        LLVMPositionBuilderAtEnd(e->builder, loops->tops[loop]);
+    }
+}
+
+static void close_loops(Emitter *e, const HostLoops *loops, int end) {
+    for (int loop = loops->ranges.count - 1; loop >= 0; loop--) {
+        if (loops->ranges.items[loop].end != end)
+            continue;
+        Value goes_on =
+            compare_integers(e, LLVMIntNE, call_for_loop(e, "dlc_repeat_advance", e->i64, loop), integer(e, 0));
+        LLVMBasicBlockRef after = LLVMAppendBasicBlockInContext(e->module->context, e->function, "");
+        LLVMBuildCondBr(e->builder, goes_on, loops->tops[loop], after);
+        LLVMPositionBuilderAtEnd(e->builder, after);
+    }
+}
+
+static const DlcRepeat *describe_repeats(Tables *tables, RepeatRanges ranges) {
+    DlcRepeat *repeats = NEW_ARRAY(tables->module->arena, DlcRepeat, ranges.count);
+    for (int i = 0; i < ranges.count; i++) {
+        const Repeat *repeat = ranges.items[i].repeat;
+        repeats[i] = (DlcRepeat){ranges.items[i].first, ranges.items[i].end, dim_describe(repeat->steps),
+                                 dim_describe(repeat->counter).variable, repeat->reverse};
+    }
+    return table_add(tables, repeats, (size_t)ranges.count * sizeof *repeats);
+}
+
+// ---- Entries ----
+
 // The record that host kernels report faults in, or -1.
 static int host_fault_buffer(const Schedule *schedule) {
     FOR_EACH (buffer, schedule->buffers)
@@ -137,6 +184,8 @@ static DlcEntry describe_entry(Tables *tables, const Entry *entry, LaunchEmitter
 
     DlcLaunch *launches = NEW_ARRAY(module->arena, DlcLaunch, schedule->launches.count);
     int fault_buffer = host_fault_buffer(schedule);
+    HostLoops loops = {.ranges = schedule_find_repeats(schedule)};
+    loops.tops = NEW_ARRAY(module->arena, LLVMBasicBlockRef, loops.ranges.count);
     Emitter e = function_begin(module, arena_format(module->arena, "run_%s", entry->name), "p");
     LLVMBasicBlockRef end = LLVMAppendBasicBlockInContext(module->context, e.function, "end");
     for (int i = 0; i < schedule->launches.count; i++) {
@@ -146,9 +195,11 @@ static DlcEntry describe_entry(Tables *tables, const Entry *entry, LaunchEmitter
                           : on_cpu                 ? cpu_launch_code(module, launch)
                                                    : gpu(tables, schedule, launch, context);
         launches[i] = describe_launch(tables, launch, code.kernel);
+        open_loops(&e, &loops, i);
         if (on_cpu && fault_buffer >= 0 && launch_writes_state(schedule, launch)) // so a bad index leads to no update
             return_on_fault(&e, fault_buffer, end);
         call_launch(&e, launch, i, code.function);
+        close_loops(&e, &loops, i + 1);
     }
     LLVMBuildBr(e.builder, end);
     LLVMPositionBuilderAtEnd(e.builder, end);
@@ -160,6 +211,8 @@ static DlcEntry describe_entry(Tables *tables, const Entry *entry, LaunchEmitter
         .buffer_count = schedule->buffers.count,
         .launch_count = schedule->launches.count,
         .result_count = schedule->results.count,
+        .repeat_count = loops.ranges.count,
+        .repeats = describe_repeats(tables, loops.ranges),
         .buffers = table_add(tables, buffers, (size_t)schedule->buffers.count * sizeof(DlcBuffer)),
         .launches = table_add(tables, launches, (size_t)schedule->launches.count * sizeof(DlcLaunch)),
         .results = table_add(tables, schedule->results.items, (size_t)schedule->results.count * sizeof(DlcResult)),

@@ -238,6 +238,8 @@ static bool are_siblings(const Plan *plan, const Node *node, const Group *group)
     const NodePlan *own = plan_of(plan, node);
     if (group->members.items[0]->op == OP_CONTRACT)
         return false;
+    if (node->repeat)
+        return true; // its launch would be paid for at every step
     if (!group->domain.rank)
         return node->origin.part == PART_UPDATE;
     FOR_EACH (member, group->members) {
