@@ -57,7 +57,7 @@ static const Pass target_passes[] = {
     {"loops", .on_graph = pass_expand_scans},
     {"convolutions", .on_graph = pass_lower_convolutions},
     {"sums", .on_graph = pass_shape_sums},
-    {NULL}, // the target's own
+    {.stage = NULL}, // the target's own
     {"copies", .on_graph = pass_insert_copies},
     {"layout", .on_plan = lay_out, .print = layouts_print},
     {"kernels", .on_plan = make_kernels, .print = print_kernels},
