@@ -82,6 +82,8 @@ Poly launch_bytes(const Launch *launch) {
 }
 
 bool launch_writes_state(const Schedule *schedule, const Launch *launch) {
+    if (schedule->entry->traits & DLC_ENTRY_ON_PARTS)
+        return false;
     for (int i = 0; i < launch->kernel->arguments.count; i++)
         if (launch->kernel->arguments.items[i].written &&
             schedule->buffers.items[launch->bindings[i].buffer].kind == DLC_BUFFER_STATE)

@@ -47,6 +47,8 @@ const char *launch_name(Arena *arena, const Launch *launch);
 const char *launch_lines(Arena *arena, const Launch *launch);
 Poly launch_flops(const Launch *launch);
 Poly launch_bytes(const Launch *launch);
+// Such a launch is skipped after a fault. A micro-batch's accumulators do not count: they are never saved, and a kernel
+// that keeps checked ids may also hand them to a lookup.
 bool launch_writes_state(const Schedule *schedule, const Launch *launch);
 
 // "hidden: f32[batch, 512]"

@@ -42,8 +42,10 @@ static void print_memory(const Session *session) {
     fprintf(stderr, "memory: %s%s for training and validation at batch size %lld",
             describe_bytes(footprint.bytes[side]).text, session->ranks > 1 ? " on each rank" : "",
             (long long)session->workload.batch_size);
-    if (session_is_split(session))
+    if (session->plan.request.way->traits & DLC_ENTRY_ON_PARTS)
         fprintf(stderr, ", in micro-batches of %lld", (long long)session->rows);
+    else if (session_is_split(session))
+        fprintf(stderr, ", validating %lld rows at a time", (long long)session->rows);
     for (MemoryUse use = 0; use < USE_COUNT; use++)
         fprintf(stderr, "%s%s %s", use ? ", " : " (", memory_use_name(use),
                 describe_bytes(footprint.bytes_by_use[side][use]).text);

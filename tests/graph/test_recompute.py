@@ -4,6 +4,7 @@ import json
 import re
 
 import numpy as np
+import pytest
 from helpers import read_safetensors, run, write_npz
 
 from graph.random_check import Case, assert_agree
@@ -56,6 +57,33 @@ def test_half_the_memory_gives_the_same_weights(dlc, tmp_path):
         weights.append(read_safetensors(tmp_path / str(number) / "last.safetensors"))
     for name, value in weights[0].items():
         np.testing.assert_allclose(weights[1][name], value, atol=1e-6, err_msg=name)
+
+
+def test_micro_batches_meet_a_limit_that_recomputation_cannot(dlc, tmp_path):
+    limit = int(least_limit(dlc, MODEL).removesuffix("M")) * 2**20 * 3 // 4
+    note = dlc(dlc.source(MODEL), "--no-cuda", "--memory-limit", limit, "-o", tmp_path / "limited").stderr
+    assert "with recomputation and 2 micro-batches" in note
+    assert planned_bytes(tmp_path / "limited") <= limit
+
+    data = write_npz(tmp_path / "d.npz", x=np.random.default_rng(0).normal(size=(256, 16, 32)).astype(np.float32))
+    common = ["--data", data, "--steps", 1, "--threads", 1]
+    assert "in micro-batches of 128" in run(tmp_path / "limited", *common, "--out", tmp_path / "parts").stderr
+    assert (
+        "micro-batches"
+        not in run(tmp_path / "limited", *common, "--out", tmp_path / "whole", "--memory-limit", "1G").stderr
+    )
+    parts, whole = (read_safetensors(tmp_path / name / "last.safetensors") for name in ("parts", "whole"))
+    for name, value in whole.items():
+        np.testing.assert_allclose(parts[name], value, atol=1e-6, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("loss", "words"),
+    [("x * x", "Even one row at a time it takes"), ("sort(x, 0)[0] * x", r"micro-batches: \S+model.dl:12: this mixes")],
+)
+def test_a_refusal_says_why_micro_batches_do_not_help(dlc, loss, words):
+    source = dlc.source(MODEL.replace("x * x", loss))
+    assert re.search(words, dlc(source, "--no-cuda", "--dump", "recompute", "--memory-limit", "1M", status=1).stderr)
 
 
 def test_a_limit_that_is_met_recomputes_nothing(dlc):

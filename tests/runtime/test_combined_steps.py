@@ -84,6 +84,18 @@ def test_every_entry_with_gradients_recomputes(dlc):
     assert recomputing == ["train", "accumulate", "sparse accumulate", "shard"]
 
 
+@pytest.mark.parametrize(
+    ("flags", "training"),
+    [
+        ([], ["train", "total", "accumulate", "update", "sparse accumulate", "sparse update"]),
+        (["--emit", "library"], ["train"]),
+    ],
+)
+def test_only_entries_that_can_be_used_are_compiled(dlc, flags, training):
+    names = re.findall(r"^== (.*) ==$", dlc.dump(LAZY_ADAM, "schedule", *flags), flags=re.MULTILINE)
+    assert [name for name in names if name not in {"init", "eval", "predict", "metrics"}] == training
+
+
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("model", [LAZY_ADAM, MODEL.format(optimizer="sgd(0.5)")], ids=["lazy adam", "sgd"])
 def test_on_mpi_ranks(dlc, build, data, model):
@@ -108,3 +120,7 @@ def test_on_several_gpus(dlc, build, data, tmp_path):
         2,
     }
     assert_close(found, plain_outcome(dlc, LAZY_ADAM, data))
+
+    data.write_text(data.read_text().replace('"label": 4', '"label": 9', 1))
+    given = ["--data", data, "--out", tmp_path / "bad", "--no-shuffle", "--device", "cuda:all"]
+    assert re.search("rank 0: .*class 9 is out of range", run(exe, *given, *options, env=env, status=1).stderr)
