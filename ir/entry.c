@@ -5,12 +5,14 @@
 #include <string.h>
 
 static const Entry main_entries[DLC_TASK_COUNT] = {
-    [DLC_TASK_INIT] = {"init"},
-    [DLC_TASK_TRAIN] = {"train", "a training step", .traits = DLC_ENTRY_DIFFERENTIATES | DLC_ENTRY_UPDATES},
-    [DLC_TASK_EVAL] = {"eval", "a batch of evaluation"},
-    [DLC_TASK_VALIDATE] = {"validate", "a batch of validation"},
-    [DLC_TASK_PREDICT] = {"predict", "a batch of prediction"},
-    [DLC_TASK_METRICS] = {"metrics"},
+    [DLC_TASK_INIT] = {.name = "init"},
+    [DLC_TASK_TRAIN] = {.name = "train",
+                        .description = "a training step",
+                        .traits = DLC_ENTRY_DIFFERENTIATES | DLC_ENTRY_UPDATES},
+    [DLC_TASK_EVAL] = {.name = "eval", .description = "a batch of evaluation"},
+    [DLC_TASK_VALIDATE] = {.name = "validate", .description = "a batch of validation"},
+    [DLC_TASK_PREDICT] = {.name = "predict", .description = "a batch of prediction"},
+    [DLC_TASK_METRICS] = {.name = "metrics"},
 };
 
 Entry *entries_find(const Entries *entries, const char *name) {
