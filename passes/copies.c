@@ -136,6 +136,15 @@ static Node *scatter_for_lookup(Copier *copier, Graph *graph, const Node *scatte
     return graph_clone(graph, scatter, (Node *[]){base, targets, scatter->operands[2]});
 }
 
+// Whether the node is a view of a state that the graph also assigns.
+static bool may_be_overwritten(const Graph *graph, const Node *node) {
+    const Node *base = view_base(node);
+    FOR_EACH (result, graph->results)
+        if (base->op == OP_STATE && result->role == RESULT_STATE && result->index == base->attr.index)
+            return true;
+    return false;
+}
+
 // A state that is only added to at some places, as by a lazy optimiser, is updated where it lies. So is one
 // that is summed over ranks.
 static bool *find_updates_in_place(const Graph *graph) {
@@ -145,8 +154,8 @@ static bool *find_updates_in_place(const Graph *graph) {
         const Node *base = result->node;
         if (base->op == OP_ALL_SUM && uses[base->operands[0]->id] == 1)
             base = base->operands[0];
-        while (base->op == OP_SCATTER && uses[base->id] == 1 && view_base(base->operands[1])->op != OP_STATE &&
-               view_base(base->operands[2])->op != OP_STATE)
+        while (base->op == OP_SCATTER && uses[base->id] == 1 && !may_be_overwritten(graph, base->operands[1]) &&
+               !may_be_overwritten(graph, base->operands[2]))
             base = base->operands[0];
         if (result->role == RESULT_STATE && base->op == OP_STATE && base->attr.index == result->index)
             for (const Node *update = result->node; update != base; update = update->operands[0])

@@ -71,6 +71,15 @@ def test_the_gradient_is_the_smaller_of_the_two(dlc, tmp_path, optimizer, batch_
     assert_same_training(exe, tmp_path, batch_size, options)
 
 
+def test_ids_that_are_kept_as_they_came_update_the_table_in_place(dlc, tmp_path):
+    exe = dlc.compile(
+        model("sgd(0.5)").replace("table(ids.T), 0) + sum(sin(table(ids[:, :2].T + 1)), 0)", "table(ids), 1)")
+    )
+    options, _ = split_options(exe, "--batch-size", 101, "--threads", 1)
+    assert json.loads(run(exe, "plan", "--json", *options).stdout)["fit"]["activation_bytes"] < TABLE_BYTES
+    assert_same_training(exe, tmp_path, 101, options)
+
+
 def test_kept_rows_have_the_batch_s_run_time_size(dlc, tmp_path):
     exe = dlc.compile(model(LAZY_ADAM).replace("input ids: i32[batch, 4]", "size n <= 5\ninput ids: i32[batch, n]"))
     options, added = split_options(exe, "--batch-size", 101, "--threads", 1)
