@@ -1,5 +1,6 @@
 #include "ir/scan.h"
 
+#include "common/macros.h"
 #include "ir/build.h"
 
 #include <stdlib.h>
@@ -154,7 +155,7 @@ void scan_finish_body(ScanBuilder *builder) {
     for (int i = builder->ties.count - 1; i >= 0; i--)
         *map_slot(arena, &ties, &builder->ties.items[i].inner->id, sizeof(int)) = &builder->ties.items[i];
     ScanBody *body = NEW(builder->arena, ScanBody);
-    *body = (ScanBody){graph_create(builder->arena), builder->steps, builder->reverse, {0}};
+    *body = (ScanBody){graph_create(builder->arena), builder->steps, builder->reverse, .levels = 1};
     builder->template = (Node){.operands = NEW_ARRAY(arena, Node *, builder->ties.count), .attr.body = body};
 
     Drafted drafted = find_drafted(builder, arena, &ties);
@@ -164,6 +165,8 @@ void scan_finish_body(ScanBuilder *builder) {
         body->graph->origin = (Origin){.at = node->origin.at}; // the rest is the loop's
         Node *copy = tie ? add_parameter(builder, body, tie) : copy_drafted(builder, body->graph, node);
         copy->name = node->name;
+        if (node_is_scan(copy))
+            body->levels = MAX(body->levels, copy->attr.body->levels + 1);
         *map_slot(arena, &builder->copies, &node->id, sizeof node->id) = copy;
     }
     FOR_EACH (tie, builder->ties)

@@ -22,6 +22,7 @@ struct ScanBody {
     Graph *graph;
     Dim steps;
     bool reverse;                  // it takes the last place first
+    int levels;                    // of loops: 1 if there is none inside it
     VEC(ScanParameter) parameters; // one for each operand
 };
 

@@ -6,7 +6,10 @@
 #include "frontend/tensor.h"
 #include "ir/build.h"
 
-enum { MAX_SCAN_TENSORS = 256 }; // in the carry, in xs and in y together
+enum {
+    MAX_SCAN_TENSORS = 256, // in the carry, in xs and in y together
+    MAX_SCAN_LEVELS = 4,    // each repeats the work on those inside it a few times
+};
 
 typedef struct {
     Evaluator *ev;
@@ -210,7 +213,10 @@ PRIMITIVE(run_scan) {
     if (find_body(&scan))
         ev->graph->origin.place = PLACE_HOST;
     scan_finish_body(&scan.builder);
-    ev->flops += step_flops(scan.builder.template.attr.body) * (double)(dim_at(scan.builder.steps, 1) - 1);
+    const ScanBody *body = scan.builder.template.attr.body;
+    if (body->levels > MAX_SCAN_LEVELS)
+        eval_fail(ev, "loops are nested more than %d deep", MAX_SCAN_LEVELS);
+    ev->flops += step_flops(body) * (double)(dim_at(body->steps, 1) - 1);
     Value *given = value_items(ev, 2);
     given[0] = map_tensors(&scan, (Argument){carry, "the carry"}, give_last);
     given[1] = map_tensors(&scan, (Argument){y, "y"}, give_stack);

@@ -207,7 +207,7 @@ void reverse_scan(Sweep *sweep, Node *const *leaders, const Node *leader) {
     begin_draft(&reversal, leaders);
     Node **carries = step_back(&reversal), **gradients = reversal.sweep.gradients;
 
-    StepSums sums = {.builder = &reversal.builder, .draft = reversal.draft};
+    StepSums sums = step_sums_begin(&reversal.builder, reversal.draft);
     FOR_EACH (parameter, body->parameters) {
         Node *gradient = gradients[parameter->argument->id];
         if (gradient && parameter->role == SCAN_STEPPED)

@@ -4,20 +4,31 @@
 #include "ir/build.h"
 #include "ir/rewrite.h"
 
-// Whether it sums over axes of two operands, to which the steps can be added.
+// Whether it is such as a weight's gradient: a sum over axes of two operands, to which the steps can be added.
 static bool is_product(const Node *node) {
     if (node->op != OP_CONTRACT && node->op != OP_ROW_SUMS && node->op != OP_CONV_WEIGHT)
         return false;
-    return node->operands[0]->shape.rank < MAX_RANK && node->operands[1]->shape.rank < MAX_RANK;
+    return !node_has_rows(node) && node->operands[0]->shape.rank < MAX_RANK && node->operands[1]->shape.rank < MAX_RANK;
 }
 
-// Whether it adds up or rearranges values among which is a product.
-static bool leads_to_product(const Node *node) {
-    bool is_linear = node->op == OP_ADD || node->op == OP_RESHAPE || node->op == OP_PERMUTE;
-    for (int i = node->operand_count - 1; is_linear && i >= 0; i--)
-        if (is_product(node->operands[i]) || leads_to_product(node->operands[i]))
-            return true;
-    return false;
+StepSums step_sums_begin(ScanBuilder *builder, Graph *draft) {
+    Arena *arena = draft->arena;
+    int count = draft->nodes.count;
+    StepSums sums = {builder,
+                     draft,
+                     NEW_ARRAY(arena, bool, count),
+                     NEW_ARRAY(arena, bool, count),
+                     NEW_ARRAY(arena, Node *, count),
+                     NEW_ARRAY(arena, Node *, count),
+                     {0}};
+    FOR_EACH (item, draft->nodes) {
+        const Node *node = *item;
+        bool is_linear = node->op == OP_ADD || node->op == OP_RESHAPE || node->op == OP_PERMUTE;
+        for (int i = 0; is_linear && i < node->operand_count; i++)
+            sums.leads_to_product[node->id] |=
+                is_product(node->operands[i]) || sums.leads_to_product[node->operands[i]->id];
+    }
+    return sums;
 }
 
 static void want(StepSums *sums, const Node *node) {
@@ -25,10 +36,13 @@ static void want(StepSums *sums, const Node *node) {
 }
 
 void step_sums_ask(StepSums *sums, Node *node) {
+    if (sums->is_asked[node->id])
+        return;
+    sums->is_asked[node->id] = true;
     if (is_product(node)) {
         want(sums, node->operands[0]);
         want(sums, node->operands[1]);
-    } else if (leads_to_product(node)) {
+    } else if (sums->leads_to_product[node->id]) {
         for (int i = 0; i < node->operand_count; i++)
             step_sums_ask(sums, node->operands[i]);
     } else {
@@ -45,11 +59,9 @@ static bool is_stacked(const StepSums *sums, const Node *node) {
 
 static void add_carry(StepSums *sums, Node *term) {
     Graph *draft = sums->draft;
-    void **slot = map_slot(draft->arena, &sums->carries, &term->id, sizeof term->id);
-    if (*slot)
-        return;
+
     draft->origin = term->origin;
-    Node *total = *slot = graph_leaf(draft, OP_ARGUMENT, term->type, term->shape, draft->nodes.count);
+    Node *total = sums->carries[term->id] = graph_leaf(draft, OP_ARGUMENT, term->type, term->shape, draft->nodes.count);
     ScanTie tie = {SCAN_CARRIED, total, graph_binary(draft, OP_ADD, total, term),
                    graph_constant_like(sums->builder->graph, term, 0)};
     vec_push(draft->arena, &sums->builder->ties, tie);
@@ -80,18 +92,24 @@ static Node *total_of_product(const ScanBuilder *builder, const Node *product) {
     return graph_clone(graph, product, (Node *[]){join_steps(graph, a), join_steps(graph, b)});
 }
 
-Node *step_sums_total(const StepSums *sums, const Node *node) {
+static Node *make_total(StepSums *sums, const Node *node) {
     Graph *graph = sums->builder->graph;
     if (is_product(node))
         return total_of_product(sums->builder, node);
-    if (leads_to_product(node)) {
+    if (sums->leads_to_product[node->id]) {
         Node *operands[2];
         for (int i = 0; i < node->operand_count; i++)
             operands[i] = step_sums_total(sums, node->operands[i]);
         return graph_clone(graph, node, operands);
     }
-    const Node *carry = map_get(&sums->carries, &node->id, sizeof node->id);
+    const Node *carry = sums->carries[node->id];
     if (carry)
         return scan_last(sums->builder, carry);
     return graph_reshape(graph, graph_reduce(graph, OP_SUM, scan_stack(sums->builder, node), BIT(0)), node->shape);
+}
+
+Node *step_sums_total(StepSums *sums, const Node *node) {
+    if (!sums->totals[node->id])
+        sums->totals[node->id] = make_total(sums, node);
+    return sums->totals[node->id];
 }

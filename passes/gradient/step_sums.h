@@ -7,12 +7,16 @@
 
 #include "ir/scan.h"
 
+// The arrays are by id in the draft.
 typedef struct {
     ScanBuilder *builder;
     Graph *draft;
+    bool *leads_to_product, *is_asked;
+    Node **carries, **totals;
     VEC(Node *) plain; // the terms that are no products
-    Map carries;       // from the id of such a term to the carry that sums it
 } StepSums;
+
+StepSums step_sums_begin(ScanBuilder *builder, Graph *draft);
 
 // First, for each node of the draft whose sum will be needed.
 void step_sums_ask(StepSums *sums, Node *node);
@@ -21,4 +25,4 @@ void step_sums_ask(StepSums *sums, Node *node);
 void step_sums_plan(StepSums *sums);
 
 // Once the body is finished.
-Node *step_sums_total(const StepSums *sums, const Node *node);
+Node *step_sums_total(StepSums *sums, const Node *node);

@@ -295,6 +295,10 @@ def test_misuse_is_a_clear_error(dlc, step, call, message):
     assert message in dlc.check(model, status=1)
 
 
+def test_the_summary_counts_every_step(dlc):
+    assert dlc(dlc.source(RECURRENT), "--summary").stdout.count(f"{2 * 20 * 2 * 128 * (16 + 32 + 64 + 32):,}") == 2
+
+
 def test_a_masked_row_of_nan_is_as_good_as_absent(dlc, tmp_path):
     model = """input x: f32[batch, 3, 2]
 input valid: bool[batch]
