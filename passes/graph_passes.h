@@ -7,6 +7,9 @@
 // Lists, in the model, what the run-time sizes must satisfy.
 bool pass_list_requirements(Model *model, const PassOptions *options);
 
+// Lays random numbers out as the rows of the values that they meet are.
+bool pass_align_draws(Model *model, const PassOptions *options);
+
 // Rewrites the loss, and the scalars that metrics name, as metrics over all rows.
 bool pass_exact_scalars(Model *model, const PassOptions *options);
 

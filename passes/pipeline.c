@@ -39,6 +39,7 @@ static void print_memory(Text *out, const Plan *plan);
 
 static const Pass shared_passes[] = {
     {"graph", .on_model = pass_list_requirements},
+    {"draws", .on_model = pass_align_draws},
     {"loss", .on_model = pass_exact_scalars},
     {"metrics", .on_model = pass_split_metrics},
     {"parts", .on_model = pass_split_inference},

@@ -176,3 +176,15 @@ def test_the_bounds_settle_comparisons(dlc):
 def test_size_is_an_ordinary_name(dlc):
     lines = "size = 3\nsize, masked = size + 1, size <= 4\nsize size_of <= size, masked\nfn f(size) { return size }\n"
     assert not dlc.check(f"{lines}input x: f32[batch, size_of]\noutput size = f(size = x)\n")
+
+
+def test_rows_that_were_joined_keep_their_own_random_numbers(dlc, tmp_path):
+    lines = "a, b = chunk(cat([x, x]) * randn([2 * batch, n]), 2)\noutput y = cat([a, b], 1)\n"
+    executable = dlc.compile(f"size n <= 6\ninput x: f32[batch, n]\n{lines}")
+    data, draws = write_npz(tmp_path / "rows.npz", x=np.ones((5, 4), "f4")), []
+    for rows in (2, 5):
+        run(executable, "predict", "--data", data, "--batch-size", rows, "--out", tmp_path / f"{rows}.npz")
+        with np.load(tmp_path / f"{rows}.npz") as outputs:
+            draws.append(outputs["y"])
+    np.testing.assert_array_equal(*draws)
+    assert len(np.unique(draws[0])) == 40

@@ -1,0 +1,55 @@
+// Lays random numbers out as the value that they meet is, so that each row gets its own wherever it stands in the
+// batch. Otherwise dropout on two inputs that were joined along the batch would tie the rows together.
+//
+//   cat([a, b]) * random[2 * batch]   =>   cat([a, b]) * reshape(random[2, batch])
+//
+// This changes which element gets which number, so it is only for programs that declare sizes, whose rows are
+// regrouped.
+#include "ir/build.h"
+#include "ir/rewrite.h"
+#include "passes/graph_passes.h"
+#include "passes/rows.h"
+
+static bool is_open(Rows rows) {
+    return rows.kind == ROWS_APART && blocks_are_open(rows.blocks);
+}
+
+// Where each value's rows lie, by id. Random numbers fit any blocks, until they take those of their first settled user.
+static Rows *find_rows(const Graph *graph) {
+    Rows *rows = NEW_ARRAY(graph->arena, Rows, graph->nodes.count);
+    FOR_EACH (item, graph->nodes) {
+        const Node *node = *item;
+        rows[node->id] = node->op == OP_RANDOM ? rows_uniform(graph->arena, node) : rows_of(graph->arena, node, rows);
+    }
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
+        const Node *node = graph->nodes.items[id];
+        if (op_class(node->op) != CLASS_ELEMENTWISE || rows[id].kind != ROWS_APART)
+            continue;
+        for (int i = 0; i < node->operand_count; i++)
+            if (is_open(rows[node->operands[i]->id]))
+                rows[node->operands[i]->id] = rows[id];
+    }
+    return rows;
+}
+
+static Node *draw_in_blocks(Graph *into, const Node *old, Node *const *operands, void *context) {
+    (void)operands;
+    Rows rows = ((const Rows *)context)[old->id];
+    if (old->op != OP_RANDOM || rows.kind != ROWS_APART || is_open(rows) || rows.blocks.count != 1)
+        return NULL;
+    Run run = rows.blocks.items[0];
+    if (dim_is(run.count, 1))
+        return NULL;
+    Shape shape =
+        shape_insert(shape_with(old->shape, rows.axis, dim_mul(dim_batch(), run.inner)), rows.axis, run.count);
+    return graph_reshape(into, graph_leaf(into, OP_RANDOM, old->type, shape, old->attr.index), old->shape);
+}
+
+bool pass_align_draws(Model *model, const PassOptions *options) {
+    (void)options;
+    if (!model->declared_sizes.count)
+        return true;
+    FOR_EACH (entry, model->entries.list)
+        entry->graph = graph_rewrite(entry->graph, draw_in_blocks, find_rows(entry->graph));
+    return true;
+}
