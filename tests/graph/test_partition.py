@@ -72,7 +72,7 @@ def test_gradients_travel_while_the_backward_pass_goes_on(dlc):
     for layer in layers { x = tanh(layer(x)) }
     loss = mean(x)
     """
-    shard = dlc.dump(text, "exchanges", "--mpi").split("== shard ==")[1]
+    shard = dlc.dump(text, "exchanges", "--mpi").split("== shard ==")[1].split("\n==")[0]
     kinds = {"all_sum": "s", "wait": "w", "contract": "c"}
     order = "".join(kinds.get(name, "") for name in re.findall(r"^launch \d+: kernel \d+, (\w+)", shard, re.M))
     assert re.fullmatch("c+(sc+w){2}sw", order)
