@@ -150,6 +150,7 @@ struct Evaluator {
     Setting settings[SETTING_COUNT];
     int settings_blocks;
     VEC(LossTarget) loss_targets;
+    Map looped; // from the id of an ARGUMENT to the tensor that a `scan` takes its values from
     Location loss_at;
     Node *loss;
 };

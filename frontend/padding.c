@@ -2,6 +2,7 @@
 #include "frontend/padding.h"
 
 #include "ir/scalar.h"
+#include "ir/scan.h"
 
 // What is known of a node's element where the input is padded.
 typedef struct {
@@ -88,24 +89,48 @@ static const char *place_text(Arena *arena, Location at) {
     return at.file ? arena_format(arena, "%s:%d", source_file_name(at.file), at.line) : "the program";
 }
 
-// Where and why the program needs the input's padding to be 0, or NULL.
-static const char *find_obstacle(const Evaluator *ev, int input, double padding) {
-    const DlcTask tasks[] = {DLC_TASK_TRAIN, DLC_TASK_EVAL, DLC_TASK_PREDICT};
-    for (int i = 0; i < COUNT_OF(tasks); i++) {
-        const Graph *graph = entries_graph(&ev->model->entries, tasks[i]);
-        if (!graph)
-            continue;
-        Element *elements = NEW_ARRAY(ev->arena, Element, graph->nodes.count);
-        FOR_EACH (each, graph->nodes) {
-            const Node *node = *each;
-            const char *need = find_need(node, elements, padding, tasks[i] == DLC_TASK_TRAIN);
-            if (need)
-                return arena_format(ev->arena, "%s %s", place_text(ev->arena, node->origin.at), need);
-            bool is_input = node->op == OP_INPUT && node->attr.index == input;
-            elements[node->id] = is_input ? (Element){true, true, padding} : find_element(node, elements);
+typedef struct {
+    Arena *arena;
+    int input;
+    double padding;
+    bool is_loss;
+} Trial;
+
+// Where and why the graph needs the input's padding to be 0, or NULL. For a loop's body, `given` has its parameters.
+static const char *find_obstacle_in(const Trial *trial, const Graph *graph, const Element *given) {
+    Element *elements = NEW_ARRAY(trial->arena, Element, graph->nodes.count);
+    Node **leaders = scan_find_leaders(trial->arena, graph);
+    FOR_EACH (each, graph->nodes) {
+        const Node *node = *each;
+        const char *need = find_need(node, elements, trial->padding, trial->is_loss);
+        if (need)
+            return arena_format(trial->arena, "%s %s", place_text(trial->arena, node->origin.at), need);
+        if (leaders[node->id] == node) {
+            Element *parameters = NEW_ARRAY(trial->arena, Element, node->operand_count);
+            for (int i = 0; i < node->operand_count; i++)
+                parameters[i] = elements[node->operands[i]->id];
+            const char *obstacle = find_obstacle_in(trial, node->attr.body->graph, parameters);
+            if (obstacle)
+                return obstacle;
         }
+        if (node->op == OP_INPUT && node->attr.index == trial->input)
+            elements[node->id] = (Element){true, true, trial->padding};
+        else
+            elements[node->id] =
+                given && node->op == OP_ARGUMENT ? given[node->attr.index] : find_element(node, elements);
     }
     return NULL;
+}
+
+static const char *find_obstacle(const Evaluator *ev, int input, double padding) {
+    const DlcTask tasks[] = {DLC_TASK_TRAIN, DLC_TASK_EVAL, DLC_TASK_PREDICT};
+    const char *obstacle = NULL;
+    for (int i = 0; i < COUNT_OF(tasks) && !obstacle; i++) {
+        const Graph *graph = entries_graph(&ev->model->entries, tasks[i]);
+        if (graph)
+            obstacle = find_obstacle_in(&(Trial){ev->arena, input, padding, tasks[i] == DLC_TASK_TRAIN}, graph, NULL);
+    }
+    return obstacle;
 }
 
 // For each input: the first loss whose target holds its elements, and one that ignores another label.
@@ -120,6 +145,11 @@ static void add_loss(Losses *losses, const LossTarget *target) {
         losses->rival = target;
 }
 
+static void add_losses(Losses *losses, Losses more) {
+    add_loss(losses, more.first);
+    add_loss(losses, more.rival);
+}
+
 // Goes back from the targets to the inputs that they are cut from.
 static void find_losses(const Evaluator *run, Losses *by_input) {
     if (run->loss_targets.count == 0)
@@ -129,15 +159,14 @@ static void find_losses(const Evaluator *run, Losses *by_input) {
         add_loss(&by_node[target->node->id], target);
     for (int id = run->graph->nodes.count - 1; id >= 0; id--) {
         const Node *node = run->graph->nodes.items[id];
-        if (node->op == OP_INPUT) {
-            add_loss(&by_input[node->attr.index], by_node[id].first);
-            add_loss(&by_input[node->attr.index], by_node[id].rival);
-        }
+        if (node->op == OP_INPUT)
+            add_losses(&by_input[node->attr.index], by_node[id]);
+        const Node *looped = node->op == OP_ARGUMENT ? map_get(&run->looped, &id, sizeof id) : NULL;
+        if (looped)
+            add_losses(&by_node[looped->id], by_node[id]);
         for (int i = 0; i < node->operand_count; i++)
-            if (passes_on(node, i)) {
-                add_loss(&by_node[node->operands[i]->id], by_node[id].first);
-                add_loss(&by_node[node->operands[i]->id], by_node[id].rival);
-            }
+            if (passes_on(node, i))
+                add_losses(&by_node[node->operands[i]->id], by_node[id]);
     }
 }
 

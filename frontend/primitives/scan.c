@@ -58,6 +58,7 @@ static Node *add_placeholder(Scan *scan, ScanRole role, Node *outer, Shape shape
     Graph *graph = scan->ev->graph;
     Node *placeholder = graph_leaf(graph, OP_ARGUMENT, outer->type, shape, graph->nodes.count);
     tie(scan, role, placeholder, outer);
+    *map_slot(scan->ev->arena, &scan->ev->looped, &placeholder->id, sizeof placeholder->id) = outer;
     return placeholder;
 }
 

@@ -299,6 +299,20 @@ def test_the_summary_counts_every_step(dlc):
     assert dlc(dlc.source(RECURRENT), "--summary").stdout.count(f"{2 * 20 * 2 * 128 * (16 + 32 + 64 + 32):,}") == 2
 
 
+@pytest.mark.parametrize(("guess", "losses"), [("zeros([batch, 4])", 4), ("0 * table(tag)", 6)])
+def test_labels_are_padded_for_their_uses_inside_a_loop(dlc, tmp_path, guess, losses):
+    """With the loss's ignore_index, unless they are indices too."""
+    model = f"""input tags: i32[batch, 3]
+table = Embedding(4, 4)
+fn add(total, tag) {{ return total + cross_entropy({guess}, tag, reduction = "sum"), none }}
+loss = scan(add, 0.0, tags, 1)[0] + 0 * sum(table.weight)
+"""
+    (tmp_path / "rows.jsonl").write_text('{"tags": [1]}\n{"tags": [1, 2, 3]}\n')
+    options = ["--data", tmp_path / "rows.jsonl", "--steps", 1, "--log-every", 1, "--out", tmp_path / "run"]
+    run(dlc.compile(model), "fit", *options)
+    assert outcome(tmp_path / "run")["losses"] == pytest.approx([losses * np.log(4)])
+
+
 def test_a_masked_row_of_nan_is_as_good_as_absent(dlc, tmp_path):
     model = """input x: f32[batch, 3, 2]
 input valid: bool[batch]
