@@ -7,6 +7,7 @@
 // regrouped.
 #include "ir/build.h"
 #include "ir/rewrite.h"
+#include "ir/scan.h"
 #include "passes/graph_passes.h"
 #include "passes/rows.h"
 
@@ -23,11 +24,14 @@ static Rows *find_rows(const Graph *graph) {
     }
     for (int id = graph->nodes.count - 1; id >= 0; id--) {
         const Node *node = graph->nodes.items[id];
-        if (op_class(node->op) != CLASS_ELEMENTWISE || rows[id].kind != ROWS_APART)
+        if ((op_class(node->op) != CLASS_ELEMENTWISE && !node_is_scan(node)) || rows[id].kind != ROWS_APART)
             continue;
-        for (int i = 0; i < node->operand_count; i++)
-            if (is_open(rows[node->operands[i]->id]))
-                rows[node->operands[i]->id] = rows[id];
+        for (int i = 0; i < node->operand_count; i++) {
+            const Node *operand = node->operands[i];
+            Rows *own = &rows[operand->id];
+            if (is_open(*own) && dim_equal(operand->shape.dims[own->axis], node->shape.dims[rows[id].axis]))
+                own->blocks = rows[id].blocks;
+        }
     }
     return rows;
 }
@@ -42,7 +46,7 @@ static Node *draw_in_blocks(Graph *into, const Node *old, Node *const *operands,
         return NULL;
     Shape shape =
         shape_insert(shape_with(old->shape, rows.axis, dim_mul(dim_batch(), run.inner)), rows.axis, run.count);
-    return graph_reshape(into, graph_leaf(into, OP_RANDOM, old->type, shape, old->attr.index), old->shape);
+    return graph_reshape(into, graph_random(into, old->type, shape, old->attr.call), old->shape);
 }
 
 bool pass_align_draws(Model *model, const PassOptions *options) {

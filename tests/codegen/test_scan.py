@@ -214,6 +214,21 @@ def test_each_step_drops_its_own_elements_whatever_the_padding(dlc, tmp_path):
     np.testing.assert_allclose(short["w"][:3], -short["seen"])  # the gradient has the same masks
 
 
+def test_joined_rows_draw_their_own_numbers_in_a_loop(dlc, tmp_path):
+    model = """size length <= 4
+input x: f32[batch, length, 50]
+fn drop(total, step) { return total + dropout(step, 0.5, true) + 10 * dropout(step, 0.5, true), none }
+total, _ = scan(drop, zeros([2 * batch, 50]), cat([x, x]), 1)
+output sums = total[:batch] - 1000 * total[batch:]
+"""
+    data = write_npz(tmp_path / "rows.npz", x=np.ones((5, 1, 50), "f4"))
+    for size in 2, 5:
+        run(dlc.compile(model), "predict", "--data", data, "--batch-size", size, "--out", tmp_path / f"{size}.npz")
+    parts, whole = (np.load(tmp_path / f"{size}.npz")["sums"] for size in (2, 5))
+    assert np.array_equal(parts, whole)
+    assert len(np.unique(whole)) == 2**4  # two calls, for each of two halves
+
+
 RECURRENT = """
 const steps = 20
 input x: f32[batch, steps, 16]
