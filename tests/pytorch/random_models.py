@@ -105,6 +105,34 @@ class Model(Program):
 
     # ---- Functions ----
 
+    def loop(self, steps, features, live):
+        """A scan over `steps`, [batch, steps, features], whose carry moves only where `live` [batch, steps] is true.
+
+        Gives its width, what it stacks, which is [batch, steps, width] or None, and its last state.
+        """
+        name, width = f"loop{len(self.lines)}", self.pick(1, 3, 8, 17)
+        mixed = f"{self.layer(f'Linear({features}, {width})')}(x[0]) + {self.layer(f'Linear({width}, {width})')}(c[0])"
+        change = self.pick(f"tanh({mixed})", f"layer_norm({mixed}, [{width}], eps = 0.5)")
+        cell = f"c[1] * {self.weight([(width, 0)])} / 2 + {change}"
+        carry = f"[where(x[1][:, none], sin({cell}), c[0]), where(x[1][:, none], {cell}, c[1])]"
+        y, stacked = self.pick((cell, "[1]"), ("c[0]", "[1]"), (f"[{mixed}, c[1]]", "[1][0]"), ("none", None))
+        first = f"[zeros([batch, {width}]), zeros([batch, 1]) + {self.weight([(width, 0)])}]"
+        along_first = self.chance(0.3)
+        xs = f"[{steps}.transpose(0, 1), {live}.T]" if along_first else f"[{steps}, {live}], 1"
+        self.lines.append(f"fn {name}_step(c, x) {{ return {carry}, {y} }}")
+        self.lines.append(f"{name} = scan({name}_step, {first}, {xs}{self.option('reverse', 'true')})")
+        ys = stacked and name + stacked + ".transpose(0, 1)" * along_first
+        return width, ys, f"{name}[0][{self.between(0, 1)}]"
+
+    def op_scan(self, x):
+        if not (sequences := self.as_sequences(x)):
+            return None
+        text, steps, features = sequences
+        width, ys, last = self.loop(text, features, f"({self.input('i32', [BATCH, (steps, 0)], 4)} > 0)")
+        if ys:
+            return f"{ys} + {last}[:, none]", [BATCH, *constant_sizes(steps, width)]
+        return last, [BATCH, (width, 0)]
+
     def op_attention(self, x):
         if not (sequences := self.as_sequences(x)):
             return None

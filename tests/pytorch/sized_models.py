@@ -125,7 +125,7 @@ class SizedModel(Model):
 
     def grow(self, length):
         kinds = ("any_",) if self.masked else ("any_", "padded_")
-        names = [name for name in dir(self) if name.startswith(kinds)] + ["any_convolution"] * 2
+        names = [name for name in dir(self) if name.startswith(kinds)] + ["any_convolution", "any_scan"] * 2
         wanted = len(self.signals) + length
         while len(self.signals) < wanted:
             self.try_operation(getattr(self, self.random.choice(names)))
@@ -278,6 +278,23 @@ class SizedModel(Model):
         if self.chance(0.5):
             return Signal(f"tanh({x}.T @ {keys}.T)[:, none]", 1, x.sides + y.sides)
         return Signal(f'einsum("bci,bjc->bcij", [tanh({x}), {keys}])', x.channels, x.sides + y.sides)
+
+    def any_scan(self, x, _side):
+        if len(x.sides) == 2:
+            return None
+        width, ys, last = self.loop(f"{x}.T", x.channels, self.visible(x, 0))
+        return x.changed(f"{f'{ys}.T' if ys else f'{x}[:, :1]'} + {last}[..., none]", channels=width)
+
+    def any_recurrent_layer(self, x, _side):
+        if len(x.sides) == 2:
+            return None
+        kind, width, directions = self.pick("LSTM", "GRU"), self.pick(1, 3, 8), self.between(1, 2)
+        options = f"{self.between(1, 2)}, bidirectional = {truth(directions == 2)}, batch_first = true"
+        layer = self.layer(f"{kind}({x.channels}, {width}, {options})")
+        lengths = f", lengths = {self.own(x, 0)}" if self.masked or self.chance(0.6) else ""
+        self.lines.append(f"{layer}_results = {layer}({x}.T{lengths})")
+        state = f"{layer}_results[1]" + f"[{self.between(0, 1)}]" * (kind == "LSTM")
+        return x.changed(f"{layer}_results[0].T + mean({state}, [0, 2])[:, none, none]", channels=width * directions)
 
     # ---- Windows ----
 

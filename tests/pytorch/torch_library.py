@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from scipy import stats
 from sklearn import metrics
 from torch import nn
+from torch.nn.utils import rnn
 
 FUNCTIONS = """abs sign maximum minimum exp expm1 log log1p sqrt rsqrt sin cos tanh erf sigmoid floor ceil round clamp
     where detach cat stack chunk flip roll tril triu gather scatter_add repeat_interleave cumsum argmax argmin var std
@@ -18,7 +19,7 @@ FUNCTIONS = """abs sign maximum minimum exp expm1 log log1p sqrt rsqrt sin cos t
 FUNCTIONALS = """relu leaky_relu elu gelu silu softplus softmax log_softmax pad linear conv2d conv_transpose2d
     max_pool2d avg_pool2d interpolate layer_norm normalize cosine_similarity cross_entropy mse_loss l1_loss
     smooth_l1_loss binary_cross_entropy_with_logits"""
-LAYERS = "Linear Embedding Conv1d Conv2d ConvTranspose2d BatchNorm1d BatchNorm2d LayerNorm GroupNorm LSTM GRU"
+LAYERS = "Linear Embedding Conv1d Conv2d ConvTranspose2d BatchNorm1d BatchNorm2d LayerNorm GroupNorm"
 OPTIMIZERS = "SGD Adam AdamW Adagrad RMSprop"
 REDUCTIONS = {"sum": torch.sum, "mean": torch.mean, "max": torch.amax, "min": torch.amin, "logsumexp": torch.logsumexp}
 
@@ -55,6 +56,31 @@ class RMSNorm(nn.Module):
         return x * torch.rsqrt(x.square().mean(-1, keepdim=True) + self.eps) * self.weight
 
 
+def with_lengths(recurrent):
+    """That kind of layer, taking `lengths` as packed sequences. It is for `batch_first`."""
+
+    class Packing(recurrent):
+        def forward(self, x, lengths=None):
+            if lengths is None:
+                return super().forward(x)
+            packed = rnn.pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
+            output, state = super().forward(packed)
+            return rnn.pad_packed_sequence(output, batch_first=True, total_length=x.shape[1])[0], state
+
+    return Packing
+
+
+def scan(f, init, xs, dim=0, reverse=False):
+    steps = list(zip(*(x.unbind(dim) for x in xs), strict=True)) if isinstance(xs, list) else xs.unbind(dim)
+    order, carry, ys = -1 if reverse else 1, init, []
+    for x in steps[::order]:
+        carry, y = f(carry, x)
+        ys.append(y)
+    if isinstance(y, list):
+        return carry, [torch.stack(parts[::order], dim) for parts in zip(*ys, strict=True)]
+    return carry, None if y is None else torch.stack(ys[::order], dim)
+
+
 def flat(x):
     return x.flatten().double().numpy()
 
@@ -79,6 +105,9 @@ NAMES = {
     "f32": lambda x: x.to(torch.get_default_dtype()),
     "i32": lambda x: x.long(),
     "lengths": lambda x, dim: x.own_shapes[:, dim],
+    "scan": scan,
+    "LSTM": with_lengths(nn.LSTM),
+    "GRU": with_lengths(nn.GRU),
     "sort": sort,
     "argsort": lambda x, dim, descending: sort(x, dim, descending).indices,
     "topk": topk,
