@@ -4,6 +4,8 @@
 #include "ir/scalar.h"
 #include "ir/scan.h"
 
+enum { MOST_STEPS_FROM_A_MASK = 12 };
+
 // What is known of a node's element where the input is padded.
 typedef struct {
     bool from_padding, is_known;
@@ -170,20 +172,24 @@ static void find_losses(const Evaluator *run, Losses *by_input) {
     }
 }
 
-// Whether the program can tell the input's padding from its own elements, or has promised that it does.
-static bool padding_is_handled(const Model *model, const Shape *shape) {
-    uint32_t sizes = dim_declared_sizes(shape_elements(shape));
-    FOR_BITS (number, sizes)
+// Whether x is made from lengths(input) in a few steps, as a mask is.
+static bool reads_lengths(const Model *model, const Node *x, int input, int steps) {
+    if (x->op == OP_INPUT) {
+        const DlcReader *reader = &model->readers.items[x->attr.index];
+        return reader->kind == DLC_READER_LENGTHS && reader->measured_input == input;
+    }
+    for (int i = 0; steps && i < MIN(x->operand_count, 2); i++)
+        if (reads_lengths(model, x->operands[i], input, steps - 1))
+            return true;
+    return false;
+}
+
+// Whether the program masks the target by the input's lengths, or has promised that padding changes nothing.
+static bool padding_is_handled(const Model *model, int input, const LossTarget *target) {
+    FOR_BITS (number, dim_declared_sizes(shape_elements(&model->inputs.items[input].shape)))
         if (model->declared_sizes.items[number].is_masked)
             return true;
-    FOR_EACH (reader, model->readers) {
-        if (reader->kind != DLC_READER_LENGTHS)
-            continue;
-        const Shape *measured = &model->inputs.items[reader->measured_input].shape;
-        if (sizes & dim_declared_sizes(measured->dims[reader->measured_axis + 1]))
-            return true;
-    }
-    return false;
+    return reads_lengths(model, target->node, input, MOST_STEPS_FROM_A_MASK);
 }
 
 void padding_choose(const Evaluator *training) {
@@ -205,9 +211,9 @@ void padding_choose(const Evaluator *training) {
             reader->padding = target->ignore_index;
             continue;
         }
-        if (padding_is_handled(model, &declared->shape))
-            continue;
         const LossTarget *counting = target->ignore_index == 0 ? rival : target;
+        if (padding_is_handled(model, input, counting))
+            continue;
         reader->padding_warning = arena_format(
             model->arena,
             "the loss at %s counts that padding as class 0, unless the program masks it. It cannot be the loss's "

@@ -64,3 +64,21 @@ def test_a_program_that_needs_zeros_keeps_them_with_a_warning(dlc, tmp_path, lin
     assert loss == pytest.approx(expected)
     assert "counts that padding as class 0" in notes
     assert cause in notes
+
+
+@pytest.mark.parametrize(
+    ("target", "odds", "warns"),
+    [("where(visible, ids, -100)", [2, 2, 3], False), ("ids", [2, 2, 3, 6], True)],
+)
+def test_only_a_target_that_lengths_mask_needs_no_warning(dlc, tmp_path, target, odds, warns):
+    model = f"""size length <= 9
+input ids: i32[batch, length]
+table = Embedding(3, 3)
+visible = arange(length) < lengths(ids)[:, none]
+loss = cross_entropy((table(ids) * visible[..., none])[:, :-1].T, {target}[:, 1:])
+"""
+    (tmp_path / "rows").write_text('{"ids": [1, 2, 2]}\n{"ids": [1, 1]}\n')
+    write_safetensors(tmp_path / "w.safetensors", {"table.weight": np.log(np.float32([[1, 2, 3]] * 3))})
+    done = run(dlc.compile(model), "eval", "--data", "rows", "--weights", "w.safetensors", "--json", cwd=tmp_path)
+    assert json.loads(done.stdout)["loss"] == pytest.approx(np.mean(np.log(odds)))
+    assert ("counts that padding as class 0" in done.stderr) == warns
