@@ -113,6 +113,8 @@ static DlcSizes describe_sizes(Tables *tables, const Model *model) {
     for (int64_t i = 0; i < sizes.declared_count; i++) {
         declared[i] = sizes.declared[i];
         declared[i].name = table_string(tables, declared[i].name);
+        Location at = model->declared_sizes.items[i].at;
+        declared[i].place = table_string(tables, arena_format(model->arena, "%s:%d", at.file->path, at.line));
     }
     sizes.declared = table_add(tables, declared, sizeof *declared * sizes.declared_count);
     sizes.variables = table_add(tables, sizes.variables, sizeof *sizes.variables * sizes.variable_count);

@@ -101,7 +101,7 @@ static const char *members_text(Members *members) {
 static const char *input_members(const Model *model) {
     Members members = {.text.arena = model->arena};
     for (int i = 0; i < model->inputs.count; i++)
-        if (model->readers.items[i].kind != DLC_READER_LENGTHS)
+        if (!dlc_reader_is_hidden(model->readers.items[i].kind))
             add_values(&members, &model->inputs.items[i], "const ");
     FOR_EACH (input, model->inputs)
         add_lengths(&members, input, "const ");

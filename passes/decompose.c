@@ -8,12 +8,14 @@
 #include "ir/random.h"
 #include "ir/rewrite.h"
 #include "passes/graph_passes.h"
+#include "passes/row_numbers.h"
 #include "passes/target_passes.h"
 
 #include <math.h>
 
 typedef struct {
     DlcTask task;
+    bool may_be_grouped; // see row_numbers.h
     const Model *model;
     const PassOptions *options;
     const Target *target;
@@ -61,7 +63,7 @@ static Node *hash_positions(Graph *graph, Node *key, Shape shape) {
                         graph_cast(graph, position, TYPE_I32));
 }
 
-static Node *random_bits(Graph *graph, Node *key, const Shape *shape) {
+static Node *random_bits(Graph *graph, Node *key, const Shape *shape, const Setting *setting) {
     bool is_ragged = shape_is_ragged(shape); // otherwise the axes can be counted together
     if (!shape_batch_power(shape))
         return hash_positions(graph, key, is_ragged ? *shape : SHAPE(shape_elements(shape)));
@@ -74,17 +76,16 @@ static Node *random_bits(Graph *graph, Node *key, const Shape *shape) {
                        shape_extent(&of_row, shape_axes_after(&of_row, axis)));
         axis = 1;
     }
-    Node *row = graph_iota(graph, TYPE_I32, dim_batch());
-    row = graph_binary(graph, OP_ADD, row, graph_control(graph, DLC_CONTROL_FIRST_ROW));
+    Node *row = row_numbers(graph, setting->model, setting->may_be_grouped);
     if (graph->origin.sharded)
         row = graph_binary(graph, OP_ADD, row, graph_control(graph, DLC_CONTROL_SHARD_START));
     Shape rows = shape_with(shape_reduced(of_row, shape_all_axes(&of_row)), axis, dim_batch());
     return hash_positions(graph, graph_reshape(graph, graph_binary(graph, OP_HASH, key, row), rows), of_row);
 }
 
-static Node *decompose_random(Graph *graph, const Node *node, DlcTask task) {
-    Node *key = random_key(graph, task, node->attr.call);
-    Node *bits = graph_reshape(graph, random_bits(graph, key, &node->shape), node->shape);
+static Node *decompose_random(Graph *graph, const Node *node, const Setting *setting) {
+    Node *key = random_key(graph, setting->task, node->attr.call);
+    Node *bits = graph_reshape(graph, random_bits(graph, key, &node->shape, setting), node->shape);
     if (node->type == TYPE_I32)
         return bits;
     double range = BIT(RANDOM_FRACTION_BITS);
@@ -250,7 +251,7 @@ static Node *decompose(Graph *graph, const Node *node, Node *const *in, void *co
     if (is_claimed(setting, node))
         return NULL;
     if (node->op == OP_RANDOM)
-        return decompose_random(graph, node, setting->task);
+        return decompose_random(graph, node, setting);
     if (node->op == OP_LOOKUP && setting->is_sparse[node->operands[0]->id] && in[1]->shape.rank == 1)
         return take_rows(graph, in[0], in[1]);
     return decompose_composite(graph, node, in, setting->model, setting->options);
@@ -264,7 +265,9 @@ static Graph *decompose_graph(Setting setting, const Graph *graph) {
 // The targets that claim nothing of a graph share one result.
 static Graph *decompose_entry(const Compilation *compilation, const Entry *entry) {
     Model *model = compilation->model;
-    Setting setting = {entry->task, model, &compilation->options, compilation->target, NULL};
+    bool infers = entry->task == DLC_TASK_EVAL || entry->task == DLC_TASK_VALIDATE || entry->task == DLC_TASK_PREDICT;
+    bool may_be_grouped = infers || (entry->traits & DLC_ENTRY_ON_PARTS);
+    Setting setting = {entry->task, may_be_grouped, model, &compilation->options, compilation->target, NULL};
     FOR_EACH (node, entry->graph->nodes)
         if (is_claimed(&setting, *node))
             return decompose_graph(setting, entry->graph);

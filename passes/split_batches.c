@@ -14,11 +14,15 @@
 // Some work on rows is late: UPDATE does it on the whole batch, from operands that ACCUMULATE has kept. A lazy
 // optimiser's search for distinct ids is late. So is a large table's gradient in the two SPARSE entries, which keep its
 // ids and rows instead of a table-sized sum. Which is smaller depends on the batch size, so the runtime chooses.
+//
+// Where it can be done, no state has a masked size. Then each part may run at its own, as a group of like length.
 #include "common/macros.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "passes/graph_passes.h"
 #include "passes/parts.h"
+#include "passes/ragged_sums.h"
+#include "passes/row_numbers.h"
 
 enum { ROUNDS = 2 }; // TOTAL and ACCUMULATE
 
@@ -75,6 +79,19 @@ static bool is_sparse_gradient(const Split *split, const Node *node) {
            row_sums_are_sparse(node, split->model, split->options);
 }
 
+static void defer_sums(Split *split) {
+    const Graph *train = split->train;
+    bool *waits = NEW_ARRAY(train->arena, bool, train->nodes.count);
+    bool *deferred = NEW_ARRAY(train->arena, bool, train->nodes.count);
+    for (int id = 0; id < train->nodes.count; id++)
+        waits[id] = split->facts[id].rounds > 0;
+    defer_ragged_sums(train, model_masked_sizes(split->model), waits, split->rows, deferred);
+    const bool *also_deferred = parts_defer_sums(train, split->rows);
+    for (int id = 0; id < train->nodes.count; id++)
+        deferred[id] |= also_deferred[id];
+    split->deferred = deferred;
+}
+
 static bool analyse(Split *split, bool is_sparse) {
     split->rows = NEW_ARRAY(split->model->arena, Rows, split->train->nodes.count);
     split->facts = NEW_ARRAY(split->model->arena, Facts, split->train->nodes.count);
@@ -98,7 +115,7 @@ static bool analyse(Split *split, bool is_sparse) {
         if (rows.kind == ROWS_REDUCED && facts->rounds++ == 0)
             facts->waits = node;
     }
-    split->deferred = parts_defer_sums(split->train, split->rows);
+    defer_sums(split);
     return true;
 }
 
@@ -127,6 +144,8 @@ static int part_of(const Split *split, const Node *node) {
     int *state = &split->states[node->id];
     if (*state < 0) {
         Shape shape = part_rows_shape(node);
+        if (dim_declared_sizes(shape.dims[1]) & model_masked_sizes(split->model))
+            shape.dims[1] = dim_of(dim_at(shape.dims[1], 1));
         *state = add_state(split, "part", node, shape, -1);
         add_state(split, "kept", node, shape, *state);
     }
@@ -159,7 +178,8 @@ static Node *rewrite_for_turn(Graph *graph, const Node *old, Node *const *operan
     if (old->op == OP_SIZE)
         return part_size(graph, old);
     if (old->op == OP_IOTA && split->rows[old->id].kind == ROWS_APART)
-        return part_iota(graph, old, DLC_CONTROL_FIRST_ROW);
+        return model_masked_sizes(split->model) ? grouped_iota(graph, split->model, old)
+                                                : part_iota(graph, old, DLC_CONTROL_FIRST_ROW);
     if (split->rows[old->id].kind != ROWS_REDUCED)
         return NULL;
     Node *share = part_share(graph, old, operands, DLC_CONTROL_FIRST_ROW);
@@ -186,6 +206,26 @@ static bool *find_kept(const Split *split) {
     return is_kept;
 }
 
+// Late work adds up rows by their ids, so what pads a kept row is zeros, and repeats of its first id.
+static void keep_part(Graph *graph, const Split *split, const Node *old, Node *node) {
+    int state = part_of(split, old);
+    Node *rows = part_rows_first(graph, node, split->rows[old->id]);
+    Dim used = rows->shape.dims[1], room = split->model->states.items[state].tensor.shape.dims[1];
+    Node *padded = dim_equal(used, room) ? rows : graph_pad(graph, rows, 1, dim_of(0), 1, room, 0);
+    if (padded != rows && !type_is_float(rows->type)) {
+        Node *is_used =
+            graph_binary(graph, OP_LT, graph_iota(graph, TYPE_I64, room), graph_size(graph, TYPE_I64, used));
+        padded = graph_select(graph, is_used, padded, graph_slice(graph, rows, 1, dim_of(0), 1, dim_of(1)));
+    }
+    graph_add_result(graph, RESULT_STATE, state, padded);
+}
+
+static Node *read_kept(Graph *graph, const Split *split, const Node *old) {
+    Node *kept = read_state(graph, split->model, part_of(split, old) + 1);
+    kept = graph_slice(graph, kept, 1, dim_of(0), 1, part_rows_shape(old).dims[1]);
+    return part_rows_back(graph, kept, old, split->rows[old->id]);
+}
+
 // NULL if the entry has nothing to do.
 static Graph *build_graph(const Split *split, Turn turn) {
     Graph *graph = graph_successor(split->train);
@@ -194,11 +234,10 @@ static Graph *build_graph(const Split *split, Turn turn) {
     FOR_EACH (item, split->train->nodes) {
         const Node *old = *item;
         Node *node = graph_carry(graph, old, map, rewrite_for_turn, &(Rewriting){split, turn});
-        Rows rows = split->rows[old->id];
         if (is_kept[old->id] && turn == TURN_ACCUMULATE)
-            graph_add_result(graph, RESULT_STATE, part_of(split, old), part_rows_first(graph, node, rows));
+            keep_part(graph, split, old, node);
         if (is_kept[old->id] && turn == TURN_UPDATE)
-            node = part_rows_back(graph, read_state(graph, split->model, part_of(split, old) + 1), old, rows);
+            node = read_kept(graph, split, old);
         map[old->id] = node;
     }
     if (turn == TURN_UPDATE)

@@ -1,6 +1,7 @@
 // Finds whether evaluation and prediction give the same results on parts of a batch, so that ranks need hold no more.
 // They do unless the model mixes rows.
 #include "passes/graph_passes.h"
+#include "passes/row_numbers.h"
 #include "passes/rows.h"
 
 static bool keeps_rows_apart(const Graph *graph) {
@@ -32,5 +33,6 @@ bool pass_split_inference(Model *model, const PassOptions *options) {
                 *predict = entries_graph(&model->entries, DLC_TASK_PREDICT);
     model->evaluates_in_parts = eval && keeps_rows_apart(eval) && !averages_over_batches(model);
     model->predicts_in_parts = predict && keeps_rows_apart(predict);
+    add_row_numbers_input(model);
     return true;
 }

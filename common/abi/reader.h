@@ -5,11 +5,17 @@
 #include <stdint.h>
 
 typedef enum {
-    DLC_READER_NONE,      // the input is the column with its name
-    DLC_READER_WORDPIECE, // i32[batch, tokens]: [CLS] a [SEP], or [CLS] a [SEP] b [SEP], cut to fit and padded
-    DLC_READER_IMAGE,     // u8[batch, channels, height, width] or u8[batch, height, width]
-    DLC_READER_LENGTHS,   // i32[batch]: how long each row of another input was, once cut, before it was padded
+    DLC_READER_NONE,        // the input is the column with its name
+    DLC_READER_WORDPIECE,   // i32[batch, tokens]: [CLS] a [SEP], or [CLS] a [SEP] b [SEP], cut to fit and padded
+    DLC_READER_IMAGE,       // u8[batch, channels, height, width] or u8[batch, height, width]
+    DLC_READER_LENGTHS,     // i32[batch]: how long each row of another input was, once cut, before it was padded
+    DLC_READER_ROW_NUMBERS, // i32[batch]: see passes/row_numbers.h
 } DlcReaderKind;
+
+// Whether the runtime fills such an input by itself, so that users never hear of it.
+static inline int dlc_reader_is_hidden(int64_t kind) {
+    return kind == DLC_READER_LENGTHS || kind == DLC_READER_ROW_NUMBERS;
+}
 
 // What a wordpiece reader gives for each token.
 typedef enum { DLC_TOKEN_IDS, DLC_TOKEN_SEGMENTS, DLC_TOKEN_MASK } DlcTokenPart;

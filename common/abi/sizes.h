@@ -39,6 +39,7 @@ typedef struct {
     const char *name;
     int64_t variable, bound;
     int64_t is_masked; // the program says that padding changes no row's results
+    const char *place; // "model.dl:3"
 } DlcDeclaredSize;
 
 typedef struct {

@@ -81,7 +81,7 @@ static const Symbol *add_symbol(Symbol contents) {
 Dim size_declare(SizeTable *table, const char *name, int64_t bound, bool is_masked) {
     const Symbol *symbol =
         add_symbol((Symbol){.table = table, .text = name, .least = 1, .most = bound, .number = table->declared.count});
-    vec_push(table->arena, &table->declared, (DlcDeclaredSize){name, symbol->alone->variable, bound, is_masked});
+    vec_push(table->arena, &table->declared, (DlcDeclaredSize){name, symbol->alone->variable, bound, is_masked, NULL});
     return dim_of_symbol(symbol);
 }
 

@@ -7,8 +7,8 @@ int64_t batch_row(const BatchPlace *batch, int64_t place) {
     return feed_row_at(batch->set->dataset, &batch->order, position);
 }
 
-static bool include_row(const DlcProgram *program, const BatchPlace *batch, int64_t place, SizeValues *sizes,
-                        Error *error) {
+bool sizes_include_place(const DlcProgram *program, const BatchPlace *batch, int64_t place, SizeValues *sizes,
+                         Error *error) {
     int64_t row = batch_row(batch, place);
     for (int64_t i = 0; i < program->input_count; i++) {
         RowShape shape;
@@ -28,7 +28,7 @@ static int64_t find_place(const Job *job, const BatchPlace *batch, const SizeVal
     for (int64_t place = 0; place < batch->rows; place++) {
         SizeValues own = {0};
         Error ignored;
-        include_row(job->program, batch, place, &own, &ignored);
+        sizes_include_place(job->program, batch, place, &own, &ignored);
         own = sizes_at_least_one(job->program, own);
         bool is_longest = false;
         FOR_BITS (size, unmet->declared_sizes)
@@ -45,7 +45,7 @@ bool measure_batch(const Job *job, const BatchPlace *batch, SizeValues *sizes, E
     if (!job->program->sizes.declared_count)
         return true;
     for (int64_t place = 0; place < batch->rows; place++)
-        if (!include_row(job->program, batch, place, sizes, error))
+        if (!sizes_include_place(job->program, batch, place, sizes, error))
             return false;
     *sizes = sizes_at_least_one(job->program, *sizes);
     if (check_sizes(job->session, batch->set->task, sizes, error))

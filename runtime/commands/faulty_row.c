@@ -30,7 +30,8 @@ static bool fill_inputs(const Search *search, int64_t first, int64_t count, Erro
         Batch row;
         if (!feed_read(search->feed, (FeedPosition){.row = batch_row(&search->batch, first + place)}, &row, error))
             return false;
-        void *const *packed = packer_pack(search->batch.set->packer, &(RowChoice){&row.inputs, NULL, 1, search->sizes});
+        void *const *packed =
+            packer_pack(search->batch.set->packer, &(RowChoice){&row.inputs, NULL, 1, search->sizes, 0});
         for (int64_t i = 0; i < program->input_count; i++) {
             int64_t bytes = session_row_bytes(search->session, &program->inputs[i]);
             for (int64_t slot = place; packed[i] && slot < search->trial_rows; slot += count)

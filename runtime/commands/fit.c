@@ -9,6 +9,7 @@
 #include "common/macros.h"
 #include "runtime/checkpoint/save.h"
 #include "runtime/commands/faulty_row.h"
+#include "runtime/commands/padding_claim.h"
 #include "runtime/commands/signals.h"
 #include "runtime/run/replacing.h"
 
@@ -61,8 +62,8 @@ static bool take_step(Fit *fit, Error *error) {
     Batch batch = fit->batch;
     fit->positions[fit->session->step % RECENT_STEPS] = batch.position;
     Moment start = moment_of(fit);
-    RowChoice choice = {&batch.inputs, .count = MAX(batch.rows, 1), .sizes = fit->sizes};
-    if (!session_train(fit->session, packer_pack(fit->job->data.packer, &choice), batch.whole_rows, error))
+    RowChoice choice = {&batch.inputs, NULL, MAX(batch.rows, 1), fit->sizes, batch.first};
+    if (!runner_train(fit->job->data.runner, &choice, batch.whole_rows, error))
         return false;
     count_time_since(fit, start);
     fit->unlogged.data_seconds += batch.wait_seconds;
@@ -176,8 +177,17 @@ static bool stop_for_reading(Fit *fit, Error *error) {
     return false;
 }
 
+// A step has its dropout and its batch statistics, so the validation rows are worth a test of their own.
+static bool test_claims(const Fit *fit, Error *error) {
+    const Validator *validator = &fit->validator;
+    return test_padding_claim(fit->job, &fit->job->data, error) &&
+           (validator->job != fit->job || test_padding_claim(fit->job, validator->rows, error));
+}
+
 static bool train(Fit *fit, Error *error) {
     int64_t log_every = fit->arguments->log_every;
+    if (!test_claims(fit, error))
+        return false;
     if (!validate_if_due(fit, error) || !decide(fit, error)) // the run may have stopped in the middle of a validation
         return false;
     while (goes_on(fit)) {

@@ -20,7 +20,7 @@ static void print_inputs(const DlcProgram *program) {
         [COMMAND_FIT] = TASK_TRAIN, [COMMAND_EVAL] = TASK_EVALUATE, [COMMAND_PREDICT] = TASK_PREDICT};
     puts("\nInputs:");
     for (int64_t i = 0; i < program->input_count; i++) {
-        if (reads_lengths(program->readers, i))
+        if (input_is_hidden(program->readers, i))
             continue;
         printf("  %-24s %-26s", program->inputs[i].name, describe_rows(&program->inputs[i]).text);
         int uses = 0;

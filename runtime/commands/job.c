@@ -11,11 +11,33 @@
 #include "runtime/device/pci.h"
 
 static int64_t set_bytes(const Job *job, const Rows *set, int64_t rows) {
-    return dataset_planned_bytes(&set->request, rows) + packer_planned_bytes(job->program, set->task, rows);
+    return dataset_planned_bytes(&set->request, rows) + packer_planned_bytes(job->program, set->task, rows) +
+           runner_planned_bytes(job->program, set->task, rows);
+}
+
+// Whether rows of different batches may run together. If a requirement ties two sizes, they might break it.
+static bool batches_may_mingle(const Job *job) {
+    const DlcProgram *program = job->program;
+    bool may =
+        runner_regroups(program, job->inference) && masked_sizes(program) == BIT(program->sizes.declared_count) - 1;
+    for (int64_t i = 0; i < program->requirement_count; i++)
+        may &= __builtin_popcountll(program->requirements[i].declared_sizes) <= 1;
+    return may && !job->session->options.memory_limit && job->arguments->max_batches == NOT_GIVEN;
+}
+
+// How many rows inference reads at once, if a run takes `rows`. Among more, it finds rows that are more alike.
+static int64_t rows_read_at_once(const Job *job, int64_t rows) {
+    enum { MOST_RUNS = 32, MOST_BYTES = 16 << 20 };
+    if (!batches_may_mingle(job))
+        return rows;
+    int64_t run_bytes = packer_planned_bytes(job->program, job->inference, rows) +
+                        runner_planned_bytes(job->program, job->inference, rows);
+    return rows * MAX(MIN(MOST_BYTES / run_bytes, MOST_RUNS), 1);
 }
 
 static int64_t data_bytes(const HostNeeds *needs, int64_t batch_size, int64_t rows) {
     const Job *job = (const Job *)needs;
+    rows = rows_read_at_once(job, rows);
     int64_t bytes = parcels_planned_bytes(job->session, job->inference, rows);
     if (job->data.request.for_training)
         bytes += set_bytes(job, &job->data, CEIL_DIV(batch_size, job->session->ranks));
@@ -101,7 +123,7 @@ Workload job_workload(Job *job, unsigned tasks, int64_t batch_size) {
     describe_set(job, &job->data, job->arguments->data, tasks & TASK_TRAIN ? TASK_TRAIN : job->inference);
     describe_set(job, &job->validation, job->arguments->validation, TASK_VALIDATE);
     tasks |= job->arguments->partial ? TASK_INITIALIZE : 0;
-    return (Workload){.tasks = tasks, .batch_size = batch_size, .inputs_are_padded = true, .needs = &job->needs};
+    return (Workload){tasks, batch_size, .inputs_are_padded = true, .needs = &job->needs, .trains_in_groups = true};
 }
 
 bool job_load_weights(Job *job, Error *error) {
@@ -130,18 +152,26 @@ bool job_start_inference(Job *job, unsigned tasks, Error *error) {
     return !job->arguments->partial || session_initialize(session, error);
 }
 
-bool job_open_rows(const Job *job, Rows *rows, FeedOrder order, Error *error) {
+static bool open_dataset(const Job *job, Rows *rows, Error *error) {
+    if (!(rows->dataset = dataset_open(&rows->request, error)))
+        return false;
+    rows->count = dataset_rows(rows->dataset);
+    return check_ranks_agree(job, "number of rows", rows->count, error);
+}
+
+static bool open_feed(const Job *job, Rows *rows, FeedOrder order, Error *error) {
     const Session *session = job->session;
     order.computes_elsewhere = session->device->main_side == SIDE_GPU;
     order.has_spare_core = order.computes_elsewhere ||
                            session->options.threads * (job->group ? job->group->local_size : 1) < cpu_default_threads();
-    if (!(rows->dataset = dataset_open(&rows->request, error)))
-        return false;
-    rows->count = dataset_rows(rows->dataset);
-    return check_ranks_agree(job, "number of rows", rows->count, error) &&
-           (rows->feed = feed_open(rows->dataset, &order, error)) &&
-           (rows->packer = packer_open(job->session, rows->task,
-                                       CEIL_DIV(MIN(order.batch_size, rows->count), MAX(order.shard_count, 1)), error));
+    int64_t most = CEIL_DIV(MIN(order.batch_size, rows->count), MAX(order.shard_count, 1));
+    return (rows->feed = feed_open(rows->dataset, &order, error)) &&
+           (rows->packer = packer_open(job->session, rows->task, most, error)) &&
+           (rows->runner = runner_open(job->session, rows->task, rows->packer, most, error));
+}
+
+bool job_open_rows(const Job *job, Rows *rows, FeedOrder order, Error *error) {
+    return open_dataset(job, rows, error) && open_feed(job, rows, order, error);
 }
 
 void rows_close(Rows *rows) {
@@ -149,14 +179,23 @@ void rows_close(Rows *rows) {
         feed_close(rows->feed);
     if (rows->dataset)
         dataset_close(rows->dataset);
+    runner_close(rows->runner);
     packer_close(rows->packer);
+    rows->runner = NULL;
     rows->packer = NULL;
     rows->feed = NULL;
     rows->dataset = NULL;
 }
 
 bool job_open_in_order(const Job *job, Rows *rows, Error *error) {
-    if (!job_open_rows(job, rows, (FeedOrder){.batch_size = job->session->rows, .is_one_pass = true}, error))
+    if (!open_dataset(job, rows, error))
+        return false;
+    rows->run_rows = rows_read_at_once(job, job->session->rows);
+    if (rows->run_rows > job->session->rows) { // every rank gets as many
+        int64_t runs = ROUND_UP(CEIL_DIV(rows->count, rows->run_rows), group_size(job->group));
+        rows->run_rows = MAX(CEIL_DIV(rows->count, runs), job->session->rows);
+    }
+    if (!open_feed(job, rows, (FeedOrder){.batch_size = rows->run_rows, .is_one_pass = true}, error))
         return false;
     int64_t most = job->arguments->max_batches * job->session->workload.batch_size;
     if (job->arguments->max_batches != NOT_GIVEN && most < rows->count) {

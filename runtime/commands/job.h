@@ -6,7 +6,7 @@
 #include "runtime/observe/non_finite.h"
 #include "runtime/observe/profile.h"
 #include "runtime/ranks/group.h"
-#include "runtime/session/packer.h"
+#include "runtime/session/runner.h"
 
 typedef struct {
     Task task;
@@ -15,6 +15,8 @@ typedef struct {
     Dataset *dataset;
     Feed *feed;
     Packer *packer;
+    Runner *runner;
+    int64_t run_rows;   // in inference: the most that the runner is given at once
     int64_t count;      // the rows to go through
     SizeValues longest; // of those rows, if the set has one size
 } Rows;
@@ -64,7 +66,7 @@ bool job_load_weights(Job *job, Error *error);
 // Plans for evaluation or prediction, and takes the memory.
 bool job_start_inference(Job *job, unsigned tasks, Error *error);
 
-// Opens a described set and its feed.
+// Opens a described set and its feed, for training.
 bool job_open_rows(const Job *job, Rows *rows, FeedOrder order, Error *error);
 void rows_close(Rows *rows);
 

@@ -11,6 +11,7 @@ enum { PART_ALIGNMENT = sizeof(double) };
 struct Parcels {
     const Session *session;
     Task task;
+    int64_t most_bytes; // of one
     char *own, *all;
     int64_t *sizes; // of each rank's parcel
     // By result, for the sink.
@@ -49,12 +50,12 @@ int64_t parcels_planned_bytes(const Session *session, Task task, int64_t rows) {
     return session->ranks > 1 && task ? (session->ranks + 1) * most_bytes(session->program, task, rows) : 0;
 }
 
-Parcels *parcels_open(const Session *session, Task task, Error *error) {
+Parcels *parcels_open(const Session *session, Task task, int64_t rows, Error *error) {
     Parcels *parcels = allocate(1, sizeof *parcels, error);
     if (!parcels)
         return NULL;
-    *parcels = (Parcels){.session = session, .task = task};
-    int64_t bytes = most_bytes(session->program, task, session->rows), results = count_results(session->program, task);
+    int64_t bytes = most_bytes(session->program, task, rows), results = count_results(session->program, task);
+    *parcels = (Parcels){.session = session, .task = task, .most_bytes = bytes};
     if ((parcels->own = allocate(1, bytes, error)) && (parcels->all = allocate(session->ranks, bytes, error)) &&
         (parcels->sizes = allocate(session->ranks, sizeof(int64_t), error)) &&
         (parcels->values = allocate(results, sizeof(void *), error)) &&
@@ -127,7 +128,7 @@ static bool read_parcel(const Parcels *parcels, char *at, BatchSink *sink, void 
 static bool agree_on_bytes(const Parcels *parcels, int64_t own, int64_t *bytes, Error *error) {
     const Session *session = parcels->session;
     if (!session->program->sizes.declared_count) {
-        *bytes = most_bytes(session->program, parcels->task, session->rows);
+        *bytes = parcels->most_bytes;
         return true;
     }
     if (!group_exchange(session->options.device.group, &own, parcels->sizes, sizeof own, error))

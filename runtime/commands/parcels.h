@@ -5,8 +5,8 @@
 
 typedef struct Parcels Parcels;
 
-// For runs of a task, on a session that has a group. NULL on failure.
-Parcels *parcels_open(const Session *session, Task task, Error *error);
+// For runs of a task on at most this many rows, on a session that has a group. NULL on failure.
+Parcels *parcels_open(const Session *session, Task task, int64_t rows, Error *error);
 void parcels_close(Parcels *parcels); // accepts NULL
 
 // The host memory that they take, for runs of this many rows. It is 0 for a single rank.

@@ -1,27 +1,26 @@
 #include "runtime/commands/sweep.h"
 
-#include <stdlib.h>
-
 #include "common/macros.h"
 #include "runtime/commands/faulty_row.h"
 #include "runtime/commands/meter.h"
+#include "runtime/commands/padding_claim.h"
 #include "runtime/commands/parcels.h"
 #include "runtime/commands/signals.h"
 
 typedef struct {
     const Job *job;
     const Rows *set;
-    // Run-time sizes are those of a whole batch, however it is split, so then no run reaches over a batch's end.
+    // Run-time sizes are those of a whole batch, however it is split, so then no run reaches over a batch's end. Where
+    // several are read at once, to be regrouped, they count as one.
     int64_t batch_size, runs_in_batch;
     int64_t measured_batch; // the first row of that which has `sizes`, or -1
     SizeValues sizes;
-    const void **results;
 } Sweep;
 
 // The first row of a run. They are numbered through all ranks.
 static int64_t run_start(const Sweep *sweep, int64_t run) {
     int64_t batch = run / sweep->runs_in_batch, part = run % sweep->runs_in_batch;
-    return MIN(batch * sweep->batch_size + part * sweep->job->session->rows, sweep->set->count);
+    return MIN(batch * sweep->batch_size + part * sweep->set->run_rows, sweep->set->count);
 }
 
 static bool find_sizes(Sweep *sweep, int64_t row, Error *error) {
@@ -35,9 +34,8 @@ static bool find_sizes(Sweep *sweep, int64_t row, Error *error) {
 
 static bool take_run(Sweep *sweep, int64_t run, BatchResult *result, Error *error) {
     const Job *job = sweep->job;
-    Packer *packer = sweep->set->packer;
     int64_t first = run_start(sweep, run), rows = run_start(sweep, run + 1) - first;
-    *result = (BatchResult){rows, {.values = (void *const *)sweep->results}};
+    *result = (BatchResult){.rows = rows};
     if (rows == 0)
         return true;
     Batch batch;
@@ -45,29 +43,28 @@ static bool take_run(Sweep *sweep, int64_t run, BatchResult *result, Error *erro
     if (!feed_read_before(sweep->set->feed, (FeedPosition){.row = first}, next, &batch, error) ||
         !find_sizes(sweep, first, error))
         return false;
-    RowChoice choice = {&batch.inputs, .count = rows, .sizes = sweep->sizes};
-    if (!session_infer(job->session, job->inference, packer_pack(packer, &choice), rows, first, sweep->results,
-                       error)) {
-        if (!blame_row(job, (BatchPlace){sweep->set, .position.row = first, .rows = rows}, error))
-            error_append(error, ", in the batch of rows %jd to %jd", first + 1, first + rows);
-        return false;
-    }
-    if (job->inference == TASK_PREDICT)
-        result->results = packer_unpack(packer, &choice, sweep->results);
-    return true;
+    RowChoice choice = {&batch.inputs, NULL, rows, sweep->sizes, first};
+    if (runner_infer(sweep->set->runner, &choice, &result->results, error))
+        return true;
+    job->session->sizes = sweep->sizes;
+    if (!blame_row(job, (BatchPlace){sweep->set, .position.row = first, .rows = rows}, error))
+        error_append(error, ", in the batch of rows %jd to %jd", first + 1, first + rows);
+    return false;
 }
 
 bool sweep_rows(const Job *job, const Rows *rows, BatchSink *sink, void *context, bool *is_complete, Error *error) {
     Session *session = job->session;
     Sweep sweep = {job, rows, .measured_batch = -1, .sizes = rows->longest};
-    sweep.batch_size = job->program->sizes.declared_count ? session->workload.batch_size : session->rows;
-    sweep.runs_in_batch = CEIL_DIV(sweep.batch_size, session->rows);
+    bool keeps_batches = job->program->sizes.declared_count && rows->run_rows == session->rows;
+    sweep.batch_size = keeps_batches ? session->workload.batch_size : rows->run_rows;
+    sweep.runs_in_batch = CEIL_DIV(sweep.batch_size, rows->run_rows);
+    if (!test_padding_claim(job, rows, error))
+        return false;
     session->sizes = sweep.sizes; // a rank may receive partials before it has had a run
-    sweep.results = allocate(MAX(job->program->partial_count, job->program->output_count), sizeof(void *), error);
-    Parcels *parcels = job->group ? parcels_open(session, job->inference, error) : NULL;
+    Parcels *parcels = job->group ? parcels_open(session, job->inference, rows->run_rows, error) : NULL;
     Meter meter = meter_start(job->messages, "row", 0, rows->count);
     int64_t done = 0;
-    bool ok = sweep.results && (parcels || !job->group);
+    bool ok = parcels || !job->group;
     for (int64_t run = 0; ok && done < rows->count; run += group_size(job->group)) {
         bool stops = stop_requested();
         if (!(ok = group_any(job->group, &stops, error)) || stops)
@@ -81,7 +78,6 @@ bool sweep_rows(const Job *job, const Rows *rows, BatchSink *sink, void *context
             meter_show(&meter, done, "");
     }
     meter_hide(&meter);
-    free(sweep.results);
     parcels_close(parcels);
     *is_complete = done == rows->count;
     return ok;

@@ -92,9 +92,9 @@ struct Dataset {
     UnreadableImages unreadable;
 };
 
-// Whether it is an input that the program declares, rather than the lengths of one.
+// Whether it is an input that the program declares, rather than a hidden one.
 static inline bool target_is_declared(const Target *target) {
-    return !target->reader || target->reader->kind != DLC_READER_LENGTHS;
+    return !target->reader || !dlc_reader_is_hidden(target->reader->kind);
 }
 
 static inline bool input_is_image(const DatasetRequest *request, int64_t input) {

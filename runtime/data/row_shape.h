@@ -28,6 +28,10 @@ static inline bool reads_lengths(const DlcReader *readers, int64_t input) {
     return readers && readers[input].kind == DLC_READER_LENGTHS;
 }
 
+static inline bool input_is_hidden(const DlcReader *readers, int64_t input) {
+    return readers && dlc_reader_is_hidden(readers[input].kind);
+}
+
 int count_ragged_axes(const DlcTensor *tensor);
 
 static inline bool tensor_is_ragged(const DlcTensor *tensor) {

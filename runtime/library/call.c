@@ -34,7 +34,7 @@ static void find_members(Call *call) {
     int64_t next = 0;
     for (int64_t i = 0; i < program->input_count; i++) {
         call->members[i] = (Members){tasks_read_input(program, call->task, i), .values = next};
-        next += !reads_lengths(program->readers, i);
+        next += !input_is_hidden(program->readers, i);
     }
     for (int64_t i = 0; i < program->input_count; i++) {
         call->members[i].first_lengths = next;
@@ -143,7 +143,7 @@ void *const *call_take_batch(Call *call, int64_t first, int64_t rows, Error *err
                 return NULL;
     }
     call->first_row = first;
-    call->choice = (RowChoice){&call->inputs, NULL, rows, sizes_of_rows(program, &call->inputs, NULL, rows)};
+    call->choice = (RowChoice){&call->inputs, NULL, rows, sizes_of_rows(program, &call->inputs, NULL, rows), first};
     if (check_sizes(call->session, call->task, &call->choice.sizes, error))
         return packer_pack(call->packer, &call->choice);
     error_append(error, ", in the rows at indices %jd to %jd", first, first + rows - 1);

@@ -38,13 +38,14 @@ const char *memory_use_name(MemoryUse use);
 
 typedef struct {
     const DlcProgram *program;
-    const DlcCode *code; // the device's
-    const DlcWay *way;   // in which a training step is taken, or NULL
-    unsigned wanted;     // a mask of the entries that will run
-    int64_t batch_size;  // the most rows in a step that ranks share, or in the update after micro-batches
-    int64_t rows;        // the most in any other run
-    int ranks;           // that share a batch
-    bool holds_weights;  // every weight, buffer and moving average gets room, whether or not a wanted entry lists it
+    const DlcCode *code;       // the device's
+    const DlcWay *way;         // in which a training step is taken, or NULL
+    const DlcWay *grouped_way; // in which it may be taken in groups of like length, or NULL. It may be `way`.
+    unsigned wanted;           // a mask of the entries that will run
+    int64_t batch_size;        // the most rows in a step that ranks share, or in the update after micro-batches
+    int64_t rows;              // the most in any other run
+    int ranks;                 // that share a batch
+    bool holds_weights; // every weight, buffer and moving average gets room, whether or not a wanted entry lists it
     int threads;
     Side main_side;
     int input_slots; // BATCH_SLOTS with a GPU. On the host alone, 1 to copy the inputs, or 0 to use them in place.

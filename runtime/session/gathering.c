@@ -1,6 +1,5 @@
 #include "runtime/session/gathering.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,6 +8,7 @@
 #include "runtime/data/row_shape.h"
 #include "runtime/device/repeats.h"
 #include "runtime/memory/available.h"
+#include "runtime/session/partials.h"
 
 // The size of METRICS depends on the data set, so it has no place in the session's plan.
 static bool place_buffers(Gathering *gathering, PackedBlock *blocks, Error *error) {
@@ -57,18 +57,6 @@ void gathering_close(Gathering *gathering) {
     free(gathering->sizes);
 }
 
-static int64_t combine_integers(DlcGathering how, int64_t total, int64_t value) {
-    if (how == DLC_GATHER_SUM)
-        return (int64_t)((uint64_t)total + (uint64_t)value);
-    return how == DLC_GATHER_MAX ? MAX(total, value) : MIN(total, value);
-}
-
-static double combine_reals(DlcGathering how, double total, double value) {
-    if (how == DLC_GATHER_SUM || how == DLC_GATHER_MEAN || isnan(total) || isnan(value))
-        return total + value;
-    return how == DLC_GATHER_MAX ? MAX(total, value) : MIN(total, value);
-}
-
 static void gather(const Gathering *gathering, const DlcPartial *partial, void *total, const void *value,
                    int64_t rows) {
     RowShape shape = row_shape_at(&partial->tensor, &gathering->session->program->sizes, gathering->sizes);
@@ -77,17 +65,8 @@ static void gather(const Gathering *gathering, const DlcPartial *partial, void *
         memcpy((char *)total + gathering->rows_added * bytes, value, rows * bytes);
         return;
     }
-    bool is_first = gathering->rows_added == 0;
     double weight = partial->gathering == DLC_GATHER_MEAN ? (double)rows / (double)gathering->rows : 1;
-    for (int64_t i = 0, count = row_elements(&partial->tensor, &shape); i < count; i++) {
-        if (partial->tensor.type == DLC_I64) {
-            int64_t *sum = (int64_t *)total + i, next = ((const int64_t *)value)[i];
-            *sum = is_first ? next : combine_integers(partial->gathering, *sum, next);
-        } else {
-            double *sum = (double *)total + i, next = weight * ((const double *)value)[i];
-            *sum = is_first ? next : combine_reals(partial->gathering, *sum, next);
-        }
-    }
+    combine_partial(partial, row_elements(&partial->tensor, &shape), value, weight, gathering->rows_added == 0, total);
 }
 
 void gathering_add(Gathering *gathering, const void *const *partials, int64_t rows) {

@@ -16,8 +16,12 @@ struct Packer {
     RowShape **output_shapes;
 };
 
+static bool is_row_numbers(const DlcProgram *program, int64_t input) {
+    return program->readers && program->readers[input].kind == DLC_READER_ROW_NUMBERS;
+}
+
 static bool is_packed(const DlcProgram *program, Task task, int64_t input) {
-    return program->sizes.declared_count && tasks_use_input(program, task, input);
+    return program->sizes.declared_count && (is_row_numbers(program, input) || tasks_use_input(program, task, input));
 }
 
 static int64_t count_unpacked(const DlcProgram *program, Task task) {
@@ -108,6 +112,11 @@ static void pack_lengths(const DlcReader *reader, const RowChoice *choice, int32
         lengths[place] = (int32_t)shapes[chosen_row(choice, place)].dims[reader->measured_axis];
 }
 
+static void pack_row_numbers(const RowChoice *choice, int32_t *numbers) {
+    for (int64_t place = 0; place < choice->count; place++)
+        numbers[place] = (int32_t)(choice->first_number + chosen_row(choice, place));
+}
+
 static void pack_values(const Packer *packer, const RowChoice *choice, int64_t input, char *target) {
     const DlcTensor *tensor = &packer->session->program->inputs[input];
     RowShape shape = session_row_shape(packer->session, tensor, &choice->sizes);
@@ -122,7 +131,9 @@ void *const *packer_pack(Packer *packer, const RowChoice *choice) {
     packer->session->sizes = choice->sizes;
     for (int64_t i = 0; i < program->input_count; i++) {
         packer->packed[i] = packer->buffers[i];
-        if (packer->buffers[i] && reads_lengths(program->readers, i))
+        if (is_row_numbers(program, i))
+            pack_row_numbers(choice, packer->buffers[i]);
+        else if (packer->buffers[i] && reads_lengths(program->readers, i))
             pack_lengths(&program->readers[i], choice, packer->buffers[i]);
         else if (packer->buffers[i] && (choice->rows || tensor_is_ragged(&program->inputs[i])))
             pack_values(packer, choice, i, packer->buffers[i]);

@@ -10,7 +10,8 @@ typedef struct {
     const RaggedRows *inputs;
     const int64_t *rows; // their numbers, in any order; or NULL for the first
     int64_t count;
-    SizeValues sizes; // at least those of each of the rows
+    SizeValues sizes;     // at least those of each of the rows
+    int64_t first_number; // that of the inputs' first row in its batch or, in inference, in its data set
 } RowChoice;
 
 typedef struct Packer Packer;
@@ -22,8 +23,8 @@ void packer_close(Packer *packer); // accepts NULL
 
 int64_t packer_planned_bytes(const DlcProgram *program, Task task, int64_t rows);
 
-// Sets the session's sizes, and gives the inputs for session_train or session_infer, lengths included. They last until
-// the next call.
+// Sets the session's sizes, and gives the inputs for session_train or session_infer, hidden ones included. They last
+// until the next call.
 void *const *packer_pack(Packer *packer, const RowChoice *choice);
 
 // Takes the outputs of a run of prediction on those rows, and puts each row at the number that it has among the inputs,

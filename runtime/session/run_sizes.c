@@ -9,6 +9,24 @@ int size_of_axis(const DlcProgram *program, const DlcTensor *input, int64_t axis
     return number;
 }
 
+unsigned masked_sizes(const DlcProgram *program) {
+    unsigned masked = 0;
+    for (int64_t i = 0; i < program->sizes.declared_count; i++)
+        masked |= program->sizes.declared[i].is_masked ? BIT(i) : 0;
+    return masked;
+}
+
+bool variable_is_masked(const DlcSizes *sizes, int64_t variable) {
+    for (int64_t i = 0; i < sizes->declared_count; i++)
+        if (sizes->declared[i].variable == variable)
+            return sizes->declared[i].is_masked;
+    const DlcSize *terms = sizes->variables[variable].operands.terms;
+    for (int i = 0; i < DLC_MAX_TERMS && terms[i].scale; i++)
+        if (variable_is_masked(sizes, terms[i].variable))
+            return true;
+    return false;
+}
+
 // A mask, by their numbers.
 static unsigned sizes_named_by(const DlcProgram *program, int64_t input) {
     const DlcTensor *tensor = &program->inputs[input];
@@ -44,7 +62,7 @@ static bool is_read_for_a_size(const DlcProgram *program, unsigned tasks, int64_
 
 bool tasks_read_input(const DlcProgram *program, unsigned tasks, int64_t input) {
     if (!tensor_is_ragged(&program->inputs[input]))
-        return !reads_lengths(program->readers, input) && tasks_use_input(program, tasks, input);
+        return !input_is_hidden(program->readers, input) && tasks_use_input(program, tasks, input);
     return uses_values_or_lengths(program, tasks, input) || is_read_for_a_size(program, tasks, input);
 }
 

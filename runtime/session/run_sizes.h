@@ -11,6 +11,10 @@ bool tasks_read_input(const DlcProgram *program, unsigned tasks, int64_t input);
 // The number of the declared size that an input's ragged axis names.
 int size_of_axis(const DlcProgram *program, const DlcTensor *input, int64_t axis);
 
+// The sizes that are declared `masked`, by their numbers; and whether a variable depends on any of them.
+unsigned masked_sizes(const DlcProgram *program);
+bool variable_is_masked(const DlcSizes *sizes, int64_t variable);
+
 // Raises the sizes that an input names to the shape of one of its rows.
 void sizes_include_shape(const DlcProgram *program, int64_t input, const RowShape *shape, SizeValues *sizes);
 

@@ -194,21 +194,13 @@ bool session_initialize(Session *session, Error *error) {
     return run.entry == DLC_NO_ENTRY || (session_submit(session, run, 0, error) && session_settle(session, error));
 }
 
-static bool check_rows(int64_t rows, int64_t most, Error *error) {
+bool session_check_rows(int64_t rows, int64_t most, Error *error) {
     return (rows >= 1 && rows <= most) ||
            FAIL(error, "a batch must have from 1 to %lld rows, not %lld", (long long)most, (long long)rows);
 }
 
 bool session_train(Session *session, void *const *inputs, int64_t rows, Error *error) {
-    if (session->is_spoiled)
-        return FAIL(error, "an earlier step failed, so the weights must be initialised, and may then be loaded, again");
-    if (session->step >= INT32_MAX)
-        return FAIL(error, "a run cannot go beyond %d steps", INT32_MAX);
-    if (!check_rows(rows, session->workload.batch_size, error) ||
-        !step_submit(session, (StepBatch){inputs, rows, session->sizes.of}, error))
-        return false;
-    session->step++;
-    return (session->device->is_asynchronous && !session->observer) || session_settle(session, error);
+    return step_take(session, (StepBatch){rows, session->sizes, .inputs = inputs}, error);
 }
 
 bool session_infer(Session *session, Task task, void *const *inputs, int64_t rows, int64_t first_row,
@@ -219,7 +211,7 @@ bool session_infer(Session *session, Task task, void *const *inputs, int64_t row
                      .whole_rows = rows,
                      .declared = session->sizes.of,
                      .inputs = inputs};
-    if (!check_rows(rows, session->rows, error) || !session_settle(session, error) ||
+    if (!session_check_rows(rows, session->rows, error) || !session_settle(session, error) ||
         !session_submit(session, run, first_row, error) || !session_settle(session, error))
         return false;
     const DlcEntry *entry = device_entry(device, run.entry);

@@ -35,6 +35,7 @@ typedef struct {
     // Inputs will be aligned to DLC_ALIGNMENT and followed by as many readable bytes, so they need not be copied.
     bool inputs_are_padded;
     const HostNeeds *needs; // or NULL
+    bool trains_in_groups;  // a runner will take the steps, so room for groups of like length is worth having
 } Workload;
 
 // A value for each of a program's declared sizes.
@@ -135,6 +136,8 @@ bool session_infer(Session *session, Task task, void *const *inputs, int64_t row
 
 // Gives a run of the batch's rows from `first_row` on a record, and starts it. The run has its `whole_rows`.
 bool session_submit(Session *session, DeviceRun run, int64_t first_row, Error *error);
+
+bool session_check_rows(int64_t rows, int64_t most, Error *error);
 
 // Fills a control buffer for a batch of `rows` rows, or for its part from `first_row` on.
 void session_control(const Session *session, int32_t control[DLC_CONTROL_COUNT], int64_t first_row, int64_t rows);

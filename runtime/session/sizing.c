@@ -6,6 +6,7 @@
 #include "common/macros.h"
 #include "runtime/memory/available.h"
 #include "runtime/ranks/group.h"
+#include "runtime/session/run_sizes.h"
 
 typedef struct {
     Available sides[SIDE_COUNT];
@@ -44,27 +45,49 @@ static int64_t largest_share(const Session *session, const Workload *workload) {
     return CEIL_DIV(workload->batch_size, session->ranks);
 }
 
-static unsigned entries_for(const DlcCode *code, unsigned tasks, const DlcWay *way) {
-    unsigned wanted = 0;
+// Groups of like length are parts that differ in their masked sizes, so no state that they share may have one.
+static bool takes_groups(const Session *session, const DlcWay *way) {
+    const DlcProgram *program = session->program;
+    bool can = way && (way->traits & DLC_ENTRY_ON_PARTS) && masked_sizes(program);
+    for (int64_t i = 0; can && i < way->entry_count; i++) {
+        const DlcEntry *entry = &session->device->code->entries[way->entries[i]];
+        for (const DlcBuffer *buffer = entry->buffers; buffer < entry->buffers + entry->buffer_count; buffer++)
+            can &= buffer->kind != DLC_BUFFER_STATE || !variable_is_masked(&program->sizes, buffer->bytes.variable);
+    }
+    return can;
+}
+
+static unsigned way_entries(const DlcWay *way) {
+    unsigned entries = 0;
+    for (int64_t i = 0; way && i < way->entry_count; i++)
+        entries |= BIT(way->entries[i]);
+    return entries;
+}
+
+// As in a PlanRequest.
+typedef struct {
+    const DlcWay *plain, *grouped;
+} Ways;
+
+static unsigned entries_for(const DlcCode *code, unsigned tasks, Ways ways) {
+    unsigned wanted = way_entries(ways.plain) | way_entries(ways.grouped);
     FOR_BITS (task, tasks & ~(TASK_HOLD_WEIGHTS | TASK_TRAIN)) {
         int entry = task_entry(code, BIT(task));
         wanted |= entry == DLC_NO_ENTRY ? 0 : BIT(entry);
     }
-    for (int64_t i = 0; way && i < way->entry_count; i++)
-        wanted |= BIT(way->entries[i]);
     return wanted;
 }
 
-// `way` is NULL without training.
-static bool plan_way(const Session *session, const Workload *workload, const DlcWay *way, int64_t rows,
-                     MemoryPlan *plan, Error *error) {
+static bool plan_ways(const Session *session, const Workload *workload, Ways ways, int64_t rows, MemoryPlan *plan,
+                      Error *error) {
     const Device *device = session->device;
     bool is_split = rows < largest_share(session, workload);
     PlanRequest request = {
         .program = session->program,
         .code = device->code,
-        .way = way,
-        .wanted = entries_for(device->code, workload->tasks, way),
+        .way = ways.plain,
+        .grouped_way = ways.grouped,
+        .wanted = entries_for(device->code, workload->tasks, ways),
         .batch_size = workload->batch_size,
         .rows = rows,
         .ranks = session->ranks,
@@ -92,21 +115,19 @@ int64_t unsplit_rows(const Session *session, const Workload *workload) {
     return workload->batch_size / parts;
 }
 
-// Of the ways that would do, takes the one that needs least memory. In micro-batches, for example, a table's gradient
-// takes either the table's size or the whole batch's rows.
-static bool plan_rows(const Session *session, const Workload *workload, int64_t rows, MemoryPlan *plan, Error *error) {
+// Of the ways that have these traits, takes the one that needs least memory. In micro-batches, for example, a table's
+// gradient takes either the table's size or the whole batch's rows. Given a `plain` way, it seeks one for groups.
+static bool plan_smallest(const Session *session, const Workload *workload, int64_t traits, const DlcWay *plain,
+                          int64_t rows, MemoryPlan *plan, Error *error) {
     const DlcCode *code = session->device->code;
-    int64_t traits = (session->ranks > 1 ? DLC_ENTRY_SHARED : 0) |
-                     (rows < largest_share(session, workload) ? DLC_ENTRY_ON_PARTS : 0);
-    if (!(workload->tasks & TASK_TRAIN) || !has_way(session, traits))
-        return plan_way(session, workload, NULL, rows, plan, error);
     Side side = session->device->main_side;
     *plan = (MemoryPlan){0};
     for (const DlcWay *way = code->ways; way < code->ways + code->way_count; way++) {
-        if ((way->traits & CHOOSING_TRAITS) != traits)
+        Ways ways = {plain ? plain : way, takes_groups(session, way) ? way : NULL};
+        if ((way->traits & CHOOSING_TRAITS) != traits || (plain && !ways.grouped))
             continue;
         MemoryPlan other;
-        bool ok = plan_way(session, workload, way, rows, &other, error);
+        bool ok = plan_ways(session, workload, ways, rows, &other, error);
         bool is_smaller = ok && (!plan->request.way || other.sides[side].bytes < plan->sides[side].bytes);
         plan_free(is_smaller ? plan : &other);
         if (is_smaller)
@@ -115,6 +136,14 @@ static bool plan_rows(const Session *session, const Workload *workload, int64_t 
             return false;
     }
     return true;
+}
+
+static bool plan_rows(const Session *session, const Workload *workload, int64_t rows, MemoryPlan *plan, Error *error) {
+    int64_t traits = (session->ranks > 1 ? DLC_ENTRY_SHARED : 0) |
+                     (rows < largest_share(session, workload) ? DLC_ENTRY_ON_PARTS : 0);
+    if (!(workload->tasks & TASK_TRAIN) || !has_way(session, traits))
+        return plan_ways(session, workload, (Ways){0}, rows, plan, error);
+    return plan_smallest(session, workload, traits, NULL, rows, plan, error);
 }
 
 Footprint footprint_of(const MemoryPlan *plan, const Workload *workload) {
@@ -210,7 +239,7 @@ static bool try_rows(const Session *session, const Workload *workload, int64_t r
     return ok;
 }
 
-bool plan_workload(const Session *session, const Workload *workload, MemoryPlan *plan, Error *error) {
+static bool plan_within_limit(const Session *session, const Workload *workload, MemoryPlan *plan, Error *error) {
     int64_t share = largest_share(session, workload), rows = 0;
     *plan = (MemoryPlan){0};
     if (session->ranks > 1 && (workload->tasks & TASK_TRAIN) && !has_way(session, DLC_ENTRY_SHARED))
@@ -230,25 +259,56 @@ bool plan_workload(const Session *session, const Workload *workload, MemoryPlan 
                      try_rows(session, workload, rows, plan, error));
 }
 
-// All ranks follow the one that has chosen the fewest rows.
+// Groups need accumulators beside what whole batches need. They only save time, so without room there are none.
+static bool add_grouped_way(const Session *session, const Workload *workload, MemoryPlan *plan, Error *error) {
+    const DlcWay *plain = plan->request.way;
+    if (plain->traits & DLC_ENTRY_ON_PARTS)
+        return true;
+    Room room = room_for(session);
+    MemoryPlan both;
+    bool ok = plan_smallest(session, workload, (plain->traits & CHOOSING_TRAITS) | DLC_ENTRY_ON_PARTS, plain,
+                            plan->request.rows, &both, error);
+    bool fits = ok && both.request.way && short_side(&both, workload, &room) == SIDE_COUNT;
+    plan_free(fits ? plan : &both);
+    if (fits)
+        *plan = both;
+    return ok;
+}
+
+bool plan_workload(const Session *session, const Workload *workload, MemoryPlan *plan, Error *error) {
+    return plan_within_limit(session, workload, plan, error) &&
+           (!plan->request.way || !workload->trains_in_groups || add_grouped_way(session, workload, plan, error));
+}
+
+static int64_t way_number(const Session *session, const DlcWay *way) {
+    return way ? way - session->device->code->ways : -1;
+}
+
+static const DlcWay *numbered_way(const Session *session, int64_t number) {
+    return number < 0 ? NULL : &session->device->code->ways[number];
+}
+
+// All ranks follow the one that has chosen the fewest rows, and among those one that has no room for groups.
 bool agree_on_plan(const Session *session, const Workload *workload, MemoryPlan *plan, Error *error) {
     Group *group = session->options.device.group;
-    const DlcWay *ways = session->device->code->ways;
     if (!group)
         return true;
     struct Choice {
-        int64_t rows, way;
-    } own = {plan->request.rows, plan->request.way ? plan->request.way - ways : -1};
+        int64_t rows, way, grouped_way;
+    } own = {plan->request.rows, way_number(session, plan->request.way),
+             way_number(session, plan->request.grouped_way)};
     struct Choice *all = allocate(group->size, sizeof *all, error);
     bool ok = all && group_exchange(group, &own, all, sizeof own, error);
     struct Choice agreed = ok ? all[0] : own;
     for (int rank = 1; ok && rank < group->size; rank++)
-        agreed = all[rank].rows < agreed.rows ? all[rank] : agreed;
+        if (all[rank].rows < agreed.rows || (all[rank].rows == agreed.rows && all[rank].grouped_way < 0))
+            agreed = all[rank];
     free(all);
-    if (!ok || (agreed.rows == own.rows && agreed.way == own.way))
+    if (!ok || (agreed.rows == own.rows && agreed.way == own.way && agreed.grouped_way == own.grouped_way))
         return ok;
     plan_free(plan);
-    return plan_way(session, workload, agreed.way < 0 ? NULL : &ways[agreed.way], agreed.rows, plan, error);
+    Ways ways = {numbered_way(session, agreed.way), numbered_way(session, agreed.grouped_way)};
+    return plan_ways(session, workload, ways, agreed.rows, plan, error);
 }
 
 static void suggest_cures(const Session *session, const Workload *workload, const Room *room, Side side, Error *error) {

@@ -21,22 +21,37 @@ static bool keep_rows(Session *session, int64_t first, int64_t rows, Error *erro
     return true;
 }
 
-// Runs the entry on each micro-batch of this device's rows.
-static bool run_on_parts(Session *session, int entry, StepBatch batch, Share own, Error *error) {
+// The part stands at `first` among this device's rows, and has the session's sizes.
+static bool run_on_part(Session *session, DeviceRun run, Share own, int64_t first, Error *error) {
+    bool keeps_rows = device_entry(session->device, run.entry)->traits & DLC_ENTRY_DIFFERENTIATES;
+    run.declared = session->sizes.of;
+    return session_submit(session, run, own.first + first, error) &&
+           (!keeps_rows || keep_rows(session, first, run.rows, error));
+}
+
+static bool run_on_micro_batches(Session *session, int entry, StepBatch batch, Share own, Error *error) {
     const DlcProgram *program = session->program;
-    bool keeps_rows = device_entry(session->device, entry)->traits & DLC_ENTRY_DIFFERENTIATES;
     for (int64_t first = 0; first < own.rows; first += session->rows) {
         for (int64_t i = 0; i < program->input_count; i++)
             session->part_inputs[i] =
                 batch.inputs[i] ? (char *)batch.inputs[i] + first * session_row_bytes(session, &program->inputs[i])
                                 : NULL;
-        int64_t rows = MIN(session->rows, own.rows - first);
-        DeviceRun run = {entry, rows, batch.rows, batch.declared, .inputs = session->part_inputs};
-        if (!session_submit(session, run, own.first + first, error) ||
-            (keeps_rows && !keep_rows(session, first, rows, error)))
+        DeviceRun run = {entry, MIN(session->rows, own.rows - first), batch.rows, .inputs = session->part_inputs};
+        if (!run_on_part(session, run, own, first, error))
             return false;
     }
     return true;
+}
+
+static bool run_on_groups(Session *session, int entry, StepBatch batch, Share own, Error *error) {
+    bool ok = true;
+    int64_t first = 0;
+    for (const RowChoice *group = batch.groups.items; ok && first < own.rows; first += group++->count) {
+        DeviceRun run = {entry, group->count, batch.rows, .inputs = packer_pack(batch.packer, group)};
+        ok = run_on_part(session, run, own, first, error);
+    }
+    session->sizes = batch.sizes;
+    return ok;
 }
 
 // A rank without rows has run no part, so its accumulators still have the sums of an earlier step.
@@ -56,24 +71,47 @@ static bool clear_accumulators(Device *device, int entry, Error *error) {
     return ok;
 }
 
+static Share own_share(const Session *session, int64_t rows) {
+    return group_share(rows, group_rank(session->options.device.group), session->ranks);
+}
+
 static bool run_entry(Session *session, int entry, StepBatch batch, Error *error) {
     const DlcEntry *described = device_entry(session->device, entry);
-    Share own = group_share(batch.rows, group_rank(session->options.device.group), session->ranks);
+    Share own = own_share(session, batch.rows);
     if (described->traits & DLC_ENTRY_ON_PARTS)
-        return run_on_parts(session, entry, batch, own, error);
+        return (batch.packer ? run_on_groups : run_on_micro_batches)(session, entry, batch, own, error);
     if (!own.rows && only_combines(described) && !clear_accumulators(session->device, entry, error))
         return false;
     int64_t rows = described->traits & DLC_ENTRY_SHARED ? MAX(own.rows, 1) : batch.rows;
-    return session_submit(session, (DeviceRun){entry, rows, batch.rows, batch.declared, .inputs = batch.inputs}, 0,
+    return session_submit(session, (DeviceRun){entry, rows, batch.rows, batch.sizes.of, .inputs = batch.inputs}, 0,
                           error);
 }
 
-bool step_submit(Session *session, StepBatch batch, Error *error) {
-    const DlcWay *way = session->device->plan.request.way;
+bool step_take(Session *session, StepBatch batch, Error *error) {
+    const PlanRequest *request = &session->device->plan.request;
+    const DlcWay *way = batch.packer ? request->grouped_way : request->way;
+    if (session->is_spoiled)
+        return FAIL(error, "an earlier step failed, so the weights must be initialised, and may then be loaded, again");
+    if (session->step >= INT32_MAX)
+        return FAIL(error, "a run cannot go beyond %d steps", INT32_MAX);
+    if (!session_check_rows(batch.rows, session->workload.batch_size, error))
+        return false;
     if (!way)
         return FAIL(error, "the program cannot train, or no memory was planned for it");
     for (int64_t i = 0; i < way->entry_count; i++)
         if (!run_entry(session, (int)way->entries[i], batch, error))
             return false;
-    return true;
+    session->step++;
+    return (session->device->is_asynchronous && !session->observer) || session_settle(session, error);
+}
+
+bool step_rehearse(Session *session, StepBatch batch, Error *error) {
+    const DlcWay *way = session->device->plan.request.grouped_way;
+    Share own = own_share(session, batch.rows);
+    Share all = {.first = own.rows ? own.first : 0, .rows = batch.rows}; // sums begin where this rank's share would
+    for (const int64_t *entry = way->entries; entry < way->entries + way->entry_count; entry++)
+        if ((device_entry(session->device, (int)*entry)->traits & DLC_ENTRY_ON_PARTS) &&
+            !run_on_groups(session, (int)*entry, batch, all, error))
+            return false;
+    return session_settle(session, error);
 }

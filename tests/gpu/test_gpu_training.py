@@ -47,6 +47,18 @@ def test_a_step_is_one_graph_that_moves_what_the_plan_says(rig):
         assert step["launches"] <= 26
 
 
+def test_sizes_that_keep_changing_do_not_keep_capturing(dlc, build, tmp_path):
+    model = "size length <= 32\ninput x: f32[batch, length]\noutput total = sum(x * x, 1)"
+    rig = Rig(dlc, build, tmp_path, model, {})
+    lengths = np.random.default_rng(0).integers(1, 33, 1000).tolist()
+    rig.data = rig.new_path("data.jsonl")
+    rig.data.write_text("".join(json.dumps({"x": [2.0] * length}) + "\n" for length in lengths))
+    out = rig.new_path("outputs.npz")
+    rig.run("predict", "cuda", "--batch-size", 1, "--out", out)
+    assert np.load(out)["total"].tolist() == [4 * length for length in lengths]
+    assert rig.counts("total")[0]["instantiations"] == 16
+
+
 @pytest.mark.parametrize("batch", [1, 8, 21])
 def test_the_peak_is_the_plans(rig, batch):
     plan = json.loads(rig.run("plan", "cuda", "--batch-size", batch, "--json").stdout)

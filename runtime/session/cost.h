@@ -1,0 +1,17 @@
+// Guesses how long runs take at any sizes, from what their launches compute and move. Only the ratios mean anything.
+// They depend on the kind of device alone, so choices that rest on them repeat, whatever the machine or its threads.
+#pragma once
+
+#include "runtime/session/session.h"
+
+// The cost of some entries together is a sum with a term for each of the program's variables.
+typedef struct {
+    const Session *session;
+    double *weights; // by variable
+} Cost;
+
+// `entries` is a mask. Call cost_close whatever the result.
+bool cost_open(Cost *cost, const Session *session, unsigned entries, Error *error);
+void cost_close(Cost *cost);
+
+double cost_at(const Cost *cost, int64_t rows, const SizeValues *sizes);
