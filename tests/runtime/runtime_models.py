@@ -107,7 +107,9 @@ def write_plain_files(folder, rows=21):
 @contextlib.contextmanager
 def started(*command, **options):
     """A process in the background, which does not outlive the block."""
-    with subprocess.Popen([str(word) for word in command], text=True, **options) as process:
+    # It would inherit the signals that the tests ignore: SIGHUP under nohup, and SIGINT in a script's background job.
+    words = ["env", "--default-signal", *map(str, command)]
+    with subprocess.Popen(words, text=True, **options) as process:
         try:
             yield process
         finally:
