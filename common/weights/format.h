@@ -16,6 +16,7 @@
 #define KEY_SOURCE "dlc.source"
 #define RESUME_PREFIX "resume/" // of the tensors that only training needs; no weight's name has a slash
 #define AVERAGE_PREFIX RESUME_PREFIX "ema."
+#define OPTIMIZER_PREFIX RESUME_PREFIX "optimizer."
 
 enum { TRANSFER_BYTES = 256 << 10 }; // tensors move in pieces of this size, so that none is ever held twice
 

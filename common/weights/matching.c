@@ -133,6 +133,38 @@ static bool add_unknown(Matcher *matcher, const WeightFile *file, const StoredTe
                     error);
 }
 
+// Whether a tensor is a kind of state of this weight, as "resume/ema.w" and "resume/optimizer.exp_avg.w" are of "w".
+static bool is_named_after(const char *name, const char *weight) {
+    if (starts_with(name, AVERAGE_PREFIX))
+        return strcmp(name + strlen(AVERAGE_PREFIX), weight) == 0;
+    const char *dot = starts_with(name, OPTIMIZER_PREFIX) ? strchr(name + strlen(OPTIMIZER_PREFIX), '.') : NULL;
+    return dot && strcmp(dot + 1, weight) == 0;
+}
+
+// Earlier releases kept state for a weight that the loss reaches only through steps, such as round(), although its
+// gradient is zero. An edit of the optimiser also leaves state over, and that must be refused. So an edited program has
+// to keep the same kind of state for some other weight.
+static bool is_obsolete_state(const DlcProgram *program, const WeightFile *file, const char *name) {
+    const DlcState *states = program->states;
+    int64_t weight = 0;
+    while (weight < program->state_count &&
+           !(states[weight].trained && is_named_after(name, states[weight].tensor.name)))
+        weight++;
+    if (weight == program->state_count)
+        return false;
+    const char *kind = name + strlen(RESUME_PREFIX);
+    size_t kind_length = strlen(kind) - strlen(states[weight].tensor.name);
+    bool others_keep_it = false;
+    for (int64_t i = 0; i < program->state_count; i++) {
+        if (states[i].role != DLC_STATE_OPTIMIZER && states[i].role != DLC_STATE_AVERAGE)
+            continue;
+        if (states[i].owner == weight)
+            return false;
+        others_keep_it |= strncmp(states[i].tensor.name, kind, kind_length) == 0;
+    }
+    return others_keep_it || !has_other_source(&file->contents, program);
+}
+
 static bool match_tensor(Matcher *matcher, const WeightFile *file, const StoredTensor *tensor, const char *name,
                          Error *error) {
     const json_t *number = find_state(matcher, name);
@@ -140,7 +172,7 @@ static bool match_tensor(Matcher *matcher, const WeightFile *file, const StoredT
         (!number && (is_bookkeeping(name) || (starts_with(name, RESUME_PREFIX) && !matcher->request->resuming))))
         return true;
     if (!number)
-        return add_unknown(matcher, file, tensor, name, error);
+        return is_obsolete_state(matcher->program, file, name) || add_unknown(matcher, file, tensor, name, error);
     const DlcState *state = &matcher->program->states[json_integer_value(number)];
     Match *match = &matcher->matches[json_integer_value(number)];
     match->was_offered = true;

@@ -14,8 +14,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gpusim.simulated import simulator
-from helpers import read_log, read_safetensors, run, write_npz
-from runtime_models import PLAIN, STATEFUL, evaluate, make_rows, started, stored_step, wait_for_lines, write_rows
+from helpers import read_log, read_safetensors, run, write_npz, write_safetensors
+from runtime_models import (
+    PLAIN,
+    STATEFUL,
+    evaluate,
+    make_rows,
+    read_metadata,
+    started,
+    stored_step,
+    wait_for_lines,
+    write_rows,
+)
 
 STORED_RUN = Path(__file__).parent / "stored_run_1"
 TIMINGS = {"seconds", "data_seconds", "compute_seconds", "rows_per_second"}
@@ -210,6 +220,53 @@ def test_a_stored_run_of_format_1_loads_and_resumes(runs):
         [line["loss"] for line in read_log(runs.folder / name) if "loss" in line] for name in ("run", "whole")
     )
     assert resumed == pytest.approx(whole, rel=1e-3)
+
+
+ROUNDED = """\
+input x: f32[batch, 6]
+param w: f32[] = 1
+param b: f32[] = 0
+loss = mean((x * round(w) + b - 1) ** 2)
+train {
+  optimizer = adam(0.1)
+  ema = 0.9
+}
+"""
+# What earlier releases also stored for that program.
+STATE_OF_W = ["resume/optimizer.exp_avg.w", "resume/optimizer.exp_avg_sq.w", "resume/ema.w"]
+
+
+def add_tensors(path, names):
+    metadata = {key: value for key, value in read_metadata(path).items() if key != "dlc.checksum"}
+    write_safetensors(path, read_safetensors(path) | dict.fromkeys(names, np.float32(0)), metadata)
+
+
+@pytest.mark.parametrize("edit", ["", "output twice = 2 * x\n"])
+def test_stored_state_of_a_weight_without_a_gradient_is_passed_over(dlc, tmp_path, edit):
+    runs = Runs(dlc.compile(ROUNDED), tmp_path)
+    runs.fit("whole", 6)
+    runs.fit("parts", 3)
+    add_tensors(tmp_path / "parts/last.safetensors", STATE_OF_W)
+    runs.exe = dlc.compile(ROUNDED + edit)
+    runs.fit("parts", 6, "--resume")
+    parts, whole = (read_safetensors(tmp_path / name / "last.safetensors") for name in ("parts", "whole"))
+    assert parts == whole
+
+
+def test_other_state_that_is_left_over_is_refused(dlc, tmp_path):
+    runs = Runs(dlc.compile(ROUNDED), tmp_path)
+    runs.fit("run", 3)
+    strangers = ["resume/ema.v", "resume/ema.v.w", "resume/optimizer.velocity.b", "resume/w"]
+    add_tensors(tmp_path / "run/last.safetensors", STATE_OF_W + strangers)
+    refused = re.findall(r"not in the program: (\S+)", runs.fit("run", 6, "--resume", status=1))
+    assert sorted(refused) == strangers
+
+
+def test_an_optimiser_without_state_does_not_resume_one_with_it(dlc, tmp_path):
+    source = ROUNDED.replace("  ema = 0.9\n", "")
+    Runs(dlc.compile(source), tmp_path).fit("run", 3)
+    edited = Runs(dlc.compile(source.replace("adam", "sgd")), tmp_path)
+    assert "not in the program: resume/optimizer.exp_avg.b" in edited.fit("run", 6, "--resume", status=1)
 
 
 # Each flag is the step from which one line goes wrong. The mask's infinities are meant.
