@@ -36,20 +36,17 @@ static Node *random_key(Graph *graph, DlcTask task, int32_t call) {
     return graph_binary(graph, OP_HASH, graph_binary(graph, OP_HASH, seed, step), number);
 }
 
-// Each element's row-major position, if every size but `batch` were at its most.
+// Each element's row-major position, if every size but `batch` were at its most. As a view, it costs no arithmetic.
 static Node *positions_in(Graph *graph, Type type, Shape shape) {
-    if (!shape_is_ragged(&shape))
-        return graph_reshape(graph, graph_iota(graph, type, shape_elements(&shape)), shape);
-    Node *position = graph_constant(graph, type, SHAPE_SCALAR, 0);
-    FOR_BITS (axis, shape_long_axes(&shape)) {
-        Dim extent = shape.dims[axis], most = dim_of(dim_at(extent, 1));
-        for (int power = 0; power < dim_batch_power(extent); power++)
-            most = dim_mul(most, dim_batch());
-        Node *along = graph_reshape(graph, graph_iota(graph, type, extent),
-                                    shape_reduced(shape, shape_all_axes(&shape) & ~BIT(axis)));
-        position =
-            graph_binary(graph, OP_ADD, graph_binary(graph, OP_MUL, position, graph_size(graph, type, most)), along);
+    Shape largest = shape;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        largest.dims[axis] = dim_of(dim_at(shape.dims[axis], 1));
+        for (int power = 0; power < dim_batch_power(shape.dims[axis]); power++)
+            largest.dims[axis] = dim_mul(largest.dims[axis], dim_batch());
     }
+    Node *position = graph_reshape(graph, graph_iota(graph, type, shape_elements(&largest)), largest);
+    for (int axis = 0; axis < shape.rank; axis++)
+        position = graph_slice(graph, position, axis, dim_of(0), 1, shape.dims[axis]);
     return position;
 }
 
