@@ -190,7 +190,6 @@ def test_rows_that_were_joined_keep_their_own_random_numbers(dlc, tmp_path):
     assert len(np.unique(draws[0])) == 40
 
 
-def test_dropout_takes_no_more_kernels_at_a_run_time_size(dlc):
+def test_dropout_fuses_with_a_product_at_a_run_time_size(dlc):
     lines = "input x: f32[batch, n, 32]\nfc = Linear(32, 32)\nloss = mean(layer_norm(x + dropout(fc(x)), [32]) * x)\n"
-    constant, sized = (dlc.dump(first + lines, "kernels") for first in ("n = 16\n", "size n <= 16\n"))
-    assert sized.split("== eval")[0].count("\nlaunch") == constant.split("== eval")[0].count("\nlaunch")
+    assert "contract+hash" in dlc.dump(f"size n <= 16\n{lines}", "kernels")

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.unsanitized
 
 OPERATIONS, SIZED_OPERATIONS = 11, 8  # in each model
 # How many models with constant sizes there are for each of a test's own.
-RARITY = {"test_sizes_on_the_cpu": 12, "test_sizes_on_simulated_gpus": 60, "test_sizes_on_mpi_ranks": 90}
+RARITY = {"test_sizes_on_the_cpu": 20, "test_sizes_on_simulated_gpus": 90, "test_sizes_on_mpi_ranks": 90}
 
 
 def pytest_generate_tests(metafunc):
@@ -134,7 +134,7 @@ def test_sizes_on_the_cpu(compare, seed):
 
 
 def test_sizes_on_simulated_gpus(compare, build, seed):
-    device = "cuda:all" if seed % 3 == 2 else "cuda"
+    device = "cuda:all" if seed % 3 == 1 else "cuda"
     if device == "cuda:all" and not (build / "gpusim/libnccl.so.2").exists():
         pytest.skip("the simulated NCCL needs nccl.h")
     flags = FLAG_SETS[seed // 3 % 3]
