@@ -62,8 +62,8 @@ int plan_gradient_entry(const MemoryPlan *plan) {
     return (int)*entry;
 }
 
-int64_t plan_rows_in(const PlanRequest *request, int id, bool whole) {
-    const DlcEntry *entry = &request->code->entries[id];
+int64_t plan_rows_in(const PlanRequest *request, int number, bool whole) {
+    const DlcEntry *entry = &request->code->entries[number];
     if (entry->task == DLC_TASK_INIT)
         return 1;
     if (entry->task != DLC_TASK_TRAIN || (entry->traits & DLC_ENTRY_ON_PARTS))

@@ -90,7 +90,7 @@ bool plan_verify(const MemoryPlan *plan, Error *error);
 int plan_gradient_entry(const MemoryPlan *plan);
 
 // The most rows in a run of the entry. In a shared one, those of all ranks if `whole`, and otherwise one rank's.
-int64_t plan_rows_in(const PlanRequest *request, int entry, bool whole);
+int64_t plan_rows_in(const PlanRequest *request, int number, bool whole);
 
 // The room that a buffer is given.
 int64_t plan_buffer_bytes(const MemoryPlan *plan, int entry, int64_t buffer);
