@@ -57,6 +57,17 @@ endfunction()
 
 # For code that executables contain: they keep only the functions that they use, and export none.
 set(DLC_RUNTIME_FLAGS -ffunction-sections -fdata-sections -fvisibility=hidden)
+if(NOT DLC_SANITIZE) # only the sanitizers' reports unwind the stack
+  list(APPEND DLC_RUNTIME_FLAGS -fno-asynchronous-unwind-tables -fno-unwind-tables)
+endif()
+
+# Compiles for size the files that match the patterns. They must have no loop over a tensor's elements or a file's rows.
+function(dlc_optimize_for_size)
+  if(NOT DLC_SANITIZE)
+    file(GLOB sources ${ARGN})
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -Os)
+  endif()
+endfunction()
 
 add_subdirectory(common)
 dlc_library(dlc_support support)

@@ -83,13 +83,13 @@ static bool run(const Linker *linker, Words words) {
     return scratch_run(&linker->scratch, words, linker->tools->package);
 }
 
-// Finishes and runs a command that links something loadable. The names of functions stay in it, for profilers.
-static bool link_loadable(const Linker *linker, Words words, Text *out) {
+// Finishes and runs a command that links something loadable.
+static bool link_loadable(const Linker *linker, Words words, const char *strip_flag, Text *out) {
     ADD_WORDS(linker, &words, "-o", "loadable", "-Wl,--gc-sections,--as-needed,-z,noexecstack", "-pthread", "-lm");
     if (linker->tools->sanitized)
         ADD_WORDS(linker, &words, "-fsanitize=address,undefined");
     else
-        ADD_WORDS(linker, &words, "-Wl,--strip-debug");
+        ADD_WORDS(linker, &words, strip_flag);
     return run(linker, words) && scratch_read(&linker->scratch, "loadable", out);
 }
 
@@ -114,7 +114,7 @@ bool link_executable(const LinkJob *job, Text *executable) {
     Linker linker;
     if (!linker_open(&linker, job))
         return false;
-    bool linked = link_loadable(&linker, cc_with_inputs(&linker), executable);
+    bool linked = link_loadable(&linker, cc_with_inputs(&linker), "-Wl,--strip-all", executable);
     scratch_close(&linker.scratch);
     return linked;
 }
@@ -148,8 +148,10 @@ bool link_libraries(const LinkJob *job, const char *prefix, const char *soname, 
     Words pack = {0}, share = {0};
     ADD_WORDS(&linker, &pack, linker.tools->ar, "rcsD", "library.a", "library.o");
     ADD_WORDS(&linker, &share, linker.tools->cc, "-shared", "library.o", "-Xlinker", "-soname", "-Xlinker", soname);
+    // The names of functions stay in it, for those who debug or profile the program that calls it.
     bool linked = seal_library(&linker, prefix, has_sizes) && run(&linker, pack) &&
-                  scratch_read(&linker.scratch, "library.a", archive) && link_loadable(&linker, share, shared);
+                  scratch_read(&linker.scratch, "library.a", archive) &&
+                  link_loadable(&linker, share, "-Wl,--strip-debug", shared);
     scratch_close(&linker.scratch);
     return linked;
 }

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <zlib.h>
 
 extern const EmbeddedFile cuda_prelude[];
 
@@ -181,16 +182,27 @@ static LaunchCode describe_launch(Tables *tables, const Schedule *schedule, cons
     return (LaunchCode){DLC_CUDA_ENTRY, table_add(tables, &table, sizeof table)};
 }
 
+// As text, the PTX would be the largest part of most executables.
+static DlcCudaModule pack_ptx(Arena *arena, Tables *tables, const char *ptx) {
+    uLong bytes = strlen(ptx) + 1, packed_bytes = compressBound(bytes);
+    Bytef *packed = NEW_ARRAY(arena, Bytef, packed_bytes);
+    ENSURE(compress2(packed, &packed_bytes, (const Bytef *)ptx, bytes, Z_BEST_SPEED) == Z_OK);
+    return (DlcCudaModule){.packed_ptx = table_bytes(tables, packed, packed_bytes),
+                           .packed_bytes = (int64_t)packed_bytes,
+                           .ptx_bytes = (int64_t)bytes};
+}
+
 static const DlcCudaModule *describe_modules(const CudaBuild *build, Tables *tables) {
     int cubin_count = build->architectures.count - 1;
     DlcCudaModule *modules = NEW_ARRAY(build->arena, DlcCudaModule, module_count(build));
     DlcCubin *cubins = NEW_ARRAY(build->arena, DlcCubin, cubin_count);
     const NvrtcJob *job = build->jobs.items;
     for (int module = 0; module < module_count(build); module++) {
-        const char *ptx = table_string(tables, job++->image);
+        modules[module] = pack_ptx(build->arena, tables, job++->image);
         for (int i = 0; i < cubin_count; i++, job++)
             cubins[i] = (DlcCubin){job->architecture, table_bytes(tables, job->image, job->image_bytes)};
-        modules[module] = (DlcCudaModule){ptx, cubin_count, table_add(tables, cubins, sizeof *cubins * cubin_count)};
+        modules[module].cubin_count = cubin_count;
+        modules[module].cubins = table_add(tables, cubins, sizeof *cubins * cubin_count);
     }
     return table_add(tables, modules, sizeof *modules * module_count(build));
 }

@@ -9,7 +9,8 @@ typedef struct {
 } DlcCubin;
 
 typedef struct {
-    const char *ptx;
+    const void *packed_ptx;          // compressed by zlib
+    int64_t packed_bytes, ptx_bytes; // the second counts the closing NUL
     int64_t cubin_count;
     const DlcCubin *cubins;
 } DlcCudaModule;

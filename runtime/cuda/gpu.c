@@ -3,6 +3,7 @@
 #include "runtime/cuda/ranks.h"
 
 #include <stdlib.h>
+#include <zlib.h>
 
 enum { HOPPER = 90, AMPERE = 80 };
 
@@ -33,14 +34,31 @@ static const void *best_cubin(const Gpu *gpu, const DlcCudaModule *module) {
     return best ? best->image : NULL;
 }
 
+// The text, for free(); or NULL.
+static char *unpack_ptx(const DlcCudaModule *module, Error *error) {
+    uLong bytes = module->ptx_bytes;
+    char *ptx = allocate(module->ptx_bytes, 1, error);
+    int status = ptx ? uncompress((Bytef *)ptx, &bytes, module->packed_ptx, module->packed_bytes) : Z_MEM_ERROR;
+    if (status == Z_OK)
+        return ptx;
+    free(ptx);
+    error_format(error, "cannot unpack the GPU code: %s", zError(status));
+    return NULL;
+}
+
 static bool load_module(Gpu *gpu, int64_t number, Error *error) {
     const CudaLibraries *cuda = &gpu->cuda;
     const DlcCudaModule *module = &gpu->program->modules[number];
     const void *cubin = best_cubin(gpu, module);
     CUmodule loaded = NULL;
     CUresult result = cubin ? cuda->cuModuleLoadData(&loaded, cubin) : CUDA_ERROR_NO_BINARY_FOR_GPU;
-    if (result == CUDA_ERROR_NO_BINARY_FOR_GPU)
-        result = cuda->cuModuleLoadData(&loaded, module->ptx);
+    if (result == CUDA_ERROR_NO_BINARY_FOR_GPU) {
+        char *ptx = unpack_ptx(module, error);
+        if (!ptx)
+            return false;
+        result = cuda->cuModuleLoadData(&loaded, ptx);
+        free(ptx);
+    }
     if (check_driver(cuda, result, "cuModuleLoadData", error)) {
         gpu->modules[number] = loaded;
         return true;

@@ -111,8 +111,8 @@ def test_what_cannot_be_drawn(predict, tmp_path):
 
 def test_only_a_model_that_reads_images_has_the_codecs(trained, dlc):
     plain = dlc.compile("input image: u8[batch, 3, 4, 4]\noutput same = image")
-    for name in (b"jpeg_read_header", b"png_read_info", b"XML_Parse"):
-        assert (name in trained[0].read_bytes(), name in plain.read_bytes()) == (True, False)
+    for message in (b"Bogus marker length", b"libpng error", b"junk after document element"):
+        assert (message in trained[0].read_bytes(), message in plain.read_bytes()) == (True, False)
 
 
 @pytest.mark.parametrize(

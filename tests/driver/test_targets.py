@@ -22,6 +22,11 @@ def test_the_mlp_is_under_3_megabytes(mlp):
     assert mlp.stat().st_size < 3_000_000
 
 
+def test_an_executable_has_no_symbol_table_and_no_ptx_as_text(mlp):
+    assert "no symbols" in run("objdump", "--syms", mlp).stdout
+    assert b".visible .entry" not in mlp.read_bytes()
+
+
 def test_only_libc_and_libm_are_needed(mlp):
     needed = set(re.findall(r"NEEDED +(\S+)", run("objdump", "-p", mlp).stdout))
     assert "libc.so.6" in needed
