@@ -10,7 +10,7 @@ from workloads import HERE, WORKLOADS
 
 EXAMPLES = {path.parent.name: path for path in sorted(HERE.parent.glob("examples/*/model.dl"))}
 # Each is compiled with the constant at this value, and at ten times that.
-GROWTH = {"gpt": ("depth", 4), "resnet": ("depth", 2), "lstm": ("tokens", 20), "ade": ("tokens", 20)}
+GROWTH = {"gpt": ("depth", 4), "resnet": ("depth", 2), "lstm": ("tokens", 20)}
 
 
 def main() -> None:

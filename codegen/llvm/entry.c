@@ -63,9 +63,9 @@ static DlcLaunch describe_launch(Tables *tables, const Launch *launch, const voi
     DlcBinding *bindings = NEW_ARRAY(arena, DlcBinding, count);
     for (int i = 0; i < count; i++) {
         Argument argument = launch->kernel->arguments.items[i];
-        bindings[i] = (DlcBinding){
-            launch->bindings[i].buffer,
-            poly_describe(poly_mul(launch->bindings[i].offset, dim_of(type_bytes(argument.type)))), argument.written};
+        DlcPoly offset = poly_describe(poly_mul(launch->bindings[i].offset, dim_of(type_bytes(argument.type))));
+        const DlcPoly *described = offset.terms[0].scale ? table_add(tables, &offset, sizeof offset) : NULL;
+        bindings[i] = (DlcBinding){launch->bindings[i].buffer, described, argument.written};
     }
     return (DlcLaunch){kernel,
                        count,

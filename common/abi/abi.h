@@ -178,9 +178,13 @@ typedef struct {
 // An address that a kernel receives. The offset may lie outside the buffer; the kernel's accesses never do.
 typedef struct {
     int64_t buffer;
-    DlcPoly byte_offset;
+    const DlcPoly *byte_offset; // NULL for 0, as most are
     int64_t written;
 } DlcBinding;
+
+static inline int64_t dlc_binding_offset(const DlcBinding *binding, const int64_t *sizes) {
+    return binding->byte_offset ? dlc_poly(binding->byte_offset, sizes) : 0;
+}
 
 typedef struct {
     const void *kernel; // what the runtime's function that runs this launch expects

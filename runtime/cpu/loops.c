@@ -11,7 +11,7 @@ const void *cpu_begin_launch(const DlcFrame *frame, int64_t number, void **argum
     const DlcLaunch *launch = &frame->entry->launches[number];
     for (int64_t i = 0; i < launch->binding_count; i++) {
         const DlcBinding *binding = &launch->bindings[i];
-        arguments[i] = (char *)frame->addresses[binding->buffer] + dlc_poly(&binding->byte_offset, frame->sizes);
+        arguments[i] = (char *)frame->addresses[binding->buffer] + dlc_binding_offset(binding, frame->sizes);
     }
     return launch->kernel;
 }

@@ -10,7 +10,7 @@ Operand bound_operand(const Launcher *launcher, const DlcBinding *binding) {
     const DlcBuffer *buffer = &frame->entry->buffers[binding->buffer];
     uint64_t base = (uint64_t)frame->addresses[binding->buffer];
     return (Operand){
-        .pointer = base + (uint64_t)dlc_poly(&binding->byte_offset, frame->sizes),
+        .pointer = base + (uint64_t)dlc_binding_offset(binding, frame->sizes),
         .base = base,
         .bytes = dlc_size(buffer->bytes, buffer->whole ? launcher->whole_sizes : launcher->own_sizes),
         .name = buffer->name ? buffer->name : "scratch",
