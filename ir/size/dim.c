@@ -121,7 +121,7 @@ uint32_t dim_declared_sizes(Dim dim) {
     uint32_t declared = 0;
     for (int i = 0; i < monomial->count; i++) {
         const Symbol *factor = monomial->factors[i];
-        declared |= factor->divisor ? 0 : BIT(factor->number);
+        declared |= factor->divisor || factor->number < 0 ? 0 : BIT(factor->number);
         for (int j = 0; j < poly_term_count(&factor->sum); j++)
             declared |= dim_declared_sizes(poly_term(&factor->sum, j));
     }

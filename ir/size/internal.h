@@ -17,7 +17,7 @@ typedef struct {
     Poly sum;
     int64_t divisor;
     const Monomial *alone;
-    int number; // among the declared sizes, if it is one
+    int number; // among the declared sizes, if it is one; -1 for a loop's counter
 } Symbol;
 
 // A product of symbols, made once. That of none is NULL.
