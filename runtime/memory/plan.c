@@ -55,6 +55,13 @@ static void reserve(MemoryPlan *plan, Side side, MemoryUse use, int64_t bytes, i
     layout->bytes_by_use[use] += bytes;
 }
 
+unsigned way_entries(const DlcWay *way) {
+    unsigned entries = 0;
+    for (int64_t i = 0; way && i < way->entry_count; i++)
+        entries |= BIT(way->entries[i]);
+    return entries;
+}
+
 int plan_gradient_entry(const MemoryPlan *plan) {
     const int64_t *entry = plan->request.way->entries;
     while (!(plan->request.code->entries[*entry].traits & DLC_ENTRY_DIFFERENTIATES))
@@ -159,15 +166,13 @@ static bool pack_temporaries(MemoryPlan *plan, int id, Side side, Error *error) 
 }
 
 static bool place_temporaries(MemoryPlan *plan, Side side, Error *error) {
-    int64_t most = 0, tail = PLAN_ABSENT;
+    int64_t most = 0;
     FOR_BITS (id, plan->request.wanted) {
         if (!pack_temporaries(plan, id, side, error))
             return false;
         most = MAX(most, plan->entries[id].packing[side].bytes);
     }
     reserve(plan, side, USE_ACTIVATIONS, most, &plan->sides[side].temporaries);
-    if (side == SIDE_HOST) // a vector load may reach past the last buffer
-        reserve(plan, side, USE_SCRATCH, DLC_ALIGNMENT, &tail);
     return true;
 }
 
@@ -180,13 +185,19 @@ bool plan_memory(MemoryPlan *plan, PlanRequest request, Error *error) {
         place_exchange(plan, id);
     for (Side side = SIDE_HOST; side <= request.main_side; side++)
         place_scratch(plan, side);
-    FOR_BITS (id, request.wanted)
+    unsigned only_for_groups = way_entries(request.grouped_way) & ~way_entries(request.way);
+    FOR_BITS (id, request.wanted & ~only_for_groups)
         place_fixed_buffers(plan, id);
     if (request.holds_weights)
         place_unlisted_weights(plan);
     for (Side side = SIDE_HOST; side <= request.main_side; side++)
         if (!place_temporaries(plan, side, error))
             return false;
+    // Batches may never need groups, and at the end, their sums then share fewer huge pages with what is used.
+    FOR_BITS (id, only_for_groups)
+        place_fixed_buffers(plan, id);
+    int64_t tail = PLAN_ABSENT;
+    reserve(plan, SIDE_HOST, USE_SCRATCH, DLC_ALIGNMENT, &tail); // a vector load may reach past the last buffer
     return true;
 }
 

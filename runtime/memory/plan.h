@@ -1,7 +1,7 @@
 // Where everything lies in a device's memory, for one batch size and a set of entries.
 //
 // Each side, the host and the GPU, has one allocation. Its fixed regions come first; then come the temporaries, whose
-// space the entries share.
+// space the entries share, and last the sums that only groups of like length need.
 #pragma once
 
 #include "common/abi/abi.h"
@@ -85,6 +85,9 @@ void plan_free(MemoryPlan *plan);
 
 // Checks, independently of the planning, that no two temporaries in use together overlap.
 bool plan_verify(const MemoryPlan *plan, Error *error);
+
+// As a mask. NULL has none.
+unsigned way_entries(const DlcWay *way);
 
 // Of a plan for training: the entry that computes the gradients.
 int plan_gradient_entry(const MemoryPlan *plan);

@@ -57,13 +57,6 @@ static bool takes_groups(const Session *session, const DlcWay *way) {
     return can;
 }
 
-static unsigned way_entries(const DlcWay *way) {
-    unsigned entries = 0;
-    for (int64_t i = 0; way && i < way->entry_count; i++)
-        entries |= BIT(way->entries[i]);
-    return entries;
-}
-
 // As in a PlanRequest.
 typedef struct {
     const DlcWay *plain, *grouped;
