@@ -76,7 +76,7 @@ Node *part_share(Graph *graph, const Node *old, Node *const *operands, DlcContro
     return graph_scatter(graph, base, operands[1], operands[2], old->attr.axis, false);
 }
 
-bool *parts_defer_sums(const Graph *graph, Rows *rows) {
+const bool *parts_defer_sums(const Graph *graph, Rows *rows) {
     bool *deferred = NEW_ARRAY(graph->arena, bool, graph->nodes.count);
     const int *uses = graph_count_uses(graph);
     FOR_EACH (item, graph->nodes) {

@@ -21,4 +21,4 @@ Node *part_share(Graph *graph, const Node *old, Node *const *operands, DlcContro
 
 // Puts off combining the parts' sums past what is linear in them, which becomes ROWS_REDUCED too. A weight that is used
 // twice then has one sum, in its own layout. Gives, by id, the nodes that need no combining any more.
-bool *parts_defer_sums(const Graph *graph, Rows *rows);
+const bool *parts_defer_sums(const Graph *graph, Rows *rows);

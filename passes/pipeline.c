@@ -221,19 +221,16 @@ bool pipeline_check(Model *model, const PassOptions *options) {
     return pass_exact_scalars(model, options) && pass_split_metrics(model, options);
 }
 
-// An executable may be given a limit when it runs. A library takes a batch in parts only for a reason that is known
-// now.
-static unsigned unused_traits(const Model *model, const PassOptions *options) {
+// An executable may be given a limit when it runs. A library takes a batch in parts only for one that is known now.
+static unsigned unused_traits(const PassOptions *options) {
     bool takes_parts = !options->for_library || options->memory_limit;
-    FOR_EACH (size, model->declared_sizes)
-        takes_parts |= size->is_masked;
     return (options->shards ? 0 : DLC_ENTRY_SHARED) | (takes_parts ? 0 : DLC_ENTRY_ON_PARTS);
 }
 
 Compilation *pipeline_lower(Model *model, const Target *target, const PassOptions *options) {
     Compilation *compilation = NEW(model->arena, Compilation);
     *compilation = (Compilation){.model = model, .target = target, .options = *options};
-    compilation->entries = entries_without(model->arena, &model->entries, unused_traits(model, options));
+    compilation->entries = entries_without(model->arena, &model->entries, unused_traits(options));
     Passes passes = passes_for(model->arena, target);
     return run_passes(passes.items, passes.count, compilation, &compilation->entries) ? compilation : NULL;
 }
