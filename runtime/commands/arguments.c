@@ -1,95 +1,17 @@
 #include "runtime/commands/arguments.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/base/file.h"
-#include "common/base/size.h"
 #include "common/base/tensor.h"
 #include "common/macros.h"
 #include "common/weights/names.h"
 
-enum {
-    FIT = BIT(COMMAND_FIT),
-    EVAL = BIT(COMMAND_EVAL),
-    PREDICT = BIT(COMMAND_PREDICT),
-    PLAN = BIT(COMMAND_PLAN),
-    RUNNING = FIT | EVAL | PREDICT,
-    ALL = RUNNING | PLAN,
-    MAX_THREADS = 1024,
-};
+enum { MAX_THREADS = 1024 };
 
 const char *const command_names[COMMAND_COUNT] = {"fit", "eval", "predict", "plan"};
-
-#define FIELD(kind, name) kind, offsetof(Arguments, name), 0, 0
-#define NUMBER(name, least, most) FLAG_NUMBER, offsetof(Arguments, name), least, most
-
-const CommandFlag command_flags[] = {
-    {"data", "SRC", RUNNING, FIELD(FLAG_WORDS, data),
-     "FILE, NAME=FILE or a folder of images; repeat it for more inputs or rows"},
-    {"val", "SRC", FIT, FIELD(FLAG_WORDS, validation), "validation rows, which choose best.safetensors"},
-    {"out", "DIR", FIT, FIELD(FLAG_TEXT, out), "the run's folder (default: run)"},
-    {"out", "FILE", PREDICT, FIELD(FLAG_TEXT, out), "where predictions go: .npz, .csv, .tsv or .jsonl"},
-    {"epochs", "N", FIT, NUMBER(epochs, 0, INT32_MAX), "train until N epochs are done in all"},
-    {"steps", "N", FIT, NUMBER(steps, 0, INT32_MAX), "train until N updates are done in all"},
-    {"resume", NULL, FIT, FIELD(FLAG_SWITCH, resume), "go on from the folder's last checkpoint"},
-    {"data-changed", NULL, FIT, FIELD(FLAG_SWITCH, data_changed), "with --resume: accept new values in as many rows"},
-    {"overwrite", NULL, FIT, FIELD(FLAG_SWITCH, overwrite), "replace the run that the folder holds"},
-    {"no-shuffle", NULL, FIT, FIELD(FLAG_SWITCH, no_shuffle), "take the rows in their order"},
-    {"log-every", "N", FIT, NUMBER(log_every, 1, INT32_MAX), "steps between log lines (default: 50, and each epoch)"},
-    {"eval-every", "N", FIT, NUMBER(eval_every, 1, INT32_MAX), "steps between validations (default: an epoch)"},
-    {"save-every", "N", FIT, NUMBER(save_every, 1, INT32_MAX), "steps between checkpoints (default: about an epoch)"},
-    {"patience", "N", FIT, NUMBER(patience, 1, INT32_MAX), "stop after N validations without a better score"},
-    {"val-device", "DEVICE", FIT, FIELD(FLAG_TEXT, validation_device),
-     "validate on cpu or cuda:N while training goes on"},
-    {"ranks", "N", PLAN, NUMBER(ranks, 1, 1 << 16), "plan for N such devices that share each batch"},
-    {"watch", "DIR", EVAL, FIELD(FLAG_TEXT, watch), "score each new checkpoint of a run, until interrupted"},
-    {"json", NULL, EVAL | PLAN, FIELD(FLAG_SWITCH, json), "print the result as JSON"},
-    {"weights", "[NAME=]FILE", RUNNING, FIELD(FLAG_WEIGHTS, weights),
-     "safetensors, or NPY or text vectors for one table; may repeat"},
-    {"map-prefix", "FROM=TO", RUNNING, FIELD(FLAG_MAP, maps), "rename tensors of the --weights before it; may repeat"},
-    {"words", "FILE", RUNNING, FIELD(FLAG_TABLE_WORDS, weights), "the word of each row, for the vectors before it"},
-    {"partial", NULL, RUNNING, FIELD(FLAG_SWITCH, partial), "load the weights that match, and list the rest"},
-    {"ema", NULL, EVAL | PREDICT, FIELD(FLAG_SWITCH, ema), "use the moving averages of a last.safetensors"},
-    {"max-batches", "N", RUNNING, NUMBER(max_batches, 1, INT32_MAX),
-     "evaluate, validate or predict only the first N batches"},
-    {"seed", "N", RUNNING, NUMBER(seed, 0, INT64_MAX), "of initial values, shuffling and dropout (default: 0)"},
-    {"profile", NULL, RUNNING, FIELD(FLAG_SWITCH, profile), "print each kernel's time, GFLOP/s and GB/s"},
-    {"find-non-finite", NULL, RUNNING, FIELD(FLAG_SWITCH, find_non_finite),
-     "name the line that makes the first NaN or infinity (slow)"},
-    {"device", "DEVICE", ALL, FIELD(FLAG_TEXT, device), "auto (the default), cpu, cuda, cuda:0,1,... or cuda:all"},
-    {"tf32", NULL, ALL, FIELD(FLAG_SWITCH, tf32), "let a GPU multiply matrices with less precision"},
-    {"batch-size", "N", ALL, NUMBER(batch_size, 1, INT32_MAX), "rows in a batch"},
-    {"threads", "N", ALL, NUMBER(threads, 1, MAX_THREADS), "(default: every core that the process may use)"},
-    {"memory-limit", "SIZE", ALL, FIELD(FLAG_SIZE, memory_limit), "such as 512M or 2G; batches are split to fit it"},
-    {"set", "NAME=VALUE", ALL, FIELD(FLAG_WORDS, settings), "replace one of the program's flags; may repeat"},
-    {"timeout", "SECONDS", ALL, NUMBER(timeout, 1, INT32_MAX), "how long one rank waits for the others (default: 600)"},
-    {"help", NULL, ALL, FIELD(FLAG_SWITCH, help), "print this; after a command, its flags only"},
-    {"version", NULL, ALL, FIELD(FLAG_SWITCH, version), "print the compiler, targets and source hash"},
-    {0},
-};
-
-typedef struct {
-    Arguments *arguments;
-    const DlcProgram *program;
-    char **next, **end;
-} Parser;
-
-unsigned data_flag_commands(const DataFlag *flag) {
-    return flag->predict_only ? PREDICT : ALL;
-}
-
-static bool parse_number(const CommandFlag *flag, const char *text, int64_t *number, Error *error) {
-    char *end;
-    errno = 0;
-    *number = strtoll(text, &end, 10);
-    if (end == text || *end || errno || *number < flag->least || *number > flag->most)
-        return FAIL_USAGE(error, "--%s takes a whole number from %lld to %lld, not '%s'", flag->name,
-                          (long long)flag->least, (long long)flag->most, text);
-    return true;
-}
 
 bool parse_setting(const char *setting, char **name, double *value, Error *error) {
     const char *equals = strchr(setting, '=');
@@ -102,8 +24,9 @@ bool parse_setting(const char *setting, char **name, double *value, Error *error
 }
 
 // A path may contain an equals sign too, so what precedes one is a weight's name unless the whole is a file.
-static bool add_weights(Parser *parser, char *text, Error *error) {
-    WeightSource *source = &parser->arguments->weights[parser->arguments->weight_count++];
+static bool add_weights(UNUSED const Option *option, char *text, void *settings, Error *error) {
+    Arguments *arguments = settings;
+    WeightSource *source = &arguments->weights[arguments->weight_count++];
     char *equals = strchr(text, '=');
     source->path = text;
     if (!equals || memchr(text, '/', equals - text) || file_exists(text))
@@ -111,7 +34,7 @@ static bool add_weights(Parser *parser, char *text, Error *error) {
     *equals = '\0';
     source->table = text;
     source->path = equals + 1;
-    return table_named(parser->program, text) >= 0 ||
+    return table_named(arguments->program, text) >= 0 ||
            FAIL_USAGE(error, "--weights %s=%s is not a file, and the program has no weight called '%s'", text,
                       equals + 1, text);
 }
@@ -121,7 +44,8 @@ static WeightSource *latest_weights(const Arguments *arguments) {
     return &arguments->weights[MAX(arguments->weight_count - 1, 0)];
 }
 
-static bool add_map(Arguments *arguments, char *text, Error *error) {
+static bool add_map(UNUSED const Option *option, char *text, void *settings, Error *error) {
+    Arguments *arguments = settings;
     char *equals = strchr(text, '=');
     if (!equals)
         return FAIL_USAGE(error, "--map-prefix takes FROM=TO, either of which may be empty, not '%s'", text);
@@ -133,74 +57,97 @@ static bool add_map(Arguments *arguments, char *text, Error *error) {
     return true;
 }
 
-static bool apply_flag(Parser *parser, const CommandFlag *flag, char *value, Error *error) {
-    void *field = (char *)parser->arguments + flag->field;
-    switch (flag->kind) {
-    case FLAG_SWITCH: *(bool *)field = true; break;
-    case FLAG_TEXT: *(const char **)field = value; break;
-    case FLAG_WORDS: ((Words *)field)->items[((Words *)field)->count++] = value; break;
-    case FLAG_TABLE_WORDS: latest_weights(parser->arguments)->words = value; break;
-    case FLAG_NUMBER: return parse_number(flag, value, field, error);
-    case FLAG_WEIGHTS: return add_weights(parser, value, error);
-    case FLAG_MAP: return add_map(parser->arguments, value, error);
-    case FLAG_SIZE:
-        return parse_size(value, field) ||
-               FAIL_USAGE(error, "--%s takes a size such as 512M or 2G, not '%s'", flag->name, value);
-    }
-    return true;
+static bool set_table_words(const Option *option, char *path, void *settings, Error *error) {
+    return option_set_text(option, path, &latest_weights(settings)->words, error);
 }
 
-// The value is what followed an equals sign, or else the next word.
-static bool take_value(Parser *parser, const char *name, const char *placeholder, char **value, Error *error) {
-    if (!placeholder)
-        return !*value || FAIL_USAGE(error, "--%s takes no value", name);
-    if (!*value && parser->next < parser->end && strncmp(*parser->next, "--", 2) != 0)
-        *value = *parser->next++;
-    return (*value && **value) || FAIL_USAGE(error, "--%s needs a value: --%s %s", name, name, placeholder);
+static bool add_word(const Option *option, char *word, void *field, Error *error) {
+    Words *words = field;
+    return option_set_text(option, word, &words->items[words->count++], error);
 }
 
-static bool parse_flag(Parser *parser, char *name, Error *error) {
-    Command command = parser->arguments->command;
-    char *value = strchr(name, '=');
-    if (value)
-        *value++ = '\0';
-    bool is_known = false;
-    for (const CommandFlag *flag = command_flags; flag->name; flag++) {
-        is_known |= strcmp(flag->name, name) == 0;
-        if (strcmp(flag->name, name) == 0 && HAS_BIT(flag->commands, command))
-            return take_value(parser, name, flag->value, &value, error) && apply_flag(parser, flag, value, error);
-    }
-    for (const DataFlag *flag = data_flags; flag->name; flag++) {
-        is_known |= strcmp(flag->name, name) == 0;
-        if (strcmp(flag->name, name) == 0 && HAS_BIT(data_flag_commands(flag), command))
-            return take_value(parser, name, flag->value, &value, error) &&
-                   flag->set(&parser->arguments->data_options, value, error);
-    }
-    return is_known ? FAIL_USAGE(error, "%s does not take --%s", command_names[command], name)
-                    : FAIL_USAGE(error, "unknown flag --%s", name);
+#define FIELD(setter, name) setter, offsetof(Arguments, name)
+#define SWITCH(name) FIELD(option_set_switch, name)
+#define TEXT(name) FIELD(option_set_text, name)
+#define NUMBER(name, least, most) FIELD(option_set_number, name), least, most
+
+const Option command_options[] = {
+    {"--data", "SRC", "FILE, NAME=FILE or a folder of images; repeat it for more inputs or rows", FIELD(add_word, data),
+     .commands = FOR_RUNNING},
+    {"--val", "SRC", "validation rows, which choose best.safetensors", FIELD(add_word, validation),
+     .commands = FOR_FIT},
+    {"--out", "DIR", "the run's folder (default: run)", TEXT(out), .commands = FOR_FIT},
+    {"--out", "FILE", "where predictions go: .npz, .csv, .tsv or .jsonl", TEXT(out), .commands = FOR_PREDICT},
+    {"--epochs", "N", "train until N epochs are done in all", NUMBER(epochs, 0, INT32_MAX), .commands = FOR_FIT},
+    {"--steps", "N", "train until N updates are done in all", NUMBER(steps, 0, INT32_MAX), .commands = FOR_FIT},
+    {"--resume", NULL, "go on from the folder's last checkpoint", SWITCH(resume), .commands = FOR_FIT},
+    {"--data-changed", NULL, "with --resume: accept new values in as many rows", SWITCH(data_changed),
+     .commands = FOR_FIT},
+    {"--overwrite", NULL, "replace the run that the folder holds", SWITCH(overwrite), .commands = FOR_FIT},
+    {"--no-shuffle", NULL, "take the rows in their order", SWITCH(no_shuffle), .commands = FOR_FIT},
+    {"--log-every", "N", "steps between log lines (default: 50, and each epoch)", NUMBER(log_every, 1, INT32_MAX),
+     .commands = FOR_FIT},
+    {"--eval-every", "N", "steps between validations (default: an epoch)", NUMBER(eval_every, 1, INT32_MAX),
+     .commands = FOR_FIT},
+    {"--save-every", "N", "steps between checkpoints (default: about an epoch)", NUMBER(save_every, 1, INT32_MAX),
+     .commands = FOR_FIT},
+    {"--patience", "N", "stop after N validations without a better score", NUMBER(patience, 1, INT32_MAX),
+     .commands = FOR_FIT},
+    {"--val-device", "DEVICE", "validate on cpu or cuda:N while training goes on", TEXT(validation_device),
+     .commands = FOR_FIT},
+    {"--ranks", "N", "plan for N such devices that share each batch", NUMBER(ranks, 1, 1 << 16), .commands = FOR_PLAN},
+    {"--watch", "DIR", "score each new checkpoint of a run, until interrupted", TEXT(watch), .commands = FOR_EVAL},
+    {"--json", NULL, "print the result as JSON", SWITCH(json), .commands = FOR_EVAL | FOR_PLAN},
+    {"--weights", "[NAME=]FILE", "safetensors, or NPY or text vectors for one table; may repeat", .set = add_weights,
+     .commands = FOR_RUNNING},
+    {"--map-prefix", "FROM=TO", "rename tensors of the --weights before it; may repeat", .set = add_map,
+     .commands = FOR_RUNNING},
+    {"--words", "FILE", "the word of each row, for the vectors before it", .set = set_table_words,
+     .commands = FOR_RUNNING},
+    {"--partial", NULL, "load the weights that match, and list the rest", SWITCH(partial), .commands = FOR_RUNNING},
+    {"--ema", NULL, "use the moving averages of a last.safetensors", SWITCH(ema), .commands = FOR_EVAL | FOR_PREDICT},
+    {"--max-batches", "N", "evaluate, validate or predict only the first N batches", NUMBER(max_batches, 1, INT32_MAX),
+     .commands = FOR_RUNNING},
+    {"--seed", "N", "of initial values, shuffling and dropout (default: 0)", NUMBER(seed, 0, INT64_MAX),
+     .commands = FOR_RUNNING},
+    {"--profile", NULL, "print each kernel's time, GFLOP/s and GB/s", SWITCH(profile), .commands = FOR_RUNNING},
+    {"--find-non-finite", NULL, "name the line that makes the first NaN or infinity (slow)", SWITCH(find_non_finite),
+     .commands = FOR_RUNNING},
+    {"--device", "DEVICE", "auto (the default), cpu, cuda, cuda:0,1,... or cuda:all", TEXT(device),
+     .commands = FOR_ALL},
+    {"--tf32", NULL, "let a GPU multiply matrices with less precision", SWITCH(tf32), .commands = FOR_ALL},
+    {"--batch-size", "N", "rows in a batch", NUMBER(batch_size, 1, INT32_MAX), .commands = FOR_ALL},
+    {"--threads", "N", "(default: every core that the process may use)", NUMBER(threads, 1, MAX_THREADS),
+     .commands = FOR_ALL},
+    {"--memory-limit", "SIZE", "such as 512M or 2G; batches are split to fit it", FIELD(option_set_size, memory_limit),
+     .commands = FOR_ALL},
+    {"--set", "NAME=VALUE", "replace one of the program's flags; may repeat", FIELD(add_word, settings),
+     .commands = FOR_ALL},
+    {"--timeout", "SECONDS", "how long one rank waits for the others (default: 600)", NUMBER(timeout, 1, INT32_MAX),
+     .commands = FOR_ALL},
+    {"--help", NULL, "print this; after a command, its flags only", SWITCH(help), .commands = FOR_ALL},
+    {"-h", NULL, NULL, SWITCH(help), .commands = FOR_ALL},
+    {"--version", NULL, "print the compiler, targets and source hash", SWITCH(version), .commands = FOR_ALL},
+    {0},
+};
+
+static bool refuse_operand(const char *word, UNUSED void *settings, Error *error) {
+    return FAIL(error, "unexpected '%s'; the command comes first, and everything else follows a --flag", word);
 }
 
-static bool parse_words(Parser *parser, Error *error) {
-    Arguments *arguments = parser->arguments;
-    if (parser->next < parser->end && **parser->next != '-') {
-        const char *word = *parser->next++;
-        while (arguments->command < COMMAND_COUNT && strcmp(word, command_names[arguments->command]) != 0)
+static bool parse_words(Arguments *arguments, int count, char **words, Error *error) {
+    if (count > 1 && *words[1] != '-') {
+        while (arguments->command < COMMAND_COUNT && strcmp(words[1], command_names[arguments->command]) != 0)
             arguments->command++;
         if (arguments->command == COMMAND_COUNT)
-            return FAIL_USAGE(error, "unknown command '%s'; the commands are fit, eval, predict and plan", word);
+            return FAIL(error, "unknown command '%s'; the commands are fit, eval, predict and plan", words[1]);
         arguments->names_command = true;
     }
-    while (parser->next < parser->end) {
-        char *word = *parser->next++;
-        if (strcmp(word, "-h") == 0)
-            arguments->help = true;
-        else if (strncmp(word, "--", 2) != 0)
-            return FAIL_USAGE(error, "unexpected '%s'; the command comes first, and everything else follows a --flag",
-                              word);
-        else if (!parse_flag(parser, word + 2, error))
-            return false;
-    }
-    return true;
+    const OptionTable tables[] = {{command_options, arguments}, {data_options, &arguments->data_options}};
+    CommandLine line = {
+        tables,        COUNT_OF(tables), "unknown flag %s", command_names[arguments->command], (int)arguments->command,
+        refuse_operand};
+    return command_line_parse(&line, count - arguments->names_command, words + arguments->names_command, error);
 }
 
 static bool is_device_name(const char *name) {
@@ -217,7 +164,7 @@ static bool has_weights(const DlcProgram *program) {
 
 static bool check_weights(const Arguments *arguments, const DlcProgram *program, Error *error) {
     bool is_given = arguments->weight_count || arguments->watch || program->weights;
-    if (!is_given && HAS_BIT(EVAL | PREDICT, arguments->command) && has_weights(program))
+    if (!is_given && HAS_BIT(FOR_EVAL | FOR_PREDICT, arguments->command) && has_weights(program))
         return FAIL_USAGE(error, "%s needs --weights FILE, such as a run's best.safetensors",
                           command_names[arguments->command]);
     if (arguments->watch && arguments->weight_count)
@@ -260,10 +207,10 @@ static bool check_combination(const Arguments *arguments, Error *error) {
 }
 
 bool arguments_parse(Arguments *arguments, const DlcProgram *program, int count, char **words, Error *error) {
-    *arguments = (Arguments){.device = "auto"};
-    for (const CommandFlag *flag = command_flags; flag->name; flag++)
-        if (flag->kind == FLAG_NUMBER)
-            *(int64_t *)((char *)arguments + flag->field) = NOT_GIVEN;
+    *arguments = (Arguments){.program = program, .device = "auto"};
+    for (const Option *option = command_options; option->name; option++)
+        if (option->set == option_set_number)
+            *(int64_t *)((char *)arguments + option->field) = NOT_GIVEN;
     // No list can be longer than the command line.
     if (!(arguments->data.items = allocate(count, sizeof(char *), error)) ||
         !(arguments->validation.items = allocate(count, sizeof(char *), error)) ||
@@ -271,8 +218,7 @@ bool arguments_parse(Arguments *arguments, const DlcProgram *program, int count,
         !(arguments->weights = allocate(count, sizeof(WeightSource), error)) ||
         !(arguments->maps = allocate(count, sizeof(PrefixMap), error)))
         return false;
-    Parser parser = {arguments, program, words, words + count};
-    bool ok = parse_words(&parser, error) &&
+    bool ok = parse_words(arguments, count, words, error) &&
               (arguments->help || arguments->version ||
                (check_combination(arguments, error) && check_weights(arguments, program, error)));
     if (arguments->command == COMMAND_FIT && !arguments->out)

@@ -4,8 +4,6 @@
 #include "runtime/checkpoint/weights.h"
 #include "runtime/data/options.h"
 
-typedef enum { COMMAND_FIT, COMMAND_EVAL, COMMAND_PREDICT, COMMAND_PLAN, COMMAND_COUNT } Command;
-
 enum { NOT_GIVEN = -1 }; // a number's value without its flag
 
 typedef struct {
@@ -14,6 +12,7 @@ typedef struct {
 } Words;
 
 typedef struct {
+    const DlcProgram *program;
     Command command;
     bool names_command, help, version;
     const char *device, *validation_device, *out, *watch;
@@ -28,34 +27,11 @@ typedef struct {
     DataOptions data_options;
 } Arguments;
 
-typedef enum {
-    FLAG_SWITCH,
-    FLAG_TEXT,
-    FLAG_WORDS,
-    FLAG_NUMBER,
-    FLAG_SIZE,
-    FLAG_WEIGHTS,
-    FLAG_MAP,
-    FLAG_TABLE_WORDS
-} FlagKind;
-
-typedef struct {
-    const char *name, *value; // without the dashes; its placeholder, or NULL for a switch
-    unsigned commands;        // a mask
-    FlagKind kind;
-    size_t field;        // its offset in Arguments
-    int64_t least, most; // for a number
-    const char *help;
-} CommandFlag;
-
-extern const CommandFlag command_flags[]; // ends with one whose name is NULL
+extern const Option command_options[];
 extern const char *const command_names[COMMAND_COUNT];
 
-// The mask of the commands that take one of data_flags.
-unsigned data_flag_commands(const DataFlag *flag);
-
-// Every failure is wrong usage. The result points into `words`, which it may cut at equals signs.
-// Call arguments_free whatever the result.
+// The first word is the program's name. Every failure is wrong usage. The result points into `words`, which it may cut
+// at equals signs. Call arguments_free whatever the result.
 bool arguments_parse(Arguments *arguments, const DlcProgram *program, int count, char **words, Error *error);
 void arguments_free(Arguments *arguments);
 

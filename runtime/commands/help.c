@@ -75,10 +75,10 @@ static void print_program(const DlcProgram *program) {
                program->flags[i].value);
 }
 
-static void print_flag(const char *name, const char *value, const char *help) {
+static void print_flag(const Option *option) {
     char usage[64];
-    snprintf(usage, sizeof usage, "--%s %s", name, value ? value : "");
-    printf("  %-24s %s\n", usage, help);
+    snprintf(usage, sizeof usage, "%s %s", option->name, option->value ? option->value : "");
+    printf("  %-24s %s\n", usage, option->help);
 }
 
 static void print_flag_heading(unsigned commands) {
@@ -92,12 +92,12 @@ static void print_flag_heading(unsigned commands) {
 // Prints those that, of the commands shown, exactly `group` take.
 static void print_flag_group(unsigned shown, unsigned group) {
     int printed = 0;
-    for (const CommandFlag *flag = command_flags; flag->name; flag++) {
-        if ((flag->commands & shown) != group)
+    for (const Option *flag = command_options; flag->name; flag++) {
+        if (!flag->help || (flag->commands & shown) != group)
             continue;
         if (!printed++)
             print_flag_heading(group);
-        print_flag(flag->name, flag->value, flag->help);
+        print_flag(flag);
     }
 }
 
@@ -112,9 +112,9 @@ void print_help(const DlcProgram *program, const Arguments *arguments, const cha
             if (__builtin_popcount(group) == size)
                 print_flag_group(shown, group);
     puts("\nFor reading data and writing predictions:");
-    for (const DataFlag *flag = data_flags; flag->name; flag++)
-        if (data_flag_commands(flag) & shown)
-            print_flag(flag->name, flag->value, flag->help);
+    for (const Option *flag = data_options; flag->name; flag++)
+        if (flag->commands & shown)
+            print_flag(flag);
 }
 
 static void print_cuda_targets(const DlcCudaProgram *cuda) {

@@ -93,7 +93,7 @@ int main(int argc, char **argv) {
     occupy_standard_streams();
     Arguments arguments;
     Error error = {0};
-    bool ok = arguments_parse(&arguments, &dlc_program, argc - 1, argv + 1, &error) && run(&arguments, &error);
+    bool ok = arguments_parse(&arguments, &dlc_program, argc, argv, &error) && run(&arguments, &error);
     arguments_free(&arguments);
     if (ok)
         return 0;

@@ -1,10 +1,23 @@
 // The command-line flags that say how to read data and write predictions.
 #pragma once
 
+#include "common/base/command_line.h"
 #include "common/bytes/store.h"
 
 #include <stdbool.h>
 #include <stdint.h>
+
+typedef enum { COMMAND_FIT, COMMAND_EVAL, COMMAND_PREDICT, COMMAND_PLAN, COMMAND_COUNT } Command;
+
+// Masks of the commands that take an option.
+enum {
+    FOR_FIT = 1 << COMMAND_FIT,
+    FOR_EVAL = 1 << COMMAND_EVAL,
+    FOR_PREDICT = 1 << COMMAND_PREDICT,
+    FOR_PLAN = 1 << COMMAND_PLAN,
+    FOR_RUNNING = FOR_FIT | FOR_EVAL | FOR_PREDICT,
+    FOR_ALL = FOR_RUNNING | FOR_PLAN,
+};
 
 enum { DATA_MAX_REPEATS = 256 };
 
@@ -36,14 +49,5 @@ typedef struct {
     FileOptions files;
 } DataOptions;
 
-// Each of these flags takes a value.
-typedef struct {
-    const char *name;  // without the dashes
-    const char *value; // its placeholder in help
-    const char *help;
-    bool predict_only;
-    bool (*set)(DataOptions *options, const char *value, Error *error); // failing is wrong usage
-} DataFlag;
-
-// Ends with an entry whose name is NULL.
-extern const DataFlag data_flags[];
+// Its settings are DataOptions.
+extern const Option data_options[];

@@ -89,9 +89,9 @@ static bool set_flag(Copy *copy, const char **sources, const char *name, char *v
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
         if (strcmp(name, numbers[i].name) == 0)
             return (*numbers[i].number = strtoll(value, NULL, 10)) >= 0;
-    for (const DataFlag *flag = data_flags; flag->name; flag++)
-        if (strcmp(name, flag->name) == 0)
-            return flag->set(&copy->options, value, error);
+    for (const Option *flag = data_options; flag->name; flag++)
+        if (strcmp(name, flag->name + strlen("--")) == 0)
+            return flag->set(flag, value, (char *)&copy->options + flag->field, error) || !(error->is_usage = true);
     if (strcmp(name, "maps") == 0) { // stored label maps, which also mean that this is not training
         copy->request.for_training = false;
         return label_maps_load(copy->request.labels, value, "--maps", error);
