@@ -95,7 +95,8 @@ static bool open_context(Gpu *gpu, Error *error) {
         return false;
     }
     gpu->context = context;
-    return gpu_enter(gpu, error) && DRIVER(&gpu->cuda, error, cuStreamCreate, &gpu->stream, CU_STREAM_NON_BLOCKING) &&
+    gpu_push_context(gpu);
+    return DRIVER(&gpu->cuda, error, cuStreamCreate, &gpu->stream, CU_STREAM_NON_BLOCKING) &&
            DRIVER(&gpu->cuda, error, cuStreamCreate, &gpu->upload_stream, CU_STREAM_NON_BLOCKING);
 }
 
@@ -132,10 +133,22 @@ void gpu_close(Gpu *gpu) {
         cuda->cuStreamDestroy(gpu->stream);
     if (gpu->upload_stream)
         cuda->cuStreamDestroy(gpu->upload_stream);
-    if (gpu->context)
+    if (gpu->context) {
+        gpu_pop_context(gpu);
         cuda->cuDevicePrimaryCtxRelease(gpu->device);
+    }
     free((void *)gpu->modules);
     free((void *)gpu->functions);
+}
+
+// These fail only once the driver has shut down, which the next call reports.
+void gpu_push_context(const Gpu *gpu) {
+    gpu->cuda.cuCtxPushCurrent(gpu->context);
+}
+
+void gpu_pop_context(const Gpu *gpu) {
+    CUcontext popped;
+    gpu->cuda.cuCtxPopCurrent(&popped);
 }
 
 bool gpu_enter(const Gpu *gpu, Error *error) {

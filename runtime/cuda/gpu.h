@@ -24,7 +24,12 @@ typedef struct {
 bool gpu_open(Gpu *gpu, const DlcCudaProgram *program, int ordinal, bool tf32, Error *error);
 void gpu_close(Gpu *gpu);
 
-// Makes the context that of the calling thread.
+// Opening puts the context on top of the calling thread's stack, and closing takes it off. In between, these two give
+// the thread its own context back, and take it over again.
+void gpu_pop_context(const Gpu *gpu);
+void gpu_push_context(const Gpu *gpu);
+
+// Makes the context that of the calling thread, in place of the top of its stack.
 bool gpu_enter(const Gpu *gpu, Error *error);
 
 int64_t gpu_cublas_workspace_bytes(const Gpu *gpu);

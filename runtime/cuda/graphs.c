@@ -53,12 +53,13 @@ static bool reassign_set(GraphSet *set, const Launcher *launcher, int slot) {
 
 bool launch_directly(const Launcher *launcher, int64_t first, int64_t end) {
     const DlcFrame *frame = launcher->frame;
+    bool ok = true; // after a failure the walk goes on, which brings the loops' counters back to rest
     for (int64_t launch = first; launch < end; launch = repeats_move_on(frame->tables, frame->entry, launch))
-        if (!launch_on_gpu(launcher, launch))
-            return false;
-    return ranks_join(launcher->gpu, launcher->error);
+        ok = ok && launch_on_gpu(launcher, launch);
+    return ok && ranks_join(launcher->gpu, launcher->error);
 }
 
+// Succeeds without a result if the capture was spoilt.
 static bool capture(const Launcher *launcher, int64_t first, int64_t end, CUgraphExec *result) {
     const CudaLibraries *cuda = &launcher->gpu->cuda;
     CUstream stream = launcher->gpu->stream;
@@ -68,6 +69,8 @@ static bool capture(const Launcher *launcher, int64_t first, int64_t end, CUgrap
     bool ok = launch_directly(launcher, first, end);
     CUgraph graph = NULL;
     CUresult ended = cuda->cuStreamEndCapture(stream, &graph);
+    if (ended == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED)
+        return true;
     CUgraphExec executable = NULL;
     ok = ok && check_driver(cuda, ended, "cuStreamEndCapture", launcher->error) &&
          DRIVER(cuda, launcher->error, cuGraphInstantiateWithFlags, &executable, graph, 0);
@@ -75,6 +78,34 @@ static bool capture(const Launcher *launcher, int64_t first, int64_t end, CUgrap
         cuda->cuGraphDestroy(graph);
     *result = ok ? executable : NULL;
     return ok;
+}
+
+// NCCL needs every rank to replay, or none. What a spoilt capture leaves of its state is not documented, so there is no
+// second try.
+static bool capture_with_ranks(GraphCache *cache, const Launcher *launcher, int64_t first, int64_t end,
+                               CUgraphExec *result) {
+    const Gpu *gpu = launcher->gpu;
+    if (!ranks_begin_capture(gpu, launcher->error) || !capture(launcher, first, end, result))
+        return false;
+    bool is_spoilt = !*result;
+    if (!ranks_end_capture(gpu, &is_spoilt, launcher->error))
+        return false;
+    if (is_spoilt && *result)
+        gpu->cuda.cuGraphExecDestroy(*result);
+    if (is_spoilt) {
+        *result = NULL;
+        cache->next_capture = UINT64_MAX;
+    }
+    return true;
+}
+
+static bool capture_alone(GraphCache *cache, const Launcher *launcher, int64_t first, int64_t end,
+                          CUgraphExec *result) {
+    if (!capture(launcher, first, end, result))
+        return false;
+    if (!*result)
+        cache->next_capture = cache->uses + STALE_AFTER_USES;
+    return true;
 }
 
 bool launch_region(GraphCache *cache, const Launcher *launcher, int slot, int64_t first, int64_t end) {
@@ -85,12 +116,12 @@ bool launch_region(GraphCache *cache, const Launcher *launcher, int slot, int64_
         return launch_directly(launcher, first, end);
     if (!is_theirs && !reassign_set(set, launcher, slot))
         return false;
-    const Gpu *gpu = launcher->gpu;
-    bool is_shared = set->entry->traits & DLC_ENTRY_SHARED;
-    if (!set->graphs[first] &&
-        !((!is_shared || ranks_meet(gpu, launcher->error)) && capture(launcher, first, end, &set->graphs[first]) &&
-          (!is_shared || ranks_meet(gpu, launcher->error))))
-        return false;
     set->last_use = cache->uses;
-    return DRIVER(&launcher->gpu->cuda, launcher->error, cuGraphLaunch, set->graphs[first], launcher->gpu->stream);
+    CUgraphExec *graph = &set->graphs[first];
+    bool is_shared = set->entry->traits & DLC_ENTRY_SHARED;
+    if (!*graph && cache->uses >= cache->next_capture &&
+        !(is_shared ? capture_with_ranks : capture_alone)(cache, launcher, first, end, graph))
+        return false;
+    return *graph ? DRIVER(&launcher->gpu->cuda, launcher->error, cuGraphLaunch, *graph, launcher->gpu->stream)
+                  : launch_directly(launcher, first, end);
 }

@@ -21,10 +21,12 @@ typedef struct {
 typedef struct {
     GraphSet sets[MAX_GRAPH_SETS];
     uint64_t uses;
+    uint64_t next_capture; // after a spoilt capture, the use before which no other is tried
 } GraphCache;
 
 // Captures launches `first` up to but not including `end`, unless that was done before, and launches the graph.
-// Without room for it, launches directly.
+// Without room for it, launches directly. So it does if the capture is spoilt, as it is when another thread of the
+// process waits for the whole device.
 bool launch_region(GraphCache *cache, const Launcher *launcher, int slot, int64_t first, int64_t end);
 
 // Queues them one by one. Work on other streams is joined at the end, as a capture needs.

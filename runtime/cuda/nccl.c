@@ -33,6 +33,12 @@ bool load_nccl(Nccl *nccl, Error *error) {
 }
 
 bool check_nccl(const Nccl *nccl, int result, const char *call, Error *error) {
-    return result == NCCL_SUCCESS ||
-           FAIL(error, "%s failed: %s. NCCL_DEBUG=WARN makes NCCL say more", call, nccl->ncclGetErrorString(result));
+    if (result == NCCL_SUCCESS)
+        return true;
+    const char *last = nccl->ncclGetLastError(NULL); // the whole process has one
+    error_format(error, "%s failed: %s", call, nccl->ncclGetErrorString(result));
+    if (last && *last)
+        error_append(error, ". NCCL's last error: %s", last);
+    error_append(error, ". NCCL_DEBUG=INFO makes NCCL say more");
+    return false;
 }

@@ -14,6 +14,7 @@ enum { NCCL_U8 = 1, NCCL_I32 = 2, NCCL_F32 = 7, NCCL_SUM = 0 };
 // clang-format off
 #define NCCL_FUNCTIONS(X) \
     X(const char *, ncclGetErrorString, int) \
+    X(const char *, ncclGetLastError, Communicator) \
     X(int, ncclGetVersion, int *) \
     X(int, ncclGetUniqueId, CommunicatorId *) \
     X(int, ncclCommInitRank, Communicator *, int, CommunicatorId, int) \

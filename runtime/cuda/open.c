@@ -144,6 +144,14 @@ static void cuda_close(Device *base) {
     free(device);
 }
 
+static void cuda_leave_thread(const Device *base) {
+    gpu_pop_context(&((const CudaDevice *)base)->gpu);
+}
+
+static void cuda_enter_thread(const Device *base) {
+    gpu_push_context(&((const CudaDevice *)base)->gpu);
+}
+
 static const DeviceMethods CUDA_METHODS = {
     .workspace_bytes = cuda_workspace_bytes,
     .start = cuda_start,
@@ -157,6 +165,8 @@ static const DeviceMethods CUDA_METHODS = {
     .result = cuda_result,
     .clear_buffer = cuda_clear_buffer,
     .read_buffer = cuda_read_buffer,
+    .leave_thread = cuda_leave_thread,
+    .enter_thread = cuda_enter_thread,
     .close = cuda_close,
 };
 

@@ -27,6 +27,7 @@ typedef struct Ranks {
     CUevent forked, joined;
     bool has_started; // collectives that the main stream has not waited for
     Lap laps[BATCH_SLOTS], *lap;
+    int first_captured_mark; // of the lap
     DeviceTimes *times;
 } Ranks;
 
@@ -65,7 +66,8 @@ static bool connect_ranks(Gpu *gpu, Error *error) {
     if (check_nccl(&ranks->nccl, (int)(intptr_t)result, "ncclCommInitRank", error))
         return true;
     ranks->communicator = NULL;
-    error_append(error, ". Each rank needs a GPU of its own");
+    if (strstr(error->message, "Duplicate GPU"))
+        error_append(error, ". Each rank needs a GPU of its own");
     return false;
 }
 
@@ -187,6 +189,22 @@ bool ranks_read_times(const Gpu *gpu, Error *error) {
 bool ranks_meet(const Gpu *gpu, Error *error) {
     Group *group = gpu->ranks->group;
     return !group->is_threads || group_barrier(group, error);
+}
+
+bool ranks_begin_capture(const Gpu *gpu, Error *error) {
+    gpu->ranks->first_captured_mark = gpu->ranks->lap->next_mark;
+    return ranks_meet(gpu, error);
+}
+
+bool ranks_end_capture(const Gpu *gpu, bool *is_spoilt, Error *error) {
+    Ranks *ranks = gpu->ranks;
+    if (!group_any(ranks->group, is_spoilt, error))
+        return false;
+    if (*is_spoilt) {
+        ranks->has_started = false;
+        ranks->lap->next_mark = ranks->first_captured_mark;
+    }
+    return true;
 }
 
 // A GPU that is not waiting for an exchange is itself the one that has stalled.

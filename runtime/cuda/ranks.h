@@ -30,5 +30,10 @@ bool ranks_join(const Gpu *gpu, Error *error);
 // that has yet to launch its part of an earlier collective would otherwise never do so.
 bool ranks_meet(const Gpu *gpu, Error *error);
 
+// These go around a shared step's capture, and meet. The second sets `is_spoilt` if any rank's capture was, and then
+// forgets what was captured.
+bool ranks_begin_capture(const Gpu *gpu, Error *error);
+bool ranks_end_capture(const Gpu *gpu, bool *is_spoilt, Error *error);
+
 // Waits for the event, or if that is NULL for the main stream. Fails if NCCL does, or after the group's timeout.
 bool ranks_wait(const Gpu *gpu, CUevent event, Error *error);

@@ -91,7 +91,7 @@ static bool run_region(CudaDevice *device, DlcFrame *frame, int64_t first) {
     frame->queued_end = end;
     GraphCache *graphs = entry->traits & DLC_ENTRY_SHARED ? &device->shared_graphs : &device->graphs;
     // A graph would not pay for what runs once, or for a few collectives.
-    if (entry->task == DLC_TASK_INIT || only_combines(entry))
+    if (entry->task == DLC_TASK_INIT || only_combines(entry) || device->base.never_captures)
         return launch_directly(&device->launcher, first, end);
     return launch_region(graphs, &device->launcher, device->slot, first, end);
 }

@@ -59,6 +59,11 @@ typedef struct {
     bool (*clear_buffer)(Device *device, int64_t buffer, int64_t bytes, Error *error);
     bool (*read_buffer)(Device *device, int64_t buffer, int64_t offset, void *target, int64_t bytes, Error *error);
 
+    // From opening to closing, a GPU's context is the thread's current one. A library, whose caller may have a context
+    // of its own, leaves the thread as each call ends, and enters as the next begins. NULL without a GPU.
+    void (*leave_thread)(const Device *device);
+    void (*enter_thread)(const Device *device);
+
     // Frees the device itself too, whether or not it was started. The host's allocation outlives this call.
     void (*close)(Device *device);
 } DeviceMethods;
@@ -80,6 +85,7 @@ struct Device {
     int64_t gpu_free_bytes;
     int visible_gpus;       // of which it uses one
     const char *why_no_gpu; // if "auto" chose the CPU
+    bool never_captures;    // its owner may set this, to have every kernel launched directly
     // Set by device_start, before `start`.
     MemoryPlan plan;
     char *bases[SIDE_COUNT]; // the GPU's is set by `start`

@@ -84,11 +84,29 @@ def test_a_wrong_list(rig, device, status, words):
 
 def test_nccl_that_cannot_be_used(rig, build, tmp_path):
     assert "NCCL is too old" in fit(rig, "cuda:all", status=1, nccl_version=21805)[1]
-    assert "ncclCommInitRank failed" in fit(rig, "cuda:all", status=1, nccl_error=2)[1]
+    messages = fit(rig, "cuda:all", status=1, nccl_error=2)[1]
+    assert re.search("ncclCommInitRank failed: .*the simulator was told to fail", messages), messages
+    assert "GPU of its own" not in messages
     for name in ["libcuda.so.1", "libcublas.so.13"]:
         shutil.copy(build / "gpusim" / name, tmp_path)
     (tmp_path / "libnccl.so.2").write_text("hides any real one")
     assert "libnccl.so.2 on LD_LIBRARY_PATH" in fit(rig, "cuda:all", status=1, env={"LD_LIBRARY_PATH": tmp_path})[1]
+
+
+def test_a_capture_that_is_spoilt_on_one_rank_is_dropped_by_all(rig):
+    late = launches_of(rig, 2) - launches_of(rig, 1) - 1  # some exchanges have been captured by then
+    shared = fit(rig, "cuda:0,1", faulty_device=1, spoiling_launch=late)[0]
+    assert not any(line["graph_launches"] for line in rig.counts("total"))
+    assert_close(outcome(shared), outcome(fit(rig, "cpu")[0]))
+
+
+def test_a_validating_device_does_not_capture_beside_ranks_that_are_threads(rig):
+    options = ["--val", rig.data, "--val-device", "cuda:2", "--eval-every", 2]
+    for device, captures in [("cuda:0,1", False), ("cuda:0", True)]:
+        fit(rig, device, *options)
+        (validating,) = (line for line in rig.counts("total") if line["device"] == 2)
+        assert validating["launches"]
+        assert bool(validating["instantiations"]) == captures
 
 
 def test_a_bad_row_ends_the_job_and_names_its_rank(rig):

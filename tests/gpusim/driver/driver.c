@@ -145,6 +145,7 @@ static const struct {
     RESULT(ERROR_SYSTEM_NOT_READY, "the system is not ready"),
     RESULT(ERROR_SYSTEM_DRIVER_MISMATCH, "the driver's library and kernel module differ in version"),
     RESULT(ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE, "the device does not support forward compatibility"),
+    RESULT(ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier error has spoilt the capture"),
     RESULT(ERROR_UNKNOWN, "unknown error"),
 };
 

@@ -25,7 +25,7 @@ typedef struct {
     int64_t used_bytes, peak_bytes;
     CUcontext primary;
     CUresult error; // of a launch that was told to fail
-    int64_t launches;
+    int64_t launches, captured_launches;
     double stalled_since;
     VEC(Counts *) steps; // each ends with a graph's launch, but the last
 } Device;
@@ -79,6 +79,7 @@ struct CUgraph_st {
     CUstream origin;
     pthread_t thread;
     CUstreamCaptureMode mode;
+    bool is_spoilt;
 };
 
 struct CUevent_st {
@@ -179,6 +180,9 @@ void record_event(CUevent event, CUstream stream);
 // ---- graphs.c ----
 
 void capture_node(CUstream stream, GraphNode node);
+
+// Comes after a kernel has been submitted to the stream. Gives the error of a spoilt capture, or else the device's.
+CUresult launch_result(CUstream stream);
 
 // A branch's work runs as late as it may: just before the origin gets past waiting for it.
 void adopt_branches(CUgraph graph);

@@ -52,6 +52,28 @@ void capture_node(CUstream stream, GraphNode node) {
         vec_push(driver.arena, &graph->branches, node);
 }
 
+CUresult launch_result(CUstream stream) {
+    Device *device = stream->handle.context->device;
+    if (!stream->capture)
+        return device->error;
+    if (device->number == driver.faulty_device &&
+        ++device->captured_launches == sim_setting("GPUSIM_SPOILING_LAUNCH", 0))
+        stream->capture->is_spoilt = true;
+    return stream->capture->is_spoilt ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : device->error;
+}
+
+static CUresult destroy_graph(CUgraph graph, const char *kind) {
+    sim_check_handle(graph, kind);
+    FOR_EACH (node, graph->nodes)
+        if (node->work)
+            release_work(node->work);
+    FOR_EACH (node, graph->branches)
+        if (node->work)
+            release_work(node->work);
+    graph->handle.destroyed = true;
+    return CUDA_SUCCESS;
+}
+
 void adopt_branches(CUgraph graph) {
     const Clock *clock = &graph->order->streams[graph->origin->slot];
     int left = 0;
@@ -79,15 +101,19 @@ CUresult cuStreamEndCapture(CUstream handle, CUgraph *result) {
     if (graph->mode != CU_STREAM_CAPTURE_MODE_RELAXED && !pthread_equal(graph->thread, pthread_self()))
         sim_fail("capture", "a capture must end on the thread where it began");
     for (int slot = 0; slot < driver.stream_count; slot++) {
-        if (graph->order->streams[slot].passed[slot] > graph->order->streams[origin->slot].passed[slot])
+        if (!graph->is_spoilt &&
+            graph->order->streams[slot].passed[slot] > graph->order->streams[origin->slot].passed[slot])
             sim_fail("capture", "a stream that forked from the capture has not joined it again");
         if (driver.streams[slot]->capture == graph)
             driver.streams[slot]->capture = NULL;
     }
     order_destroy(graph->order);
     graph->order = NULL;
-    *result = graph;
-    return CUDA_SUCCESS;
+    *result = graph->is_spoilt ? NULL : graph;
+    if (*result)
+        return CUDA_SUCCESS;
+    destroy_graph(graph, "graph");
+    return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
 }
 
 // An executable graph is a graph under another kind of handle, so that either may be destroyed first.
@@ -133,15 +159,6 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
     }
     end_step(sim_context());
     return sim_context()->device->error;
-}
-
-static CUresult destroy_graph(CUgraph graph, const char *kind) {
-    sim_check_handle(graph, kind);
-    FOR_EACH (node, graph->nodes)
-        if (node->work)
-            release_work(node->work);
-    graph->handle.destroyed = true;
-    return CUDA_SUCCESS;
 }
 
 CUresult cuGraphDestroy(CUgraph graph) {

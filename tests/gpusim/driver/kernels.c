@@ -232,5 +232,5 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     queued->function = function;
     queued->launch = launch;
     sim_submit(stream, &queued->work);
-    return sim_context()->device->error;
+    return launch_result(resolve_stream(stream));
 }

@@ -14,6 +14,7 @@
 #define ID_PREFIX "/gpusim-nccl-"
 
 static ncclComm_t communicators;
+static const char *_Atomic last_error = "";
 
 ncclComm_t first_communicator(void) {
     return communicators;
@@ -39,7 +40,7 @@ const char *ncclGetErrorString(ncclResult_t result) {
 
 const char *ncclGetLastError(ncclComm_t communicator) {
     (void)communicator;
-    return "";
+    return last_error;
 }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
@@ -131,8 +132,10 @@ static void poll_joining(ncclComm_t communicator) {
                      seat->size);
         }
         for (const Seat *other = communicator->seats; other < seat; other++)
-            if (other->device == seat->device && strcmp(other->host, seat->host) == 0)
+            if (other->device == seat->device && strcmp(other->host, seat->host) == 0) {
                 state = ncclInvalidUsage;
+                last_error = "Duplicate GPU detected";
+            }
     }
     shm_unlink(communicator->id.internal);
     communicator->waiting_since = 0;
@@ -189,8 +192,10 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *communicator, int size, ncclUniq
     if (config && config->magic != ((ncclConfig_t)NCCL_CONFIG_INITIALIZER).magic)
         sim_fail("bad argument", "a configuration must start as NCCL_CONFIG_INITIALIZER");
     ncclResult_t result = (ncclResult_t)sim_setting("GPUSIM_NCCL_ERROR", ncclSuccess);
-    if (result != ncclSuccess)
+    if (result != ncclSuccess) {
+        last_error = "the simulator was told to fail";
         return result;
+    }
     while (sim_setting("GPUSIM_NCCL_UNREACHABLE", 0))
         sim_pause();
     *communicator = join(sim_context(), size, id, rank);
