@@ -111,10 +111,11 @@ static bool begin_cuda(Build *build, CudaBuild **cuda) {
         report(SEVERITY_ERROR, (Location){0}, "cannot generate GPU code: %s", why_not);
         return false;
     }
-    if (why_not || (!options->output && build->dump != DUMP_GPU))
+    bool dumps = build->dump == DUMP_GPU || build->dump == DUMP_PASS;
+    if (why_not || (!options->output && !dumps))
         return true;
     PassOptions passes = options->passes;
-    passes.dump = build->dump == DUMP_GPU ? passes.dump : NULL;
+    passes.dump = dumps ? passes.dump : NULL;
     *cuda = cuda_begin(build->model, cpu_module_target(build->variants[0].module), options->gpu_architectures, &passes);
     lap(build, "GPU passes");
     return *cuda;
@@ -122,10 +123,11 @@ static bool begin_cuda(Build *build, CudaBuild **cuda) {
 
 // Lowers the model for every target. NVRTC works on the GPU's kernels while the passes run for the CPU.
 static bool lower(Build *build, const struct DlcCudaProgram **gpu_program) {
+    bool cpu_first = build->dump == DUMP_PASS; // for the reader's sake
     CudaBuild *cuda = NULL;
-    if (!begin_cuda(build, &cuda))
+    if ((cpu_first && !lower_variants(build)) || !begin_cuda(build, &cuda))
         return false;
-    bool lowered = lower_variants(build);
+    bool lowered = cpu_first || lower_variants(build);
     if (!cuda)
         return lowered;
     if (!lowered || !build->options->output) {

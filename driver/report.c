@@ -111,7 +111,7 @@ static void write_entry(Text *page, const Model *model, const Entry *entry) {
                flops = repeats * value_at(model, launch_flops(launch));
         group->count++;
         group->flops += flops;
-        group->bytes += repeats * value_at(model, launch_bytes(launch));
+        group->bytes += repeats * value_at(model, launch_bytes(schedule, launch));
         section.flops += flops;
     }
     text_printf(page, "<details class='phase' id='%s'%s><summary><h2>%s</h2> %d launches, %s</summary>\n", entry->name,

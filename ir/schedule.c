@@ -67,17 +67,35 @@ Poly launch_flops(const Launch *launch) {
     return flops;
 }
 
-Poly launch_bytes(const Launch *launch) {
+// What the kernel's loads or stores of one argument cover, if no two touch the same element.
+static Poly accessed_bytes(const Kernel *kernel, int argument, InstrKind kind) {
+    Poly bytes = {0};
+    FOR_EACH (item, kernel->instrs) {
+        const Instr *access = *item;
+        bool combines = access->kind == INSTR_STORE && access->op != OP_COPY;
+        if (access->argument == argument && (access->kind == kind || combines))
+            bytes = poly_add(bytes, poly_of(dim_times(kernel_points(kernel, access->loops),
+                                                      type_bytes(kernel->arguments.items[argument].type))));
+    }
+    return bytes;
+}
+
+Poly launch_bytes(const Schedule *schedule, const Launch *launch) {
     const Kernel *kernel = launch->kernel;
     if (kernel->kind == KERNEL_TRANSFER)
         return poly_of(kernel->transfer_bytes);
     if (kernel->kind == KERNEL_CALL)
         return call_bytes(kernel->call);
+    static const InstrKind directions[] = {INSTR_LOAD, INSTR_STORE};
     Poly bytes = {0};
-    FOR_EACH (instr, kernel->instrs)
-        if ((*instr)->kind == INSTR_LOAD || (*instr)->kind == INSTR_STORE)
-            bytes =
-                poly_add(bytes, poly_of(dim_times(kernel_points(kernel, (*instr)->loops), type_bytes((*instr)->type))));
+    for (int i = 0; i < kernel->arguments.count; i++) {
+        Dim whole = schedule->buffers.items[launch->bindings[i].buffer].bytes;
+        for (int way = 0; way < COUNT_OF(directions); way++) {
+            Poly accessed = accessed_bytes(kernel, i, directions[way]);
+            bool repeats = poly_at(accessed, schedule->likely_batch) > dim_at(whole, schedule->likely_batch);
+            bytes = poly_add(bytes, repeats ? poly_of(whole) : accessed);
+        }
+    }
     return bytes;
 }
 

@@ -36,6 +36,7 @@ typedef struct Launch {
 typedef struct Schedule {
     Arena *arena;
     const Entry *entry;
+    int64_t likely_batch;
     VEC(Buffer) buffers;
     VEC(Launch) launches;
     VEC(DlcResult) results;
@@ -46,7 +47,8 @@ const char *launch_name(Arena *arena, const Launch *launch);
 // "mlp.dl:12,13"
 const char *launch_lines(Arena *arena, const Launch *launch);
 Poly launch_flops(const Launch *launch);
-Poly launch_bytes(const Launch *launch);
+// What it reads and what it writes, each element once.
+Poly launch_bytes(const Schedule *schedule, const Launch *launch);
 // Such a launch is skipped after a fault. A micro-batch's accumulators do not count: they are never saved, and a kernel
 // that keeps checked ids may also hand them to a lookup.
 bool launch_writes_state(const Schedule *schedule, const Launch *launch);

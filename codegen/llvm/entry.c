@@ -57,7 +57,7 @@ static DlcBuffer describe_buffer(Tables *tables, const Buffer *buffer) {
     };
 }
 
-static DlcLaunch describe_launch(Tables *tables, const Launch *launch, const void *kernel) {
+static DlcLaunch describe_launch(Tables *tables, const Schedule *schedule, const Launch *launch, const void *kernel) {
     Arena *arena = tables->module->arena;
     int count = launch->kernel->arguments.count;
     DlcBinding *bindings = NEW_ARRAY(arena, DlcBinding, count);
@@ -73,7 +73,7 @@ static DlcLaunch describe_launch(Tables *tables, const Launch *launch, const voi
                        table_string(tables, launch_name(arena, launch)),
                        table_string(tables, launch_lines(arena, launch)),
                        poly_describe(launch_flops(launch)),
-                       poly_describe(launch_bytes(launch)),
+                       poly_describe(launch_bytes(schedule, launch)),
                        launch->whole,
                        launch->kernel->exchange};
 }
@@ -194,7 +194,7 @@ static DlcEntry describe_entry(Tables *tables, const Entry *entry, LaunchEmitter
         LaunchCode code = launch->kernel->exchange ? (LaunchCode){NULL, describe_exchange(tables, launch)}
                           : on_cpu                 ? cpu_launch_code(module, launch)
                                                    : gpu(tables, schedule, launch, context);
-        launches[i] = describe_launch(tables, launch, code.kernel);
+        launches[i] = describe_launch(tables, schedule, launch, code.kernel);
         open_loops(&e, &loops, i);
         if (on_cpu && fault_buffer >= 0 && launch_writes_state(schedule, launch)) // so a bad index leads to no update
             return_on_fault(&e, fault_buffer, end);

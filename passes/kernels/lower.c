@@ -210,6 +210,7 @@ Schedule *lower_groups(const Plan *plan) {
     Schedule *schedule = NEW(arena, Schedule);
     schedule->arena = arena;
     schedule->entry = plan->entry;
+    schedule->likely_batch = plan->compilation->model->batch_size;
     Buffers buffers = {.plan = plan, .schedule = schedule};
     FOR_EACH (group, plan->groups)
         if (!op_only_places((*group)->members.items[0]->op))

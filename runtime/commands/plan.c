@@ -5,6 +5,7 @@
 #include "common/base/tensor.h"
 #include "common/macros.h"
 #include "runtime/commands/job.h"
+#include "runtime/cuda/counts.h"
 #include "runtime/ranks/collectives.h"
 #include "runtime/run/log.h"
 #include "runtime/session/sizing.h"
@@ -41,6 +42,7 @@ typedef struct {
     int64_t live_bytes;                      // what the activations would take if they were packed without gaps
     SizedBuffer largest[LISTED_TENSORS + 1]; // alive at the peak. The last place is spare.
     int largest_count;
+    GpuCounts counts; // of a training step on a GPU
     bool fits;
     Error why_not;
 } Estimate;
@@ -92,6 +94,10 @@ static bool estimate_task(Job *job, Task task, Task main_task, Estimate *estimat
         estimate->footprint = footprint_of(&plan, &workload);
         estimate->fits = check_fits(job->session, &workload, &plan, &estimate->why_not);
         examine_peak(estimate, &plan);
+#if DLC_HAVE_CUDA
+        if (way && estimate->side == SIDE_GPU)
+            ok = cuda_count_step(&plan.request, job->arguments->tf32, &estimate->counts, error);
+#endif
     }
     plan_free(&plan);
     return ok;
@@ -125,6 +131,11 @@ static void print_estimate(const Job *job, const char *heading, const Estimate *
     printf("  largest batch that fits: %lld\n", (long long)estimate->largest_batch);
     if (estimate->exchanges)
         printf("  summed or gathered among the ranks in a step: %s\n", describe_bytes(estimate->exchanged_bytes).text);
+    const GpuCounts *counts = &estimate->counts;
+    if (counts->launches)
+        printf("  a step: %lld launches, %s moved, %.3g GFLOP in contractions, %.1f%% of them on tensor cores\n",
+               (long long)counts->launches, describe_bytes(counts->bytes_moved).text, (double)counts->flops / 1e9,
+               100 * (double)counts->tensor_core_flops / (double)MAX(counts->flops, 1));
     if (!estimate->fits)
         printf("  %s\n", estimate->why_not.message);
 #if DLC_HAVE_CUDA
@@ -148,6 +159,12 @@ static json_t *estimate_to_json(UNUSED const Job *job, const Estimate *estimate)
     set_number(object, "exchanged_bytes", estimate->exchanged_bytes);
     set_number(object, "micro_batch_size", estimate->rows);
     set_number(object, "largest_batch_size", estimate->largest_batch);
+    if (estimate->counts.launches) {
+        set_number(object, "launches", estimate->counts.launches);
+        set_number(object, "bytes_moved", estimate->counts.bytes_moved);
+        set_number(object, "flops", estimate->counts.flops);
+        set_number(object, "tensor_core_flops", estimate->counts.tensor_core_flops);
+    }
 #if DLC_HAVE_CUDA
     if (estimate->side == SIDE_GPU) {
         Traffic traffic = cuda_traffic(job->session->device, estimate->entry, estimate->device_rows);

@@ -1,6 +1,7 @@
 // Queues one launch of an entry on a GPU's main stream, which may be capturing.
 #pragma once
 
+#include "runtime/cuda/counts.h"
 #include "runtime/cuda/gpu.h"
 
 // What every launch of one run shares.
@@ -45,5 +46,6 @@ bool launch_grid(const Launcher *launcher, const DlcGrid *grid, Operand *operand
                  int64_t count);
 
 bool launch_product(const Launcher *launcher, const DlcLaunch *launch, const DlcProduct *product);
+GpuCounts count_product(const CountedLaunch *counted, const DlcProduct *product);
 // The most that it takes with this many rows.
 int64_t product_staging_bytes(const DlcProgram *program, const DlcProduct *product, int64_t rows);

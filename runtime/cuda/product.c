@@ -47,13 +47,13 @@ static CUdeviceptr staging_start(const Gpu *gpu) {
 }
 
 // The indices in a chunk. Chunks are made about equal, so that the last does not leave most of the GPU idle.
-static int64_t chunk_length(const Multiplier *self, int64_t extent) {
+static int64_t chunk_length(const DlcCudaProgram *program, const DlcProduct *product, const int64_t *sizes) {
     enum { ALIGNED = PLAN_GPU_ALIGNMENT / FLOAT_BYTES };
-    int64_t each = 0;
+    int64_t each = 0, extent = dlc_size(product->sizes[product->chunked], sizes);
     for (int i = 0; i < DLC_MATRIX_COUNT; i++)
-        if (self->product->matrices[i].staging == DLC_STAGING_CHUNKED)
-            each += size_of(self, self->product->matrices[i].elements) * FLOAT_BYTES;
-    int64_t most = each ? MAX(self->launcher->gpu->program->patch_bytes / each, 1) : extent;
+        if (product->matrices[i].staging == DLC_STAGING_CHUNKED)
+            each += dlc_size(product->matrices[i].elements, sizes) * FLOAT_BYTES;
+    int64_t most = each ? MAX(program->patch_bytes / each, 1) : extent;
     if (most >= extent || most < ALIGNED)
         return MIN(most, extent);
     most -= most % ALIGNED;
@@ -163,7 +163,8 @@ bool launch_product(const Launcher *launcher, const DlcLaunch *launch, const Dlc
     Multiplier self = {.launcher = launcher, .product = product};
     for (int i = 0; i < DLC_MATRIX_COUNT; i++)
         self.tensors[i] = bound_operand(launcher, &launch->bindings[product->matrices[i].binding]);
-    int64_t extent = size_of(&self, product->sizes[product->chunked]), length = chunk_length(&self, extent);
+    int64_t extent = size_of(&self, product->sizes[product->chunked]);
+    int64_t length = chunk_length(launcher->gpu->program, product, launcher->frame->sizes);
     lay_out_copies(&self, length);
     if (!gather(&self, DLC_STAGING_WHOLE))
         return false;
@@ -173,4 +174,25 @@ bool launch_product(const Launcher *launcher, const DlcLaunch *launch, const Dlc
             return false;
     }
     return scatter(&self, DLC_STAGING_WHOLE);
+}
+
+GpuCounts count_product(const CountedLaunch *counted, const DlcProduct *product) {
+    const int64_t *sizes = counted->sizes;
+    int64_t extent = dlc_size(product->sizes[product->chunked], sizes);
+    int64_t chunks = CEIL_DIV(extent, chunk_length(counted->program, product, sizes));
+    GpuCounts counts = {.launches = chunks * (product->list_function < 0 ? 1 : 2),
+                        .bytes_moved = dlc_poly(&counted->launch->bytes, sizes),
+                        .flops = 2 * dlc_size(product->batches[0], sizes) * dlc_size(product->batches[1], sizes)};
+    for (int i = 0; i < DLC_SIZE_COUNT; i++)
+        counts.flops *= dlc_size(product->sizes[i], sizes);
+    counts.tensor_core_flops = counted->tf32 ? counts.flops : 0;
+    // A staged copy is written once and read once.
+    for (const DlcMatrix *matrix = product->matrices; matrix < product->matrices + DLC_MATRIX_COUNT; matrix++) {
+        if (matrix->staging == DLC_STAGING_NONE)
+            continue;
+        bool is_chunked = matrix->staging == DLC_STAGING_CHUNKED;
+        counts.launches += is_chunked ? chunks : 1;
+        counts.bytes_moved += 2 * dlc_size(matrix->elements, sizes) * FLOAT_BYTES * (is_chunked ? extent : 1);
+    }
+    return counts;
 }

@@ -104,6 +104,9 @@ void sim_mark_written(const Span *span);
     X(launches)                                                                                                        \
     X(products)                                                                                                        \
     X(tf32_products)                                                                                                   \
+    X(product_flops)                                                                                                   \
+    X(tensor_core_flops)                                                                                               \
+    X(bytes_moved)                                                                                                     \
     X(collectives)                                                                                                     \
     X(graph_launches)                                                                                                  \
     X(instantiations)                                                                                                  \

@@ -80,6 +80,11 @@ static void visit(const Work *work, const Matrix *matrix, Span span, unsigned wh
     }
 }
 
+static int64_t distinct_bytes(const Product *product, const Matrix *matrix) {
+    int64_t copies = product->tables || matrix->stride ? product->batch : 1;
+    return copies * matrix->rows * matrix->columns * (int64_t)sizeof(float);
+}
+
 static bool run_product(Work *work, Counts *counts) {
     const QueuedProduct *queued = (const QueuedProduct *)work;
     const Product *product = &queued->product;
@@ -98,6 +103,11 @@ static bool run_product(Work *work, Counts *counts) {
     }
     counts->products++;
     counts->tf32_products += product->tf32;
+    int64_t flops = 2 * product->batch * product->m * product->n * product->k;
+    counts->product_flops += flops;
+    counts->tensor_core_flops += product->tf32 ? flops : 0;
+    counts->bytes_moved += distinct_bytes(product, &product->a) + distinct_bytes(product, &product->b) +
+                           distinct_bytes(product, &product->c) * (product->beta == 0 ? 1 : 2);
     return true;
 }
 

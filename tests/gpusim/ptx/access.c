@@ -83,6 +83,21 @@ static int count_sectors(const Access *access) {
     return __builtin_popcount(access->lanes & ~lane_mask(repeated));
 }
 
+// The bytes that no earlier load of the launch has touched, or no earlier store.
+static int64_t count_first_touches(const Access *access, bool load) {
+    const Instruction *instruction = access->machine->instruction;
+    uint8_t mark = load ? 1 : 2;
+    int64_t first_touches = 0;
+    FOR_LANES (lane, access->lanes) {
+        uint8_t *touched = access->region->touched + access->offsets[lane];
+        for (uint32_t byte = 0; byte < (uint32_t)instruction->size * instruction->count; byte++) {
+            first_touches += !(touched[byte] & mark);
+            touched[byte] |= mark;
+        }
+    }
+    return first_touches;
+}
+
 static void count(const Access *access) {
     const Instruction *instruction = access->machine->instruction;
     Counts *counts = access->machine->counts;
@@ -90,6 +105,8 @@ static void count(const Access *access) {
     *(load ? &counts->load_sectors : &counts->store_sectors) += count_sectors(access);
     *(load ? &counts->load_bytes : &counts->store_bytes) +=
         (int64_t)__builtin_popcount(access->lanes) * instruction->size * instruction->count;
+    if (access->region->touched)
+        counts->bytes_moved += count_first_touches(access, load);
 }
 
 SIZED void check_written(const Access *access, uint32_t element, uint32_t size) {

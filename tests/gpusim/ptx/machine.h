@@ -39,6 +39,7 @@ typedef struct {
     uint64_t address, bytes; // the address bears the tensor's tag
     uint8_t *data;
     uint8_t *written; // NULL if it is known that every byte is, or nobody cares
+    uint8_t *touched; // for each byte of a tensor: whether the launch has loaded it, and stored it. Or NULL.
     bool read_only, scanned;
     Zone *zone;
     uint64_t zone_offset;

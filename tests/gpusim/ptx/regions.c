@@ -51,6 +51,7 @@ static void create_tensors(Machine *machine) {
         machine->tensors[i] = global_region(span->allocation, span->address, span->bytes, span->name);
         machine->tensors[i].address += (uint64_t)(i + 1) << TAG_SHIFT;
         machine->tensors[i].read_only = !span->written;
+        machine->tensors[i].touched = getenv("GPUSIM_REPORT") ? sim_calloc(span->bytes + 1, 1) : NULL;
     }
     for (int i = 0; i < launch->span_count; i++)
         if (launch->spans[i].written && !machine->tensors[i].zone)
@@ -93,6 +94,8 @@ void regions_create(Machine *machine, uint32_t resident_warps) {
 void regions_destroy(Machine *machine) {
     FOR_EACH (zone, machine->zones)
         free((*zone)->cells);
+    for (int i = 0; i < machine->launch->span_count; i++)
+        free(machine->tensors[i].touched);
 }
 
 static Region *allocation_region(Machine *machine, uint64_t address, uint32_t lane) {
