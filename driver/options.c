@@ -11,6 +11,7 @@
 #define OPTIONS(OPTION)                                                                                                \
     OPTION(OUTPUT, "-o", "FILE", "write the executable here")                                                          \
     OPTION(DEFINE, "-D", "NAME=VALUE", "replace one of the model's constants")                                         \
+    OPTION(PRECISION, "--precision", "TYPE", "f32 (the default), or bf16 for activations and products' operands")      \
     OPTION(CPU, "--cpu", "CPU", "native (the default), portable, aarch64, or a name such as x86-64-v3")                \
     OPTION(NO_CUDA, "--no-cuda", NULL, "leave out the GPU code")                                                       \
     OPTION(GPU_ARCH, "--gpu-arch", "LIST", "the GPUs that get machine code beside the PTX, as sm_80,sm_90")            \
@@ -70,6 +71,12 @@ static bool set_memory_limit(Options *options, const char *value) {
     return WRONG_USAGE("--memory-limit takes a size such as 512M or 2G, not '%s'", value);
 }
 
+static bool set_precision(Options *options, const char *value) {
+    options->passes.precision = !strcmp(value, "bf16") ? PRECISION_BF16 : PRECISION_F32;
+    return !strcmp(value, type_name(precision_type(options->passes.precision))) ||
+           WRONG_USAGE("--precision takes f32 or bf16, not '%s'", value);
+}
+
 static bool set_lanes(Options *options, const char *value) {
     options->lanes = !strcmp(value, "4") ? 4 : !strcmp(value, "8") ? 8 : !strcmp(value, "16") ? 16 : 0;
     return options->lanes || WRONG_USAGE("--lanes takes 4, 8 or 16, not '%s'", value);
@@ -89,6 +96,7 @@ static bool set(Arena *arena, Options *options, OptionId id, const char *value) 
     case OPTION_DEFINE:
         vec_push(arena, &options->defines, value);
         return (*value != '=' && strchr(value, '=')) || WRONG_USAGE("-D takes NAME=VALUE, not '%s'", value);
+    case OPTION_PRECISION: return set_precision(options, value);
     case OPTION_CPU: options->cpu = value; break;
     case OPTION_NO_CUDA: options->no_cuda = true; break;
     case OPTION_GPU_ARCH: options->gpu_architectures = value; break;

@@ -24,6 +24,10 @@ bool type_is_float(Type type) {
     return dlc_type_is_float(type);
 }
 
+bool type_is_narrow(Type type) {
+    return type_is_float(type) && type_bytes(type) < type_bytes(TYPE_F32);
+}
+
 bool type_is_signed(Type type) {
     return dlc_type_facts(type)->kind == ELEMENT_SIGNED;
 }

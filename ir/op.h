@@ -14,6 +14,8 @@ const char *type_name(Type type);
 int type_bytes(Type type);
 bool type_is_float(Type type);
 bool type_is_signed(Type type); // of an integer
+// A float of fewer bytes than f32. It is stored, moved and multiplied in products, and takes no other arithmetic.
+bool type_is_narrow(Type type);
 
 typedef enum {
 #define OP(name, ...) OP_##name,

@@ -11,7 +11,16 @@
     } while (0)
 
 static bool is_arithmetic(Type type) {
-    return type != TYPE_BOOL && type != TYPE_U8;
+    return type != TYPE_BOOL && type != TYPE_U8 && !type_is_narrow(type);
+}
+
+static bool is_arithmetic_float(Type type) {
+    return type_is_float(type) && is_arithmetic(type);
+}
+
+// Of a product's operands, or of its result. The sums are in f32 either way.
+static bool suits_products(Type type) {
+    return type == TYPE_F32 || type_is_narrow(type);
 }
 
 static bool is_index(Type type) {
@@ -38,7 +47,7 @@ static bool is_permutation(const int8_t *order, int64_t rank) {
 
 static bool takes_type(Op op, Type type) {
     if (op >= OP_EXP && op <= OP_ROUND)
-        return type_is_float(type);
+        return is_arithmetic_float(type);
     switch (op) {
     case OP_DIV:
     case OP_CHAIN:
@@ -46,7 +55,7 @@ static bool takes_type(Op op, Type type) {
     case OP_POW:
     case OP_SOFTMAX:
     case OP_LOG_SOFTMAX:
-    case OP_STANDARDIZE: return type_is_float(type);
+    case OP_STANDARDIZE: return is_arithmetic_float(type);
     case OP_NEG:
     case OP_ABS:
     case OP_SIGN:
@@ -63,6 +72,12 @@ static bool takes_type(Op op, Type type) {
     case OP_ROW_SUMS:
     case OP_SIZE:
     case OP_IOTA: return is_arithmetic(type);
+    case OP_MAXIMUM:
+    case OP_MINIMUM:
+    case OP_MAX:
+    case OP_MIN:
+    case OP_MAX_AT:
+    case OP_ALL_SUM: return !type_is_narrow(type);
     case OP_NOT:
     case OP_AND:
     case OP_SUPPRESS:
@@ -72,11 +87,11 @@ static bool takes_type(Op op, Type type) {
     case OP_CONTROL: return type == TYPE_I32;
     case OP_FLAG:
     case OP_RECTANGLES:
+    case OP_GRADIENT: return type == TYPE_F32;
     case OP_CONTRACT:
     case OP_CONV:
     case OP_CONV_INPUT:
-    case OP_CONV_WEIGHT:
-    case OP_GRADIENT: return type == TYPE_F32;
+    case OP_CONV_WEIGHT: return suits_products(type);
     case OP_RANDOM: return type == TYPE_F32 || type == TYPE_I32;
     default: return true;
     }
@@ -93,10 +108,14 @@ static bool operand_type_fits(const Node *node, int position) {
     case OP_EQ:
     case OP_NE:
     case OP_LT:
-    case OP_LE: return node->type == TYPE_BOOL && type == node->operands[0]->type;
+    case OP_LE: return node->type == TYPE_BOOL && type == node->operands[0]->type && !type_is_narrow(type);
     case OP_ARGMAX:
     case OP_ARGMIN:
-    case OP_ARGSORT: return node->type == TYPE_I32;
+    case OP_ARGSORT: return node->type == TYPE_I32 && !type_is_narrow(type);
+    case OP_CONTRACT:
+    case OP_CONV:
+    case OP_CONV_INPUT:
+    case OP_CONV_WEIGHT: return type == node->operands[0]->type && (type == node->type || type_is_narrow(type));
     case OP_COMPONENTS: return type == TYPE_BOOL;
     case OP_RECTANGLES: return type == TYPE_I32;
     case OP_SELECT: return type == (position == 0 ? TYPE_BOOL : node->type);

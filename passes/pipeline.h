@@ -5,7 +5,10 @@
 #include "ir/schedule.h"
 #include "passes/target.h"
 
+typedef enum { PRECISION_F32, PRECISION_BF16 } Precision;
+
 typedef struct {
+    Precision precision;   // of activations and of the operands of products
     bool optimize;         // false under -O0
     bool force_fast_paths; // for tests: take each path that is meant for large sizes at any size
     bool for_library;      // which has neither ranks nor a limit of its own
@@ -14,6 +17,10 @@ typedef struct {
     const char *dump;      // the stage to print to standard output, or NULL
     bool time_passes;
 } PassOptions;
+
+static inline Type precision_type(Precision precision) {
+    return precision == PRECISION_BF16 ? TYPE_BF16 : TYPE_F32;
+}
 
 // A model on its way to one target. The passes replace its graphs, and then fill in the rest.
 struct Compilation {

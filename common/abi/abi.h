@@ -274,6 +274,7 @@ static inline int dlc_main_entry(const DlcCode *code, DlcTask task) {
 
 typedef struct {
     const char *compiler_version, *source_name, *source_hash;
+    int64_t precision; // the DlcType of activations and of the operands of products
     const char *cpu_name;
     const char *cpu_features; // what its code needs, by LLVM's names: "avx2,fma"
     int64_t input_count, output_count, state_count, flag_count, partial_count, metric_count, site_count;
