@@ -30,6 +30,16 @@ output filled = fill_polygons(quads, [8, 16])
 a, b = random_quarter_turns(fill_polygons(quads, 16)[:, none], quads, true)
 output turned_map = a[:, 0]
 output map_of_turned = fill_polygons(b, 16)
+
+region = 7 * i32(image[:, 0] == 255)
+a, b = random_flip(image, region, training = true)
+a, b, c = random_quarter_turns(a, boxes, true, mask = b)
+output moved = a[:, 0]
+output moved_region = c
+a, b = random_resized_crop(image, [40, 48], scale = [0.3, 0.6], training = true, mask = region)
+output zoomed = a[:, 0]
+output zoomed_region = b
+output calm_region = random_resized_crop(image, 16, region)[1]
 """
 
 
@@ -67,6 +77,18 @@ def test_quarter_turns(seen):
     assert np.sum(matches) == ROWS
     assert np.mean(matches, 1) == pytest.approx([0.25] * 4, abs=0.1)
     np.testing.assert_array_equal([white_bounds(image) for image in seen["turned"]], seen["turned_boxes"][:, 0])
+
+
+def test_masks_move_with_their_images(seen):
+    np.testing.assert_array_equal(seen["moved_region"], 7 * (seen["moved"] == 255))
+    assert len(np.unique(seen["moved_region"], axis=0)) == 8
+    np.testing.assert_array_equal(seen["calm_region"], 7 * (seen["image"][:, 0] == 255))
+    assert set(np.unique(seen["zoomed_region"])) == {0, 7}
+    # A pixel's nearest neighbour has at least a quarter of the weight in its blend.
+    inside = seen["zoomed_region"] == 7
+    assert seen["zoomed"][inside].min() >= 255 / 4
+    assert seen["zoomed"][~inside].max() <= 255 * 3 / 4
+    assert np.mean(inside == (seen["zoomed"] > 130)) > 0.995
 
 
 def test_crops_keep_the_boxes_that_mostly_show(seen):
