@@ -1,20 +1,37 @@
-// A page of a run's loss and metrics. It is one HTML file, with no scripts and nothing to fetch.
+// The curves of a run, gathered from the lines of its log.
 #pragma once
 
+#include <jansson.h>
 #include <stdint.h>
 
 #include "common/base/error.h"
 
-// Starts as all zeros. However long the run, a curve keeps a few hundred points, each the mean of those it stands for.
+enum { MAX_CURVE_POINTS = 512 };
+
 typedef struct {
-    struct Curve *items;
+    double step, value;
+} Point;
+
+// However long the run, a curve keeps a few hundred points, each the mean of those it stands for.
+typedef struct {
+    char *key; // of the log
+    Point points[MAX_CURVE_POINTS];
+    int count;
+    int64_t stride, filled; // how many values a point stands for, and how many the last has so far
+    Point latest, lowest, highest;
+} Curve;
+
+// Starts as all zeros, but for the name.
+typedef struct {
+    const char *name; // of the run
+    Curve *items;
     int count;
 } Curves;
 
-// `name` is a key of the log: "loss", or "val_" and a name. Steps rise, and values are finite.
-bool curves_add(Curves *curves, const char *name, int64_t step, double value, Error *error);
+// Whether a value of the log is one that the views show: a loss, a metric or a learning rate.
+bool is_charted(const char *key, const json_t *value);
 
-// While the run goes on, the page reloads itself.
-bool curves_write(const Curves *curves, const char *path, const char *title, bool is_running, Error *error);
+// Lines come in the order of the log.
+bool curves_add_line(Curves *curves, json_t *line, Error *error);
 
 void curves_free(Curves *curves);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/base/clock.h"
+#include "runtime/run/curves_page.h"
 
 static const double EVENTS_INTERVAL = 1, PAGE_INTERVAL = 10; // in seconds
 
@@ -24,13 +25,14 @@ static bool add_to_views(RunLog *log, json_t *line, Error *error) {
     for (void *at = json_object_iter(line); at; at = json_object_iter_next(line, at)) {
         const char *key = json_object_iter_key(at);
         const json_t *value = json_object_iter_value(at);
-        if (!json_is_number(value) || (strcmp(key, "loss") != 0 && strncmp(key, "val_", 4) != 0))
-            continue;
-        events_write_scalar(&log->events, log->wall_start + log->seconds, step, key, json_number_value(value));
-        if (!curves_add(&log->curves, key, step, json_number_value(value), error))
-            return false;
+        if (is_charted(key, value))
+            events_write_scalar(&log->events, log->wall_start + log->seconds, step, key, json_number_value(value));
     }
-    return true;
+    return curves_add_line(&log->curves, line, error);
+}
+
+static bool write_page(const RunLog *log, bool is_running, Error *error) {
+    return curves_page_write(&(CurvesPage){log->title, &log->curves, 1, is_running}, log->folder->page, error);
 }
 
 // Reads the whole lines from the start while they belong to the run, and sets `bytes` and `seconds` from them.
@@ -72,8 +74,7 @@ bool log_open(RunLog *log, const RunFolder *folder, const char *title, int64_t l
     if (!stream)
         return FAIL_ERRNO(error, "cannot write %s", folder->events);
     events_start(&log->events, stream, log->wall_start);
-    return read_kept_lines(log, logged_step, validated_step, error) &&
-           curves_write(&log->curves, folder->page, title, true, error);
+    return read_kept_lines(log, logged_step, validated_step, error) && write_page(log, true, error);
 }
 
 void log_close(RunLog *log) {
@@ -112,7 +113,7 @@ static bool refresh_views(RunLog *log, Error *error) {
     if (now - log->page_written < PAGE_INTERVAL)
         return true;
     log->page_written = now;
-    return curves_write(&log->curves, log->folder->page, log->title, true, error);
+    return write_page(log, true, error);
 }
 
 bool log_write(RunLog *log, json_t *line, Error *error) {
@@ -135,5 +136,5 @@ bool log_sync(RunLog *log, Error *error) {
 }
 
 bool log_finish(RunLog *log, Error *error) {
-    return flush_events(log, error) && curves_write(&log->curves, log->folder->page, log->title, false, error);
+    return flush_events(log, error) && write_page(log, false, error);
 }
