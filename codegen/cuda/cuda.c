@@ -25,8 +25,10 @@ struct CudaBuild {
     Nvrtc *nvrtc;
     VEC(int) architectures; // 0 for the PTX, and then those of the cubins
     CudaFunctions functions;
-    Map launches;       // from a Launch's address to its LoweredLaunch
-    VEC(int) modules;   // by function
+    Map launches; // from a Launch's address to its LoweredLaunch
+    VEC(const CudaHeader *) headers;
+    int module_count;
+    int *modules;       // by function
     VEC(NvrtcJob) jobs; // by module, and then by architecture
     bool started;
 };
@@ -82,21 +84,48 @@ static Text begin_source(Arena *arena) {
     return source;
 }
 
-static int module_count(const CudaBuild *build) {
-    return build->jobs.count / build->architectures.count;
+// The headers that functions have, each once. NULL, for none, is the first.
+static void list_headers(CudaBuild *build) {
+    vec_push(build->arena, &build->headers, NULL);
+    FOR_EACH (function, build->functions.list) {
+        bool is_listed = false;
+        FOR_EACH (header, build->headers)
+            is_listed |= *header == function->header;
+        if (!is_listed)
+            vec_push(build->arena, &build->headers, function->header);
+    }
+}
+
+static void add_module(CudaBuild *build, const CudaHeader *header, const char *source) {
+    int oldest = header && header->architecture ? header->architecture : PTX_ARCHITECTURE;
+    build->module_count++;
+    FOR_EACH (architecture, build->architectures)
+        if (!*architecture || *architecture >= oldest)
+            vec_push(build->arena, &build->jobs, (NvrtcJob){source, *architecture, .ptx_architecture = oldest});
+}
+
+// Of the functions that have this header.
+static void form_modules_with(CudaBuild *build, const CudaHeader *header) {
+    for (int next = 0; next < build->functions.list.count;) {
+        Text source = begin_source(build->arena);
+        text_printf(&source, "%s", header ? header->source->start : "");
+        size_t start = source.length;
+        for (; next < build->functions.list.count && source.length < start + MODULE_SOURCE_BYTES; next++) {
+            if (build->functions.list.items[next].header == header) {
+                text_printf(&source, "\n%s", build->functions.list.items[next].source);
+                build->modules[next] = build->module_count;
+            }
+        }
+        if (source.length > start)
+            add_module(build, header, source.bytes);
+    }
 }
 
 static void form_modules(CudaBuild *build) {
-    for (int next = 0; next < build->functions.list.count;) {
-        Text source = begin_source(build->arena);
-        for (size_t end = source.length + MODULE_SOURCE_BYTES;
-             next < build->functions.list.count && source.length < end; next++) {
-            text_printf(&source, "\n%s", build->functions.list.items[next].source);
-            vec_push(build->arena, &build->modules, module_count(build));
-        }
-        FOR_EACH (architecture, build->architectures)
-            vec_push(build->arena, &build->jobs, (NvrtcJob){.source = source.bytes, .architecture = *architecture});
-    }
+    build->modules = NEW_ARRAY(build->arena, int, build->functions.list.count);
+    list_headers(build);
+    FOR_EACH (header, build->headers)
+        form_modules_with(build, *header);
 }
 
 static void start_jobs(CudaBuild *build) {
@@ -128,6 +157,8 @@ static void print_registers(char *log) {
 static bool print_dump(CudaBuild *build, const char *stage) {
     if (strcmp(stage, "cuda") == 0) {
         fputs(begin_source(build->arena).bytes, stdout);
+        FOR_EACH (header, build->headers)
+            fputs(*header ? (*header)->source->start : "", stdout);
         FOR_EACH (function, build->functions.list)
             printf("\n%s", function->source);
     }
@@ -193,26 +224,25 @@ static DlcCudaModule pack_ptx(Arena *arena, Tables *tables, const char *ptx) {
 }
 
 static const DlcCudaModule *describe_modules(const CudaBuild *build, Tables *tables) {
-    int cubin_count = build->architectures.count - 1;
-    DlcCudaModule *modules = NEW_ARRAY(build->arena, DlcCudaModule, module_count(build));
-    DlcCubin *cubins = NEW_ARRAY(build->arena, DlcCubin, cubin_count);
-    const NvrtcJob *job = build->jobs.items;
-    for (int module = 0; module < module_count(build); module++) {
-        modules[module] = pack_ptx(build->arena, tables, job++->image);
-        for (int i = 0; i < cubin_count; i++, job++)
-            cubins[i] = (DlcCubin){job->architecture, table_bytes(tables, job->image, job->image_bytes)};
-        modules[module].cubin_count = cubin_count;
-        modules[module].cubins = table_add(tables, cubins, sizeof *cubins * cubin_count);
+    DlcCudaModule *modules = NEW_ARRAY(build->arena, DlcCudaModule, build->module_count);
+    DlcCubin *cubins = NEW_ARRAY(build->arena, DlcCubin, build->architectures.count);
+    const NvrtcJob *job = build->jobs.items, *end = job + build->jobs.count;
+    for (DlcCudaModule *module = modules; module < modules + build->module_count; module++) {
+        *module = pack_ptx(build->arena, tables, job->image);
+        module->architecture = job->ptx_architecture;
+        for (job++; job < end && job->architecture; job++)
+            cubins[module->cubin_count++] =
+                (DlcCubin){job->architecture, table_bytes(tables, job->image, job->image_bytes)};
+        module->cubins = table_add(tables, cubins, sizeof *cubins * module->cubin_count);
     }
-    return table_add(tables, modules, sizeof *modules * module_count(build));
+    return table_add(tables, modules, sizeof *modules * build->module_count);
 }
 
 static const DlcCudaFunction *describe_functions(const CudaBuild *build, Tables *tables) {
     int count = build->functions.list.count;
     DlcCudaFunction *functions = NEW_ARRAY(build->arena, DlcCudaFunction, count);
     for (int i = 0; i < count; i++)
-        functions[i] =
-            (DlcCudaFunction){build->modules.items[i], table_string(tables, build->functions.list.items[i].name)};
+        functions[i] = (DlcCudaFunction){build->modules[i], table_string(tables, build->functions.list.items[i].name)};
     return table_add(tables, functions, sizeof *functions * count);
 }
 
@@ -221,7 +251,7 @@ const DlcCudaProgram *cuda_finish(CudaBuild *build, Tables *tables) {
         .toolkit_version = nvrtc_version(build->nvrtc),
         .oldest_architecture = PTX_ARCHITECTURE,
         .patch_bytes = patch_bytes_for(&build->compilation->options),
-        .module_count = module_count(build),
+        .module_count = build->module_count,
         .function_count = build->functions.list.count,
         .functions = describe_functions(build, tables),
     };

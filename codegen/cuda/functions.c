@@ -23,6 +23,11 @@ static const char *tamed(Arena *arena, const char *text, int length, const char 
 }
 
 int add_function(CudaFunctions *functions, Purpose purpose, int threads, const char *definition) {
+    return add_function_with(functions, NULL, purpose, threads, definition);
+}
+
+int add_function_with(CudaFunctions *functions, const CudaHeader *header, Purpose purpose, int threads,
+                      const char *definition) {
     Arena *arena = functions->arena;
     void **slot = map_slot(arena, &functions->numbers, definition, strlen(definition));
     if (!*slot) {
@@ -30,7 +35,7 @@ int add_function(CudaFunctions *functions, Purpose purpose, int threads, const c
         const char *name = arena_format(arena, "k%d_%s", number, tamed(arena, purpose.name, MAX_NAME_LENGTH, ""));
         const char *lines = tamed(arena, purpose.lines, MAX_COMMENT_LENGTH, " .,:-");
         const char *source = arena_format(arena, "// %s\nKERNEL(%d) %s%s", lines, threads, name, definition);
-        vec_push(arena, &functions->list, (CudaFunction){name, source});
+        vec_push(arena, &functions->list, (CudaFunction){name, source, header});
         *slot = (void *)(intptr_t)(number + 1);
     }
     return (int)(intptr_t)*slot - 1;

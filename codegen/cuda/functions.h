@@ -3,10 +3,20 @@
 
 #include "codegen/cuda/call.h"
 #include "common/abi/cuda_abi.h"
+#include "support/embedded.h"
 #include "support/map.h"
+
+// Source that only some functions need, which follows the prelude in modules of their own. Define each once,
+// statically.
+typedef struct {
+    const EmbeddedFile *source;
+    int architecture; // 80 if it needs compute_80, or 0. On an older GPU its functions are absent: see
+                      // gpu_has_function.
+} CudaHeader;
 
 typedef struct {
     const char *name, *source;
+    const CudaHeader *header; // or NULL
 } CudaFunction;
 
 typedef struct {
@@ -22,6 +32,8 @@ typedef struct {
 
 // Gives the function's number. `definition` is its parameter list and its body.
 int add_function(CudaFunctions *functions, Purpose purpose, int threads, const char *definition);
+int add_function_with(CudaFunctions *functions, const CudaHeader *header, Purpose purpose, int threads,
+                      const char *definition);
 
 // Generates the function for a kernel of loops, and gives the way to launch it.
 DlcGrid add_loops(CudaFunctions *functions, Purpose purpose, const Call *call);

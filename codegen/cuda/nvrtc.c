@@ -85,7 +85,7 @@ static char *fetch(nvrtcProgram program, __typeof__(nvrtcGetPTXSize) *get_size, 
 static void compile(const Nvrtc *nvrtc, NvrtcJob *job) {
     char target[48];
     snprintf(target, sizeof target, "--gpu-architecture=%s_%d", job->architecture ? "sm" : "compute",
-             job->architecture ? job->architecture : PTX_ARCHITECTURE);
+             job->architecture ? job->architecture : job->ptx_architecture);
     const char *options[] = {
         target,
         "--std=c++17",

@@ -12,8 +12,9 @@ enum { PTX_ARCHITECTURE = 75 }; // the oldest that CUDA 13 has
 // One compilation. Its results last until nvrtc_close.
 typedef struct {
     const char *source;
-    int architecture; // 80 for a cubin for sm_80, or 0 for PTX
-    char *image;      // NULL if it failed
+    int architecture;     // 80 for a cubin for sm_80, or 0 for PTX
+    int ptx_architecture; // 80 for PTX for compute_80
+    char *image;          // NULL if it failed
     size_t image_bytes;
     char *log; // for a cubin, the assembler's account of registers and spills. Never NULL.
 } NvrtcJob;

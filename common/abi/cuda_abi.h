@@ -13,6 +13,7 @@ typedef struct {
     int64_t packed_bytes, ptx_bytes; // the second counts the closing NUL
     int64_t cubin_count;
     const DlcCubin *cubins;
+    int64_t architecture; // the oldest that it runs on. One later than the program's serves only fast paths.
 } DlcCudaModule;
 
 typedef struct {

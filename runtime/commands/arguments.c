@@ -116,6 +116,10 @@ const Option command_options[] = {
     {"--device", "DEVICE", "auto (the default), cpu, cuda, cuda:0,1,... or cuda:all", TEXT(device),
      .commands = FOR_ALL},
     {"--tf32", NULL, "let a GPU multiply matrices with less precision", SWITCH(tf32), .commands = FOR_ALL},
+    {"--self-check", "MODE", "of a GPU's fast paths: on (the default), strict, again or off", TEXT(self_check),
+     .commands = FOR_ALL},
+    {"--no-fast-path", "LIST", "do without cudnn, mma-attention, cublaslt, cublas, or all", TEXT(no_fast_path),
+     .commands = FOR_ALL},
     {"--batch-size", "N", "rows in a batch", NUMBER(batch_size, 1, INT32_MAX), .commands = FOR_ALL},
     {"--threads", "N", "(default: every core that the process may use)", NUMBER(threads, 1, MAX_THREADS),
      .commands = FOR_ALL},
@@ -218,9 +222,12 @@ bool arguments_parse(Arguments *arguments, const DlcProgram *program, int count,
         !(arguments->weights = allocate(count, sizeof(WeightSource), error)) ||
         !(arguments->maps = allocate(count, sizeof(PrefixMap), error)))
         return false;
-    bool ok = parse_words(arguments, count, words, error) &&
-              (arguments->help || arguments->version ||
-               (check_combination(arguments, error) && check_weights(arguments, program, error)));
+    bool ok =
+        parse_words(arguments, count, words, error) &&
+        (arguments->help || arguments->version ||
+         (check_combination(arguments, error) &&
+          parse_fast_path_options(arguments->self_check, arguments->no_fast_path, &arguments->fast_paths, error) &&
+          check_weights(arguments, program, error)));
     if (arguments->command == COMMAND_FIT && !arguments->out)
         arguments->out = "run";
     error->is_usage = !ok;

@@ -3,6 +3,7 @@
 
 #include "runtime/checkpoint/weights.h"
 #include "runtime/data/options.h"
+#include "runtime/device/fast_paths.h"
 
 enum { NOT_GIVEN = -1 }; // a number's value without its flag
 
@@ -15,7 +16,8 @@ typedef struct {
     const DlcProgram *program;
     Command command;
     bool names_command, help, version;
-    const char *device, *validation_device, *out, *watch;
+    const char *device, *validation_device, *out, *watch, *self_check, *no_fast_path;
+    FastPathOptions fast_paths; // from the last two
     Words data, validation, settings;
     int64_t batch_size, threads, memory_limit, seed, timeout, ranks;
     int64_t epochs, steps, log_every, eval_every, save_every, patience, max_batches;

@@ -49,7 +49,7 @@ bool job_open(Job *job, const DlcProgram *program, const Arguments *arguments, G
     *job =
         (Job){.needs = {data_bytes}, .arguments = arguments, .program = program, .group = group, .messages = messages};
     SessionOptions options = {
-        .device = {arguments->device, arguments->tf32, group},
+        .device = {arguments->device, arguments->tf32, group, arguments->fast_paths},
         .threads = (int)MAX(arguments->threads, 0),
         .memory_limit = arguments->memory_limit,
         .messages = messages,

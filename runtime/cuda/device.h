@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/cuda/graphs.h"
+#include "runtime/cuda/self_check.h"
 #include "runtime/device/device.h"
 
 // One of the places where a batch goes up while another is being used.
@@ -14,6 +15,7 @@ typedef struct {
 typedef struct CudaDevice {
     Device base;
     Gpu gpu;
+    SelfCheck check;
     struct Group *group; // or NULL
     // NCCL needs all ranks to capture and replay alike, so shared steps have their own graphs and turns at the slots.
     GraphCache graphs, shared_graphs;

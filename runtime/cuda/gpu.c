@@ -1,8 +1,10 @@
 #include "runtime/cuda/gpu.h"
 
+#include "common/macros.h"
 #include "runtime/cuda/ranks.h"
 
 #include <stdlib.h>
+#include <xxhash.h>
 #include <zlib.h>
 
 enum { HOPPER = 90, AMPERE = 80 };
@@ -11,6 +13,7 @@ static bool describe_device(Gpu *gpu, int ordinal, Error *error) {
     const CudaLibraries *cuda = &gpu->cuda;
     int major = 0, minor = 0, oldest = (int)gpu->program->oldest_architecture;
     if (!DRIVER(cuda, error, cuDeviceGet, &gpu->device, ordinal) ||
+        !DRIVER(cuda, error, cuDriverGetVersion, &gpu->driver_version) ||
         !DRIVER(cuda, error, cuDeviceGetName, gpu->name, sizeof gpu->name, gpu->device) ||
         !DRIVER(cuda, error, cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu->device) ||
         !DRIVER(cuda, error, cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu->device))
@@ -73,17 +76,36 @@ static bool load_module(Gpu *gpu, int64_t number, Error *error) {
     return false;
 }
 
+// Their plain twins are in the other modules, so the run can do without them.
+static void load_tensor_core_modules(Gpu *gpu, Error *error) {
+    uint64_t hash = 0;
+    for (int64_t i = 0; i < gpu->program->module_count; i++) {
+        const DlcCudaModule *module = &gpu->program->modules[i];
+        if (gpu->modules[i] || module->architecture > gpu->architecture ||
+            HAS_BIT(gpu->switched_off, PATH_MMA_ATTENTION))
+            continue;
+        if (!load_module(gpu, i, error)) {
+            note(stderr, "warning: %s does without %s: %s", gpu->name, fast_path_title(PATH_MMA_ATTENTION),
+                 error->message);
+            return;
+        }
+        hash = XXH64(module->packed_ptx, module->packed_bytes, hash);
+    }
+    gpu_add_path(gpu, PATH_MMA_ATTENTION, (int64_t)(hash >> 1));
+}
+
 static bool load_code(Gpu *gpu, Error *error) {
     const DlcCudaProgram *program = gpu->program;
     if (!(gpu->modules = allocate(program->module_count, sizeof(CUmodule), error)) ||
         !(gpu->functions = allocate(program->function_count, sizeof(CUfunction), error)))
         return false;
     for (int64_t i = 0; i < program->module_count; i++)
-        if (!load_module(gpu, i, error))
+        if (program->modules[i].architecture <= program->oldest_architecture && !load_module(gpu, i, error))
             return false;
+    load_tensor_core_modules(gpu, error);
     for (int64_t i = 0; i < program->function_count; i++)
-        if (!DRIVER(&gpu->cuda, error, cuModuleGetFunction, &gpu->functions[i],
-                    gpu->modules[program->functions[i].module], program->functions[i].name))
+        if (gpu_has_function(gpu, i) && !DRIVER(&gpu->cuda, error, cuModuleGetFunction, &gpu->functions[i],
+                                                gpu->modules[program->functions[i].module], program->functions[i].name))
             return false;
     return true;
 }
@@ -115,10 +137,21 @@ static bool open_cublas(Gpu *gpu, bool tf32, Error *error) {
            CUBLAS(cuda, error, cublasSetMathMode, handle, tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH);
 }
 
-bool gpu_open(Gpu *gpu, const DlcCudaProgram *program, int ordinal, bool tf32, Error *error) {
+bool gpu_open(Gpu *gpu, const DlcCudaProgram *program, int ordinal, DeviceChoice choice, Error *error) {
     gpu->program = program;
-    return describe_device(gpu, ordinal, error) && open_context(gpu, error) && open_cublas(gpu, tf32, error) &&
+    gpu->uses_tf32 = choice.tf32;
+    gpu->switched_off = choice.fast_paths.switched_off;
+    return describe_device(gpu, ordinal, error) && open_context(gpu, error) && open_cublas(gpu, choice.tf32, error) &&
            load_code(gpu, error);
+}
+
+void gpu_add_path(Gpu *gpu, FastPath path, int64_t version) {
+    gpu->fast_paths |= BIT(path) & ~gpu->switched_off;
+    gpu->path_versions[path] = version;
+}
+
+bool gpu_has_function(const Gpu *gpu, int64_t function) {
+    return gpu->modules[gpu->program->functions[function].module];
 }
 
 void gpu_close(Gpu *gpu) {

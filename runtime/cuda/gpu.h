@@ -3,6 +3,7 @@
 
 #include "common/abi/cuda_abi.h"
 #include "runtime/cuda/libraries.h"
+#include "runtime/device/device.h"
 
 typedef struct {
     CudaLibraries cuda;
@@ -10,6 +11,11 @@ typedef struct {
     CUdevice device;
     int architecture; // 86 for compute capability 8.6
     char name[96];
+    int driver_version;
+    bool uses_tf32;
+    // The paths that are present and not switched off, as a mask; and the version of each one's library or code.
+    unsigned fast_paths, switched_off;
+    int64_t path_versions[FAST_PATH_COUNT];
     CUcontext context;
     CUstream stream, upload_stream;
     cublasHandle_t cublas;
@@ -21,8 +27,14 @@ typedef struct {
 } Gpu;
 
 // `gpu` is zeroed but for its libraries, which are loaded. Call gpu_close whatever the result.
-bool gpu_open(Gpu *gpu, const DlcCudaProgram *program, int ordinal, bool tf32, Error *error);
+bool gpu_open(Gpu *gpu, const DlcCudaProgram *program, int ordinal, DeviceChoice choice, Error *error);
 void gpu_close(Gpu *gpu);
+
+// While opening: lets launches take the path, unless the user has switched it off.
+void gpu_add_path(Gpu *gpu, FastPath path, int64_t version);
+
+// False if its module needs a later GPU.
+bool gpu_has_function(const Gpu *gpu, int64_t function);
 
 // Opening puts the context on top of the calling thread's stack, and closing takes it off. In between, these two give
 // the thread its own context back, and take it over again.

@@ -36,6 +36,11 @@ static GraphSet *find_set(GraphCache *cache, const Launcher *launcher, int slot,
     return !oldest->entry || cache->uses - oldest->last_use >= STALE_AFTER_USES ? oldest : NULL;
 }
 
+bool graph_cache_would_add(GraphCache *cache, const Launcher *launcher, int slot) {
+    bool is_theirs;
+    return find_set(cache, launcher, slot, &is_theirs) && !is_theirs;
+}
+
 static bool reassign_set(GraphSet *set, const Launcher *launcher, int slot) {
     const DlcEntry *entry = launcher->frame->entry;
     clear_set(set, launcher->gpu);

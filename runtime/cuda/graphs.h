@@ -29,6 +29,9 @@ typedef struct {
 // process waits for the whole device.
 bool launch_region(GraphCache *cache, const Launcher *launcher, int slot, int64_t first, int64_t end);
 
+// Whether the launcher's sizes have no graphs yet, and would be given room for them.
+bool graph_cache_would_add(GraphCache *cache, const Launcher *launcher, int slot);
+
 // Queues them one by one. Work on other streams is joined at the end, as a capture needs.
 bool launch_directly(const Launcher *launcher, int64_t first, int64_t end);
 

@@ -2,6 +2,7 @@
 
 #include "common/macros.h"
 #include "runtime/cuda/ranks.h"
+#include "runtime/cuda/twin.h"
 
 #include <inttypes.h>
 
@@ -15,7 +16,7 @@ Operand bound_operand(const Launcher *launcher, const DlcBinding *binding) {
         .bytes = dlc_size(buffer->bytes, buffer->whole ? launcher->whole_sizes : launcher->own_sizes),
         .name = buffer->name ? buffer->name : "scratch",
         .written = binding->written,
-        .temporary = buffer->kind == DLC_BUFFER_TEMPORARY && !frame->after_launch,
+        .temporary = buffer->kind == DLC_BUFFER_TEMPORARY && !frame->after_launch && !launcher->is_trial,
     };
 }
 
@@ -113,7 +114,25 @@ static bool launch_exchange(const Launcher *launcher, const DlcExchange *exchang
                            : ranks_join(launcher->gpu, launcher->error);
 }
 
-static bool launch_by_kind(const Launcher *launcher, const DlcLaunch *launch) {
+const Twin *launch_twin(const DlcEntry *entry, int64_t number) {
+    const DlcCudaLaunch *code = entry->launches[number].kernel;
+    if (entry->launches[number].exchange || is_host_launch(entry, number))
+        return NULL;
+    switch (code->kind) {
+    default: return NULL;
+    }
+}
+
+FastPath choose_path(const Launcher *launcher, int64_t number) {
+    const DlcEntry *entry = launcher->frame->entry;
+    const Twin *twin = launch_twin(entry, number);
+    FOR_BITS (path, twin ? launcher->gpu->fast_paths & ~launcher->barred[number] : 0)
+        if (twin->offers(launcher, &entry->launches[number], path))
+            return path;
+    return PATH_PLAIN;
+}
+
+bool launch_on_path(const Launcher *launcher, const DlcLaunch *launch) {
     if (launch->exchange)
         return launch_exchange(launcher, launch->kernel);
     const DlcCudaLaunch *code = launch->kernel;
@@ -142,7 +161,8 @@ bool launch_on_gpu(const Launcher *launcher, int64_t number) {
     frame.sizes = launch->whole ? launcher->whole_sizes : launcher->own_sizes;
     Launcher own = *launcher;
     own.frame = &frame;
-    return launch_by_kind(&own, launch) ||
+    own.path = choose_path(&own, number);
+    return launch_on_path(&own, launch) ||
            FAIL_WITHIN(launcher->error, "%s (%s): ", launch->name, launch->lines ? launch->lines : "");
 }
 

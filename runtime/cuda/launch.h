@@ -12,6 +12,9 @@ typedef struct {
     Error *error;
     const int64_t *own_sizes, *whole_sizes; // they differ only in a step that ranks share
     int64_t variable_count;                 // in each
+    const uint8_t *barred;                  // by launch: the fast paths that have failed their self-check
+    FastPath path;                          // set for each launch that has a twin: see twin.h
+    bool is_trial;                          // a self-check's, on operands of its own
 } Launcher;
 
 bool launch_on_gpu(const Launcher *launcher, int64_t number);

@@ -102,7 +102,7 @@ static bool cuda_start(Device *base, Error *error) {
     bool shares_steps = base->plan.request.way && (base->plan.request.way->traits & DLC_ENTRY_SHARED);
     if (!gpu_enter(&device->gpu, error) ||
         (shares_steps && !ranks_open(&device->gpu, device->group, &base->shared_times, error)) ||
-        !take_memory(device, error) || !create_events(device, error))
+        !take_memory(device, error) || !create_events(device, error) || !self_check_start(device, error))
         return false;
     FOR_BITS (id, base->plan.request.wanted)
         if (!start_entry(device, id, error))
@@ -138,6 +138,7 @@ static void cuda_close(Device *base) {
     if (device->gpu.context)
         release_resources(device);
     gpu_close(&device->gpu);
+    self_check_close(&device->check);
     for (int id = 0; id < DLC_MAX_ENTRIES; id++)
         for (int slot = 0; slot < BATCH_SLOTS; slot++)
             free((void *)device->addresses[id][slot]);
@@ -154,6 +155,7 @@ static void cuda_enter_thread(const Device *base) {
 
 static const DeviceMethods CUDA_METHODS = {
     .workspace_bytes = cuda_workspace_bytes,
+    .check_bytes = self_check_bytes,
     .start = cuda_start,
     .write_state = cuda_write_state,
     .read_state = cuda_read_state,
@@ -177,7 +179,7 @@ static bool open_gpu(CudaDevice *device, DeviceChoice choice, Error *error) {
         return false;
     // Free memory is measured once the context, cuBLAS and the code have taken theirs.
     size_t free_bytes = 0, total_bytes = 0;
-    if (!gpu_open(gpu, device->base.program->cuda, ordinal, choice.tf32, error) ||
+    if (!gpu_open(gpu, device->base.program->cuda, ordinal, choice, error) ||
         !DRIVER(&gpu->cuda, error, cuMemGetInfo, &free_bytes, &total_bytes))
         return false;
     device->base.gpu_free_bytes = (int64_t)(free_bytes - MIN(free_bytes / 16, LATE_DRIVER_BYTES));
@@ -193,6 +195,7 @@ Device *cuda_device_open(const DlcProgram *program, DeviceChoice choice, const c
     device->base =
         (Device){&CUDA_METHODS, program, &program->cuda->code, .main_side = SIDE_GPU, .is_asynchronous = true};
     device->group = choice.group;
+    device->check.mode = choice.fast_paths.self_check;
     Probe probe =
         probe_machine(&device->gpu.cuda, (int)program->cuda->toolkit_version, &device->base.visible_gpus, error);
     if (probe == PROBE_READY && open_gpu(device, choice, error))

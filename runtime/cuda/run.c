@@ -83,17 +83,20 @@ static bool hand_over_to_gpu(const CudaDevice *device) {
 
 // ---- Launches ----
 
+static GraphCache *graphs_of(CudaDevice *device, const DlcEntry *entry) {
+    return entry->traits & DLC_ENTRY_SHARED ? &device->shared_graphs : &device->graphs;
+}
+
 static bool run_region(CudaDevice *device, DlcFrame *frame, int64_t first) {
     const DlcEntry *entry = frame->entry;
     int64_t end = first;
     while (end < entry->launch_count && !is_host_launch(entry, end))
         end++;
     frame->queued_end = end;
-    GraphCache *graphs = entry->traits & DLC_ENTRY_SHARED ? &device->shared_graphs : &device->graphs;
     // A graph would not pay for what runs once, or for a few collectives.
     if (entry->task == DLC_TASK_INIT || only_combines(entry) || device->base.never_captures)
         return launch_directly(&device->launcher, first, end);
-    return launch_region(graphs, &device->launcher, device->slot, first, end);
+    return launch_region(graphs_of(device, entry), &device->launcher, device->slot, first, end);
 }
 
 static bool run_timed(CudaDevice *device, int64_t launch) {
@@ -197,10 +200,13 @@ bool cuda_run(Device *base, const DeviceRun *run, Error *error) {
                                   error,
                                   frame.sizes,
                                   frame.whole_sizes,
-                                  base->program->sizes.variable_count};
+                                  base->program->sizes.variable_count,
+                                  .barred = device->check.barred[run->entry]};
+    bool will_capture = graph_cache_would_add(graphs_of(device, entry), &device->launcher, device->slot);
 
     // The host's launches must know of a fault in any earlier run.
-    device->has_failed = (device->uses_host[run->entry] || run->observer) && !hand_over_to_host(device);
+    device->has_failed = !self_check_run(device, run->entry, will_capture) ||
+                         ((device->uses_host[run->entry] || run->observer) && !hand_over_to_host(device));
     if (run->observer)
         tell_observer(&frame, -1);
     if (!device->has_failed)

@@ -4,6 +4,7 @@
 // Its runs may be asynchronous, and happen in the order in which they were given.
 #pragma once
 
+#include "runtime/device/fast_paths.h"
 #include "runtime/memory/plan.h"
 
 typedef struct Device Device;
@@ -33,6 +34,8 @@ typedef struct {
 typedef struct {
     // What the GPU's libraries need for the wanted entries; it never falls as the rows rise. NULL without a GPU.
     int64_t (*workspace_bytes)(const Device *device, const PlanRequest *request);
+    // Likewise, what its self-checks need between runs.
+    int64_t (*check_bytes)(const Device *device, const PlanRequest *request);
 
     // Takes the GPU's allocation, puts the constants there, and clears the fault buffers and the accumulators, which a
     // kernel may load as it restarts them. The host's allocation is in place, and zeroed.
@@ -111,6 +114,7 @@ typedef struct {
     const char *name; // "auto", "cpu", "cuda" or "cuda:0,1"
     bool tf32;
     struct Group *group; // or NULL. With one, every rank opens its own device, and they are started together.
+    FastPathOptions fast_paths;
 } DeviceChoice;
 
 // Opens what was asked for, or says why that cannot be done and what would cure it.

@@ -78,11 +78,14 @@ int64_t plan_rows_in(const PlanRequest *request, int number, bool whole) {
     return CEIL_DIV(request->batch_size, (entry->traits & DLC_ENTRY_SHARED) && !whole ? request->ranks : 1);
 }
 
-int64_t plan_buffer_bytes(const MemoryPlan *plan, int entry, int64_t buffer) {
-    const DlcBuffer *declared = &plan->request.code->entries[entry].buffers[buffer];
-    return MIN(dlc_size_most(declared->bytes, &plan->request.program->sizes,
-                             plan_rows_in(&plan->request, entry, declared->whole)),
+int64_t plan_request_buffer_bytes(const PlanRequest *request, int entry, int64_t buffer) {
+    const DlcBuffer *declared = &request->code->entries[entry].buffers[buffer];
+    return MIN(dlc_size_most(declared->bytes, &request->program->sizes, plan_rows_in(request, entry, declared->whole)),
                PACKING_TOO_LARGE);
+}
+
+int64_t plan_buffer_bytes(const MemoryPlan *plan, int entry, int64_t buffer) {
+    return plan_request_buffer_bytes(&plan->request, entry, buffer);
 }
 
 static void place_exchange(MemoryPlan *plan, int id) {
@@ -173,6 +176,9 @@ static bool place_temporaries(MemoryPlan *plan, Side side, Error *error) {
         most = MAX(most, plan->entries[id].packing[side].bytes);
     }
     reserve(plan, side, USE_ACTIVATIONS, most, &plan->sides[side].temporaries);
+    int64_t rest_for_checks = PLAN_ABSENT;
+    if (side == SIDE_GPU && plan->request.gpu_check_bytes > most)
+        reserve(plan, side, USE_SCRATCH, plan->request.gpu_check_bytes - most, &rest_for_checks);
     return true;
 }
 

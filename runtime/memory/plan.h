@@ -50,6 +50,7 @@ typedef struct {
     Side main_side;
     int input_slots; // BATCH_SLOTS with a GPU. On the host alone, 1 to copy the inputs, or 0 to use them in place.
     int64_t gpu_workspace_bytes;
+    int64_t gpu_check_bytes; // the GPU's temporaries get at least this much, which self-checks use between runs
 } PlanRequest;
 
 // Offsets into one side's allocation. Any may be PLAN_ABSENT.
@@ -97,6 +98,7 @@ int64_t plan_rows_in(const PlanRequest *request, int number, bool whole);
 
 // The room that a buffer is given.
 int64_t plan_buffer_bytes(const MemoryPlan *plan, int entry, int64_t buffer);
+int64_t plan_request_buffer_bytes(const PlanRequest *request, int entry, int64_t buffer);
 
 // Sets the address of each buffer of a wanted entry, with its inputs taken from `slot`, or NULL without slots.
 void plan_addresses(const MemoryPlan *plan, int entry, int slot, char *const bases[SIDE_COUNT], void **addresses);

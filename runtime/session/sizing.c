@@ -91,6 +91,8 @@ static bool plan_ways(const Session *session, const Workload *workload, Ways way
     };
     if (device->methods->workspace_bytes)
         request.gpu_workspace_bytes = device->methods->workspace_bytes(device, &request);
+    if (device->methods->check_bytes)
+        request.gpu_check_bytes = device->methods->check_bytes(device, &request);
     return plan_memory(plan, request, error);
 }
 

@@ -49,6 +49,9 @@ void *sim_new_handle(const char *kind, size_t bytes, CUcontext context) __attrib
 void sim_check_handle(const void *object, const char *kind);
 void sim_check_own_handle(const void *object, const char *kind);
 
+// Whether GPUSIM_FAULTS plants a fault of this kind in the kernel or the call of this name, on the context's device.
+bool sim_has_fault(const char *kind, const char *name, CUcontext context);
+
 // ---- Memory ----
 
 typedef struct Allocation {

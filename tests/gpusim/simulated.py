@@ -10,7 +10,9 @@ def simulator(build, **settings):
     folder = build / "gpusim"
     if not (folder / "libcuda.so.1").exists():
         pytest.skip("the simulated GPU needs the CUDA toolkit")
-    return {"LD_LIBRARY_PATH": folder} | {f"GPUSIM_{name.upper()}": value for name, value in settings.items()}
+    # With nowhere to remember its self-checks, no run depends on an earlier one.
+    environment = {"LD_LIBRARY_PATH": folder, "XDG_CACHE_HOME": "/dev/null"}
+    return environment | {f"GPUSIM_{name.upper()}": value for name, value in settings.items()}
 
 
 def read_report(path, kind):

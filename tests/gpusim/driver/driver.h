@@ -210,3 +210,8 @@ void end_step(CUcontext context);
 void add_counts(Counts *total, const Counts *more);
 Counts *kernel_counts(const char *name);
 void write_report(void);
+
+// ---- faults.c ----
+
+// Runs the work, and then spoils its result if GPUSIM_FAULTS says so.
+bool run_with_faults(Work *work, Counts *counts);

@@ -109,7 +109,7 @@ static bool run_work(Work *work, Counts *counts) {
     fenv_t environment;
     fegetenv(&environment);
     fesetenv(FE_DFL_ENV);
-    bool done = work->run(work, counts);
+    bool done = run_with_faults(work, counts);
     fesetenv(&environment);
     return done;
 }
