@@ -14,6 +14,26 @@ static Instr *add(Arena *arena, Kernel *kernel, Instr instr) {
     return added;
 }
 
+// A value that depends only on the source's counters, in the kernel that has those of `order`.
+static Instr *carry_over(Arena *arena, Kernel *kernel, const LoopOrder *order, const Instr *value) {
+    for (int loop = 0; loop < order->count && value->kind == INSTR_LOOP; loop++)
+        if (order->loops[loop] == value->loop)
+            return kernel->instrs.items[loop];
+    ENSURE(value->kind == INSTR_CONSTANT || value->kind == INSTR_INDEX || value->kind == INSTR_SCALAR);
+    Instr instr = *value;
+    instr.index.terms = NEW_ARRAY(arena, Term, value->index.term_count);
+    for (int i = 0; i < value->index.term_count; i++) {
+        Term term = value->index.terms[i];
+        instr.index.terms[i] = (Term){term.coefficient, carry_over(arena, kernel, order, term.atom)};
+    }
+    for (int i = 0; i < COUNT_OF(instr.operands) && instr.operands[i]; i++)
+        instr.operands[i] = carry_over(arena, kernel, order, value->operands[i]);
+    instr.loops = 0;
+    for (int i = 0; i < instr_input_count(&instr); i++)
+        instr.loops |= instr_input(&instr, i)->loops;
+    return add(arena, kernel, instr);
+}
+
 // The kernel's first instructions are its loops' counters.
 static Instr *add_access(Arena *arena, Kernel *kernel, const LoopOrder *order, const Affine *access, Instr instr) {
     instr.type = TYPE_F32;
@@ -24,6 +44,10 @@ static Instr *add_access(Arena *arena, Kernel *kernel, const LoopOrder *order, c
             continue;
         instr.index.terms[instr.index.term_count++] = (Term){stride, kernel->instrs.items[loop]};
         instr.loops |= BIT(loop);
+    }
+    if (access->guard) {
+        instr.guard = carry_over(arena, kernel, order, access->guard);
+        instr.loops |= instr.guard->loops;
     }
     return add(arena, kernel, instr);
 }

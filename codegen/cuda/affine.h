@@ -8,6 +8,7 @@ typedef struct {
     int argument;
     Poly offset;
     Dim strides[MAX_LOOPS];
+    const Instr *guard; // or NULL. Where it is false, as in a convolution's padding, there is no element.
 } Affine;
 
 // Some loops of another kernel, outermost first.

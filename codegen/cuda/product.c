@@ -72,6 +72,7 @@ static int64_t finest_step(const Plan *plan, int matrix, int group) {
 static void read_access(Plan *plan, int matrix, const Instr *access) {
     plan->accesses[matrix].argument = access->argument;
     plan->accesses[matrix].offset = access->index.constant;
+    plan->accesses[matrix].guard = access->guard;
     for (int loop = 0; loop < plan->call->kernel->loop_count; loop++)
         ENSURE(index_stride(&access->index, loop, &plan->accesses[matrix].strides[loop]));
 }
@@ -126,6 +127,8 @@ static bool describe_layout(const Plan *plan, int matrix, const Affine *access, 
 
 static bool fits_in_place(const Plan *plan, int matrix) {
     DlcMatrix layout;
+    if (plan->accesses[matrix].guard)
+        return false;
     // cuBLAS cannot hold back from writing a state after a fault, but a copy can.
     if ((matrix == C && plan->call->gated) || !describe_layout(plan, matrix, &plan->accesses[matrix], &layout))
         return false;
@@ -209,8 +212,10 @@ static bool may_be_large(const Plan *plan, int matrix, int64_t patch_bytes) {
     return dim_has_rows(elements) || dim_at(elements, 1) > patch_bytes / (int64_t)sizeof(float);
 }
 
-// Whether its copy is larger than the tensor, as that of overlapping windows is.
+// Whether its copy is larger than the tensor, as that of overlapping or padded windows is.
 static bool expands(const Plan *plan, int matrix) {
+    if (plan->accesses[matrix].guard)
+        return true;
     const Kernel *kernel = plan->call->kernel;
     int64_t batch = MAX(plan->call->batch, 2);
     double span = 1;

@@ -298,18 +298,23 @@ const char *combined_type(const Writer *writer, const Instr *effect) {
     return finds_position(effect) ? arena_format(writer->arena, "Best<%s>", type) : type;
 }
 
+static const char *condition_text(Writer *writer, const Instr *store, const char *lane) {
+    return store->guard ? arena_format(writer->arena, "if (%s) ", value_at(writer, store->guard, lane)) : "";
+}
+
 static const char *store_statement(Writer *writer, const Instr *store, const char *value) {
     Arena *arena = writer->arena;
     if (is_packed(&writer->lanes, store)) {
         const char *type = stored_type(store->operands[0]->type), *index = index_at(writer, &store->index, "0");
-        return arena_format(arena, "{ Packed<%s> out; LANES out.at[lane] = %s; store_lanes(&a%d[%s], out); }", type,
-                            value, store->argument, index);
+        return arena_format(arena, "%s{ Packed<%s> out; LANES out.at[lane] = %s; store_lanes(&a%d[%s], out); }",
+                            condition_text(writer, store, "0"), type, value, store->argument, index);
     }
     const char *target = arena_format(arena, "a%d[%s]", store->argument, index_text(writer, &store->index));
     if (is_combining_store(store))
         value =
             arena_format(arena, "%s(%s(%s), %s)", combiner_name(store), combined_type(writer, store), target, value);
-    return arena_format(arena, "%s%s = %s;", writer->lanes.loop == NO_LOOP ? "" : "LANES ", target, value);
+    return arena_format(arena, "%s%s%s = %s;", writer->lanes.loop == NO_LOOP ? "" : "LANES ",
+                        condition_text(writer, store, "lane"), target, value);
 }
 
 static const char *effect_statement(Writer *writer, const Instr *effect) {
