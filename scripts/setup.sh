@@ -2,7 +2,8 @@
 # What the scripts share: installing Debian's packages, and building. Source it from the root.
 
 # The libraries that are linked into executables: the last three only into those that read images.
-runtime_packages=(zlib1g-dev libjansson-dev libxxhash-dev libutf8proc-dev libjpeg62-turbo-dev libpng-dev libexpat1-dev)
+runtime_packages=(zlib1g-dev libjansson-dev libxxhash-dev libutf8proc-dev uthash-dev libminizip-dev libzstd-dev
+    libjpeg62-turbo-dev libpng-dev libexpat1-dev)
 
 as_root() {
     if [ "$(id -u)" = 0 ]; then

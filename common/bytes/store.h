@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/error.h"
-#include "common/base/file_set.h"
+#include "common/bytes/file_set.h"
 
 #include <stdint.h>
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/bytes/encoding.h"
+#include "common/bytes/text_index.h"
 
 enum { MAX_JSON_MEGABYTES = 64 };
 
@@ -39,15 +40,17 @@ json_t *hub_read_json(const char *path, Error *error) {
 }
 
 json_t *hub_shard_names(const json_t *index) {
-    json_t *places = json_object_get(index, "weight_map"), *seen = json_object(), *names = json_array();
+    json_t *places = json_object_get(index, "weight_map"), *names = json_array();
+    TextIndex seen = {0};
+    Error ignored;
     bool ok = json_object_size(places) > 0;
     for (void *at = json_object_iter(places); ok && at; at = json_object_iter_next(places, at)) {
         json_t *shard = json_object_iter_value(at);
         const char *name = json_string_value(shard);
-        ok = name && (json_object_get(seen, name) ||
-                      (json_object_set(seen, name, shard) == 0 && json_array_append(names, shard) == 0));
+        ok = name && (text_index_find(&seen, span_of(name)) ||
+                      (text_index_put(&seen, span_of(name), 0, &ignored) && json_array_append(names, shard) == 0));
     }
-    json_decref(seen);
+    text_index_free(&seen);
     if (ok)
         return names;
     json_decref(names);

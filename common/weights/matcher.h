@@ -2,12 +2,26 @@
 // prefix_advice.c looks for a --map-prefix that would help.
 #pragma once
 
-#include <jansson.h>
 #include <string.h>
 
+#include "common/bytes/text_index.h"
 #include "common/weights/matching.h"
 
 typedef enum { PROBLEM_MISSHAPEN, PROBLEM_MISSING, PROBLEM_UNKNOWN, PROBLEM_COUNT } Problem;
+
+enum { PASSED_OVER = -1 };
+
+// A tensor for which the program has no state.
+typedef struct {
+    const WeightFile *file;
+    const StoredTensor *tensor;
+    char *name; // after mapping
+} UnknownTensor;
+
+typedef struct {
+    char **items;
+    int64_t count, capacity;
+} Lines;
 
 typedef struct {
     const DlcProgram *program;
@@ -15,10 +29,11 @@ typedef struct {
     const WeightsRequest *request;
     const WeightFiles *files;
     Match *matches;
-    bool *gave_something;            // by the request's sources
-    json_t *state_named;             // from stored names to states' numbers, or to null for those that are passed over
-    json_t *unknown;                 // [file's number, tensor's number, name after mapping] of each without a state
-    json_t *problems[PROBLEM_COUNT]; // lists of lines
+    bool *gave_something;  // by the request's sources
+    TextIndex state_named; // from stored names to states' numbers, or to PASSED_OVER
+    UnknownTensor *unknown;
+    int64_t unknown_count, unknown_capacity;
+    Lines problems[PROBLEM_COUNT];
 } Matcher;
 
 static inline bool starts_with(const char *text, const char *prefix) {
@@ -26,7 +41,7 @@ static inline bool starts_with(const char *text, const char *prefix) {
 }
 
 // The entry of `state_named` for a name, as it is, through a tie, or with gamma and beta respelled; or NULL.
-const json_t *find_state(const Matcher *matcher, const char *name);
+const int64_t *find_state(const Matcher *matcher, const char *name);
 
 bool suits(const DlcState *state, const StoredTensor *tensor);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/base/file.h"
+#include "common/bytes/bytes.h"
 #include "common/macros.h"
 #include "common/weights/convert.h"
 #include "common/weights/format.h"
@@ -11,10 +12,13 @@
 enum { COMPARED_AT_ONCE = 2048 };
 
 // Takes over the line, which is NULL if it could not be made.
-static bool add_line(json_t *list, char *line, Error *error) {
-    bool ok = line && json_array_append_new(list, json_string_nocheck(line)) == 0;
+static bool add_line(Lines *lines, char *line, Error *error) {
+    if (line && RESERVE(lines->items, lines->capacity, lines->count + 1, error)) {
+        lines->items[lines->count++] = line;
+        return true;
+    }
     free(line);
-    return ok || FAIL(error, "out of memory");
+    return false;
 }
 
 static bool is_wanted(const Matcher *matcher, const DlcState *state) {
@@ -30,18 +34,18 @@ static bool index_states(Matcher *matcher, Error *error) {
         if (!is_wanted(matcher, &program->states[i]))
             continue;
         char *name = stored_name(&program->states[average >= 0 ? average : i], error);
-        bool ok = json_object_set_new(matcher->state_named, name, json_integer(i)) == 0 &&
-                  (average < 0 ||
-                   json_object_set_new(matcher->state_named, program->states[i].tensor.name, json_null()) == 0);
+        Span own_name = span_of(program->states[i].tensor.name);
+        bool ok = name && text_index_put(&matcher->state_named, span_of(name), i, error) &&
+                  (average < 0 || text_index_put(&matcher->state_named, own_name, PASSED_OVER, error));
         free(name);
         if (!ok)
-            return FAIL(error, "out of memory");
+            return false;
     }
     return true;
 }
 
-const json_t *find_state(const Matcher *matcher, const char *name) {
-    const json_t *number = json_object_get(matcher->state_named, name);
+const int64_t *find_state(const Matcher *matcher, const char *name) {
+    const int64_t *number = text_index_find(&matcher->state_named, span_of(name));
     if (number || starts_with(name, RESUME_PREFIX))
         return number;
     Error ignored; // without memory, the name is reported as unknown
@@ -49,7 +53,7 @@ const json_t *find_state(const Matcher *matcher, const char *name) {
     const char *spellings[] = {name, respelled};
     for (int i = 0; !number && i < COUNT_OF(spellings) && spellings[i]; i++) {
         char *untied = untied_name(matcher->program, spellings[i], &ignored);
-        number = untied ? json_object_get(matcher->state_named, untied) : NULL;
+        number = untied ? text_index_find(&matcher->state_named, span_of(untied)) : NULL;
         free(untied);
     }
     free(respelled);
@@ -124,13 +128,14 @@ static bool settle_rivals(const Matcher *matcher, Match *match, const Match *riv
 
 static bool add_unknown(Matcher *matcher, const WeightFile *file, const StoredTensor *tensor, const char *name,
                         Error *error) {
-    json_t *entry = json_pack("[IIo]", (json_int_t)(file - matcher->files->items),
-                              (json_int_t)(tensor - file->contents.tensors), json_string_nocheck(name));
-    return (json_array_append_new(matcher->unknown, entry) == 0 || FAIL(error, "out of memory")) &&
-           add_line(matcher->problems[PROBLEM_UNKNOWN],
-                    allocate_text(error, "not in the program: %s %s, of %s", name,
-                                  describe_dims(tensor->rank, tensor->dims).text, file->path),
-                    error);
+    if (!RESERVE(matcher->unknown, matcher->unknown_capacity, matcher->unknown_count + 1, error))
+        return false;
+    char *copy = allocate_text(error, "%s", name);
+    matcher->unknown[matcher->unknown_count++] = (UnknownTensor){file, tensor, copy};
+    return copy && add_line(&matcher->problems[PROBLEM_UNKNOWN],
+                            allocate_text(error, "not in the program: %s %s, of %s", name,
+                                          describe_dims(tensor->rank, tensor->dims).text, file->path),
+                            error);
 }
 
 // Whether a tensor is a kind of state of this weight, as "resume/ema.w" and "resume/optimizer.exp_avg.w" are of "w".
@@ -167,24 +172,25 @@ static bool is_obsolete_state(const DlcProgram *program, const WeightFile *file,
 
 static bool match_tensor(Matcher *matcher, const WeightFile *file, const StoredTensor *tensor, const char *name,
                          Error *error) {
-    const json_t *number = find_state(matcher, name);
-    if (json_is_null(number) ||
+    const int64_t *number = find_state(matcher, name);
+    if ((number && *number == PASSED_OVER) ||
         (!number && (is_bookkeeping(name) || (starts_with(name, RESUME_PREFIX) && !matcher->request->resuming))))
         return true;
     if (!number)
         return is_obsolete_state(matcher->program, file, name) || add_unknown(matcher, file, tensor, name, error);
-    const DlcState *state = &matcher->program->states[json_integer_value(number)];
-    Match *match = &matcher->matches[json_integer_value(number)];
+    const DlcState *state = &matcher->program->states[*number];
+    Match *match = &matcher->matches[*number];
     match->was_offered = true;
     if (!suits(state, tensor))
-        return add_line(matcher->problems[PROBLEM_MISSHAPEN],
+        return add_line(&matcher->problems[PROBLEM_MISSHAPEN],
                         allocate_text(error, "misshapen: %s is %s %s in %s, but %s %s in the program", name,
                                       tensor->dtype, describe_dims(tensor->rank, tensor->dims).text, file->path,
                                       dlc_type_facts(state->tensor.type)->dtype,
                                       describe_dims(state->tensor.rank, state->tensor.dims).text),
                         error);
     matcher->gave_something[file->source - matcher->request->sources] = true;
-    Match offer = {file, tensor, match->is_average, true, .is_by_alias = !json_object_get(matcher->state_named, name)};
+    Match offer = {file, tensor, match->is_average, true,
+                   .is_by_alias = !text_index_find(&matcher->state_named, span_of(name))};
     if (match->file && match->file->source == file->source)
         return settle_rivals(matcher, match, &offer, name, error);
     *match = offer;
@@ -224,7 +230,7 @@ static bool find_missing(Matcher *matcher, Error *error) {
     for (int64_t i = 0; i < program->state_count && !(only_tables && request->for_training); i++) {
         const DlcTensor *tensor = &program->states[i].tensor;
         if (is_wanted(matcher, &program->states[i]) && !matcher->matches[i].was_offered &&
-            !add_line(matcher->problems[PROBLEM_MISSING],
+            !add_line(&matcher->problems[PROBLEM_MISSING],
                       allocate_text(error, "missing: %s%s %s",
                                     matcher->matches[i].is_average ? "the moving average of " : "", tensor->name,
                                     describe_dims(tensor->rank, tensor->dims).text),
@@ -234,6 +240,19 @@ static bool find_missing(Matcher *matcher, Error *error) {
     return true;
 }
 
+static void free_matcher(Matcher *matcher) {
+    free(matcher->gave_something);
+    text_index_free(&matcher->state_named);
+    for (int64_t i = 0; i < matcher->unknown_count; i++)
+        free(matcher->unknown[i].name);
+    free(matcher->unknown);
+    for (Lines *lines = matcher->problems; lines < matcher->problems + PROBLEM_COUNT; lines++) {
+        for (int64_t i = 0; i < lines->count; i++)
+            free(lines->items[i]);
+        free(lines->items);
+    }
+}
+
 bool match_weights(const DlcProgram *program, const WeightsRequest *request, const WeightFiles *files, Match *matches,
                    FILE *messages, Error *error) {
     Matcher matcher = {.program = program,
@@ -241,18 +260,11 @@ bool match_weights(const DlcProgram *program, const WeightsRequest *request, con
                        .request = request,
                        .files = files,
                        .matches = matches,
-                       .gave_something = allocate(request->count, sizeof(bool), error),
-                       .state_named = json_object(),
-                       .unknown = json_array(),
-                       .problems = {json_array(), json_array(), json_array()}};
+                       .gave_something = allocate(request->count, sizeof(bool), error)};
     bool ok = matcher.gave_something && index_states(&matcher, error);
     for (int64_t i = 0; ok && i < files->count; i++)
         ok = match_file(&matcher, &files->items[i], error);
     ok = ok && find_missing(&matcher, error) && report_mismatches(&matcher, error);
-    free(matcher.gave_something);
-    json_decref(matcher.state_named);
-    json_decref(matcher.unknown);
-    for (Problem kind = 0; kind < PROBLEM_COUNT; kind++)
-        json_decref(matcher.problems[kind]);
+    free_matcher(&matcher);
     return ok;
 }

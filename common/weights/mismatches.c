@@ -1,4 +1,7 @@
+#include <stdlib.h>
+
 #include "common/base/tensor.h"
+#include "common/bytes/bytes.h"
 #include "common/macros.h"
 #include "common/weights/matcher.h"
 
@@ -7,9 +10,9 @@ enum { LINES_IN_ERROR = 20, LINES_BEFORE_SUMMARY = 4, LAYERS = 24, NAMES_IN_LAYE
 
 static void append_problems(const Matcher *matcher, size_t most, Error *message) {
     for (Problem kind = 0; kind < PROBLEM_COUNT; kind++) {
-        size_t count = json_array_size(matcher->problems[kind]);
+        size_t count = matcher->problems[kind].count;
         for (size_t i = 0; i < MIN(count, most); i++)
-            error_append(message, "\n  %s", json_string_value(json_array_get(matcher->problems[kind], i)));
+            error_append(message, "\n  %s", matcher->problems[kind].items[i]);
         if (count > most)
             error_append(message, "\n  and %zu more like that", count - most);
     }
@@ -28,71 +31,86 @@ static Description pattern_of(const char *name) {
     return pattern;
 }
 
-// `layers` has an entry [loaded, all, {pattern of each name that was not}] under each first part of a name.
-static void count_in_layer(json_t *layers, const char *name, bool is_loaded) {
-    size_t length = strcspn(name, ".");
-    if (!json_object_getn(layers, name, length))
-        json_object_setn_new_nocheck(layers, name, length, json_pack("[ii{}]", 0, 0));
-    const json_t *layer = json_object_getn(layers, name, length);
-    json_t *loaded = json_array_get(layer, 0), *all = json_array_get(layer, 1);
-    json_integer_set(loaded, json_integer_value(loaded) + is_loaded);
-    json_integer_set(all, json_integer_value(all) + 1);
-    if (!is_loaded && name[length])
-        json_object_set_new_nocheck(json_array_get(layer, 2), pattern_of(name + length + 1).text, json_null());
+// The tensors whose names have the same first part.
+typedef struct {
+    long long loaded, all;
+    TextIndex patterns; // of the names that were not loaded
+} Layer;
+
+typedef struct {
+    TextIndex by_name;
+    Layer *items;
+    int64_t capacity;
+} Layers;
+
+// Without memory, the summary is less complete.
+static void count_in_layer(Layers *layers, const char *name, bool is_loaded) {
+    Error ignored;
+    Span first_part = {name, (int64_t)strcspn(name, ".")};
+    int64_t count = text_index_count(&layers->by_name);
+    if (!text_index_find(&layers->by_name, first_part) &&
+        !(RESERVE(layers->items, layers->capacity, count + 1, &ignored) &&
+          text_index_put(&layers->by_name, first_part, count, &ignored)))
+        return;
+    Layer *layer = &layers->items[text_index_get(&layers->by_name, first_part)];
+    layer->loaded += is_loaded;
+    layer->all++;
+    if (!is_loaded && *span_end(first_part))
+        text_index_put(&layer->patterns, span_of(pattern_of(span_end(first_part) + 1).text), 0, &ignored);
 }
 
-static void append_patterns(json_t *patterns, Error *summary) {
-    int shown = 0;
-    for (void *at = json_object_iter(patterns); at && shown <= NAMES_IN_LAYER;
-         at = json_object_iter_next(patterns, at), shown++)
-        error_append(summary, "%s%s", shown ? ", " : "", shown < NAMES_IN_LAYER ? json_object_iter_key(at) : "...");
+static void append_patterns(const TextIndex *patterns, Error *summary) {
+    const TextItem *item = NULL;
+    for (int shown = 0; shown <= NAMES_IN_LAYER && (item = text_index_next(patterns, item)); shown++)
+        error_append(summary, "%s%s", shown ? ", " : "", shown < NAMES_IN_LAYER ? item->key.text : "...");
 }
 
-static void append_layer(const char *name, const json_t *layer, bool is_in_program, Error *summary) {
-    long long loaded = json_integer_value(json_array_get(layer, 0)), all = json_integer_value(json_array_get(layer, 1));
+static void append_layer(const char *name, const Layer *layer, bool is_in_program, Error *summary) {
+    long long loaded = layer->loaded, all = layer->all;
     if (!is_in_program)
         error_append(summary, "\n  %s: %lld skipped, not in the program", name, all);
     else if (loaded == 0 || loaded == all)
         error_append(summary, "\n  %s: %s %lld loaded", name, loaded ? "all" : "none of", all);
     else {
         error_append(summary, "\n  %s: %lld of %lld loaded, but not ", name, loaded, all);
-        append_patterns(json_array_get(layer, 2), summary);
+        append_patterns(&layer->patterns, summary);
     }
 }
 
-// Takes over the object. Of many layers, those that were loaded whole are left out first.
-static void append_layers(json_t *layers, bool are_in_program, Error *summary) {
-    size_t shown = 0, count = json_object_size(layers);
-    for (void *at = json_object_iter(layers); at && shown < LAYERS; at = json_object_iter_next(layers, at)) {
-        const json_t *layer = json_object_iter_value(at);
-        if (count > LAYERS && json_equal(json_array_get(layer, 0), json_array_get(layer, 1)))
-            continue;
-        append_layer(json_object_iter_key(at), layer, are_in_program, summary);
-        shown++;
+// Frees them too. Of many layers, those that were loaded whole are left out first.
+static void append_layers(Layers *layers, bool are_in_program, Error *summary) {
+    int64_t shown = 0, count = text_index_count(&layers->by_name);
+    for (const TextItem *item = NULL; (item = text_index_next(&layers->by_name, item));) {
+        Layer *layer = &layers->items[item->number];
+        if (shown < LAYERS && (count <= LAYERS || layer->loaded < layer->all)) {
+            append_layer(item->key.text, layer, are_in_program, summary);
+            shown++;
+        }
+        text_index_free(&layer->patterns);
     }
     if (shown < count)
-        error_append(summary, "\n  and %zu more layers%s", count - shown, shown < LAYERS ? ", all loaded" : "");
-    json_decref(layers);
+        error_append(summary, "\n  and %jd more layers%s", count - shown, shown < LAYERS ? ", all loaded" : "");
+    text_index_free(&layers->by_name);
+    free(layers->items);
 }
 
 static void append_summary(const Matcher *matcher, Error *summary) {
     const DlcProgram *program = matcher->program;
-    json_t *layers = json_object(), *unknown_layers = json_object();
+    Layers layers = {0}, unknown_layers = {0};
     long long loaded = 0, all = 0;
     for (int64_t i = 0; i < program->state_count; i++) {
         if (!is_model_state(&program->states[i]))
             continue;
-        count_in_layer(layers, program->states[i].tensor.name, matcher->matches[i].file != NULL);
+        count_in_layer(&layers, program->states[i].tensor.name, matcher->matches[i].file != NULL);
         loaded += matcher->matches[i].file != NULL;
         all++;
     }
-    for (size_t i = 0; i < json_array_size(matcher->unknown); i++)
-        count_in_layer(unknown_layers, json_string_value(json_array_get(json_array_get(matcher->unknown, i), 2)),
-                       false);
+    for (int64_t i = 0; i < matcher->unknown_count; i++)
+        count_in_layer(&unknown_layers, matcher->unknown[i].name, false);
     error_append(summary, "--partial loaded %lld of the program's %lld tensors%s", loaded, all,
                  loaded < all ? ", and the rest keep their initial values:" : ":");
-    append_layers(layers, true, summary);
-    append_layers(unknown_layers, false, summary);
+    append_layers(&layers, true, summary);
+    append_layers(&unknown_layers, false, summary);
 }
 
 static bool report_partial(const Matcher *matcher, Error *error) {
@@ -125,7 +143,7 @@ static bool report_partial(const Matcher *matcher, Error *error) {
 bool report_mismatches(const Matcher *matcher, Error *error) {
     size_t total = 0;
     for (Problem kind = 0; kind < PROBLEM_COUNT; kind++)
-        total += json_array_size(matcher->problems[kind]);
+        total += matcher->problems[kind].count;
     if (total == 0)
         return true;
     if (matcher->request->partial)

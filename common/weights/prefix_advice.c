@@ -24,23 +24,15 @@ static size_t shared_ending(const char *a, const char *b) {
     return shared;
 }
 
-static const WeightFile *file_of(const Matcher *matcher, const json_t *unknown) {
-    return &matcher->files->items[json_integer_value(json_array_get(unknown, 0))];
-}
-
-static const StoredTensor *tensor_of(const Matcher *matcher, const json_t *unknown) {
-    return &file_of(matcher, unknown)->contents.tensors[json_integer_value(json_array_get(unknown, 1))];
-}
-
 static bool would_fill(const Matcher *matcher, int64_t state, const StoredTensor *tensor) {
     const DlcState *wanted = &matcher->program->states[state];
     return is_model_state(wanted) && !matcher->matches[state].was_offered && suits(wanted, tensor);
 }
 
 // Pairs an unknown tensor with the missing weight of its shape whose name ends most like its own.
-static Guess guess_from(const Matcher *matcher, const json_t *unknown) {
+static Guess guess_from(const Matcher *matcher, const UnknownTensor *unknown) {
     const DlcProgram *program = matcher->program;
-    const StoredTensor *tensor = tensor_of(matcher, unknown);
+    const StoredTensor *tensor = unknown->tensor;
     Error ignored;
     char *stored = respelled_name(tensor->name, &ignored);
     Guess guess = {0};
@@ -50,7 +42,7 @@ static Guess guess_from(const Matcher *matcher, const json_t *unknown) {
         size_t shared = shared_ending(stored, name);
         if (shared > longest && would_fill(matcher, i, tensor)) {
             longest = shared;
-            guess.source = file_of(matcher, unknown)->source;
+            guess.source = unknown->file->source;
             snprintf(guess.from, sizeof guess.from, "%.*s", (int)(strlen(stored) - shared), stored);
             snprintf(guess.to, sizeof guess.to, "%.*s", (int)(strlen(name) - shared), name);
         }
@@ -61,15 +53,15 @@ static Guess guess_from(const Matcher *matcher, const json_t *unknown) {
 
 static int64_t count_cured(const Matcher *matcher, const Guess *guess) {
     int64_t cured = 0;
-    for (size_t i = 0; i < json_array_size(matcher->unknown); i++) {
-        const json_t *unknown = json_array_get(matcher->unknown, i);
-        const StoredTensor *tensor = tensor_of(matcher, unknown);
-        if (file_of(matcher, unknown)->source != guess->source || !starts_with(tensor->name, guess->from))
+    for (int64_t i = 0; i < matcher->unknown_count; i++) {
+        const UnknownTensor *unknown = &matcher->unknown[i];
+        const StoredTensor *tensor = unknown->tensor;
+        if (unknown->file->source != guess->source || !starts_with(tensor->name, guess->from))
             continue;
         char renamed[1024];
         snprintf(renamed, sizeof renamed, "%s%s", guess->to, tensor->name + strlen(guess->from));
-        const json_t *number = find_state(matcher, renamed);
-        cured += json_is_integer(number) && would_fill(matcher, json_integer_value(number), tensor);
+        const int64_t *number = find_state(matcher, renamed);
+        cured += number && *number != PASSED_OVER && would_fill(matcher, *number, tensor);
     }
     return cured;
 }
@@ -86,15 +78,15 @@ static bool renames_a_match(const Matcher *matcher, const Guess *guess) {
 // Adding or dropping a wrapper's name is usual. One name for another may pair layers that only share their shapes.
 static bool makes_sense(const Matcher *matcher, const Guess *guess) {
     bool is_wrapper = !*guess->from || !*guess->to;
-    bool cures_all = guess->cured == (int64_t)json_array_size(matcher->unknown);
+    bool cures_all = guess->cured == matcher->unknown_count;
     return (is_wrapper || cures_all || guess->cured > MOST_BY_CHANCE) && !renames_a_match(matcher, guess);
 }
 
 void advise_prefix(const Matcher *matcher, Error *message) {
-    size_t count = json_array_size(matcher->unknown);
+    int64_t count = matcher->unknown_count;
     Guess best = {0};
-    for (size_t i = 0; i < count; i += CEIL_DIV(count, MAX_GUESSES)) {
-        Guess guess = guess_from(matcher, json_array_get(matcher->unknown, i));
+    for (int64_t i = 0; i < count; i += CEIL_DIV(count, MAX_GUESSES)) {
+        Guess guess = guess_from(matcher, &matcher->unknown[i]);
         guess.cured = guess.source ? count_cured(matcher, &guess) : 0;
         if (guess.cured > best.cured && makes_sense(matcher, &guess))
             best = guess;

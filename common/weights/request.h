@@ -1,7 +1,7 @@
 // Which weights to load, from where, and for what.
 #pragma once
 
-#include "common/base/file_set.h"
+#include "common/bytes/file_set.h"
 
 #include <stdint.h>
 

@@ -1,9 +1,9 @@
 #include "runtime/checkpoint/vectors.h"
 
 #include "common/bytes/encoding.h"
+#include "common/bytes/text_index.h"
 #include "runtime/checkpoint/word_lines.h"
 
-#include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +16,7 @@ typedef struct {
     int64_t declared; // the count on word2vec's first line, or -1
     enum { WORDS_UNKNOWN, WORDS_PRESENT, WORDS_ABSENT } words;
     bool all_numbered; // every line starts with a whole number
-    json_t *row_of_word;
+    TextIndex row_of_word;
     bool *is_filled;
     int64_t broken_line; // the first whose word has no row and is not UTF-8
     float *values;
@@ -99,8 +99,8 @@ static bool store_vector(Reader *reader, VectorReport *report, Error *error) {
             return FAIL(error, "row %s %s", reader->lines.text,
                         row >= request->rows ? "is beyond the table's end" : "comes twice");
     } else if (report->matching == VECTORS_BY_WORD) {
-        const json_t *found = json_object_get(reader->row_of_word, reader->lines.text);
-        row = found ? json_integer_value(found) : request->rows;
+        const int64_t *found = text_index_find(&reader->row_of_word, span_of(reader->lines.text));
+        row = found ? *found : request->rows;
         if (!found && !reader->broken_line && !is_utf8(reader->lines.text))
             reader->broken_line = reader->lines.number;
     }
@@ -131,18 +131,17 @@ static bool read_pass(Reader *reader, bool stores, VectorReport *report, Error *
 static bool read_words(Reader *reader, Error *error) {
     const VectorRequest *request = reader->request;
     WordLines *lines = &reader->word_list;
-    reader->row_of_word = json_object();
     if (!word_lines_open(lines, request->words_path, error))
         return false;
     while (word_lines_next(lines, error)) {
         if (lines->at_end)
             return true;
-        if (!*lines->text || json_object_get(reader->row_of_word, lines->text))
+        if (!*lines->text || text_index_find(&reader->row_of_word, span_of(lines->text)))
             continue;
         if (lines->number > request->rows)
             return FAIL(error, "%s has more words than the table's %lld rows", lines->path, (long long)request->rows);
-        if (json_object_set_new_nocheck(reader->row_of_word, lines->text, json_integer(lines->number - 1)) != 0)
-            return FAIL(error, "out of memory");
+        if (!text_index_put(&reader->row_of_word, span_of(lines->text), lines->number - 1, error))
+            return false;
     }
     return false;
 }
@@ -150,9 +149,9 @@ static bool read_words(Reader *reader, Error *error) {
 // Words are compared as bytes, so their encoding matters only where it may be why a word has no vector.
 static bool check_encodings(const Reader *reader, Error *error) {
     const VectorRequest *request = reader->request;
-    for (void *at = json_object_iter(reader->row_of_word); at; at = json_object_iter_next(reader->row_of_word, at)) {
-        const char *word = json_object_iter_key(at);
-        int64_t row = json_integer_value(json_object_iter_value(at));
+    for (const TextItem *item = NULL; (item = text_index_next(&reader->row_of_word, item));) {
+        const char *word = item->key.text;
+        int64_t row = item->number;
         if (reader->is_filled[row])
             continue;
         if (!is_utf8(word))
@@ -198,7 +197,7 @@ bool vectors_read(const VectorRequest *request, VectorReport *report, Error *err
     bool ok = reader.is_filled && reader.values && word_lines_open(&reader.lines, request->path, error) &&
               read_pass(&reader, false, report, error) && choose_matching(&reader, report, error) &&
               read_pass(&reader, true, report, error) && check_encodings(&reader, error);
-    json_decref(reader.row_of_word);
+    text_index_free(&reader.row_of_word);
     word_lines_close(&reader.lines);
     word_lines_close(&reader.word_list);
     free(reader.is_filled);

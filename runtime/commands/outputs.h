@@ -3,7 +3,7 @@
 // name.
 #pragma once
 
-#include "common/base/file_set.h"
+#include "common/bytes/file_set.h"
 #include "runtime/commands/arguments.h"
 
 bool list_replaced_files(const Arguments *arguments, FileSet *files, Error *error);

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "common/base/file_set.h"
+#include "common/bytes/file_set.h"
 
 #define LAST_CHECKPOINT_NAME "last.safetensors"
 #define LOG_NAME "log.jsonl"

@@ -3,11 +3,13 @@
 
 #include <sys/stat.h>
 
-#include "common/base/error.h"
+#include "common/bytes/text_index.h"
 
 // Starts as all zeros. Several threads may search one at once.
 typedef struct {
-    struct json_t *paths;
+    char **paths;
+    int64_t count, capacity;
+    TextIndex by_identity;
 } FileSet;
 
 // Adds the regular file to which a path leads, if there is one.

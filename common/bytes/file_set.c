@@ -1,10 +1,9 @@
-#include "common/base/file_set.h"
+#include "common/bytes/file_set.h"
 
-#include <jansson.h>
-#include <stdint.h>
+#include <stdlib.h>
 
 #include "common/base/file.h"
-#include "common/base/tensor.h"
+#include "common/bytes/bytes.h"
 
 static Description identity_of(const struct stat *file) {
     Description identity;
@@ -16,10 +15,9 @@ bool file_set_add(FileSet *set, const char *path, Error *error) {
     struct stat file;
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
         return true;
-    if (!set->paths)
-        set->paths = json_object();
-    return json_object_set_new(set->paths, identity_of(&file).text, json_string_nocheck(path)) == 0 ||
-           FAIL(error, "out of memory");
+    return RESERVE(set->paths, set->capacity, set->count + 1, error) &&
+           (set->paths[set->count++] = allocate_text(error, "%s", path)) &&
+           text_index_put(&set->by_identity, span_of(identity_of(&file).text), set->count - 1, error);
 }
 
 static bool add_unless_link(void *set, const char *path, Error *error) {
@@ -32,7 +30,8 @@ bool file_set_add_matching(FileSet *set, const char *folder, const char *pattern
 }
 
 const char *file_set_find(const FileSet *set, const struct stat *file) {
-    return set->paths ? json_string_value(json_object_get(set->paths, identity_of(file).text)) : NULL;
+    int64_t found = text_index_get(&set->by_identity, span_of(identity_of(file).text));
+    return found < 0 ? NULL : set->paths[found];
 }
 
 const char *file_set_find_path(const FileSet *set, const char *path) {
@@ -41,6 +40,9 @@ const char *file_set_find_path(const FileSet *set, const char *path) {
 }
 
 void file_set_free(FileSet *set) {
-    json_decref(set->paths);
-    set->paths = NULL;
+    for (int64_t i = 0; i < set->count; i++)
+        free(set->paths[i]);
+    free(set->paths);
+    text_index_free(&set->by_identity);
+    *set = (FileSet){0};
 }
