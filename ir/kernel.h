@@ -91,7 +91,13 @@ typedef enum {
     KERNEL_CONTRACTION, // its one stage has no loops, and is the epilogue: it takes PRODUCT at each parallel point
     KERNEL_CALL, // no loops or stages. Arguments: the dense operands, the result, and scratch if the target wants any.
     KERNEL_TRANSFER, // no loops or stages. Arguments: the source, and the destination on the other device.
+    KERNEL_BUNDLE,   // no loops or stages: it runs its `parts`. See bundle.h.
 } KernelKind;
+
+typedef struct {
+    struct Kernel *kernel;
+    const int *arguments; // the bundle's number for each of the kernel's
+} BundledKernel;
 
 // PRODUCT is the sum of a * b over the depth loops. The other loops are parallel. Of those, a varies with the row loops
 // and b with the column loop; the rest count separate matrix products. Any of these sets may be empty.
@@ -122,6 +128,7 @@ typedef struct Kernel {
     VEC(Argument) arguments;
     Contraction contraction;
     const Node *call; // one of the nodes that it computes, for the op, the shapes and the attributes
+    VEC(BundledKernel) parts;
     Dim transfer_bytes;
     // A transfer may be an exchange among ranks instead (common/abi/exchange.h). Sources and targets are arguments
     // here.

@@ -113,8 +113,21 @@ static void print_loops(Printer *printer, const char *word, LoopSet loops) {
     printer->indent += 2;
 }
 
+static void print_bundle(Text *out, const Kernel *kernel) {
+    FOR_EACH (part, kernel->parts) {
+        text_printf(out, "  run kernel %d on", part->kernel->id);
+        for (int i = 0; i < part->kernel->arguments.count; i++)
+            text_printf(out, "%s p%d", i ? "," : "", part->arguments[i]);
+        text_printf(out, "\n");
+    }
+}
+
 void kernel_print(Text *out, const Kernel *kernel) {
     Arena *arena = out->arena;
+    if (kernel->kind == KERNEL_BUNDLE) {
+        print_bundle(out, kernel);
+        return;
+    }
     if (kernel->kind == KERNEL_CALL) {
         call_print(out, kernel->call);
         return;

@@ -1,6 +1,7 @@
 #include "ir/schedule.h"
 
 #include "common/macros.h"
+#include "ir/bundle.h"
 #include "ir/call.h"
 #include "ir/inspect.h"
 #include "ir/repeat.h"
@@ -11,6 +12,8 @@ const char *launch_name(Arena *arena, const Launch *launch) {
     if (launch->kernel->exchange && !launch->kernel->collectives.count)
         return "wait";
     Text text = {.arena = arena};
+    if (launch->kernel->kind == KERNEL_BUNDLE)
+        text_printf(&text, "bundle of %d: ", launch->kernel->parts.count);
     bool named[OP_COUNT] = {0};
     int count = 0;
     FOR_EACH (node, launch->nodes) {
@@ -22,7 +25,7 @@ const char *launch_name(Arena *arena, const Launch *launch) {
             break;
         }
         named[op] = true;
-        text_printf(&text, "%s%s", text.length ? "+" : "", op_name(op));
+        text_printf(&text, "%s%s", count > 1 ? "+" : "", op_name(op));
     }
     return text_string(&text);
 }
@@ -55,6 +58,8 @@ const char *launch_lines(Arena *arena, const Launch *launch) {
 Poly launch_flops(const Launch *launch) {
     const Kernel *kernel = launch->kernel;
     Poly flops = {0};
+    FOR_EACH (part, kernel->parts)
+        flops = poly_add(flops, launch_flops(&(Launch){.kernel = part->kernel}));
     if (kernel->kind == KERNEL_CONTRACTION)
         flops = poly_of(dim_times(kernel_points(kernel, kernel->parallel | kernel->contraction.depth), 2));
     FOR_EACH (item, kernel->instrs) {
@@ -88,6 +93,10 @@ Poly launch_bytes(const Schedule *schedule, const Launch *launch) {
         return call_bytes(kernel->call);
     static const InstrKind directions[] = {INSTR_LOAD, INSTR_STORE};
     Poly bytes = {0};
+    for (int i = 0; i < kernel->parts.count; i++) {
+        Launch member = bundle_member(schedule->arena, launch, i);
+        bytes = poly_add(bytes, launch_bytes(schedule, &member));
+    }
     for (int i = 0; i < kernel->arguments.count; i++) {
         Dim whole = schedule->buffers.items[launch->bindings[i].buffer].bytes;
         for (int way = 0; way < COUNT_OF(directions); way++) {

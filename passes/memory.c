@@ -114,12 +114,16 @@ static void drop_unused_buffers(Schedule *schedule) {
         result->buffer = renumbered[result->buffer];
 }
 
-void pass_plan_memory(const Compilation *compilation, Schedule *schedule) {
+void pass_reuse_in_place(const Compilation *compilation, Schedule *schedule) {
+    (void)compilation;
     find_lifetimes(schedule);
-    if (compilation->options.optimize) {
-        reuse_in_place(schedule);
-        find_lifetimes(schedule);
-    }
+    reuse_in_place(schedule);
+    find_lifetimes(schedule);
+}
+
+void pass_plan_memory(const Compilation *compilation, Schedule *schedule) {
+    (void)compilation;
+    find_lifetimes(schedule);
     drop_unused_buffers(schedule);
 }
 

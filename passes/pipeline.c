@@ -32,6 +32,7 @@ static bool place_or_unpin(Compilation *compilation);
 static void lay_out(Plan *plan);
 static void make_kernels(Plan *plan);
 static void make_exchanges(Plan *plan);
+static void make_bundles(Plan *plan);
 static void print_dot(Text *out, const Plan *plan);
 static void print_kernels(Text *out, const Plan *plan);
 static void print_schedule(Text *out, const Plan *plan);
@@ -64,6 +65,8 @@ static const Pass target_passes[] = {
     {"kernels", .on_plan = make_kernels, .print = print_kernels},
     {"schedule", .on_schedule = pass_order_launches, .print = print_schedule, .optional = true},
     {"exchanges", .on_plan = make_exchanges, .print = print_schedule},
+    {"reuse", .on_schedule = pass_reuse_in_place, .print = print_schedule, .optional = true},
+    {"bundles", .on_plan = make_bundles, .print = print_kernels, .optional = true},
     {"memory", .on_schedule = pass_plan_memory, .print = print_memory},
 };
 
@@ -102,6 +105,10 @@ static void make_kernels(Plan *plan) {
 
 static void make_exchanges(Plan *plan) {
     pass_bucket_exchanges(plan->compilation, plan->schedule);
+}
+
+static void make_bundles(Plan *plan) {
+    pass_bundle_launches(plan->compilation, plan->schedule);
 }
 
 // ---- Dumps. ----

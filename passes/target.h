@@ -51,6 +51,9 @@ struct Target {
     // These run after `sums`, unless -O0 is given. A NULL stage ends them.
     const TargetPass *passes;
 
+    // Independent kernels run as one launch with up to this many arguments. 0 if launches cost too little for that.
+    int bundle_arguments;
+
     bool widens_scatters;  // 64-bit totals cost it little
     bool transposes_alone; // a transpose goes faster in a kernel of its own
 };

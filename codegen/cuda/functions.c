@@ -41,26 +41,33 @@ int add_function_with(CudaFunctions *functions, const CudaHeader *header, Purpos
     return (int)(intptr_t)*slot - 1;
 }
 
-// The argument that is the fault record, or -1.
-static int fault_argument(const Kernel *kernel) {
+int fault_argument(const Kernel *kernel) {
     FOR_EACH (instr, kernel->instrs)
         if ((*instr)->kind == INSTR_CHECK)
             return (*instr)->argument;
+    FOR_EACH (part, kernel->parts)
+        if (fault_argument(part->kernel) >= 0)
+            return part->arguments[fault_argument(part->kernel)];
     return -1;
+}
+
+const char *pointer_type(const Call *call, int number) {
+    const Argument *argument = &call->kernel->arguments.items[number];
+    if (number == fault_argument(call->kernel))
+        return "Fault *";
+    return arena_format(call->arena, "%s%s *", argument->written ? "" : "const ", stored_type(argument->type));
+}
+
+const char *pointer_parameter(const Call *call, int number) {
+    bool may_alias = call->pointers[number].aliased || number == fault_argument(call->kernel);
+    return arena_format(call->arena, "%s%sa%d", pointer_type(call, number), may_alias ? "" : "__restrict__ ", number);
 }
 
 static const char *parameter_list(const Writer *writer) {
     const Call *call = writer->call;
-    int fault = fault_argument(call->kernel);
     Text parameters = {.arena = writer->arena};
-    for (int i = 0; i < call->kernel->arguments.count; i++) {
-        const Argument *argument = &call->kernel->arguments.items[i];
-        if (i == fault)
-            text_printf(&parameters, "Fault *a%d, ", i);
-        else
-            text_printf(&parameters, "%s%s *%sa%d, ", argument->written ? "" : "const ", stored_type(argument->type),
-                        call->pointers[i].aliased ? "" : "__restrict__ ", i);
-    }
+    for (int i = 0; i < call->kernel->arguments.count; i++)
+        text_printf(&parameters, "%s, ", pointer_parameter(call, i));
     text_printf(&parameters, "%si64 rows", call->gated ? "const Fault *gate, " : "");
     for (int i = 0; i < writer->grid->size_count; i++)
         text_printf(&parameters, ", i64 size%d", i);
@@ -77,23 +84,33 @@ static DlcGrid single_block(int threads, bool gated) {
     return grid;
 }
 
+void write_body(Writer *writer, const Mapping *mapping, bool launch_checks) {
+    for (int i = 0; i < DLC_GRID_FACTORS; i++)
+        set_blocks(writer, i, dim_of(1), 1);
+    if (writer->call->gated)
+        line(writer, "if (%s) return;", launch_checks ? "block_sees_fault(gate)" : "gate->site_plus_one");
+    switch (mapping->kind) {
+    case MAPPING_TEAMS: write_teams(writer, mapping); break;
+    case MAPPING_TILES: write_tiles(writer, mapping); break;
+    case MAPPING_ATOMICS: write_atomics(writer, mapping, writer->grid); break;
+    case MAPPING_OWNERS: write_owners(writer, mapping, writer->grid); break;
+    }
+}
+
+int add_written_function(CudaFunctions *functions, Purpose purpose, Writer *writer) {
+    close_scope(writer);
+    const char *definition =
+        arena_format(writer->arena, "(%s) {\n%s", parameter_list(writer), text_string(&writer->text));
+    return add_function(functions, purpose, (int)writer->grid->threads, definition);
+}
+
 DlcGrid add_loops(CudaFunctions *functions, Purpose purpose, const Call *call) {
     Mapping mapping = choose_mapping(call);
     DlcGrid grid = single_block(mapping.threads, call->gated);
     Writer writer = writer_create(call, &grid);
-    if (call->gated)
-        line(&writer, "if (%s) return;",
-             fault_argument(call->kernel) < 0 ? "gate->site_plus_one" : "block_sees_fault(gate)");
-    switch (mapping.kind) {
-    case MAPPING_TEAMS: write_teams(&writer, &mapping, &grid); break;
-    case MAPPING_TILES: write_tiles(&writer, &mapping, &grid); break;
-    case MAPPING_ATOMICS: write_atomics(&writer, &mapping, &grid); break;
-    case MAPPING_OWNERS: write_owners(&writer, &mapping, &grid); break;
-    }
-    close_scope(&writer);
-    const char *definition =
-        arena_format(call->arena, "(%s) {\n%s", parameter_list(&writer), text_string(&writer.text));
-    grid.function = add_function(functions, purpose, mapping.threads, definition);
+    line(&writer, "const u32 block = blockIdx.x;");
+    write_body(&writer, &mapping, fault_argument(call->kernel) >= 0);
+    grid.function = add_written_function(functions, purpose, &writer);
     return grid;
 }
 

@@ -1,6 +1,8 @@
 #include "codegen/cuda/launches.h"
 
+#include "codegen/cuda/bundle.h"
 #include "codegen/cuda/product.h"
+#include "ir/bundle.h"
 
 // The larger gives cuBLAS enough rows to fill a GPU. The smaller makes tiny convolutions take several chunks.
 enum { PATCH_BYTES = 64 << 20, FORCED_PATCH_BYTES = 8 << 10 };
@@ -56,6 +58,7 @@ static LoweredLaunch lower_call(CudaFunctions *functions, Purpose purpose, const
         return LOWERED(arena, DLC_CUDA_PRODUCT, product);
     }
     case KERNEL_CALL: return lower_claimed(functions, purpose, call->kernel->call);
+    case KERNEL_BUNDLE: break;
     case KERNEL_TRANSFER: {
         DlcSize bytes = dim_describe(call->kernel->transfer_bytes);
         return LOWERED(arena, DLC_CUDA_TRANSFER, bytes);
@@ -64,12 +67,25 @@ static LoweredLaunch lower_call(CudaFunctions *functions, Purpose purpose, const
     INTERNAL_ERROR("kernel %d is of no known kind", call->kernel->id);
 }
 
+static LoweredLaunch lower_bundle(CudaFunctions *functions, Purpose purpose, const Call *call,
+                                  const Compilation *compilation, const Schedule *schedule, const Launch *launch) {
+    Call *members = NEW_ARRAY(call->arena, Call, launch->kernel->parts.count);
+    for (int i = 0; i < launch->kernel->parts.count; i++) {
+        Launch member = bundle_member(call->arena, launch, i);
+        members[i] = describe_call(call->arena, compilation, schedule, &member);
+    }
+    DlcBundle *bundle = add_bundle(functions, purpose, call, members);
+    return (LoweredLaunch){DLC_CUDA_BUNDLE, bundle, dlc_bundle_bytes(bundle->part_count)};
+}
+
 LoweredLaunch lower_launch(CudaFunctions *functions, const Compilation *compilation, const Schedule *schedule,
                            const Launch *launch) {
     Arena *scratch = arena_create();
     Call call = describe_call(scratch, compilation, schedule, launch);
     Purpose purpose = {launch_name(scratch, launch), launch_lines(scratch, launch)};
-    LoweredLaunch lowered = lower_call(functions, purpose, &call, patch_bytes_for(&compilation->options));
+    LoweredLaunch lowered = launch->kernel->kind == KERNEL_BUNDLE
+                                ? lower_bundle(functions, purpose, &call, compilation, schedule, launch)
+                                : lower_call(functions, purpose, &call, patch_bytes_for(&compilation->options));
     arena_destroy(scratch);
     return lowered;
 }

@@ -207,3 +207,15 @@ Mapping choose_mapping(const Call *call) {
     Mapping mapping;
     return choose_tiles(call, &mapping) || choose_scatter(call, &mapping) ? mapping : choose_teams(call);
 }
+
+// Tiles of wide elements beside those of narrow ones would take too much shared memory.
+Mapping choose_bundled_mapping(const Call *call) {
+    bool is_narrow = true;
+    FOR_EACH (instr, call->kernel->instrs)
+        is_narrow &= !is_access(*instr) || type_bytes((*instr)->type) <= (int)sizeof(float);
+    Mapping mapping;
+    if (!is_narrow || !choose_tiles(call, &mapping))
+        mapping = choose_teams(call);
+    mapping.threads = BLOCK_THREADS;
+    return mapping;
+}

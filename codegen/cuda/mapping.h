@@ -28,5 +28,8 @@ typedef struct {
 
 Mapping choose_mapping(const Call *call);
 
+// For a member of a bundle: teams or tiles, in blocks of BLOCK_THREADS.
+Mapping choose_bundled_mapping(const Call *call);
+
 // Whether this access goes through shared memory, in a mapping of tiles.
 bool is_turned(const Mapping *mapping, const Instr *instr);

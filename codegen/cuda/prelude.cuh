@@ -154,6 +154,17 @@ template <class T> INLINE u8 truncate_u8(T x) { return min(max(truncate_i32(x), 
 // For b > 0.
 INLINE i64 divide_down(i64 a, i64 b) { return a < 0 ? ~(i64)((u64)~a / (u64)b) : (i64)((u64)a / (u64)b); }
 
+// ---- Shared memory. The kernels of a bundle take the same arrays, since a block runs only one of them. ----
+
+template <int BYTES, int NUMBER> INLINE void *shared_bytes() {
+    __shared__ __align__(8) u8 bytes[BYTES];
+    return bytes;
+}
+
+template <class T, int NUMBER> INLINE T (&shared_tile())[32][33] {
+    return *(T(*)[32][33])shared_bytes<32 * 33 * (sizeof(T) < 4 ? 4 : sizeof(T)), NUMBER>();
+}
+
 // ---- Teams: the SIZE threads that share one parallel point. They lie STRIDE apart in their block. ----
 
 template <class T> struct Best {
@@ -183,7 +194,7 @@ template <int SIZE, int STRIDE, int THREADS, class T, T COMBINE(T, T)> INLINE T 
     for (int distance = STRIDE; distance < SPAN && distance < 32; distance *= 2)
         x = COMBINE(x, exchange(x, distance));
     if constexpr (SPAN > STEP) {
-        __shared__ T partials[THREADS];
+        T *partials = (T *)shared_bytes<THREADS * sizeof(T), 0>();
         partials[threadIdx.x] = x;
         __syncthreads();
         const T *ours = partials + threadIdx.x / SPAN * SPAN + threadIdx.x % STRIDE;

@@ -21,14 +21,13 @@ typedef struct {
     Dim turns; // the stage's points, with a group of lanes as one
 } StageWriter;
 
-static void write_point(Writer *writer, const Mapping *mapping, DlcGrid *grid) {
+static void write_point(Writer *writer, const Mapping *mapping) {
     const Call *call = writer->call;
     Dim points = kernel_points(call->kernel, call->kernel->parallel & ~call->ranged);
     if (mapping->lane_loop != NO_LOOP)
         points = dim_div(points, dim_of(LANE_COUNT));
     int teams = mapping->threads / mapping->team;
-    grid->extents[0] = dim_describe(points);
-    grid->shares[0] = teams;
+    set_blocks(writer, 0, points, teams);
 
     const char *size = size_text(writer, points), *first = "", *end = size;
     if (call->ranged) {
@@ -36,10 +35,10 @@ static void write_point(Writer *writer, const Mapping *mapping, DlcGrid *grid) {
         end = arena_format(writer->arena, "(first + count) * %s", size);
     }
     if (mapping->team_is_strided) {
-        line(writer, "const i64 point = %s(i64)blockIdx.x * %d + threadIdx.x %% %d;", first, teams, teams);
+        line(writer, "const i64 point = %s(i64)block * %d + threadIdx.x %% %d;", first, teams, teams);
         line(writer, "const int member = threadIdx.x / %d;", teams);
     } else {
-        line(writer, "const i64 point = %s(i64)blockIdx.x * %d + threadIdx.x / %d;", first, teams, mapping->team);
+        line(writer, "const i64 point = %s(i64)block * %d + threadIdx.x / %d;", first, teams, mapping->team);
         line(writer, "const int member = threadIdx.x %% %d;", mapping->team);
     }
     line(writer, "const bool live = point < %s;", end);
@@ -286,9 +285,9 @@ static void write_pointer_table(Writer *writer) {
     line(writer, "__syncthreads();");
 }
 
-void write_teams(Writer *writer, const Mapping *mapping, DlcGrid *grid) {
+void write_teams(Writer *writer, const Mapping *mapping) {
     write_pointer_table(writer);
-    write_point(writer, mapping, grid);
+    write_point(writer, mapping);
     for (int stage = 0; stage < writer->call->kernel->stages.count; stage++) {
         if (stage > 0)
             write_barrier(writer, mapping);

@@ -23,23 +23,22 @@ static void close_sweep(Writer *writer) {
     close_scope(writer);
 }
 
-static void write_corner(Writer *writer, const Mapping *mapping, DlcGrid *grid) {
+static void write_corner(Writer *writer, const Mapping *mapping) {
     const Kernel *kernel = writer->call->kernel;
     LoopSet others = kernel->parallel;
     const int loops[] = {mapping->across, mapping->turned_loop};
-    line(writer, "u32 block = blockIdx.x;");
+    line(writer, "u32 rest = block;");
     for (int i = 0; i < COUNT_OF(loops); i++) {
         int loop = loops[i];
         line(writer, "const u32 tiles%d = (%s + %d) / %d;", loop, size_text(writer, kernel->extents[loop]), TILE - 1,
              TILE);
-        line(writer, "const i64 corner%d = (i64)(block %% tiles%d) * %d;", loop, loop, TILE);
-        line(writer, "block /= tiles%d;", loop);
-        grid->extents[i] = dim_describe(kernel->extents[loop]);
-        grid->shares[i] = TILE;
+        line(writer, "const i64 corner%d = (i64)(rest %% tiles%d) * %d;", loop, loop, TILE);
+        line(writer, "rest /= tiles%d;", loop);
+        set_blocks(writer, i, kernel->extents[loop], TILE);
         others &= ~BIT(loop);
     }
-    grid->extents[2] = dim_describe(kernel_points(kernel, others));
-    write_counters(writer, others, "block");
+    set_blocks(writer, 2, kernel_points(kernel, others), 1);
+    write_counters(writer, others, "rest");
 }
 
 // Copies the turned loads into their tiles, or the tiles to the turned stores.
@@ -82,14 +81,15 @@ static void write_main_sweep(Writer *writer, const Mapping *mapping) {
     close_sweep(writer);
 }
 
-void write_tiles(Writer *writer, const Mapping *mapping, DlcGrid *grid) {
+void write_tiles(Writer *writer, const Mapping *mapping) {
     const Kernel *kernel = writer->call->kernel;
     begin_stage(writer, 0, NO_LOOP);
+    int tiles = 0;
     FOR_EACH (instr, kernel->instrs)
         if (is_turned(mapping, *instr))
-            line(writer, "__shared__ %s tile%d[%d][%d];", stored_type(kernel->arguments.items[(*instr)->argument].type),
-                 (*instr)->id, TILE, TILE + 1);
-    write_corner(writer, mapping, grid);
+            line(writer, "auto &tile%d = shared_tile<%s, %d>();", (*instr)->id,
+                 stored_type(kernel->arguments.items[(*instr)->argument].type), tiles++);
+    write_corner(writer, mapping);
     write_turned_sweep(writer, mapping, INSTR_LOAD);
     write_main_sweep(writer, mapping);
     write_turned_sweep(writer, mapping, INSTR_STORE);

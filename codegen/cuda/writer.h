@@ -10,7 +10,8 @@
 
 typedef struct {
     const Call *call;
-    DlcGrid *grid; // which gets the sizes that the statements use
+    DlcGrid *grid;                       // which gets the sizes that the statements use
+    Dim block_extents[DLC_GRID_FACTORS]; // the grid's
     Arena *arena;
     Text text;
     int depth; // of braces

@@ -3,6 +3,8 @@
 
 #include "common/abi/abi.h"
 
+#include <stddef.h>
+
 typedef struct {
     int64_t architecture; // 80 for sm_80
     const void *image;
@@ -38,6 +40,7 @@ void dlc_cuda_launch(DlcFrame *frame, int64_t launch);
 
 typedef enum {
     DLC_CUDA_GRID,
+    DLC_CUDA_BUNDLE,
     DLC_CUDA_PRODUCT,
     DLC_CUDA_SORT,
     DLC_CUDA_TRANSFER, // its detail is a DlcSize of bytes, which go from binding 0 to binding 1
@@ -66,6 +69,26 @@ typedef struct {
     DlcSize extents[DLC_GRID_FACTORS];
     int64_t shares[DLC_GRID_FACTORS];
 } DlcGrid;
+
+enum { DLC_BUNDLE_MAX_POINTERS = 480 };
+
+// Members of a bundle that run the same statements. Each takes as many blocks as a DlcGrid with these would.
+typedef struct {
+    int64_t members;
+    DlcSize extents[DLC_GRID_FACTORS];
+    int64_t shares[DLC_GRID_FACTORS];
+} DlcBundlePart;
+
+// Several kernels in one grid, whose own extents mean nothing: its blocks are those of all the parts.
+typedef struct {
+    DlcGrid grid;
+    int64_t part_count;
+    DlcBundlePart parts[];
+} DlcBundle;
+
+static inline size_t dlc_bundle_bytes(int64_t part_count) {
+    return sizeof(DlcBundle) + (size_t)part_count * sizeof(DlcBundlePart);
+}
 
 typedef enum {
     DLC_STAGING_NONE,    // cuBLAS works on the tensor where it lies

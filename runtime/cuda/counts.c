@@ -23,7 +23,8 @@ static GpuCounts count_sort(const CountedLaunch *counted, const DlcSort *sort) {
 static GpuCounts count_launch(const CountedLaunch *counted) {
     const DlcCudaLaunch *code = counted->launch->kernel;
     switch ((DlcCudaLaunchKind)code->kind) {
-    case DLC_CUDA_GRID: return count_kernel(counted);
+    case DLC_CUDA_GRID:
+    case DLC_CUDA_BUNDLE: return count_kernel(counted);
     case DLC_CUDA_PRODUCT: return count_product(counted, code->detail);
     case DLC_CUDA_SORT: return count_sort(counted, code->detail);
     case DLC_CUDA_TRANSFER: break;

@@ -46,12 +46,16 @@ bool launch_kernel(const Launcher *launcher, const KernelCall *call) {
                   call->threads, 1, 1, 0, gpu->stream, parameters, NULL);
 }
 
-bool launch_grid(const Launcher *launcher, const DlcGrid *grid, Operand *operands, int operand_count, int64_t first,
-                 int64_t count) {
-    const int64_t *sizes = launcher->frame->sizes;
+static int64_t count_blocks(const DlcSize *extents, const int64_t *shares, const int64_t *sizes, int64_t count) {
     int64_t blocks = 1;
     for (int i = 0; i < DLC_GRID_FACTORS; i++)
-        blocks *= CEIL_DIV(dlc_size(grid->extents[i], sizes) * (i == 0 ? count : 1), grid->shares[i]);
+        blocks *= CEIL_DIV(dlc_size(extents[i], sizes) * (i == 0 ? count : 1), shares[i]);
+    return blocks;
+}
+
+static bool launch_blocks(const Launcher *launcher, const DlcGrid *grid, int64_t blocks, Operand *operands,
+                          int operand_count, int64_t first, int64_t count) {
+    const int64_t *sizes = launcher->frame->sizes;
     uint64_t fault = (uint64_t)launcher->fault;
     if (grid->gated)
         operands[operand_count++] = (Operand){fault, fault, sizeof(DlcFault), .name = "the fault record"};
@@ -63,6 +67,22 @@ bool launch_grid(const Launcher *launcher, const DlcGrid *grid, Operand *operand
     numbers[number_count++] = count;
     return launch_kernel(
         launcher, &(KernelCall){grid->function, blocks, grid->threads, operand_count, number_count, operands, numbers});
+}
+
+bool launch_grid(const Launcher *launcher, const DlcGrid *grid, Operand *operands, int operand_count, int64_t first,
+                 int64_t count) {
+    int64_t blocks = count_blocks(grid->extents, grid->shares, launcher->frame->sizes, count);
+    return launch_blocks(launcher, grid, blocks, operands, operand_count, first, count);
+}
+
+static bool launch_bundle(const Launcher *launcher, const DlcLaunch *launch, const DlcBundle *bundle) {
+    Operand operands[DLC_BUNDLE_MAX_POINTERS + 1];
+    for (int64_t i = 0; i < launch->binding_count; i++)
+        operands[i] = bound_operand(launcher, &launch->bindings[i]);
+    int64_t blocks = 0;
+    for (const DlcBundlePart *part = bundle->parts; part < bundle->parts + bundle->part_count; part++)
+        blocks += part->members * count_blocks(part->extents, part->shares, launcher->frame->sizes, 1);
+    return launch_blocks(launcher, &bundle->grid, blocks, operands, (int)launch->binding_count, 0, 1);
 }
 
 static bool launch_loops(const Launcher *launcher, const DlcLaunch *launch, const DlcGrid *grid) {
@@ -138,6 +158,7 @@ bool launch_on_path(const Launcher *launcher, const DlcLaunch *launch) {
     const DlcCudaLaunch *code = launch->kernel;
     switch (code->kind) {
     case DLC_CUDA_GRID: return launch_loops(launcher, launch, code->detail);
+    case DLC_CUDA_BUNDLE: return launch_bundle(launcher, launch, code->detail);
     case DLC_CUDA_PRODUCT: return launch_product(launcher, launch, code->detail);
     case DLC_CUDA_SORT: return launch_sort(launcher, launch, code->detail);
     default: return launch_transfer(launcher, launch, code->detail);

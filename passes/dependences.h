@@ -1,0 +1,17 @@
+// Which launches must run before which, for the passes that move them.
+#pragma once
+
+#include "ir/schedule.h"
+
+typedef VEC(int) Numbers;
+
+// Each is by launch. A pair may be listed more than once.
+typedef struct {
+    Numbers *predecessors, *followers;
+    int *waiting_for; // the number of predecessors, for the caller to count down
+} LaunchOrder;
+
+// A read stays after the writes before it, and a write after all uses before it. There are two exceptions. Launches
+// that only fill parts of one temporary may go in any order. And so may the updates that check their own gradients,
+// although no launch that writes a state passes any other check.
+LaunchOrder find_launch_order(const Schedule *schedule, const Launch *launches, int count);
