@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { SECTOR_SHIFT = 5 };
+enum { SECTOR_SHIFT = 5, BANKS = 32, BANK_BYTES = 4 };
 
 // Inlined where the size is a constant, so that each copy is one instruction.
 #define SIZED static inline __attribute__((always_inline))
@@ -107,6 +107,29 @@ static void count(const Access *access) {
         (int64_t)__builtin_popcount(access->lanes) * instruction->size * instruction->count;
     if (access->region->touched)
         counts->bytes_moved += count_first_touches(access, load);
+}
+
+// Shared memory serves at once as many neighbouring lanes as ask for 128 bytes together, and takes another turn for
+// each further word that they want of one bank. Gives the number of those further turns.
+static int count_bank_conflicts(const Access *access) {
+    const Instruction *instruction = access->machine->instruction;
+    uint32_t unit = MAX(instruction->size * instruction->count, BANK_BYTES), together = BANKS * BANK_BYTES / unit;
+    int conflicts = 0;
+    for (uint32_t first = 0; first < WARP; first += together) {
+        uint64_t wanted[BANKS][WARP];
+        int counts[BANKS] = {0}, most = 1;
+        FOR_LANES (lane, access->lanes & UINT32_MAX >> (WARP - together) << first) {
+            uint64_t place = access->offsets[lane] / unit, bank = place % together;
+            int at = 0;
+            while (at < counts[bank] && wanted[bank][at] != place)
+                at++;
+            wanted[bank][at] = place;
+            counts[bank] = MAX(counts[bank], at + 1);
+            most = MAX(most, counts[bank]);
+        }
+        conflicts += most - 1;
+    }
+    return conflicts;
 }
 
 SIZED void check_written(const Access *access, uint32_t element, uint32_t size) {
@@ -224,9 +247,18 @@ void access_memory(Machine *machine, uint32_t active) {
             race_check(machine, region, access.offsets, access.lanes);
         if (region->space == SPACE_GLOBAL)
             count(&access);
+        if (region->space == SPACE_SHARED && machine->is_reported)
+            machine->counts->bank_conflicts += count_bank_conflicts(&access);
         if (instruction->action == DO_ATOMIC)
             update(&access);
         else
             transfer(&access);
     }
+}
+
+void access_as(Machine *machine, const Instruction *part, uint32_t active) {
+    const Instruction *whole = machine->instruction;
+    machine->instruction = part;
+    access_memory(machine, active);
+    machine->instruction = whole;
 }

@@ -343,7 +343,7 @@ static void read_module_heading(Reader *reader, Module *module) {
     expect_token(reader, ".target");
     if (strncmp(reader->next->text, "sm_", 3) != 0)
         reader_fail(reader, "expected an architecture");
-    module->target = (int)strtol(take_token(reader) + 3, NULL, 10);
+    reader->target = module->target = (int)strtol(take_token(reader) + 3, NULL, 10);
     expect_token(reader, ".address_size");
     expect_token(reader, "64");
 }

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MAX_PARTS = 12, MAX_OPCODE = 96 };
+enum { MAX_PARTS = 12, MAX_OPCODE = 96, AMPERE = 80 };
 
 // An opcode, split at its dots, with uN for bN.
 typedef struct {
@@ -96,6 +96,11 @@ static Register read_result(Reader *reader, bool wide) {
     return (Register)target.value;
 }
 
+static void require_ampere(const Reader *reader, const Opcode *opcode) {
+    if (reader->target < AMPERE)
+        sim_fail("bad PTX", "%s, in kernel %s, needs sm_%d", opcode->text, reader->kernel->name, AMPERE);
+}
+
 // ---- Arithmetic ----
 
 static void decode_lanes(Reader *reader, Opcode *opcode) {
@@ -180,7 +185,21 @@ static void decode_move(Reader *reader, Opcode *opcode) {
     }
 }
 
+static void decode_convert_to_bf16(Reader *reader, Opcode *opcode, bool is_pair) {
+    require_ampere(reader, opcode);
+    required(reader, opcode, CHOOSE(opcode, "rn"));
+    required(reader, opcode, CHOOSE(opcode, "f32"));
+    Register result = read_result(reader, false), first = next_source(reader, false);
+    emit_lanes(reader, is_pair ? "cvt_bf16x2_f32" : "cvt_bf16_f32", result, first,
+               is_pair ? next_source(reader, false) : 0, 0);
+}
+
 static void decode_convert(Reader *reader, Opcode *opcode) {
+    int bf16_form = opcode->count > 1 && opcode->modifiers[1][0] == 'b' ? CHOOSE(opcode, "bf16", "bf16x2") : -1;
+    if (bf16_form >= 0) {
+        decode_convert_to_bf16(reader, opcode, bf16_form == 1);
+        return;
+    }
     static const char *const TO_WHOLE[] = {"rni", "rzi", "rmi", "rpi", NULL};
     const char *from = take_type(reader, opcode), *to = take_type(reader, opcode);
     int rounding = take_rounding(opcode), to_whole = choose(opcode, TO_WHOLE);
@@ -293,6 +312,85 @@ static void decode_fence(Reader *reader, Opcode *opcode) {
     required(reader, opcode, CHOOSE(opcode, "cta", "gl", "gpu", "sys"));
 }
 
+// cp.async, its commit and its waits.
+static void decode_async_copy(Reader *reader, Opcode *opcode) {
+    require_ampere(reader, opcode);
+    required(reader, opcode, CHOOSE(opcode, "async"));
+    bool awaits_all = take(opcode, "wait_all"), commits = awaits_all || take(opcode, "commit_group");
+    if (commits)
+        emit(reader, (Instruction){.action = DO_COMMIT_COPIES});
+    if (awaits_all || take(opcode, "wait_group")) {
+        emit(reader, (Instruction){.action = DO_AWAIT_COPIES, .offset = awaits_all ? 0 : (int64_t)take_number(reader)});
+        return;
+    }
+    if (commits)
+        return;
+    bool bypasses_cache = required(reader, opcode, CHOOSE(opcode, "ca", "cg"));
+    required(reader, opcode, CHOOSE(opcode, "shared", "shared::cta"));
+    required(reader, opcode, CHOOSE(opcode, "global"));
+    CHOOSE(opcode, "L2::64B", "L2::128B", "L2::256B");
+    Instruction target = {0}, copy = {.action = DO_START_COPY, .space = SPACE_GLOBAL, .size = 4};
+    read_address(reader, &target);
+    copy.sources[COPY_TARGET] = emit_lanes(reader, "add_u64", 0, target.sources[0],
+                                           constant_register(reader, (uint64_t)target.offset, true), 0);
+    expect_token(reader, ",");
+    read_address(reader, &copy);
+    expect_token(reader, ",");
+    uint64_t bytes = take_number(reader);
+    if (bytes != 16 && (bypasses_cache || (bytes != 4 && bytes != 8)))
+        reader_fail(reader, "cp.async cannot copy this many bytes");
+    copy.sources[COPY_LENGTH] =
+        next_is(reader, ",") ? next_source(reader, false) : constant_register(reader, bytes, false);
+    for (; copy.count < bytes / copy.size; copy.count++)
+        copy.values[copy.count] = new_register(reader, false);
+    emit(reader, copy);
+}
+
+// ---- Matrices ----
+
+// Takes modifiers that must all come next, in this order.
+static void take_in_order(const Reader *reader, Opcode *opcode, const char *const *modifiers) {
+    for (; *modifiers; modifiers++)
+        if (!opcode->count || strcmp(opcode->modifiers[0], *modifiers) != 0 || !take(opcode, *modifiers))
+            unknown(reader, opcode);
+}
+
+// {a, b, ...}
+static void read_list(Reader *reader, Register (*read)(Reader *, bool), Register *registers, int count) {
+    for (int i = 0; i < count; i++) {
+        expect_token(reader, i ? "," : "{");
+        registers[i] = read(reader, false);
+    }
+    expect_token(reader, "}");
+}
+
+static void decode_multiply_matrices(Reader *reader, Opcode *opcode) {
+    require_ampere(reader, opcode);
+    take_in_order(reader, opcode,
+                  (const char *[]){"sync", "aligned", "m16n8k16", "row", "col", "f32", "bf16", "bf16", "f32", NULL});
+    MatrixOperands *operands = NEW(reader->module_arena, MatrixOperands);
+    Instruction multiply = {.action = DO_MULTIPLY_MATRICES, .matrices = operands};
+    read_list(reader, read_result, multiply.values, COUNT_OF(multiply.values));
+    expect_token(reader, ",");
+    read_list(reader, read_source, operands->a, COUNT_OF(operands->a));
+    expect_token(reader, ",");
+    read_list(reader, read_source, operands->b, COUNT_OF(operands->b));
+    expect_token(reader, ",");
+    read_list(reader, read_source, operands->c, COUNT_OF(operands->c));
+    emit(reader, multiply);
+}
+
+static void decode_load_matrices(Reader *reader, Opcode *opcode) {
+    Instruction load = {.action = DO_LOAD_MATRICES, .space = SPACE_SHARED, .size = 4, .count = 4};
+    load.variant = take(opcode, "trans");
+    CHOOSE(opcode, "shared", "shared::cta");
+    take_in_order(reader, opcode, (const char *[]){"sync", "aligned", "m8n8", "x4", "u16", NULL});
+    read_list(reader, read_result, load.values, load.count);
+    expect_token(reader, ",");
+    read_address(reader, &load);
+    emit(reader, load);
+}
+
 // ---- Warps and blocks ----
 
 // shfl, vote, match and redux: a result, sources, and the members' mask.
@@ -382,21 +480,39 @@ static const struct {
     const char *stem;
     void (*decode)(Reader *reader, Opcode *opcode);
 } DECODERS[] = {
-    {"add", decode_sum},          {"addc", decode_sum},
-    {"sub", decode_sum},          {"subc", decode_sum},
-    {"mad", decode_sum},          {"madc", decode_sum},
-    {"mov", decode_move},         {"cvt", decode_convert},
-    {"ld", decode_load},          {"ldu", decode_load},
-    {"st", decode_store},         {"cvta", decode_convert_address},
-    {"atom", decode_atomic},      {"red", decode_atomic},
-    {"membar", decode_fence},     {"fence", decode_fence},
-    {"shfl", decode_warp},        {"vote", decode_warp},
-    {"match", decode_warp},       {"redux", decode_warp},
-    {"bar", decode_barrier},      {"barrier", decode_barrier},
-    {"bra", decode_control},      {"call", decode_control},
-    {"ret", decode_control},      {"exit", decode_control},
-    {"trap", decode_control},     {"activemask", decode_active_mask},
-    {"brx", decode_table_branch}, {"set", decode_set},
+    {"add", decode_sum},
+    {"addc", decode_sum},
+    {"sub", decode_sum},
+    {"subc", decode_sum},
+    {"mad", decode_sum},
+    {"madc", decode_sum},
+    {"mov", decode_move},
+    {"cvt", decode_convert},
+    {"ld", decode_load},
+    {"ldu", decode_load},
+    {"st", decode_store},
+    {"cvta", decode_convert_address},
+    {"atom", decode_atomic},
+    {"red", decode_atomic},
+    {"membar", decode_fence},
+    {"fence", decode_fence},
+    {"shfl", decode_warp},
+    {"vote", decode_warp},
+    {"match", decode_warp},
+    {"redux", decode_warp},
+    {"bar", decode_barrier},
+    {"barrier", decode_barrier},
+    {"bra", decode_control},
+    {"call", decode_control},
+    {"ret", decode_control},
+    {"exit", decode_control},
+    {"trap", decode_control},
+    {"activemask", decode_active_mask},
+    {"brx", decode_table_branch},
+    {"set", decode_set},
+    {"cp", decode_async_copy},
+    {"mma", decode_multiply_matrices},
+    {"ldmatrix", decode_load_matrices},
 };
 
 void decode_instruction(Reader *reader) {

@@ -110,6 +110,13 @@ static inline int is_below(f64 a, f64 b) {
     return (a < b) | ((a == b) & (copysign(1, a) < 0));
 }
 
+// To the nearest, and of two to the even. Any NaN becomes the canonical one.
+static inline u32 round_to_bf16(f32 x) {
+    u32 bits;
+    memcpy(&bits, &x, sizeof bits);
+    return isnan(x) ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+
 // The coarse double instructions flush subnormals, and see and give only the upper 32 bits.
 static inline f64 upper_word(f64 x) {
     u64 bits;

@@ -1,5 +1,5 @@
-// The state of a running launch, shared by the scheduler (run.c), warp instructions (warp.c), memory (regions.c and
-// access.c) and the race detector (race.c).
+// The state of a running launch, shared by the scheduler (run.c), warp instructions (warp.c and matrices.c), memory
+// (regions.c, access.c and async_copies.c) and the race detector (race.c).
 #pragma once
 
 #include "tests/gpusim/ptx/ptx.h"
@@ -8,6 +8,15 @@
 #define FOR_LANES(lane, mask)                                                                                          \
     for (uint32_t lane##s_left = (mask), lane; lane##s_left && (lane = (uint32_t)__builtin_ctz(lane##s_left), true);   \
          lane##s_left &= lane##s_left - 1)
+
+// A cp.async that has not been awaited.
+typedef struct {
+    const Instruction *instruction;
+    uint32_t lanes;
+    int64_t group;
+    uint64_t targets[WARP];
+    uint32_t words[4][WARP];
+} PendingCopy;
 
 typedef struct {
     uint8_t *registers;
@@ -18,6 +27,8 @@ typedef struct {
     uint32_t parked; // lanes that wait at a warp instruction for its other members
     uint32_t places[WARP];
     uint32_t sync_epoch; // when it last passed __syncwarp
+    VEC(PendingCopy) copies;
+    int64_t committed_groups;
 } Warp;
 
 // Who last wrote and read some bytes: see race.c.
@@ -49,6 +60,7 @@ typedef struct {
     const Launch *launch;
     const Kernel *kernel;
     Counts *counts;
+    bool is_reported; // so the counts that take time are wanted
     Arena *arena;
     uint32_t block[3], thread_count;
     Warp *warps, *warp;
@@ -97,6 +109,17 @@ const char *machine_place(const Machine *machine, uint32_t lane);
 uint32_t warp_members(const Machine *machine, uint32_t active);
 void warp_execute(Machine *machine, uint32_t active);
 
+// ---- matrices.c ----
+
+void multiply_matrices(Machine *machine, uint32_t active);
+void load_matrices(Machine *machine, uint32_t active);
+
+// ---- async_copies.c ----
+
+void start_copy(Machine *machine, uint32_t active);
+void commit_copies(Machine *machine, uint32_t active);
+void await_copies(Machine *machine, uint32_t active);
+
 // ---- regions.c ----
 
 // `resident_warps` run at once, and each has local memory.
@@ -109,6 +132,8 @@ Region *region_of(Machine *machine, uint64_t address, uint32_t lane);
 // ---- access.c ----
 
 void access_memory(Machine *machine, uint32_t active);
+// Carries out a load or a store that is part of the present instruction.
+void access_as(Machine *machine, const Instruction *part, uint32_t active);
 uint64_t atomic_combine(const Instruction *instruction, Atomic operation, uint64_t old, uint64_t b, uint64_t c);
 
 // ---- race.c ----

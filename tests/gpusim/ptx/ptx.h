@@ -33,8 +33,13 @@ typedef enum {
     DO_ATOMIC,        // `variant` is an Atomic
     DO_WARP,          // `variant` is a WarpOperation, and sources[3] its members
     DO_ACTIVE_MASK,
-    DO_BRANCH,  // to `offset`
-    DO_BARRIER, // `variant` is a Barrier
+    DO_MULTIPLY_MATRICES,
+    DO_LOAD_MATRICES, // as DO_LOAD; `variant` says whether they are transposed
+    DO_START_COPY,    // as DO_LOAD, with the sources COPY_TARGET and COPY_LENGTH too
+    DO_COMMIT_COPIES,
+    DO_AWAIT_COPIES, // all but the last `offset` groups
+    DO_BRANCH,       // to `offset`
+    DO_BARRIER,      // `variant` is a Barrier
     DO_EXIT,
     DO_TRAP,
 } Action;
@@ -71,8 +76,18 @@ typedef enum { BARRIER_SYNC, BARRIER_POPC, BARRIER_AND, BARRIER_OR } Barrier;
 // SPACE_ARGUMENT holds what a call passes, and SPACE_PARAM what a launch does.
 typedef enum { SPACE_GENERIC, SPACE_GLOBAL, SPACE_CONST, SPACE_SHARED, SPACE_LOCAL, SPACE_PARAM, SPACE_ARGUMENT } Space;
 
+enum { COPY_TARGET = 1, COPY_LENGTH };
+
+// Of d = a * b + c.
 typedef struct {
-    LaneFunction *function;
+    Register a[4], b[2], c[4];
+} MatrixOperands;
+
+typedef struct {
+    union {
+        LaneFunction *function;
+        const MatrixOperands *matrices;
+    };
     int64_t offset;
     Register guard, sources[4], values[4]; // values: the results, or what a store writes
     int line, variant;

@@ -58,6 +58,7 @@ typedef struct {
     Arena *module_arena; // outlives the reading
     Arena *arena;        // lasts for the present kernel, or for the module's reading outside one
     Map operations;
+    int target; // 80 for sm_80
     const Token *next;
     Scope *scope, *module_scope;
     Body *body;

@@ -51,7 +51,7 @@ static void create_tensors(Machine *machine) {
         machine->tensors[i] = global_region(span->allocation, span->address, span->bytes, span->name);
         machine->tensors[i].address += (uint64_t)(i + 1) << TAG_SHIFT;
         machine->tensors[i].read_only = !span->written;
-        machine->tensors[i].touched = getenv("GPUSIM_REPORT") ? sim_calloc(span->bytes + 1, 1) : NULL;
+        machine->tensors[i].touched = machine->is_reported ? sim_calloc(span->bytes + 1, 1) : NULL;
     }
     for (int i = 0; i < launch->span_count; i++)
         if (launch->spans[i].written && !machine->tensors[i].zone)

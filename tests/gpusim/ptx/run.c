@@ -4,6 +4,7 @@
 #include "tests/gpusim/ptx/machine.h"
 
 #include <fenv.h>
+#include <stdlib.h>
 #include <string.h>
 
 const char *machine_place(const Machine *machine, uint32_t lane) {
@@ -107,6 +108,11 @@ static int64_t run_group(Machine *machine, uint32_t group, uint32_t place, uint3
             break;
         case DO_WARP: group = (group & ~active) | meet(machine, place - 1, active); break;
         case DO_ACTIVE_MASK: fill_narrow(narrow_lanes(warp, instruction->values[0]), active, active); break;
+        case DO_MULTIPLY_MATRICES: multiply_matrices(machine, active); break;
+        case DO_LOAD_MATRICES: load_matrices(machine, active); break;
+        case DO_START_COPY: start_copy(machine, active); break;
+        case DO_COMMIT_COPIES: commit_copies(machine, active); break;
+        case DO_AWAIT_COPIES: await_copies(machine, active); break;
         case DO_BARRIER:
             fill_narrow(warp->places, place, active);
             warp->at_barrier |= active;
@@ -154,6 +160,7 @@ static void start_warp(Machine *machine, Warp *warp, uint32_t number, const uint
     warp->first_thread = number * WARP;
     warp->live = existing_lanes(machine, warp->first_thread);
     warp->sync_epoch = 0;
+    warp->copies.count = 0;
     memset(warp->places, 0, sizeof warp->places);
     memcpy(narrow_lanes(warp, SPECIAL_TID * NARROW_BYTES), thread_ids + (size_t)number * 3 * WARP,
            (size_t)3 * NARROW_BYTES);
@@ -242,6 +249,7 @@ static const uint32_t *list_thread_ids(const Machine *machine) {
 
 void ptx_run(const Launch *launch, Counts *counts) {
     Machine machine = {.launch = launch, .kernel = launch->kernel, .counts = counts, .arena = arena_create()};
+    machine.is_reported = getenv("GPUSIM_REPORT");
     machine.thread_count = launch->block[0] * launch->block[1] * launch->block[2];
     uint32_t resident_warps = launch->kernel->has_barrier ? CEIL_DIV(machine.thread_count, WARP) : 1;
     machine.warps = NEW_ARRAY(machine.arena, Warp, resident_warps);
