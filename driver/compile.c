@@ -162,7 +162,8 @@ static Text generate(const Build *build, const Variant *variant, const struct Dl
                           .source_hash = table_string(tables, source_hash(build))};
     if (variant == build->variants) {
         program.cuda = gpu_program;
-        program.mpi = build->options->mpi;
+        program.sharding = build->options->passes.sharding;
+        program.mpi = build->options->mpi || (program.sharding && DLC_HAVE_MPI);
         program.why_no_cuda = table_string(tables, why_no_cuda(build->options));
         program.weights =
             build->weights.length ? table_bytes(tables, build->weights.bytes, build->weights.length) : NULL;

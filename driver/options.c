@@ -17,6 +17,7 @@
     OPTION(GPU_ARCH, "--gpu-arch", "LIST", "the GPUs that get machine code beside the PTX, as sm_80,sm_90")            \
     OPTION(MEMORY_LIMIT, "--memory-limit", "SIZE", "the memory that the model may use, as 512M or 2G")                 \
     OPTION(MPI, "--mpi", NULL, "share each batch among the ranks that mpirun or srun starts")                          \
+    OPTION(SHARD, "--shard", "WHAT", "split among the ranks the optimizer's state, or the weights too")                \
     OPTION(WEIGHTS, "--weights", "FILE", "embed the weights of a safetensors file")                                    \
     OPTION(EMIT, "--emit", "KIND", "exe (the default), or library for libFILE.a, libFILE.so and FILE.h")               \
     OPTION(UNOPTIMIZED, "-O0", NULL, "skip every optional pass")                                                       \
@@ -77,6 +78,13 @@ static bool set_precision(Options *options, const char *value) {
            WRONG_USAGE("--precision takes f32 or bf16, not '%s'", value);
 }
 
+static bool set_sharding(Options *options, const char *value) {
+    options->passes.sharding = !strcmp(value, "weights") ? DLC_SHARD_WEIGHTS : DLC_SHARD_OPTIMIZER;
+    options->passes.shards = true;
+    return !strcmp(value, "weights") || !strcmp(value, "optimizer") ||
+           WRONG_USAGE("--shard takes optimizer or weights, not '%s'", value);
+}
+
 static bool set_lanes(Options *options, const char *value) {
     options->lanes = !strcmp(value, "4") ? 4 : !strcmp(value, "8") ? 8 : !strcmp(value, "16") ? 16 : 0;
     return options->lanes || WRONG_USAGE("--lanes takes 4, 8 or 16, not '%s'", value);
@@ -102,6 +110,7 @@ static bool set(Arena *arena, Options *options, OptionId id, const char *value) 
     case OPTION_GPU_ARCH: options->gpu_architectures = value; break;
     case OPTION_MEMORY_LIMIT: return set_memory_limit(options, value);
     case OPTION_MPI: options->mpi = options->passes.shards = true; break;
+    case OPTION_SHARD: return set_sharding(options, value);
     case OPTION_WEIGHTS: options->weights = value; break;
     case OPTION_EMIT:
         options->library = options->passes.for_library = !strcmp(value, "library");
@@ -166,6 +175,8 @@ static bool check_together(const Options *options) {
         return WRONG_USAGE("-o and --report name the same file");
     if (options->mpi && options->library)
         return WRONG_USAGE("--mpi does not go with --emit library");
+    if (options->passes.sharding && options->library)
+        return WRONG_USAGE("--shard does not go with --emit library, which runs on one device");
     if (options->no_cuda && options->gpu_architectures)
         return WRONG_USAGE("--gpu-arch does not go with --no-cuda");
     if (options->no_cuda && dump == DUMP_GPU)

@@ -26,7 +26,7 @@ static bool fits_model(const Model *model, const WeightsRequest *request, const 
         DlcTensor tensor = {.name = state->tensor.name, .type = state->tensor.type, .rank = state->tensor.shape.rank};
         for (int axis = 0; axis < tensor.rank; axis++)
             tensor.dims[axis] = dim_constant(state->tensor.shape.dims[axis]);
-        states[i] = (DlcState){tensor, state->role, state->owner, state->trained};
+        states[i] = (DlcState){tensor, state->role, state->owner, .trained = state->trained};
     }
     DlcProgram program = {.states = states,
                           .state_count = model->states.count,

@@ -307,6 +307,10 @@ Node *graph_conv_weight(Graph *graph, Node *x, Node *dy, ConvGeometry geometry, 
     return make(graph, OP_CONV_WEIGHT, x->type, weight_shape, (Attributes){.conv = geometry}, OPERANDS(x, dy));
 }
 
+Node *graph_exchange_pieces(Graph *graph, Op op, Node *x, int64_t slabs, Shape shape) {
+    return make(graph, op, x->type, shape, (Attributes){.size = dim_of(slabs)}, OPERANDS(x));
+}
+
 Node *graph_gradient(Graph *graph, Node *loss, Node *state) {
     return make(graph, OP_GRADIENT, state->type, state->shape, NO_ATTRIBUTES, OPERANDS(loss, state));
 }

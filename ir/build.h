@@ -69,4 +69,7 @@ Node *graph_conv(Graph *graph, Node *x, Node *weight, ConvGeometry geometry);
 Node *graph_conv_input(Graph *graph, Node *dy, Node *weight, ConvGeometry geometry, Shape x_shape);
 Node *graph_conv_weight(Graph *graph, Node *x, Node *dy, ConvGeometry geometry, Shape weight_shape);
 
+// ALL_GATHER or SCATTER_SUM, over pieces of that many slabs. `shape` is the result's.
+Node *graph_exchange_pieces(Graph *graph, Op op, Node *x, int64_t slabs, Shape shape);
+
 Node *graph_gradient(Graph *graph, Node *loss, Node *state);

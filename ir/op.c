@@ -57,7 +57,7 @@ OpReach op_reach(Op op) {
 }
 
 bool op_moves_data(Op op) {
-    return op == OP_TRANSFER || op == OP_ALL_SUM || op == OP_ALL_GATHER;
+    return op == OP_TRANSFER || op == OP_ALL_SUM || op == OP_ALL_GATHER || op == OP_SCATTER_SUM;
 }
 
 bool op_only_places(Op op) {

@@ -33,6 +33,8 @@ void node_print_attributes(Text *out, const Model *model, const Node *node) {
         [DLC_CONTROL_WHOLE_ROWS] = "whole_rows",
         [DLC_CONTROL_SHARD_START] = "shard_start",
         [DLC_CONTROL_SHARD_ROWS] = "shard_rows",
+        [DLC_CONTROL_RANK] = "rank",
+        [DLC_CONTROL_IDLE] = "idle",
     };
     const Attributes *attr = &node->attr;
     switch (node->op) {

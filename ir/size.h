@@ -32,6 +32,10 @@ SizeTable *size_table_create(Arena *arena);
 Dim size_declare(SizeTable *table, const char *name, int64_t bound, bool is_masked);
 // The counter that the loops of one depth share. It is no size, but may be part of where a slice starts.
 Dim size_counter(SizeTable *table, int depth);
+// Where this rank's piece of that many slabs starts, and how many it holds: see dlc_held_piece. At their most they are
+// those of any number of ranks.
+Dim size_piece_start(SizeTable *table, int64_t slabs);
+Dim size_piece_slabs(SizeTable *table, int64_t slabs);
 // The variables that sizes have needed so far. The names in it are the compiler's own strings.
 DlcSizes size_table_describe(const SizeTable *table);
 
@@ -55,6 +59,8 @@ bool dim_alike(Dim a, Dim b);
 int dim_order(Dim dim);
 // The value at one batch size, with every other symbol at its most. Saturates rather than overflows.
 int64_t dim_at(Dim dim, int64_t batch);
+// Likewise, with pieces as large as they are among that many ranks.
+int64_t dim_among_ranks(Dim dim, int64_t batch, int64_t ranks);
 // The value in one run. `declared` has that of each declared size.
 int64_t dim_value(Dim dim, int64_t batch, const int64_t *declared);
 // The value at one row, with every other symbol at its least.

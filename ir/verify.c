@@ -86,6 +86,7 @@ static bool takes_type(Op op, Type type) {
     case OP_COMPONENTS:
     case OP_CONTROL: return type == TYPE_I32;
     case OP_FLAG:
+    case OP_SCATTER_SUM:
     case OP_RECTANGLES:
     case OP_GRADIENT: return type == TYPE_F32;
     case OP_CONTRACT:
@@ -235,6 +236,14 @@ static const char *scan_flaw(const Node *node) {
     return flaw_unless(has_shape(node, node->op == OP_SCAN_STACK ? shape_insert(inner, 0, body->steps) : inner));
 }
 
+// For ALL_GATHER and SCATTER_SUM. A piece is [its slabs, a slab's elements].
+static const char *piece_flaw(const Node *whole, const Node *piece, Dim slabs) {
+    if (dim_is(slabs, 0))
+        return flaw_unless(has_shape(piece, whole->shape));
+    return flaw_unless(piece->shape.rank == 2 &&
+                       dim_equal(dim_mul(slabs, piece->shape.dims[1]), shape_elements(&whole->shape)));
+}
+
 static bool broadcasts_to(const Node *a, const Node *b, AxisSet reduced, const Node *result) {
     Shape both;
     return a->shape.rank == b->shape.rank && shape_broadcast(&a->shape, &b->shape, &both) &&
@@ -284,6 +293,8 @@ static const char *shape_flaw(const Node *node) {
                            equal_off_axis(node, in[2], attr->axis));
     case OP_CONTRACT: return flaw_unless(broadcasts_to(in[0], in[1], attr->axes, node));
     case OP_CONCAT: return concat_flaw(node);
+    case OP_ALL_GATHER: return piece_flaw(node, in[0], attr->size);
+    case OP_SCATTER_SUM: return piece_flaw(in[0], node, attr->size);
     case OP_SCAN_LAST:
     case OP_SCAN_STACK: return scan_flaw(node);
     case OP_STEP:
@@ -322,11 +333,15 @@ static bool matches(const Node *node, const Declaration *declaration) {
     return node->type == declaration->type && has_shape(node, declaration->shape);
 }
 
+static bool matches_state(const Node *node, const State *state) {
+    return node->type == state->tensor.type && has_shape(node, state->slabs ? state->piece : state->tensor.shape);
+}
+
 static bool reference_fits(const Model *model, const Node *node) {
     int index = node->attr.index;
     switch (node->op) {
     case OP_INPUT: return HAS_ITEM(model->inputs, index) && matches(node, &model->inputs.items[index]);
-    case OP_STATE: return HAS_ITEM(model->states, index) && matches(node, &model->states.items[index].tensor);
+    case OP_STATE: return HAS_ITEM(model->states, index) && matches_state(node, &model->states.items[index]);
     case OP_PARTIAL: return HAS_ITEM(model->partials, index) && matches(node, &model->partials.items[index].tensor);
     case OP_FLAG: return HAS_ITEM(model->flags, index);
     case OP_CHECK: return HAS_ITEM(model->sites, node->attr.site);
@@ -343,7 +358,7 @@ static bool result_fits(const Model *model, const Result *result) {
     case RESULT_OUTPUT: return HAS_ITEM(model->outputs, index) && matches(node, &model->outputs.items[index]);
     case RESULT_PARTIAL: return HAS_ITEM(model->partials, index) && matches(node, &model->partials.items[index].tensor);
     case RESULT_METRIC: return HAS_ITEM(model->metrics, index) && node->shape.rank == 0;
-    case RESULT_STATE: return HAS_ITEM(model->states, index) && matches(node, &model->states.items[index].tensor);
+    case RESULT_STATE: return HAS_ITEM(model->states, index) && matches_state(node, &model->states.items[index]);
     }
     return false;
 }

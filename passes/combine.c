@@ -37,6 +37,8 @@ static Graph *combining_graph(const Model *model, const Graph *on_parts) {
     Graph *graph = graph_successor(on_parts);
     FOR_EACH (result, on_parts->results) {
         int index = result->index, kept = kept_rows_of(model, index);
+        if (model->states.items[index].is_scattered) // its sum is part of another entry
+            continue;
         if (kept >= 0)
             graph_add_result(graph, RESULT_STATE, kept, gather(graph, read_state(graph, model, kept, true)));
         else if (model->states.items[index].combiner == OP_ADD)

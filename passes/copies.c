@@ -4,6 +4,7 @@
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "passes/kernels/views.h"
+#include "passes/shard.h"
 #include "passes/target_passes.h"
 
 enum {
@@ -166,6 +167,16 @@ static bool *find_updates_in_place(const Graph *graph) {
 
 // ---- The pass. ----
 
+// Pieces are sent from a state as it lies.
+static Node *collective_operand(Copier *copier, Graph *graph, const Node *collective, Node *x) {
+    if (x->op == OP_STATE && !dim_is(collective->attr.size, 0))
+        return x;
+    graph->origin.sharded = x->origin.sharded || (collective->op == OP_ALL_GATHER && !gathers_pieces(collective));
+    Node *copy = private_copy(copier, graph, x);
+    graph->origin = collective->origin;
+    return copy;
+}
+
 static Node *insert_copies(Graph *into, const Node *old, Node *const *given, void *context) {
     Copier *copier = context;
     Node **operands = arena_copy(into->arena, (const void *)given, (size_t)old->operand_count * sizeof(Node *));
@@ -193,11 +204,10 @@ static Node *insert_copies(Graph *into, const Node *old, Node *const *given, voi
         break;
     case OP_ALL_SUM:
     case OP_ALL_GATHER:
+    case OP_SCATTER_SUM:
         if (copier->in_place[old->id])
             return NULL;
-        into->origin.sharded = true;
-        operands[0] = private_copy(copier, into, operands[0]);
-        into->origin = old->origin;
+        operands[0] = collective_operand(copier, into, old, operands[0]);
         break;
     case OP_SCATTER:
     case OP_TRANSFER:

@@ -4,10 +4,12 @@
 //     =>  gradient a; start a; gradient b; wait; update a; start b; wait; update b
 //
 // A launch that needs a collective's result is held back if it is the same on every rank, as an update is. If it is
-// sharded, as after batch norm's sums, the step cannot go on without it, so everything is completed first.
+// sharded, as after batch norm's sums, the step cannot go on without it, so everything is completed first. With sharded
+// weights, shard/prefetch.c says where the buckets start.
 #include "common/macros.h"
 #include "ir/repeat.h"
 #include "passes/schedule_passes.h"
+#include "passes/shard/prefetch.h"
 
 enum { BUCKET_BYTES = 4 << 20, FORCED_BUCKET_BYTES = 64 };
 
@@ -28,6 +30,10 @@ static bool is_collective(const Launch *launch) {
 
 static bool is_sum(const Launch *collective) {
     return collective->nodes.items[0]->op == OP_ALL_SUM;
+}
+
+static bool is_scatter(const Launch *collective) {
+    return collective->nodes.items[0]->op == OP_SCATTER_SUM;
 }
 
 static void mark_whole_buffers(Schedule *schedule) {
@@ -72,17 +78,38 @@ static bool is_blocked(const Exchanger *exchanger, const Launch *launch) {
     return false;
 }
 
+static void add_to_bucket(Exchanger *exchanger, const Launch *collective) {
+    vec_push(exchanger->schedule->arena, &exchanger->bucket, *collective);
+    claim(exchanger, collective);
+    Node *const *operands = collective->nodes.items[0]->operands;
+    Dim bytes = is_scatter(collective) ? node_bytes(operands[0]) : collective->kernel->transfer_bytes;
+    exchanger->bucket_bytes += MIN(dim_at(bytes, exchanger->compilation->model->batch_size), BUCKET_BYTES);
+}
+
 static void run_or_hold(Exchanger *exchanger, const Launch *launch) {
     Arena *arena = exchanger->schedule->arena;
     if (is_blocked(exchanger, launch)) {
         vec_push(arena, &exchanger->held, *launch);
         claim(exchanger, launch);
+    } else if (is_collective(launch)) {
+        add_to_bucket(exchanger, launch);
     } else {
         vec_push(arena, &exchanger->schedule->launches, *launch);
     }
 }
 
 // ---- Exchanges ----
+
+// `source` and `target` are left to the caller.
+static DlcCollective describe_collective(const Launch *collective) {
+    const Node *node = collective->nodes.items[0];
+    Dim elements = shape_elements(&(is_scatter(collective) ? node->operands[0] : node)->shape);
+    if (is_sum(collective))
+        return (DlcCollective){DLC_COLLECTIVE_SUM, node->type, .elements = dim_describe(elements)};
+    int64_t slabs = dim_constant(node->attr.size);
+    return (DlcCollective){is_scatter(collective) ? DLC_COLLECTIVE_SCATTER : DLC_COLLECTIVE_GATHER, node->type,
+                           dim_describe(dim_div(elements, slabs ? node->attr.size : dim_batch())), .slabs = slabs};
+}
 
 // A wait binds the same buffers as its start, which keeps them alive in between.
 static void add_exchange(Exchanger *exchanger, const Launches *collectives, bool starts) {
@@ -95,7 +122,6 @@ static void add_exchange(Exchanger *exchanger, const Launches *collectives, bool
                      .place = collectives->items[0].place};
     FOR_EACH (collective, *collectives) {
         const Node *node = collective->nodes.items[0];
-        Dim elements = shape_elements(&node->shape);
         int source = kernel->arguments.count, target = is_sum(collective) ? source : source + 1;
         launch.bindings[source] = collective->bindings[0];
         launch.bindings[target] = collective->bindings[1];
@@ -103,11 +129,11 @@ static void add_exchange(Exchanger *exchanger, const Launches *collectives, bool
             vec_push(arena, &kernel->arguments, (Argument){node->type, .read = true});
         vec_push(arena, &kernel->arguments, (Argument){node->type, .read = target == source, .written = true});
         vec_push(arena, &launch.nodes, node);
+        DlcCollective described = describe_collective(collective);
+        described.source = source;
+        described.target = target;
         if (starts)
-            vec_push(arena, &kernel->collectives,
-                     (DlcCollective){is_sum(collective) ? DLC_COLLECTIVE_SUM : DLC_COLLECTIVE_GATHER, node->type,
-                                     dim_describe(is_sum(collective) ? elements : dim_div(elements, dim_batch())),
-                                     source, target});
+            vec_push(arena, &kernel->collectives, described);
     }
     vec_push(arena, &exchanger->schedule->launches, launch);
 }
@@ -129,22 +155,14 @@ static void advance(Exchanger *exchanger) {
         run_or_hold(exchanger, launch);
 }
 
-static void add_to_bucket(Exchanger *exchanger, const Launch *collective) {
-    const Compilation *compilation = exchanger->compilation;
-    vec_push(exchanger->schedule->arena, &exchanger->bucket, *collective);
-    claim(exchanger, collective);
-    int64_t bytes = dim_at(collective->kernel->transfer_bytes, compilation->model->batch_size);
-    exchanger->bucket_bytes += MIN(bytes, BUCKET_BYTES);
-    if (exchanger->bucket_bytes >= (compilation->options.force_fast_paths ? FORCED_BUCKET_BYTES : BUCKET_BYTES))
-        advance(exchanger);
-}
-
 void pass_bucket_exchanges(Compilation *compilation, Schedule *schedule) {
-    if (!(schedule->entry->traits & DLC_ENTRY_SHARED))
+    if (!(schedule->entry->traits & (DLC_ENTRY_SHARED | DLC_ENTRY_IN_LOCKSTEP)))
         return;
     mark_whole_buffers(schedule);
     sum_in_place(schedule);
     schedule_fold_repeats(schedule);
+    int64_t bucket_bytes = compilation->options.force_fast_paths ? FORCED_BUCKET_BYTES : BUCKET_BYTES;
+    const bool *starts_bucket = prefetch_weights(schedule, compilation->model->batch_size, bucket_bytes);
     Exchanger exchanger = {.compilation = compilation,
                            .schedule = schedule,
                            .read = NEW_ARRAY(schedule->arena, int, schedule->buffers.count),
@@ -154,9 +172,11 @@ void pass_bucket_exchanges(Compilation *compilation, Schedule *schedule) {
     schedule->launches.items = NULL;
     schedule->launches.count = schedule->launches.capacity = 0;
     FOR_EACH (launch, launches) {
-        while ((!launch->whole || is_collective(launch)) && is_blocked(&exchanger, launch))
+        if (starts_bucket ? starts_bucket[launch - launches.items] : exchanger.bucket_bytes >= bucket_bytes)
             advance(&exchanger);
-        (is_collective(launch) ? add_to_bucket : run_or_hold)(&exchanger, launch);
+        while (!launch->whole && is_blocked(&exchanger, launch))
+            advance(&exchanger);
+        run_or_hold(&exchanger, launch);
     }
     while (exchanger.bucket.count || exchanger.started.count)
         advance(&exchanger);

@@ -13,6 +13,7 @@ typedef struct {
     bool force_fast_paths; // for tests: take each path that is meant for large sizes at any size
     bool for_library;      // which has neither ranks nor a limit of its own
     bool shards;           // also make the training step for several ranks
+    DlcSharding sharding;  // then there is no other
     int64_t memory_limit;  // in bytes, or 0
     const char *dump;      // the stage to print to standard output, or NULL
     bool time_passes;

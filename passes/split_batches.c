@@ -129,12 +129,20 @@ static int add_state(const Split *split, const char *prefix, const Node *node, S
     return model->states.count - 1;
 }
 
+// Whether it is a gradient, or like one, of which each rank needs only a piece.
+static bool is_scattered(const Split *split, const Node *node) {
+    Dim elements = shape_elements(&node->shape);
+    return split->options->sharding && !split->feeds_rows[node->id] && node->type == TYPE_F32 &&
+           rows_combiner(node) == OP_ADD && dim_is_static(elements) && dim_constant(elements) > 1;
+}
+
 static int accumulator_of(const Split *split, const Node *node) {
     int *state = &split->states[node->id];
     Shape shape = node->shape.rank <= DLC_MAX_RANK ? node->shape : SHAPE(shape_elements(&node->shape));
     if (*state < 0) {
         *state = add_state(split, "accumulator", node, shape, -1);
         split->model->states.items[*state].combiner = rows_combiner(node);
+        split->model->states.items[*state].is_scattered = is_scattered(split, node);
     }
     return *state;
 }
@@ -172,6 +180,23 @@ static Node *begins_sums(Graph *graph) {
     return graph_binary(graph, OP_EQ, first_row, graph_control(graph, DLC_CONTROL_SHARD_START));
 }
 
+static Node *add_share(Graph *graph, const Node *old, Node *begins, Node *total, Node *share) {
+    return graph_select(graph, begins, share, graph_binary(graph, rows_combiner(old), total, share));
+}
+
+// With sharded weights, ranks run their micro-batches in lockstep, and each adds up only its piece of a gradient.
+static Node *next_total(Graph *graph, const Split *split, const Node *old, Node *total, Node *share) {
+    if (split->options->sharding != DLC_SHARD_WEIGHTS)
+        return add_share(graph, old, begins_sums(graph), total, share);
+    Node *is_idle = graph_cast(graph, graph_control(graph, DLC_CONTROL_IDLE), TYPE_BOOL);
+    Node *begins = graph_binary(graph, OP_AND, begins_sums(graph), graph_unary(graph, OP_NOT, is_idle));
+    if (!is_scattered(split, old))
+        return graph_select(graph, is_idle, total, add_share(graph, old, begins, total, share));
+    share = graph_select(graph, is_idle, graph_constant_like(graph, share, 0), share);
+    graph->origin.part = PART_UPDATE;
+    return add_share(graph, old, begins, total, graph_unary(graph, OP_ALL_SUM, share));
+}
+
 static Node *rewrite_for_turn(Graph *graph, const Node *old, Node *const *operands, void *context) {
     const Rewriting *rewriting = context;
     const Split *split = rewriting->split;
@@ -188,11 +213,11 @@ static Node *rewrite_for_turn(Graph *graph, const Node *old, Node *const *operan
     int state = accumulator_of(split, old);
     Node *stored = read_state(graph, split->model, state), *total = graph_reshape(graph, stored, old->shape);
     if (rewriting->turn == (split->feeds_rows[old->id] ? TURN_TOTAL : TURN_ACCUMULATE)) {
-        Node *next =
-            graph_select(graph, begins_sums(graph), share, graph_binary(graph, rows_combiner(old), total, share));
+        Node *next = next_total(graph, split, old, total, share);
         graph_add_result(graph, RESULT_STATE, state, graph_reshape(graph, next, stored->shape));
     }
-    return total;
+    bool is_ranks_own = split->options->sharding == DLC_SHARD_OPTIMIZER && is_scattered(split, old);
+    return is_ranks_own ? graph_unary(graph, OP_ALL_SUM, total) : total;
 }
 
 // The values with rows that the rounds make and late work reads. A constant is made again instead.

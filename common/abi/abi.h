@@ -51,6 +51,9 @@ typedef struct {
     int64_t trained; // a weight that is not frozen
 } DlcState;
 
+// Which states are cut into pieces.
+typedef enum { DLC_SHARD_NOTHING, DLC_SHARD_OPTIMIZER, DLC_SHARD_WEIGHTS } DlcSharding;
+
 // A further name of an instance or a weight, as `head = embedding` gives. A file of weights may use either.
 typedef struct {
     const char *alias, *name;
@@ -125,6 +128,8 @@ typedef enum {
     DLC_CONTROL_WHOLE_ROWS,  // the rows of the batch, of which a micro-batch has only some
     DLC_CONTROL_SHARD_START, // in training: this rank's first row within the batch; 0 if it has none
     DLC_CONTROL_SHARD_ROWS,  // and how many it has, which may be 0
+    DLC_CONTROL_RANK,
+    DLC_CONTROL_IDLE, // 1 if the micro-batch runs only because other ranks have one more, and counts for nothing
     DLC_CONTROL_COUNT
 } DlcControl;
 
@@ -147,6 +152,8 @@ typedef enum {
     DLC_ENTRY_SHARED = 2,         // all ranks run it together, and exchange values: see exchange.h
     DLC_ENTRY_DIFFERENTIATES = 4, // it has the backward pass
     DLC_ENTRY_UPDATES = 8,        // it ends the step: it changes the weights, and gives the loss
+    // All ranks run it equally often, since it exchanges pieces of states. Each may have rows and sizes of its own.
+    DLC_ENTRY_IN_LOCKSTEP = 16,
 } DlcEntryTrait;
 
 enum { DLC_MAX_ENTRIES = 32, DLC_NO_ENTRY = -1 }; // a set of entries is a mask of their numbers
@@ -304,6 +311,7 @@ typedef struct {
     const struct DlcCudaProgram *cuda; // NULL if built for the CPU alone
     const char *why_no_cuda;
     int64_t mpi;                      // built with --mpi: under a launcher, it joins the job
+    int64_t sharding;                 // DlcSharding
     const char *why_no_micro_batches; // if no way has them: "model.dl:7: batch norm needs all of a batch's rows"
     int64_t evaluates_in_parts, predicts_in_parts; // parts of a batch give the results that the whole would
     const void *weights;                           // a safetensors file that was compiled in, or NULL

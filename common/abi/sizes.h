@@ -21,9 +21,11 @@ typedef struct {
 } DlcPoly;
 
 typedef enum {
-    DLC_VARIABLE_GIVEN,    // by whoever starts the run
-    DLC_VARIABLE_PRODUCT,  // of the first two terms of `operands`
-    DLC_VARIABLE_QUOTIENT, // `operands` / `divisor`, rounded down
+    DLC_VARIABLE_GIVEN,       // by whoever starts the run
+    DLC_VARIABLE_PRODUCT,     // of the first two terms of `operands`
+    DLC_VARIABLE_QUOTIENT,    // `operands` / `divisor`, rounded down
+    DLC_VARIABLE_PIECE_START, // the first of `divisor` slabs that this rank holds
+    DLC_VARIABLE_PIECE_SLABS, // and how many it holds
 } DlcVariableKind;
 
 // Its operands come before it.
@@ -46,7 +48,24 @@ typedef struct {
     int64_t variable_count, declared_count;
     const DlcVariable *variables;
     const DlcDeclaredSize *declared;
+    int64_t rank, ranks; // as compiled, 0 of 1. A session has a copy with its own, and with `most` to match.
 } DlcSizes;
+
+// Of `count` rows or slabs, rank r has those from dlc_shard_start(r) up to dlc_shard_start(r + 1).
+static inline int64_t dlc_shard_start(int64_t count, int64_t rank, int64_t ranks) {
+    int64_t extra = count % ranks;
+    return count / ranks * rank + (rank < extra ? rank : extra);
+}
+
+typedef struct {
+    int64_t start, count;
+} DlcPiece;
+
+// The slabs that a rank holds. No size may be 0, so a rank that owns none holds the first, which counts for nothing.
+static inline DlcPiece dlc_held_piece(int64_t slabs, int64_t rank, int64_t ranks) {
+    int64_t start = dlc_shard_start(slabs, rank, ranks);
+    return rank < slabs ? (DlcPiece){start, dlc_shard_start(slabs, rank + 1, ranks) - start} : (DlcPiece){0, 1};
+}
 
 // All of these give INT64_MAX for a value that is too large.
 static inline int64_t dlc_times(int64_t a, int64_t b) {
@@ -93,6 +112,9 @@ static inline void dlc_sizes_derive(const DlcSizes *sizes, int64_t first, int64_
         } else if (variable->kind == DLC_VARIABLE_QUOTIENT) {
             int64_t sum = dlc_poly(&variable->operands, values);
             values[i] = sum / variable->divisor - (sum % variable->divisor < 0);
+        } else if (variable->kind != DLC_VARIABLE_GIVEN) {
+            DlcPiece piece = dlc_held_piece(variable->divisor, sizes->rank, sizes->ranks);
+            values[i] = variable->kind == DLC_VARIABLE_PIECE_START ? piece.start : piece.count;
         }
     }
 }

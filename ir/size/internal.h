@@ -17,7 +17,9 @@ typedef struct {
     Poly sum;
     int64_t divisor;
     const Monomial *alone;
-    int number; // among the declared sizes, if it is one; -1 for a loop's counter
+    int number;                 // among the declared sizes, if it is one; otherwise -1
+    DlcVariableKind piece_kind; // with `slabs`, for a symbol of a rank's piece
+    int64_t slabs;
 } Symbol;
 
 // A product of symbols, made once. That of none is NULL.
@@ -31,7 +33,7 @@ struct SizeTable {
     Arena *arena;
     VEC(DlcVariable) variables;
     VEC(DlcDeclaredSize) declared;
-    Map monomials, derived, counters;
+    Map monomials, derived, counters, pieces;
 };
 
 static inline Dim dim_make(int64_t scale, const Monomial *symbols) {

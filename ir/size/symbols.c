@@ -35,7 +35,8 @@ SizeTable *size_table_create(Arena *arena) {
 }
 
 DlcSizes size_table_describe(const SizeTable *table) {
-    return (DlcSizes){table->variables.count, table->declared.count, table->variables.items, table->declared.items};
+    return (DlcSizes){table->variables.count, table->declared.count, table->variables.items, table->declared.items,
+                      .ranks = 1};
 }
 
 // ---- Products ----
@@ -73,6 +74,8 @@ static const Symbol *add_symbol(Symbol contents) {
     Monomial *alone = NEW(table->arena, Monomial);
     DlcVariable variable = {symbol->divisor ? DLC_VARIABLE_QUOTIENT : DLC_VARIABLE_GIVEN, poly_describe(symbol->sum),
                             symbol->divisor, .most = MAX(symbol->most, 1)};
+    if (symbol->slabs)
+        variable = (DlcVariable){symbol->piece_kind, .divisor = symbol->slabs, .most = variable.most};
     *alone = (Monomial){.variable = add_variable(table, variable), .count = 1, .factors = {symbol}};
     symbol->alone = alone;
     return symbol;
@@ -92,6 +95,38 @@ Dim size_counter(SizeTable *table, int depth) {
         *slot = (void *)add_symbol((Symbol){.table = table, .text = name, .most = INT32_MAX, .number = -1});
     }
     return dim_of_symbol(*slot);
+}
+
+static Dim piece_symbol(SizeTable *table, DlcVariableKind kind, int64_t slabs) {
+    int64_t key[] = {kind, slabs};
+    void **slot = map_slot(table->arena, &table->pieces, key, sizeof key);
+    bool is_start = kind == DLC_VARIABLE_PIECE_START;
+    if (!*slot) {
+        const char *name = arena_format(table->arena, "%s(%" PRId64 ")", is_start ? "piece_start" : "piece", slabs);
+        *slot =
+            (void *)add_symbol((Symbol){table, name, .least = is_start ? 0 : 1, .most = is_start ? slabs - 1 : slabs,
+                                        .number = -1, .piece_kind = kind, .slabs = slabs});
+    }
+    return dim_of_symbol(*slot);
+}
+
+Dim size_piece_start(SizeTable *table, int64_t slabs) {
+    return piece_symbol(table, DLC_VARIABLE_PIECE_START, slabs);
+}
+
+Dim size_piece_slabs(SizeTable *table, int64_t slabs) {
+    return piece_symbol(table, DLC_VARIABLE_PIECE_SLABS, slabs);
+}
+
+int64_t dim_among_ranks(Dim dim, int64_t batch, int64_t ranks) {
+    const Monomial *monomial = monomial_of(dim);
+    int64_t value = dim_at(dim, batch);
+    for (int i = 0; i < monomial->count; i++) {
+        const Symbol *factor = monomial->factors[i];
+        if (factor->piece_kind == DLC_VARIABLE_PIECE_SLABS)
+            value = value / factor->slabs * CEIL_DIV(factor->slabs, ranks);
+    }
+    return value;
 }
 
 typedef struct {
@@ -162,7 +197,7 @@ Dim symbol_derive(Poly sum, int64_t divisor) {
     if (!symbol) {
         Interval range = range_of(sum);
         symbol = add_symbol((Symbol){table, derived_text(table->arena, sum, divisor), divide_down(range.least, divisor),
-                                     divide_down(range.most, divisor), sum, divisor, NULL, -1});
+                                     divide_down(range.most, divisor), sum, divisor, .number = -1});
         *map_slot(table->arena, &table->derived, &key, sizeof key) = (void *)symbol;
     }
     return dim_of_symbol(symbol);

@@ -6,6 +6,7 @@
 #include "passes/recompute/choice.h"
 
 #include "common/macros.h"
+#include "passes/shard.h"
 
 #include <math.h>
 
@@ -34,10 +35,11 @@ static double elements_of(const Ladder *ladder, const Shape *shape) {
     return (double)dim_at(shape_elements(shape), ladder->rows);
 }
 
-// Leaves and views take no memory of their own.
+// Leaves, views and gathered weights take no memory of their own between their uses.
 static double bytes_of(const Ladder *ladder, const Node *node) {
     OpClass class = op_class(node->op);
-    return class == CLASS_LEAF || class == CLASS_VIEW ? 0 : (double)dim_at(node_bytes(node), ladder->rows);
+    bool is_free = class == CLASS_LEAF || class == CLASS_VIEW || gathers_pieces(node);
+    return is_free ? 0 : (double)dim_at(node_bytes(node), ladder->rows);
 }
 
 static double work_of(const Ladder *ladder, const Node *node) {
