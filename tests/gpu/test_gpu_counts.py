@@ -67,7 +67,7 @@ def test_the_plan_counts_what_the_simulator_does(dlc, build, tmp_path, case):
         planned = planned_step(rig, *options)
         rig.fit("cuda", 2, *options)
         step = rig.counts("step")[-1]
-        assert planned["launches"] == step["launches"] + step["products"]
+        assert planned["launches"] == step["launches"] + step["products"] + step["convolutions"]
         assert planned["flops"] == step["product_flops"]
         assert planned["tensor_core_flops"] == step["tensor_core_flops"]
         # The plan cannot know which rows a lookup repeats.

@@ -112,6 +112,7 @@ void sim_mark_written(const Span *span);
     X(matrix_bank_conflicts)                                                                                           \
     X(tensor_core_flops)                                                                                               \
     X(bytes_moved)                                                                                                     \
+    X(convolutions)                                                                                                    \
     X(collectives)                                                                                                     \
     X(graph_launches)                                                                                                  \
     X(instantiations)                                                                                                  \
