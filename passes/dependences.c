@@ -57,11 +57,15 @@ static void add_use(Finder *finder, const Launch *launch, int number, int argume
     }
 }
 
-static bool is_update(const Schedule *schedule, const Launch *launch) {
-    bool is = launch_writes_state(schedule, launch) && !launch->folded.count;
+// Such as that of an index, which must stop the step before any update.
+static bool checks_forward(const Launch *launch) {
     FOR_EACH (node, launch->nodes)
-        is &= (*node)->op != OP_CHECK || (*node)->origin.part != PART_FORWARD;
-    return is;
+        if ((*node)->op == OP_CHECK && (*node)->origin.part == PART_FORWARD)
+            return true;
+    FOR_EACH (inner, launch->folded)
+        if (checks_forward(inner))
+            return true;
+    return false;
 }
 
 static void add_launch(Finder *finder, const Launch *launch, int number) {
@@ -74,7 +78,7 @@ static void add_launch(Finder *finder, const Launch *launch, int number) {
     }
     if (checks || launch_writes_state(finder->schedule, launch))
         add_edge(finder, finder->latest_check - 1, number);
-    if (checks && !is_update(finder->schedule, launch))
+    if (checks_forward(launch))
         finder->latest_check = number + 1;
 }
 

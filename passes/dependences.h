@@ -12,6 +12,6 @@ typedef struct {
 } LaunchOrder;
 
 // A read stays after the writes before it, and a write after all uses before it. There are two exceptions. Launches
-// that only fill parts of one temporary may go in any order. And so may the updates that check their own gradients,
-// although no launch that writes a state passes any other check.
+// that only fill parts of one temporary may go in any order. And of the launches that may record a fault, only
+// those of the forward pass keep their order, and come before the later ones that check or that write a state.
 LaunchOrder find_launch_order(const Schedule *schedule, const Launch *launches, int count);

@@ -48,6 +48,9 @@ struct Target {
     // the windows are those of a channels-last image. The hook may be NULL.
     const Method *(*convolution_method)(const Compilation *compilation, const Convolution *convolution);
 
+    // A SUM, MAX or MIN in the parts that it runs best, or NULL for those that suit a few threads.
+    Node *(*reduce)(const Compilation *compilation, Graph *graph, Op op, Node *x, AxisSet axes);
+
     // These run after `sums`, unless -O0 is given. A NULL stage ends them.
     const TargetPass *passes;
 

@@ -1,5 +1,6 @@
 #include "codegen/cuda/target.h"
 
+#include "codegen/cuda/sums.h"
 #include "common/abi/cuda_abi.h"
 
 enum { SORT_SCRATCH_BYTES = 16 }; // for each key: merging goes to and fro between two arrays of 64-bit items
@@ -28,6 +29,7 @@ Target gpu_target(const Target *host) {
         .claims = claims,
         .call_scratch_bytes = call_scratch_bytes,
         .refuse_epilogue = refuse_epilogue,
+        .reduce = reduce_on_gpu,
         .bundle_arguments = DLC_BUNDLE_MAX_POINTERS,
         .passes = no_passes,
     };

@@ -73,6 +73,18 @@ static const char *check_epilogue(const Plan *plan, const Node *node, const Grou
     return target_of(plan->compilation->target, node)->refuse_epilogue(&epilogue);
 }
 
+// Whether only far smaller work follows the group, as it does a loss. Its gradient can then be computed in the same
+// kernel, which saves a pass over the logits.
+static bool ends_forward_pass(const Plan *plan, const Group *group) {
+    enum { FAR_SMALLER = 8 };
+    int64_t batch = plan->compilation->model->batch_size, elements = dim_at(shape_elements(&group->domain), batch);
+    bool works_by_rows = group->reduced && group->reduced != shape_all_axes(&group->domain);
+    bool ends = works_by_rows && !group->members.items[0]->repeat;
+    for (int i = group->position + 1; ends && i < plan->groups.count; i++)
+        ends = dim_at(shape_elements(&plan->groups.items[i]->domain), batch) <= elements / FAR_SMALLER;
+    return ends;
+}
+
 static const char *check_kinds(const Plan *plan, const Node *node, const Group *group) {
     const Node *first = group->members.items[0];
     if (op_is_opaque(node->op) || (op_is_opaque(first->op) && first->op != OP_CONTRACT))
@@ -88,7 +100,8 @@ static const char *check_kinds(const Plan *plan, const Node *node, const Group *
     const char *refusal = first->op == OP_CONTRACT ? check_epilogue(plan, node, group) : NULL;
     if (refusal)
         return refusal;
-    if ((first->origin.part == PART_FORWARD) != (node->origin.part == PART_FORWARD) && node->op != OP_COPY)
+    if ((first->origin.part == PART_FORWARD) != (node->origin.part == PART_FORWARD) && node->op != OP_COPY &&
+        !(node->origin.part == PART_BACKWARD && ends_forward_pass(plan, group)))
         return "it would be held from the forward pass to the backward one";
     if (group->cost + plan_of(plan, node)->cost > MOST_COST ||
         group->operands + plan_of(plan, node)->sources.count > MOST_OPERANDS)

@@ -194,7 +194,8 @@ static Launch lower_group(const Plan *plan, Buffers *buffers, const Group *group
     }
     Launch launch = {.kernel = *known,
                      .place = place,
-                     .whole = (plan->entry->traits & DLC_ENTRY_SHARED) && !group->members.items[0]->origin.sharded,
+                     .whole = (plan->entry->traits & (DLC_ENTRY_SHARED | DLC_ENTRY_IN_LOCKSTEP)) &&
+                              !group->members.items[0]->origin.sharded,
                      .why_apart = group->why_apart,
                      .repeat = group->members.items[0]->repeat,
                      .bindings =

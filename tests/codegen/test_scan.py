@@ -242,7 +242,8 @@ def test_more_steps_take_no_more_code(dlc):
     few, many = (dlc.dump(RECURRENT, "schedule", "-D", f"steps={steps}") for steps in (20, 2000))
     assert many.count("launch") <= few.count("launch") * 1.2
     train = few.split("== train ==")[1].split("==")[0]
-    assert len(re.findall(r"launch .*, for t", train)) == 4 * 2 * 2  # a product and a cell, forwards and back
+    # Each layer has a product and a cell for both directions, forwards and back.
+    assert len(re.findall(r"launch .*, for t", train)) == 2 * 2 * 2
 
 
 def test_recomputation_runs_a_loop_again(dlc, tmp_path):
