@@ -36,7 +36,7 @@ static Instr *carry_over(Arena *arena, Kernel *kernel, const LoopOrder *order, c
 
 // The kernel's first instructions are its loops' counters.
 static Instr *add_access(Arena *arena, Kernel *kernel, const LoopOrder *order, const Affine *access, Instr instr) {
-    instr.type = TYPE_F32;
+    instr.type = access->type;
     instr.index = (Index){access->offset, 0, NEW_ARRAY(arena, Term, order->count)};
     for (int loop = 0; loop < order->count; loop++) {
         Dim stride = access->strides[order->loops[loop]];
@@ -61,11 +61,14 @@ Kernel *affine_copy(Arena *arena, const Kernel *source, const LoopOrder *order, 
         add(arena, kernel, (Instr){.kind = INSTR_LOOP, .type = TYPE_I64, .loop = loop, .loops = BIT(loop)});
     }
     for (int i = 0; i < 2; i++)
-        vec_push(arena, &kernel->arguments, (Argument){TYPE_F32, i != written, i == written});
+        vec_push(arena, &kernel->arguments, (Argument){accesses[i].type, i != written, i == written});
     Instr *load =
         add_access(arena, kernel, order, &accesses[1 - written], (Instr){.kind = INSTR_LOAD, .argument = 1 - written});
+    Type type = accesses[written].type;
+    Instr cast = {.kind = INSTR_SCALAR, .type = type, .op = OP_CAST, .operands = {load}, .loops = load->loops};
+    Instr *value = type == load->type ? load : add(arena, kernel, cast);
     Instr *store = add_access(arena, kernel, order, &accesses[written],
-                              (Instr){.kind = INSTR_STORE, .op = OP_COPY, .operands = {load}, .argument = written});
+                              (Instr){.kind = INSTR_STORE, .op = OP_COPY, .operands = {value}, .argument = written});
     Stage stage = {0};
     vec_push(arena, &stage.effects, store);
     vec_push(arena, &kernel->stages, stage);

@@ -6,6 +6,7 @@
 // The element at offset + the sum of each loop's counter times its stride.
 typedef struct {
     int argument;
+    Type type;
     Poly offset;
     Dim strides[MAX_LOOPS];
     const Instr *guard; // or NULL. Where it is false, as in a convolution's padding, there is no element.
@@ -19,5 +20,5 @@ typedef struct {
 
 void order_append(LoopOrder *order, const LoopOrder *more);
 
-// Copies f32 elements over the loops `order` of `source`. The accesses become arguments 0 and 1.
+// Copies and converts elements over the loops `order` of `source`. The accesses become arguments 0 and 1.
 Kernel *affine_copy(Arena *arena, const Kernel *source, const LoopOrder *order, const Affine accesses[2], int written);

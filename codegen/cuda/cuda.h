@@ -6,7 +6,7 @@
 
 typedef struct CudaBuild CudaBuild;
 
-// Why this dlc cannot generate GPU code, or NULL if it can. Loads nothing.
+// Why this dlc cannot generate GPU code, or NULL if it can.
 const char *cuda_why_absent(void);
 
 // Lowers a prepared model for the GPU, and starts compiling its kernels on other threads. `architectures` is a list

@@ -1,5 +1,7 @@
 #include "codegen/cuda/nvrtc.h"
 
+#include "codegen/cuda/ptx_version.h"
+#include "common/base/nvidia_library.h"
 #include "common/macros.h"
 #include "support/diagnostic.h"
 
@@ -10,10 +12,6 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
-
-#define LIBRARY_NAME "libnvrtc.so.13"
-#define BUILD_PATH DLC_CUDA_LIBRARY_DIR "/" LIBRARY_NAME
 
 // clang-format off
 #define NVRTC_FUNCTIONS(X) \
@@ -35,20 +33,38 @@ struct Nvrtc {
     pthread_t workers[MAX_WORKERS];
 };
 
-// The library is never closed, since it leaves handlers to run at exit.
-static void *open_library(void) {
-    void *library = dlopen(LIBRARY_NAME, RTLD_LAZY);
-    return library ? library : dlopen(BUILD_PATH, RTLD_LAZY);
+static Error why_absent;
+
+// NVRTC opens its builtins by their bare name, which finds them only if they are on the loader's path or open already.
+static bool open_builtins(void *library) {
+    __typeof__(nvrtcVersion) *get_version = (__typeof__(nvrtcVersion) *)dlsym(library, "nvrtcVersion");
+    int major = 0, minor = 0;
+    if (!get_version || get_version(&major, &minor) != NVRTC_SUCCESS)
+        return FAIL(&why_absent, "libnvrtc.so.13 does not give its version");
+    char name[64];
+    snprintf(name, sizeof name, "libnvrtc-builtins.so.%d.%d", major, minor);
+    return open_library_beside(library, name, &why_absent) ||
+           open_nvidia_library((const char *[]){name, NULL}, DLC_CUDA_LIBRARY_DIR, &why_absent);
 }
 
-bool nvrtc_is_present(void) {
-    return access(BUILD_PATH, R_OK) == 0 || open_library();
+// The library is never closed, since it leaves handlers to run at exit.
+static void *open_library(void) {
+    void *library = open_nvidia_library((const char *[]){"libnvrtc.so.13", NULL}, DLC_CUDA_LIBRARY_DIR, &why_absent);
+    return library && open_builtins(library) ? library : NULL;
+}
+
+const char *nvrtc_why_absent(void) {
+    if (open_library())
+        return NULL;
+    error_format_prefix(&why_absent, "dlc cannot load NVRTC of the CUDA 13 toolkit: ");
+    return why_absent.message;
 }
 
 Nvrtc *nvrtc_open(Arena *arena) {
     Nvrtc *nvrtc = NEW(arena, Nvrtc);
     void *library = open_library();
-    bool is_whole = library;
+    ENSURE(library);
+    bool is_whole = true;
 #define FIND(name) is_whole = is_whole && (nvrtc->name = (__typeof__(name) *)dlsym(library, #name));
     NVRTC_FUNCTIONS(FIND)
 #undef FIND
@@ -104,6 +120,8 @@ static void compile(const Nvrtc *nvrtc, NvrtcJob *job) {
         job->image = fetch(program, nvrtc->nvrtcGetCUBINSize, nvrtc->nvrtcGetCUBIN, &job->image_bytes);
     else if (ok)
         job->image = fetch(program, nvrtc->nvrtcGetPTXSize, nvrtc->nvrtcGetPTX, &job->image_bytes);
+    if (ok && !job->architecture)
+        lower_ptx_version(job->image, job->ptx_architecture);
     nvrtc->nvrtcDestroyProgram(&program);
 }
 
@@ -142,4 +160,8 @@ void nvrtc_close(Nvrtc *nvrtc) {
         free(nvrtc->jobs[i].image);
         free(nvrtc->jobs[i].log);
     }
+}
+
+bool nvrtc_is_present(void) {
+    return !nvrtc_why_absent();
 }

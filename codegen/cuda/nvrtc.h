@@ -19,10 +19,10 @@ typedef struct {
     char *log; // for a cubin, the assembler's account of registers and spills. Never NULL.
 } NvrtcJob;
 
-// Whether the library is installed. Loads it only if it is not where the build found it.
-bool nvrtc_is_present(void);
+// Loads the library and its builtins. NULL if that succeeds.
+const char *nvrtc_why_absent(void);
 
-// NULL after reporting an error.
+// It must be present. NULL after reporting an error.
 Nvrtc *nvrtc_open(Arena *arena);
 // Drops the jobs that have not started, and waits for those that have.
 void nvrtc_close(Nvrtc *nvrtc);
@@ -35,3 +35,4 @@ const int *nvrtc_architectures(const Nvrtc *nvrtc);
 void nvrtc_start(Nvrtc *nvrtc, NvrtcJob *jobs, int count);
 // Helps with the remaining jobs, and returns when all are done.
 void nvrtc_wait(Nvrtc *nvrtc);
+bool nvrtc_is_present(void);

@@ -6,11 +6,20 @@
 
 #include <stdlib.h>
 
-enum { M = DLC_SIZE_M, N = DLC_SIZE_N, K = DLC_SIZE_K, BATCH, GROUP_COUNT };
-enum { A = DLC_MATRIX_A, B = DLC_MATRIX_B, C = DLC_MATRIX_C };
+extern const EmbeddedFile cuda_product[];
 
-// A matrix's rows and columns, before any transposition.
-static const int groups_of[DLC_MATRIX_COUNT][2] = {[A] = {M, K}, [B] = {K, N}, [C] = {M, N}};
+enum { M = DLC_SIZE_M, N = DLC_SIZE_N, K = DLC_SIZE_K, BATCH, NO_LOOPS, GROUP_COUNT };
+enum { A = DLC_MATRIX_A, B = DLC_MATRIX_B, C = DLC_MATRIX_C, ADDEND = DLC_MATRIX_ADDEND, BIAS = DLC_MATRIX_BIAS };
+enum { LIST_ALIGNMENT = 16 }; // cuBLAS cannot see the addresses in a list, and may take them to be multiples of this
+
+// A matrix's rows and columns, before any transposition, and then what counts the products.
+static const int groups_of[DLC_MATRIX_COUNT][3] = {
+    [A] = {M, K, BATCH},
+    [B] = {K, N, BATCH},
+    [C] = {M, N, BATCH},
+    [ADDEND] = {M, N, BATCH},
+    [BIAS] = {M, NO_LOOPS, NO_LOOPS},
+};
 // The two matrices that have each group.
 static const int matrices_of[DLC_SIZE_COUNT][2] = {[M] = {C, A}, [N] = {C, B}, [K] = {A, B}};
 
@@ -19,7 +28,8 @@ typedef struct {
     Affine accesses[DLC_MATRIX_COUNT];
     LoopOrder groups[GROUP_COUNT];
     LoopOrder outer_batch; // with any loops here, the products are listed
-    bool staged[DLC_MATRIX_COUNT];
+    bool present[DLC_MATRIX_COUNT], staged[DLC_MATRIX_COUNT];
+    Type sum_type; // in which cuBLAS sees C and the terms
 } Plan;
 
 // ---- Groups of loops ----
@@ -71,6 +81,8 @@ static int64_t finest_step(const Plan *plan, int matrix, int group) {
 
 static void read_access(Plan *plan, int matrix, const Instr *access) {
     plan->accesses[matrix].argument = access->argument;
+    plan->accesses[matrix].type = access->type;
+    plan->present[matrix] = true;
     plan->accesses[matrix].offset = access->index.constant;
     plan->accesses[matrix].guard = access->guard;
     for (int loop = 0; loop < plan->call->kernel->loop_count; loop++)
@@ -81,8 +93,8 @@ static Plan group_loops(const Call *call, const Instr *a, const Instr *b) {
     const Kernel *kernel = call->kernel;
     const Stage *epilogue = &kernel->stages.items[0];
     const Instr *store = epilogue->effects.items[0];
-    ENSURE(epilogue->effects.count == 1 && store->operands[0]->kind == INSTR_PRODUCT && !is_combining_store(store));
-    Plan plan = {.call = call};
+    ENSURE(epilogue->effects.count == 1 && !is_combining_store(store) && a->type == b->type);
+    Plan plan = {.call = call, .sum_type = store->type};
     read_access(&plan, A, a);
     read_access(&plan, B, b);
     read_access(&plan, C, store);
@@ -93,6 +105,49 @@ static Plan group_loops(const Call *call, const Instr *a, const Instr *b) {
             plan.groups[group].loops[plan.groups[group].count++] = loop;
     }
     return plan;
+}
+
+// ---- The terms that are added to the product ----
+
+typedef struct {
+    int count;
+    const Instr *loads[2];
+} Terms;
+
+// The epilogue is a sum of the product and at most two LOADs, with casts anywhere: see passes/product_terms.c.
+static void find_terms(const Instr *value, Terms *terms) {
+    if (value->kind == INSTR_LOAD) {
+        ENSURE(terms->count < COUNT_OF(terms->loads));
+        terms->loads[terms->count++] = value;
+        return;
+    }
+    ENSURE(value->kind == INSTR_PRODUCT ||
+           (value->kind == INSTR_SCALAR && (value->op == OP_ADD || value->op == OP_CAST)));
+    for (int i = 0; i < COUNT_OF(value->operands) && value->operands[i]; i++)
+        find_terms(value->operands[i], terms);
+}
+
+static bool varies_only_along(const Plan *plan, const Instr *load, int group) {
+    LoopSet others = load->loops;
+    for (int i = 0; i < plan->groups[group].count; i++)
+        others &= ~BIT(plan->groups[group].loops[i]);
+    return !others;
+}
+
+// cuBLAS is column-major, so m should be the group along which the result lies. It must be that of a bias.
+static bool should_swap_operands(const Plan *plan, const Terms *terms) {
+    for (int i = 0; i < terms->count; i++)
+        if (varies_only_along(plan, terms->loads[i], M) != varies_only_along(plan, terms->loads[i], N))
+            return varies_only_along(plan, terms->loads[i], N);
+    return finest_step(plan, C, N) < finest_step(plan, C, M);
+}
+
+static void read_terms(Plan *plan, const Terms *terms) {
+    for (int i = 0; i < terms->count; i++) {
+        int matrix = !plan->present[BIAS] && varies_only_along(plan, terms->loads[i], M) ? BIAS : ADDEND;
+        ENSURE(!plan->present[matrix]);
+        read_access(plan, matrix, terms->loads[i]);
+    }
 }
 
 // ---- Which operands cuBLAS can use in place ----
@@ -116,8 +171,9 @@ static bool describe_layout(const Plan *plan, int matrix, const Affine *access, 
             return false;
     Dim leading;
     result->transposed = !find_leading(plan, access, rows, columns, &leading);
-    if (result->transposed && (matrix == C || !find_leading(plan, access, columns, rows, &leading)))
+    if (result->transposed && (matrix >= C || !find_leading(plan, access, columns, rows, &leading)))
         return false;
+    result->type = access->type;
     result->offset = poly_describe(access->offset);
     result->leading = dim_describe(leading);
     result->batch_strides[0] = dim_describe(stride_of(access, &plan->outer_batch));
@@ -127,21 +183,21 @@ static bool describe_layout(const Plan *plan, int matrix, const Affine *access, 
 
 static bool fits_in_place(const Plan *plan, int matrix) {
     DlcMatrix layout;
-    if (plan->accesses[matrix].guard)
+    const Affine *access = &plan->accesses[matrix];
+    if (access->guard || (matrix >= C && access->type != plan->sum_type))
         return false;
     // cuBLAS cannot hold back from writing a state after a fault, but a copy can.
-    if ((matrix == C && plan->call->gated) || !describe_layout(plan, matrix, &plan->accesses[matrix], &layout))
+    if ((matrix == C && plan->call->gated) || !describe_layout(plan, matrix, access, &layout))
         return false;
-    // It cannot see the addresses in a list, and may take them to be multiples of 16 bytes.
-    return !plan->outer_batch.count ||
-           (plan->call->pointers[plan->accesses[matrix].argument].aligned &&
-            poly_fills_lanes(plan->accesses[matrix].offset) && layout.batch_strides[0].scale % LANE_COUNT == 0 &&
-            layout.batch_strides[1].scale % LANE_COUNT == 0);
+    int64_t together = LIST_ALIGNMENT / type_bytes(access->type);
+    return !plan->outer_batch.count || matrix > C ||
+           (plan->call->pointers[access->argument].aligned && poly_fills_lanes(access->offset) &&
+            layout.batch_strides[0].scale % together == 0 && layout.batch_strides[1].scale % together == 0);
 }
 
 static Dim elements_of(const Plan *plan, int matrix) {
-    Dim elements = extent_of(plan, &plan->groups[BATCH]);
-    for (int i = 0; i < 2; i++)
+    Dim elements = dim_of(1);
+    for (int i = 0; i < COUNT_OF(groups_of[matrix]); i++)
         elements = dim_mul(elements, extent_of(plan, &plan->groups[groups_of[matrix][i]]));
     return elements;
 }
@@ -150,7 +206,7 @@ static Dim elements_of(const Plan *plan, int matrix) {
 static double mark_staged(Plan *plan) {
     double elements = 0;
     for (int matrix = 0; matrix < DLC_MATRIX_COUNT; matrix++) {
-        plan->staged[matrix] = !fits_in_place(plan, matrix);
+        plan->staged[matrix] = plan->present[matrix] && !fits_in_place(plan, matrix);
         elements += plan->staged[matrix] ? (double)dim_at(elements_of(plan, matrix), plan->call->batch) : 0;
     }
     return elements;
@@ -200,16 +256,16 @@ static Plan choose_orders(Plan plan) {
 
 // ---- Staging ----
 
-// The group that runs slowest in a staged copy: the one along which the tensor itself does not lie. C cannot be
-// transposed, so there it is always the columns.
+// The group that runs slowest in a staged copy: the one along which the tensor itself does not lie. Only A and B can be
+// transposed, so elsewhere it is always the columns.
 static int slow_group(const Plan *plan, int matrix) {
     int rows = groups_of[matrix][0], columns = groups_of[matrix][1];
-    return matrix != C && finest_step(plan, matrix, columns) < finest_step(plan, matrix, rows) ? rows : columns;
+    return matrix < C && finest_step(plan, matrix, columns) < finest_step(plan, matrix, rows) ? rows : columns;
 }
 
 static bool may_be_large(const Plan *plan, int matrix, int64_t patch_bytes) {
     Dim elements = elements_of(plan, matrix);
-    return dim_has_rows(elements) || dim_at(elements, 1) > patch_bytes / (int64_t)sizeof(float);
+    return dim_has_rows(elements) || dim_at(elements, 1) > patch_bytes / type_bytes(plan->accesses[matrix].type);
 }
 
 // Whether its copy is larger than the tensor, as that of overlapping or padded windows is.
@@ -228,7 +284,7 @@ static bool expands(const Plan *plan, int matrix) {
 static int choose_chunked(const Plan *plan, int64_t patch_bytes) {
     int chunked = -1;
     int64_t most = 0;
-    for (int matrix = 0; matrix < DLC_MATRIX_COUNT; matrix++) {
+    for (int matrix = A; matrix <= C; matrix++) {
         int64_t elements = dim_at(elements_of(plan, matrix), plan->call->batch);
         if (plan->staged[matrix] && expands(plan, matrix) && may_be_large(plan, matrix, patch_bytes) &&
             plan->groups[slow_group(plan, matrix)].count && elements > most) {
@@ -248,10 +304,11 @@ static bool has_group(int matrix, int group) {
 static Affine stage_matrix(CudaFunctions *functions, Purpose purpose, const Plan *plan, int matrix, int chunked,
                            DlcMatrix *result) {
     int slow = chunked >= 0 ? chunked : slow_group(plan, matrix);
-    LoopOrder order = plan->groups[chunked >= 0 ? slow : BATCH];
-    order_append(&order, &plan->groups[chunked >= 0 ? BATCH : slow]);
+    int batch = groups_of[matrix][2];
+    LoopOrder order = plan->groups[chunked >= 0 ? slow : batch];
+    order_append(&order, &plan->groups[chunked >= 0 ? batch : slow]);
     order_append(&order, &plan->groups[groups_of[matrix][groups_of[matrix][0] == slow]]);
-    Affine accesses[2] = {plan->accesses[matrix]};
+    Affine accesses[2] = {plan->accesses[matrix], {.type = matrix < C ? plan->accesses[matrix].type : plan->sum_type}};
     Dim elements = dim_of(1);
     for (int i = order.count - 1; i >= 0; i--) {
         accesses[1].strides[order.loops[i]] = elements;
@@ -272,8 +329,9 @@ static Affine stage_matrix(CudaFunctions *functions, Purpose purpose, const Plan
 
 // ---- The description ----
 
+// Its strides count bytes.
 static const char list_definition[] =
-    "(const f32 **list, const f32 *a, const f32 *b, const f32 *c, i64 count, i64 inner, i64 a_outer, i64 a_inner,\n"
+    "(const u8 **list, const u8 *a, const u8 *b, const u8 *c, i64 count, i64 inner, i64 a_outer, i64 a_inner,\n"
     "        i64 b_outer, i64 b_inner, i64 c_outer, i64 c_inner) {\n"
     "    const i64 at = (i64)blockIdx.x * blockDim.x + threadIdx.x;\n"
     "    if (at >= count) return;\n"
@@ -282,23 +340,43 @@ static const char list_definition[] =
     "    list[2 * count + at] = c + at / inner * c_outer + at % inner * c_inner;\n"
     "}\n";
 
-static DlcProduct describe_product(CudaFunctions *functions, Purpose purpose, const Plan *plan, int64_t patch_bytes) {
-    int chunked = choose_chunked(plan, patch_bytes);
+static int add_plain_product(CudaFunctions *functions, const Plan *plan) {
+    static const CudaHeader header = {.source = cuda_product};
+    const char *operand = plan->accesses[A].type == TYPE_F32 ? "f32" : "unsigned short",
+               *sum = plan->sum_type == TYPE_F32 ? "f32" : "unsigned short";
+    const char *definition = arena_format(
+        plan->call->arena,
+        "(const %s *a, const %s *b, %s *c, const %s *addend, const %s *bias,\n"
+        "        i64 m, i64 n, i64 k, i64 inner_batch, i64 has_addend, i64 has_bias,\n"
+        "        STRIDES(a), STRIDES(b), STRIDES(c), STRIDES(addend)) {\n"
+        "    multiply_tiles(a, b, c, has_addend ? addend : nullptr, has_bias ? bias : nullptr, m, n, k, inner_batch,\n"
+        "                   STRIDES_OF(a), STRIDES_OF(b), STRIDES_OF(c), STRIDES_OF(addend));\n}\n",
+        operand, operand, sum, sum, sum);
+    return add_function_with(functions, &header, (Purpose){"plain_product", "any product"}, DLC_PLAIN_THREADS,
+                             definition);
+}
+
+static DlcProduct describe_product(CudaFunctions *functions, Purpose purpose, const Plan *plan, int chunked,
+                                   int64_t patch_bytes) {
     DlcProduct product = {
         .batches = {dim_describe(extent_of(plan, &plan->outer_batch)),
                     dim_describe(extent_of(plan, &plan->groups[BATCH]))},
         .chunked = MAX(chunked, 0),
         .list_function = -1,
+        .plain_function = add_plain_product(functions, plan),
     };
     for (int group = 0; group < DLC_SIZE_COUNT; group++)
         product.sizes[group] = dim_describe(extent_of(plan, &plan->groups[group]));
     for (int matrix = 0; matrix < DLC_MATRIX_COUNT; matrix++) {
         DlcMatrix *result = &product.matrices[matrix];
+        result->binding = -1;
+        if (!plan->present[matrix])
+            continue;
         Affine access = plan->accesses[matrix];
         bool is_cut = has_group(matrix, chunked);
         if (plan->staged[matrix]) {
-            bool in_chunks = is_cut && may_be_large(plan, matrix, patch_bytes) &&
-                             (chunked == slow_group(plan, matrix) || expands(plan, matrix));
+            bool in_chunks = is_cut && matrix <= C && may_be_large(plan, matrix, patch_bytes) &&
+                             (chunked == slow_group(plan, matrix) || (matrix < C && expands(plan, matrix)));
             access = stage_matrix(functions, purpose, plan, matrix, in_chunks ? chunked : -1, result);
         }
         ENSURE(describe_layout(plan, matrix, &access, result));
@@ -312,11 +390,18 @@ static DlcProduct describe_product(CudaFunctions *functions, Purpose purpose, co
 }
 
 DlcProduct lower_product(CudaFunctions *functions, Purpose purpose, const Call *call, int64_t patch_bytes) {
-    // cuBLAS is column-major, so m must be the group along which the result lies.
     const Contraction *contraction = &call->kernel->contraction;
+    Terms terms = {0};
+    find_terms(call->kernel->stages.items[0].effects.items[0]->operands[0], &terms);
     Plan plan = group_loops(call, contraction->a, contraction->b);
-    if (finest_step(&plan, C, N) < finest_step(&plan, C, M))
+    if (should_swap_operands(&plan, &terms))
         plan = group_loops(call, contraction->b, contraction->a);
+    read_terms(&plan, &terms);
     plan = choose_orders(plan);
-    return describe_product(functions, purpose, &plan, patch_bytes);
+    int chunked = choose_chunked(&plan, patch_bytes);
+    if (chunked == K) { // each chunk adds to the sums, which must be rounded only once
+        plan.sum_type = TYPE_F32;
+        mark_staged(&plan);
+    }
+    return describe_product(functions, purpose, &plan, chunked, patch_bytes);
 }

@@ -98,7 +98,8 @@ typedef enum {
 
 // One column-major operand of cuBLAS. Offsets and strides count elements.
 typedef struct {
-    int64_t binding;
+    int64_t binding;  // or -1, for a term that the product lacks
+    int64_t type;     // DlcType; of the copy, if there is one
     int64_t staging;  // DlcStaging
     DlcSize elements; // of the copy; if chunked, for each index of the chunked dimension
     DlcGrid copy;     // takes the tensor and then the copy, whichever way it goes
@@ -108,18 +109,20 @@ typedef struct {
 } DlcMatrix;
 
 enum { DLC_SIZE_M, DLC_SIZE_N, DLC_SIZE_K, DLC_SIZE_COUNT };
-enum { DLC_MATRIX_A, DLC_MATRIX_B, DLC_MATRIX_C, DLC_MATRIX_COUNT };
+enum { DLC_MATRIX_A, DLC_MATRIX_B, DLC_MATRIX_C, DLC_MATRIX_ADDEND, DLC_MATRIX_BIAS, DLC_MATRIX_COUNT };
 
-// C [m, n] = A [m, k] B [k, n], for each of batches[0] * batches[1] products.
+// C [m, n] = A [m, k] B [k, n] + addend [m, n] + bias [m], for each of batches[0] * batches[1] products. A and B have
+// one type, and so have the rest. Only A and B may be transposed.
 typedef struct {
     DlcMatrix matrices[DLC_MATRIX_COUNT];
     DlcSize sizes[DLC_SIZE_COUNT], batches[2];
     int64_t chunked; // the size that is cut into chunks, if a matrix is staged that way
     // -1 if batches[0] is 1. Otherwise no one stride leads from product to product, and this function lists them.
     int64_t list_function;
+    int64_t plain_function; // needs no library
 } DlcProduct;
 
-enum { DLC_LIST_THREADS = 128, DLC_MERGE_THREADS = 256 };
+enum { DLC_LIST_THREADS = 128, DLC_PLAIN_THREADS = 256, DLC_PLAIN_TILE = 64, DLC_MERGE_THREADS = 256 };
 
 // Bindings: the keys, the positions, and scratch. Each block sorts `threads / tile` tiles, and then runs are merged.
 typedef struct {

@@ -96,7 +96,7 @@ static bool estimate_task(Job *job, Task task, Task main_task, Estimate *estimat
         examine_peak(estimate, &plan);
 #if DLC_HAVE_CUDA
         if (way && estimate->side == SIDE_GPU)
-            ok = cuda_count_step(&plan.request, job->arguments->tf32, &estimate->counts, error);
+            ok = cuda_count_step(job->session->device, &plan.request, &estimate->counts, error);
 #endif
     }
     plan_free(&plan);

@@ -62,11 +62,11 @@ bool choose_gpu(DeviceChoice choice, int visible, int *ordinal, Error *error) {
     return true;
 }
 
-bool cuda_list_devices(const DlcProgram *program, const char *name, int *numbers, int capacity, int *count,
+bool cuda_list_devices(UNUSED const DlcProgram *program, const char *name, int *numbers, int capacity, int *count,
                        Error *error) {
     CudaLibraries cuda = {0};
     int visible = 0;
-    return (probe_machine(&cuda, (int)program->cuda->toolkit_version, &visible, error) == PROBE_READY &&
+    return (probe_machine(&cuda, &visible, error) == PROBE_READY &&
             parse_list(name, visible, numbers, capacity, count, error)) ||
            FAIL_WITHIN(error, "cannot use --device %s: ", name);
 }

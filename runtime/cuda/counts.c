@@ -1,7 +1,8 @@
 #include "runtime/cuda/counts.h"
 
 #include "common/macros.h"
-#include "runtime/cuda/launch.h"
+#include "runtime/cuda/device.h"
+#include "runtime/cuda/product.h"
 
 #include <stdlib.h>
 
@@ -42,7 +43,7 @@ static int64_t times_run(const DlcEntry *entry, int64_t launch, const int64_t *s
 
 typedef struct {
     const PlanRequest *request;
-    bool tf32;
+    const Gpu *gpu;
     int64_t *own_sizes, *whole_sizes;
     GpuCounts total;
 } Counter;
@@ -57,7 +58,8 @@ static void count_run(Counter *counter, int id, int64_t rows) {
         if (launch->exchange || is_host_launch(entry, i))
             continue;
         const int64_t *sizes = launch->whole ? counter->whole_sizes : counter->own_sizes;
-        GpuCounts once = count_launch(&(CountedLaunch){program->cuda, counter->tf32, launch, sizes});
+        GpuCounts once = count_launch(
+            &(CountedLaunch){program->cuda, counter->gpu->uses_tf32, counter->gpu->fast_paths, launch, sizes});
         int64_t times = times_run(entry, i, sizes);
         counter->total.launches += times * once.launches;
         counter->total.bytes_moved += times * once.bytes_moved;
@@ -66,12 +68,13 @@ static void count_run(Counter *counter, int id, int64_t rows) {
     }
 }
 
-bool cuda_count_step(const PlanRequest *request, bool tf32, GpuCounts *counts, Error *error) {
+bool cuda_count_step(const Device *device, const PlanRequest *request, GpuCounts *counts, Error *error) {
     int64_t variable_count = request->program->sizes.variable_count;
     int64_t *tables = allocate(2 * variable_count, sizeof *tables, error);
     if (!tables)
         return false;
-    Counter counter = {request, tf32, .own_sizes = tables, .whole_sizes = tables + variable_count};
+    Counter counter = {request, &((const CudaDevice *)device)->gpu, .own_sizes = tables,
+                       .whole_sizes = tables + variable_count};
     int64_t share = CEIL_DIV(request->batch_size, request->ranks);
     for (int64_t i = 0; i < request->way->entry_count; i++) {
         int id = (int)request->way->entries[i];

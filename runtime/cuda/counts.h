@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/abi/cuda_abi.h"
-#include "runtime/memory/plan.h"
+#include "runtime/device/device.h"
 
 typedef struct {
     int64_t launches;          // kernels and library calls
@@ -15,9 +15,10 @@ typedef struct {
 typedef struct {
     const DlcCudaProgram *program;
     bool tf32;
+    unsigned fast_paths; // that the device has
     const DlcLaunch *launch;
     const int64_t *sizes;
 } CountedLaunch;
 
 // One rank's share of a training step by this plan, with every declared size at its bound.
-bool cuda_count_step(const PlanRequest *request, bool tf32, GpuCounts *counts, Error *error);
+bool cuda_count_step(const Device *device, const PlanRequest *request, GpuCounts *counts, Error *error);

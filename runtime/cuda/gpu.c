@@ -1,6 +1,7 @@
 #include "runtime/cuda/gpu.h"
 
 #include "common/macros.h"
+#include "runtime/cuda/gemm.h"
 #include "runtime/cuda/ranks.h"
 
 #include <stdlib.h>
@@ -55,7 +56,7 @@ static bool load_module(Gpu *gpu, int64_t number, Error *error) {
     const void *cubin = best_cubin(gpu, module);
     CUmodule loaded = NULL;
     CUresult result = cubin ? cuda->cuModuleLoadData(&loaded, cubin) : CUDA_ERROR_NO_BINARY_FOR_GPU;
-    if (result == CUDA_ERROR_NO_BINARY_FOR_GPU) {
+    if (result != CUDA_SUCCESS) { // a driver may also refuse the cubin of a later toolkit
         char *ptx = unpack_ptx(module, error);
         if (!ptx)
             return false;
@@ -66,13 +67,10 @@ static bool load_module(Gpu *gpu, int64_t number, Error *error) {
         gpu->modules[number] = loaded;
         return true;
     }
-    int needed = (int)gpu->program->toolkit_version, found = 0;
-    if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION && cuda->cuDriverGetVersion(&found) == CUDA_SUCCESS)
-        error_format(
-            error, "the NVIDIA driver is too old to compile PTX: CUDA %d.%d is needed, and %d.%d was found. Update it",
-            needed / 1000, needed % 1000 / 10, found / 1000, found % 1000 / 10);
-    if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION || result == CUDA_ERROR_JIT_COMPILER_NOT_FOUND)
-        error_append(error, ", or compile with --gpu-arch sm_%d", gpu->architecture);
+    if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION || result == CUDA_ERROR_INVALID_PTX)
+        error_append(error, ". Update the NVIDIA driver, or compile with --gpu-arch sm_%d", gpu->architecture);
+    if (result == CUDA_ERROR_JIT_COMPILER_NOT_FOUND)
+        error_append(error, ". Compile with --gpu-arch sm_%d", gpu->architecture);
     return false;
 }
 
@@ -122,27 +120,17 @@ static bool open_context(Gpu *gpu, Error *error) {
            DRIVER(&gpu->cuda, error, cuStreamCreate, &gpu->upload_stream, CU_STREAM_NON_BLOCKING);
 }
 
-static bool open_cublas(Gpu *gpu, bool tf32, Error *error) {
-    const CudaLibraries *cuda = &gpu->cuda;
-    if (tf32 && gpu->architecture < AMPERE)
-        return FAIL(error, "%s has no TF32, which needs compute capability 8.0. Leave out --tf32", gpu->name);
-    cublasHandle_t handle = NULL;
-    if (!CUBLAS(cuda, error, cublasCreate, &handle)) {
-        error_append(error, ". Check that the GPU has free memory, and that libcublas.so.13 suits the driver");
-        return FAIL_WITHIN(error, "cuBLAS does not start: ");
-    }
-    gpu->cublas = handle;
-    // Setting the stream forgets the workspace, so this comes first and only once.
-    return CUBLAS(cuda, error, cublasSetStream, handle, gpu->stream) &&
-           CUBLAS(cuda, error, cublasSetMathMode, handle, tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH);
+static bool check_tf32(const Gpu *gpu, Error *error) {
+    return !gpu->uses_tf32 || gpu->architecture >= AMPERE ||
+           FAIL(error, "%s has no TF32, which needs compute capability 8.0. Leave out --tf32", gpu->name);
 }
 
 bool gpu_open(Gpu *gpu, const DlcCudaProgram *program, int ordinal, DeviceChoice choice, Error *error) {
     gpu->program = program;
     gpu->uses_tf32 = choice.tf32;
     gpu->switched_off = choice.fast_paths.switched_off;
-    return describe_device(gpu, ordinal, error) && open_context(gpu, error) && open_cublas(gpu, choice.tf32, error) &&
-           load_code(gpu, error);
+    return describe_device(gpu, ordinal, error) && check_tf32(gpu, error) && open_context(gpu, error) &&
+           cublas_open(gpu, error) && load_code(gpu, error);
 }
 
 void gpu_add_path(Gpu *gpu, FastPath path, int64_t version) {
@@ -157,8 +145,7 @@ bool gpu_has_function(const Gpu *gpu, int64_t function) {
 void gpu_close(Gpu *gpu) {
     const CudaLibraries *cuda = &gpu->cuda;
     ranks_close(gpu);
-    if (gpu->cublas)
-        cuda->cublasDestroy(gpu->cublas);
+    cublas_close(gpu);
     for (int64_t i = 0; gpu->modules && i < gpu->program->module_count; i++)
         if (gpu->modules[i])
             cuda->cuModuleUnload(gpu->modules[i]);

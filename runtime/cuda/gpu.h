@@ -1,4 +1,4 @@
-// One GPU with a program's code loaded on it: its context, its streams and its cuBLAS handle.
+// One GPU with a program's code loaded on it: its context, its streams and its libraries' handles.
 #pragma once
 
 #include "common/abi/cuda_abi.h"
@@ -18,7 +18,9 @@ typedef struct {
     int64_t path_versions[FAST_PATH_COUNT];
     CUcontext context;
     CUstream stream, upload_stream;
-    cublasHandle_t cublas;
+    cublasHandle_t cublas; // either may be NULL
+    cublasLtHandle_t cublas_lt;
+    char *why_no_cublas; // set if it is wanted, but cannot be loaded
     CUmodule *modules;
     CUfunction *functions;
     struct Ranks *ranks; // NULL unless it shares training steps with other GPUs

@@ -1,6 +1,7 @@
 #include "runtime/cuda/launch.h"
 
 #include "common/macros.h"
+#include "runtime/cuda/product.h"
 #include "runtime/cuda/ranks.h"
 #include "runtime/cuda/twin.h"
 
@@ -139,6 +140,7 @@ const Twin *launch_twin(const DlcEntry *entry, int64_t number) {
     if (entry->launches[number].exchange || is_host_launch(entry, number))
         return NULL;
     switch (code->kind) {
+    case DLC_CUDA_PRODUCT: return &product_twin;
     default: return NULL;
     }
 }

@@ -47,8 +47,3 @@ bool launch_kernel(const Launcher *launcher, const KernelCall *call);
 // `operands` has room for one more. A grid that works on no range ignores `first`, and takes a `count` of 1.
 bool launch_grid(const Launcher *launcher, const DlcGrid *grid, Operand *operands, int operand_count, int64_t first,
                  int64_t count);
-
-bool launch_product(const Launcher *launcher, const DlcLaunch *launch, const DlcProduct *product);
-GpuCounts count_product(const CountedLaunch *counted, const DlcProduct *product);
-// The most that it takes with this many rows.
-int64_t product_staging_bytes(const DlcProgram *program, const DlcProduct *product, int64_t rows);

@@ -1,5 +1,7 @@
 #include "runtime/cuda/libraries.h"
 
+#include "common/base/nvidia_library.h"
+
 #include <dlfcn.h>
 
 #define MEMORY_CURE ". The GPU has too little memory left: lower --batch-size, or stop other programs that use it"
@@ -25,10 +27,12 @@ bool load_driver_functions(CudaLibraries *cuda, Error *error) {
     return true;
 }
 
-bool load_cublas(CudaLibraries *cuda, Error *error) {
-    void *library = dlopen("libcublas.so.13", RTLD_LAZY);
+// A driver runs the libraries of its own CUDA release and of earlier ones. cuBLAS brings the cuBLASLt that suits it.
+bool load_cublas(CudaLibraries *cuda, int driver_version, Error *error) {
+    static const char *const names[] = {"libcublas.so.13", "libcublas.so.12", NULL};
+    void *library = open_nvidia_library(driver_version >= 13000 ? names : names + 1, NULL, error);
     if (!library)
-        return FAIL(error, "%s", dlerror());
+        return false;
     CUBLAS_FUNCTIONS(FIND)
     return true;
 }

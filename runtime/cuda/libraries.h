@@ -3,9 +3,14 @@
 
 #include "common/base/error.h"
 
+#include <cublasLt.h>
 #include <cublas_v2.h>
 #include <cuda.h>
 #include <stdint.h>
+
+// The header's version of this is new in CUDA 12.8. Every function here must be in the driver for CUDA 12.0.
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
 
 // The headers' macros turn some of these names into their current versions, such as cuMemAlloc_v2. The driver exports
 // the old names too, so they are spelled only after that expansion.
@@ -24,7 +29,12 @@
     X(cuCtxPushCurrent) X(cuCtxPopCurrent)
 #define CUBLAS_FUNCTIONS(X) \
     X(cublasCreate) X(cublasDestroy) X(cublasSetStream) X(cublasSetWorkspace) X(cublasSetMathMode) \
-    X(cublasGetStatusString) X(cublasSgemm_64) X(cublasSgemmStridedBatched_64) X(cublasSgemmBatched_64)
+    X(cublasGetStatusString) X(cublasGetVersion) X(cublasGemmEx_64) X(cublasGemmStridedBatchedEx_64) \
+    X(cublasGemmBatchedEx_64) X(cublasLtCreate) X(cublasLtDestroy) X(cublasLtGetVersion) X(cublasLtMatmul) \
+    X(cublasLtMatmulAlgoGetHeuristic) X(cublasLtMatrixLayoutCreate) X(cublasLtMatrixLayoutDestroy) \
+    X(cublasLtMatrixLayoutSetAttribute) X(cublasLtMatmulDescCreate) X(cublasLtMatmulDescDestroy) \
+    X(cublasLtMatmulDescSetAttribute) X(cublasLtMatmulPreferenceCreate) X(cublasLtMatmulPreferenceDestroy) \
+    X(cublasLtMatmulPreferenceSetAttribute)
 // clang-format on
 
 // One tensor of a call, as the simulated driver wants to hear of it: see docs/simulator.md.
@@ -52,7 +62,7 @@ typedef struct {
 // Finds only the probes, which every driver has.
 bool load_driver_probes(CudaLibraries *cuda, Error *error);
 bool load_driver_functions(CudaLibraries *cuda, Error *error);
-bool load_cublas(CudaLibraries *cuda, Error *error);
+bool load_cublas(CudaLibraries *cuda, int driver_version, Error *error);
 
 // True on success. Otherwise the message names the call and the library's own account of the failure.
 bool check_driver(const CudaLibraries *cuda, CUresult result, const char *call, Error *error);

@@ -1,11 +1,12 @@
 #include "runtime/cuda/nccl.h"
 
+#include "common/base/nvidia_library.h"
 #include "runtime/device/device.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
 
-enum { OLDEST_NCCL = 22700 }; // 2.27, the first that is built for CUDA 13
+enum { OLDEST_NCCL = 21600 }; // 2.16, which came with CUDA 12.0
 
 void cuda_set_nccl_defaults(void) {
     // NCCL would otherwise connect, and take its memory, inside the first step's capture, where no timeout reaches.
@@ -15,16 +16,17 @@ void cuda_set_nccl_defaults(void) {
 }
 
 bool load_nccl(Nccl *nccl, Error *error) {
-    void *library = dlopen("libnccl.so.2", RTLD_LAZY);
+    void *library = open_nvidia_library((const char *[]){"libnccl.so.2", NULL}, NULL, error);
     bool is_whole = library;
 #define FIND(Result, name, ...) is_whole = is_whole && (nccl->name = (__typeof__(nccl->name))dlsym(library, #name));
     NCCL_FUNCTIONS(FIND)
 #undef FIND
-    if (!is_whole)
-        return FAIL(error,
-                    "NCCL, which training on several GPUs needs, cannot be loaded (%s). Install it, and put the "
-                    "folder that has libnccl.so.2 on LD_LIBRARY_PATH",
-                    dlerror());
+    if (!is_whole) {
+        if (library)
+            error_format(error, "%s", dlerror());
+        error_append(error, "). Install it, or put the folder that has libnccl.so.2 on LD_LIBRARY_PATH");
+        return FAIL_WITHIN(error, "NCCL, which training on several GPUs needs, cannot be loaded (");
+    }
     int version = 0;
     return NCCL(nccl, error, ncclGetVersion, &version) &&
            (version >= OLDEST_NCCL ||

@@ -4,6 +4,7 @@
 #include "runtime/cuda/choice.h"
 #include "runtime/cuda/device.h"
 #include "runtime/cuda/probe.h"
+#include "runtime/cuda/product.h"
 #include "runtime/cuda/ranks.h"
 
 #include <stdlib.h>
@@ -50,8 +51,8 @@ static bool take_memory(CudaDevice *device, Error *error) {
     if (!DRIVER(&gpu->cuda, error, cuMemHostRegister, base->bases[SIDE_HOST], pinned, 0))
         return FAIL_WITHIN(error, "cannot pin %s of host memory: ", describe_bytes(pinned).text);
     device->is_pinned = true;
-    return CUBLAS(&gpu->cuda, error, cublasSetWorkspace, gpu->cublas, (void *)gpu->workspace,
-                  gpu_cublas_workspace_bytes(gpu));
+    return !gpu->cublas || CUBLAS(&gpu->cuda, error, cublasSetWorkspace, gpu->cublas, (void *)gpu->workspace,
+                                  gpu_cublas_workspace_bytes(gpu));
 }
 
 static bool start_entry(CudaDevice *device, int id, Error *error) {
@@ -97,6 +98,25 @@ static bool cuda_clear_fault(Device *base, Error *error) {
                      error);
 }
 
+static bool has_products(const Device *base) {
+    FOR_BITS (id, base->plan.request.wanted)
+        for (int64_t i = 0; i < device_entry(base, id)->launch_count; i++)
+            if (launch_detail(device_entry(base, id), i, DLC_CUDA_PRODUCT))
+                return true;
+    return false;
+}
+
+static void warn_without_cublas(const CudaDevice *device) {
+    if (device->gpu.why_no_cublas && has_products(&device->base))
+        note(
+            stderr,
+            "warning: cuBLAS cannot be loaded (%s), so matrix products run on a plain kernel that has no tensor cores. "
+            "Expect them to take several times as long, and in bf16 or with --tf32 tens of times. To cure that, "
+            "install "
+            "cuBLAS, as by `pip install nvidia-cublas-cu12`, or put its folder on LD_LIBRARY_PATH",
+            device->gpu.why_no_cublas);
+}
+
 static bool cuda_start(Device *base, Error *error) {
     CudaDevice *device = (CudaDevice *)base;
     bool shares_steps = base->plan.request.way && (base->plan.request.way->traits & DLC_ENTRY_SHARED);
@@ -107,6 +127,7 @@ static bool cuda_start(Device *base, Error *error) {
     FOR_BITS (id, base->plan.request.wanted)
         if (!start_entry(device, id, error))
             return false;
+    warn_without_cublas(device);
     return cuda_clear_fault(base, error);
 }
 
@@ -183,8 +204,8 @@ static bool open_gpu(CudaDevice *device, DeviceChoice choice, Error *error) {
         !DRIVER(&gpu->cuda, error, cuMemGetInfo, &free_bytes, &total_bytes))
         return false;
     device->base.gpu_free_bytes = (int64_t)(free_bytes - MIN(free_bytes / 16, LATE_DRIVER_BYTES));
-    snprintf(device->base.name, sizeof device->base.name, "cuda:%d (%s%s)", ordinal, gpu->name,
-             choice.tf32 ? ", tf32" : "");
+    snprintf(device->base.name, sizeof device->base.name, "cuda:%d (%s%s%s)", ordinal, gpu->name,
+             choice.tf32 ? ", tf32" : "", gpu->why_no_cublas ? ", without cuBLAS" : "");
     return true;
 }
 
@@ -196,8 +217,7 @@ Device *cuda_device_open(const DlcProgram *program, DeviceChoice choice, const c
         (Device){&CUDA_METHODS, program, &program->cuda->code, .main_side = SIDE_GPU, .is_asynchronous = true};
     device->group = choice.group;
     device->check.mode = choice.fast_paths.self_check;
-    Probe probe =
-        probe_machine(&device->gpu.cuda, (int)program->cuda->toolkit_version, &device->base.visible_gpus, error);
+    Probe probe = probe_machine(&device->gpu.cuda, &device->base.visible_gpus, error);
     if (probe == PROBE_READY && open_gpu(device, choice, error))
         return &device->base;
     cuda_close(&device->base);

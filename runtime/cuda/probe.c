@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OLDEST_DRIVER = 580 }; // of those that run CUDA 13
+enum { OLDEST_CUDA = 12, OLDEST_DRIVER = 525 }; // the first that runs it
 
 // These are how people ask for no GPU, and how Slurm does. Any other list that names none is taken for a mistake.
 static bool all_are_hidden(const char *visible) {
@@ -52,30 +52,25 @@ static Probe find_devices(CudaLibraries *cuda, const char *visible, int *count, 
     return *count > 0 ? PROBE_READY : without_device(visible, error);
 }
 
-static bool load_libraries(CudaLibraries *cuda, int toolkit_version, Error *error) {
-    int version = 0, major = toolkit_version / 1000;
+static bool load_driver(CudaLibraries *cuda, Error *error) {
+    int version = 0;
     if (!DRIVER(cuda, error, cuDriverGetVersion, &version))
         return false;
-    if (version / 1000 < major)
+    if (version / 1000 < OLDEST_CUDA)
         return FAIL(
             error, "the NVIDIA driver is too old: CUDA %d.0 is needed, and %d.%d was found. Install driver %d or newer",
-            major, version / 1000, version % 1000 / 10, OLDEST_DRIVER);
-    if (!load_driver_functions(cuda, error)) {
-        error_append(error, ". Install driver %d or newer", OLDEST_DRIVER);
-        return FAIL_WITHIN(error, "the NVIDIA driver is incomplete: ");
-    }
-    if (load_cublas(cuda, error))
+            OLDEST_CUDA, version / 1000, version % 1000 / 10, OLDEST_DRIVER);
+    if (load_driver_functions(cuda, error))
         return true;
-    error_append(error, "). Install CUDA %d's cuBLAS, and put the folder that has libcublas.so.%d on LD_LIBRARY_PATH",
-                 major, major);
-    return FAIL_WITHIN(error, "cuBLAS cannot be loaded (");
+    error_append(error, ". Install driver %d or newer", OLDEST_DRIVER);
+    return FAIL_WITHIN(error, "the NVIDIA driver is incomplete: ");
 }
 
-Probe probe_machine(CudaLibraries *cuda, int toolkit_version, int *device_count, Error *error) {
+Probe probe_machine(CudaLibraries *cuda, int *device_count, Error *error) {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     Probe probe =
         all_are_hidden(visible) ? without_device(visible, error) : find_devices(cuda, visible, device_count, error);
-    return probe != PROBE_READY || load_libraries(cuda, toolkit_version, error) ? probe : PROBE_UNUSABLE;
+    return probe != PROBE_READY || load_driver(cuda, error) ? probe : PROBE_UNUSABLE;
 }
 
 const char *probe_why_no_gpu(Probe probe) {

@@ -1,24 +1,28 @@
-// Matrix products through cuBLAS, with the copies to and from the workspace that some operands need.
-#include "common/macros.h"
-#include "runtime/cuda/launch.h"
-#include "runtime/memory/plan.h"
+#include "runtime/cuda/product.h"
 
-enum { A = DLC_MATRIX_A, B = DLC_MATRIX_B, C = DLC_MATRIX_C, FLOAT_BYTES = sizeof(float) };
+#include "common/base/types.h"
+#include "common/macros.h"
+#include "runtime/cuda/gemm.h"
+
+#include <inttypes.h>
+
+enum { A = DLC_MATRIX_A, B = DLC_MATRIX_B, C = DLC_MATRIX_C, ADDEND = DLC_MATRIX_ADDEND, BIAS = DLC_MATRIX_BIAS };
 
 typedef struct {
-    const Launcher *launcher;
     const DlcProduct *product;
+    const int64_t *sizes;
+    CUdeviceptr staging;
     Operand tensors[DLC_MATRIX_COUNT];
     Operand copies[DLC_MATRIX_COUNT]; // of those that are staged
-    int64_t first, count;             // the current chunk
+    int64_t extent, length;           // of the chunked dimension, and of a full chunk
+    int64_t first;                    // of the current chunk
 } Multiplier;
 
 // ---- The workspace ----
 
 // Saturates, since a plan may be asked about any number of rows.
 static int64_t bytes_of(int64_t count, int64_t each) {
-    int64_t bytes;
-    return __builtin_mul_overflow(count, each, &bytes) ? PACKING_TOO_LARGE : MIN(bytes, PACKING_TOO_LARGE);
+    return MIN(dlc_times(count, each), PACKING_TOO_LARGE);
 }
 
 int64_t product_staging_bytes(const DlcProgram *program, const DlcProduct *product, int64_t rows) {
@@ -26,12 +30,13 @@ int64_t product_staging_bytes(const DlcProgram *program, const DlcProduct *produ
     if (product->list_function >= 0) {
         int64_t count =
             bytes_of(dlc_size_most(product->batches[0], sizes, rows), dlc_size_most(product->batches[1], sizes, rows));
-        return bytes_of(count, DLC_MATRIX_COUNT * sizeof(CUdeviceptr));
+        return bytes_of(count, (C + 1) * sizeof(CUdeviceptr));
     }
     int64_t whole = 0, each = 0; // the second is for one index of the chunked dimension
     for (const DlcMatrix *matrix = product->matrices; matrix < product->matrices + DLC_MATRIX_COUNT; matrix++) {
         int64_t *total = matrix->staging == DLC_STAGING_CHUNKED ? &each : &whole;
-        *total = MIN(*total + bytes_of(dlc_size_most(matrix->elements, sizes, rows), FLOAT_BYTES), PACKING_TOO_LARGE);
+        int64_t bytes = bytes_of(dlc_size_most(matrix->elements, sizes, rows), dlc_type_bytes(matrix->type));
+        *total = MIN(*total + bytes, PACKING_TOO_LARGE);
     }
     int64_t all = bytes_of(dlc_size_most(product->sizes[product->chunked], sizes, rows), each);
     int64_t bytes = whole + MIN(all, MAX(each, program->cuda->patch_bytes));
@@ -39,160 +44,242 @@ int64_t product_staging_bytes(const DlcProgram *program, const DlcProduct *produ
 }
 
 static int64_t size_of(const Multiplier *self, DlcSize size) {
-    return dlc_size(size, self->launcher->frame->sizes);
+    return dlc_size(size, self->sizes);
 }
 
-static CUdeviceptr staging_start(const Gpu *gpu) {
-    return gpu->workspace + gpu_cublas_workspace_bytes(gpu);
+// If it is chunked, for each index of the chunked dimension.
+static int64_t copy_bytes(const Multiplier *self, const DlcMatrix *matrix) {
+    return size_of(self, matrix->elements) * dlc_type_bytes(matrix->type);
 }
 
 // The indices in a chunk. Chunks are made about equal, so that the last does not leave most of the GPU idle.
-static int64_t chunk_length(const DlcCudaProgram *program, const DlcProduct *product, const int64_t *sizes) {
-    enum { ALIGNED = PLAN_GPU_ALIGNMENT / FLOAT_BYTES };
-    int64_t each = 0, extent = dlc_size(product->sizes[product->chunked], sizes);
+static int64_t chunk_length(const Multiplier *self, int64_t patch_bytes) {
+    enum { ALIGNED = PLAN_GPU_ALIGNMENT / sizeof(float) };
+    int64_t each = 0;
     for (int i = 0; i < DLC_MATRIX_COUNT; i++)
-        if (product->matrices[i].staging == DLC_STAGING_CHUNKED)
-            each += dlc_size(product->matrices[i].elements, sizes) * FLOAT_BYTES;
-    int64_t most = each ? MAX(program->patch_bytes / each, 1) : extent;
-    if (most >= extent || most < ALIGNED)
-        return MIN(most, extent);
+        if (self->product->matrices[i].staging == DLC_STAGING_CHUNKED)
+            each += copy_bytes(self, &self->product->matrices[i]);
+    int64_t most = each ? MAX(patch_bytes / each, 1) : self->extent;
+    if (most >= self->extent || most < ALIGNED)
+        return MIN(most, self->extent);
     most -= most % ALIGNED;
-    return ROUND_UP(CEIL_DIV(extent, CEIL_DIV(extent, most)), ALIGNED);
+    return ROUND_UP(CEIL_DIV(self->extent, CEIL_DIV(self->extent, most)), ALIGNED);
 }
 
-static void lay_out_copies(Multiplier *self, int64_t length) {
-    CUdeviceptr next = staging_start(self->launcher->gpu);
+// Without its tensors.
+static Multiplier plan_chunks(const DlcCudaProgram *program, const DlcProduct *product, const int64_t *sizes,
+                              CUdeviceptr staging) {
+    Multiplier self = {product, sizes, staging, .extent = dlc_size(product->sizes[product->chunked], sizes)};
+    self.length = chunk_length(&self, program->patch_bytes);
     for (int i = 0; i < DLC_MATRIX_COUNT; i++) {
-        const DlcMatrix *matrix = &self->product->matrices[i];
-        int64_t bytes =
-            size_of(self, matrix->elements) * FLOAT_BYTES * (matrix->staging == DLC_STAGING_CHUNKED ? length : 1);
-        self->copies[i] = (Operand){next, next, bytes, "a staged operand", .written = true, .temporary = true};
-        next += ROUND_UP(bytes, PLAN_GPU_ALIGNMENT);
+        const DlcMatrix *matrix = &product->matrices[i];
+        int64_t bytes = copy_bytes(&self, matrix) * (matrix->staging == DLC_STAGING_CHUNKED ? self.length : 1);
+        self.copies[i] = (Operand){staging, staging, bytes, "a staged operand", .written = true, .temporary = true};
+        staging += ROUND_UP(bytes, PLAN_GPU_ALIGNMENT);
     }
+    return self;
 }
 
-// ---- Steps ----
+static Multiplier multiplier_for(const Launcher *launcher, const DlcLaunch *launch, const DlcProduct *product) {
+    const Gpu *gpu = launcher->gpu;
+    Multiplier self =
+        plan_chunks(gpu->program, product, launcher->frame->sizes, gpu->workspace + gpu_cublas_workspace_bytes(gpu));
+    for (int i = 0; i < DLC_MATRIX_COUNT; i++)
+        if (product->matrices[i].binding >= 0)
+            self.tensors[i] = bound_operand(launcher, &launch->bindings[product->matrices[i].binding]);
+    return self;
+}
+
+// ---- The current chunk ----
+
+static int64_t chunk_count(const Multiplier *self) {
+    return MIN(self->length, self->extent - self->first);
+}
+
+static GemmMatrix chunk_of(const Multiplier *self, int which, int64_t rows, int64_t columns) {
+    const DlcMatrix *matrix = &self->product->matrices[which];
+    if (matrix->binding < 0)
+        return (GemmMatrix){0};
+    GemmMatrix chunk = {
+        .tensor = matrix->staging == DLC_STAGING_NONE ? self->tensors[which] : self->copies[which],
+        .type = matrix->type,
+        .rows = matrix->transposed ? columns : rows,
+        .columns = matrix->transposed ? rows : columns,
+        .leading = size_of(self, matrix->leading),
+        .batch_strides = {size_of(self, matrix->batch_strides[0]), size_of(self, matrix->batch_strides[1])},
+        .transposed = matrix->transposed,
+    };
+    if (matrix->staging != DLC_STAGING_CHUNKED) {
+        int64_t offset = dlc_poly(&matrix->offset, self->sizes) + self->first * size_of(self, matrix->chunk_stride);
+        chunk.tensor.pointer += offset * dlc_type_bytes(matrix->type);
+    }
+    return chunk;
+}
+
+static Gemm current_gemm(const Multiplier *self) {
+    const DlcProduct *product = self->product;
+    int64_t sizes[DLC_SIZE_COUNT];
+    for (int i = 0; i < DLC_SIZE_COUNT; i++)
+        sizes[i] = i == product->chunked ? chunk_count(self) : size_of(self, product->sizes[i]);
+    int64_t m = sizes[DLC_SIZE_M], n = sizes[DLC_SIZE_N], k = sizes[DLC_SIZE_K];
+    Gemm gemm = {
+        m,
+        n,
+        k,
+        .batches = {size_of(self, product->batches[0]), size_of(self, product->batches[1])},
+        .matrices = {chunk_of(self, A, m, k), chunk_of(self, B, k, n), chunk_of(self, C, m, n),
+                     chunk_of(self, ADDEND, m, n), chunk_of(self, BIAS, m, 1)},
+        .plain_function = product->plain_function,
+        .list_function = product->list_function,
+        .list = self->staging,
+    };
+    if (product->chunked == DLC_SIZE_K && self->first > 0) { // it adds to the chunks before
+        gemm.matrices[ADDEND] = gemm.matrices[C];
+        gemm.matrices[BIAS] = (GemmMatrix){0};
+    }
+    return gemm;
+}
+
+// ---- Launching ----
 
 // Its kernel indexes a chunked copy as if all of it were there, so the pointer is moved back by the chunks before.
-static bool copy_matrix(const Multiplier *self, int which) {
+static bool copy_matrix(const Launcher *launcher, const Multiplier *self, int which) {
     const DlcMatrix *matrix = &self->product->matrices[which];
     Operand operands[3] = {self->tensors[which], self->copies[which]};
     if (matrix->staging == DLC_STAGING_WHOLE)
-        return launch_grid(self->launcher, &matrix->copy, operands, 2, 0, 1);
-    operands[1].pointer -= self->first * size_of(self, matrix->elements) * FLOAT_BYTES;
-    return launch_grid(self->launcher, &matrix->copy, operands, 2, self->first, self->count);
+        return launch_grid(launcher, &matrix->copy, operands, 2, 0, 1);
+    operands[1].pointer -= self->first * copy_bytes(self, matrix);
+    return launch_grid(launcher, &matrix->copy, operands, 2, self->first, chunk_count(self));
 }
 
-static bool gather(const Multiplier *self, DlcStaging staging) {
+static bool gather(const Launcher *launcher, const Multiplier *self, DlcStaging staging) {
     for (int i = 0; i < DLC_MATRIX_COUNT; i++) {
         if (self->product->matrices[i].staging != staging)
             continue;
-        begin_tensor(self->launcher, &self->copies[i]);
-        if (i != C && !copy_matrix(self, i))
+        begin_tensor(launcher, &self->copies[i]);
+        if (i != C && !copy_matrix(launcher, self, i))
             return false;
     }
     return true;
 }
 
-static bool scatter(const Multiplier *self, DlcStaging staging) {
-    return self->product->matrices[C].staging != staging || copy_matrix(self, C);
+static bool scatter(const Launcher *launcher, const Multiplier *self, DlcStaging staging) {
+    return self->product->matrices[C].staging != staging || copy_matrix(launcher, self, C);
 }
 
-// Where cuBLAS finds the current chunk of a matrix.
-static Operand chunk_of(const Multiplier *self, int which) {
-    const DlcMatrix *matrix = &self->product->matrices[which];
-    Operand operand = matrix->staging == DLC_STAGING_NONE ? self->tensors[which] : self->copies[which];
-    if (matrix->staging != DLC_STAGING_CHUNKED)
-        operand.pointer += (dlc_poly(&matrix->offset, self->launcher->frame->sizes) +
-                            self->first * size_of(self, matrix->chunk_stride)) *
-                           FLOAT_BYTES;
-    return operand;
-}
-
-// `operands` is the list, which this fills in, and then the three matrices.
-static bool list_matrices(const Multiplier *self, Operand *operands, int64_t count) {
-    CUdeviceptr list = staging_start(self->launcher->gpu);
-    operands[0] = (Operand){list, list, DLC_MATRIX_COUNT * count * sizeof list, "a list of matrices", true, true};
-    int64_t numbers[2 + 2 * DLC_MATRIX_COUNT] = {count, size_of(self, self->product->batches[1])};
-    for (int i = 0; i < 2 * DLC_MATRIX_COUNT; i++)
-        numbers[2 + i] = size_of(self, self->product->matrices[i / 2].batch_strides[i % 2]);
-    begin_tensor(self->launcher, &operands[0]);
-    return launch_kernel(self->launcher,
-                         &(KernelCall){self->product->list_function, CEIL_DIV(count, DLC_LIST_THREADS),
-                                       DLC_LIST_THREADS, 1 + DLC_MATRIX_COUNT, COUNT_OF(numbers), operands, numbers});
-}
-
-static bool multiply(const Multiplier *self) {
-    const DlcProduct *product = self->product;
-    const Gpu *gpu = self->launcher->gpu;
-    Error *error = self->launcher->error;
-    int64_t sizes[DLC_SIZE_COUNT], leading[DLC_MATRIX_COUNT], strides[DLC_MATRIX_COUNT];
-    for (int i = 0; i < DLC_SIZE_COUNT; i++)
-        sizes[i] = i == product->chunked ? self->count : size_of(self, product->sizes[i]);
-    Operand operands[1 + DLC_MATRIX_COUNT], *matrices = operands + 1;
-    cublasOperation_t turns[DLC_MATRIX_COUNT];
-    for (int i = 0; i < DLC_MATRIX_COUNT; i++) {
-        matrices[i] = chunk_of(self, i);
-        leading[i] = size_of(self, product->matrices[i].leading);
-        strides[i] = size_of(self, product->matrices[i].batch_strides[1]);
-        turns[i] = product->matrices[i].transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
-    }
-    int64_t m = sizes[DLC_SIZE_M], n = sizes[DLC_SIZE_N], k = sizes[DLC_SIZE_K];
-    int64_t count = size_of(self, product->batches[0]) * size_of(self, product->batches[1]);
-    const float one = 1, kept = product->chunked == DLC_SIZE_K && self->first > 0 ? 1 : 0;
-    if (product->list_function < 0) {
-        const float *a = (const float *)matrices[A].pointer, *b = (const float *)matrices[B].pointer;
-        float *c = (float *)matrices[C].pointer;
-        describe_operands(self->launcher, matrices, DLC_MATRIX_COUNT);
-        return count == 1 ? CUBLAS(&gpu->cuda, error, cublasSgemm_64, gpu->cublas, turns[A], turns[B], m, n, k, &one, a,
-                                   leading[A], b, leading[B], &kept, c, leading[C])
-                          : CUBLAS(&gpu->cuda, error, cublasSgemmStridedBatched_64, gpu->cublas, turns[A], turns[B], m,
-                                   n, k, &one, a, leading[A], strides[A], b, leading[B], strides[B], &kept, c,
-                                   leading[C], strides[C], count);
-    }
-    if (!list_matrices(self, operands, count))
+// cuBLASLt has an algorithm for the first chunk, but may lack one for another.
+static bool multiply(const Launcher *launcher, const Multiplier *self) {
+    Gemm gemm = current_gemm(self);
+    if (launcher->path == PATH_CUBLAS)
+        return gemm_run_cublas(launcher, &gemm);
+    bool has_run = false;
+    if (launcher->path == PATH_CUBLASLT && !gemm_run_cublas_lt(launcher, &gemm, &has_run))
         return false;
-    float *const *list = (float *const *)operands[0].pointer;
-    describe_operands(self->launcher, operands, COUNT_OF(operands));
-    return CUBLAS(&gpu->cuda, error, cublasSgemmBatched_64, gpu->cublas, turns[A], turns[B], m, n, k, &one,
-                  (const float *const *)list, leading[A], (const float *const *)list + count, leading[B], &kept,
-                  list + 2 * count, leading[C], count);
+    return has_run || gemm_run_plain(launcher, &gemm);
 }
 
 bool launch_product(const Launcher *launcher, const DlcLaunch *launch, const DlcProduct *product) {
-    Multiplier self = {.launcher = launcher, .product = product};
-    for (int i = 0; i < DLC_MATRIX_COUNT; i++)
-        self.tensors[i] = bound_operand(launcher, &launch->bindings[product->matrices[i].binding]);
-    int64_t extent = size_of(&self, product->sizes[product->chunked]);
-    int64_t length = chunk_length(launcher->gpu->program, product, launcher->frame->sizes);
-    lay_out_copies(&self, length);
-    if (!gather(&self, DLC_STAGING_WHOLE))
+    Multiplier self = multiplier_for(launcher, launch, product);
+    if (!gather(launcher, &self, DLC_STAGING_WHOLE))
         return false;
-    for (self.first = 0; self.first < extent; self.first += length) {
-        self.count = MIN(length, extent - self.first);
-        if (!gather(&self, DLC_STAGING_CHUNKED) || !multiply(&self) || !scatter(&self, DLC_STAGING_CHUNKED))
+    for (; self.first < self.extent; self.first += self.length)
+        if (!gather(launcher, &self, DLC_STAGING_CHUNKED) || !multiply(launcher, &self) ||
+            !scatter(launcher, &self, DLC_STAGING_CHUNKED))
             return false;
+    return scatter(launcher, &self, DLC_STAGING_WHOLE);
+}
+
+// ---- The self-check ----
+
+bool product_offers(const Launcher *launcher, const DlcLaunch *launch, const DlcProduct *product, FastPath path) {
+    if (path != PATH_CUBLASLT && path != PATH_CUBLAS)
+        return false;
+    Multiplier self = multiplier_for(launcher, launch, product);
+    Gemm gemm = current_gemm(&self);
+    return path == PATH_CUBLAS ? gemm_suits_cublas(&gemm) : gemm_has_cublas_lt_algorithm(launcher->gpu, &gemm);
+}
+
+void product_describe(const Launcher *launcher, const DlcLaunch *launch, const DlcProduct *product,
+                      char text[SHAPE_TEXT_BYTES]) {
+    static const char names[DLC_MATRIX_COUNT][8] = {"A", "B", "C", "addend", "bias"};
+    Multiplier self = multiplier_for(launcher, launch, product);
+    Gemm gemm = current_gemm(&self);
+    int64_t batch = gemm.batches[0] * gemm.batches[1];
+    char *end = text + SHAPE_TEXT_BYTES; // the longest line has room
+    text += snprintf(text, end - text, "m %" PRId64 ", n %" PRId64 ", k %" PRId64, gemm.m, gemm.n, gemm.k);
+    if (batch > 1)
+        text += snprintf(text, end - text, ", batch %" PRId64 "x%" PRId64, gemm.batches[0], gemm.batches[1]);
+    if (self.length < self.extent)
+        text += snprintf(text, end - text, ", %c %" PRId64 " in all", "mnk"[product->chunked], self.extent);
+    for (int i = 0; i < DLC_MATRIX_COUNT; i++) {
+        const GemmMatrix *matrix = &gemm.matrices[i];
+        if (!gemm_has(&gemm, i))
+            continue;
+        text += snprintf(text, end - text, "; %s%s %s ld %" PRId64 " align %d", names[i], matrix->transposed ? "'" : "",
+                         dlc_type_name(matrix->type), matrix->leading, gemm_alignment(matrix));
+        if (batch > 1)
+            text += snprintf(text, end - text, " by %" PRId64 ",%" PRId64, matrix->batch_strides[0],
+                             matrix->batch_strides[1]);
+        if (i == ADDEND && gemm_adds_in_place(&gemm))
+            text += snprintf(text, end - text, " in place");
     }
-    return scatter(&self, DLC_STAGING_WHOLE);
+}
+
+static const DlcProduct *product_of(const DlcLaunch *launch) {
+    return ((const DlcCudaLaunch *)launch->kernel)->detail;
+}
+
+static bool offers(const Launcher *launcher, const DlcLaunch *launch, FastPath path) {
+    return product_offers(launcher, launch, product_of(launch), path);
+}
+
+static void describe(const Launcher *launcher, const DlcLaunch *launch, char text[SHAPE_TEXT_BYTES]) {
+    product_describe(launcher, launch, product_of(launch), text);
+}
+
+const Twin product_twin = {.offers = offers, .describe = describe};
+
+// ---- Counts ----
+
+// NVIDIA's conditions for the fast kernels: each column of each matrix starts and ends at a multiple of 16 bytes.
+static bool suits_tensor_cores(const Gemm *gemm, bool tf32) {
+    if (gemm->matrices[A].type == DLC_F32)
+        return tf32;
+    for (const GemmMatrix *matrix = gemm->matrices; matrix <= &gemm->matrices[C]; matrix++)
+        if (gemm_alignment(matrix) < WIDEST_ACCESS || matrix->rows * dlc_type_bytes(matrix->type) % WIDEST_ACCESS)
+            return false;
+    return true;
+}
+
+static void count_gemm(const CountedLaunch *counted, const Gemm *gemm, GpuCounts *counts) {
+    bool takes_lt = HAS_BIT(counted->fast_paths, PATH_CUBLASLT) && gemm_suits_cublas_lt(gemm);
+    bool takes_cublas = !takes_lt && HAS_BIT(counted->fast_paths, PATH_CUBLAS) && gemm_suits_cublas(gemm);
+    int64_t batch = gemm->batches[0] * gemm->batches[1], flops = 2 * batch * gemm->m * gemm->n * gemm->k;
+    counts->launches += 1 + (takes_cublas ? (gemm->list_function >= 0) + gemm_needs_terms_placed(gemm) : 0);
+    counts->flops += flops;
+    if ((takes_lt || takes_cublas) && suits_tensor_cores(gemm, counted->tf32))
+        counts->tensor_core_flops += flops;
 }
 
 GpuCounts count_product(const CountedLaunch *counted, const DlcProduct *product) {
-    const int64_t *sizes = counted->sizes;
-    int64_t extent = dlc_size(product->sizes[product->chunked], sizes);
-    int64_t chunks = CEIL_DIV(extent, chunk_length(counted->program, product, sizes));
-    GpuCounts counts = {.launches = chunks * (product->list_function < 0 ? 1 : 2),
-                        .bytes_moved = dlc_poly(&counted->launch->bytes, sizes),
-                        .flops = 2 * dlc_size(product->batches[0], sizes) * dlc_size(product->batches[1], sizes)};
-    for (int i = 0; i < DLC_SIZE_COUNT; i++)
-        counts.flops *= dlc_size(product->sizes[i], sizes);
-    counts.tensor_core_flops = counted->tf32 ? counts.flops : 0;
-    // A staged copy is written once and read once.
-    for (const DlcMatrix *matrix = product->matrices; matrix < product->matrices + DLC_MATRIX_COUNT; matrix++) {
+    Multiplier self = plan_chunks(counted->program, product, counted->sizes, 0);
+    GpuCounts counts = {.bytes_moved = dlc_poly(&counted->launch->bytes, counted->sizes)};
+    for (int i = 0; i < DLC_MATRIX_COUNT; i++) {
+        const DlcMatrix *matrix = &product->matrices[i];
+        if (matrix->binding >= 0) { // any address will do, if each buffer has its own and is aligned
+            const DlcBinding *binding = &counted->launch->bindings[matrix->binding];
+            self.tensors[i].pointer = ((uint64_t)(binding->buffer + 1) << 40) + dlc_binding_offset(binding, self.sizes);
+        }
         if (matrix->staging == DLC_STAGING_NONE)
             continue;
+        // A staged copy is written once and read once.
         bool is_chunked = matrix->staging == DLC_STAGING_CHUNKED;
-        counts.launches += is_chunked ? chunks : 1;
-        counts.bytes_moved += 2 * dlc_size(matrix->elements, sizes) * FLOAT_BYTES * (is_chunked ? extent : 1);
+        counts.launches += is_chunked ? CEIL_DIV(self.extent, self.length) : 1;
+        counts.bytes_moved += 2 * copy_bytes(&self, matrix) * (is_chunked ? self.extent : 1);
+    }
+    for (; self.first < self.extent; self.first += self.length) {
+        Gemm gemm = current_gemm(&self);
+        count_gemm(counted, &gemm, &counts);
     }
     return counts;
 }

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { KEY_BYTES = SHAPE_TEXT_BYTES + 256 };
+enum { PATH_KEY_BYTES = 160 };
 
 // ---- Memory ----
 
@@ -84,69 +84,80 @@ void self_check_close(SelfCheck *check) {
 
 // ---- One launch ----
 
-static void make_key(const CudaDevice *device, FastPath path, const char *shape, char key[KEY_BYTES]) {
+// What the verdicts of a path, and of one launch on it, are filed under.
+typedef struct {
+    char shape[SHAPE_TEXT_BYTES], path[PATH_KEY_BYTES], launch[PATH_KEY_BYTES + SHAPE_TEXT_BYTES + 4];
+} Keys;
+
+static void make_keys(const CudaDevice *device, const Launcher *launcher, int64_t number, Keys *keys) {
     const Gpu *gpu = &device->gpu;
-    snprintf(key, KEY_BYTES, "%s %" PRId64 ", driver %d, dlc %s%s: %s.", fast_path_name(path), gpu->path_versions[path],
-             gpu->driver_version, device->base.program->compiler_version, gpu->uses_tf32 ? ", tf32" : "", shape);
+    const DlcEntry *entry = launcher->frame->entry;
+    launch_twin(entry, number)->describe(launcher, &entry->launches[number], keys->shape);
+    snprintf(keys->path, sizeof keys->path, "%s %" PRId64 ", driver %d, dlc %s%s", fast_path_name(launcher->path),
+             gpu->path_versions[launcher->path], gpu->driver_version, device->base.program->compiler_version,
+             gpu->uses_tf32 ? ", tf32" : "");
+    snprintf(keys->launch, sizeof keys->launch, "%s: %s", keys->path, keys->shape);
 }
 
-static TrialOutcome try_and_record(CudaDevice *device, const Launcher *launcher, int64_t number, const char *key) {
+// A crash ends the process, so after one no new launch tries that path: each could cost another run.
+static bool has_ended_a_run(const Verdicts *verdicts, const Keys *keys, Error *error) {
+    if (verdicts_find(verdicts, keys->path) == VERDICT_CRASHED)
+        error_format(error, "it has crashed in an earlier run");
+    else if (verdicts_find(verdicts, keys->launch) == VERDICT_RUNNING)
+        error_format(error, "an earlier run ended while it was being checked");
+    else
+        return false;
+    error_append(error, ", and --self-check again would try it anew");
+    return true;
+}
+
+static TrialOutcome try_and_record(CudaDevice *device, const Launcher *launcher, int64_t number, const Keys *keys) {
     Verdicts *verdicts = &device->check.verdicts;
-    Verdict known = verdicts_find(verdicts, key);
-    if (known == VERDICT_PASSED)
+    if (verdicts_find(verdicts, keys->launch) == VERDICT_PASSED)
         return TRIAL_PASSED;
-    if (known == VERDICT_RUNNING) {
-        error_format(launcher->error, "an earlier run ended while it was being checked; --self-check again tries anew");
-        verdicts_remember(verdicts, key, VERDICT_FAILED);
+    if (has_ended_a_run(verdicts, keys, launcher->error)) {
+        verdicts_remember(verdicts, keys->launch, VERDICT_FAILED);
         return TRIAL_FAILED;
     }
     const MemoryPlan *plan = &device->base.plan;
     const SidePlan *side = &plan->sides[SIDE_GPU];
     Region room = {(CUdeviceptr)side_address(device, SIDE_GPU, side->temporaries), plan->request.gpu_check_bytes};
-    verdicts_record(verdicts, key, VERDICT_RUNNING);
-    TrialOutcome outcome =
-        run_trial(launcher, number, room, (Region){device->gpu.workspace, plan->request.gpu_workspace_bytes});
-    static const Verdict verdict_of[] = {[TRIAL_PASSED] = VERDICT_PASSED,
-                                         [TRIAL_FAILED] = VERDICT_FAILED,
-                                         [TRIAL_CRASHED] = VERDICT_RUNNING,
-                                         [TRIAL_ABANDONED] = VERDICT_NONE};
-    verdicts_record(verdicts, key, verdict_of[outcome]);
+    Region workspace = {device->gpu.workspace, plan->request.gpu_workspace_bytes};
+    if (device->check.mode == SELF_CHECK_AGAIN)
+        verdicts_record(verdicts, keys->path, VERDICT_NONE);
+    verdicts_record(verdicts, keys->launch, VERDICT_RUNNING);
+    TrialOutcome outcome = run_trial(launcher, number, room, workspace);
+    switch (outcome) {
+    case TRIAL_PASSED: verdicts_record(verdicts, keys->launch, VERDICT_PASSED); break;
+    case TRIAL_FAILED: verdicts_record(verdicts, keys->launch, VERDICT_FAILED); break;
+    case TRIAL_CRASHED: verdicts_record(verdicts, keys->path, VERDICT_CRASHED); break;
+    case TRIAL_ABANDONED: verdicts_record(verdicts, keys->launch, VERDICT_NONE); break;
+    }
     return outcome;
 }
 
-// Leaves a message unless it passes.
-static TrialOutcome check_path(CudaDevice *device, const Launcher *launcher, int64_t number) {
-    const DlcLaunch *launch = &launcher->frame->entry->launches[number];
-    Verdicts *verdicts = &device->check.verdicts;
-    char shape[SHAPE_TEXT_BYTES], key[KEY_BYTES];
-    launch_twin(launcher->frame->entry, number)->describe(launcher, launch, shape);
-    make_key(device, launcher->path, shape, key);
-    Verdict known = verdicts_find(verdicts, key);
-    if (known == VERDICT_PASSED)
-        return TRIAL_PASSED;
-    TrialOutcome outcome = TRIAL_FAILED;
-    if (known == VERDICT_FAILED) {
-        error_format(launcher->error, "it is the same as one above");
-    } else if (!gpu_wait(&device->gpu, launcher->error)) { // so that an earlier step's failure is not blamed on this
-        return TRIAL_ABANDONED;
-    } else {
-        verdicts_lock(verdicts);
-        outcome = try_and_record(device, launcher, number, key);
-        verdicts_unlock(verdicts);
-    }
-    if (outcome == TRIAL_ABANDONED)
-        error_format_prefix(launcher->error,
-                            "%s: the self-check of kernel %s (%s) cannot be made on %s: ", launch_lines(launch),
-                            launch->name, shape, device->base.name);
-    else if (outcome != TRIAL_PASSED)
-        error_format_prefix(launcher->error,
-                            "%s: %s fails its self-check for kernel %s (%s) on %s: ", launch_lines(launch),
-                            fast_path_title(launcher->path), launch->name, shape, device->base.name);
+// Puts the line and the kernel before the trial's own message.
+static void explain(const CudaDevice *device, const Launcher *launcher, const DlcLaunch *launch, const Keys *keys,
+                    TrialOutcome outcome) {
+    const Verdicts *verdicts = &device->check.verdicts;
+    error_format_prefix(launcher->error, "%s: %s %s its self-check for kernel %s (%s) on %s: ", launch_lines(launch),
+                        fast_path_title(launcher->path), outcome == TRIAL_ABANDONED ? "cannot be given" : "fails",
+                        launch->name, keys->shape, device->base.name);
     if (outcome == TRIAL_CRASHED && verdicts->file)
         error_append(launcher->error, ". The GPU cannot go on. This is noted in %s, so the next run will do without it",
                      verdicts->path);
     else if (outcome == TRIAL_CRASHED)
         error_append(launcher->error, ". Run again with --no-fast-path %s", fast_path_name(launcher->path));
+}
+
+static TrialOutcome check_path(CudaDevice *device, const Launcher *launcher, int64_t number, const Keys *keys) {
+    if (!gpu_wait(&device->gpu, launcher->error)) // so that an earlier step's failure is not blamed on this
+        return TRIAL_ABANDONED;
+    verdicts_lock(&device->check.verdicts);
+    TrialOutcome outcome = try_and_record(device, launcher, number, keys);
+    verdicts_unlock(&device->check.verdicts);
+    if (outcome != TRIAL_PASSED)
+        explain(device, launcher, &launcher->frame->entry->launches[number], keys, outcome);
     return outcome;
 }
 
@@ -156,14 +167,19 @@ static bool check_launch(CudaDevice *device, int entry, int64_t number) {
     frame.sizes = frame.entry->launches[number].whole ? launcher.whole_sizes : launcher.own_sizes;
     launcher.frame = &frame;
     for (launcher.path = choose_path(&launcher, number); launcher.path != PATH_PLAIN;) {
-        TrialOutcome outcome = check_path(device, &launcher, number);
-        if (outcome == TRIAL_PASSED)
+        Keys keys;
+        make_keys(device, &launcher, number, &keys);
+        Verdict known = verdicts_find(&device->check.verdicts, keys.launch);
+        if (known == VERDICT_PASSED)
             return true;
+        bool is_new = known != VERDICT_FAILED; // or else an equal launch has had the warning
+        TrialOutcome outcome = is_new ? check_path(device, &launcher, number, &keys) : TRIAL_FAILED;
         if (outcome != TRIAL_FAILED || device->check.mode == SELF_CHECK_STRICT)
-            return false;
+            return outcome == TRIAL_PASSED;
         device->check.barred[entry][number] |= BIT(launcher.path);
         launcher.path = choose_path(&launcher, number);
-        note(stderr, "warning: %s. Falling back to %s", launcher.error->message, fast_path_title(launcher.path));
+        if (is_new)
+            note(stderr, "warning: %s. Falling back to %s", launcher.error->message, fast_path_title(launcher.path));
     }
     return true;
 }

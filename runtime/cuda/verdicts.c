@@ -9,7 +9,7 @@
 
 enum { VERDICTS_FORMAT = 1 }; // it is in the file's name, so that releases with different ones can share a home
 
-static const char words[VERDICT_COUNT][8] = {"unknown", "passed", "failed", "running"};
+static const char words[VERDICT_COUNT][8] = {"unknown", "passed", "failed", "running", "crashed"};
 
 static FILE *open_file(Verdicts *verdicts, const char *gpu) {
     const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");

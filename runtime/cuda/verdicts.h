@@ -14,6 +14,7 @@ typedef enum {
     VERDICT_PASSED,
     VERDICT_FAILED,  // it holds only for the run that found it
     VERDICT_RUNNING, // written before a trial, so that it stays if the trial ends the process
+    VERDICT_CRASHED, // of a whole path: one of its trials has left a context unusable
     VERDICT_COUNT
 } Verdict;
 

@@ -1,7 +1,6 @@
 """A command runs where it was asked to, or says why it cannot and what would cure that."""
 
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -50,9 +49,9 @@ def test_every_command_names_its_device_first(rig):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"driver_version": 12040}, ["too old", "13.0 is needed", "12.4 was found", "580"]),
+        ({"driver_version": 11080}, ["too old", "12.0 is needed", "11.8 was found", "525"]),
         ({"init_error": 803}, ["driver does not start", "nvidia-smi"]),
-        ({"cublas_error": 1}, ["cuBLAS does not start", "libcublas.so.13"]),
+        ({"cublas_error": 1}, ["cuBLAS does not start", "libcublas.so", "--no-fast-path"]),
         ({"context_error": 46}, ["other programs"]),
         ({"capability": 70}, ["too old", "7.5 is needed", "7.0"]),
     ],
@@ -62,15 +61,6 @@ def test_an_unusable_gpu_is_an_error_even_for_auto(rig, settings, words):
     for device, more in [("cuda", []), ("auto", ["--device cpu"])]:
         message = refusal(rig, device, **settings)
         assert all(word in message for word in words + more), message
-
-
-def test_no_cublas(rig, build, tmp_path):
-    shutil.copy(build / "gpusim/libcuda.so.1", tmp_path)
-    (tmp_path / "libcublas.so.13").write_text("hides any real one")
-    for device, cure in [("cuda", "LD_LIBRARY_PATH"), ("auto", "--device cpu")]:
-        message = refusal(rig, device, env={"LD_LIBRARY_PATH": tmp_path})
-        assert "cuBLAS cannot be loaded" in message
-        assert cure in message
 
 
 def test_too_little_memory(rig):

@@ -83,7 +83,7 @@ def test_a_wrong_list(rig, device, status, words):
 
 
 def test_nccl_that_cannot_be_used(rig, build, tmp_path):
-    assert "NCCL is too old" in fit(rig, "cuda:all", status=1, nccl_version=21805)[1]
+    assert "NCCL is too old" in fit(rig, "cuda:all", status=1, nccl_version=21505)[1]
     messages = fit(rig, "cuda:all", status=1, nccl_error=2)[1]
     assert re.search("ncclCommInitRank failed: .*the simulator was told to fail", messages), messages
     assert "GPU of its own" not in messages
@@ -120,14 +120,14 @@ def test_a_bad_row_ends_the_job_and_names_its_rank(rig):
 
 def launches_of(rig, steps):
     """The kernels that the second of two GPUs runs in that many steps."""
-    fit(rig, "cuda:0,1", "--steps", steps)
+    fit(rig, "cuda:0,1", "--steps", steps, "--self-check", "off")
     return rig.counts("total")[1]["launches"]
 
 
 def test_the_log_tells_computing_from_waiting(rig):
     """One kernel of the second GPU's third step is held for two seconds, for which the first must wait."""
     slow = {"faulty_device": 1, "stalling_launch": launches_of(rig, 2) + 1, "stall_seconds": 2}
-    out = fit(rig, "cuda:0,1", "--steps", 6, "--log-every", 6, **slow)[0]
+    out = fit(rig, "cuda:0,1", "--steps", 6, "--log-every", 6, "--self-check", "off", **slow)[0]
     (line,) = read_log(out)
     first, second = line["ranks"]
     assert second["compute_seconds"] >= 2 > first["compute_seconds"] == line["compute_seconds"]
@@ -145,7 +145,7 @@ def test_the_log_tells_computing_from_waiting(rig):
 )
 def test_a_lost_gpu_ends_the_job_and_is_named(rig, fault, later, message):
     settings = {"faulty_device": 1, fault: launches_of(rig, 3) + later}
-    out, messages = fit(rig, "cuda:0,1", "--timeout", 2, "--save-every", 2, status=1, **settings)
+    out, messages = fit(rig, "cuda:0,1", "--timeout", 2, "--save-every", 2, "--self-check", "off", status=1, **settings)
     assert re.search(message, messages, re.MULTILINE), messages
     assert_close(read_safetensors(out / "last.safetensors"), read_safetensors(rig.fit("cpu", 2) / "last.safetensors"))
 

@@ -44,8 +44,16 @@ endfunction()
 gpusim_library(cuda 1 driver ptx)
 target_sources(gpusim_cuda PRIVATE ../../support/arena.c ../../support/map.c ../../support/vec.c)
 
+gpusim_library(cublasLt 13 cublaslt)
+target_sources(gpusim_cublasLt PRIVATE cublas/product.c cublas/multiply.c)
+target_link_libraries(gpusim_cublasLt PRIVATE gpusim_cuda)
+
+# As NVIDIA's does, it brings cuBLASLt with it. Under its other name it serves a driver for CUDA 12.
 gpusim_library(cublas 13 cublas)
-target_link_libraries(gpusim_cublas PRIVATE gpusim_cuda)
+target_link_options(gpusim_cublas PRIVATE LINKER:--no-as-needed)
+target_link_libraries(gpusim_cublas PRIVATE gpusim_cuda gpusim_cublasLt)
+add_custom_command(TARGET gpusim_cublas POST_BUILD WORKING_DIRECTORY ${PROJECT_BINARY_DIR}/gpusim
+  COMMAND ${CMAKE_COMMAND} -E create_symlink libcublas.so.13 libcublas.so.12)
 
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 if(NCCL_INCLUDE_DIR)

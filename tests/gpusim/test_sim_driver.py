@@ -400,7 +400,12 @@ def test_only_an_external_record_times_a_graph(rig):
 
 @pytest.mark.parametrize(
     ("ours", "theirs"),
-    [("libcuda.so.1", "stubs/libcuda.so"), ("libcublas.so.13", "libcublas.so.13"), ("libnccl.so.2", "libnccl.so.2")],
+    [
+        ("libcuda.so.1", "stubs/libcuda.so"),
+        ("libcublas.so.13", "libcublas.so.13"),
+        ("libcublasLt.so.13", "libcublasLt.so.13"),
+        ("libnccl.so.2", "libnccl.so.2"),
+    ],
 )
 def test_nvidia_exports_every_function_under_the_same_name(rig, ours, theirs):
     """So whatever an executable finds here, it finds on hardware, in the same version. Neither library is loaded."""

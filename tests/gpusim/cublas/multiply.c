@@ -1,4 +1,5 @@
 // A packed, register-tiled matrix product.
+#include "common/base/conversions.h"
 #include "common/macros.h"
 #include "tests/gpusim/cublas/product.h"
 
@@ -37,7 +38,7 @@ static void add_tile(const Product *product, const float *a, const float *b, int
         }
     for (int64_t j = 0; j < columns; j++)
         for (int64_t i = 0; i < rows; i++)
-            c[j * product->c.leading + i] += product->alpha * sums[j][i];
+            c[j * product->m + i] += product->alpha * sums[j][i];
 }
 
 // Adds the product of some rows of op(A) and all columns of op(B), over part of the depth.
@@ -57,21 +58,57 @@ static void add_block(const Product *product, const float *a, const float *b, fl
         pack(b_panel, TILE_COLUMNS, b + j * b_column + start * b_depth, columns, b_column, depth, b_depth,
              product->tf32);
         for (int64_t i = 0; i < rows; i += TILE_ROWS)
-            add_tile(product, panels + i * depth, b_panel, depth, c + j * product->c.leading + row + i,
+            add_tile(product, panels + i * depth, b_panel, depth, c + j * product->m + row + i,
                      MIN(TILE_ROWS, rows - i), columns);
     }
 }
 
-void multiply(const Product *product, const float *a, const float *b, float *c) {
-    for (int64_t j = 0; j < product->n; j++)
-        for (float *value = c + j * product->c.leading, *end = value + product->m; value < end; value++)
-            *value = product->beta == 0 ? 0 : product->beta * *value;
-    if (product->alpha == 0)
-        return;
+static float element(const Matrix *matrix, const void *data, int64_t position) {
+    return matrix->type == CUDA_R_16BF ? float_from_bfloat(((const uint16_t *)data)[position])
+                                       : ((const float *)data)[position];
+}
+
+// A copy in floats with the same leading dimension, for free(); or NULL if it has floats already.
+static float *widened(const Matrix *matrix, const void *data) {
+    if (matrix->type != CUDA_R_16BF)
+        return NULL;
+    float *copy = sim_calloc((size_t)(matrix->columns * matrix->leading), sizeof(float));
+    for (int64_t j = 0; j < matrix->columns; j++)
+        for (int64_t at = j * matrix->leading, end = at + matrix->rows; at < end; at++)
+            copy[at] = element(matrix, data, at);
+    return copy;
+}
+
+// `sums` is dense.
+static void add_product(const Product *product, const void *a, const void *b, float *sums) {
+    float *wide_a = widened(&product->a, a), *wide_b = widened(&product->b, b);
     size_t panel_rows = (size_t)MIN(BLOCK_ROWS, ROUND_UP(product->m, TILE_ROWS));
     float *panels = sim_calloc(panel_rows * (size_t)MIN(BLOCK_DEPTH, product->k), sizeof(float));
     for (int64_t start = 0; start < product->k; start += BLOCK_DEPTH)
         for (int64_t row = 0; row < product->m; row += BLOCK_ROWS)
-            add_block(product, a, b, c, row, start, panels);
+            add_block(product, wide_a ? wide_a : a, wide_b ? wide_b : b, sums, row, start, panels);
     free(panels);
+    free(wide_a);
+    free(wide_b);
+}
+
+void multiply(const Product *product, const void *a, const void *b, void *c, const void *addend, const void *bias) {
+    float *sums = sim_calloc((size_t)(product->m * product->n), sizeof(float));
+    if (product->alpha != 0)
+        add_product(product, a, b, sums);
+    const Matrix *kept = addend ? &product->addend : &product->c;
+    for (int64_t j = 0; j < product->n; j++) {
+        for (int64_t i = 0; i < product->m; i++) {
+            float sum = sums[j * product->m + i];
+            if (product->beta != 0)
+                sum += product->beta * element(kept, addend ? addend : c, j * kept->leading + i);
+            if (bias)
+                sum += element(&product->bias, bias, i);
+            if (product->c.type == CUDA_R_16BF)
+                ((uint16_t *)c)[j * product->c.leading + i] = bfloat_from_double(sum);
+            else
+                ((float *)c)[j * product->c.leading + i] = sum;
+        }
+    }
+    free(sums);
 }

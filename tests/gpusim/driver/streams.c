@@ -215,6 +215,10 @@ CUresult cuEventQuery(CUevent event) {
 }
 
 // The time is the simulator's own, and says nothing of a GPU's.
+// Only the version that the driver for CUDA 12.0 has too.
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
+
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
     DRIVER_ENTER;
     check_uncaptured(start);
