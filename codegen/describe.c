@@ -5,6 +5,7 @@
 typedef struct {
     Tables *tables;
     const Model *model;
+    bool reads_files;
 } Describer;
 
 static DlcLocation describe_location(const Describer *describer, Location at) {
@@ -70,9 +71,17 @@ static DlcRequirement describe_requirement(const Describer *describer, const Req
 }
 
 static DlcReader describe_reader(const Describer *describer, const DlcReader *given) {
+    static const char *const symbols[] = {
+#define READER(KIND, name) [DLC_READER_##KIND] = "dlc_" #name "_reader",
+#include "common/abi/readers.def"
+    };
     DlcReader reader = *given;
-    for (int i = 0; i < DLC_MAX_READER_COLUMNS; i++)
-        reader.columns[i] = table_string(describer->tables, given->columns[i]);
+    if (describer->reads_files && given->kind < COUNT_OF(symbols) && symbols[given->kind])
+        reader.code = table_symbol(describer->tables, symbols[given->kind]);
+    const char **columns = NEW_ARRAY(describer->model->arena, const char *, given->column_count);
+    for (int64_t i = 0; i < given->column_count; i++)
+        columns[i] = table_string(describer->tables, given->columns[i]);
+    reader.columns = table_add(describer->tables, columns, sizeof *columns * given->column_count);
     reader.vocabulary = table_string(describer->tables, given->vocabulary);
     reader.added_tokens = table_string(describer->tables, given->added_tokens);
     reader.padding_warning = table_string(describer->tables, given->padding_warning);
@@ -134,18 +143,20 @@ static const char *needed_features(Arena *arena, const CpuModule *module) {
     return text_string(&list);
 }
 
-const struct ImageSupport *describe_image_support(Tables *tables, const Model *model) {
+static const struct ImageSupport *describe_image_support(Tables *tables, const Model *model) {
     FOR_EACH (reader, model->readers)
         if (reader->kind == DLC_READER_IMAGE)
             return table_symbol(tables, "dlc_image_support");
     return NULL;
 }
 
-void describe_program(CpuModule *module, const Compilation *compilation, DlcProgram program, const char *symbol) {
+void describe_program(CpuModule *module, const Compilation *compilation, DlcProgram program, const char *symbol,
+                      bool reads_files) {
     const Model *model = compilation->model;
     Tables *tables = cpu_module_tables(module);
     program.cpu = table_code(tables, &compilation->entries, NULL, NULL);
-    describe_declarations(&(Describer){tables, model}, &program);
+    describe_declarations(&(Describer){tables, model, reads_files}, &program);
+    program.images = reads_files ? describe_image_support(tables, model) : NULL;
     program.source_name = table_string(tables, model->files.items[0]->path);
     program.cpu_name = table_string(tables, cpu_module_cpu_name(module));
     program.cpu_features = table_string(tables, needed_features(model->arena, module));

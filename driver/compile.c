@@ -169,9 +169,7 @@ static Text generate(const Build *build, const Variant *variant, const struct Dl
             build->weights.length ? table_bytes(tables, build->weights.bytes, build->weights.length) : NULL;
         program.weights_bytes = (int64_t)build->weights.length;
     }
-    if (!build->options->library) // whose callers pass pixels
-        program.images = describe_image_support(tables, build->model);
-    describe_program(variant->module, variant->compilation, program, variant->symbol);
+    describe_program(variant->module, variant->compilation, program, variant->symbol, !build->options->library);
     Text code = {.arena = build->arena};
     cpu_module_emit(variant->module, kind, &code);
     return code;

@@ -9,9 +9,15 @@ static Value member(Evaluator *ev, const Instance *reader, const char *name) {
     return scope_find(reader->members, eval_intern(ev, name))->value;
 }
 
-static const char *column_name(Evaluator *ev, const Instance *reader, const char *name) {
-    Value column = member(ev, reader, name);
-    return column.kind == VALUE_NONE ? NULL : eval_intern(ev, column.string);
+// Adds the column that a member names, unless it is none.
+static void add_column(Evaluator *ev, DlcReader *reader, Value name) {
+    if (name.kind == VALUE_NONE)
+        return;
+    const char **columns = NEW_ARRAY(ev->model->arena, const char *, reader->column_count + 1);
+    for (int64_t i = 0; i < reader->column_count; i++)
+        columns[i] = reader->columns[i];
+    columns[reader->column_count++] = eval_intern(ev, name.string);
+    reader->columns = columns;
 }
 
 static DlcReader describe_wordpiece(Evaluator *ev, const Instance *instance, const Declaration *input) {
@@ -20,15 +26,17 @@ static DlcReader describe_wordpiece(Evaluator *ev, const Instance *instance, con
                   type_name(input->type), shape_text(ev->arena, &input->shape));
     const char *part = member(ev, instance, "part").string;
     Value added = member(ev, instance, "_added");
-    return (DlcReader){.kind = DLC_READER_WORDPIECE,
-                       .columns = {column_name(ev, instance, "text"), column_name(ev, instance, "text_pair")},
-                       .vocabulary = member(ev, instance, "_text").string,
-                       .added_tokens = added.kind == VALUE_NONE ? NULL : added.string,
-                       .lowercase = member(ev, instance, "do_lower_case").integer,
-                       .strip_accents = member(ev, instance, "strip_accents").integer,
-                       .part = strcmp(part, "ids") == 0        ? DLC_TOKEN_IDS
-                               : strcmp(part, "segments") == 0 ? DLC_TOKEN_SEGMENTS
-                                                               : DLC_TOKEN_MASK};
+    DlcReader reader = {.vocabulary = member(ev, instance, "_text").string,
+                        .added_tokens = added.kind == VALUE_NONE ? NULL : added.string,
+                        .lowercase = member(ev, instance, "do_lower_case").integer,
+                        .strip_accents = member(ev, instance, "strip_accents").integer,
+                        .part = strcmp(part, "ids") == 0        ? DLC_TOKEN_IDS
+                                : strcmp(part, "segments") == 0 ? DLC_TOKEN_SEGMENTS
+                                                                : DLC_TOKEN_MASK};
+    reader.pad_token = reader.part == DLC_TOKEN_IDS ? member(ev, instance, "pad_token_id").integer : 0;
+    add_column(ev, &reader, member(ev, instance, "text"));
+    add_column(ev, &reader, member(ev, instance, "text_pair"));
+    return reader;
 }
 
 static DlcReader describe_image(Evaluator *ev, const Instance *instance, const Declaration *input) {
@@ -42,21 +50,41 @@ static DlcReader describe_image(Evaluator *ev, const Instance *instance, const D
     double fraction = crop.kind == VALUE_NONE ? 0 : expect_number(ev, (Argument){crop, "center_crop"});
     if (crop.kind != VALUE_NONE && !(fraction >= MIN_CROP && fraction <= 1))
         expect_failed(ev, (Argument){crop, "center_crop"}, "none, or a fraction from 0.01 to 1");
-    return (DlcReader){
-        .kind = DLC_READER_IMAGE, .columns = {column_name(ev, instance, "column")}, .center_crop = fraction};
+    DlcReader reader = {.center_crop = fraction};
+    add_column(ev, &reader, member(ev, instance, "column"));
+    return reader;
 }
+
+static const struct {
+    const char *layer;
+    DlcReaderKind kind;
+    DlcReader (*describe)(Evaluator *ev, const Instance *instance, const Declaration *input);
+} readers[] = {
+#define READER(KIND, name) {#name, DLC_READER_##KIND, describe_##name},
+#include "common/abi/readers.def"
+};
 
 DlcReader reader_describe(Evaluator *ev, Value reader, const Declaration *input) {
     if (reader.kind == VALUE_NONE)
         return (DlcReader){.kind = DLC_READER_NONE};
     const Instance *instance = reader.kind == VALUE_INSTANCE ? reader.instance : NULL;
-    if (instance && instance->members->in_library && strcmp(instance->layer->text, "image") == 0)
-        return describe_image(ev, instance, input);
-    if (!instance || !instance->members->in_library || strcmp(instance->layer->text, "wordpiece") != 0)
-        expect_failed(ev, (Argument){reader, "what follows an input"}, "a reader, such as wordpiece(...), or none");
-    return describe_wordpiece(ev, instance, input);
+    for (int i = 0; instance && instance->members->in_library && i < COUNT_OF(readers); i++) {
+        if (strcmp(instance->layer->text, readers[i].layer) != 0)
+            continue;
+        DlcReader described = readers[i].describe(ev, instance, input);
+        described.kind = readers[i].kind;
+        return described;
+    }
+    expect_failed(ev, (Argument){reader, "what follows an input"}, "a reader, such as wordpiece(...), or none");
 }
 
 bool reader_equal(const DlcReader *a, const DlcReader *b) {
-    return memcmp((const char *)a, (const char *)b, sizeof *a) == 0;
+    DlcReader rest = *b;
+    rest.columns = a->columns;
+    if (memcmp((const char *)a, (const char *)&rest, sizeof rest) != 0)
+        return false;
+    for (int64_t i = 0; i < a->column_count; i++)
+        if (a->columns[i] != b->columns[i])
+            return false;
+    return true;
 }

@@ -1,5 +1,5 @@
 # What every executable contains. Its `main` is a member of its own, so a program that has one never pulls it in.
-file(GLOB sources CONFIGURE_DEPENDS */*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 if(NOT DLC_HAVE_CUDA)
   list(FILTER sources EXCLUDE REGEX "/runtime/cuda/[^/]*$")
 endif()
@@ -20,8 +20,8 @@ endif()
 target_compile_options(dlc_runtime PRIVATE ${DLC_RUNTIME_FLAGS})
 dlc_optimize_for_size(commands/arguments.c commands/batch_sizes.c commands/eval.c commands/faulty_row.c commands/fit*.c
   commands/help.c commands/job.c commands/main.c commands/meter.c commands/outputs.c commands/plan.c commands/predict.c
-  commands/ranks.c commands/scores.c checkpoint/meanings.c data/column_order.c data/table_layout.c data/options.c
-  data/origins.c memory/available.c memory/plan.c observe/profile.c run/*.c session/session.c session/sizing.c)
+  commands/ranks.c commands/scores.c checkpoint/meanings.c data/loading/column_order.c
+  data/formats/csv/table_layout.c data/options/options.c data/storage/origins.c memory/available.c memory/plan.c observe/profile.c run/*.c session/session.c session/sizing.c)
 target_compile_definitions(dlc_runtime PRIVATE DLC_HAVE_CUDA=$<BOOL:${DLC_HAVE_CUDA}>)
 if(DLC_HAVE_CUDA)
   target_include_directories(dlc_runtime SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})

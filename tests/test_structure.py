@@ -46,7 +46,12 @@ def test_no_folders_of_the_runtime_include_each_other():
         if user != used:
             folders.add(user, used)
     order = list(folders.static_order())  # a cycle raises an error that names its folders
-    assert order.index("runtime/data") < order.index("runtime/images")
+    assert order.index("runtime/data/images") < order.index("runtime/images")
+
+
+def test_formats_and_readers_know_nothing_of_each_other():
+    for user, other in (("formats", "readers"), ("readers", "formats")):
+        assert [pair for pair in includes(f"runtime/data/{user}") if f"/{other}/" in pair[1]] == []
 
 
 def test_only_the_size_module_looks_inside_sizes():

@@ -292,7 +292,7 @@ typedef struct {
     int64_t scores_at_one_size;
     const DlcTensor *inputs, *outputs;
     const DlcReader *readers;          // by input; or NULL if every input is a plain column
-    const struct ImageSupport *images; // NULL unless a reader needs it: see runtime/data/image_support.h
+    const struct ImageSupport *images; // NULL unless a reader needs it: see data/images/image_support.h
     const DlcState *states;
     int64_t tie_count, input_link_count;
     const DlcTie *ties;

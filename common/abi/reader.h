@@ -5,9 +5,9 @@
 #include <stdint.h>
 
 typedef enum {
-    DLC_READER_NONE,        // the input is the column with its name
-    DLC_READER_WORDPIECE,   // i32[batch, tokens]: [CLS] a [SEP], or [CLS] a [SEP] b [SEP], cut to fit and padded
-    DLC_READER_IMAGE,       // u8[batch, channels, height, width] or u8[batch, height, width]
+    DLC_READER_NONE, // the input is the column with its name
+#define READER(KIND, name) DLC_READER_##KIND,
+#include "common/abi/readers.def"
     DLC_READER_LENGTHS,     // i32[batch]: how long each row of another input was, once cut, before it was padded
     DLC_READER_ROW_NUMBERS, // i32[batch]: see passes/row_numbers.h
 } DlcReaderKind;
@@ -20,14 +20,15 @@ static inline int dlc_reader_is_hidden(int64_t kind) {
 // What a wordpiece reader gives for each token.
 typedef enum { DLC_TOKEN_IDS, DLC_TOKEN_SEGMENTS, DLC_TOKEN_MASK } DlcTokenPart;
 
-enum { DLC_MAX_READER_COLUMNS = 2 };
-
 typedef struct {
-    int64_t kind;                                // DlcReaderKind
-    const char *columns[DLC_MAX_READER_COLUMNS]; // NULL after the last
-    const char *vocabulary;                      // the text of vocab.txt: a token on each line. It ends with a NUL.
+    int64_t kind;              // DlcReaderKind
+    const struct Reader *code; // see runtime/data/loading/reader.h. NULL in a library, and for those that have none.
+    const char *const *columns;
+    int64_t column_count;
+    const char *vocabulary; // the text of vocab.txt: a token on each line. It ends with a NUL.
     int64_t lowercase, strip_accents;
-    int64_t part; // DlcTokenPart
+    int64_t part;      // DlcTokenPart
+    int64_t pad_token; // what follows a short row of that part
     // 0 stretches the image. Otherwise it is cut to the largest centred part that has the input's proportions, and
     // then to this fraction of that part's sides.
     double center_crop;

@@ -11,7 +11,7 @@
 #include "common/weights/names.h"
 #include "runtime/checkpoint/meanings.h"
 #include "runtime/checkpoint/vectors.h"
-#include "runtime/data/array_file.h"
+#include "runtime/data/formats/arrays/array_file.h"
 
 enum { PIECE_ELEMENTS = TRANSFER_BYTES / sizeof(double) };
 

@@ -1,7 +1,7 @@
 #include "runtime/checkpoint/word_lines.h"
 
 #include "common/bytes/encoding.h"
-#include "runtime/data/expand.h"
+#include "runtime/data/compression/expand.h"
 
 enum { MAX_LINE_MEGABYTES = 4 };
 

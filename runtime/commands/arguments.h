@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/checkpoint/weights.h"
-#include "runtime/data/options.h"
+#include "runtime/data/options/options.h"
 #include "runtime/device/fast_paths.h"
 
 enum { NOT_GIVEN = -1 }; // a number's value without its flag

@@ -3,7 +3,7 @@
 
 #include "runtime/commands/signals.h"
 #include "runtime/commands/sweep.h"
-#include "runtime/data/predictions.h"
+#include "runtime/data/writers/predictions.h"
 #include "runtime/images/drawing.h"
 
 // Each is NULL unless it is asked for and this is the leading rank.

@@ -1,8 +1,11 @@
+#include "runtime/data/dataset.h"
+
 #include "common/macros.h"
-#include "runtime/data/image_objects.h"
-#include "runtime/data/loading.h"
-#include "runtime/data/ragged_column.h"
-#include "runtime/data/unreadable_images.h"
+#include "runtime/data/formats/formats.h"
+#include "runtime/data/images/image_column.h"
+#include "runtime/data/images/image_objects.h"
+#include "runtime/data/images/unreadable_images.h"
+#include "runtime/data/storage/ragged_column.h"
 
 #include <stdlib.h>
 
@@ -69,6 +72,7 @@ static bool make_targets(Dataset *dataset, Error *error) {
         dataset->targets[dataset->target_count++] = (Target){.name = input->name,
                                                              .tensor = input,
                                                              .used = request->used[input - request->inputs],
+                                                             .plain_reader = &plain_reader,
                                                              .column = column_new(input, request->options)};
     for (int64_t i = 0; request->readers && i < request->input_count; i++) {
         const DlcReader *reader = &request->readers[i];
@@ -77,7 +81,8 @@ static bool make_targets(Dataset *dataset, Error *error) {
         dataset->targets[i].padding_warning = reader->padding_warning;
     }
     if (request->options->id_column)
-        dataset->targets[dataset->target_count++] = (Target){.name = request->options->id_column, .used = true};
+        dataset->targets[dataset->target_count++] =
+            (Target){.name = request->options->id_column, .used = true, .plain_reader = &id_reader};
     // A program that reads no input still needs to know the number of rows.
     bool any_used = false;
     for (int64_t i = 0; i < request->input_count; i++)
@@ -103,13 +108,10 @@ static bool refuse_missing(const Dataset *dataset, const Target *target, Error *
     append_sources(&dataset->request, error);
     if (target->wanted_columns)
         error_append(error, "; --input looks for it in %s", target->wanted_columns);
-    for (int i = 0;
-         target->reader && !target->wanted_columns && i < DLC_MAX_READER_COLUMNS && target->reader->columns[i]; i++)
-        error_append(error, "%s \"%s\"",
-                     i                                          ? " and"
-                     : target->reader->kind == DLC_READER_IMAGE ? "; it is made from the images of"
-                                                                : "; it is made from the text of",
-                     target->reader->columns[i]);
+    else if (target->reader)
+        error_append(error, "; it is made from the %s of", target->reader->code->material);
+    for (int64_t i = 0; target->reader && !target->wanted_columns && i < target->reader->column_count; i++)
+        error_append(error, "%s \"%s\"", i ? " and" : "", target->reader->columns[i]);
     if (*target->hint.text)
         error_append(error, "; %s", target->hint.text);
     if (target->tensor && !target->hint_is_flag && !target->wanted_columns)
@@ -216,6 +218,7 @@ void dataset_close(Dataset *dataset) {
         store_release(dataset->targets[i].images.places);
         store_release(dataset->targets[i].images.details);
     }
+    column_free(&dataset->held_out);
     store_release(dataset->ids.store);
     free(dataset->unreadable.rows);
     origins_free(&dataset->origins);
@@ -229,4 +232,19 @@ int64_t dataset_rows(const Dataset *dataset) {
 
 bool dataset_row_shape(const Dataset *dataset, int64_t input, int64_t row, RowShape *shape, Error *error) {
     return ragged_column_read(&dataset->targets[input].column, row, NULL, shape, error);
+}
+
+static void append_image(const Target *target, int64_t row, Error *message) {
+    EncodedImage image;
+    Error ignored;
+    if (encoded_image_open(target, row, &image, &ignored) && image.bytes.store && image.source_row == 0)
+        error_append(message, ", the image %s", image.path);
+    encoded_image_close(&image);
+}
+
+void dataset_append_origin(const Dataset *dataset, int64_t row, Error *message) {
+    origins_append(&dataset->origins, dataset_row_in_sources(dataset, row), message);
+    for (const Target *target = dataset->targets; target < dataset->targets + dataset->target_count; target++)
+        if (target->images.places)
+            append_image(target, row, message);
 }

@@ -4,35 +4,20 @@
 // their files, and everything else is converted once into a nameless file in the cache folder. Resident memory
 // therefore does not depend on the number of rows. Of an image only the header is checked; it is decoded for each
 // batch.
+//
+// Each folder includes only those below it here:
+//   writers/      predictions, as files
+//   formats/      from a file to columns of cells: see loading/format.h
+//   readers/      from columns of cells to an input's rows: see loading/reader.h
+//   images/       rows that are images, or their objects: image_support.h has a map
+//   loading/      what happens between formats and readers: which columns make an input, and its text labels
+//   labels/       what the data means by a number, which goes with the weights
+//   storage/      the rows, wherever they lie
+//   tokenizers/, compression/, values/, options/
 #pragma once
 
-#include "common/abi/abi.h"
-#include "common/abi/reader.h"
-#include "common/base/error.h"
-#include "runtime/data/labels.h"
-#include "runtime/data/options.h"
-#include "runtime/data/row_shape.h"
-
-#include <stdbool.h>
-#include <stdio.h>
-
-typedef struct Dataset Dataset;
-typedef struct ImageSupport ImageSupport;
-
-typedef struct {
-    const char *const *sources; // each FILE or NAME=FILE
-    int64_t source_count;
-    const DlcTensor *inputs; // all of the program's
-    int64_t input_count;
-    const bool *used; // for each input: whether the command needs it
-    const DataOptions *options;
-    LabelMaps *labels;          // load the stored maps into this first
-    bool for_training;          // text labels without a map get one, and a small set stays in memory
-    FILE *notes;                // for what the user should know, such as the number of lists cut; may be NULL
-    const DlcReader *readers;   // for each input; may be NULL
-    const ImageSupport *images; // if a reader needs it
-    int threads;                // the most that may decode images at once; 0 means 1
-} DatasetRequest;
+#include "runtime/data/loading/request.h"
+#include "runtime/data/values/row_shape.h"
 
 // Gives NULL on failure; a set without rows is one. What the request points to must outlive the set.
 Dataset *dataset_open(const DatasetRequest *request, Error *error);
@@ -82,6 +67,8 @@ typedef struct {
 int64_t feed_row_at(const Dataset *dataset, const FeedOrder *order, FeedPosition position);
 
 typedef struct Feed Feed;
+
+int64_t feed_planned_bytes(const DatasetRequest *request, int64_t batch_size);
 
 // A set may have several feeds, each used by one thread. Close them before the set.
 Feed *feed_open(const Dataset *dataset, const FeedOrder *order, Error *error);

@@ -5,10 +5,11 @@
 #include "common/abi/exchange.h"
 #include "common/base/clock.h"
 #include "common/macros.h"
-#include "runtime/data/image_threads.h"
-#include "runtime/data/loading.h"
-#include "runtime/data/ragged_column.h"
+#include "runtime/data/dataset.h"
+#include "runtime/data/images/image_threads.h"
+#include "runtime/data/loading/loading.h"
 #include "runtime/data/shuffle.h"
+#include "runtime/data/storage/ragged_column.h"
 #include "runtime/thread.h"
 
 #include <pthread.h>

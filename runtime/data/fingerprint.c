@@ -1,8 +1,8 @@
 #include "runtime/data/fingerprint.h"
 
 #include "common/macros.h"
-#include "runtime/data/image_column.h"
-#include "runtime/data/ragged_column.h"
+#include "runtime/data/images/image_column.h"
+#include "runtime/data/storage/ragged_column.h"
 
 #include <inttypes.h>
 #include <jansson.h>

@@ -1,7 +1,7 @@
 // The files that say where an image's objects are.
 #pragma once
 
-#include "runtime/data/image_objects.h"
+#include "runtime/data/images/image_objects.h"
 #include "runtime/images/image.h"
 
 #include <math.h>

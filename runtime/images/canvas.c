@@ -1,7 +1,7 @@
 #include "runtime/images/canvas.h"
 
 #include "common/macros.h"
-#include "runtime/data/image_objects.h"
+#include "runtime/data/images/image_objects.h"
 #include "runtime/images/codec.h"
 
 #include <stdlib.h>

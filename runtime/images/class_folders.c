@@ -1,5 +1,5 @@
 // A set is often laid out as SET/train/cat and SET/test/cat. Given SET, its splits would pass for the classes.
-#include "runtime/data/selection.h"
+#include "runtime/data/loading/selection.h"
 #include "runtime/images/sources.h"
 
 #include <stdlib.h>

@@ -2,9 +2,9 @@
 
 #include "common/base/file.h"
 #include "common/macros.h"
-#include "runtime/data/image_column.h"
-#include "runtime/data/image_support.h"
-#include "runtime/data/unreadable_images.h"
+#include "runtime/data/images/image_column.h"
+#include "runtime/data/images/image_support.h"
+#include "runtime/data/images/unreadable_images.h"
 #include "runtime/images/listing.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
 //
 //   x1,y1,x2,y2,x3,y3,x4,y4,text       since 2015; the multilingual sets have the script and a comma before the text
 //   left, top, right, bottom, "text"   in 2013, with or without the commas
-#include "runtime/data/number.h"
+#include "runtime/data/values/number.h"
 #include "runtime/images/annotations.h"
 #include "runtime/images/lines.h"
 

@@ -2,7 +2,7 @@
 #include "runtime/images/image.h"
 
 #include "common/macros.h"
-#include "runtime/data/image_support.h"
+#include "runtime/data/images/image_support.h"
 #include "runtime/images/resize.h"
 
 enum { MAGIC_BYTES = 12, SHOWN_BYTES = 8 };

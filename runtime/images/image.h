@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/bytes/store.h"
-#include "runtime/data/image_doubts.h"
+#include "runtime/data/images/image_doubts.h"
 
 typedef struct {
     int64_t width, height; // as stored

@@ -1,6 +1,6 @@
 #include "runtime/images/image_rows.h"
 
-#include "runtime/data/image_column.h"
+#include "runtime/data/images/image_column.h"
 
 static bool has_objects(const ImageRows *rows) {
     return rows->columns == IMAGES_WITH_VOC || rows->columns == IMAGES_WITH_ICDAR;
@@ -8,7 +8,6 @@ static bool has_objects(const ImageRows *rows) {
 
 bool image_rows_open(ImageRows *rows, Source *source, ImageColumns columns, Error *error) {
     *rows = (ImageRows){{source, .style.mark = '.'}, columns, {.options = source->options}};
-    rows->records.objects = &rows->annotations.objects;
     Span names[1 + OBJECT_PART_COUNT] = {span_of("file"), span_of("label")};
     for (int part = 0; has_objects(rows) && part < OBJECT_PART_COUNT; part++)
         names[1 + part] = span_of(object_columns[part]);
@@ -63,14 +62,14 @@ static bool read_annotations(ImageRows *rows, const char *image, const char *pat
 }
 
 bool image_rows_add(ImageRows *rows, const char *path, const char *detail, Error *error) {
-    Cell cells[1 + OBJECT_PART_COUNT] = {{span_of(path), CELL_PATH}};
+    Cell cells[1 + OBJECT_PART_COUNT] = {cell_of(CELL_PATH, span_of(path))};
     if (has_objects(rows)) {
         if (!read_annotations(rows, path, detail, error))
             return false;
         for (int part = 0; part < OBJECT_PART_COUNT; part++)
-            cells[1 + part] = objects_cell(part);
+            cells[1 + part] = objects_cell(&rows->annotations.objects, part);
     } else if (rows->columns != IMAGES_ALONE) {
-        cells[1] = (Cell){span_of(detail), rows->columns == IMAGES_WITH_CLASSES ? CELL_CLASS : CELL_STRING};
+        cells[1] = cell_of(rows->columns == IMAGES_WITH_CLASSES ? CELL_CLASS : CELL_STRING, span_of(detail));
     }
     Source *source = rows->records.source;
     source->row_name = has_objects(rows) ? detail : path;

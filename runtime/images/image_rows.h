@@ -1,7 +1,7 @@
 // Turns image files, with their classes or their annotations, into a source's rows.
 #pragma once
 
-#include "runtime/data/records.h"
+#include "runtime/data/loading/records.h"
 #include "runtime/images/annotations.h"
 
 // The columns beside `file`.

@@ -1,7 +1,7 @@
 #include "runtime/images/left_out.h"
 
-#include "runtime/data/image_column.h"
-#include "runtime/data/image_support.h"
+#include "runtime/data/images/image_column.h"
+#include "runtime/data/images/image_support.h"
 
 #include <stdlib.h>
 

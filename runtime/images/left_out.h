@@ -1,7 +1,7 @@
 // Files in a source's folders that become no row, so that a warning can count them and name the first.
 #pragma once
 
-#include "runtime/data/loading.h"
+#include "runtime/data/loading/loading.h"
 #include "runtime/images/listing.h"
 
 typedef struct {

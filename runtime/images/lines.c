@@ -1,6 +1,6 @@
 #include "runtime/images/lines.h"
 
-#include "runtime/data/loading.h"
+#include "runtime/data/loading/loading.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 
 #include "common/bytes/span.h"
 #include "common/bytes/store.h"
-#include "runtime/data/options.h"
+#include "runtime/data/options/options.h"
 
 typedef bool LineTaker(void *context, Span line, int64_t number, Error *error);
 

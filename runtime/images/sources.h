@@ -1,7 +1,7 @@
 // The sources that are made of image files.
 #pragma once
 
-#include "runtime/data/loading.h"
+#include "runtime/data/loading/loading.h"
 #include "runtime/images/listing.h"
 
 // ---- sources.c: any folder, or one image. ----

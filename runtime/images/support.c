@@ -1,4 +1,4 @@
-#include "runtime/data/image_support.h"
+#include "runtime/data/images/image_support.h"
 
 #include "common/macros.h"
 #include "runtime/images/canvas.h"
@@ -73,5 +73,5 @@ static bool decode_for_input(Extent file, const Target *target, uint8_t *row, Im
     return ok;
 }
 
-const ImageSupport dlc_image_support = {image_folder_load, image_file_load,  voc_list_load,
-                                        check_for_input,   decode_for_input, canvas_draw};
+const ImageSupport dlc_image_support = {image_folder_load, image_file_load, voc_list_load, check_for_input,
+                                        decode_for_input,  canvas_draw,     objects_read,  image_example_complete};

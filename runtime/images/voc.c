@@ -3,7 +3,7 @@
 //   <annotation> <size> <width> <height> </size>
 //                <object> <name> <difficult> <bndbox> <xmin> <ymin> <xmax> <ymax> </bndbox> </object> ...
 #include "common/macros.h"
-#include "runtime/data/number.h"
+#include "runtime/data/values/number.h"
 #include "runtime/images/annotations.h"
 
 #include <expat.h>

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "runtime/data/crc32c.h"
+#include "runtime/data/formats/crc32c.h"
 
 typedef struct {
     FILE *stream; // the caller's. A write that failed shows in its error flag.

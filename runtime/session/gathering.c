@@ -5,7 +5,7 @@
 
 #include "common/base/tensor.h"
 #include "common/macros.h"
-#include "runtime/data/row_shape.h"
+#include "runtime/data/values/row_shape.h"
 #include "runtime/device/repeats.h"
 #include "runtime/memory/available.h"
 #include "runtime/session/partials.h"

@@ -1,7 +1,6 @@
 #include "runtime/session/packer.h"
 
 #include "common/macros.h"
-#include "runtime/data/wordpiece.h"
 
 #include <stdlib.h>
 
@@ -48,7 +47,7 @@ static void *take_rows(const DlcTensor *tensor, int64_t rows, Error *error) {
 }
 
 static int64_t padding_of(const DlcReader *reader) {
-    return reader->kind == DLC_READER_WORDPIECE ? wordpiece_padding(reader) : reader->padding;
+    return reader->kind == DLC_READER_WORDPIECE ? reader->pad_token : reader->padding;
 }
 
 static bool take_memory(Packer *packer, Task task, int64_t rows, Error *error) {

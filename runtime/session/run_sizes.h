@@ -1,7 +1,7 @@
 // The values of a program's declared sizes: which inputs give them, and whether a run may have them.
 #pragma once
 
-#include "runtime/data/row_shape.h"
+#include "runtime/data/values/row_shape.h"
 #include "runtime/session/session.h"
 
 // Whether tasks need an input from the user. Lengths are never given, but what they measure is. So is the first input

@@ -3,7 +3,7 @@
 //   session_open, session_plan, session_start, session_initialize or weights_load, ... , session_close
 #pragma once
 
-#include "runtime/data/labels.h"
+#include "runtime/data/labels/labels.h"
 #include "runtime/device/device.h"
 
 // What a session will be asked to do. It takes memory only for that.

@@ -1,8 +1,9 @@
 #include "tests/fuzz/harness.h"
 
 #include "common/macros.h"
-#include "runtime/data/image_support.h"
-#include "runtime/data/image_threads.h"
+#include "runtime/data/dataset.h"
+#include "runtime/data/images/image_support.h"
+#include "runtime/data/images/image_threads.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -35,8 +36,9 @@ static void make_ragged(DlcTensor *tensors) {
 
 static const char VOCABULARY[] = "[PAD]\n[UNK]\n[CLS]\n[SEP]\na\n##a\n##b\n\u5317\n";
 static const DlcReader readers[INPUT_COUNT] = {
-    [PHOTO] = {DLC_READER_IMAGE, .columns = {"file"}},
-    [TOKENS] = {DLC_READER_WORDPIECE, {"a", "b"}, VOCABULARY, true, true, .part = DLC_TOKEN_IDS},
+    [PHOTO] = {DLC_READER_IMAGE, &dlc_image_reader, (const char *const[]){"file"}, .column_count = 1},
+    [TOKENS] = {DLC_READER_WORDPIECE, &dlc_wordpiece_reader, (const char *const[]){"a", "b"}, 2, VOCABULARY, true, true,
+                .part = DLC_TOKEN_IDS},
 };
 
 // fuzz_seeds.py refers to these by position. After the last, they come again with ragged inputs.

@@ -1,7 +1,7 @@
 // What the targets for data files share. An input is one byte that chooses a command line, and then the file.
 #pragma once
 
-#include "runtime/data/loading.h"
+#include "runtime/data/formats/formats.h"
 #include "runtime/images/annotations.h"
 #include "tests/fuzz/fuzzer.h"
 

@@ -23,5 +23,5 @@ static void read_as_weights(const uint8_t *bytes, int64_t size) {
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     if (size > 0)
         read_as_weights(bytes + 1, (int64_t)size - 1);
-    return fuzz_data_file(bytes, size, is_safetensors);
+    return fuzz_data_file(bytes, size, safetensors_format.recognizes);
 }

@@ -1,7 +1,8 @@
 #include "tests/fuzz/harness.h"
 
 static bool could_be_table(FileHead head) {
-    return !is_npy(head) && !is_npz(head) && !is_idx(head) && !is_safetensors(head);
+    return !npy_format.recognizes(head) && !npz_format.recognizes(head) && !idx_format.recognizes(head) &&
+           !safetensors_format.recognizes(head);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {

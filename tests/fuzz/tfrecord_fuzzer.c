@@ -1,6 +1,6 @@
 // Random changes never get past a checksum, so each input is also read with its checksums put right.
 #include "common/bytes/bytes.h"
-#include "runtime/data/crc32c.h"
+#include "runtime/data/formats/crc32c.h"
 #include "tests/fuzz/harness.h"
 
 #include <stdlib.h>
@@ -29,8 +29,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         return FUZZ_OTHER_FORMAT;
     memcpy(mended, bytes, size);
     mend_records(mended + 1, mended + size);
-    int result = fuzz_data_file(bytes, size, is_tfrecord);
-    if (memcmp(mended, bytes, size) != 0 && fuzz_data_file(mended, size, is_tfrecord) == FUZZ_DONE)
+    int result = fuzz_data_file(bytes, size, tfrecord_format.recognizes);
+    if (memcmp(mended, bytes, size) != 0 && fuzz_data_file(mended, size, tfrecord_format.recognizes) == FUZZ_DONE)
         result = FUZZ_DONE;
     free(mended);
     return result;

@@ -5,8 +5,8 @@
 //
 // It takes the data flags, and prints the number of rows, the label maps and its own costs as JSON.
 #include "common/base/tensor.h"
-#include "runtime/data/image_support.h"
-#include "runtime/data/predictions.h"
+#include "runtime/data/images/image_support.h"
+#include "runtime/data/writers/predictions.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +18,7 @@ typedef struct {
     DlcTensor inputs[MAX_INPUTS];
     bool used[MAX_INPUTS];
     DlcReader readers[MAX_INPUTS];
+    const char *columns[MAX_INPUTS][2];
     char *vocabulary;
     DataOptions options;
     DatasetRequest request;
@@ -70,12 +71,13 @@ static bool add_wordpiece(Copy *copy, char *text, Error *error) {
             return FAIL(error, "vocab.txt is empty");
     }
     DlcReader *reader = &copy->readers[copy->request.input_count - 1];
-    *reader = (DlcReader){DLC_READER_WORDPIECE, .vocabulary = copy->vocabulary};
+    const char **columns = copy->columns[copy->request.input_count - 1];
+    *reader = (DlcReader){DLC_READER_WORDPIECE, &dlc_wordpiece_reader, columns, .vocabulary = copy->vocabulary};
     reader->part = strtoll(strsep(&text, ","), NULL, 10);
     reader->lowercase = strtoll(strsep(&text, ","), NULL, 10);
     reader->strip_accents = strtoll(strsep(&text, ","), NULL, 10);
-    reader->columns[0] = strsep(&text, ",");
-    reader->columns[1] = text;
+    while (text && reader->column_count < 2)
+        columns[reader->column_count++] = strsep(&text, ",");
     return true;
 }
 
@@ -100,8 +102,10 @@ static bool set_flag(Copy *copy, const char **sources, const char *name, char *v
         return add_wordpiece(copy, value, error);
     if (strcmp(name, "image") == 0) { // CENTER_CROP,COLUMN gives the last input a reader
         DlcReader *reader = &copy->readers[copy->request.input_count - 1];
-        *reader = (DlcReader){DLC_READER_IMAGE, .center_crop = strtod(strsep(&value, ","), NULL)};
-        reader->columns[0] = value;
+        const char **columns = copy->columns[copy->request.input_count - 1];
+        *reader = (DlcReader){DLC_READER_IMAGE, &dlc_image_reader, columns, 1,
+                              .center_crop = strtod(strsep(&value, ","), NULL)};
+        columns[0] = value;
         copy->request.images = &dlc_image_support;
     } else if (strcmp(name, "threads") == 0) {
         copy->request.threads = (int)strtol(value, NULL, 10);

@@ -1,0 +1,143 @@
+#include "runtime/data/formats/formats.h"
+
+#include "common/macros.h"
+#include "runtime/data/compression/expand.h"
+#include "runtime/data/images/image_support.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+
+enum { HEAD_BYTES = 16 };
+
+static bool check_reads_images(const Source *source, const char *what, Error *error) {
+    return source->dataset->request.images ||
+           FAIL(error,
+                "it is %s, but the program reads no images; an input does if it is declared like "
+                "`input photo: u8[batch, 3, 224, 224] = image(\"file\")`",
+                what);
+}
+
+static bool is_image(FileHead head) {
+    return is_jpeg(head) || is_png(head);
+}
+
+static bool image_load(Source *source, Error *error) {
+    return check_reads_images(source, "an image", error) && source->dataset->request.images->load_image(source, error);
+}
+
+const Format image_format = {{".jpg", ".jpeg", ".png"}, is_image, image_load};
+
+static const Format *const formats[] = {
+#define FORMAT(name) &name##_format,
+#include "runtime/data/formats/formats.def"
+};
+
+// Formats that users may well try, to be refused by name.
+static const struct {
+    const char *magic, *advice;
+} foreign_formats[] = {
+    {"PAR1", "a Parquet file; save it as CSV, JSON Lines or NPZ"},
+    {"ARROW1", "an Arrow file; save it as CSV, JSON Lines or NPZ"},
+    {"\x89HDF", "an HDF5 file; save its arrays as NPZ"},
+    {"SQLite format 3", "an SQLite database; save the table as CSV"},
+    {"\x80\x02", "a Python pickle; save its arrays as NPZ"},
+    {"\x80\x03", "a Python pickle; save its arrays as NPZ"},
+    {"\x80\x04\x95", "a Python pickle; save its arrays as NPZ"},
+    {"\x80\x05\x95", "a Python pickle; save its arrays as NPZ"},
+    {"\xD0\xCF\x11\xE0", "an Excel workbook; save it as CSV"},
+    {"BZh9", "compressed with bzip2; unpack it, or use gzip"},
+    {"\xFD\x37zXZ", "compressed with xz; unpack it, or use gzip"},
+    {"\x28\xB5\x2F\xFD", "compressed with zstd; unpack it, or use gzip"},
+    {"\x04\x22\x4D\x18", "compressed with lz4; unpack it, or use gzip"},
+    {"\x1F\x8B\x08", "gzipped twice; unpack it once"},
+    {"version https://", "a Git LFS pointer, not the data; fetch it with git lfs pull"},
+};
+
+static bool is_ascii_text(FileHead head) {
+    for (int64_t i = 0; i < head.count; i++)
+        if ((head.bytes[i] < ' ' || head.bytes[i] > '~') && !ascii_is_space((char)head.bytes[i]))
+            return false;
+    return true;
+}
+
+// The content decides. Failing that the name does, so that a damaged file is described in its own format's terms.
+static const Format *find_format(const char *path, FileHead head) {
+    for (int i = 0; i < COUNT_OF(formats); i++)
+        if (formats[i]->recognizes(head))
+            return formats[i];
+    for (int i = 0; i < COUNT_OF(formats); i++)
+        for (const char *const *ending = formats[i]->endings; *ending; ending++)
+            if (name_ends_with(path, *ending))
+                return formats[i];
+    return NULL;
+}
+
+// For a list such as VOC/ImageSets/Main/train.txt, gives "VOC/" for free(). Otherwise NULL.
+static char *find_voc_root(const char *path) {
+    char *root = NULL;
+    for (int tries = 0; !root && tries < 2 && name_ends_with(path, ".txt"); tries++) {
+        char *whole = tries ? realpath(path, NULL) : strdup(path), *sets = NULL;
+        for (char *at = whole; at && (at = strstr(at, "ImageSets/")); at++)
+            sets = at == whole || at[-1] == '/' ? at : sets;
+        if (sets) {
+            *sets = '\0';
+            root = whole;
+        } else {
+            free(whole);
+        }
+    }
+    return root;
+}
+
+static bool load_text(Source *source, Error *error) {
+    const ImageSupport *images = source->dataset->request.images;
+    char *root = images && !source->options->columns ? find_voc_root(source->path) : NULL;
+    bool ok = root ? images->load_list(source, root, error) : text_file_load(source, error);
+    free(root);
+    return ok;
+}
+
+static bool load_by_format(Source *source, Error *error) {
+    uint8_t bytes[HEAD_BYTES];
+    FileHead head = {bytes, MIN(source->bytes.size, HEAD_BYTES), source->bytes.size};
+    if (head.count == 0)
+        return FAIL(error, "the file is empty");
+    if (!extent_read(source->bytes, 0, bytes, head.count, error))
+        return false;
+    const Format *format = find_format(source->path, head);
+    if (format && format->recognizes(head))
+        return format->load(source, error);
+    for (int i = 0; i < COUNT_OF(foreign_formats); i++) {
+        Span magic = span_of(foreign_formats[i].magic);
+        if (magic.length <= head.count && memcmp(bytes, magic.text, magic.length) == 0)
+            return FAIL(error, "it is %s", foreign_formats[i].advice);
+    }
+    if (!format)
+        return load_text(source, error);
+    if (!is_ascii_text(head))
+        return format->load(source, error);
+    return load_text(source, error) || FAIL_WITHIN(error, "it holds text, whatever its name says: ");
+}
+
+static bool load_source(Source *source, Error *error) {
+    struct stat status;
+    if (stat(source->path, &status) == 0 && S_ISDIR(status.st_mode))
+        return (check_reads_images(source, "a folder", error) &&
+                source->dataset->request.images->load_folder(source, error)) ||
+               FAIL_WITHIN(error, "%s: ", source->path);
+    Store *store = open_expanded(source->path, source->options, error);
+    if (!store)
+        return false;
+    source->bytes = store_extent(store);
+    bool ok = load_by_format(source, error) || FAIL_WITHIN(error, "%s: ", source->path);
+    store_release(store);
+    return ok;
+}
+
+bool source_read(Dataset *dataset, const char *argument, Error *error) {
+    Source source = {.dataset = dataset, .options = dataset->request.options, .first_row = -1};
+    if (!source_split_argument(&source, argument, error) || !load_source(&source, error))
+        return false;
+    OriginFile origin = {source.path, source.first_row, source.filled ? source.filled->rows : source.first_row};
+    return origins_add_file(&dataset->origins, origin, error);
+}

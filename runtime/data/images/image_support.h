@@ -1,0 +1,66 @@
+// The way to everything that needs libjpeg, libpng or expat. Only a program with an image reader refers to this table,
+// so the others are linked without those libraries. docs/images.md says what is read.
+//
+// In this folder:
+//   image_column.c       where each row's encoded image lies
+//   image_threads.c      the threads that decode a batch
+//   image_doubts.c       warnings of images that decode, but perhaps not as meant
+//   unreadable_images.c  the images that do not: listed together, or their rows skipped
+//   image_objects.c      an image's objects, as rows of the inputs `boxes`, `polygons`, `labels` and `difficult`
+//   image_example.c      TensorFlow's names for images and objects
+// Behind the table, in runtime/images/, of which this folder includes nothing:
+//   sources.c        folders and single images; voc_layout.c and icdar_layout.c know those sets' folders
+//   class_folders.c  whether a source's folders are classes; left_out.c counts the files that become no row
+//   image_rows.c     their files as rows, with the annotations that voc.c and icdar.c read
+//   image.c          from an encoded image to an input's row, by jpeg.c, png.c, exif.c and resize.c
+//   canvas.c         shapes drawn on an image, for the files of `predict --draw`, which drawing.c writes
+#pragma once
+
+#include "runtime/data/images/image_doubts.h"
+#include "runtime/data/images/image_example.h"
+#include "runtime/data/loading/format.h"
+
+typedef struct {
+    int64_t decoding_bytes; // the memory that it takes to make a row of the input
+    bool is_turned;         // or mirrored, by its EXIF data
+    RowShape shape;         // of that row
+    bool is_cut;            // to the bound of a run-time size
+} ImageFacts;
+
+// One image's row of an output that is drawn.
+typedef struct {
+    int64_t count, width; // the slots, and the values in each: 4 for a box, or 8 for corners
+    const float *places;
+    const float *scores;   // may be NULL
+    const int32_t *labels; // likewise
+    float min_score;
+} Shapes;
+
+struct ImageSupport {
+    // These load a source: a folder of images, one image, and a list of the Pascal VOC set in the folder `root`.
+    bool (*load_folder)(Source *source, Error *error);
+    bool (*load_image)(Source *source, Error *error);
+    bool (*load_list)(Source *source, const char *root, Error *error);
+
+    // Finds the faults of an image that show without decoding it, and one that is cut short.
+    bool (*check)(Extent file, const Target *target, ImageFacts *facts, Error *error);
+
+    // Makes one row of the input. Several threads may call it at once.
+    bool (*decode)(Extent file, const Target *target, uint8_t *row, ImageDoubts *doubts, Error *error);
+
+    bool (*draw)(Extent file, const Shapes *shapes, FILE *png, Error *error);
+
+    // See image_objects.h and image_example.h.
+    bool (*read_objects)(Binding *binding, const Cell *cell, Error *error);
+    bool (*complete_example)(ImageExample *example, Records *records, NamedCells *row, Error *error);
+};
+
+extern const ImageSupport dlc_image_support;
+
+static inline bool is_jpeg(FileHead head) {
+    return head.count >= 3 && memcmp(head.bytes, "\xFF\xD8\xFF", 3) == 0;
+}
+
+static inline bool is_png(FileHead head) {
+    return head.count >= 8 && memcmp(head.bytes, "\x89PNG\r\n\x1A\n", 8) == 0;
+}

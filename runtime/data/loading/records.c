@@ -1,0 +1,226 @@
+#include "runtime/data/loading/records.h"
+
+#include "common/macros.h"
+#include "runtime/data/loading/column_order.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+
+// Rows of arrays are converted this many at a time, or as many as take these bytes.
+enum { ARRAY_ROWS = 512, ARRAY_BYTES = 256 << 10 };
+
+static bool copy_names(Records *records, const Span *names, int64_t count, Error *error) {
+    int64_t bytes = 0;
+    for (int64_t i = 0; i < count; i++)
+        bytes += names[i].length;
+    if (!(records->names = allocate(count, sizeof *names, error)) || !(records->name_text = allocate(bytes, 1, error)))
+        return false;
+    char *put = records->name_text;
+    for (records->name_count = 0; records->name_count < count; put += names[records->name_count++].length) {
+        Span name = names[records->name_count];
+        records->names[records->name_count] = (Span){memcpy(put, name.text, name.length), name.length};
+    }
+    return true;
+}
+
+static bool bind_target(Records *records, Target *target, const Span *names, Error *error) {
+    Selection selection = {0};
+    bool wanted = false,
+         ok = select_columns(target, names, records->name_count, &selection, error) &&
+              column_order_apply(records->source, target, names, records->name_count, &selection, error);
+    if (!ok)
+        ok = !target->used;
+    else if (selection.count == 0)
+        hint_columns(records->source, target, names, records->name_count);
+    else
+        ok = source_claim(records->source, target, &wanted, error);
+    if (!ok || !wanted) {
+        free(selection.columns);
+        return ok;
+    }
+    for (int64_t i = 0; i < selection.count; i++)
+        records->is_read[selection.columns[i]] = true;
+    const Reader *reader = selection.for_reader ? target->reader->code : target->plain_reader;
+    Binding *binding = &records->bindings[records->binding_count++];
+    *binding = (Binding){records, target, reader, .selection = selection};
+    return !reader->open || reader->open(binding, error);
+}
+
+bool records_bind(Records *records, const Span *names, int64_t count, Error *error) {
+    Source *source = records->source;
+    Target *targets = source->dataset->targets;
+    Span *trimmed = allocate(count, sizeof *trimmed, error);
+    bool ok = trimmed && copy_names(records, names, count, error) &&
+              (records->is_read = allocate(count, sizeof *records->is_read, error)) &&
+              (records->bindings = allocate(source->dataset->target_count, sizeof *records->bindings, error));
+    for (int64_t i = 0; ok && i < count; i++)
+        trimmed[i] = span_trim(names[i]);
+    for (Target *target = targets; ok && target < targets + source->dataset->target_count; target++)
+        ok = !source_offers(source, target) || bind_target(records, target, trimmed, error);
+    free(trimmed);
+    return ok && (source->supplied > 0 || source_refuse_names(source, names, count, "columns", error));
+}
+
+bool records_take_scalar(const Records *records) {
+    for (int64_t i = 0; i < records->binding_count; i++)
+        if (target_is_scalar(records->bindings[i].target))
+            return true;
+    return false;
+}
+
+Target *records_target(const Records *records, int64_t index) {
+    return index < records->binding_count ? records->bindings[index].target : NULL;
+}
+
+bool records_take_text(const Records *records, int64_t column) {
+    for (const Binding *binding = records->bindings; binding < records->bindings + records->binding_count; binding++)
+        for (int64_t i = 0; binding->reader->takes_any_text && i < binding->selection.count; i++)
+            if (binding->selection.columns[i] == column)
+                return true;
+    return false;
+}
+
+static bool name_place(const Records *records, int64_t line, Span column, Error *error) {
+    if (records->source->row_name)
+        return FAIL_WITHIN(error, "%s: column %s: ", records->source->row_name, describe_span(column).text);
+    error_format_prefix(error, "row %jd, column %s: ", records->rows + 1, describe_span(column).text);
+    return line > 0 && FAIL_WITHIN(error, "line %jd, ", line);
+}
+
+static bool blame_cell(Records *records, const Binding *binding, int64_t line, Error *error) {
+    records->failed_column = binding->selection.columns[binding->item];
+    if (records->source->row_name && binding->reader->names_own_files)
+        return false;
+    return name_place(records, line, records->names[records->failed_column], error);
+}
+
+bool records_add(Records *records, const Cell *cells, int64_t line, Error *error) {
+    records->style.line = line;
+    for (Binding *binding = records->bindings; binding < records->bindings + records->binding_count; binding++) {
+        binding->item = 0;
+        if (!binding->reader->read(binding, cells, error))
+            return blame_cell(records, binding, line, error);
+    }
+    return origins_add_line(&records->source->dataset->origins, records->rows++, line, records->source->options, error);
+}
+
+// Only the columns that are read get a place, so a row's time does not depend on the size of the first row.
+static bool bind_named(Records *records, const Span *names, int64_t count, Error *error) {
+    if (!records_bind(records, names, count, error) ||
+        !(records->placed = allocate(count, sizeof *records->placed, error)))
+        return false;
+    records->places = json_object();
+    for (const Binding *binding = records->bindings; binding < records->bindings + records->binding_count; binding++)
+        for (int64_t i = 0; i < binding->selection.count; i++) {
+            int64_t column = binding->selection.columns[i];
+            Span name = names[column];
+            if (json_object_setn_new_nocheck(records->places, name.text, name.length, json_integer(column)) != 0)
+                return FAIL(error, "out of memory");
+        }
+    return true;
+}
+
+bool records_add_named(Records *records, const NamedCells *row, int64_t line, Error *error) {
+    const Span *names = row->names;
+    if (!records->places && !bind_named(records, names, row->count, error))
+        return false;
+    for (const Binding *binding = records->bindings; binding < records->bindings + records->binding_count; binding++)
+        for (int64_t i = 0; i < binding->selection.count; i++)
+            records->placed[binding->selection.columns[i]] = (Cell){.kind = CELL_ABSENT};
+    for (int64_t i = 0; i < row->count; i++) {
+        json_t *place = json_object_getn(records->places, names[i].text, names[i].length);
+        Cell *cell = place ? &records->placed[json_integer_value(place)] : NULL;
+        if (cell && cell->kind != CELL_ABSENT) {
+            error_format(error, "the name occurs twice");
+            return name_place(records, line, names[i], error);
+        }
+        if (cell)
+            *cell = row->cells[i];
+    }
+    return records_add(records, records->placed, line, error);
+}
+
+static bool read_one_by_one(Binding *binding, const CellColumn *columns, int64_t first, int64_t count, Error *error) {
+    Records *records = binding->records;
+    for (int64_t row = first; row < first + count; row++, records->rows++) {
+        for (int64_t i = 0; i < binding->selection.count; i++) {
+            int64_t column = binding->selection.columns[i];
+            records->placed[column] = cell_column_at(&columns[column], row);
+        }
+        binding->item = 0;
+        if (!binding->reader->read(binding, records->placed, error))
+            return blame_cell(records, binding, 0, error);
+    }
+    return true;
+}
+
+static bool may_take_arrays(const Binding *binding, const CellColumn *columns) {
+    for (int64_t i = 0; i < binding->selection.count; i++)
+        if (columns[binding->selection.columns[i]].cells)
+            return false;
+    return binding->reader->take_arrays && !binding->target->column.ragged;
+}
+
+static bool read_arrays(Binding *binding, const CellColumn *columns, int64_t rows, Error *error) {
+    int64_t row_bytes = binding->target->column.row_bytes;
+    int64_t step = MAX(MIN(ARRAY_BYTES / MAX(row_bytes, 1), ARRAY_ROWS), 1);
+    if (!binding_flush(binding, error))
+        return false;
+    if (binding->pending_capacity < step) {
+        free(binding->pending);
+        binding->pending_capacity = step;
+        if (!(binding->pending = allocate(step, row_bytes, error)))
+            return false;
+    }
+    for (int64_t first = 0; first < rows; first += step) {
+        int64_t count = MIN(step, rows - first);
+        if (binding->reader->take_arrays(binding, columns, first, count)) {
+            binding->pending_rows = count;
+            binding->records->rows += count;
+        } else if (!read_one_by_one(binding, columns, first, count, error)) {
+            return false;
+        }
+        if (!binding_flush(binding, error))
+            return false;
+    }
+    return true;
+}
+
+// One reader takes all the rows before the next starts.
+bool records_add_columns(Records *records, const CellColumn *columns, int64_t rows, Error *error) {
+    if (!records->placed && !(records->placed = allocate(records->name_count, sizeof *records->placed, error)))
+        return false;
+    int64_t rows_before = records->rows;
+    for (Binding *binding = records->bindings; binding < records->bindings + records->binding_count; binding++) {
+        records->rows = rows_before;
+        if (!(may_take_arrays(binding, columns) ? read_arrays(binding, columns, rows, error)
+                                                : read_one_by_one(binding, columns, 0, rows, error)))
+            return false;
+    }
+    records->rows = rows_before + rows;
+    return true;
+}
+
+bool records_finish(Records *records, Error *error) {
+    for (Binding *binding = records->bindings; binding < records->bindings + records->binding_count; binding++)
+        if (!binding_flush(binding, error) || (binding->reader->end && !binding->reader->end(binding, error)))
+            return false;
+    return number_style_settle(&records->style, error);
+}
+
+void records_close(Records *records) {
+    for (int64_t i = 0; i < records->binding_count; i++) {
+        Binding *binding = &records->bindings[i];
+        if (binding->reader->close)
+            binding->reader->close(binding);
+        free(binding->selection.columns);
+        free(binding->values);
+        free(binding->pending);
+    }
+    free(records->bindings);
+    free(records->is_read);
+    free(records->names);
+    free(records->name_text);
+    free(records->placed);
+    json_decref(records->places);
+}

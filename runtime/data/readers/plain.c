@@ -1,0 +1,211 @@
+// An input that is its columns' values: a number or a text label, a list in one cell, or a run of columns.
+#include "common/macros.h"
+#include "runtime/data/images/image_support.h"
+#include "runtime/data/readers/plain_list.h"
+
+#include <stdlib.h>
+
+enum { CONVERTED_AT_ONCE = 512 };
+
+// Only the rest of a table shows whether "1,5" is a ragged list of one value or of two.
+typedef struct {
+    RowCount pairs; // such cells that were read as two values
+    bool has_decimal_commas;
+} Commas;
+
+static bool open_plain(Binding *binding, Error *error) {
+    return binding_allocate_row(binding, error) && (binding->state = allocate(1, sizeof(Commas), error));
+}
+
+static void close_plain(Binding *binding) {
+    free(binding->state);
+}
+
+// The usual cell of a table, which needs none of the care that others get.
+static bool read_plain_number(const Records *records, const Cell *cell, double *value) {
+    return cell->kind == CELL_BARE && number_scan_cell(cell->span, records->style.mark, value);
+}
+
+static bool holds_list(const Cell *cell, const Target *target) {
+    if (cell->kind == CELL_NUMBERS)
+        return !target->labels;
+    if (!cell_has_text(cell) || cell->kind == CELL_BYTES)
+        return cell->kind == CELL_LIST && cell->list.count != 1;
+    Span text = span_trim(cell->span);
+    return text.length > 0 && (*text.text == '[' || *text.text == '{') && (!target->labels || cell->kind == CELL_JSON);
+}
+
+static bool read_scalar(Binding *binding, const Cell *cell, Error *error) {
+    Records *records = binding->records;
+    Target *target = binding->target;
+    double *value = binding->values;
+    if (cell->kind == CELL_CLASS)
+        return target_class_number(records->source, target, cell->span, false, value, error);
+    if (holds_list(cell, target))
+        return read_list(cell, target, value, &(ListFit){0}, error);
+    Description room;
+    Span text;
+    if (!cell_spell(cell, &room, &text, error))
+        return false;
+    text = span_trim(text);
+    NumberOutcome outcome = target->labels ? NUMBER_ABSENT : number_read(&records->style, text, value, error);
+    if (outcome != NUMBER_ABSENT)
+        return outcome == NUMBER_READ;
+    if (text.length > 1 && names_match(text, records->names[binding->selection.columns[0]]) &&
+        (!target->labels || target->learns_labels) && cell_is_in_table(cell))
+        return FAIL(error, "%s repeats the header; give each table its own --data", describe_span(text).text);
+    return target_label_number(records->source, target, text, records->rows + 1, value, error);
+}
+
+static bool read_run_item(Records *records, const Cell *cell, double *value, Error *error) {
+    if (cell->kind == CELL_NUMBERS && cell->span.length == cell->element_bytes) {
+        elements_decode(cell_element(cell), cell->span.text, 1, value);
+        return true;
+    }
+    Description room;
+    Span text;
+    if (!cell_spell(cell, &room, &text, error))
+        return false;
+    text = span_trim(text);
+    NumberOutcome outcome = number_read(&records->style, text, value, error);
+    if (outcome != NUMBER_ABSENT)
+        return outcome == NUMBER_READ;
+    return text.length ? FAIL(error, "%s is not a number", describe_span(text).text)
+                       : FAIL(error, "the value is missing");
+}
+
+static bool read_run(Binding *binding, const Cell *cells, Error *error) {
+    Records *records = binding->records;
+    for (int64_t i = 0; i < binding->selection.count; i++) {
+        const Cell *cell = binding_cell(binding, cells, i);
+        if (!read_plain_number(records, cell, &binding->values[i]) &&
+            !read_run_item(records, cell, &binding->values[i], error)) {
+            binding->item = i;
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool is_blank(const Cell *cell) {
+    return cell_is_missing(cell) || (cell_has_text(cell) && !span_trim(cell->span).length);
+}
+
+// A ragged row ends with its last cell that has a value.
+static bool read_ragged_run(Binding *binding, const Cell *cells, Error *error) {
+    int64_t count = binding->selection.count;
+    while (count > 0 && is_blank(binding_cell(binding, cells, count - 1)))
+        count--;
+    if (!list_fit_flat(count, binding->target->tensor, &binding->fit, error))
+        return false;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t place = list_flat_place(&binding->fit, i);
+        binding->item = i;
+        if (place >= 0 &&
+            !read_run_item(binding->records, binding_cell(binding, cells, i), &binding->values[place], error))
+            return false;
+    }
+    return true;
+}
+
+static bool read_list_in_table(Binding *binding, const Cell *cell, Error *error) {
+    const Target *target = binding->target;
+    Commas *commas = binding->state;
+    Span text = span_trim(cell->span);
+    bool may_be_one = memchr(text.text, ',', text.length) &&
+                      list_scan_number(text.text, span_end(text), ',', binding->values) == span_end(text);
+    if (may_be_one && (binding->records->style.mark == ',' || commas->has_decimal_commas))
+        return list_fit_flat(1, target->tensor, &binding->fit, error);
+    if (may_be_one)
+        binding_count_row(binding, &commas->pairs);
+    bool ok = read_list(cell, target, binding->values, &binding->fit, error);
+    commas->has_decimal_commas |= binding->fit.has_decimal_commas;
+    return ok;
+}
+
+static bool settle_pairs(Binding *binding, Error *error) {
+    const NumberStyle *style = &binding->records->style;
+    const Commas *commas = binding->state;
+    bool has_commas = style->mark ? style->mark == ',' : commas->has_decimal_commas || style->usual_mark == ',';
+    return !commas->pairs.rows || !has_commas ||
+           FAIL(error, "%s: %s has a list like 1,5, which may be one value or two; add --decimal , or --decimal .",
+                binding->target->name, commas->pairs.first.text);
+}
+
+static bool read_cell(Binding *binding, const Cell *cell, Error *error) {
+    const Target *target = binding->target;
+    const Records *records = binding->records;
+    bool is_scalar = target->column.row_elements == 1 && !target->column.ragged;
+    if (is_scalar && !target->labels && read_plain_number(records, cell, binding->values))
+        return true;
+    if (cell->kind == CELL_OBJECTS)
+        return records->source->dataset->request.images->read_objects(binding, cell, error);
+    if (!cell_check_present(cell, error))
+        return false;
+    if (is_scalar)
+        return read_scalar(binding, cell, error);
+    if (cell_is_in_table(cell) && target->column.ragged && target->column.type == DLC_F32)
+        return read_list_in_table(binding, cell, error);
+    return read_list(cell, target, binding->values, &binding->fit, error);
+}
+
+static bool read_plain(Binding *binding, const Cell *cells, Error *error) {
+    bool ok = binding->selection.count == 1    ? read_cell(binding, binding_cell(binding, cells, 0), error)
+              : binding->target->column.ragged ? read_ragged_run(binding, cells, error)
+                                               : read_run(binding, cells, error);
+    return ok && binding_add_values(binding, error);
+}
+
+// Gives false if a number does not fit the type.
+static bool convert_numbers(ElementType element, const char *numbers, int64_t count, int64_t type, char *converted) {
+    if (element_is_native(element, type)) {
+        memcpy(converted, numbers, count * element.bytes);
+        return true;
+    }
+    double values[CONVERTED_AT_ONCE];
+    for (int64_t done = 0; done < count; done += CONVERTED_AT_ONCE) {
+        int64_t part = MIN(CONVERTED_AT_ONCE, count - done);
+        elements_decode(element, numbers + done * element.bytes, part, values);
+        if (elements_encode(values, part, type, converted + done * dlc_type_bytes(type)) < part)
+            return false;
+    }
+    return true;
+}
+
+// Puts one column of a run in its place in each row.
+static bool convert_run_item(const Binding *binding, int64_t item, ElementType element, const char *numbers,
+                             int64_t rows) {
+    const Column *column = &binding->target->column;
+    int64_t bytes = dlc_type_bytes(column->type), row_bytes = column->row_bytes;
+    char *place = binding->pending + item * bytes;
+    int64_t converted[CONVERTED_AT_ONCE];
+    if (rows > CONVERTED_AT_ONCE || !convert_numbers(element, numbers, rows, column->type, (char *)converted))
+        return false;
+    for (int64_t row = 0; bytes == sizeof(float) && row < rows; row++)
+        memcpy(place + row * row_bytes, (char *)converted + row * sizeof(float), sizeof(float));
+    for (int64_t row = 0; bytes != sizeof(float) && row < rows; row++)
+        memcpy(place + row * row_bytes, (char *)converted + row * bytes, bytes);
+    return true;
+}
+
+static bool take_arrays(Binding *binding, const CellColumn *columns, int64_t first, int64_t rows) {
+    const Column *column = &binding->target->column;
+    int64_t items = binding->selection.count, elements = rows * column->row_elements;
+    for (int64_t item = 0; item < items; item++) {
+        const CellColumn *array = &columns[binding->selection.columns[item]];
+        if (binding->target->labels || array->width * items != column->row_elements ||
+            (array->is_null && memchr(array->is_null + first, true, rows)))
+            return false;
+        const char *numbers = (const char *)array->numbers + first * array->width * array->element.bytes;
+        if (!(items == 1 ? convert_numbers(array->element, numbers, elements, column->type, binding->pending)
+                         : convert_run_item(binding, item, array->element, numbers, rows)))
+            return false;
+    }
+    int non_finite = 0;
+    for (int64_t i = 0; column->type == DLC_F32 && i < elements; i++)
+        non_finite |= !isfinite(((const float *)binding->pending)[i]);
+    return !non_finite;
+}
+
+const Reader plain_reader = {
+    .open = open_plain, .read = read_plain, .end = settle_pairs, .close = close_plain, .take_arrays = take_arrays};

@@ -1,0 +1,150 @@
+#include "common/macros.h"
+#include "runtime/data/writers/writers.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+static const OutputFormat *find_format(const char *path, Error *error) {
+    static const OutputFormat *const formats[] = {&npz_output, &csv_output, &tsv_output, &jsonl_output};
+    const char *ending = strrchr(path, '.');
+    for (int i = 0; ending && i < COUNT_OF(formats); i++)
+        if (strcasecmp(ending, formats[i]->ending) == 0)
+            return formats[i];
+    error_format_usage(error, "the name %s must end with .npz, .csv, .tsv or .jsonl", path);
+    return NULL;
+}
+
+static OutputField *find_field(const Predictions *predictions, Span name) {
+    for (int64_t i = 0; i < predictions->field_count; i++)
+        if (span_equal(name, span_of(predictions->fields[i].tensor->name)))
+            return &predictions->fields[i];
+    return NULL;
+}
+
+static bool add_field(Predictions *predictions, Span name, const DlcTensor *outputs, int64_t count, Error *error) {
+    const char *id = predictions->options->id_column;
+    if (find_field(predictions, name))
+        return FAIL_USAGE(error, "--outputs lists %s twice", describe_span(name).text);
+    if (id && span_equal(name, span_of(id)))
+        return FAIL_USAGE(error, "--id %s: an output has the same name; leave it out with --outputs", id);
+    for (int64_t i = 0; i < count; i++)
+        if (span_equal(name, span_of(outputs[i].name))) {
+            predictions->fields[predictions->field_count++] = (OutputField){.tensor = &outputs[i], .index = i};
+            return true;
+        }
+    error_format_usage(error, "--outputs: there is no output %s; the outputs are", describe_span(name).text);
+    for (int64_t i = 0; i < count; i++)
+        error_append(error, "%s %s", i ? "," : "", outputs[i].name);
+    return false;
+}
+
+// Without a data set, the label maps are not known yet and only the outputs' side is checked.
+static bool apply_decode(Predictions *predictions, const char *setting, const Dataset *dataset, Error *error) {
+    const char *input = strchr(setting, '=') + 1;
+    OutputField *field = find_field(predictions, span_between(setting, input - 1));
+    if (!field)
+        return FAIL_USAGE(error, "--decode %s: no such output is written", setting);
+    if (dlc_type_is_float(field->tensor->type))
+        return FAIL_USAGE(error, "--decode %s: the output is %s, not numbers of classes such as argmax gives", setting,
+                          describe_rows(field->tensor).text);
+    return !dataset || (field->labels = label_maps_for_output(dataset->request.labels, input)) ||
+           FAIL(error, "--decode %s: the weights have no text labels for %s; give them with --labels %s=A,B,...",
+                setting, input, input);
+}
+
+static bool choose_fields(Predictions *predictions, const char *path, const DlcTensor *outputs, int64_t count,
+                          const Dataset *dataset, Error *error) {
+    const DataOptions *options = predictions->options;
+    if (!(predictions->format = find_format(path, error)) ||
+        !(predictions->fields = allocate(count, sizeof *predictions->fields, error)))
+        return false;
+    Span list = options->outputs ? span_of(options->outputs) : (Span){0};
+    for (Span name; span_next_item(&list, ',', &name);)
+        if (!add_field(predictions, span_trim(name), outputs, count, error))
+            return false;
+    for (int64_t i = 0; !options->outputs && i < count; i++)
+        if (!add_field(predictions, span_of(outputs[i].name), outputs, count, error))
+            return false;
+    for (int i = 0; i < options->decodes.count; i++)
+        if (!apply_decode(predictions, options->decodes.items[i], dataset, error))
+            return false;
+    return true;
+}
+
+bool predictions_check(const char *path, const DlcTensor *outputs, int64_t output_count, const DataOptions *options,
+                       Error *error) {
+    Predictions predictions = {.options = options};
+    bool ok = choose_fields(&predictions, path, outputs, output_count, NULL, error);
+    free(predictions.fields);
+    return ok;
+}
+
+// Without ids, only its place says which row an answer is for.
+static bool check_attributable(const Dataset *dataset, Error *error) {
+    return dataset->unreadable.count == 0 || dataset->request.options->id_column ||
+           FAIL_USAGE(error, "with rows skipped, the predictions would not line up with the data; name a column that "
+                             "tells them apart, as in --id file");
+}
+
+Predictions *predictions_open(const char *path, const DlcTensor *outputs, int64_t output_count, const Dataset *dataset,
+                              Error *error) {
+    Predictions *predictions = allocate(1, sizeof *predictions, error);
+    if (!predictions)
+        return NULL;
+    predictions->options = dataset->request.options;
+    predictions->id_reader.ids = predictions->options->id_column ? &dataset->ids : NULL;
+    if (check_attributable(dataset, error) && choose_fields(predictions, path, outputs, output_count, dataset, error) &&
+        atomic_file_open(&predictions->file, path, error) &&
+        (!predictions->format->begin || predictions->format->begin(predictions, error)))
+        return predictions;
+    predictions_close(predictions);
+    return NULL;
+}
+
+RowView output_row(const OutputField *field, const RaggedRows *outputs, int64_t row) {
+    return ragged_row(outputs, field->tensor, field->index, row);
+}
+
+double output_value(const DlcTensor *tensor, const void *values, int64_t element) {
+    double value;
+    ElementType type = element_type_of(tensor->type);
+    elements_decode(type, (const char *)values + element * type.bytes, 1, &value);
+    return value;
+}
+
+static bool check_classes(const OutputField *field, RowView row, int64_t number, Error *error) {
+    for (int64_t i = 0, count = row_elements(field->tensor, &row.shape); i < count; i++) {
+        double class = output_value(field->tensor, row.values, i);
+        if (class < 0 || class >= (double)label_map_count(field->labels))
+            return FAIL(error, "row %jd: the output %s is %.0f, which has no label: %s", number + 1,
+                        field->tensor->name, class, describe_labels(field->labels).text);
+    }
+    return true;
+}
+
+bool predictions_write(Predictions *predictions, const RaggedRows *outputs, int64_t rows, Error *error) {
+    for (const OutputField *field = predictions->fields; field < predictions->fields + predictions->field_count;
+         field++)
+        for (int64_t row = 0; field->labels && row < rows; row++)
+            if (!check_classes(field, output_row(field, outputs, row), predictions->rows + row, error))
+                return false;
+    if (!predictions->format->write(predictions, outputs, rows, error))
+        return false;
+    predictions->rows += rows;
+    return !ferror(predictions->file.stream) || FAIL_ERRNO(error, "cannot write %s", predictions->file.path);
+}
+
+bool predictions_commit(Predictions *predictions, Error *error) {
+    return (!predictions->format->end || predictions->format->end(predictions, error)) &&
+           atomic_file_commit(&predictions->file, error);
+}
+
+void predictions_close(Predictions *predictions) {
+    if (!predictions)
+        return;
+    for (int64_t i = 0; i < predictions->field_count; i++)
+        store_release(predictions->fields[i].spool);
+    atomic_file_discard(&predictions->file);
+    free(predictions->fields);
+    free(predictions);
+}

@@ -1,0 +1,39 @@
+// What predictions.c shares with the writers of its formats.
+#pragma once
+
+#include "common/base/file.h"
+#include "runtime/data/loading/loading.h"
+#include "runtime/data/writers/predictions.h"
+
+// An output that is written.
+typedef struct {
+    const DlcTensor *tensor;
+    int64_t index;          // among the program's outputs
+    const LabelMap *labels; // if its numbers are written as text
+    Store *spool;           // for a format that cannot interleave outputs
+    RowShape longest;       // of the rows in the spool
+} OutputField;
+
+typedef struct {
+    const char *ending;
+    bool (*begin)(Predictions *predictions, Error *error);
+    bool (*write)(Predictions *predictions, const RaggedRows *outputs, int64_t rows, Error *error);
+    bool (*end)(Predictions *predictions, Error *error);
+} OutputFormat;
+
+struct Predictions {
+    const OutputFormat *format; // whose `begin` and `end` may be NULL
+    const DataOptions *options;
+    AtomicFile file;
+    OutputField *fields;
+    int64_t field_count;
+    IdReader id_reader; // its `ids` is NULL if none are passed through
+    int64_t rows;       // written so far
+};
+
+extern const OutputFormat csv_output, tsv_output, jsonl_output, npz_output;
+
+RowView output_row(const OutputField *field, const RaggedRows *outputs, int64_t row);
+
+// One element of an output.
+double output_value(const DlcTensor *tensor, const void *values, int64_t element);
