@@ -275,13 +275,16 @@ Node *graph_max_first(Graph *graph, Node *x, AxisSet axes) {
 
 Node *graph_contract(Graph *graph, Node *a, Node *b, AxisSet axes) {
     Attributes attr = {.axes = axes & shape_long_axes(&a->shape) & shape_long_axes(&b->shape)};
-    a = graph_reduce(graph, OP_SUM, a, axes & ~attr.axes);
-    b = graph_reduce(graph, OP_SUM, b, axes & ~attr.axes);
+    Type type = type_is_narrow(a->type) ? TYPE_F32 : a->type;
+    if (!attr.axes || (axes & ~attr.axes & (shape_long_axes(&a->shape) | shape_long_axes(&b->shape)))) {
+        a = graph_reduce(graph, OP_SUM, graph_cast(graph, a, type), axes & ~attr.axes);
+        b = graph_reduce(graph, OP_SUM, graph_cast(graph, b, type), axes & ~attr.axes);
+    }
     Shape both;
     ENSURE(shape_broadcast(&a->shape, &b->shape, &both));
     if (!attr.axes)
         return graph_binary(graph, OP_MUL, a, b);
-    return make(graph, OP_CONTRACT, a->type, shape_reduced(both, axes), attr, OPERANDS(a, b));
+    return make(graph, OP_CONTRACT, type, shape_reduced(both, axes), attr, OPERANDS(a, b));
 }
 
 Node *graph_matmul(Graph *graph, Node *a, Node *b) {

@@ -62,6 +62,7 @@ Node *graph_standardize(Graph *graph, Node *x, Node *mean, Node *scale, AxisSet 
 Node *graph_max_first(Graph *graph, Node *x, AxisSet axes);
 
 // An axis along which only one operand varies is summed first, so both have all of the axes that remain.
+// Narrow operands give f32.
 Node *graph_contract(Graph *graph, Node *a, Node *b, AxisSet axes);
 // [..., m, k] by [..., k, n], whose leading axes broadcast: a contraction between two reshapes.
 Node *graph_matmul(Graph *graph, Node *a, Node *b);

@@ -121,7 +121,8 @@ static void verify_stage(const Kernel *kernel, const Stage *stage, const int *ea
 static void verify_contraction(const Kernel *kernel) {
     const Instr *operands[] = {kernel->contraction.a, kernel->contraction.b};
     for (int i = 0; i < COUNT_OF(operands); i++) {
-        ENSURE(operands[i]->kind == INSTR_LOAD && operands[i]->type == TYPE_F32 && !operands[i]->guard);
+        ENSURE(operands[i]->kind == INSTR_LOAD && !operands[i]->guard);
+        ENSURE(operands[i]->type == kernel->contraction.multiplied || operands[i]->type == TYPE_F32);
         Dim stride;
         for (int loop = 0; loop < kernel->loop_count; loop++)
             ENSURE(index_stride(&operands[i]->index, loop, &stride));

@@ -102,7 +102,8 @@ typedef struct {
 // PRODUCT is the sum of a * b over the depth loops. The other loops are parallel. Of those, a varies with the row loops
 // and b with the column loop; the rest count separate matrix products. Any of these sets may be empty.
 typedef struct {
-    Instr *a, *b; // unguarded f32 LOADs, whose atoms are all LOOPs
+    Instr *a, *b;    // unguarded LOADs, whose atoms are all LOOPs
+    Type multiplied; // f32 or a narrow type. If the target `converts_operands`, a LOAD may be of f32 and round to it.
     LoopSet rows, column, depth;
     const Node *node; // for its `method`
     bool swapped;     // a is the node's second operand

@@ -110,16 +110,28 @@ static void classify_contraction(Kernel *kernel) {
     LoopSet only_a = contraction->a->loops & ~contraction->b->loops & kernel->parallel;
     LoopSet only_b = contraction->b->loops & ~contraction->a->loops & kernel->parallel;
     if (only_a > only_b)
-        *contraction =
-            (Contraction){.a = contraction->b, .b = contraction->a, .node = contraction->node, .swapped = true};
+        *contraction = (Contraction){contraction->b, contraction->a, contraction->multiplied, .node = contraction->node,
+                                     .swapped = true};
     contraction->rows = MIN(only_a, only_b);
     FOR_BITS (loop, MAX(only_a, only_b))
         contraction->column = BIT(loop);
     contraction->depth = (BIT(kernel->loop_count) - 1) & ~kernel->parallel;
 }
 
+static Instr *without_cast(Instr *operand) {
+    return operand->kind == INSTR_SCALAR && operand->op == OP_CAST ? operand->operands[0] : operand;
+}
+
+static void find_loads(Contraction *contraction) {
+    contraction->multiplied = contraction->a->type;
+    contraction->a = without_cast(contraction->a);
+    contraction->b = without_cast(contraction->b);
+}
+
 void kernel_finish(KernelBuilder *builder) {
     Kernel *kernel = builder->kernel;
+    if (kernel->kind == KERNEL_CONTRACTION)
+        find_loads(&kernel->contraction);
     drop_unused(builder->arena, kernel);
     merge_loops(kernel);
     drop_unused(builder->arena, kernel);

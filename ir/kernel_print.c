@@ -122,6 +122,13 @@ static void print_bundle(Text *out, const Kernel *kernel) {
     }
 }
 
+static const char *factor_text(Arena *arena, const Contraction *contraction, const Instr *load) {
+    const char *text = access_text(arena, load);
+    return load->type == contraction->multiplied
+               ? text
+               : arena_format(arena, "%s(%s)", type_name(contraction->multiplied), text);
+}
+
 void kernel_print(Text *out, const Kernel *kernel) {
     Arena *arena = out->arena;
     if (kernel->kind == KERNEL_BUNDLE) {
@@ -145,8 +152,8 @@ void kernel_print(Text *out, const Kernel *kernel) {
     print_loops(&printer, kernel->parallel ? "parallel" : "once", kernel->parallel);
     if (kernel->kind == KERNEL_CONTRACTION) {
         print_loops(&printer, "for", kernel->contraction.depth);
-        text_printf(out, "      product += %s * %s\n", access_text(arena, kernel->contraction.a),
-                    access_text(arena, kernel->contraction.b));
+        text_printf(out, "      product += %s * %s\n", factor_text(arena, &kernel->contraction, kernel->contraction.a),
+                    factor_text(arena, &kernel->contraction, kernel->contraction.b));
         const Method *method = kernel->contraction.node->attr.method;
         if (method)
             text_printf(out, "      %s\n", method->describe(arena, &kernel->contraction));

@@ -166,10 +166,17 @@ static Node *input_gradient(const Compilation *compilation, Graph *graph, Node *
     return graph_permute(graph, dx, channels_first);
 }
 
-static Node *lower_convolution(Graph *into, const Node *old, Node *const *operands, void *context) {
-    const Compilation *compilation = context;
-    if (op_is_call(old->op) && target_of(compilation->target, old)->claims(old))
-        return NULL;
+// The cast goes below the views, where the contraction's kernel can do it.
+static Node *cast_sums(Graph *graph, Node *sums, Type type) {
+    if (sums->type == type || (op_class(sums->op) != CLASS_VIEW && sums->op != OP_COPY))
+        return graph_cast(graph, sums, type);
+    Node view = *sums;
+    view.type = type;
+    return graph_clone(graph, &view, (Node *[]){cast_sums(graph, sums->operands[0], type)});
+}
+
+// The f32 sums of a convolution. NULL for any other node.
+static Node *sums_of(const Compilation *compilation, Graph *into, const Node *old, Node *const *operands) {
     switch (old->op) {
     case OP_CONV:
         return graph_permute(into,
@@ -180,6 +187,14 @@ static Node *lower_convolution(Graph *into, const Node *old, Node *const *operan
         return weight_gradient(compilation, into, operands[0], operands[1], old->attr.conv, &old->shape);
     default: return NULL;
     }
+}
+
+static Node *lower_convolution(Graph *into, const Node *old, Node *const *operands, void *context) {
+    const Compilation *compilation = context;
+    if (op_is_call(old->op) && target_of(compilation->target, old)->claims(old))
+        return NULL;
+    Node *sums = sums_of(compilation, into, old, operands);
+    return sums ? cast_sums(into, sums, old->type) : NULL;
 }
 
 Graph *pass_lower_convolutions(const Compilation *compilation, const Graph *graph) {

@@ -34,5 +34,8 @@ bool pass_split_batches(Model *model, const PassOptions *options);
 // Makes the entry `shard`: the training step of one among several ranks. Also lets ranks take micro-batches.
 bool pass_partition(Model *model, const PassOptions *options);
 
+// With a narrow precision: rounds the activations and the operands of products, in every entry that has any.
+bool pass_set_precision(Model *model, const PassOptions *options);
+
 // Whether a ROW_SUMS has more rows than ids, and so is never made in full.
 bool row_sums_are_sparse(const Node *node, const Model *model, const PassOptions *options);

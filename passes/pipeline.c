@@ -9,6 +9,7 @@
 #include "passes/place.h"
 #include "passes/recompute.h"
 #include "passes/schedule_passes.h"
+#include "passes/shard.h"
 #include "passes/target_passes.h"
 
 #include <stdio.h>
@@ -50,6 +51,8 @@ static const Pass shared_passes[] = {
     {"gradient", .on_model = pass_differentiate},
     {"micro-batches", .on_model = pass_split_batches},
     {"partition", .on_model = pass_partition},
+    {"precision", .on_model = pass_set_precision},
+    {"shard", .on_model = pass_shard},
 };
 
 static const Pass target_passes[] = {

@@ -120,8 +120,10 @@ static Node *split_reduction(const Reducer *reducer, Node *x, AxisSet axes) {
 
 static Node *shape_contraction(const Compilation *compilation, Graph *graph, const Node *old, Node *a, Node *b) {
     AxisSet in_a = shape_long_axes(&a->shape), in_b = shape_long_axes(&b->shape), depth = old->attr.axes;
-    if (!(in_a & ~in_b & ~depth) || !(in_b & ~in_a & ~depth) || (depth & ~(in_a & in_b)))
-        return split_reduction(&(Reducer){compilation, graph, .op = OP_SUM}, graph_binary(graph, OP_MUL, a, b), depth);
+    if (!(in_a & ~in_b & ~depth) || !(in_b & ~in_a & ~depth) || (depth & ~(in_a & in_b))) {
+        Node *terms = graph_binary(graph, OP_MUL, graph_cast(graph, a, old->type), graph_cast(graph, b, old->type));
+        return split_reduction(&(Reducer){compilation, graph, .op = OP_SUM}, terms, depth);
+    }
 
     // A small result of a long sum, such as a first layer's weight gradient, is summed in parts.
     int64_t results = extent_at(compilation, &old->shape, shape_all_axes(&old->shape));

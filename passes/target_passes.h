@@ -9,6 +9,8 @@ enum { CONV_AXIS_N, CONV_AXIS_H, CONV_AXIS_W, CONV_AXIS_KH, CONV_AXIS_KW, CONV_A
 enum {
     SMALLEST_SPLIT = 32768, // elements; less work is not worth a second kernel to share it out
     ENOUGH_ROWS = 16,       // independent pieces of work, to occupy the threads
+    // In the units of op_cost: the most that readers redo of an f32 that follows from narrow values, not to store it.
+    MOST_COST_FROM_NARROW = 64,
 };
 
 // Replaces the results of each loop by its body, between tapes.

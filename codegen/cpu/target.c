@@ -32,6 +32,7 @@ CpuTarget cpu_target(int lanes, int registers) {
         .refuse_epilogue = refuse_epilogue,
         .convolution_method = choose_winograd,
         .passes = cpu_passes,
+        .converts_operands = true,
         .widens_scatters = true,
         .transposes_alone = true,
     };

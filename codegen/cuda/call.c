@@ -43,8 +43,12 @@ bool dim_fills_lanes(Dim dim) {
 }
 
 bool poly_fills_lanes(Poly poly) {
+    return poly_is_multiple(poly, LANE_COUNT);
+}
+
+bool poly_is_multiple(Poly poly, int64_t count) {
     for (int i = 0; i < poly_term_count(&poly); i++)
-        if (!dim_fills_lanes(poly_term(&poly, i)))
+        if (dim_multiple(poly_term(&poly, i)) % count)
             return false;
     return true;
 }

@@ -7,13 +7,15 @@
 enum {
     WARP = 32,
     BLOCK_THREADS = 256,
-    LANE_COUNT = 4, // the neighbouring points that one thread may take together
+    LANE_COUNT = 4,      // the neighbouring points that one thread may take together
+    WIDE_LANE_COUNT = 8, // likewise, where that many narrow elements fill one access
     NO_LOOP = -1,
 };
 
 typedef struct {
-    bool aligned; // its address is a multiple of LANE_COUNT elements
-    bool aliased; // another argument lies in the same buffer, and one of the two is written
+    bool aligned;        // its address is a multiple of LANE_COUNT elements
+    bool aliased;        // another argument lies in the same buffer, and one of the two is written
+    bool widely_aligned; // likewise for WIDE_LANE_COUNT
 } Pointer;
 
 typedef struct {
@@ -44,3 +46,4 @@ bool moves_by(const Index *index, int loop, int64_t elements);
 // Whether it is a multiple of LANE_COUNT at every batch.
 bool dim_fills_lanes(Dim dim);
 bool poly_fills_lanes(Poly poly);
+bool poly_is_multiple(Poly poly, int64_t count);

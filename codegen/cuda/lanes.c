@@ -6,12 +6,12 @@
 
 Spread index_spread(const Lanes *lanes, const Index *index) {
     int differing = 0;
-    bool is_consecutive = poly_fills_lanes(index->constant);
+    bool is_consecutive = poly_is_multiple(index->constant, lanes->count);
     for (const Term *term = index->terms; term && term < index->terms + index->term_count; term++) {
         Spread spread = lanes->spreads[term->atom->id];
         differing += spread != SPREAD_UNIFORM;
         if (spread == SPREAD_UNIFORM)
-            is_consecutive &= dim_fills_lanes(term->coefficient);
+            is_consecutive &= dim_multiple(term->coefficient) % lanes->count == 0;
         else
             is_consecutive &= spread == SPREAD_CONSECUTIVE && dim_is(term->coefficient, 1);
     }
@@ -27,7 +27,7 @@ static bool is_uniform_comparison(const Lanes *lanes, const Instr *instr) {
     if (bound->kind != INSTR_CONSTANT || lanes->spreads[instr->operands[1 - side]->id] != SPREAD_CONSECUTIVE)
         return false;
     bool bound_goes_below = (instr->op == OP_LE) == (side == 1);
-    return fmod(bound->number + bound_goes_below, LANE_COUNT) == 0;
+    return fmod(bound->number + bound_goes_below, lanes->count) == 0;
 }
 
 bool held_by_lane(const Lanes *lanes, const Instr *instr) {
@@ -46,7 +46,7 @@ static Spread instr_spread(const Lanes *lanes, const Instr *instr) {
     case INSTR_SCAN: return held_by_lane(lanes, instr) ? SPREAD_VARYING : SPREAD_UNIFORM;
     default: break;
     }
-    if (instr->kind == INSTR_DIVIDE && index == SPREAD_CONSECUTIVE && dim_fills_lanes(instr->divisor))
+    if (instr->kind == INSTR_DIVIDE && index == SPREAD_CONSECUTIVE && dim_multiple(instr->divisor) % lanes->count == 0)
         return SPREAD_UNIFORM;
     if (is_uniform_comparison(lanes, instr))
         return SPREAD_UNIFORM;
@@ -57,13 +57,14 @@ static Spread instr_spread(const Lanes *lanes, const Instr *instr) {
 }
 
 bool is_packed(const Lanes *lanes, const Instr *access) {
-    return index_spread(lanes, &access->index) == SPREAD_CONSECUTIVE &&
-           lanes->call->pointers[access->argument].aligned && !is_combining_store(access) &&
+    Pointer pointer = lanes->call->pointers[access->argument];
+    bool is_aligned = lanes->count == LANE_COUNT ? pointer.aligned : pointer.widely_aligned;
+    return index_spread(lanes, &access->index) == SPREAD_CONSECUTIVE && is_aligned && !is_combining_store(access) &&
            (!access->guard || lanes->spreads[access->guard->id] == SPREAD_UNIFORM);
 }
 
-Lanes find_lanes(const Call *call, int loop) {
-    Lanes lanes = {call, loop, NEW_ARRAY(call->arena, Spread, call->kernel->instrs.count)};
+Lanes find_lanes(const Call *call, int loop, int count) {
+    Lanes lanes = {call, loop, count, NEW_ARRAY(call->arena, Spread, call->kernel->instrs.count)};
     FOR_EACH (instr, call->kernel->instrs)
         lanes.spreads[(*instr)->id] = instr_spread(&lanes, *instr);
     return lanes;

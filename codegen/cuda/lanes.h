@@ -1,4 +1,4 @@
-// Lanes are LANE_COUNT neighbouring points of one loop that a thread takes together. This finds how a kernel's values
+// Lanes are a few neighbouring points of one loop that a thread takes together. This finds how a kernel's values
 // differ among them, and so which accesses can move all of them at once.
 #pragma once
 
@@ -6,18 +6,19 @@
 
 typedef enum {
     SPREAD_UNIFORM,     // the same in every lane
-    SPREAD_CONSECUTIVE, // a multiple of LANE_COUNT, plus the lane
+    SPREAD_CONSECUTIVE, // a multiple of their count, plus the lane
     SPREAD_VARYING,
 } Spread;
 
 typedef struct {
     const Call *call;
     int loop;        // or NO_LOOP
+    int count;       // LANE_COUNT or WIDE_LANE_COUNT
     Spread *spreads; // by instruction
 } Lanes;
 
-// The loop's extent must be a multiple of LANE_COUNT.
-Lanes find_lanes(const Call *call, int loop);
+// The loop's extent must be a multiple of `count`.
+Lanes find_lanes(const Call *call, int loop, int count);
 
 Spread index_spread(const Lanes *lanes, const Index *index);
 

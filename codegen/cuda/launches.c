@@ -26,6 +26,7 @@ static Call describe_call(Arena *arena, const Compilation *compilation, const Sc
     for (int i = 0; i < kernel->arguments.count; i++) {
         int buffer = launch->bindings[i].buffer;
         pointers[i].aligned = poly_fills_lanes(launch->bindings[i].offset);
+        pointers[i].widely_aligned = poly_is_multiple(launch->bindings[i].offset, WIDE_LANE_COUNT);
         for (int j = 0; j < kernel->arguments.count; j++)
             pointers[i].aliased |=
                 i != j && launch->bindings[j].buffer == buffer && (arguments[i].written || arguments[j].written);

@@ -3,12 +3,15 @@
 #include "codegen/cuda/lanes.h"
 #include "common/macros.h"
 
+#include <math.h>
+
 enum {
     BUSY_THREADS = 1 << 16,    // about what keeps a large GPU's memory busy
     LANES_WORTH_POINTS = 2048, // fewer points are better spread over more threads
     MIN_COLUMNS = 8,           // floats in a sector of memory
     MIN_TILE_EXTENT = 8,
-    RESIDENT_BLOCKS = 512, // about as many owners as a large GPU runs at once
+    MOST_WIDE_VALUES = 128, // that a thread with wide lanes may hold at once, to stay in its registers
+    RESIDENT_BLOCKS = 512,  // about as many owners as a large GPU runs at once
 };
 
 static int64_t power_of_two_above(int64_t count) {
@@ -102,12 +105,18 @@ static bool choose_scatter(const Call *call, Mapping *chosen) {
 typedef struct {
     int64_t parallel_points, stage_points, kept_points; // the last two are those of the largest such stage
     double along_stages, along_parallel;                // the points accessed in order along each innermost loop
-    bool scans, scatters;
+    int values_by_lane, keeps; // how many accesses and reductions it has, and how many values it keeps
+    bool scans, scatters, has_narrow;
 } Survey;
 
 static Survey survey_kernel(const Call *call) {
     const Kernel *kernel = call->kernel;
     Survey survey = {.parallel_points = likely_points(call, kernel->parallel), .stage_points = 1};
+    FOR_EACH (instr, kernel->instrs) {
+        survey.has_narrow |= is_access(*instr) && type_is_narrow((*instr)->type);
+        survey.values_by_lane += is_access(*instr) || (*instr)->kind == INSTR_REDUCE;
+        survey.keeps += (*instr)->kind == INSTR_KEEP;
+    }
     for (int number = 0; number < kernel->stages.count; number++) {
         LoopSet loops = kernel->stages.items[number].loops;
         int64_t points = likely_points(call, loops);
@@ -132,20 +141,18 @@ static Survey survey_kernel(const Call *call) {
     return survey;
 }
 
-// Lanes along `parallel_loop`, or if that is NO_LOOP along each stage's innermost loop. They widen the accesses that
-// they pack, and spread out each of the others that differs among them.
-static bool lanes_pay(const Call *call, const Survey *survey, int parallel_loop) {
+// What `count` lanes gain along `parallel_loop`, or if that is NO_LOOP along each stage's innermost loop. They widen
+// the accesses that they pack, and spread out each of the others that differs among them.
+static double gain_of_lanes(const Call *call, int parallel_loop, int count) {
     const Kernel *kernel = call->kernel;
-    double points = (double)survey->parallel_points * (double)survey->stage_points, gain = 0;
-    if (survey->scans || survey->scatters || (points < LANES_WORTH_POINTS && !call->force_fast_paths))
-        return false;
+    double gain = 0;
     for (int number = 0; number < kernel->stages.count; number++) {
         int loop = parallel_loop == NO_LOOP ? innermost(kernel->stages.items[number].loops) : parallel_loop;
         if (loop == NO_LOOP)
             continue;
-        if (!dim_fills_lanes(kernel->extents[loop]) || HAS_BIT(call->ranged, loop))
-            return false;
-        Lanes lanes = find_lanes(call, loop);
+        if (dim_multiple(kernel->extents[loop]) % count || HAS_BIT(call->ranged, loop))
+            return -INFINITY;
+        Lanes lanes = find_lanes(call, loop, count);
         const bool *needed = stage_instrs(call, number);
         FOR_EACH (item, kernel->instrs) {
             const Instr *instr = *item;
@@ -153,25 +160,48 @@ static bool lanes_pay(const Call *call, const Survey *survey, int parallel_loop)
                 gain += (is_packed(&lanes, instr) ? 1 : -1) * (double)likely_points(call, instr->loops);
         }
     }
-    return gain > 0 || call->force_fast_paths;
+    return gain;
+}
+
+static bool lanes_pay(const Call *call, const Survey *survey, int parallel_loop) {
+    double points = (double)survey->parallel_points * (double)survey->stage_points;
+    if (survey->scans || survey->scatters || (points < LANES_WORTH_POINTS && !call->force_fast_paths))
+        return false;
+    return gain_of_lanes(call, parallel_loop, LANE_COUNT) > (call->force_fast_paths ? -INFINITY : 0);
+}
+
+// Where lanes pay. `kept_steps` is for how many turns a thread would hold each kept value, with wide lanes.
+static int choose_lane_count(const Call *call, const Survey *survey, int parallel_loop, int64_t kept_steps) {
+    int64_t values = (survey->values_by_lane + survey->keeps * kept_steps) * WIDE_LANE_COUNT;
+    bool may_be_wide = survey->has_narrow && values <= MOST_WIDE_VALUES;
+    return may_be_wide &&
+                   gain_of_lanes(call, parallel_loop, WIDE_LANE_COUNT) >= gain_of_lanes(call, parallel_loop, LANE_COUNT)
+               ? WIDE_LANE_COUNT
+               : LANE_COUNT;
+}
+
+static int team_for_row(const Survey *survey, int64_t turns) {
+    int team = (int)MIN(power_of_two_above(turns), WARP);
+    while (team < BLOCK_THREADS && turns > team * (survey->parallel_points < BUSY_THREADS / team ? 1 : 4))
+        team *= 2;
+    return team;
 }
 
 // Neighbouring threads share a row, as in a softmax.
 static Mapping map_rows(const Call *call, const Survey *survey) {
-    Mapping mapping = {.lane_loop = NO_LOOP, .stage_lanes = lanes_pay(call, survey, NO_LOOP)};
-    int64_t steps = survey->stage_points;
-    if (mapping.stage_lanes)
-        steps /= LANE_COUNT;
-    int team = (int)MIN(power_of_two_above(steps), WARP);
-    while (team < BLOCK_THREADS && steps > team * (survey->parallel_points < BUSY_THREADS / team ? 1 : 4))
-        team *= 2;
-    mapping.team = team;
+    Mapping mapping = {.lane_loop = NO_LOOP, .stage_lanes = lanes_pay(call, survey, NO_LOOP), .lane_count = LANE_COUNT};
+    if (mapping.stage_lanes) {
+        int64_t wide_turns = CEIL_DIV(survey->stage_points, WIDE_LANE_COUNT);
+        mapping.lane_count =
+            choose_lane_count(call, survey, NO_LOOP, CEIL_DIV(wide_turns, team_for_row(survey, wide_turns)));
+    }
+    mapping.team = team_for_row(survey, survey->stage_points / (mapping.stage_lanes ? mapping.lane_count : 1));
     return mapping;
 }
 
 // Neighbouring threads take neighbouring parallel points, as in a sum over the batch or an elementwise kernel.
 static Mapping map_columns(const Call *call, const Survey *survey) {
-    Mapping mapping = {.team = 1, .team_is_strided = true, .lane_loop = NO_LOOP};
+    Mapping mapping = {.team = 1, .team_is_strided = true, .lane_loop = NO_LOOP, .lane_count = LANE_COUNT};
     int loop = innermost(call->kernel->parallel);
     int64_t columns = survey->parallel_points;
     // A long reduction of few columns needs every block that it can get.
@@ -179,7 +209,8 @@ static Mapping map_columns(const Call *call, const Survey *survey) {
     if (loop != NO_LOOP && survey->kept_points <= LANE_COUNT && (has_enough || call->force_fast_paths) &&
         lanes_pay(call, survey, loop)) {
         mapping.lane_loop = loop;
-        columns /= LANE_COUNT;
+        mapping.lane_count = choose_lane_count(call, survey, loop, survey->kept_points);
+        columns /= mapping.lane_count;
     }
     if (survey->scans || survey->scatters)
         return mapping;
@@ -198,7 +229,7 @@ static Mapping choose_teams(const Call *call) {
     bool by_rows = survey.stage_points > 1 && !survey.scatters &&
                    (survey.along_stages > survey.along_parallel || survey.along_parallel == 0);
     Mapping mapping = by_rows ? map_rows(call, &survey) : map_columns(call, &survey);
-    int64_t teams = survey.parallel_points / (mapping.lane_loop == NO_LOOP ? 1 : LANE_COUNT);
+    int64_t teams = survey.parallel_points / (mapping.lane_loop == NO_LOOP ? 1 : mapping.lane_count);
     mapping.threads = (int)MAX(WARP, MIN(BLOCK_THREADS, power_of_two_above(teams) * mapping.team));
     return mapping;
 }

@@ -18,8 +18,9 @@ typedef struct {
 
     int team;             // a power of two
     bool team_is_strided; // neighbouring threads take neighbouring parallel points, rather than share one
-    int lane_loop;        // the parallel loop of which a thread takes LANE_COUNT points, or NO_LOOP
+    int lane_loop;        // the parallel loop of which a thread takes `lane_count` points, or NO_LOOP
     bool stage_lanes;     // instead, it does so in each stage whose innermost loop allows it
+    int lane_count;
 
     int across;      // for tiles and owners: the loop that runs across a warp, or NO_LOOP
     int turned_loop; // the tile's other loop

@@ -1,6 +1,7 @@
 // What every generated kernel is compiled with.
 
 typedef unsigned char u8;
+typedef unsigned short u16;
 typedef int i32;
 typedef unsigned u32;
 typedef long long i64;
@@ -12,6 +13,46 @@ typedef double f64;
 #define KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads, 1)
 
 #define WHOLE_WARP 0xFFFFFFFFu
+
+// ---- bf16, the upper half of an f32. It is only stored and converted. ----
+
+// Two of them in a word, each rounded to the nearest with ties to even. Both ways give the same bits.
+INLINE u32 round_pair(f32 low, f32 high) {
+#if __CUDA_ARCH__ >= 800
+    u32 pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+#else
+    auto rounded = [](f32 x) {
+        const u32 bits = __float_as_uint(x);
+        return x != x ? 0x7FFF0000u : bits + 0x7FFFu + (bits >> 16 & 1);
+    };
+    return rounded(low) >> 16 | (rounded(high) & 0xFFFF0000u);
+#endif
+}
+
+struct bf16 {
+    u16 bits;
+
+    bf16() = default;
+    INLINE explicit bf16(f32 x) : bits((u16)round_pair(x, 0)) {}
+    INLINE explicit operator f32() const { return __uint_as_float((u32)bits << 16); }
+
+    static INLINE bf16 from_bits(u32 bits) {
+        bf16 x;
+        x.bits = (u16)bits;
+        return x;
+    }
+};
+
+template <int COUNT> INLINE void round_lanes(bf16 (&rounded)[COUNT], const f32 (&values)[COUNT]) {
+#pragma unroll
+    for (int lane = 0; lane < COUNT; lane += 2) {
+        const u32 pair = round_pair(values[lane], values[lane + 1]);
+        rounded[lane] = bf16::from_bits(pair);
+        rounded[lane + 1] = bf16::from_bits(pair >> 16);
+    }
+}
 
 // ---- Faults. The first thread to claim the record fills it in. ----
 
@@ -31,23 +72,32 @@ INLINE bool block_sees_fault(const volatile Fault *fault) {
     return __syncthreads_or(threadIdx.x == 0 && fault->site_plus_one != 0);
 }
 
-// ---- Lanes: four neighbouring points that one thread takes, so that an access moves 16 bytes. ----
+// ---- Lanes: neighbouring points that one thread takes, so that an access moves 16 bytes. ----
 
-#define LANES _Pragma("unroll") for (int lane = 0; lane < 4; lane++)
+constexpr int LANE_COUNT = 4; // a kernel with more declares its own
 
-template <class T> struct alignas(sizeof(T) < 4 ? 4 : 16) Packed {
-    T at[4];
+#define LANES _Pragma("unroll") for (int lane = 0; lane < LANE_COUNT; lane++)
+
+template <class T, int COUNT = 4> struct alignas(sizeof(T) * COUNT < 16 ? sizeof(T) * COUNT : 16) Packed {
+    T at[COUNT];
 };
 
-template <class T, class Stored> INLINE void load_lanes(T (&values)[4], const Stored *address, bool guard = true) {
-    Packed<Stored> packed = {};
+template <class T, class Stored, int LANE_COUNT>
+INLINE void load_lanes(T (&values)[LANE_COUNT], const Stored *address, bool guard = true) {
+    Packed<Stored, LANE_COUNT> packed = {};
     if (guard)
-        packed = *(const Packed<Stored> *)address;
+        packed = *(const Packed<Stored, LANE_COUNT> *)address;
     LANES values[lane] = packed.at[lane];
 }
 
-template <class T> INLINE void store_lanes(T *address, Packed<T> packed) {
-    *(Packed<T> *)address = packed;
+template <int LANE_COUNT> INLINE void load_lanes(bf16 (&values)[LANE_COUNT], const bf16 *address, bool guard = true) {
+    u32 pairs[LANE_COUNT / 2];
+    load_lanes(pairs, (const u32 *)address, guard);
+    LANES values[lane] = bf16::from_bits(pairs[lane / 2] >> lane % 2 * 16);
+}
+
+template <class T, int COUNT> INLINE void store_lanes(T *address, Packed<T, COUNT> packed) {
+    *(Packed<T, COUNT> *)address = packed;
 }
 
 // Left to itself, NVRTC often splits a store into four.
@@ -56,11 +106,24 @@ INLINE void store_words(void *address, u32 a, u32 b, u32 c, u32 d) {
     asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(global), "r"(a), "r"(b), "r"(c), "r"(d) : "memory");
 }
 
-INLINE void store_lanes(i32 *address, Packed<i32> x) { store_words(address, x.at[0], x.at[1], x.at[2], x.at[3]); }
+template <int COUNT> INLINE void store_lanes(i32 *address, Packed<i32, COUNT> x) {
+#pragma unroll
+    for (int i = 0; i < COUNT; i += 4)
+        store_words(address + i, x.at[i], x.at[i + 1], x.at[i + 2], x.at[i + 3]);
+}
 
-INLINE void store_lanes(f32 *address, Packed<f32> x) {
-    store_words(address, __float_as_uint(x.at[0]), __float_as_uint(x.at[1]), __float_as_uint(x.at[2]),
-                __float_as_uint(x.at[3]));
+template <int LANE_COUNT> INLINE void store_lanes(f32 *address, Packed<f32, LANE_COUNT> x) {
+    Packed<i32, LANE_COUNT> words;
+    LANES words.at[lane] = __float_as_uint(x.at[lane]);
+    store_lanes((i32 *)address, words);
+}
+
+template <int COUNT> INLINE void store_lanes(bf16 *address, Packed<bf16, COUNT> x) {
+    auto pair = [&](int i) { return x.at[2 * i].bits | (u32)x.at[2 * i + 1].bits << 16; };
+    if constexpr (COUNT == 8)
+        store_words(address, pair(0), pair(1), pair(2), pair(3));
+    else
+        *(u64 *)address = pair(0) | (u64)pair(1) << 32;
 }
 
 // ---- The elementwise ops of ops.def, by their spellings there. ----

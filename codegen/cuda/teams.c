@@ -25,7 +25,7 @@ static void write_point(Writer *writer, const Mapping *mapping) {
     const Call *call = writer->call;
     Dim points = kernel_points(call->kernel, call->kernel->parallel & ~call->ranged);
     if (mapping->lane_loop != NO_LOOP)
-        points = dim_div(points, dim_of(LANE_COUNT));
+        points = dim_div(points, dim_of(mapping->lane_count));
     int teams = mapping->threads / mapping->team;
     set_blocks(writer, 0, points, teams);
 
@@ -83,7 +83,7 @@ static int64_t step_count(const StageWriter *self) {
 static void declare_held(const StageWriter *self, const Instr *effect) {
     Writer *writer = self->writer;
     bool by_lane = held_by_lane(&writer->lanes, effect);
-    const char *lanes = by_lane ? "[4]" : "";
+    const char *lanes = by_lane ? "[LANE_COUNT]" : "";
     if (effect->kind == INSTR_REDUCE)
         line(writer, "%s v%d%s; %s%s = %s;", combined_type(writer, effect), effect->id, lanes, by_lane ? "LANES " : "",
              held_text(writer, effect), identity_text(writer, effect));
@@ -176,7 +176,7 @@ static LongSums declare_long_sums(const StageWriter *self) {
         if (!instr_sums_in_runs(effect))
             continue;
         bool by_lane = held_by_lane(&writer->lanes, effect);
-        line(writer, "f64 total%d%s = {};", effect->id, by_lane ? "[4]" : "");
+        line(writer, "f64 total%d%s = {};", effect->id, by_lane ? "[LANE_COUNT]" : "");
         const char *total = arena_format(writer->arena, "total%d%s", effect->id, by_lane ? "[lane]" : "");
         vec_push(writer->arena, &sums, (LongSum){by_lane ? "LANES " : "", held_text(writer, effect), total});
     }
@@ -253,7 +253,7 @@ static void write_stage(Writer *writer, const Mapping *mapping, int number) {
                         kernel_points(writer->call->kernel, stage->loops)};
     bool has_lanes = mapping->stage_lanes && stage->loops;
     if (has_lanes)
-        self.turns = dim_div(self.turns, dim_of(LANE_COUNT));
+        self.turns = dim_div(self.turns, dim_of(mapping->lane_count));
     begin_stage(writer, number, has_lanes ? innermost(stage->loops) : mapping->lane_loop);
     FOR_EACH (effect, stage->effects)
         declare_held(&self, *effect);
@@ -286,6 +286,7 @@ static void write_pointer_table(Writer *writer) {
 }
 
 void write_teams(Writer *writer, const Mapping *mapping) {
+    set_lane_count(writer, mapping->lane_count);
     write_pointer_table(writer);
     write_point(writer, mapping);
     for (int stage = 0; stage < writer->call->kernel->stages.count; stage++) {

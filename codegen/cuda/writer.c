@@ -17,6 +17,7 @@ Writer writer_create(const Call *call, DlcGrid *grid) {
         .call = call,
         .grid = grid,
         .depth = 1,
+        .lane_count = LANE_COUNT,
         .arena = call->arena,
         .text = {.arena = call->arena},
         .defined_at = NEW_ARRAY(call->arena, int, call->kernel->instrs.count),
@@ -55,9 +56,15 @@ void close_scope(Writer *writer) {
     line(writer, "}");
 }
 
+void set_lane_count(Writer *writer, int count) {
+    if (count != writer->lane_count)
+        line(writer, "constexpr int LANE_COUNT = %d;", count);
+    writer->lane_count = count;
+}
+
 void begin_stage(Writer *writer, int stage, int lane_loop) {
     writer->stage = stage;
-    writer->lanes = find_lanes(writer->call, lane_loop);
+    writer->lanes = find_lanes(writer->call, lane_loop, writer->lane_count);
 }
 
 // ---- Sizes and counters ----
@@ -105,6 +112,8 @@ const char *stored_type(Type type) {
 }
 
 const char *constant_text(const Writer *writer, Type type, double number) {
+    if (type == TYPE_BF16)
+        return arena_format(writer->arena, "bf16::from_bits(%#x)", bfloat_from_double(number));
     if (type == TYPE_F32)
         number = (float)number;
     if (type_is_float(type) && !isfinite(number)) {
@@ -121,7 +130,7 @@ const char *constant_text(const Writer *writer, Type type, double number) {
 static Dim counted_points(const Writer *writer, LoopSet loops) {
     Dim points = kernel_points(writer->call->kernel, loops);
     bool has_lanes = writer->lanes.loop != NO_LOOP && HAS_BIT(loops, writer->lanes.loop);
-    return has_lanes ? dim_div(points, dim_of(LANE_COUNT)) : points;
+    return has_lanes ? dim_div(points, dim_of(writer->lane_count)) : points;
 }
 
 static bool fits_32_bits(Dim size) {
@@ -133,7 +142,9 @@ void write_counters(Writer *writer, LoopSet loops, const char *point) {
         return;
     int last = innermost(loops);
     if (loops == BIT(last)) {
-        line(writer, "const i64 i%d = %s%s;", last, last == writer->lanes.loop ? "4ll * " : "", point);
+        const char *scale =
+            last == writer->lanes.loop ? arena_format(writer->arena, "%dll * ", writer->lane_count) : "";
+        line(writer, "const i64 i%d = %s%s;", last, scale, point);
         return;
     }
     // One wide division sets apart as many inner loops as narrow ones can then handle.
@@ -208,7 +219,8 @@ static const char *expression_text(Writer *writer, const Instr *instr, const cha
     case INSTR_LOAD: {
         const char *load =
             arena_format(writer->arena, "%s[%s]", source_text(writer, instr), index_at(writer, &instr->index, lane));
-        return instr->guard ? arena_format(writer->arena, "%s ? %s : 0", guard, load) : load;
+        const char *zero = type_is_narrow(instr->type) ? constant_text(writer, instr->type, 0) : "0";
+        return instr->guard ? arena_format(writer->arena, "%s ? %s : %s", guard, load, zero) : load;
     }
     case INSTR_CHECK: {
         const char *x = value_at(writer, instr->operands[0], lane), *ok = value_at(writer, instr->operands[1], lane);
@@ -223,16 +235,30 @@ void define_value(Writer *writer, const Instr *instr, const char *expression) {
     if (writer->lanes.spreads[instr->id] == SPREAD_UNIFORM)
         line(writer, "const %s v%d = %s;", type_name(instr->type), instr->id, expression);
     else
-        line(writer, "%s v%d[4]; LANES v%d[lane] = %s;", type_name(instr->type), instr->id, instr->id, expression);
+        line(writer, "%s v%d[%d]; LANES v%d[lane] = %s;", type_name(instr->type), instr->id, writer->lane_count,
+             instr->id, expression);
     writer->defined_at[instr->id] = writer->depth;
 }
 
+// One instruction rounds two lanes.
+static void write_rounded_lanes(Writer *writer, const Instr *cast) {
+    const char *value = value_at(writer, cast->operands[0], "lane");
+    line(writer, "%s v%d[%d]; { f32 wide[%d]; LANES wide[lane] = %s; round_lanes(v%d, wide); }", type_name(cast->type),
+         cast->id, writer->lane_count, writer->lane_count, value, cast->id);
+    writer->defined_at[cast->id] = writer->depth;
+}
+
 static void write_value(Writer *writer, const Instr *instr) {
+    bool rounds = instr->kind == INSTR_SCALAR && instr->op == OP_CAST && type_is_narrow(instr->type);
+    if (rounds && writer->lanes.spreads[instr->id] != SPREAD_UNIFORM) {
+        write_rounded_lanes(writer, instr);
+        return;
+    }
     if (instr->kind == INSTR_LOAD && is_packed(&writer->lanes, instr)) {
         const char *index = index_at(writer, &instr->index, "0");
         const char *guard = instr->guard ? value_at(writer, instr->guard, "0") : NULL;
-        line(writer, "%s v%d[4]; load_lanes(v%d, &%s[%s]%s%s);", type_name(instr->type), instr->id, instr->id,
-             source_text(writer, instr), index, guard ? ", " : "", guard ? guard : "");
+        line(writer, "%s v%d[%d]; load_lanes(v%d, &%s[%s]%s%s);", type_name(instr->type), instr->id, writer->lane_count,
+             instr->id, source_text(writer, instr), index, guard ? ", " : "", guard ? guard : "");
         writer->defined_at[instr->id] = writer->depth;
         return;
     }
@@ -306,7 +332,8 @@ static const char *store_statement(Writer *writer, const Instr *store, const cha
     Arena *arena = writer->arena;
     if (is_packed(&writer->lanes, store)) {
         const char *type = stored_type(store->operands[0]->type), *index = index_at(writer, &store->index, "0");
-        return arena_format(arena, "%s{ Packed<%s> out; LANES out.at[lane] = %s; store_lanes(&a%d[%s], out); }",
+        return arena_format(arena,
+                            "%s{ Packed<%s, LANE_COUNT> out; LANES out.at[lane] = %s; store_lanes(&a%d[%s], out); }",
                             condition_text(writer, store, "0"), type, value, store->argument, index);
     }
     const char *target = arena_format(arena, "a%d[%s]", store->argument, index_text(writer, &store->index));

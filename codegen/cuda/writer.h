@@ -1,6 +1,6 @@
 // Writes the statements of one CUDA function. Values are written on demand, once in each scope.
 //
-// Loop n's counter is `in`, argument n is `an`, and instruction n is `vn`. With a lane loop, a thread takes LANE_COUNT
+// Loop n's counter is `in`, argument n is `an`, and instruction n is `vn`. With a lane loop, a thread takes several
 // of its points at once: the counter is that of the first, and a value that differs among them is an array.
 #pragma once
 
@@ -17,6 +17,7 @@ typedef struct {
     int depth; // of braces
     int stage; // the one being written
     Lanes lanes;
+    int lane_count;
     bool has_pointer_table; // loads find their arguments in `pointers`
     // By instruction.
     int *defined_at; // the depth of its definition, or 0
@@ -33,6 +34,9 @@ void open_scope(Writer *writer, const char *format, ...) WRITER_FORMAT;
 // Forgets the values that were defined in the scope.
 void close_scope(Writer *writer);
 
+// Call it before the first stage, for any other count than LANE_COUNT.
+void set_lane_count(Writer *writer, int count);
+
 // Call it between stages, where no value that depends on the last lane loop is in scope.
 void begin_stage(Writer *writer, int stage, int lane_loop);
 
@@ -43,7 +47,7 @@ const char *stored_type(Type type);
 const char *constant_text(const Writer *writer, Type type, double number);
 
 // Defines the counters of the loops from `point`, which counts their points in row-major order. It counts the lane
-// loop's in groups of LANE_COUNT.
+// loop's in groups of lanes.
 void write_counters(Writer *writer, LoopSet loops, const char *point);
 
 // These write whatever the result needs, and give an expression, which may mention `lane`.

@@ -84,17 +84,23 @@ static CpuPanelKit describe_panels(CpuModule *module, const Kernel *kernel, Tile
         SET_FUNCTION(module, kit.tiles[needed], tile_function(module, computed == tile_rows ? tile : shorter));
     }
     bool along_columns = !contraction->column || dim_is(innermost_stride(contraction->b, contraction->column), 1);
-    SET_FUNCTION(module, kit.pack, pack_function(module, along_columns ? PACK_ROWS : PACK_ANY, vectors));
+    OperandFormat format = operand_format(contraction, contraction->b);
+    SET_FUNCTION(module, kit.pack, pack_function(module, along_columns ? PACK_ROWS : PACK_ANY, vectors, format));
     if (!along_columns && dim_is(innermost_stride(contraction->b, contraction->depth), 1))
-        SET_FUNCTION(module, kit.pack_transposed, pack_function(module, PACK_TRANSPOSED, vectors));
+        SET_FUNCTION(module, kit.pack_transposed, pack_function(module, PACK_TRANSPOSED, vectors, format));
     return kit;
+}
+
+// Whether the tiles read a copy of their rows, rather than `a` itself.
+static bool widens_a(const Contraction *contraction) {
+    return !operand_is_plain(operand_format(contraction, contraction->a));
 }
 
 static bool wants_strips(const CpuModule *module, const Kernel *kernel) {
     const Contraction *contraction = &kernel->contraction;
     Dim step = innermost_stride(contraction->a, contraction->depth);
     bool is_far = !dim_is_static(step) || dim_multiple(step) >= FAR_STRIDE || module->options.force_fast_paths;
-    return is_far && dim_is(innermost_stride(contraction->a, contraction->rows), 1);
+    return (is_far || widens_a(contraction)) && dim_is(innermost_stride(contraction->a, contraction->rows), 1);
 }
 
 static bool wants_dots(const Kernel *kernel) {
@@ -118,9 +124,12 @@ static const CpuWinograd *describe_winograd(CpuModule *module, const Kernel *ker
     bool for_weight = method == &winograd_for_weight;
     CpuWinograd winograd = {windows.height, windows.width, windows.channels, for_weight,
                             .workspace_argument = contraction->workspace};
-    SET_FUNCTION(module, winograd.expand_a, transform_function(module, GRID_INPUT, true));
-    SET_FUNCTION(module, winograd.expand_b, transform_function(module, for_weight ? GRID_OUTPUT : GRID_WEIGHT, true));
-    SET_FUNCTION(module, winograd.collapse, transform_function(module, for_weight ? GRID_WEIGHT : GRID_OUTPUT, false));
+    OperandFormat a = operand_format(contraction, contraction->a), b = operand_format(contraction, contraction->b);
+    SET_FUNCTION(module, winograd.expand_a, transform_function(module, GRID_INPUT, true, a));
+    SET_FUNCTION(module, winograd.expand_b,
+                 transform_function(module, for_weight ? GRID_OUTPUT : GRID_WEIGHT, true, b));
+    SET_FUNCTION(module, winograd.collapse,
+                 transform_function(module, for_weight ? GRID_WEIGHT : GRID_OUTPUT, false, PLAIN_OPERAND));
     int64_t scratch_bytes = ROUND_UP(winograd_scratch_bytes(windows.channels, for_weight), DLC_ALIGNMENT);
     module->scratch_bytes = MAX(module->scratch_bytes, scratch_bytes);
     return table_add(&module->tables, &winograd, sizeof winograd);
@@ -135,6 +144,8 @@ static int run_stride(const Kernel *kernel, const CpuContractionKernel *descript
                    : 1;
     if (description->strip_rows) // rows that are not consecutive stay in place
         return description->rows.count == 1 ? (int)description->strip_rows : 0;
+    if (widens_a(contraction))
+        return 1;
     if (!dim_is(innermost_stride(contraction->a, contraction->depth), 1))
         return 0;
     return description->depth.count == 1 ||
@@ -144,7 +155,7 @@ static int run_stride(const Kernel *kernel, const CpuContractionKernel *descript
 static bool is_stream(const Kernel *kernel, const Instr *instr) {
     const Contraction *contraction = &kernel->contraction;
     return (instr->kind == INSTR_LOAD || instr->kind == INSTR_STORE) && !instr->guard &&
-           kernel->arguments.items[instr->argument].type == TYPE_F32 && index_is_affine(&instr->index) &&
+           (instr->type == TYPE_F32 || type_is_narrow(instr->type)) && index_is_affine(&instr->index) &&
            instr->loops == kernel->parallel && dim_is(innermost_stride(instr, contraction->column), 1);
 }
 
@@ -156,7 +167,7 @@ static void describe_streams(CpuModule *module, const Kernel *kernel, CpuContrac
     FOR_EACH (instr, kernel->instrs)
         if (description->stream_count < CPU_MOST_STREAMS && is_stream(kernel, *instr))
             streams[description->stream_count++] =
-                (CpuStream){(*instr)->argument, poly_describe((*instr)->index.constant),
+                (CpuStream){(*instr)->argument, type_bytes((*instr)->type), poly_describe((*instr)->index.constant),
                             dim_describe(innermost_stride(*instr, kernel->contraction.rows))};
     description->streams = table_add(&module->tables, streams, (size_t)description->stream_count * sizeof *streams);
 }
@@ -174,17 +185,20 @@ static int64_t describe_dense(CpuModule *module, const Kernel *kernel, CpuContra
     int vectors = vectors_for(module, columns, module->target.panel_width / lanes);
     description->winograd = describe_winograd(module, kernel);
     describe_streams(module, kernel, description);
+    const Contraction *contraction = &kernel->contraction;
+    OperandFormat a = operand_format(contraction, contraction->a), b = operand_format(contraction, contraction->b);
     if (wants_dots(kernel))
-        SET_FUNCTION(module, description->dots, dots_function(module));
+        SET_FUNCTION(module, description->dots, dots_function(module, a, b));
     if (wants_strips(module, kernel)) {
         description->strip_rows = MAX(24, 3 * lanes);
         SET_FUNCTION(module, description->pack_strip,
-                     pack_function(module, PACK_ROWS, (int)description->strip_rows / lanes));
+                     pack_function(module, PACK_ROWS, (int)description->strip_rows / lanes, a));
     }
     TileShape tile = {tile_rows_for(module, vectors), vectors, .run_stride = run_stride(kernel, description)};
     // Rows that lie side by side share their cache lines, and those that serve many panels are seldom new.
     int64_t panels = MIN(dim_at(columns, BLOCK_COLUMNS), BLOCK_COLUMNS) / ((int64_t)vectors * lanes);
-    tile.prefetches = tile.run_stride <= 1 && (description->winograd || panels < MANY_PANELS);
+    tile.prefetches =
+        tile.run_stride <= 1 && (description->winograd || (panels < MANY_PANELS && !widens_a(contraction)));
     description->tile_rows = tile.rows;
     description->full = describe_panels(module, kernel, tile);
     tile.vectors = dim_is_static(columns) ? (int)(CEIL_DIV(dim_constant(columns), lanes) % vectors) : 0;
@@ -205,6 +219,13 @@ static int64_t describe_sparse(CpuModule *module, const Kernel *kernel, CpuContr
     return is_b ? SPARSE_LINE_UNIT : sparse.width;
 }
 
+static CpuOperand describe_operand(CpuModule *module, const Contraction *contraction, const Instr *load) {
+    CpuOperand operand = {load->argument, poly_describe(load->index.constant), .element_bytes = type_bytes(load->type)};
+    if (!operand_is_plain(operand_format(contraction, load)))
+        SET_FUNCTION(module, operand.widen, widen_function(module, operand_format(contraction, load)));
+    return operand;
+}
+
 const void *emit_contraction_kernel(CpuModule *module, const Kernel *kernel, const char *name) {
     const Contraction *contraction = &kernel->contraction;
     CpuContractionKernel description = {
@@ -213,10 +234,8 @@ const void *emit_contraction_kernel(CpuModule *module, const Kernel *kernel, con
         .depth = describe_nest(module, kernel, contraction->depth),
         .columns = dim_describe(kernel_points(kernel, contraction->column)),
         .column_stride = dim_describe(innermost_stride(contraction->b, contraction->column)),
-        .a_argument = contraction->a->argument,
-        .b_argument = contraction->b->argument,
-        .a_offset = poly_describe(contraction->a->index.constant),
-        .b_offset = poly_describe(contraction->b->index.constant),
+        .operands = {describe_operand(module, contraction, contraction->a),
+                     describe_operand(module, contraction, contraction->b)},
         .small_blocks = module->options.force_fast_paths,
     };
     int64_t column_unit =

@@ -101,7 +101,29 @@ Value emit_op(Emitter *e, Op op, Type type, const Value *operands) {
     }
 }
 
+// In integers, since few processors have an instruction for it. See bfloat_from_double.
+static Value round_to_bfloat(Emitter *e, Value x) {
+    Value bits = LLVMBuildBitCast(e->builder, x, value_type(e, TYPE_I32, lanes_of(x)), "");
+    Value sixteen = constant_like(bits, 16);
+    Value is_odd = binary(e, LLVMAnd, binary(e, LLVMLShr, bits, sixteen), constant_like(bits, 1));
+    Value upper = binary(e, LLVMLShr, add(e, add(e, bits, constant_like(bits, 0x7FFF)), is_odd), sixteen);
+    upper = choose(e, compare_floats(e, LLVMRealUNO, x, x), constant_like(bits, BFLOAT_NAN), upper);
+    return LLVMBuildTrunc(e->builder, upper, value_type(e, TYPE_BF16, lanes_of(x)), "");
+}
+
+static Value widen_bfloat(Emitter *e, Value x) {
+    Value bits = LLVMBuildZExt(e->builder, x, value_type(e, TYPE_I32, lanes_of(x)), "");
+    return LLVMBuildBitCast(e->builder, binary(e, LLVMShl, bits, constant_like(bits, 16)),
+                            value_type(e, TYPE_F32, lanes_of(x)), "");
+}
+
 Value emit_cast(Emitter *e, Value x, Type from, Type to) {
+    if (from == to)
+        return x;
+    if (to == TYPE_BF16)
+        return round_to_bfloat(e, emit_cast(e, x, from, TYPE_F32));
+    if (from == TYPE_BF16)
+        return emit_cast(e, widen_bfloat(e, x), TYPE_F32, to);
     LLVMTypeRef type = value_type(e, to, lanes_of(x));
     bool is_signed = type_is_signed(from);
     if (to == TYPE_BOOL)

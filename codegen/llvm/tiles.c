@@ -1,6 +1,5 @@
 #include "codegen/llvm/tiles.h"
 
-#include "codegen/llvm/access.h"
 #include "common/abi/cpu_abi.h"
 #include "common/macros.h"
 
@@ -148,19 +147,23 @@ Value sparse_tile_function(CpuModule *module, int vectors) {
 
 enum { DOTS_AT_ONCE = 4 };
 
-static void emit_dot_step(Emitter *e, const Value *columns, const Value *sums, Value k, Value mask) {
+static void emit_dot_step(Emitter *e, const OperandFormat *formats, const Value *columns, const Value *sums, Value k,
+                          Value mask) {
     Access access = {TYPE_F32, e->module->target.lanes, parameter(e, 0), k, integer(e, 1), mask};
-    Value a = emit_load(e, access);
+    Value a = load_operand(e, formats[0], access);
     for (int i = 0; i < DOTS_AT_ONCE; i++) {
         access.base = columns[i];
-        variable_set(e, sums[i], multiply_add(e, a, emit_load(e, access), variable_get(e, sums[i])));
+        variable_set(e, sums[i], multiply_add(e, a, load_operand(e, formats[1], access), variable_get(e, sums[i])));
     }
 }
 
-Value dots_function(CpuModule *module) {
-    if (LLVMGetNamedFunction(module->llvm, "dots"))
-        return LLVMGetNamedFunction(module->llvm, "dots");
-    Emitter emitter = function_begin(module, "dots", "ppiiip"), *e = &emitter;
+Value dots_function(CpuModule *module, OperandFormat a, OperandFormat b) {
+    const OperandFormat formats[] = {a, b};
+    const char *name =
+        arena_format(module->arena, "dots%s%s", operand_suffix(module->arena, a), operand_suffix(module->arena, b));
+    if (LLVMGetNamedFunction(module->llvm, name))
+        return LLVMGetNamedFunction(module->llvm, name);
+    Emitter emitter = function_begin(module, name, "ppiiip"), *e = &emitter;
     int lanes = module->target.lanes;
     LLVMTypeRef vector = value_type(e, TYPE_F32, lanes);
     Value depth = parameter(e, 2), whole = binary(e, LLVMAnd, depth, integer(e, -lanes)),
@@ -168,14 +171,14 @@ Value dots_function(CpuModule *module) {
     EMIT_FOR (e, first, integer(e, 0), parameter(e, 4), DOTS_AT_ONCE) {
         Value columns[DOTS_AT_ONCE], sums[DOTS_AT_ONCE];
         for (int i = 0; i < DOTS_AT_ONCE; i++) {
-            columns[i] = floats_on(e, parameter(e, 1),
-                                   mul(e, smaller(e, add(e, first.counter, integer(e, i)), last), parameter(e, 3)));
+            columns[i] = operand_address(
+                e, b, parameter(e, 1), mul(e, smaller(e, add(e, first.counter, integer(e, i)), last), parameter(e, 3)));
             variable_set(e, sums[i] = variable(e, vector, 1), constant_of(vector, 0));
         }
         EMIT_FOR (e, k, integer(e, 0), whole, lanes)
-            emit_dot_step(e, columns, sums, k.counter, NULL);
+            emit_dot_step(e, formats, columns, sums, k.counter, NULL);
         EMIT_IF (e, rest, compare_integers(e, LLVMIntSLT, whole, depth), false)
-            emit_dot_step(e, columns, sums, whole, first_lanes(e, lanes, sub(e, depth, whole)));
+            emit_dot_step(e, formats, columns, sums, whole, first_lanes(e, lanes, sub(e, depth, whole)));
         for (int i = 0; i < DOTS_AT_ONCE; i++) {
             Value sum = variable_get(e, sums[i]);
             while (lanes_of(sum) > 1)
@@ -192,7 +195,12 @@ typedef struct {
     int lanes;
     int64_t width;
     Value b, depth_offsets, depth, column_stride, columns, panels;
+    OperandFormat format;
 } Pack;
+
+static Value elements_on(Emitter *e, const Pack *pack, Value base, Value count) {
+    return operand_address(e, pack->format, base, count);
+}
 
 // Where a column of step k goes, for a column at the start of a vector.
 static Value packed_address(Emitter *e, const Pack *pack, Value k, Value column) {
@@ -203,7 +211,7 @@ static Value packed_address(Emitter *e, const Pack *pack, Value k, Value column)
 }
 
 static Value b_at(Emitter *e, const Pack *pack, Value k) {
-    return floats_on(e, pack->b, load_element(e, e->i64, pack->depth_offsets, k));
+    return elements_on(e, pack, pack->b, load_element(e, e->i64, pack->depth_offsets, k));
 }
 
 static Value padded_columns(Emitter *e, const Pack *pack) {
@@ -217,7 +225,7 @@ static void copy_panel_row(Emitter *e, const Pack *pack, Value from, Value k, Va
         Value first = add(e, column, integer(e, within));
         Value mask = is_last ? first_lanes(e, pack->lanes, sub(e, pack->columns, first)) : NULL;
         store(e, floats_on(e, to, integer(e, within)),
-              emit_load(e, (Access){TYPE_F32, pack->lanes, from, first, integer(e, 1), mask}));
+              load_operand(e, pack->format, (Access){TYPE_F32, pack->lanes, from, first, integer(e, 1), mask}));
     }
 }
 
@@ -230,7 +238,7 @@ static void emit_pack_rows(Emitter *e, const Pack *pack) {
             e, pack, smaller(e, add(e, k.counter, integer(e, PREFETCH_STEPS)), sub(e, pack->depth, integer(e, 1))));
         EMIT_FOR (e, column, integer(e, 0), whole, pack->width) {
             for (int64_t within = 0; within < pack->width; within += LINE_FLOATS)
-                prefetch(e, floats_on(e, ahead, add(e, column.counter, integer(e, within))), CACHE_FIRST);
+                prefetch(e, elements_on(e, pack, ahead, add(e, column.counter, integer(e, within))), CACHE_FIRST);
             copy_panel_row(e, pack, from, k.counter, column.counter, false);
         }
         EMIT_IF (e, rest, compare_integers(e, LLVMIntSLT, whole, pack->columns), false)
@@ -248,7 +256,8 @@ static void gather_steps(Emitter *e, const Pack *pack, Value column, Value first
     Value offsets = column_offsets(e, pack, column);
     EMIT_FOR (e, k, first_step, pack->depth, 1)
         store(e, packed_address(e, pack, k.counter, column),
-              emit_load(e, (Access){TYPE_F32, pack->lanes, b_at(e, pack, k.counter), offsets, NULL, NULL}));
+              load_operand(e, pack->format,
+                           (Access){TYPE_F32, pack->lanes, b_at(e, pack, k.counter), offsets, NULL, NULL}));
 }
 
 // Transposes the 4 x 4 block in each group of four lanes, with shuffles that stay inside those groups.
@@ -267,14 +276,14 @@ static void transpose_quads(Emitter *e, Value rows[4]) {
 }
 
 // Four steps of each of `count` columns, every fourth from the first, laid end to end.
-static Value load_quads(Emitter *e, const Value *columns, int count, Value k) {
+static Value load_quads(Emitter *e, const Pack *pack, const Value *columns, int count, Value k) {
     if (count == 1)
-        return load(e, value_type(e, TYPE_F32, 4), floats_on(e, columns[0], k));
+        return load_consecutive(e, pack->format, elements_on(e, pack, columns[0], k), 4);
     int picks[MOST_LANES];
     for (int lane = 0; lane < 4 * count; lane++)
         picks[lane] = lane;
-    Value low = load_quads(e, columns, count / 2, k);
-    return shuffle(e, low, load_quads(e, columns + 2L * count, count / 2, k), picks, 4 * count);
+    Value low = load_quads(e, pack, columns, count / 2, k);
+    return shuffle(e, low, load_quads(e, pack, columns + 2L * count, count / 2, k), picks, 4 * count);
 }
 
 // Loads do the part of the transpose that crosses groups of lanes, which costs them nothing.
@@ -283,12 +292,13 @@ static void emit_pack_transposed(Emitter *e, const Pack *pack) {
     EMIT_FOR (e, column, integer(e, 0), padded_columns(e, pack), pack->lanes) {
         Value columns[MOST_LANES], last = sub(e, pack->columns, integer(e, 1));
         for (int lane = 0; lane < pack->lanes; lane++)
-            columns[lane] = floats_on(
-                e, start, mul(e, smaller(e, add(e, column.counter, integer(e, lane)), last), pack->column_stride));
+            columns[lane] =
+                elements_on(e, pack, start,
+                            mul(e, smaller(e, add(e, column.counter, integer(e, lane)), last), pack->column_stride));
         EMIT_FOR (e, k, integer(e, 0), whole, 4) {
             Value rows[4], to = packed_address(e, pack, k.counter, column.counter);
             for (int i = 0; i < 4; i++)
-                rows[i] = load_quads(e, &columns[i], pack->lanes / 4, k.counter);
+                rows[i] = load_quads(e, pack, &columns[i], pack->lanes / 4, k.counter);
             transpose_quads(e, rows);
             for (int i = 0; i < 4; i++)
                 store(e, floats_on(e, to, integer(e, i * pack->width)), rows[i]);
@@ -297,15 +307,16 @@ static void emit_pack_transposed(Emitter *e, const Pack *pack) {
     }
 }
 
-Value pack_function(CpuModule *module, PackKind kind, int vectors) {
+Value pack_function(CpuModule *module, PackKind kind, int vectors, OperandFormat format) {
     static const char *const names[] = {"pack_rows", "pack_transposed", "pack_any"};
     int lanes = module->target.lanes;
-    const char *name = arena_format(module->arena, "%s%d", names[kind], vectors * lanes);
+    const char *name =
+        arena_format(module->arena, "%s%d%s", names[kind], vectors * lanes, operand_suffix(module->arena, format));
     if (LLVMGetNamedFunction(module->llvm, name))
         return LLVMGetNamedFunction(module->llvm, name);
     Emitter emitter = function_begin(module, name, "ppiiip"), *e = &emitter;
-    Pack pack = {lanes,           (int64_t)vectors * lanes, parameter(e, 0), parameter(e, 1),
-                 parameter(e, 2), parameter(e, 3),          parameter(e, 4), parameter(e, 5)};
+    Pack pack = {lanes,           (int64_t)vectors * lanes, parameter(e, 0), parameter(e, 1), parameter(e, 2),
+                 parameter(e, 3), parameter(e, 4),          parameter(e, 5), format};
     if (kind == PACK_ROWS)
         emit_pack_rows(e, &pack);
     else if (kind == PACK_TRANSPOSED)

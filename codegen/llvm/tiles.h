@@ -2,7 +2,7 @@
 // each at most once, however many contractions use it. `vectors` is a panel's width, in the target's vectors.
 #pragma once
 
-#include "codegen/llvm/emit.h"
+#include "codegen/llvm/operands.h"
 
 enum { TILE_RUN = 4 }; // a tile takes steps of depth in runs of this many
 
@@ -18,7 +18,7 @@ enum { SPARSE_MOST_VECTORS = 16 };
 
 Value sparse_tile_function(CpuModule *module, int vectors);
 
-Value dots_function(CpuModule *module);
+Value dots_function(CpuModule *module, OperandFormat a, OperandFormat b);
 
 typedef enum {
     PACK_ROWS,       // for a column stride of 1
@@ -26,4 +26,4 @@ typedef enum {
     PACK_ANY,
 } PackKind;
 
-Value pack_function(CpuModule *module, PackKind kind, int vectors);
+Value pack_function(CpuModule *module, PackKind kind, int vectors, OperandFormat format);

@@ -68,14 +68,15 @@ static void collapse(Emitter *e, const Map1d *map, const Value *in, Value *out) 
 }
 
 // `grid` is the number of the parameter that has the base; its offsets follow it.
-static Value cell_address(Emitter *e, int grid, int cell, Value channel) {
+static Value cell_address(Emitter *e, OperandFormat format, int grid, int cell, Value channel) {
     Value offset = load_element(e, e->i64, parameter(e, grid + 1), integer(e, cell));
-    return element_address(e, e->f32, element_address(e, e->f32, parameter(e, grid), channel), offset);
+    return operand_address(e, format, operand_address(e, format, parameter(e, grid), channel), offset);
 }
 
-Value transform_function(CpuModule *module, GridKind kind, bool expands) {
+Value transform_function(CpuModule *module, GridKind kind, bool expands, OperandFormat format) {
     const Map1d *map = &maps[kind];
-    const char *name = arena_format(module->arena, "%s_%s", expands ? "expand" : "collapse", map->name);
+    const char *name = arena_format(module->arena, "%s_%s%s", expands ? "expand" : "collapse", map->name,
+                                    operand_suffix(module->arena, format));
     if (LLVMGetNamedFunction(module->llvm, name))
         return LLVMGetNamedFunction(module->llvm, name);
     Emitter emitter = function_begin(module, name, "ppppii"), *e = &emitter;
@@ -84,10 +85,10 @@ Value transform_function(CpuModule *module, GridKind kind, bool expands) {
         Value line[SIDE] = {0}, rows[SIDE][SIDE] = {{0}}, column[SIDE] = {0};
         for (int i = 0; i < from; i++) {
             for (int j = 0; j < from; j++) {
-                Value address = cell_address(e, 0, i * from + j, channel.counter);
-                line[j] = load(e, value_type(e, TYPE_F32, lanes), address);
+                Value address = cell_address(e, format, 0, i * from + j, channel.counter);
+                line[j] = load_consecutive(e, format, address, lanes);
                 if (expands && j >= from - WINOGRAD_TILE) // tiles of the input overlap
-                    prefetch(e, element_address(e, e->f32, address, parameter(e, 5)), CACHE_SECOND);
+                    prefetch(e, operand_address(e, format, address, parameter(e, 5)), CACHE_SECOND);
             }
             (expands ? expand : collapse)(e, map, line, rows[i]);
         }
@@ -96,7 +97,7 @@ Value transform_function(CpuModule *module, GridKind kind, bool expands) {
                 line[i] = rows[i][j];
             (expands ? expand : collapse)(e, map, line, column);
             for (int i = 0; i < to; i++)
-                store(e, cell_address(e, 2, i * to + j, channel.counter), column[i]);
+                store(e, cell_address(e, PLAIN_OPERAND, 2, i * to + j, channel.counter), column[i]);
         }
     }
     return function_end(e);

@@ -1,10 +1,11 @@
 // The linear maps of Winograd's method, as CpuTransform functions. runtime/cpu/winograd.c explains their use.
 #pragma once
 
-#include "codegen/llvm/emit.h"
+#include "codegen/llvm/operands.h"
 
 // A 6 x 6 tile of the input, the 3 x 3 taps, or a 4 x 4 tile of the output.
 typedef enum { GRID_INPUT, GRID_WEIGHT, GRID_OUTPUT } GridKind;
 
 // From that grid to the 6 x 6 points if `expands`, and otherwise the transposed map, from the points to the grid.
-Value transform_function(CpuModule *module, GridKind kind, bool expands);
+// `format` is that of what it reads.
+Value transform_function(CpuModule *module, GridKind kind, bool expands, OperandFormat format);

@@ -144,7 +144,10 @@ static Value scalar_op(Body *body, const Instr *instr) {
 static Value compute(Body *body, const Instr *instr) {
     Emitter *e = body->e;
     switch (instr->kind) {
-    case INSTR_CONSTANT: return constant_of(value_type(e, instr->type, 1), instr->number);
+    case INSTR_CONSTANT: {
+        Type type = type_is_narrow(instr->type) ? TYPE_F32 : instr->type; // LLVM sees a narrow one as its bits
+        return emit_cast(e, constant_of(value_type(e, type, 1), instr->number), type, instr->type);
+    }
     case INSTR_INDEX: return index_value(body, &instr->index, TYPE_I64);
     case INSTR_DIVIDE: return divide_down(body, instr);
     case INSTR_LOAD: return emit_load(e, access_of(body, instr));

@@ -17,9 +17,12 @@ typedef struct {
 } CpuLoopsKernel;
 
 // ---- Contractions: a matrix product whose rows and depth are each a nest of strided loops. ----
+//
+// Tiles multiply floats. The functions that take an operand as `void *` know how it is stored, and convert as they
+// read.
 
 typedef struct {
-    DlcSize extent, a_stride, b_stride; // strides count floats
+    DlcSize extent, a_stride, b_stride; // strides count elements
 } CpuLoop;
 
 typedef struct {
@@ -34,12 +37,28 @@ typedef void CpuTile(const float *a, const int64_t *row_offsets, const int64_t *
 
 // Copies b[depth_offsets[k] + j * column_stride], for k < depth and j < columns, into panels of `width` columns:
 // to panels[j / width * depth * width + k * width + j % width]. Fills the last panel up with finite numbers.
-typedef void CpuPack(const float *b, const int64_t *depth_offsets, int64_t depth, int64_t column_stride,
-                     int64_t columns, float *panels);
+typedef void CpuPack(const void *b, const int64_t *depth_offsets, int64_t depth, int64_t column_stride, int64_t columns,
+                     float *panels);
+
+// Elements that are consecutive both in an operand, from `offset`, and in a line of floats, from `place`.
+typedef struct {
+    int64_t offset, place, length;
+} CpuRun;
+
+// For each line l, each run, and each i < its length: to[l * stride + place + i] = from[line_offsets[l] + offset + i]
+typedef void CpuWiden(const void *from, const int64_t *line_offsets, int64_t lines, const CpuRun *runs,
+                      int64_t run_count, float *to, int64_t stride);
+
+typedef struct {
+    int64_t argument;
+    DlcPoly offset;
+    int64_t element_bytes;
+    CpuWiden *widen; // NULL if it holds the very floats that are multiplied
+} CpuOperand;
 
 // For one row: c[j] = the sum over k < depth of a[k] * b[j * column_stride + k]. Rounds `columns` up to a multiple
 // of 4.
-typedef void CpuDots(const float *a, const float *b, int64_t depth, int64_t column_stride, int64_t columns, float *c);
+typedef void CpuDots(const void *a, const void *b, int64_t depth, int64_t column_stride, int64_t columns, float *c);
 
 // Finishes rows [first_row, end_row) and columns [first_column, end_column) of one matrix, from their sums in c.
 typedef void CpuEpilogue(void *const *arguments, const int64_t *sizes, int64_t matrix, int64_t first_row,
@@ -53,9 +72,9 @@ enum {
     CPU_CONTRACTION_SCRATCH = 1472 * 1024, // bytes for each thread
 };
 
-// An array of floats that the epilogue goes through: at offset + row * row_stride + column.
+// An array that the epilogue goes through: at offset + row * row_stride + column.
 typedef struct {
-    int64_t argument;
+    int64_t argument, element_bytes;
     DlcPoly offset;
     DlcSize row_stride;
 } CpuStream;
@@ -82,8 +101,8 @@ enum {
 };
 
 // Maps a square grid of arrays, at from + from_offsets[i], to another. Rounds `count` up to whole vectors.
-// Prefetches the arrays that lie `ahead` floats further on, unless it collapses.
-typedef void CpuTransform(const float *from, const int64_t *from_offsets, float *to, const int64_t *to_offsets,
+// Prefetches the arrays that lie `ahead` elements further on, unless it collapses.
+typedef void CpuTransform(const void *from, const int64_t *from_offsets, float *to, const int64_t *to_offsets,
                           int64_t count, int64_t ahead);
 
 typedef struct {
@@ -146,8 +165,7 @@ typedef struct {
 typedef struct {
     CpuNest matrices, rows, depth;
     DlcSize columns, column_stride;
-    int64_t a_argument, b_argument;
-    DlcPoly a_offset, b_offset;
+    CpuOperand operands[2]; // a and b
     int64_t tile_rows;
     CpuPanelKit full, last; // `last` is for a narrower last panel
     int64_t strip_rows;     // if a is stored transposed, `pack_strip` gathers this many of its rows at a time

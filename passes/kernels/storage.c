@@ -48,6 +48,15 @@ static double elements_of(const Plan *plan, const Node *node) {
     return (double)dim_at(shape_elements(&node->shape), plan->compilation->model->batch_size);
 }
 
+static bool rounds(const Node *node) {
+    return node->op == OP_CAST && type_is_narrow(node->type);
+}
+
+// A narrow value is widened as it is loaded, so this is as free as a view, and is never stored.
+static bool widens(const Node *node) {
+    return node->op == OP_CAST && type_is_narrow(node->operands[0]->type);
+}
+
 static bool repeats_operand(const Plan *plan, const Node *reader, int operand) {
     if (reader->op != OP_STEP && reader->op != OP_REPEAT && reader->operands[operand]->repeat != reader->repeat)
         return true;
@@ -69,7 +78,7 @@ static bool runs_serially(const Plan *plan, const Node *node) {
 static Uses uses_by(const Plan *plan, const Node *reader, Uses own) {
     if (reader->attr.is_remainder)
         return (Uses){0};
-    if (op_class(reader->op) == CLASS_VIEW)
+    if (op_class(reader->op) == CLASS_VIEW || widens(reader))
         return own;
     bool is_forward = reader->origin.part == PART_FORWARD;
     return (Uses){.forward = is_forward, .backward = !is_forward, .serial = runs_serially(plan, reader)};
@@ -106,16 +115,25 @@ static void place_in(Plan *plan, const Node *home, const Node *part, Dim start) 
     own->start_in_home = start;
 }
 
+// Whether the contraction's kernel rounds the leaf as it reads it, so that a weight or an input needs no narrow copy.
+static bool rounds_as_it_reads(const Plan *plan, const Node *contraction, const Node *base) {
+    return rounds(base) && leaf_in_memory(base->operands[0]) && !contraction->attr.method &&
+           target_of(plan->compilation->target, contraction)->converts_operands;
+}
+
 static void mark_required(Plan *plan, const Node *node) {
     OpClass class = op_class(node->op);
     if (class == CLASS_REDUCTION || op_is_opaque(node->op) || node->op == OP_COPY)
+        require_storage(plan, node);
+    if (rounds(node) && !leaf_in_memory(view_base(node->operands[0]))) // it is rounded in order to be stored
         require_storage(plan, node);
     for (int i = 0; i < node->operand_count && assigns_state(plan, node); i++)
         require_storage(plan, view_base(node->operands[i]));
     if (node->op == OP_SCATTER && !assigns_state(plan, node) && node->operands[0]->op != OP_CONSTANT)
         plan_of(plan, node->operands[0])->home = node;
     for (int i = 0; i < node->operand_count && node->op == OP_CONTRACT; i++)
-        require_storage(plan, view_base(node->operands[i]));
+        if (!rounds_as_it_reads(plan, node, view_base(node->operands[i])))
+            require_storage(plan, view_base(node->operands[i]));
     Dim start = dim_of(0);
     for (int i = 0; i < node->operand_count && node->op == OP_CONCAT; i++) {
         place_in(plan, node, node->operands[i], start);
@@ -145,7 +163,7 @@ static void add_read(const Plan *plan, const Node *reader, Work *work, const Nod
 // Also sets the node's cost.
 static Work work_of(Plan *plan, const Node *node, const Work *works) {
     int *cost = &plan_of(plan, node)->cost;
-    *cost = op_cost(node->op);
+    *cost = widens(node) ? 0 : op_cost(node->op);
     Work work = {.heavy = *cost >= HEAVY_OP, .transcendental = *cost >= HEAVY_OP && node->op != OP_HASH};
     for (int i = 0; i < node->operand_count; i++) {
         const Node *operand = node->operands[i];
@@ -171,8 +189,17 @@ static bool reads_little(const Plan *plan, const Node *node, const Work *work) {
     return !work->reads_many && bytes <= MOST_BYTES;
 }
 
+static bool reads_only_narrow(const Work *work) {
+    bool all_narrow = work->read_count > 0;
+    for (int i = 0; i < work->read_count; i++)
+        all_narrow &= type_is_narrow(work->reads[i]->type);
+    return all_narrow;
+}
+
 static bool worth_storing(const Plan *plan, const Node *node, const Work *work, Uses uses) {
     int cost = plan_of(plan, node)->cost;
+    if (widens(node))
+        return false;
     if (!plan->compilation->options.optimize || cost > MOST_COST)
         return true;
     if (!shape_long_axes(&node->shape) && !work->transcendental && cost <= SCALAR_COST)
@@ -182,6 +209,8 @@ static bool worth_storing(const Plan *plan, const Node *node, const Work *work, 
     if (uses.forward + uses.backward < 2)
         return false;
     bool is_cheap = uses.forward > 1 || uses.backward > 1 ? cost <= SHARED_COST && !work->heavy : cost <= BACKWARD_COST;
+    if (uses.forward && uses.backward && reads_only_narrow(work)) // to keep it would cost twice what it is made of
+        is_cheap = cost <= MOST_COST_FROM_NARROW;
     return !is_cheap || !reads_little(plan, node, work);
 }
 

@@ -57,6 +57,8 @@ static Node *simplify_cast(Graph *graph, Type type, const Node *x) {
     if (x->op != OP_CAST)
         return NULL;
     Node *source = x->operands[0];
+    if (type_is_narrow(type)) // which is made from an f32 alone
+        return source->type == type ? source : NULL;
     // A narrower integer is reached by saturation from a float but by wrapping from an integer, so the route matters.
     bool any_route = type_is_float(type) || type == TYPE_BOOL || dlc_type_holds_all_of(type, source->type);
     return dlc_type_holds_all_of(x->type, source->type) && any_route ? graph_cast(graph, source, type) : NULL;

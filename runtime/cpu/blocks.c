@@ -2,7 +2,8 @@
 //
 // A task is a block of rows and columns. For each block of depth it packs b into panels that stay in the second-level
 // cache, and runs a register tile over every few rows and each panel. `a` is read in place, through a table of row
-// offsets and one of depth offsets: that is all that a convolution's windows, a transpose or a slice need. The
+// offsets and one of depth offsets: that is all that a convolution's windows, a transpose or a slice need. If it
+// is narrow, each tile's rows are widened first, once for all the panels. The
 // epilogue takes each tile's sums while they are in the first-level cache.
 //
 // Each block of depth is summed apart, and the blocks are added in order. Their depth follows from the sizes alone, so
@@ -27,7 +28,8 @@ enum {
     DEEP_SECTIONS = 4,                // with fewer, that room is worth more than the last bit or two
     MOST_DOT_DEPTH = 2048,            // which the lanes share
     STRIP_FLOATS = 48 * MOST_DEPTH,
-    SMALLEST_TASK = 100 * 1000, // multiplications
+    WIDENED_STRIDE = MOST_DEPTH + LINE_FLOATS, // which keeps the rows out of one another's cache sets
+    SMALLEST_TASK = 100 * 1000,                // multiplications
     TASKS_PER_THREAD = 64,
 };
 
@@ -40,7 +42,13 @@ typedef struct {
             double totals[DEEP_SUM_FLOATS];
         };
     };
-    float strip[STRIP_FLOATS];
+    union {
+        float strip[STRIP_FLOATS];
+        struct {
+            float widened[CPU_MOST_TILE_ROWS * WIDENED_STRIDE];
+            CpuRun a_runs[MOST_DEPTH];
+        };
+    };
     int64_t rows[MOST_ROWS + CPU_ROWS_READ];
     int64_t a_depth[MOST_DEPTH], b_depth[MOST_DEPTH], strip_depth[MOST_DEPTH];
 } Scratch;
@@ -48,8 +56,8 @@ typedef struct {
 static_assert(sizeof(Scratch) <= CPU_CONTRACTION_SCRATCH, "the compiler plans this much");
 
 typedef struct {
-    const float *start;
-    int64_t row_stride;
+    const char *start;
+    int64_t element_bytes, row_stride; // both in bytes
 } Stream;
 
 typedef struct {
@@ -64,7 +72,8 @@ typedef struct {
 
 // The part of one matrix that a task is working on.
 typedef struct {
-    const float *a, *b, *panels;
+    int64_t a, b; // the matrix's offsets in the operands
+    const float *panels;
     int64_t matrix, first_row, rows, first_column, columns, first_depth, depth;
 } Block;
 
@@ -77,19 +86,20 @@ static int64_t full_columns(const Job *job, const Block *block) {
 
 static const float *pack_panels(const Job *job, const Block *block, Scratch *scratch) {
     if (job->b_is_packed)
-        return block->b + block->first_depth * job->product->columns;
+        return operand_at(job->product, OPERAND_B, block->b + block->first_depth * job->product->columns);
     const CpuContractionKernel *kernel = job->product->kernel;
     list_offsets(&job->product->depth, OPERAND_B, block->first_depth, block->depth, scratch->b_depth);
     bool transposed = kernel->full.pack_transposed && are_consecutive(scratch->b_depth, block->depth);
     int64_t full = full_columns(job, block);
-    const float *b = block->b + block->first_column * job->product->column_stride;
+    int64_t b = block->b + block->first_column * job->product->column_stride;
     if (full)
-        (transposed ? kernel->full.pack_transposed : kernel->full.pack)(
-            b, scratch->b_depth, block->depth, job->product->column_stride, full, scratch->panels);
+        (transposed ? kernel->full.pack_transposed
+                    : kernel->full.pack)(operand_at(job->product, OPERAND_B, b), scratch->b_depth, block->depth,
+                                         job->product->column_stride, full, scratch->panels);
     if (full < block->columns)
         (transposed ? kernel->last.pack_transposed : kernel->last.pack)(
-            b + full * job->product->column_stride, scratch->b_depth, block->depth, job->product->column_stride,
-            block->columns - full, scratch->panels + full * block->depth);
+            operand_at(job->product, OPERAND_B, b + full * job->product->column_stride), scratch->b_depth, block->depth,
+            job->product->column_stride, block->columns - full, scratch->panels + full * block->depth);
     return scratch->panels;
 }
 
@@ -97,7 +107,8 @@ static const float *pack_panels(const Job *job, const Block *block, Scratch *scr
 static void prefetch_streams(const Job *job, int64_t first_row, int64_t rows, int64_t first_column) {
     for (const Stream *stream = job->streams; stream < job->streams + job->stream_count; stream++)
         for (int64_t column = 0; column < job->product->kernel->full.width; column += LINE_FLOATS) {
-            const float *line = stream->start + first_row * stream->row_stride + first_column + column;
+            const char *line =
+                stream->start + first_row * stream->row_stride + (first_column + column) * stream->element_bytes;
             for (int64_t row = 0; row < rows; row++, line += stream->row_stride)
                 __builtin_prefetch(line, 0, 2);
         }
@@ -127,6 +138,31 @@ static void multiply_rows(const Job *job, const Block *block, const float *a, co
     }
 }
 
+// Rows [first, end) of the block, of an `a` that tiles cannot read in place.
+static void multiply_widened(const Job *job, const Block *block, int64_t first, int64_t end, Scratch *scratch) {
+    const CpuContractionKernel *kernel = job->product->kernel;
+    int64_t run_count = list_runs(scratch->a_depth, block->depth, scratch->a_runs);
+    int64_t rows[CPU_ROWS_READ], depth[MOST_DEPTH];
+    for (int64_t k = 0; k < block->depth; k++)
+        depth[k] = k;
+    for (int64_t row = first; row < end; row += kernel->tile_rows) {
+        int64_t count = MIN(kernel->tile_rows, end - row);
+        for (int64_t i = 0; i < CPU_ROWS_READ && (row == first || count < kernel->tile_rows); i++)
+            rows[i] = i < count ? i * WIDENED_STRIDE : 0;
+        kernel->operands[OPERAND_A].widen(operand_at(job->product, OPERAND_A, block->a), scratch->rows + row, count,
+                                          scratch->a_runs, run_count, scratch->widened, WIDENED_STRIDE);
+        multiply_rows(job, block, scratch->widened, rows, depth, row, row + count, scratch->sums);
+    }
+}
+
+static void multiply_without_strips(const Job *job, const Block *block, int64_t first, int64_t end, Scratch *scratch) {
+    if (job->product->kernel->operands[OPERAND_A].widen)
+        multiply_widened(job, block, first, end, scratch);
+    else
+        multiply_rows(job, block, operand_at(job->product, OPERAND_A, block->a), scratch->rows + first,
+                      scratch->a_depth, first, end, scratch->sums);
+}
+
 // When a is stored transposed, a tile would take a few floats from each of hundreds of far-apart cache lines, which
 // evict one another. So its rows are first copied out, a strip at a time.
 static void multiply_by_strips(const Job *job, const Block *block, Scratch *scratch) {
@@ -140,27 +176,28 @@ static void multiply_by_strips(const Job *job, const Block *block, Scratch *scra
         int64_t end = MIN(first + strip_rows, block->rows);
         const int64_t *rows = scratch->rows + first;
         if (!are_consecutive(rows, end - first)) {
-            multiply_rows(job, block, block->a, rows, scratch->a_depth, first, end, scratch->sums);
+            multiply_without_strips(job, block, first, end, scratch);
             continue;
         }
-        job->product->kernel->pack_strip(block->a + rows[0], scratch->a_depth, block->depth, 1, end - first,
-                                         scratch->strip);
+        job->product->kernel->pack_strip(operand_at(job->product, OPERAND_A, block->a + rows[0]), scratch->a_depth,
+                                         block->depth, 1, end - first, scratch->strip);
         multiply_rows(job, block, scratch->strip, consecutive, scratch->strip_depth, first, end, scratch->sums);
     }
 }
 
 // One row's sums, into the scratch.
-static void take_dots(const Product *product, const float *a, const Block *block, Scratch *scratch) {
-    const float *b = block->b + block->first_column * product->column_stride;
+static void take_dots(const Product *product, int64_t a, const Block *block, Scratch *scratch) {
+    int64_t b = block->b + block->first_column * product->column_stride;
     int64_t depth = product->depth.points, most = product->kernel->small_blocks ? 16 : MOST_DOT_DEPTH;
     if (depth <= most) {
-        product->kernel->dots(a, b, depth, product->column_stride, block->columns, scratch->sums);
+        product->kernel->dots(operand_at(product, OPERAND_A, a), operand_at(product, OPERAND_B, b), depth,
+                              product->column_stride, block->columns, scratch->sums);
         return;
     }
     memset(scratch->totals, 0, (size_t)block->columns * sizeof(double));
     for (int64_t first = 0; first < depth; first += most) {
-        product->kernel->dots(a + first, b + first, MIN(most, depth - first), product->column_stride, block->columns,
-                              scratch->sums);
+        product->kernel->dots(operand_at(product, OPERAND_A, a + first), operand_at(product, OPERAND_B, b + first),
+                              MIN(most, depth - first), product->column_stride, block->columns, scratch->sums);
         for (int64_t column = 0; column < block->columns; column++)
             scratch->totals[column] += scratch->sums[column];
     }
@@ -184,11 +221,8 @@ static void run_block(const Job *job, int64_t number, Scratch *scratch) {
                    .first_column = number % job->column_blocks * job->block_columns};
     block.rows = MIN(job->block_rows, job->product->rows.points - block.first_row);
     block.columns = MIN(job->block_columns, job->product->columns - block.first_column);
-    int64_t starts[2];
-    list_offsets(&job->product->matrices, OPERAND_A, block.matrix, 1, &starts[OPERAND_A]);
-    list_offsets(&job->product->matrices, OPERAND_B, block.matrix, 1, &starts[OPERAND_B]);
-    block.a = job->product->a + starts[OPERAND_A];
-    block.b = job->product->b + starts[OPERAND_B];
+    list_offsets(&job->product->matrices, OPERAND_A, block.matrix, 1, &block.a);
+    list_offsets(&job->product->matrices, OPERAND_B, block.matrix, 1, &block.b);
     list_offsets(&job->product->rows, OPERAND_A, block.first_row, block.rows, scratch->rows);
     if (job->product->kernel->dots && job->product->rows.points <= CPU_MOST_DOT_ROWS) {
         multiply_unpacked(job->product, &block, scratch);
@@ -208,7 +242,7 @@ static void run_block(const Job *job, int64_t number, Scratch *scratch) {
         if (job->product->kernel->pack_strip)
             multiply_by_strips(job, &block, scratch);
         else
-            multiply_rows(job, &block, block.a, scratch->rows, scratch->a_depth, 0, block.rows, scratch->sums);
+            multiply_without_strips(job, &block, 0, block.rows, scratch);
     }
 }
 
@@ -292,20 +326,23 @@ static void locate_streams(Job *job) {
     const Product *product = job->product;
     for (int64_t i = 0; i < product->kernel->stream_count; i++) {
         const CpuStream *stream = &product->kernel->streams[i];
-        const float *start =
-            (const float *)product->arguments[stream->argument] + dlc_poly(&stream->offset, product->sizes);
+        int64_t bytes = stream->element_bytes;
+        const char *start =
+            (const char *)product->arguments[stream->argument] + dlc_poly(&stream->offset, product->sizes) * bytes;
         bool is_new = true;
         for (int earlier = 0; earlier < job->stream_count; earlier++)
             is_new &= job->streams[earlier].start != start;
         if (is_new)
-            job->streams[job->stream_count++] = (Stream){start, dlc_size(stream->row_stride, product->sizes)};
+            job->streams[job->stream_count++] =
+                (Stream){start, bytes, dlc_size(stream->row_stride, product->sizes) * bytes};
     }
 }
 
 void multiply_in_blocks(CpuDevice *cpu, const Product *product) {
     Job job = {.product = product};
-    job.b_is_packed = product->column_stride == 1 && product->columns == product->kernel->full.width &&
-                      product->depth.count == 1 && product->depth.loops[0].strides[OPERAND_B] == product->columns;
+    job.b_is_packed = !product->kernel->operands[OPERAND_B].widen && product->column_stride == 1 &&
+                      product->columns == product->kernel->full.width && product->depth.count == 1 &&
+                      product->depth.loops[0].strides[OPERAND_B] == product->columns;
     // Packing costs as much as a few rows.
     int64_t work = product->matrices.points * (product->rows.points + 8) * product->columns * product->depth.points;
     int64_t most_tasks = product->kernel->small_blocks ? INT32_MAX : MAX(1, work / SMALLEST_TASK);

@@ -38,6 +38,16 @@ void list_offsets(const Nest *nest, int operand, int64_t first, int64_t count, i
     }
 }
 
+int64_t list_runs(const int64_t *offsets, int64_t count, CpuRun *runs) {
+    int64_t run_count = 0;
+    for (int64_t first = 0, end = 1; first < count; first = end++) {
+        while (end < count && offsets[end] == offsets[end - 1] + 1)
+            end++;
+        runs[run_count++] = (CpuRun){offsets[first], first, end - first};
+    }
+    return run_count;
+}
+
 void carry_sections(const Product *product, int64_t block, bool is_last, float *sums, double *totals, int64_t count) {
     int64_t section = section_blocks(product);
     if (is_last && block > section) {
@@ -59,10 +69,13 @@ void dlc_cpu_contraction(DlcFrame *frame, int64_t launch) {
     Product product = {.kernel = kernel,
                        .arguments = arguments,
                        .sizes = sizes,
-                       .a = (const float *)arguments[kernel->a_argument] + dlc_poly(&kernel->a_offset, sizes),
-                       .b = (const float *)arguments[kernel->b_argument] + dlc_poly(&kernel->b_offset, sizes),
                        .columns = dlc_size(kernel->columns, sizes),
                        .column_stride = dlc_size(kernel->column_stride, sizes)};
+    for (int i = 0; i < 2; i++) {
+        const CpuOperand *operand = &kernel->operands[i];
+        product.operands[i] =
+            (const char *)arguments[operand->argument] + dlc_poly(&operand->offset, sizes) * operand->element_bytes;
+    }
     evaluate_nest(&product.matrices, &kernel->matrices, sizes);
     evaluate_nest(&product.rows, &kernel->rows, sizes);
     evaluate_nest(&product.depth, &kernel->depth, sizes);

@@ -21,7 +21,7 @@ enum { OPERAND_A, OPERAND_B };
 typedef struct {
     const CpuContractionKernel *kernel;
     void *const *arguments;
-    const float *a, *b;
+    const void *operands[2];
     const int64_t *sizes;
     Nest matrices, rows, depth;
     int64_t columns, column_stride;
@@ -29,6 +29,14 @@ typedef struct {
 
 // An operand's offsets at `count` points of the nest, from point number `first`.
 void list_offsets(const Nest *nest, int operand, int64_t first, int64_t count, int64_t *offsets);
+
+// The address of an operand's element.
+static inline const void *operand_at(const Product *product, int operand, int64_t offset) {
+    return (const char *)product->operands[operand] + offset * product->kernel->operands[operand].element_bytes;
+}
+
+// Cuts a list of offsets into runs, of which there may be as many. Gives their number.
+int64_t list_runs(const int64_t *offsets, int64_t count, CpuRun *runs);
 
 static inline bool are_consecutive(const int64_t *offsets, int64_t count) {
     int64_t differences = 0;

@@ -26,6 +26,10 @@ typedef struct {
     float row[MOST_LINES];
     uint64_t masks[MOST_LINES];
     int64_t lines[MOST_LINES], lanes[SPARSE_MOST_WIDTH], sparse_depth[STEPS], dense_depth[STEPS];
+    // For narrow operands.
+    float widened[MOST_LINES * STEPS];
+    int64_t widened_lines[MOST_LINES], widened_depth[STEPS];
+    CpuRun runs[MOST_LINES + SPARSE_MOST_WIDTH];
 } Scratch;
 
 static_assert(sizeof(Scratch) <= CPU_CONTRACTION_SCRATCH, "the compiler plans this much");
@@ -40,9 +44,15 @@ typedef struct {
 
 // What one task computes.
 typedef struct {
-    const float *sparse, *dense;
+    const void *sparse, *dense;
     int64_t matrix, first_line, lines, first_lane, lanes;
 } Block;
+
+// The sparse operand at one block's lines and steps: floats[lines[l] + depth[k]].
+typedef struct {
+    const float *floats;
+    const int64_t *lines, *depth;
+} Patch;
 
 // ---- Masks. The runtime is built for any processor, so these use the four lanes that all have. ----
 
@@ -76,28 +86,59 @@ static void masks_of_consecutive_lines(const float *lines, const int64_t *depth,
         masks[i] = (uint64_t)high[i] << STEPS / 2 | low[i];
 }
 
-static void find_masks(const Block *block, int64_t steps, Scratch *scratch) {
-    const int64_t *depth = scratch->sparse_depth, *lines = scratch->lines;
+static void find_masks(const Block *block, Patch patch, int64_t steps, Scratch *scratch) {
+    const int64_t *depth = patch.depth, *lines = patch.lines;
     int64_t line = 0;
     if (steps == STEPS && are_consecutive(depth, STEPS))
         for (; line < block->lines; line++)
-            scratch->masks[line] = mask_of_consecutive_steps(block->sparse + lines[line] + depth[0]);
+            scratch->masks[line] = mask_of_consecutive_steps(patch.floats + lines[line] + depth[0]);
     else if (steps == STEPS && are_consecutive(lines, block->lines))
         for (; line + QUAD <= block->lines; line += QUAD)
-            masks_of_consecutive_lines(block->sparse + lines[line], depth, scratch->masks + line);
+            masks_of_consecutive_lines(patch.floats + lines[line], depth, scratch->masks + line);
     for (; line < block->lines; line++) {
         scratch->masks[line] = 0;
         for (int64_t k = 0; k < steps; k++)
-            scratch->masks[line] |= (uint64_t)(block->sparse[lines[line] + depth[k]] != 0) << k;
+            scratch->masks[line] |= (uint64_t)(patch.floats[lines[line] + depth[k]] != 0) << k;
     }
 }
 
 // ---- A block. ----
 
+// Copies from[outer[i] + inner[j]] to the widened floats, and lists where each i and each j lies there.
+static void widen_patch(CpuWiden *widen, const void *from, const int64_t *outer, int64_t outer_count,
+                        const int64_t *inner, int64_t inner_count, int64_t *outer_places, int64_t *inner_places,
+                        Scratch *scratch) {
+    widen(from, outer, outer_count, scratch->runs, list_runs(inner, inner_count, scratch->runs), scratch->widened,
+          inner_count);
+    for (int64_t i = 0; i < outer_count; i++)
+        outer_places[i] = i * inner_count;
+    for (int64_t j = 0; j < inner_count; j++)
+        inner_places[j] = j;
+}
+
+static Patch find_patch(const Job *job, const Block *block, int64_t steps, Scratch *scratch) {
+    CpuWiden *widen = job->product->kernel->operands[job->sparse].widen;
+    if (!widen)
+        return (Patch){block->sparse, scratch->lines, scratch->sparse_depth};
+    if (are_consecutive(scratch->lines, block->lines))
+        widen_patch(widen, block->sparse, scratch->sparse_depth, steps, scratch->lines, block->lines,
+                    scratch->widened_depth, scratch->widened_lines, scratch);
+    else
+        widen_patch(widen, block->sparse, scratch->lines, block->lines, scratch->sparse_depth, steps,
+                    scratch->widened_lines, scratch->widened_depth, scratch);
+    return (Patch){scratch->widened, scratch->widened_lines, scratch->widened_depth};
+}
+
 static void pack_panel(const Job *job, const Block *block, int64_t steps, Scratch *scratch) {
+    CpuWiden *widen = job->product->kernel->operands[job->dense].widen;
+    if (widen) {
+        widen(block->dense, scratch->dense_depth, steps, scratch->runs,
+              list_runs(scratch->lanes, block->lanes, scratch->runs), scratch->panel, job->kit->width);
+        return;
+    }
     bool is_consecutive = are_consecutive(scratch->lanes, block->lanes);
     for (int64_t k = 0; k < steps; k++) {
-        const float *from = block->dense + scratch->dense_depth[k];
+        const float *from = (const float *)block->dense + scratch->dense_depth[k];
         float *to = scratch->panel + k * job->kit->width;
         if (is_consecutive)
             memcpy(to, from + scratch->lanes[0], (size_t)block->lanes * sizeof(float));
@@ -130,12 +171,11 @@ static Block block_at(const Job *job, int64_t number) {
                    .first_lane = number % job->lane_blocks * job->kit->width};
     block.lines = MIN(job->block_lines, job->lines->points - block.first_line);
     block.lanes = MIN(job->kit->width, job->lanes->points - block.first_lane);
-    const float *operands[] = {job->product->a, job->product->b};
     int64_t starts[2];
     for (int i = 0; i < 2; i++)
         list_offsets(&job->product->matrices, i, block.matrix, 1, &starts[i]);
-    block.sparse = operands[job->sparse] + starts[job->sparse];
-    block.dense = operands[job->dense] + starts[job->dense];
+    block.sparse = operand_at(job->product, job->sparse, starts[job->sparse]);
+    block.dense = operand_at(job->product, job->dense, starts[job->dense]);
     return block;
 }
 
@@ -152,11 +192,12 @@ static void run_block(const void *opaque, int64_t number, void *memory) {
         int64_t steps = MIN(STEPS, depth->points - first);
         list_offsets(depth, job->sparse, first, steps, scratch->sparse_depth);
         list_offsets(depth, job->dense, first, steps, scratch->dense_depth);
-        find_masks(&block, steps, scratch);
+        Patch patch = find_patch(job, &block, steps, scratch);
+        find_masks(&block, patch, steps, scratch);
         pack_panel(job, &block, steps, scratch);
         carry_sections(job->product, first / STEPS, first + steps == depth->points, scratch->sums, scratch->totals,
                        block.lines * job->kit->width);
-        job->kit->tile(block.sparse, scratch->lines, scratch->masks, block.lines, scratch->sparse_depth, scratch->panel,
+        job->kit->tile(patch.floats, patch.lines, scratch->masks, block.lines, patch.depth, scratch->panel,
                        scratch->sums);
     }
     finish_block(job, &block, scratch);

@@ -75,18 +75,19 @@ static Tile tile_at(const Job *job, int64_t number) {
     return (Tile){(band / job->down * height + y) * width + x, MIN(TILE, height - y), MIN(TILE, width - x)};
 }
 
-static int64_t offset_of_zeros(const float *from) {
-    return ((intptr_t)zeros - (intptr_t)from) / (intptr_t)sizeof(float);
+static int64_t offset_of_zeros(const Job *job, int operand, const void *from) {
+    return ((intptr_t)zeros - (intptr_t)from) / job->product->kernel->operands[operand].element_bytes;
 }
 
 static void expand_image(const Job *job, Tile tile, int64_t first_channel, int64_t channels, float *to,
                          const int64_t *to_offsets) {
     int64_t start, clipped[POINTS];
     list_offsets(job->pixels, OPERAND_A, tile.pixel, 1, &start);
-    const float *from = job->product->a + start + first_channel;
+    const void *from = operand_at(job->product, OPERAND_A, start + first_channel);
     bool is_whole = tile.rows == TILE && tile.columns == TILE;
     for (int i = 0; i < POINTS && !is_whole; i++)
-        clipped[i] = i / SIDE < tile.rows + 2 && i % SIDE < tile.columns + 2 ? job->patch[i] : offset_of_zeros(from);
+        clipped[i] = i / SIDE < tile.rows + 2 && i % SIDE < tile.columns + 2 ? job->patch[i]
+                                                                             : offset_of_zeros(job, OPERAND_A, from);
     job->winograd->expand_a(from, is_whole ? job->patch : clipped, to, to_offsets, channels,
                             job->patch[TILE] * job->tiles_ahead);
 }
@@ -117,7 +118,7 @@ static void expand_weights(const void *opaque, int64_t task, void *scratch) {
         for (int tap = 0; tap < TAPS; tap++)
             list_offsets(job->taps, OPERAND_B, tap * channels + c, 1, &taps[tap]);
         for (int64_t panel = 0; panel < job->panels; panel++)
-            job->winograd->expand_b(job->product->b + panel * job->width, taps,
+            job->winograd->expand_b(operand_at(job->product, OPERAND_B, panel * job->width), taps,
                                     panel_row(job, &job->weights, panel, channels, c), job->weights.offsets,
                                     panel_columns(job, panel), 2 * job->product->columns);
     }
@@ -202,10 +203,10 @@ static void expand_outputs(const Job *job, const Share *share, Tile tile, int64_
     for (int64_t y = 0; y < tile.rows; y++)
         list_offsets(job->pixels, OPERAND_B, tile.pixel + y * job->winograd->width, tile.columns, &cells[y * TILE]);
     for (int64_t i = 0; i < share->panels; i++) {
-        const float *from = job->product->b + (share->first_panel + i) * job->width;
+        const void *from = operand_at(job->product, OPERAND_B, (share->first_panel + i) * job->width);
         for (int cell = 0; cell < TILE * TILE && (tile.rows < TILE || tile.columns < TILE); cell++)
             if (cell / TILE >= tile.rows || cell % TILE >= tile.columns)
-                cells[cell] = offset_of_zeros(from);
+                cells[cell] = offset_of_zeros(job, OPERAND_B, from);
         job->winograd->expand_b(from, cells, share_row(job, share, &share->outputs, i, job->block, row),
                                 share->outputs.offsets, panel_columns(job, share->first_panel + i),
                                 TILE * job->product->columns * job->tiles_ahead);

@@ -211,13 +211,14 @@ static bool run_pass(Model *model, const char *name) {
         {"differentiate", pass_differentiate},
         {"split_batches", pass_split_batches},
         {"partition", pass_partition},
+        {"precision", pass_set_precision},
         {"decompose", decompose_all},
     };
     int found = 0;
     while (found < COUNT_OF(passes) && strcmp(passes[found].name, name) != 0)
         found++;
     ENSURE(found < COUNT_OF(passes));
-    if (!passes[found].run(model, &(PassOptions){.optimize = true}))
+    if (!passes[found].run(model, &(PassOptions){PRECISION_BF16, .optimize = true}))
         return false;
     FOR_EACH (entry, model->entries.list)
         graph_verify(model, entry->graph);

@@ -1,0 +1,80 @@
+#include "codegen/llvm/operands.h"
+
+#include "codegen/llvm/maths.h"
+#include "common/abi/cpu_abi.h"
+
+#include <stddef.h>
+
+OperandFormat operand_format(const Contraction *contraction, const Instr *load) {
+    return (OperandFormat){load->type, contraction->multiplied};
+}
+
+bool operand_is_plain(OperandFormat format) {
+    return format.stored == TYPE_F32 && format.multiplied == TYPE_F32;
+}
+
+const char *operand_suffix(Arena *arena, OperandFormat format) {
+    if (operand_is_plain(format))
+        return "";
+    return arena_format(arena, ".%s_as_%s", type_name(format.stored), type_name(format.multiplied));
+}
+
+Value operand_address(Emitter *e, OperandFormat format, Value base, Value index) {
+    return element_address(e, memory_type(e, format.stored, 1), base, index);
+}
+
+Value load_operand(Emitter *e, OperandFormat format, Access access) {
+    access.type = format.stored;
+    Value multiplied = emit_cast(e, emit_load(e, access), format.stored, format.multiplied);
+    return emit_cast(e, multiplied, format.multiplied, TYPE_F32);
+}
+
+Value load_consecutive(Emitter *e, OperandFormat format, Value address, int lanes) {
+    return load_operand(e, format, (Access){format.stored, lanes, address, integer(e, 0), integer(e, 1), NULL});
+}
+
+// ---- Widening lines ----
+
+static Value field_of(Emitter *e, Value run, size_t offset) {
+    return load_element(e, e->i64, run, integer(e, (int64_t)(offset / sizeof(int64_t))));
+}
+
+static void widen_at(Emitter *e, OperandFormat format, Value from, Value to, Value at, int lanes) {
+    store(e, element_address(e, e->f32, to, at),
+          load_consecutive(e, format, operand_address(e, format, from, at), lanes));
+}
+
+// The last vector overlaps the one before it, which costs less than a mask.
+static void widen_run(Emitter *e, OperandFormat format, Value from, Value to, Value length, int lanes) {
+    Value last = sub(e, length, integer(e, lanes));
+    EMIT_FOR (e, at, integer(e, 0), last, lanes)
+        widen_at(e, format, from, to, at.counter, lanes);
+    widen_at(e, format, from, to, last, lanes);
+}
+
+static void widen_lines(Emitter *e, OperandFormat format, Value run, int lanes) {
+    Value from = operand_address(e, format, parameter(e, 0), field_of(e, run, offsetof(CpuRun, offset)));
+    Value to = element_address(e, e->f32, parameter(e, 5), field_of(e, run, offsetof(CpuRun, place)));
+    Value length = field_of(e, run, offsetof(CpuRun, length));
+    EMIT_FOR (e, line, integer(e, 0), parameter(e, 2), 1)
+        widen_run(e, format, operand_address(e, format, from, load_element(e, e->i64, parameter(e, 1), line.counter)),
+                  element_address(e, e->f32, to, mul(e, line.counter, parameter(e, 6))), length, lanes);
+}
+
+Value widen_function(CpuModule *module, OperandFormat format) {
+    const char *name = arena_format(module->arena, "widen%s", operand_suffix(module->arena, format));
+    if (LLVMGetNamedFunction(module->llvm, name))
+        return LLVMGetNamedFunction(module->llvm, name);
+    Emitter emitter = function_begin(module, name, "ppipipi"), *e = &emitter;
+    EMIT_FOR (e, number, integer(e, 0), parameter(e, 4), 1) {
+        Value first_field = mul(e, number.counter, integer(e, sizeof(CpuRun) / sizeof(int64_t)));
+        Value run = element_address(e, e->i64, parameter(e, 3), first_field);
+        Value length = field_of(e, run, offsetof(CpuRun, length));
+        Value is_long = compare_integers(e, LLVMIntSGE, length, integer(e, module->target.lanes));
+        EMIT_IF (e, by_vectors, is_long, false)
+            widen_lines(e, format, run, module->target.lanes);
+        EMIT_IF (e, by_elements, LLVMBuildNot(e->builder, is_long, ""), false)
+            widen_lines(e, format, run, 1);
+    }
+    return function_end(e);
+}
