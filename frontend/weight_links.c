@@ -1,5 +1,7 @@
 #include "frontend/weight_links.h"
 
+#include "ir/attention.h"
+
 #include "frontend/weights.h"
 
 #include <string.h>
@@ -75,8 +77,9 @@ static bool has(const Walk *walk, const Node *node, int marks) {
 // The operand that holds the weights, if the node is a lookup, a product or a convolution with such an operand.
 static const Node *applied_weights(const Walk *walk, const Node *node) {
     bool applies = node->op == OP_LOOKUP || node->op == OP_GATHER || node->op == OP_CONTRACT || node->op == OP_CONV ||
-                   node->op == OP_CONV_INPUT;
-    for (int i = 0; applies && i < node->operand_count; i++)
+                   node->op == OP_CONV_INPUT || node->op == OP_ATTENTION;
+    int factors = node->op == OP_ATTENTION ? ATTENTION_VALUE + 1 : node->operand_count;
+    for (int i = 0; applies && i < factors; i++)
         if (has(walk, node->operands[i], READS_STATE) && !has(walk, node->operands[i], READS_INPUT))
             return node->operands[i];
     return NULL;

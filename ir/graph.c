@@ -1,6 +1,7 @@
 #include "ir/graph.h"
 
 #include "common/macros.h"
+#include "ir/attention.h"
 #include "ir/repeat.h"
 
 #include <string.h>
@@ -132,6 +133,7 @@ AxisSet node_reach(const Node *node, int operand) {
     case REACH_PICKED: return operand == 0 ? BIT(node->attr.axis) : 0;
     case REACH_IDS: return shape_all_axes(&node->operands[0]->shape);
     case REACH_ITEM: return operand == 0 ? all & ~BIT(0) : all;
+    case REACH_KEYS: return all & ~(all >> (operand == ATTENTION_KEY || operand == ATTENTION_VALUE ? 2 : 1));
     case REACH_ALL: break;
     }
     return all;
@@ -147,6 +149,12 @@ static double convolution_terms(const Node *output, const Node *weight, int64_t 
     return elements_at(&output->shape, batch) * elements_at(&filter, batch);
 }
 
+// Each score meets one row of the operand.
+static double attention_terms(const Node *node, AttentionOperand operand, int64_t batch) {
+    Shape scores = attention_scores_shape(node->operands[ATTENTION_QUERY], node->operands[ATTENTION_KEY]);
+    return elements_at(&scores, batch) * (double)dim_at(node->operands[operand]->shape.dims[scores.rank - 1], batch);
+}
+
 double node_multiplications(const Node *node, int64_t batch) {
     Node *const *in = node->operands;
     switch (node->op) {
@@ -155,6 +163,10 @@ double node_multiplications(const Node *node, int64_t batch) {
     case OP_CONV: return convolution_terms(node, in[1], batch);
     case OP_CONV_INPUT: return convolution_terms(in[0], in[1], batch);
     case OP_CONV_WEIGHT: return convolution_terms(in[1], node, batch);
+    case OP_ATTENTION_LSE: return attention_terms(node, ATTENTION_KEY, batch);
+    case OP_ATTENTION: return attention_terms(node, ATTENTION_VALUE, batch);
+    case OP_ATTENTION_GRADIENT:
+        return attention_terms(node, ATTENTION_KEY, batch) + attention_terms(node, ATTENTION_VALUE, batch);
     default: return 0;
     }
 }

@@ -13,6 +13,12 @@ typedef struct {
     int32_t stride[2], padding[2], dilation[2], groups;
 } ConvGeometry;
 
+// See attention.h.
+typedef struct {
+    uint32_t is_causal;      // a query sees no key that comes after it
+    uint32_t finite_factors; // in a gradient: the factors whose NaN and infinity count as 0, for gradient/masked.h
+} AttentionRules;
+
 typedef struct Method Method; // see kernel.h
 typedef struct ScanBody ScanBody;
 typedef struct Repeat Repeat;
@@ -28,7 +34,8 @@ typedef struct {
     Dim start;            // of a part, within the whole
     int64_t step, dilation;
     ConvGeometry conv;
-    int32_t index; // which of its kind a leaf is
+    AttentionRules attention;
+    int32_t index; // which of its kind a leaf is, or which operand a gradient is for
     int32_t site;  // in the model's list
     int32_t call;  // which of the program's calls for random numbers
     int32_t inner;
@@ -123,7 +130,7 @@ bool node_is_ragged(const Node *node);
 bool node_passes_gradient(const Node *node, int operand);
 // The axes of that operand along which the node moves or combines elements.
 AxisSet node_reach(const Node *node, int operand);
-// The multiplications that a contraction or a convolution takes at this batch size. 0 for any other op.
+// The multiplications that a contraction, a convolution or attention takes at this batch size. 0 for any other op.
 double node_multiplications(const Node *node, int64_t batch);
 // The first node that is not a view.
 const Node *view_base(const Node *node);

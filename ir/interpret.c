@@ -1,6 +1,7 @@
 #include "ir/interpret.h"
 
 #include "common/macros.h"
+#include "ir/interpret_attention.h"
 #include "ir/random.h"
 #include "ir/scalar.h"
 #include "ir/scan.h"
@@ -427,6 +428,10 @@ static void compute_whole(const Step *step) {
     case OP_SOFTMAX:
     case OP_LOG_SOFTMAX: softmax(step); break;
     case OP_CONTRACT: contract(step); break;
+    case OP_ATTENTION_LSE:
+    case OP_ATTENTION:
+    case OP_ATTENTION_DELTA:
+    case OP_ATTENTION_GRADIENT: interpret_attention(step->arena, step->node, in, out); break;
     case OP_CUMSUM: cumulative_sum(step); break;
     case OP_ARGSORT: sort_positions(step); break;
     case OP_SCATTER: scatter(step); break;

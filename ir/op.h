@@ -46,6 +46,7 @@ typedef enum {
     REACH_PICKED, // `axis` of the first operand, from which the second picks
     REACH_IDS,    // those that the first operand has
     REACH_ITEM,   // all, but for the first operand's first axis, which counts separate items
+    REACH_KEYS,   // attention's: the last, and for the keys and the values also the one before
     REACH_ALL,
 } OpReach;
 

@@ -24,6 +24,17 @@ static void print_geometry(Text *out, ConvGeometry conv) {
                 conv.padding[0], conv.padding[1], conv.dilation[0], conv.dilation[1], conv.groups);
 }
 
+static void print_attention(Text *out, const Node *node) {
+    static const char *const operands[] = {"query", "key", "value", "scores"};
+    const Attributes *attr = &node->attr;
+    if (node->op == OP_ATTENTION_GRADIENT)
+        text_printf(out, " for=%s", operands[attr->index]);
+    text_printf(out, " scale=%.9g%s%s", attr->number, attr->attention.is_causal ? " causal" : "",
+                attr->masked ? " masked" : "");
+    if (attr->attention.finite_factors)
+        text_printf(out, " finite=%#x", attr->attention.finite_factors);
+}
+
 void node_print_attributes(Text *out, const Model *model, const Node *node) {
     static const char *const controls[DLC_CONTROL_COUNT] = {
         [DLC_CONTROL_STEP] = "step",
@@ -77,6 +88,9 @@ void node_print_attributes(Text *out, const Model *model, const Node *node) {
     case OP_CUMSUM: text_printf(out, " axis=%d", attr->axis); break;
     case OP_ARGSORT: text_printf(out, " axis=%d%s", attr->axis, attr->descending ? " descending" : ""); break;
     case OP_SCATTER: text_printf(out, " axis=%d %s", attr->axis, attr->takes_maximum ? "maximum" : "add"); break;
+    case OP_ATTENTION_LSE:
+    case OP_ATTENTION:
+    case OP_ATTENTION_GRADIENT: print_attention(out, node); break;
     case OP_SOFTMAX: text_printf(out, "%s", attr->masked ? " masked" : ""); break;
     case OP_CONV:
     case OP_CONV_INPUT:

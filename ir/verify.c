@@ -2,6 +2,7 @@
 #include "ir/inspect.h"
 
 #include "common/macros.h"
+#include "ir/attention.h"
 #include "ir/scan.h"
 
 #define REQUIRE(condition, flaw)                                                                                       \
@@ -315,6 +316,8 @@ static const char *shape_flaw(const Node *node) {
 const char *node_flaw(const Node *node) {
     int expected = op_operand_count(node->op);
     REQUIRE(expected < 0 ? node->operand_count > 0 : node->operand_count == expected, "wrong number of operands");
+    if (op_is_attention(node->op))
+        return attention_flaw(node);
     REQUIRE(takes_type(node->op, node->type), "the op does not take this type");
     for (int i = 0; i < node->operand_count; i++)
         REQUIRE(operand_type_fits(node, i), "an operand has the wrong type");

@@ -7,6 +7,7 @@
 #include "ir/build.h"
 #include "ir/random.h"
 #include "ir/rewrite.h"
+#include "passes/attention/take_apart.h"
 #include "passes/graph_passes.h"
 #include "passes/row_numbers.h"
 #include "passes/target_passes.h"
@@ -98,16 +99,16 @@ static Node *replace_number(Graph *graph, Node *x, double special, double replac
     return graph_select(graph, is_special, graph_constant_like(graph, x, replacement), x);
 }
 
-static Node *decompose_softmax(Graph *graph, const Node *node, Node *x) {
-    Node *top = graph_reduce(graph, OP_MAX, x, node->attr.axes);
-    if (node->attr.masked)
+Node *decompose_softmax(Graph *graph, Op op, Node *x, AxisSet axes, bool zero_if_all_masked) {
+    Node *top = graph_reduce(graph, OP_MAX, x, axes);
+    if (zero_if_all_masked)
         top = replace_number(graph, top, -INFINITY, 0);
     Node *shifted = graph_binary(graph, OP_SUB, x, top);
     Node *weights = graph_unary(graph, OP_EXP, shifted);
-    Node *total = graph_reduce(graph, OP_SUM, weights, node->attr.axes);
-    if (node->op == OP_LOG_SOFTMAX)
+    Node *total = graph_reduce(graph, OP_SUM, weights, axes);
+    if (op == OP_LOG_SOFTMAX)
         return graph_binary(graph, OP_SUB, shifted, graph_unary(graph, OP_LOG, total));
-    if (node->attr.masked)
+    if (zero_if_all_masked)
         total = replace_number(graph, total, 0, 1);
     return graph_binary(graph, OP_MUL, weights,
                         graph_binary(graph, OP_DIV, graph_constant_like(graph, total, 1), total));
@@ -226,7 +227,11 @@ Node *decompose_composite(Graph *graph, const Node *node, Node *const *in, const
     switch (node->op) {
     case OP_DETACH: return in[0];
     case OP_SOFTMAX:
-    case OP_LOG_SOFTMAX: return decompose_softmax(graph, node, in[0]);
+    case OP_LOG_SOFTMAX: return decompose_softmax(graph, node->op, in[0], node->attr.axes, node->attr.masked);
+    case OP_ATTENTION_LSE:
+    case OP_ATTENTION:
+    case OP_ATTENTION_DELTA:
+    case OP_ATTENTION_GRADIENT: return take_attention_apart(graph, node, in);
     case OP_STANDARDIZE: return graph_binary(graph, OP_MUL, graph_binary(graph, OP_SUB, in[0], in[1]), in[2]);
     case OP_MAX_AT: return graph_reduce(graph, OP_MAX, in[0], node->attr.axes);
     case OP_FOLD: return decompose_fold(graph, node, in[0]);

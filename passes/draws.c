@@ -24,7 +24,8 @@ static Rows *find_rows(const Graph *graph) {
     }
     for (int id = graph->nodes.count - 1; id >= 0; id--) {
         const Node *node = graph->nodes.items[id];
-        if ((op_class(node->op) != CLASS_ELEMENTWISE && !node_is_scan(node)) || rows[id].kind != ROWS_APART)
+        bool shares_blocks = op_class(node->op) == CLASS_ELEMENTWISE || node->op == OP_ATTENTION || node_is_scan(node);
+        if (!shares_blocks || rows[id].kind != ROWS_APART)
             continue;
         for (int i = 0; i < node->operand_count; i++) {
             const Node *operand = node->operands[i];

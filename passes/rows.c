@@ -52,7 +52,9 @@ static Rows cut_along_rows(Arena *arena, const Node *node, const Rows *known) {
     return apart(node, blocks_concat(arena, blocks_concat(arena, before, blocks), after));
 }
 
-static bool can_combine_shards(Op op) {
+static bool can_combine_shards(Op op, bool works_along_rows) {
+    if (op == OP_ATTENTION_GRADIENT) // of what several rows share. Rows that are keys meet in one softmax.
+        return !works_along_rows;
     return op == OP_SUM || op == OP_MAX || op == OP_MIN || op == OP_CONTRACT || op == OP_SCATTER || op == OP_ROW_SUMS ||
            op == OP_CONV_WEIGHT;
 }
@@ -77,7 +79,7 @@ Rows rows_of(Arena *arena, const Node *node, const Rows *known) {
     if (!shape_batch_power(&node->shape) && !reads_rows)
         return (Rows){.kind = ROWS_NONE};
     if (!shape_batch_power(&node->shape))
-        return shared.count && can_combine_shards(node->op) ? (Rows){.kind = ROWS_REDUCED} : mixed;
+        return shared.count && can_combine_shards(node->op, works_along_rows) ? (Rows){.kind = ROWS_REDUCED} : mixed;
     if (node->op == OP_CONSTANT || (node->op == OP_BROADCAST && !reads_rows))
         return rows_uniform(arena, node);
     if (!reads_rows)

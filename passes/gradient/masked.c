@@ -1,5 +1,7 @@
 #include "passes/gradient/masked.h"
 
+#include "common/macros.h"
+#include "ir/attention.h"
 #include "ir/build.h"
 #include "ir/scan.h"
 
@@ -44,16 +46,25 @@ static void spread_forwards(const Graph *graph, const bool *active, const Masks 
     }
 }
 
+// Whether the node leaves out those of the operand's elements that the data tells it to.
+static bool masks_by_data(const Masks *masks, const Node *node, int operand) {
+    if (node->op == OP_SELECT)
+        return masks->is_data[node->operands[0]->id];
+    if (node->op != OP_ATTENTION || (operand != ATTENTION_QUERY && operand != ATTENTION_KEY))
+        return false;
+    const Node *mask = node->operands[ATTENTION_MASK];
+    return mask->type == TYPE_BOOL && masks->is_data[mask->id];
+}
+
 // The masks of a cross-entropy do not count, or every classifier of floats would pay for the copies.
 static void spread_backwards(const Graph *graph, const Masks *masks) {
     for (int id = graph->nodes.count - 1; id >= 0; id--) {
         const Node *node = graph->nodes.items[id];
-        bool is_mask = node->op == OP_SELECT && masks->is_data[node->operands[0]->id];
-        bool exposes = !is_mask && (masks->is_exposed[id] || node->op == OP_LOG_SOFTMAX);
+        bool exposes = masks->is_exposed[id] || node->op == OP_LOG_SOFTMAX;
         for (int i = 0; masks->is_reached[id] && i < node->operand_count; i++)
             if (node_passes_gradient(node, i)) {
                 masks->is_reached[node->operands[i]->id] = true;
-                masks->is_exposed[node->operands[i]->id] |= exposes;
+                masks->is_exposed[node->operands[i]->id] |= exposes && !masks_by_data(masks, node, i);
             }
     }
 }
@@ -104,7 +115,25 @@ Masks masks_find_in_loop(const Graph *graph, const Masks *outer, Node *const *le
     return masks;
 }
 
+// Attention's two products are inside the op, so its gradients are told which factors to take as finite.
+static Node *protect_attention(Graph *graph, const Masks *masks, const Node *node) {
+    uint32_t doubtful = 0;
+    for (int i = ATTENTION_QUERY; i <= ATTENTION_MASK; i++)
+        if (masks->may_be_non_finite[node->operands[i]->id])
+            doubtful |= BIT(i) | (i == ATTENTION_VALUE ? 0 : BIT(ATTENTION_PROBABILITIES));
+    uint32_t of_scores = BIT(ATTENTION_QUERY) | BIT(ATTENTION_KEY);
+    uint32_t of_result = BIT(ATTENTION_VALUE) | BIT(ATTENTION_PROBABILITIES);
+    uint32_t masked = !masks->is_exposed[node->id]                  ? of_scores | of_result
+                      : masks_by_data(masks, node, ATTENTION_QUERY) ? of_scores
+                                                                    : 0;
+    Node *stand_in = arena_copy(graph->arena, node, sizeof *node);
+    stand_in->attr.attention.finite_factors = doubtful & masked;
+    return stand_in;
+}
+
 Node *masks_protect(Graph *graph, const Masks *masks, Node *node, int operand) {
+    if (node->op == OP_ATTENTION)
+        return protect_attention(graph, masks, node);
     bool is_product = node->op == OP_CONTRACT || node->op == OP_CONV || node->op == OP_CONV_INPUT;
     if (!is_product || masks->is_exposed[node->id] || !masks->may_be_non_finite[node->operands[1 - operand]->id])
         return node;

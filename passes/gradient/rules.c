@@ -1,6 +1,7 @@
 #include "passes/gradient/rules.h"
 
 #include "common/macros.h"
+#include "ir/attention.h"
 #include "ir/build.h"
 
 #include <math.h>
@@ -197,6 +198,16 @@ static AxisSet repeated_axes(const Node *node, int operand) {
     return shape_long_axes(&node->shape) & ~shape_long_axes(&node->operands[operand]->shape);
 }
 
+static Node *attention_gradient(Graph *graph, const Node *y, AttentionOperand operand, Node *dy) {
+    Node *x = y->operands[operand];
+    if (operand == ATTENTION_KEPT_SCALE) { // the result is proportional to it
+        Node *delta = graph_attention_gradient(graph, y, ATTENTION_VALUE, dy)->operands[ATTENTION_DELTA];
+        return chain_over(graph, sum(graph, delta, shape_all_axes(&delta->shape)), x);
+    }
+    Node *gradient = graph_attention_gradient(graph, y, operand, dy);
+    return sum(graph, gradient, shape_long_axes(&gradient->shape) & ~shape_long_axes(&x->shape));
+}
+
 Node *gradient_of_operand(Graph *graph, Node *y, int operand, Node *dy) {
     if (op_class(y->op) == CLASS_ELEMENTWISE)
         return elementwise_gradient(graph, y, operand, dy);
@@ -228,6 +239,7 @@ Node *gradient_of_operand(Graph *graph, Node *y, int operand, Node *dy) {
     case OP_CUMSUM: return graph_flip(graph, graph_cumsum(graph, graph_flip(graph, dy, BIT(axis)), axis), BIT(axis));
     case OP_SOFTMAX: return chain(graph, sub(graph, dy, sum(graph, chain(graph, dy, y), attr->axes)), y);
     case OP_LOG_SOFTMAX: return sub(graph, dy, chain(graph, sum(graph, dy, attr->axes), graph_unary(graph, OP_EXP, y)));
+    case OP_ATTENTION: return attention_gradient(graph, y, operand, dy);
     case OP_STANDARDIZE: return standardize_gradient(graph, y, dy);
     case OP_CONV:
     case OP_CONV_INPUT:

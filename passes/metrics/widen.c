@@ -31,6 +31,8 @@ Node *graph_widen(Graph *into, const Node *old, Node *const *operands) {
     case OP_HASH:
     case OP_COMPONENTS:
     case OP_RECTANGLES:
+    case OP_ATTENTION_LSE:
+    case OP_ATTENTION:
     case OP_CONV:
     case OP_CONV_INPUT:
     case OP_CONV_WEIGHT: return graph_cast(into, compute_narrow(into, old, operands), wide.type);

@@ -1,5 +1,6 @@
 // Checks every gradient rule against central differences, in double precision, with and without the simplifier.
 #include "common/macros.h"
+#include "ir/attention.h"
 #include "ir/build.h"
 #include "ir/inspect.h"
 #include "ir/interpret.h"
@@ -9,7 +10,7 @@
 
 #include <math.h>
 
-enum { ROWS = 3, MAX_STATES = 4 };
+enum { ROWS = 3, MAX_STATES = 5 };
 
 // One small model: some weights, and a value made from them.
 typedef struct {
@@ -104,12 +105,37 @@ static Node *standardize_case(Trial *trial, Node *x, AxisSet axes) {
     return graph_standardize(graph, x, mean, scale, axes);
 }
 
+// Two heads of three queries and four keys. The variants have masks, learned biases, dropout, and shared operands.
+static Node *attention_case(Trial *trial) {
+    Graph *graph = trial->graph;
+    int v = trial->variant;
+    Shape single = shape3(1, 1, 1), scores = shape3(2, 3, 4);
+    Node *nothing = graph_constant(graph, TYPE_BOOL, single, 1);
+    Node *in[] = {weight(trial, shape3(v == 1 ? 1 : 2, 3, 2)),
+                  weight(trial, shape3(v == 2 || v == 3 ? 1 : 2, 4, 2)),
+                  weight(trial, shape3(v == 3 || v == 4 ? 1 : 2, 4, 3)),
+                  nothing,
+                  nothing,
+                  graph_constant(graph, TYPE_F32, single, 1)};
+    if (v % 3 == 1)
+        in[ATTENTION_MASK] = graph_binary_number(graph, OP_LT, noise(trial, scores), 0.5);
+    if (v % 3 == 2)
+        in[ATTENTION_MASK] = weight(trial, shape3(v == 2 ? 2 : 1, v == 2 ? 1 : 3, 4));
+    if (v >= 5) {
+        in[ATTENTION_KEPT] = graph_binary_number(graph, OP_LT, noise(trial, scores), 0.7);
+        in[ATTENTION_KEPT_SCALE] = weight_between(trial, single, 1, 2);
+    }
+    return graph_attention(graph, in, (Attributes){.number = 0.7, .masked = true, .attention.is_causal = v % 2});
+}
+
 // NULL for an op without a case.
 static Node *op_case(Trial *trial, Op op) {
     if (op_class(op) == CLASS_ELEMENTWISE)
         return elementwise_case(trial, op);
     if (op == OP_CONV || op == OP_CONV_INPUT || op == OP_CONV_WEIGHT)
         return convolution_case(trial, op);
+    if (op == OP_ATTENTION)
+        return attention_case(trial);
     Graph *graph = trial->graph;
     Node *x = block(trial);
     int v = trial->variant, axis = v % 3;
@@ -278,6 +304,9 @@ static bool is_exempt(Op op) {
     case OP_ARGMAX:
     case OP_ARGMIN:
     case OP_ARGSORT:
+    case OP_ATTENTION_LSE:
+    case OP_ATTENTION_DELTA:
+    case OP_ATTENTION_GRADIENT:
     case OP_SCAN_LAST: // tests/codegen/test_scan.py has these two
     case OP_SCAN_STACK:
     case OP_STEP:
