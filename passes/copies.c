@@ -3,6 +3,7 @@
 #include "common/macros.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
+#include "passes/channels_last.h"
 #include "passes/kernels/views.h"
 #include "passes/shard.h"
 #include "passes/target_passes.h"
@@ -38,7 +39,8 @@ static Node *private_copy(Copier *copier, Graph *graph, Node *x) {
 
 // A tape's first value may be overwritten, and its order is always row-major.
 static bool may_lie_in(const Node *part, const Node *home) {
-    if (home->op == OP_TAPE || (home->op == OP_RECORD && part->op == OP_COPY))
+    if (part->attr.serial == SERIAL_OF_SHARED_OPERAND || home->op == OP_TAPE ||
+        (home->op == OP_RECORD && part->op == OP_COPY))
         return false;
     return part->repeat == home->repeat && part->op != OP_REWIND && !op_needs_dense_arrays(part->op);
 }
@@ -218,7 +220,7 @@ static Node *insert_copies(Graph *into, const Node *old, Node *const *given, voi
         into->origin = old->origin;
         break;
     default:
-        if (!op_is_call(old->op))
+        if (!op_is_call(old->op) || op_is_convolution(old->op))
             return NULL;
         for (int i = 0; i < old->operand_count; i++)
             operands[i] = private_copy(copier, into, operands[i]);
@@ -240,6 +242,7 @@ static void copy_result(Copier *copier, Graph *graph, Result *result) {
 }
 
 Graph *pass_insert_copies(const Compilation *compilation, const Graph *graph) {
+    graph = arrange_claimed_convolutions(graph);
     Graph plain = *graph;
     plain.simplifier = NULL; // it would undo this pass's work
     Copier copier = {compilation, .in_place = find_updates_in_place(graph), .lookups = count_sole_lookups(graph)};

@@ -1,8 +1,10 @@
 #include "codegen/cuda/launches.h"
 
 #include "codegen/cuda/bundle.h"
+#include "codegen/cuda/convolution.h"
 #include "codegen/cuda/product.h"
 #include "ir/bundle.h"
+#include "passes/channels_last.h"
 
 // The larger gives cuBLAS enough rows to fill a GPU. The smaller makes tiny convolutions take several chunks.
 enum { PATCH_BYTES = 64 << 20, FORCED_PATCH_BYTES = 8 << 10 };
@@ -38,7 +40,12 @@ static Call describe_call(Arena *arena, const Compilation *compilation, const Sc
     ((LoweredLaunch){kind, arena_copy(arena, &(detail), sizeof(detail)), sizeof(detail)})
 
 // One of the nodes that target.c claims.
-static LoweredLaunch lower_claimed(CudaFunctions *functions, Purpose purpose, const Node *node) {
+static LoweredLaunch lower_claimed(CudaFunctions *functions, Purpose purpose, const Call *call, int64_t patch_bytes) {
+    const Node *node = call->kernel->call;
+    if (op_is_convolution(node->op)) {
+        DlcConvolution convolution = lower_convolution(functions, purpose, call, patch_bytes);
+        return LOWERED(functions->arena, DLC_CUDA_CONVOLUTION, convolution);
+    }
     if (node->op == OP_ARGSORT) {
         DlcSort sort = add_sort(functions, purpose, node);
         return LOWERED(functions->arena, DLC_CUDA_SORT, sort);
@@ -58,7 +65,7 @@ static LoweredLaunch lower_call(CudaFunctions *functions, Purpose purpose, const
         DlcProduct product = lower_product(functions, purpose, call, patch_bytes);
         return LOWERED(arena, DLC_CUDA_PRODUCT, product);
     }
-    case KERNEL_CALL: return lower_claimed(functions, purpose, call->kernel->call);
+    case KERNEL_CALL: return lower_claimed(functions, purpose, call, patch_bytes);
     case KERNEL_BUNDLE: break;
     case KERNEL_TRANSFER: {
         DlcSize bytes = dim_describe(call->kernel->transfer_bytes);

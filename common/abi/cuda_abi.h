@@ -42,6 +42,7 @@ typedef enum {
     DLC_CUDA_GRID,
     DLC_CUDA_BUNDLE,
     DLC_CUDA_PRODUCT,
+    DLC_CUDA_CONVOLUTION,
     DLC_CUDA_SORT,
     DLC_CUDA_TRANSFER, // its detail is a DlcSize of bytes, which go from binding 0 to binding 1
 } DlcCudaLaunchKind;
@@ -123,6 +124,21 @@ typedef struct {
 } DlcProduct;
 
 enum { DLC_LIST_THREADS = 128, DLC_PLAIN_THREADS = 256, DLC_PLAIN_TILE = 64, DLC_MERGE_THREADS = 256 };
+
+enum { DLC_CONVOLUTION_X, DLC_CONVOLUTION_WEIGHT, DLC_CONVOLUTION_Y, DLC_CONVOLUTION_ARRAYS };
+
+// y = conv(x, weight), or the gradient of x or of the weight. All three are dense and channels-last, and have one type.
+// Bindings: (x, weight, y), (dy, weight, dx) or (x, dy, dweight).
+typedef struct {
+    int64_t result;                            // which of the three is computed
+    int64_t type;                              // DlcType
+    DlcSize shapes[DLC_CONVOLUTION_ARRAYS][4]; // as the language has them: [items, channels, height, width]
+    int64_t stride[2], padding[2], dilation[2];
+    // Without cuDNN, either one kernel adds up each element's terms, or patches are gathered and multiplied.
+    int64_t sums_directly;
+    DlcGrid sums;
+    DlcProduct product;
+} DlcConvolution;
 
 // Bindings: the keys, the positions, and scratch. Each block sorts `threads / tile` tiles, and then runs are merged.
 typedef struct {

@@ -5,6 +5,7 @@
 // for: that is how a weight's gradient comes out like the weight, with no transpose.
 #include "common/macros.h"
 #include "ir/inspect.h"
+#include "passes/channels_last.h"
 #include "passes/kernels/plan.h"
 #include "passes/target_passes.h"
 
@@ -83,11 +84,15 @@ static AxisOrder order_of_view(const Node *view, AxisOrder source) {
     return order_by_depth(depths, view->shape.rank);
 }
 
-static AxisOrder order_of_copy(const Node *copy) {
+static AxisOrder listed_order(const int8_t *axes, const Shape *shape) {
     AxisOrder order = row_major();
-    for (int i = 0; i < copy->shape.rank; i++)
-        order.axes[i] = copy->attr.order[i];
+    for (int i = 0; i < shape->rank; i++)
+        order.axes[i] = axes[i];
     return order;
+}
+
+static AxisOrder order_of_copy(const Node *copy) {
+    return listed_order(copy->attr.order, &copy->shape);
 }
 
 static bool dictates_order(const Node *node) {
@@ -163,6 +168,8 @@ static AxisOrder order_of(const Plan *plan, const Node *node, const int64_t *wei
         return order_of_view(node, plan_of(plan, node->operands[0])->order);
     if (dictates_order(node))
         return order_of_copy(node);
+    if (op_is_convolution(node->op))
+        return listed_order(CHANNELS_LAST, &node->shape);
     if (node->op == OP_CONTRACT)
         return order_of_contraction(node, wish);
     if (class == CLASS_ELEMENTWISE && node->origin.part == PART_UPDATE)

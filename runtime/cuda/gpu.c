@@ -1,6 +1,7 @@
 #include "runtime/cuda/gpu.h"
 
 #include "common/macros.h"
+#include "runtime/cuda/convolution.h"
 #include "runtime/cuda/gemm.h"
 #include "runtime/cuda/ranks.h"
 
@@ -130,7 +131,7 @@ bool gpu_open(Gpu *gpu, const DlcCudaProgram *program, int ordinal, DeviceChoice
     gpu->uses_tf32 = choice.tf32;
     gpu->switched_off = choice.fast_paths.switched_off;
     return describe_device(gpu, ordinal, error) && check_tf32(gpu, error) && open_context(gpu, error) &&
-           cublas_open(gpu, error) && load_code(gpu, error);
+           cublas_open(gpu, error) && convolutions_open(gpu, error) && load_code(gpu, error);
 }
 
 void gpu_add_path(Gpu *gpu, FastPath path, int64_t version) {
@@ -145,6 +146,7 @@ bool gpu_has_function(const Gpu *gpu, int64_t function) {
 void gpu_close(Gpu *gpu) {
     const CudaLibraries *cuda = &gpu->cuda;
     ranks_close(gpu);
+    convolutions_close(gpu);
     cublas_close(gpu);
     for (int64_t i = 0; gpu->modules && i < gpu->program->module_count; i++)
         if (gpu->modules[i])

@@ -23,7 +23,8 @@ typedef struct {
     char *why_no_cublas; // set if it is wanted, but cannot be loaded
     CUmodule *modules;
     CUfunction *functions;
-    struct Ranks *ranks; // NULL unless it shares training steps with other GPUs
+    struct Convolutions *convolutions; // NULL unless the program has any, and cuDNN is wanted
+    struct Ranks *ranks;               // NULL unless it shares training steps with other GPUs
     // Set once memory is taken. cuBLAS has the first part, and staged operands follow.
     CUdeviceptr workspace;
 } Gpu;

@@ -55,6 +55,19 @@ target_link_libraries(gpusim_cublas PRIVATE gpusim_cuda gpusim_cublasLt)
 add_custom_command(TARGET gpusim_cublas POST_BUILD WORKING_DIRECTORY ${PROJECT_BINARY_DIR}/gpusim
   COMMAND ${CMAKE_COMMAND} -E create_symlink libcublas.so.13 libcublas.so.12)
 
+# NVIDIA's own library is opened only if a test asks it to plan, and by its path, since the stand-in has its name.
+find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+find_library(CUDNN_GRAPH_LIBRARY libcudnn_graph.so.9 HINTS ${CUDAToolkit_LIBRARY_DIR})
+if(CUDNN_INCLUDE_DIR)
+  gpusim_library(cudnn 9 cudnn)
+  target_include_directories(gpusim_cudnn SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
+  target_compile_definitions(gpusim_cudnn PRIVATE "REAL_CUDNN_LIBRARY=\"${CUDNN_GRAPH_LIBRARY}\"")
+  target_compile_options(gpusim_cudnn PRIVATE -Wno-deprecated-declarations)
+  target_link_libraries(gpusim_cudnn PRIVATE gpusim_cuda)
+else()
+  message(STATUS "No cuDNN 9 headers: the simulated GPU has no cuDNN, and the tests that need it are skipped")
+endif()
+
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 if(NCCL_INCLUDE_DIR)
   gpusim_library(nccl 2 nccl)

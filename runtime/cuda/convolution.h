@@ -1,0 +1,17 @@
+// Convolutions and their gradients: through cuDNN, or else as products of patches.
+#pragma once
+
+#include "runtime/cuda/counts.h"
+#include "runtime/cuda/twin.h"
+
+// Gives the GPU its path through cuDNN, if the program has a convolution. If cuDNN cannot be used, it warns and goes
+// on.
+bool convolutions_open(Gpu *gpu, Error *error);
+void convolutions_close(Gpu *gpu);
+
+extern const Twin convolution_twin;
+
+bool launch_convolution(const Launcher *launcher, const DlcLaunch *launch, const DlcConvolution *convolution);
+GpuCounts count_convolution(const CountedLaunch *counted, const DlcConvolution *convolution);
+// The most that any of its paths takes with this many rows.
+int64_t convolution_workspace_bytes(const DlcProgram *program, const DlcConvolution *convolution, int64_t rows);
