@@ -117,7 +117,10 @@ static bool operand_type_fits(const Node *node, int position) {
     case OP_CONTRACT:
     case OP_CONV:
     case OP_CONV_INPUT:
-    case OP_CONV_WEIGHT: return type == node->operands[0]->type && (type == node->type || type_is_narrow(type));
+    case OP_CONV_WEIGHT:
+        if (position >= 2)
+            return type == node->type && shape_equal(&node->operands[position]->shape, &node->shape);
+        return type == node->operands[0]->type && (type == node->type || type_is_narrow(type));
     case OP_COMPONENTS: return type == TYPE_BOOL;
     case OP_RECTANGLES: return type == TYPE_I32;
     case OP_SELECT: return type == (position == 0 ? TYPE_BOOL : node->type);
@@ -315,7 +318,8 @@ static const char *shape_flaw(const Node *node) {
 
 const char *node_flaw(const Node *node) {
     int expected = op_operand_count(node->op);
-    REQUIRE(expected < 0 ? node->operand_count > 0 : node->operand_count == expected, "wrong number of operands");
+    int terms = node->operand_count - expected, most_terms = node->op == OP_CONTRACT ? 2 : 0;
+    REQUIRE(expected < 0 ? node->operand_count > 0 : terms >= 0 && terms <= most_terms, "wrong number of operands");
     if (op_is_attention(node->op))
         return attention_flaw(node);
     REQUIRE(takes_type(node->op, node->type), "the op does not take this type");

@@ -72,7 +72,7 @@ static bool reads_affinely(KernelBuilder *builder, const Node *node, Position po
 }
 
 // The operand that no splitting of the contraction's loops makes affine, or -1.
-static int awkward_operand(Node *const *operands) {
+static int awkward_operand(Node *const *operands, int count) {
     Shape domain;
     ENSURE(shape_broadcast(&operands[0]->shape, &operands[1]->shape, &domain));
     LoopNest nest = nest_over(&domain);
@@ -83,7 +83,7 @@ static int awkward_operand(Node *const *operands) {
         builder = kernel_begin(arena, KERNEL_CONTRACTION);
         Position position = nest_enter(&nest, &builder);
         awkward = -1;
-        for (int i = 0; i < 2; i++)
+        for (int i = 0; i < count; i++)
             if (!reads_affinely(&builder, operands[i], position) && awkward < 0)
                 awkward = i;
     } while (nest_refine(&nest, &builder));
@@ -192,7 +192,7 @@ static Node *insert_copies(Graph *into, const Node *old, Node *const *given, voi
         operands[old->operand_count - 1] = placed_part(copier, into, operands[old->operand_count - 1], old);
         break;
     case OP_CONTRACT:
-        for (int i = awkward_operand(operands); i >= 0; i = awkward_operand(operands))
+        for (int i; (i = awkward_operand(operands, old->operand_count)) >= 0;)
             operands[i] = graph_copy(into, operands[i], NULL);
         break;
     case OP_ARGSORT: {

@@ -34,7 +34,7 @@ struct CudaBuild {
 };
 
 const char *cuda_why_absent(void) {
-    return nvrtc_is_present() ? NULL : "dlc did not find libnvrtc.so.13 of the CUDA 13 toolkit";
+    return nvrtc_why_absent();
 }
 
 static bool add_architecture(CudaBuild *build, const char *name) {

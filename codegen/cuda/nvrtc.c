@@ -161,7 +161,3 @@ void nvrtc_close(Nvrtc *nvrtc) {
         free(nvrtc->jobs[i].log);
     }
 }
-
-bool nvrtc_is_present(void) {
-    return !nvrtc_why_absent();
-}

@@ -35,4 +35,3 @@ const int *nvrtc_architectures(const Nvrtc *nvrtc);
 void nvrtc_start(Nvrtc *nvrtc, NvrtcJob *jobs, int count);
 // Helps with the remaining jobs, and returns when all are done.
 void nvrtc_wait(Nvrtc *nvrtc);
-bool nvrtc_is_present(void);

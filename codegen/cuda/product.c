@@ -114,7 +114,7 @@ typedef struct {
     const Instr *loads[2];
 } Terms;
 
-// The epilogue is a sum of the product and at most two LOADs, with casts anywhere: see passes/product_terms.c.
+// The epilogue is a sum of the product and at most two LOADs, with casts anywhere: see product_terms.c.
 static void find_terms(const Instr *value, Terms *terms) {
     if (value->kind == INSTR_LOAD) {
         ENSURE(terms->count < COUNT_OF(terms->loads));
@@ -189,10 +189,12 @@ static bool fits_in_place(const Plan *plan, int matrix) {
     // cuBLAS cannot hold back from writing a state after a fault, but a copy can.
     if ((matrix == C && plan->call->gated) || !describe_layout(plan, matrix, access, &layout))
         return false;
-    int64_t together = LIST_ALIGNMENT / type_bytes(access->type);
+    const Pointer *pointer = &plan->call->pointers[access->argument];
+    int together = LIST_ALIGNMENT / type_bytes(access->type);
     return !plan->outer_batch.count || matrix > C ||
-           (plan->call->pointers[access->argument].aligned && poly_fills_lanes(access->offset) &&
-            layout.batch_strides[0].scale % together == 0 && layout.batch_strides[1].scale % together == 0);
+           ((together > LANE_COUNT ? pointer->widely_aligned : pointer->aligned) &&
+            poly_is_multiple(access->offset, together) && layout.batch_strides[0].scale % together == 0 &&
+            layout.batch_strides[1].scale % together == 0);
 }
 
 static Dim elements_of(const Plan *plan, int matrix) {
@@ -316,8 +318,9 @@ static Affine stage_matrix(CudaFunctions *functions, Purpose purpose, const Plan
     }
     Call call = *plan->call;
     call.kernel = affine_copy(call.arena, call.kernel, &order, accesses, matrix == C ? 0 : 1);
-    call.pointers =
-        (Pointer[]){{.aligned = plan->call->pointers[plan->accesses[matrix].argument].aligned}, {.aligned = true}};
+    Pointer tensor = plan->call->pointers[plan->accesses[matrix].argument];
+    tensor.aliased = false;
+    call.pointers = (Pointer[]){tensor, {.aligned = true, .widely_aligned = true}};
     call.gated &= matrix == C;
     call.ranged = chunked >= 0 ? BIT(plan->groups[slow].count) - 1 : 0;
     purpose.name = matrix == C ? "scatter_product" : "gather_operand";
@@ -342,8 +345,7 @@ static const char list_definition[] =
 
 static int add_plain_product(CudaFunctions *functions, const Plan *plan) {
     static const CudaHeader header = {.source = cuda_product};
-    const char *operand = plan->accesses[A].type == TYPE_F32 ? "f32" : "unsigned short",
-               *sum = plan->sum_type == TYPE_F32 ? "f32" : "unsigned short";
+    const char *operand = type_name(plan->accesses[A].type), *sum = type_name(plan->sum_type);
     const char *definition = arena_format(
         plan->call->arena,
         "(const %s *a, const %s *b, %s *c, const %s *addend, const %s *bias,\n"

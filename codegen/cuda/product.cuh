@@ -1,14 +1,6 @@
 
 // The plain matrix product, which needs no library. It is what cuBLAS's results are held to, and what runs without it.
 
-INLINE f32 widen_operand(f32 x) { return x; }
-INLINE f32 widen_operand(unsigned short x) { return __uint_as_float((u32)x << 16); }
-INLINE void store_sum(f32 *address, f32 x) { *address = x; }
-INLINE void store_sum(unsigned short *address, f32 x) {
-    const u32 bits = __float_as_uint(x);
-    *address = x != x ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
-}
-
 // How far apart a matrix's elements lie: in its rows, its columns, and the two levels of the batch.
 struct Strides {
     i64 row, column, outer, inner;
@@ -30,7 +22,7 @@ template <class T> INLINE void fill_panel(Panel &panel, const T *source, i64 cou
     for (int at = threadIdx.x; at < PRODUCT_TILE * PRODUCT_DEPTH; at += PRODUCT_THREADS) {
         const int i = step == 1 ? at % PRODUCT_TILE : at / PRODUCT_DEPTH;
         const int p = step == 1 ? at / PRODUCT_TILE : at % PRODUCT_DEPTH;
-        panel.at[p][i] = i < count && p < depth ? widen_operand(source[i * step + p * depth_step]) : 0.0f;
+        panel.at[p][i] = i < count && p < depth ? f32(source[i * step + p * depth_step]) : 0.0f;
     }
 }
 
@@ -83,9 +75,9 @@ INLINE void multiply_tiles(const T *a, const T *b, Result *c, const Result *adde
             continue;
         f32 sum = sums[j][i];
         if (bias)
-            sum += widen_operand(bias[top + row + i]);
+            sum += f32(bias[top + row + i]);
         if (addend)
-            sum += widen_operand(addend[first_term + i + j * in_addend.column]);
-        store_sum(&c[i + j * in_c.column], sum);
+            sum += f32(addend[first_term + i + j * in_addend.column]);
+        c[i + j * in_c.column] = Result(sum);
     }
 }

@@ -170,6 +170,8 @@ static AxisOrder order_of(const Plan *plan, const Node *node, const int64_t *wei
         return order_of_copy(node);
     if (op_is_convolution(node->op))
         return listed_order(CHANNELS_LAST, &node->shape);
+    if (node->op == OP_CONTRACT && node->operand_count > 2) // it lies as the tensor that is added to it does
+        wish = (Wish){true, plan_of(plan, node->operands[node->operand_count - 1])->order};
     if (node->op == OP_CONTRACT)
         return order_of_contraction(node, wish);
     if (class == CLASS_ELEMENTWISE && node->origin.part == PART_UPDATE)

@@ -70,14 +70,6 @@ cublasComputeType_t cublas_compute_type(const Gpu *gpu, const Gemm *gemm) {
     return gpu->uses_tf32 && gemm->matrices[A].type == DLC_F32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
 }
 
-// It cannot see the addresses in a list, and may take them to be aligned.
-bool gemm_suits_cublas(const Gemm *gemm) {
-    for (int i = 0; i < LISTED_MATRICES && gemm->list_function >= 0; i++)
-        if (gemm->matrices[i].tensor.pointer % WIDEST_ACCESS)
-            return false;
-    return true;
-}
-
 bool gemm_needs_terms_placed(const Gemm *gemm) {
     return gemm_has(gemm, DLC_MATRIX_BIAS) || (gemm_has(gemm, DLC_MATRIX_ADDEND) && !gemm_adds_in_place(gemm));
 }

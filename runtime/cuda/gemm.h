@@ -48,7 +48,6 @@ bool gemm_run_plain(const Launcher *launcher, const Gemm *gemm);
 bool cublas_open(Gpu *gpu, Error *error);
 void cublas_close(Gpu *gpu);
 
-bool gemm_suits_cublas(const Gemm *gemm);
 bool gemm_run_cublas(const Launcher *launcher, const Gemm *gemm);
 // cuBLAS takes no bias, and adds only to C. Any other terms are put there first, by a launch of their own.
 bool gemm_needs_terms_placed(const Gemm *gemm);

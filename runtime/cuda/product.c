@@ -192,11 +192,11 @@ bool launch_product(const Launcher *launcher, const DlcLaunch *launch, const Dlc
 // ---- The self-check ----
 
 bool product_offers(const Launcher *launcher, const DlcLaunch *launch, const DlcProduct *product, FastPath path) {
-    if (path != PATH_CUBLASLT && path != PATH_CUBLAS)
-        return false;
+    if (path != PATH_CUBLASLT)
+        return path == PATH_CUBLAS;
     Multiplier self = multiplier_for(launcher, launch, product);
     Gemm gemm = current_gemm(&self);
-    return path == PATH_CUBLAS ? gemm_suits_cublas(&gemm) : gemm_has_cublas_lt_algorithm(launcher->gpu, &gemm);
+    return gemm_has_cublas_lt_algorithm(launcher->gpu, &gemm);
 }
 
 void product_describe(const Launcher *launcher, const DlcLaunch *launch, const DlcProduct *product,
@@ -253,7 +253,7 @@ static bool suits_tensor_cores(const Gemm *gemm, bool tf32) {
 
 static void count_gemm(const CountedLaunch *counted, const Gemm *gemm, GpuCounts *counts) {
     bool takes_lt = HAS_BIT(counted->fast_paths, PATH_CUBLASLT) && gemm_suits_cublas_lt(gemm);
-    bool takes_cublas = !takes_lt && HAS_BIT(counted->fast_paths, PATH_CUBLAS) && gemm_suits_cublas(gemm);
+    bool takes_cublas = !takes_lt && HAS_BIT(counted->fast_paths, PATH_CUBLAS);
     int64_t batch = gemm->batches[0] * gemm->batches[1], flops = 2 * batch * gemm->m * gemm->n * gemm->k;
     counts->launches += 1 + (takes_cublas ? (gemm->list_function >= 0) + gemm_needs_terms_placed(gemm) : 0);
     counts->flops += flops;

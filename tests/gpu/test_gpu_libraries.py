@@ -101,4 +101,4 @@ def test_nvrtc_off_the_library_path_finds_its_builtins(dlc, toolkit, tmp_path):
 
 def test_the_version_admits_that_nvrtc_cannot_be_loaded(dlc, toolkit, tmp_path):
     (tmp_path / "libnvrtc.so.13").write_text("hides any real one")
-    assert "CUDA: no" in run(dlc.path, "--version", env={"LD_LIBRARY_PATH": tmp_path}).stdout
+    assert "CUDA: no (dlc cannot load NVRTC" in run(dlc.path, "--version", env={"LD_LIBRARY_PATH": tmp_path}).stdout

@@ -1,0 +1,12 @@
+// For passes that match chains of nodes from the top down.
+#pragma once
+
+#include "ir/graph.h"
+
+// By id: the node that reads each, if exactly one does, once, and it is no result. Otherwise NULL.
+const Node **find_sole_readers(const Graph *graph);
+
+// The other operand of a binary node.
+static inline const Node *other_operand(const Node *binary, const Node *operand) {
+    return binary->operands[binary->operands[0] == operand];
+}
