@@ -44,6 +44,21 @@ static Instr *lower_reduction(Lowering *lowering, const Node *node, Position pos
     return add_effect(lowering, lowering->stage, reduce);
 }
 
+static Instr *converted(KernelBuilder *builder, Instr *value, Type type) {
+    return value->type == type ? value : kernel_scalar(builder, OP_CAST, type, value, NULL, NULL);
+}
+
+// A contraction's product, and the terms that it may have.
+static Instr *lower_sums(Lowering *lowering, const Node *node, Position position) {
+    KernelBuilder *builder = &lowering->builder;
+    Instr *sum = kernel_add(builder, (Instr){.kind = INSTR_PRODUCT, .type = TYPE_F32});
+    for (int i = 2; i < node->operand_count; i++) {
+        Instr *term = converted(builder, lower_operand(lowering, node, i, position), TYPE_F32);
+        sum = kernel_scalar(builder, OP_ADD, TYPE_F32, sum, term, NULL);
+    }
+    return converted(builder, sum, node->type);
+}
+
 static Instr *lower_member(Lowering *lowering, const Node *node, Position position) {
     KernelBuilder *builder = &lowering->builder;
     Kernel *kernel = builder->kernel;
@@ -54,7 +69,7 @@ static Instr *lower_member(Lowering *lowering, const Node *node, Position positi
         kernel->contraction.a = lower_operand(lowering, node, 0, position);
         kernel->contraction.b = lower_operand(lowering, node, 1, position);
         kernel->contraction.node = node;
-        return kernel_add(builder, (Instr){.kind = INSTR_PRODUCT, .type = TYPE_F32});
+        return lower_sums(lowering, node, position);
     case OP_CUMSUM: {
         Instr *term = lower_operand(lowering, node, 0, position);
         kernel->stages.items[0].ordered = lowering->group->reduced != 0;
