@@ -143,8 +143,14 @@ typedef enum {
     DLC_TASK_VALIDATE, // EVAL with the averaged weights; only with `ema`
     DLC_TASK_PREDICT,  // one batch's outputs
     DLC_TASK_METRICS,  // from the gathered partials to the loss and the metrics. Its rows are all rows. On the host.
+    DLC_TASK_RATES,    // the learning rates that are not constants, for the log. On the host.
     DLC_TASK_COUNT
 } DlcTask;
+
+// Whether only the CPU has code for a task, whatever the device.
+static inline int dlc_task_is_on_host(int64_t task) {
+    return task == DLC_TASK_METRICS || task == DLC_TASK_RATES;
+}
 
 // What an entry does in a training step.
 typedef enum {
@@ -211,9 +217,15 @@ typedef struct {
     int64_t reverse; // it goes the other way
 } DlcRepeat;
 
-typedef enum { DLC_RESULT_LOSS, DLC_RESULT_OUTPUT, DLC_RESULT_PARTIAL, DLC_RESULT_METRIC } DlcResultRole;
+typedef enum {
+    DLC_RESULT_LOSS,
+    DLC_RESULT_OUTPUT,
+    DLC_RESULT_PARTIAL,
+    DLC_RESULT_METRIC,
+    DLC_RESULT_RATE
+} DlcResultRole;
 
-// A result fills a temporary buffer of its own. The loss is a float, and a metric a double.
+// A result fills a temporary buffer of its own. The loss and a rate are floats, and a metric a double.
 typedef struct {
     int64_t role; // DlcResultRole
     int64_t index;
@@ -298,6 +310,8 @@ typedef struct {
     const DlcTie *ties;
     const DlcInputLink *input_links;
     const DlcFlag *flags;
+    int64_t rate_count;
+    const DlcFlag *rates; // each optimiser's, by its key in the log. Where one is NaN, RATES gives it.
     const DlcPartial *partials;
     const DlcMetric *metrics;
     const DlcSite *sites;

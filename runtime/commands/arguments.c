@@ -11,7 +11,7 @@
 
 enum { MAX_THREADS = 1024 };
 
-const char *const command_names[COMMAND_COUNT] = {"fit", "eval", "predict", "plan"};
+const char *const command_names[COMMAND_COUNT] = {"fit", "eval", "predict", "plan", "curves"};
 
 bool parse_setting(const char *setting, char **name, double *value, Error *error) {
     const char *equals = strchr(setting, '=');
@@ -78,6 +78,7 @@ const Option command_options[] = {
      .commands = FOR_FIT},
     {"--out", "DIR", "the run's folder (default: run)", TEXT(out), .commands = FOR_FIT},
     {"--out", "FILE", "where predictions go: .npz, .csv, .tsv or .jsonl", TEXT(out), .commands = FOR_PREDICT},
+    {"--out", "FILE", "where the page goes (default: curves.html)", TEXT(out), .commands = FOR_CURVES},
     {"--epochs", "N", "train until N epochs are done in all", NUMBER(epochs, 0, INT32_MAX), .commands = FOR_FIT},
     {"--steps", "N", "train until N updates are done in all", NUMBER(steps, 0, INT32_MAX), .commands = FOR_FIT},
     {"--resume", NULL, "go on from the folder's last checkpoint", SWITCH(resume), .commands = FOR_FIT},
@@ -85,6 +86,8 @@ const Option command_options[] = {
      .commands = FOR_FIT},
     {"--overwrite", NULL, "replace the run that the folder holds", SWITCH(overwrite), .commands = FOR_FIT},
     {"--no-shuffle", NULL, "take the rows in their order", SWITCH(no_shuffle), .commands = FOR_FIT},
+    {"--no-train-metrics", NULL, "measure no metrics on a sample of the training rows", SWITCH(no_train_metrics),
+     .commands = FOR_FIT},
     {"--log-every", "N", "steps between log lines (default: 50, and each epoch)", NUMBER(log_every, 1, INT32_MAX),
      .commands = FOR_FIT},
     {"--eval-every", "N", "steps between validations (default: an epoch)", NUMBER(eval_every, 1, INT32_MAX),
@@ -129,14 +132,19 @@ const Option command_options[] = {
      .commands = FOR_ALL},
     {"--timeout", "SECONDS", "how long one rank waits for the others (default: 600)", NUMBER(timeout, 1, INT32_MAX),
      .commands = FOR_ALL},
-    {"--help", NULL, "print this; after a command, its flags only", SWITCH(help), .commands = FOR_ALL},
-    {"-h", NULL, NULL, SWITCH(help), .commands = FOR_ALL},
-    {"--version", NULL, "print the compiler, targets and source hash", SWITCH(version), .commands = FOR_ALL},
+    {"--help", NULL, "print this; after a command, its flags only", SWITCH(help), .commands = FOR_ALL | FOR_CURVES},
+    {"-h", NULL, NULL, SWITCH(help), .commands = FOR_ALL | FOR_CURVES},
+    {"--version", NULL, "print the compiler, targets and source hash", SWITCH(version),
+     .commands = FOR_ALL | FOR_CURVES},
     {0},
 };
 
-static bool refuse_operand(const char *word, UNUSED void *settings, Error *error) {
-    return FAIL(error, "unexpected '%s'; the command comes first, and everything else follows a --flag", word);
+static bool take_operand(const char *word, void *settings, Error *error) {
+    Arguments *arguments = settings;
+    if (arguments->command != COMMAND_CURVES)
+        return FAIL(error, "unexpected '%s'; the command comes first, and everything else follows a --flag", word);
+    arguments->runs.items[arguments->runs.count++] = word;
+    return true;
 }
 
 static bool parse_words(Arguments *arguments, int count, char **words, Error *error) {
@@ -144,13 +152,13 @@ static bool parse_words(Arguments *arguments, int count, char **words, Error *er
         while (arguments->command < COMMAND_COUNT && strcmp(words[1], command_names[arguments->command]) != 0)
             arguments->command++;
         if (arguments->command == COMMAND_COUNT)
-            return FAIL(error, "unknown command '%s'; the commands are fit, eval, predict and plan", words[1]);
+            return FAIL(error, "unknown command '%s'; the commands are fit, eval, predict, plan and curves", words[1]);
         arguments->names_command = true;
     }
     const OptionTable tables[] = {{command_options, arguments}, {data_options, &arguments->data_options}};
     CommandLine line = {
-        tables,        COUNT_OF(tables), "unknown flag %s", command_names[arguments->command], (int)arguments->command,
-        refuse_operand};
+        tables,      COUNT_OF(tables), "unknown flag %s", command_names[arguments->command], (int)arguments->command,
+        take_operand};
     return command_line_parse(&line, count - arguments->names_command, words + arguments->names_command, error);
 }
 
@@ -194,7 +202,9 @@ static bool check_combination(const Arguments *arguments, Error *error) {
     const char *second = arguments->validation_device;
     if (second && (!is_device_name(second) || strchr(second, ',') || strcmp(second, "cuda:all") == 0))
         return FAIL_USAGE(error, "--val-device takes cpu, cuda or cuda:N, not '%s'", second);
-    if (arguments->command != COMMAND_PLAN && !arguments->data.count)
+    if (arguments->command == COMMAND_CURVES && !arguments->runs.count)
+        return FAIL_USAGE(error, "curves needs the folders of some runs, as in `curves run1 run2`");
+    if (HAS_BIT(FOR_RUNNING, arguments->command) && !arguments->data.count)
         return FAIL_USAGE(error, "%s needs --data", command_names[arguments->command]);
     if (arguments->command == COMMAND_PREDICT && !arguments->out && !arguments->data_options.draw)
         return FAIL_USAGE(error, "predict needs --out FILE");
@@ -218,6 +228,7 @@ bool arguments_parse(Arguments *arguments, const DlcProgram *program, int count,
     // No list can be longer than the command line.
     if (!(arguments->data.items = allocate(count, sizeof(char *), error)) ||
         !(arguments->validation.items = allocate(count, sizeof(char *), error)) ||
+        !(arguments->runs.items = allocate(count, sizeof(char *), error)) ||
         !(arguments->settings.items = allocate(count, sizeof(char *), error)) ||
         !(arguments->weights = allocate(count, sizeof(WeightSource), error)) ||
         !(arguments->maps = allocate(count, sizeof(PrefixMap), error)))
@@ -230,6 +241,8 @@ bool arguments_parse(Arguments *arguments, const DlcProgram *program, int count,
           check_weights(arguments, program, error)));
     if (arguments->command == COMMAND_FIT && !arguments->out)
         arguments->out = "run";
+    if (arguments->command == COMMAND_CURVES && !arguments->out)
+        arguments->out = "curves.html";
     error->is_usage = !ok;
     return ok;
 }
@@ -239,6 +252,7 @@ void arguments_free(Arguments *arguments) {
     free(arguments->data.items);
     free(arguments->validation.items);
     free(arguments->settings.items);
+    free(arguments->runs.items);
     free(arguments->weights);
     free(arguments->maps);
 }

@@ -18,10 +18,11 @@ typedef struct {
     bool names_command, help, version;
     const char *device, *validation_device, *out, *watch, *self_check, *no_fast_path;
     FastPathOptions fast_paths; // from the last two
-    Words data, validation, settings;
+    Words data, validation, settings, runs;
     int64_t batch_size, threads, memory_limit, seed, timeout, ranks;
     int64_t epochs, steps, log_every, eval_every, save_every, patience, max_batches;
-    bool tf32, partial, ema, resume, data_changed, overwrite, no_shuffle, json, profile, find_non_finite;
+    bool tf32, partial, ema, resume, data_changed, overwrite, no_shuffle, no_train_metrics, json, profile,
+        find_non_finite;
     WeightSource *weights;
     int weight_count;
     PrefixMap *maps;

@@ -1,6 +1,6 @@
-// What the parts of `fit` share. fit_start.c gets a run ready, and fit.c carries it out, with the help of fit_log.c and
-// fit_validate.c; fit_best.c serves a resumed run. Every rank does all of this, but only the leading one has the folder
-// and the log open.
+// What the parts of `fit` share. fit_start.c gets a run ready, and fit.c carries it out, with the help of fit_log.c,
+// fit_sample.c and fit_validate.c; fit_best.c serves a resumed run. Every rank does all of this, but only the leading
+// one has the folder and the log open.
 #pragma once
 
 #include <pthread.h>
@@ -10,6 +10,7 @@
 #include "runtime/commands/meter.h"
 #include "runtime/run/log.h"
 #include "runtime/run/state.h"
+#include "runtime/session/rates.h"
 #include "runtime/session/tally.h"
 
 enum { RECENT_STEPS = MAX_PENDING_RUNS + 1 }; // a fault comes to light within this many
@@ -41,6 +42,13 @@ typedef struct {
     bool is_running;
 } Validator;
 
+// The metrics of some training rows.
+typedef struct {
+    Tally *tally;
+    Scores scores;   // without rows, unless they are for the line in hand
+    bool has_failed; // and is not tried again
+} TrainingSample;
+
 typedef struct {
     Job *job;
     Session *session;
@@ -49,6 +57,8 @@ typedef struct {
     RunLog log;
     RunState state;
     Validator validator;
+    TrainingSample sample;
+    Rates rates;
     int64_t last_step;
     unsigned decisions; // what the ranks last agreed to do next
     Batch batch;        // of the next step
@@ -73,6 +83,9 @@ void fit_close(Fit *fit);
 
 // The one to which the latest step belongs, from 1.
 int64_t fit_epoch(const Fit *fit);
+
+// Scores the sample, if that is due with the line that is about to be logged.
+bool fit_score_sample(Fit *fit, Error *error);
 
 // Logs the settled steps since the previous line, if there are any.
 bool fit_log_steps(Fit *fit, Error *error);

@@ -53,6 +53,29 @@ static json_t *training_line(const Fit *fit) {
                      describe_ranks(fit));
 }
 
+static bool add_rates_and_metrics(const Fit *fit, json_t *line) {
+    const DlcProgram *program = fit->job->program;
+    const Scores *scores = &fit->sample.scores;
+    bool ok = true;
+    for (int64_t i = 0; i < program->rate_count; i++)
+        ok &= json_object_set_new(line, program->rates[i].name, json_measure(fit->rates.values[i])) == 0;
+    if (!scores->rows)
+        return ok;
+    ok &= scores_to_json(program, scores, "train_", line);
+    json_object_del(line, "train_loss"); // `loss` covers every step
+    return ok && json_object_set_new(line, "sampled_rows", json_integer(scores->rows)) == 0;
+}
+
+static bool write_training_line(Fit *fit, Error *error) {
+    if (!rates_update(&fit->rates, fit->session, error))
+        return false;
+    json_t *line = training_line(fit);
+    if (add_rates_and_metrics(fit, line))
+        return log_write(&fit->log, line, error);
+    json_decref(line);
+    return FAIL(error, "out of memory");
+}
+
 // The host runs ahead of a GPU, so only the GPU can tell its computing from its waiting for other ranks.
 static StepTimes take_device_times(const Fit *fit) {
     Device *device = fit->session->device;
@@ -71,8 +94,9 @@ bool fit_log_steps(Fit *fit, Error *error) {
         return true;
     fit->logged_loss = session->loss_sum / (double)session->loss_rows;
     StepTimes own = take_device_times(fit);
-    if (!group_exchange(fit->job->group, &own, fit->rank_times, sizeof(StepTimes), error) ||
-        (job_leads(fit->job) && !log_write(&fit->log, training_line(fit), error)))
+    if (!fit_score_sample(fit, error) ||
+        !group_exchange(fit->job->group, &own, fit->rank_times, sizeof(StepTimes), error) ||
+        (job_leads(fit->job) && !write_training_line(fit, error)))
         return false;
     warn_of_waiting(fit);
     fit->unlogged = (StepTimes){0};

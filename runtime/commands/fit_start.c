@@ -163,6 +163,8 @@ bool fit_start(Fit *fit, Job *job, Error *error) {
 
 void fit_close(Fit *fit) {
     validator_close(&fit->validator);
+    tally_close(fit->sample.tally);
+    rates_close(&fit->rates);
     json_decref(fit->state.fingerprints);
     free(fit->rank_times);
     log_close(&fit->log);

@@ -13,6 +13,7 @@ static const char *const SYNOPSES[COMMAND_COUNT] = {
     [COMMAND_EVAL] = "eval    --data SRC --weights FILE [--json]",
     [COMMAND_PREDICT] = "predict --data SRC --weights FILE --out FILE",
     [COMMAND_PLAN] = "plan    [--json]",
+    [COMMAND_CURVES] = "curves  RUN... [--out FILE]",
 };
 
 static void print_inputs(const DlcProgram *program) {
@@ -111,7 +112,8 @@ void print_help(const DlcProgram *program, const Arguments *arguments, const cha
         for (unsigned group = 1; group <= shown; group++)
             if (__builtin_popcount(group) == size)
                 print_flag_group(shown, group);
-    puts("\nFor reading data and writing predictions:");
+    if (shown & FOR_ALL)
+        puts("\nFor reading data and writing predictions:");
     for (const Option *flag = data_options; flag->name; flag++)
         if (flag->commands & shown)
             print_flag(flag);

@@ -159,31 +159,39 @@ static bool open_dataset(const Job *job, Rows *rows, Error *error) {
     return check_ranks_agree(job, "number of rows", rows->count, error);
 }
 
-static bool open_feed(const Job *job, Rows *rows, FeedOrder order, Error *error) {
+bool job_open_feed(const Job *job, Rows *rows, FeedOrder order, Error *error) {
     const Session *session = job->session;
     order.computes_elsewhere = session->device->main_side == SIDE_GPU;
     order.has_spare_core = order.computes_elsewhere ||
                            session->options.threads * (job->group ? job->group->local_size : 1) < cpu_default_threads();
-    int64_t most = CEIL_DIV(MIN(order.batch_size, rows->count), MAX(order.shard_count, 1));
+    int64_t most = CEIL_DIV(MIN(order.batch_size, dataset_rows(rows->dataset)), MAX(order.shard_count, 1));
     return (rows->feed = feed_open(rows->dataset, &order, error)) &&
            (rows->packer = packer_open(job->session, rows->task, most, error)) &&
            (rows->runner = runner_open(job->session, rows->task, rows->packer, most, error));
 }
 
 bool job_open_rows(const Job *job, Rows *rows, FeedOrder order, Error *error) {
-    return open_dataset(job, rows, error) && open_feed(job, rows, order, error);
+    return open_dataset(job, rows, error) && job_open_feed(job, rows, order, error);
 }
 
-void rows_close(Rows *rows) {
+bool job_open_feed_in_order(const Job *job, Rows *rows, Error *error) {
+    return job_open_feed(job, rows, (FeedOrder){.batch_size = rows->run_rows, .is_one_pass = true}, error);
+}
+
+void rows_close_feed(Rows *rows) {
     if (rows->feed)
         feed_close(rows->feed);
-    if (rows->dataset)
-        dataset_close(rows->dataset);
     runner_close(rows->runner);
     packer_close(rows->packer);
     rows->runner = NULL;
     rows->packer = NULL;
     rows->feed = NULL;
+}
+
+void rows_close(Rows *rows) {
+    rows_close_feed(rows);
+    if (rows->dataset)
+        dataset_close(rows->dataset);
     rows->dataset = NULL;
 }
 
@@ -195,7 +203,7 @@ bool job_open_in_order(const Job *job, Rows *rows, Error *error) {
         int64_t runs = ROUND_UP(CEIL_DIV(rows->count, rows->run_rows), group_size(job->group));
         rows->run_rows = MAX(CEIL_DIV(rows->count, runs), job->session->rows);
     }
-    if (!open_feed(job, rows, (FeedOrder){.batch_size = rows->run_rows, .is_one_pass = true}, error))
+    if (!job_open_feed_in_order(job, rows, error))
         return false;
     int64_t most = job->arguments->max_batches * job->session->workload.batch_size;
     if (job->arguments->max_batches != NOT_GIVEN && most < rows->count) {

@@ -73,8 +73,14 @@ void rows_close(Rows *rows);
 // Opens a set to be read once in order, as far as --max-batches allows.
 bool job_open_in_order(const Job *job, Rows *rows, Error *error);
 
+// Only the part of an open set that reads and runs its batches: in a given order, or as job_open_in_order does.
+bool job_open_feed(const Job *job, Rows *rows, FeedOrder order, Error *error);
+bool job_open_feed_in_order(const Job *job, Rows *rows, Error *error);
+void rows_close_feed(Rows *rows);
+
 // The commands.
 bool command_fit(Job *job, Error *error);
 bool command_eval(Job *job, Error *error);
 bool command_predict(Job *job, Error *error);
 bool command_plan(Job *job, Error *error);
+bool command_curves(const Arguments *arguments, Error *error); // needs no device

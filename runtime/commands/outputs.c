@@ -18,7 +18,8 @@ static bool list_predictions(const Arguments *arguments, FileSet *files, Error *
 
 bool list_replaced_files(const Arguments *arguments, FileSet *files, Error *error) {
     if ((arguments->command == COMMAND_FIT && !list_run(arguments->out, files, error)) ||
-        (arguments->command == COMMAND_PREDICT && !list_predictions(arguments, files, error)))
+        (arguments->command == COMMAND_PREDICT && !list_predictions(arguments, files, error)) ||
+        (arguments->command == COMMAND_CURVES && !file_set_add(files, arguments->out, error)))
         return false;
     const char *executable = file_set_find_path(files, "/proc/self/exe");
     return !executable || FAIL(error, "will not write %s, which is this executable", executable);

@@ -10,6 +10,7 @@
 // Details that the library's metrics give for a warning, rather than to be printed.
 static const char CLASS_COUNT[] = "predicted_classes", ONLY_CLASS[] = "predicted_class";
 static const char EMPTY_RATIOS[] = "empty_ratios"; // how many times 0/0 was taken for 0
+static const char ROW_GROUP[] = "row_group";       // the metric takes so many rows in a run as a group
 
 static bool add_batch(void *tally, const BatchResult *batch, UNUSED Error *error) {
     tally_add(tally, (const void *const *)batch->results.values, batch->rows);
@@ -39,7 +40,7 @@ bool scores_to_json(const DlcProgram *program, const Scores *scores, const char 
 
 static bool is_shown_detail(const DlcMetric *metric) {
     return metric->explains >= 0 && strcmp(metric->name, CLASS_COUNT) != 0 && strcmp(metric->name, ONLY_CLASS) != 0 &&
-           strcmp(metric->name, EMPTY_RATIOS) != 0;
+           strcmp(metric->name, EMPTY_RATIOS) != 0 && strcmp(metric->name, ROW_GROUP) != 0;
 }
 
 static double detail_value(const DlcProgram *program, const Scores *scores, int64_t metric, const char *name) {
@@ -137,4 +138,11 @@ void warn_of_one_class(const DlcProgram *program, const Scores *scores) {
         fputc('\n', stderr);
         return;
     }
+}
+
+bool scores_need_row_groups(const DlcProgram *program) {
+    for (int64_t i = 0; i < program->metric_count; i++)
+        if (program->metrics[i].explains >= 0 && strcmp(program->metrics[i].name, ROW_GROUP) == 0)
+            return true;
+    return false;
 }

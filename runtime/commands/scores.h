@@ -23,3 +23,6 @@ bool scores_have_explanations(const DlcProgram *program, const Scores *scores);
 
 // Warns if the model gives every row the same class.
 void warn_of_one_class(const DlcProgram *program, const Scores *scores);
+
+// Whether a metric takes neighbouring rows as a group, so that rows drawn at random cannot be scored.
+bool scores_need_row_groups(const DlcProgram *program);

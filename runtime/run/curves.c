@@ -1,11 +1,23 @@
 #include "runtime/run/curves.h"
 
 #include <fnmatch.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-bool is_charted(const char *key, const json_t *value) {
-    return json_is_number(value) && fnmatch("@(loss|lr|lr_*|train_*|val_*)", key, FNM_EXTMATCH) == 0;
+// Of the numbers in a list, or NaN.
+static double mean_of(const json_t *list) {
+    double sum = 0, count = 0;
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        sum += json_number_value(json_array_get(list, i));
+        count += json_is_number(json_array_get(list, i));
+    }
+    return sum / count;
+}
+
+bool find_charted_value(const char *key, const json_t *value, double *number) {
+    *number = json_is_number(value) ? json_number_value(value) : mean_of(value);
+    return isfinite(*number) && fnmatch("@(loss|lr|lr_*|train_*|val_*)", key, FNM_EXTMATCH) == 0;
 }
 
 static Curve *find_curve(const Curves *curves, const char *key) {
@@ -51,9 +63,9 @@ bool curves_add_line(Curves *curves, json_t *line, Error *error) {
     const char *key;
     const json_t *value;
     json_object_foreach(line, key, value) {
-        if (!is_charted(key, value))
+        Point point = {.step = step};
+        if (!find_charted_value(key, value, &point.value))
             continue;
-        Point point = {step, json_number_value(value)};
         Curve *curve = find_curve(curves, key);
         if (!curve && !(curve = new_curve(curves, key, point)))
             return FAIL(error, "out of memory");

@@ -28,8 +28,9 @@ typedef struct {
     int count;
 } Curves;
 
-// Whether a value of the log is one that the views show: a loss, a metric or a learning rate.
-bool is_charted(const char *key, const json_t *value);
+// Whether a value of the log is one that the views show: a loss, a metric or a learning rate. A vector is
+// shown by its mean.
+bool find_charted_value(const char *key, const json_t *value, double *number);
 
 // Lines come in the order of the log.
 bool curves_add_line(Curves *curves, json_t *line, Error *error);

@@ -24,9 +24,9 @@ static bool add_to_views(RunLog *log, json_t *line, Error *error) {
     log->seconds = number_at(line, "seconds");
     for (void *at = json_object_iter(line); at; at = json_object_iter_next(line, at)) {
         const char *key = json_object_iter_key(at);
-        const json_t *value = json_object_iter_value(at);
-        if (is_charted(key, value))
-            events_write_scalar(&log->events, log->wall_start + log->seconds, step, key, json_number_value(value));
+        double value;
+        if (find_charted_value(key, json_object_iter_value(at), &value))
+            events_write_scalar(&log->events, log->wall_start + log->seconds, step, key, value);
     }
     return curves_add_line(&log->curves, line, error);
 }
@@ -137,4 +137,27 @@ bool log_sync(RunLog *log, Error *error) {
 
 bool log_finish(RunLog *log, Error *error) {
     return flush_events(log, error) && write_page(log, false, error);
+}
+
+bool log_read_curves(const char *path, Curves *curves, Error *error) {
+    FILE *stream = fopen(path, "re");
+    if (!stream)
+        return FAIL_ERRNO(error, "cannot open %s", path);
+    char *text = NULL;
+    size_t capacity = 0;
+    bool ok = true;
+    for (ssize_t length; ok && (length = getline(&text, &capacity, stream)) > 0;) {
+        json_t *line = json_loadb(text, length, 0, NULL); // NULL for a torn one
+        if (number_at(line, "log_format") > LOG_FORMAT)
+            ok = FAIL(error, "%s has format version %g, and this executable reads version %d", path,
+                      number_at(line, "log_format"), LOG_FORMAT);
+        else if (number_at(line, "step") > 0)
+            ok = curves_add_line(curves, line, error);
+        json_decref(line);
+    }
+    ok = ok && (!ferror(stream) || FAIL_ERRNO(error, "cannot read %s", path)) &&
+         (curves->count > 0 || FAIL(error, "%s has no line of a run's log, with a step and a loss", path));
+    free(text);
+    fclose(stream);
+    return ok;
 }

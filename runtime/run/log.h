@@ -35,6 +35,9 @@ bool log_sync(RunLog *log, Error *error);
 // Brings the views up to date for the last time.
 bool log_finish(RunLog *log, Error *error);
 
+// Adds the whole lines of any run's log to its curves.
+bool log_read_curves(const char *path, Curves *curves, Error *error);
+
 // A number for a line, or null if it is not finite.
 json_t *json_measure(double value);
 

@@ -36,10 +36,10 @@ static bool place_buffers(Gathering *gathering, PackedBlock *blocks, Error *erro
     return true;
 }
 
-bool gathering_open(Gathering *gathering, const Session *session, int64_t rows, const SizeValues *declared,
-                    Error *error) {
+bool gathering_open(Gathering *gathering, const Session *session, DlcTask task, int64_t rows,
+                    const SizeValues *declared, Error *error) {
     const DlcCode *code = &session->program->cpu;
-    *gathering = (Gathering){session, &code->entries[dlc_main_entry(code, DLC_TASK_METRICS)], .rows = rows};
+    *gathering = (Gathering){session, &code->entries[dlc_main_entry(code, task)], .rows = rows};
     gathering->addresses = allocate(gathering->entry->buffer_count, sizeof(void *), error);
     const DlcSizes *sizes = &session->program->sizes;
     if (!(gathering->sizes = allocate(sizes->variable_count, sizeof(int64_t), error)))

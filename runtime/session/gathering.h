@@ -1,4 +1,5 @@
-// The partials of many runs of evaluation, gathered on the host for the METRICS entry.
+// The partials of many runs of evaluation, gathered on the host for the METRICS entry. It also runs the other task
+// that is on the host, which needs no partials.
 #pragma once
 
 #include "runtime/session/session.h"
@@ -13,8 +14,8 @@ typedef struct {
 } Gathering;
 
 // Takes all the memory for this many rows. Call gathering_close whatever the result.
-bool gathering_open(Gathering *gathering, const Session *session, int64_t rows, const SizeValues *declared,
-                    Error *error);
+bool gathering_open(Gathering *gathering, const Session *session, DlcTask task, int64_t rows,
+                    const SizeValues *declared, Error *error);
 void gathering_close(Gathering *gathering);
 
 void gathering_add(Gathering *gathering, const void *const *partials, int64_t rows);

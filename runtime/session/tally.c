@@ -13,7 +13,7 @@ struct Tally {
 Tally *tally_open(Session *session, int64_t rows, const SizeValues *sizes, Error *error) {
     Tally *tally = allocate(1, sizeof *tally, error);
     if (tally && (tally->metrics = allocate(session->program->metric_count, sizeof(double), error)) &&
-        gathering_open(&tally->gathering, session, rows, sizes, error))
+        gathering_open(&tally->gathering, session, DLC_TASK_METRICS, rows, sizes, error))
         return tally;
     tally_close(tally);
     return NULL;

@@ -1,11 +1,12 @@
 """The page of curves and the event files, both of which must say what the log says."""
 
+import json
 import struct
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from helpers import read_log, run
+from helpers import ROOT, read_log, run
 from runtime_models import PLAIN, write_rows
 
 
@@ -80,14 +81,21 @@ def test_events_hold_each_logged_value_once(folder):
     values = [(event[2], fields(fields(event[5])[1])) for event in events]
     found = [(step, value[1].decode(), *struct.unpack("<f", value[2])) for step, value in values]
     shown = [
-        (line["step"], key, line[key]) for line in read_log(folder) for key in line if key.startswith(("loss", "val_"))
+        (line["step"], key, line[key])
+        for line in read_log(folder)
+        for key in line
+        if key.startswith(("loss", "lr", "train_", "val_"))
     ]
     assert found == [(step, key, pytest.approx(value)) for step, key, value in shown]
 
 
 def test_the_page_draws_the_log_and_needs_nothing_else(folder):
     page = Page(folder / "curves.html")
-    assert [len(curve) for curve in page.curves()] == [20, 4, 4, 4, 4]
+    assert [len(curve) for curve in page.curves()][:8] == [
+        20,
+        4,
+        *[sum("train_acc" in line for line in read_log(folder)), 4] * 3,
+    ]
     logged = np.array([(line["step"], line["loss"]) for line in read_log(folder) if "loss" in line])
     drawn = page.curves()[0]
     assert np.corrcoef(drawn[:, 0], logged[:, 0])[0, 1] > 0.9999
@@ -114,6 +122,48 @@ def test_a_long_run_of_an_oddly_named_model_has_a_small_plain_page(dlc, tmp_path
     page = Page(tmp_path / "run/curves.html")
     assert any(text.endswith(source.name) for text in page.texts)
     assert "img" not in [tag for tag, _ in page.tags]
-    (curve,) = page.curves()
+    curve = page.curves()[0]
     assert 256 <= len(curve) <= 512
     assert np.isfinite(curve).all()
+
+
+def test_training_metrics_are_those_of_eval_and_change_nothing(dlc, tmp_path):
+    model, data = dlc.compile(PLAIN), ["--data", write_rows(tmp_path / "data.npz", 40), "--batch-size", 40]
+    run(model, *data, "--steps", 8, "--out", tmp_path / "with")
+    run(model, *data, "--steps", 8, "--out", tmp_path / "without", "--no-train-metrics")
+    weights = tmp_path / "with/last.safetensors"
+    assert weights.read_bytes() == (tmp_path / "without/last.safetensors").read_bytes()
+    assert not any("train_acc" in line for line in read_log(tmp_path / "without"))
+    scores, last = (
+        json.loads(run(model, "eval", *data, "--weights", weights, "--json").stdout),
+        read_log(weights.parent)[-1],
+    )
+    assert [last[key] for key in ("sampled_rows", "train_acc", "train_auc")] == [40, scores["acc"], scores["auc"]]
+
+
+@pytest.mark.parametrize(
+    ("metric", "cause"), [("auc(y, x[:, 0])", "is neither 0 nor 1"), ("recall_at(y, x[:, 0], 1, 2)", "rows in groups")]
+)
+def test_metrics_that_training_rows_do_not_suit(dlc, tmp_path, metric, cause):
+    model = f"input x: f32[batch, 6]\nparam w: f32[6] = 1\ny = x @ w\nloss = mean(y * y)\nmetric m = {metric}\n"
+    done = run(dlc.compile(model), "--data", write_rows(tmp_path / "d.npz", 40), "--epochs", 3, cwd=tmp_path)
+    assert done.stderr.count("the metrics are not measured on the training rows") == 1
+    assert cause in done.stderr
+    assert [line["epoch"] for line in read_log(tmp_path / "run")] == [1, 2, 3]
+
+
+def test_runs_side_by_side(dlc, folder):
+    model, odd = dlc.compile(PLAIN), folder.with_name("<b>'&amp;")
+    odd.mkdir()
+    (odd / "log.jsonl").write_text('{"step": 1, "val_<i>": [1, null, 3]}\n{"step": 2, "loss": 1}\n{"step": 3, "lo')
+    old = ROOT / "tests/runtime/stored_run_1"
+    run(model, "curves", "run", odd.name, old / "log.jsonl", cwd=folder.parent)
+    page = Page(folder.parent / "curves.html")
+    assert {"run, validation", f"{odd.name}, training", f"{old}/log.jsonl, training", "<i>"} <= set(page.texts)
+    assert "step 1: 2" in page.texts
+    assert not {"b", "i"} & {tag for tag, _ in page.tags}
+
+    assert "a log that is being read" in run(model, "curves", odd, "--out", odd / "log.jsonl", status=1).stderr
+    assert "has no line of a run's log" in run(model, "curves", folder / "best.safetensors", status=1).stderr
+    (odd / "log.jsonl").write_text('{"step": 1, "loss": 1, "log_format": 2}\n')
+    assert "has format version 2" in run(model, "curves", odd, status=1).stderr

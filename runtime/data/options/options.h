@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef enum { COMMAND_FIT, COMMAND_EVAL, COMMAND_PREDICT, COMMAND_PLAN, COMMAND_COUNT } Command;
+typedef enum { COMMAND_FIT, COMMAND_EVAL, COMMAND_PREDICT, COMMAND_PLAN, COMMAND_CURVES, COMMAND_COUNT } Command;
 
 // Masks of the commands that take an option.
 enum {
@@ -15,8 +15,9 @@ enum {
     FOR_EVAL = 1 << COMMAND_EVAL,
     FOR_PREDICT = 1 << COMMAND_PREDICT,
     FOR_PLAN = 1 << COMMAND_PLAN,
+    FOR_CURVES = 1 << COMMAND_CURVES,
     FOR_RUNNING = FOR_FIT | FOR_EVAL | FOR_PREDICT,
-    FOR_ALL = FOR_RUNNING | FOR_PLAN,
+    FOR_ALL = FOR_RUNNING | FOR_PLAN, // that concern the model
 };
 
 enum { DATA_MAX_REPEATS = 256 };
