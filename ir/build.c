@@ -239,6 +239,14 @@ Node *graph_reduce(Graph *graph, Op op, Node *x, AxisSet axes) {
                 (Attributes){.axes = axes}, OPERANDS(x));
 }
 
+double reduction_identity(Op op, Type type) {
+    if (op == OP_SUM)
+        return 0;
+    if (op == OP_MAX || op == OP_ARGMAX)
+        return type_is_float(type) ? -INFINITY : dlc_type_facts(type)->lowest;
+    return type_is_float(type) ? INFINITY : dlc_type_facts(type)->highest;
+}
+
 Node *graph_cumsum(Graph *graph, Node *x, int axis) {
     if (dim_is(x->shape.dims[axis], 1))
         return x;

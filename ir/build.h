@@ -50,6 +50,8 @@ Node *graph_gather(Graph *graph, Node *x, Node *index, int axis);
 Node *graph_scatter(Graph *graph, Node *base, Node *index, Node *x, int axis, bool maximum);
 
 Node *graph_reduce(Graph *graph, Op op, Node *x, AxisSet axes);
+// The term that changes no result of that reduction.
+double reduction_identity(Op op, Type type);
 Node *graph_cumsum(Graph *graph, Node *x, int axis);
 Node *graph_argsort(Graph *graph, Node *x, int axis, bool descending);
 // One of the decoders. `shape` is the result's.

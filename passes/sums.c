@@ -118,11 +118,18 @@ static Node *split_reduction(const Reducer *reducer, Node *x, AxisSet axes) {
     return split_reduction(&of_parts, split_reduction(&of_parts, x, axes & ~deferred), deferred);
 }
 
+static Node *reduce_for_target(const Compilation *compilation, Graph *graph, Op op, Node *x, AxisSet axes) {
+    const Target *target = target_at(compilation->target, graph->origin.place);
+    if (target->reduce)
+        return target->reduce(compilation, graph, op, x, axes);
+    return split_reduction(&(Reducer){compilation, graph, .op = op}, x, axes);
+}
+
 static Node *shape_contraction(const Compilation *compilation, Graph *graph, const Node *old, Node *a, Node *b) {
     AxisSet in_a = shape_long_axes(&a->shape), in_b = shape_long_axes(&b->shape), depth = old->attr.axes;
     if (!(in_a & ~in_b & ~depth) || !(in_b & ~in_a & ~depth) || (depth & ~(in_a & in_b))) {
         Node *terms = graph_binary(graph, OP_MUL, graph_cast(graph, a, old->type), graph_cast(graph, b, old->type));
-        return split_reduction(&(Reducer){compilation, graph, .op = OP_SUM}, terms, depth);
+        return reduce_for_target(compilation, graph, OP_SUM, terms, depth);
     }
 
     // A small result of a long sum, such as a first layer's weight gradient, is summed in parts.
@@ -160,7 +167,7 @@ static Node *shape_sum(Graph *into, const Node *old, Node *const *operands, void
     case OP_SCATTER: return widen_scatter(context, into, old, operands);
     case OP_SUM:
     case OP_MAX:
-    case OP_MIN: return split_reduction(&(Reducer){context, into, .op = old->op}, operands[0], old->attr.axes);
+    case OP_MIN: return reduce_for_target(context, into, old->op, operands[0], old->attr.axes);
     default: return NULL;
     }
 }

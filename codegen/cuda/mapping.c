@@ -6,10 +6,18 @@
 #include <math.h>
 
 enum {
-    BUSY_THREADS = 1 << 16,    // about what keeps a large GPU's memory busy
-    LANES_WORTH_POINTS = 2048, // fewer points are better spread over more threads
-    MIN_COLUMNS = 8,           // floats in a sector of memory
+    BUSY_THREADS = 1 << 16, // about what keeps a large GPU's memory busy
+    // Fewer points are better spread over more threads; and without rows to share out, over more blocks.
+    LANES_WORTH_POINTS = 2048,
+    LANES_WORTH_PARALLEL_POINTS = 1 << 15,
+    MIN_COLUMNS = 8, // floats in a sector of memory
     MIN_TILE_EXTENT = 8,
+    BUSY_BLOCKS = 128, // about one for each of a large GPU's multiprocessors
+    // A block that is twice as large has half the registers for each thread, so it suits only a light kernel. But it
+    // halves the rows in progress, and a long one is then still in the cache when it is read again.
+    LONG_ROW_THREADS = 2 * BLOCK_THREADS,
+    LONG_ROW_POINTS = 1 << 14,
+    LIGHT_KERNEL_VALUES = 12,
     MOST_WIDE_VALUES = 128, // that a thread with wide lanes may hold at once, to stay in its registers
     RESIDENT_BLOCKS = 512,  // about as many owners as a large GPU runs at once
 };
@@ -165,7 +173,8 @@ static double gain_of_lanes(const Call *call, int parallel_loop, int count) {
 
 static bool lanes_pay(const Call *call, const Survey *survey, int parallel_loop) {
     double points = (double)survey->parallel_points * (double)survey->stage_points;
-    if (survey->scans || survey->scatters || (points < LANES_WORTH_POINTS && !call->force_fast_paths))
+    int worth = parallel_loop == NO_LOOP ? LANES_WORTH_POINTS : LANES_WORTH_PARALLEL_POINTS;
+    if (survey->scans || survey->scatters || (points < worth && !call->force_fast_paths))
         return false;
     return gain_of_lanes(call, parallel_loop, LANE_COUNT) > (call->force_fast_paths ? -INFINITY : 0);
 }
@@ -224,19 +233,29 @@ static Mapping map_columns(const Call *call, const Survey *survey) {
     return mapping;
 }
 
-static Mapping choose_teams(const Call *call) {
+static Mapping choose_teams(const Call *call, bool is_alone) {
     Survey survey = survey_kernel(call);
     bool by_rows = survey.stage_points > 1 && !survey.scatters &&
                    (survey.along_stages > survey.along_parallel || survey.along_parallel == 0);
     Mapping mapping = by_rows ? map_rows(call, &survey) : map_columns(call, &survey);
     int64_t teams = survey.parallel_points / (mapping.lane_loop == NO_LOOP ? 1 : mapping.lane_count);
-    mapping.threads = (int)MAX(WARP, MIN(BLOCK_THREADS, power_of_two_above(teams) * mapping.team));
+    mapping.threads = BLOCK_THREADS;
+    if (!is_alone)
+        return mapping;
+    bool rereads_long_rows = by_rows && call->kernel->stages.count > 2 && survey.stage_points >= LONG_ROW_POINTS;
+    if (rereads_long_rows && survey.values_by_lane <= LIGHT_KERNEL_VALUES && !survey.scans)
+        mapping.threads = mapping.team = LONG_ROW_THREADS;
+    // Little work is spread over smaller blocks, but a strided team keeps the columns that coalesce its accesses.
+    int fewest =
+        MAX(WARP, mapping.team * (mapping.team_is_strided ? (int)MIN(power_of_two_above(teams), MIN_COLUMNS) : 1));
+    while (mapping.threads > fewest && teams * mapping.team < (int64_t)BUSY_BLOCKS * mapping.threads)
+        mapping.threads /= 2;
     return mapping;
 }
 
 Mapping choose_mapping(const Call *call) {
     Mapping mapping;
-    return choose_tiles(call, &mapping) || choose_scatter(call, &mapping) ? mapping : choose_teams(call);
+    return choose_tiles(call, &mapping) || choose_scatter(call, &mapping) ? mapping : choose_teams(call, true);
 }
 
 // Tiles of wide elements beside those of narrow ones would take too much shared memory.
@@ -245,8 +264,5 @@ Mapping choose_bundled_mapping(const Call *call) {
     FOR_EACH (instr, call->kernel->instrs)
         is_narrow &= !is_access(*instr) || type_bytes((*instr)->type) <= (int)sizeof(float);
     Mapping mapping;
-    if (!is_narrow || !choose_tiles(call, &mapping))
-        mapping = choose_teams(call);
-    mapping.threads = BLOCK_THREADS;
-    return mapping;
+    return is_narrow && choose_tiles(call, &mapping) ? mapping : choose_teams(call, false);
 }

@@ -296,6 +296,14 @@ template <int SIZE, int THREADS, class T> INLINE T team_scan(T x, T &carry) {
     return x;
 }
 
+// `sum` is that of exp(x - maximum) over the terms so far: see running_max.h.
+INLINE void add_to_running_sum(f32 &maximum, f32 &sum, f32 x) {
+    const f32 ratio = op_exp(-op_abs(x - maximum));
+    const bool counts = x != __uint_as_float(0xFF800000u); // -inf
+    sum = x > maximum ? sum * ratio + 1 : counts ? sum + ratio : sum;
+    maximum = op_maximum(maximum, x);
+}
+
 // ---- Scatters. ----
 
 #define NOWHERE (-0x7FFFFFFFFFFFFFFFll)

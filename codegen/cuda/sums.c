@@ -9,8 +9,6 @@
 #include "ir/build.h"
 #include "passes/target_passes.h"
 
-#include <math.h>
-
 typedef struct {
     int64_t results; // that fill a large GPU
     int64_t terms;   // the fewest that keep the threads of one result busy
@@ -55,12 +53,8 @@ static int64_t part_length(Dim extent, int64_t wanted) {
 // Makes the axis two: the parts, and the places in each. The last part is filled up with what changes no result.
 static Node *cut_axis(Graph *graph, Op op, Node *x, int axis, int64_t length) {
     Dim parts = dim_ceil_div(x->shape.dims[axis], length), padded = dim_times(parts, length);
-    if (!dim_equal(padded, x->shape.dims[axis])) {
-        const TypeFacts *facts = dlc_type_facts(x->type);
-        double lowest = type_is_float(x->type) ? -INFINITY : facts->lowest;
-        double highest = type_is_float(x->type) ? INFINITY : facts->highest;
-        x = graph_pad(graph, x, axis, dim_of(0), 1, padded, op == OP_SUM ? 0 : op == OP_MAX ? lowest : highest);
-    }
+    if (!dim_equal(padded, x->shape.dims[axis]))
+        x = graph_pad(graph, x, axis, dim_of(0), 1, padded, reduction_identity(op, x->type));
     return graph_reshape(graph, x, shape_insert(shape_with(x->shape, axis, dim_of(length)), axis, parts));
 }
 

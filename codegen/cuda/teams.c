@@ -3,14 +3,16 @@
 // A team's members take a stage's points in turn. They meet in shuffles and barriers, so no thread of such a block
 // leaves early: those past the last point are just not `live`.
 #include "codegen/cuda/bodies.h"
+#include "codegen/cuda/running_max.h"
 #include "common/macros.h"
+#include "ir/build.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 enum {
     LIGHT_STAGE_COST = 24, // a stage that costs no more is unrolled, to have several loads in flight
     MAX_POINTERS_IN_REGISTERS = 48,
+    MOST_RUNNING_TERMS = 512, // of one thread, in a sum that is rescaled and so cannot be taken in runs
 };
 
 typedef struct {
@@ -18,7 +20,8 @@ typedef struct {
     const Mapping *mapping;
     const Stage *stage;
     const bool *needed;
-    Dim turns; // the stage's points, with a group of lanes as one
+    Dim turns;          // the stage's points, with a group of lanes as one
+    RunningMax running; // if this stage does the next one's work too
 } StageWriter;
 
 static void write_point(Writer *writer, const Mapping *mapping) {
@@ -67,12 +70,8 @@ static void write_barrier(Writer *writer, const Mapping *mapping) {
 
 static const char *identity_text(const Writer *writer, const Instr *reduce) {
     Type type = reduce->operands[0]->type;
-    const TypeFacts *facts = dlc_type_facts(type);
-    Range limits = type_is_float(type) ? (Range){-INFINITY, INFINITY} : (Range){facts->lowest, facts->highest};
     Op op = reduce->op;
-    bool is_largest = op == OP_MAX || op == OP_ARGMAX;
-    double number = op == OP_SUM ? 0 : is_largest ? limits.low : limits.high;
-    const char *text = constant_text(writer, type, number);
+    const char *text = constant_text(writer, type, reduction_identity(op, type));
     return op == OP_ARGMAX || op == OP_ARGMIN ? arena_format(writer->arena, "{%s, 0x7FFFFFFF}", text) : text;
 }
 
@@ -146,6 +145,21 @@ static bool is_light(const StageWriter *self) {
     return cost <= LIGHT_STAGE_COST;
 }
 
+static void write_turn(const StageWriter *self) {
+    Writer *writer = self->writer;
+    const Instr *maximum = self->running.maximum;
+    if (maximum) {
+        const char *x = value_text(writer, maximum->operands[0]);
+        line(writer, "%sadd_to_running_sum(%s, %s, %s);", writer->lanes.loop == NO_LOOP ? "" : "LANES ",
+             held_text(writer, maximum), held_text(writer, self->running.sum), x);
+    }
+    VEC(Instr *) others = {0};
+    FOR_EACH (effect, self->stage->effects)
+        if (*effect != maximum)
+            vec_push(writer->arena, &others, *effect);
+    write_effects(writer, others.items, others.count);
+}
+
 // A member's turns from `first`, up to `end`.
 static void write_turns(const StageWriter *self, const char *first, const char *end) {
     Writer *writer = self->writer;
@@ -154,7 +168,7 @@ static void write_turns(const StageWriter *self, const char *first, const char *
                dim_is_static(self->turns) && dim_multiple(self->turns) < INT32_MAX / 2 ? "i32" : "i64", first, end,
                self->mapping->team);
     write_counters(writer, self->stage->loops, "turn");
-    write_effects(writer, self->stage->effects.items, self->stage->effects.count);
+    write_turn(self);
     close_scope(writer);
 }
 
@@ -247,16 +261,38 @@ static void write_lockstep_loop(const StageWriter *self) {
     close_scope(writer);
 }
 
-static void write_stage(Writer *writer, const Mapping *mapping, int number) {
+// Each member's sum is relative to its own maximum, until the team has found the largest.
+static void finish_running_sum(const StageWriter *self) {
+    Writer *writer = self->writer;
+    const char *maximum = held_text(writer, self->running.maximum);
+    line(writer, "const f32 own_maximum%d = %s;", writer->stage, maximum);
+    finish_reduction(self, self->running.maximum);
+    line(writer, "%s *= op_exp(own_maximum%d - %s);", held_text(writer, self->running.sum), writer->stage, maximum);
+    finish_reduction(self, self->running.sum);
+}
+
+static bool may_keep_running_sum(const StageWriter *self) {
+    const Mapping *mapping = self->mapping;
+    int64_t turns = CEIL_DIV(dim_at(self->turns, 1), mapping->team);
+    return mapping->lane_loop == NO_LOOP && !dim_has_rows(self->turns) && !needs(self, INSTR_SCAN) &&
+           !needs(self, INSTR_KEEP) && turns * (mapping->stage_lanes ? mapping->lane_count : 1) <= MOST_RUNNING_TERMS;
+}
+
+// Gives the number of stages that it has written.
+static int write_stage(Writer *writer, const Mapping *mapping, int number) {
     const Stage *stage = &writer->call->kernel->stages.items[number];
     StageWriter self = {writer, mapping, stage, stage_instrs(writer->call, number),
-                        kernel_points(writer->call->kernel, stage->loops)};
+                        .turns = kernel_points(writer->call->kernel, stage->loops)};
     bool has_lanes = mapping->stage_lanes && stage->loops;
     if (has_lanes)
         self.turns = dim_div(self.turns, dim_of(mapping->lane_count));
     begin_stage(writer, number, has_lanes ? innermost(stage->loops) : mapping->lane_loop);
     FOR_EACH (effect, stage->effects)
         declare_held(&self, *effect);
+    if (may_keep_running_sum(&self))
+        self.running = find_running_max(writer->call->kernel, number);
+    if (self.running.sum)
+        declare_held(&self, self.running.sum);
 
     if (!stage->loops && !needs(&self, INSTR_SCAN))
         write_single_point(&self);
@@ -266,8 +302,12 @@ static void write_stage(Writer *writer, const Mapping *mapping, int number) {
         write_free_loop(&self);
 
     FOR_EACH (effect, stage->effects)
-        if ((*effect)->kind == INSTR_REDUCE && stage->loops && mapping->team > 1)
+        if ((*effect)->kind == INSTR_REDUCE && stage->loops && mapping->team > 1 && *effect != self.running.maximum)
             finish_reduction(&self, *effect);
+    if (!self.running.sum)
+        return 1;
+    finish_running_sum(&self);
+    return 2;
 }
 
 // The assembler would fetch all of a loop's pointers before it, and run out of registers. It cannot from this table.
@@ -289,9 +329,9 @@ void write_teams(Writer *writer, const Mapping *mapping) {
     set_lane_count(writer, mapping->lane_count);
     write_pointer_table(writer);
     write_point(writer, mapping);
-    for (int stage = 0; stage < writer->call->kernel->stages.count; stage++) {
+    for (int stage = 0; stage < writer->call->kernel->stages.count;) {
         if (stage > 0)
             write_barrier(writer, mapping);
-        write_stage(writer, mapping, stage);
+        stage += write_stage(writer, mapping, stage);
     }
 }
