@@ -53,6 +53,18 @@ bool atomic_file_open(AtomicFile *file, const char *path, Error *error) {
     return false;
 }
 
+bool atomic_file_open_standard(AtomicFile *file, Error *error) {
+    int descriptor = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    *file = (AtomicFile){.path = strdup("standard output")};
+    if (descriptor >= 0 && file->path && (file->stream = fdopen(descriptor, "w")))
+        return true;
+    error_format_errno(error, "cannot write standard output");
+    if (descriptor >= 0)
+        close(descriptor);
+    atomic_file_discard(file);
+    return false;
+}
+
 // Makes a rename outlast a power cut, on the file systems that can.
 static void sync_folder_of(const char *path) {
     char *folder = folder_length(path) ? strndup(path, folder_length(path)) : strdup(".");
@@ -152,6 +164,10 @@ void occupy_standard_streams(void) {
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
         if (fcntl(stream, F_GETFD) < 0)
             open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+}
+
+bool names_standard_stream(const char *path) {
+    return strcmp(path, "-") == 0 && !file_exists(path);
 }
 
 bool file_exists(const char *path) {

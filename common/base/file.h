@@ -14,6 +14,9 @@ typedef struct {
 
 bool atomic_file_open(AtomicFile *file, const char *path, Error *error);
 
+// Writes straight to standard output instead.
+bool atomic_file_open_standard(AtomicFile *file, Error *error);
+
 // Puts the file on the disk and in its place, and closes it. On failure, what was there before is kept.
 bool atomic_file_commit(AtomicFile *file, Error *error);
 
@@ -38,6 +41,9 @@ bool remove_matching(const char *folder, const char *pattern, Error *error);
 // Gives each closed standard stream a descriptor that fails as a closed one does. Otherwise the next file to be opened
 // would get its number, and with it the messages.
 void occupy_standard_streams(void);
+
+// Whether the path is "-", and no file has that name.
+bool names_standard_stream(const char *path);
 
 bool file_exists(const char *path);
 

@@ -2,9 +2,10 @@
 #pragma once
 
 enum {
-    DATA_MAX_RECORD_BYTES = 64 << 20, // a line of a table, a JSON object or a TFRecord record
-    DATA_MAX_COLUMNS = 1 << 20,       // also the keys of an object, features of an example and members of an archive
-    DATA_MAX_HEADER_BYTES = 1 << 20,  // of an NPY file
+    DATA_MAX_RECORD_BYTES = 64 << 20,  // a line of a table, a JSON object or a TFRecord record
+    DATA_MAX_COLUMNS = 1 << 20,        // also the keys of an object, features of an example and members of an archive
+    DATA_MAX_HEADER_BYTES = 1 << 20,   // of an NPY file
+    DATA_MAX_FOOTER_BYTES = 256 << 20, // of a Parquet file
     DATA_MAX_NESTING = 64,
     DATA_MAX_TITLE_LINES = 100, // above a table's header
     DATA_MAX_LABELS = 1 << 20,

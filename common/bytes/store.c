@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -75,9 +76,41 @@ static bool attach_file(Store *store, const char *path, const FileOptions *optio
     return ok;
 }
 
+const char STANDARD_INPUT[] = "standard input";
+
+static bool make_file(Store *store, Error *error);
+
+static bool read_standard_input(Store *store, const FileOptions *options, Error *error) {
+    struct stat status;
+    if (fstat(STDIN_FILENO, &status) != 0 || S_ISCHR(status.st_mode))
+        return FAIL(error, "standard input is not a pipe or a file; under mpirun or srun, only one rank would have it");
+    const char *output = file_set_find(&options->replaced, &status);
+    if (output)
+        return FAIL(error, "will not write %s, which is standard input", output);
+    return make_file(store, error) && drain_pipe(store, STDIN_FILENO, STANDARD_INPUT, error);
+}
+
+// It can be read only once, but each device's thread opens the data by itself. So they share one copy.
+static bool attach_standard_input(Store *store, const FileOptions *options, Error *error) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static Store *copy;
+    static Error *failure;
+    pthread_mutex_lock(&lock);
+    if (!copy && (failure = allocate(1, sizeof *failure, error)) && (copy = store_new(options, error)))
+        read_standard_input(copy, options, failure);
+    pthread_mutex_unlock(&lock);
+    if (!copy || *failure->message)
+        return copy && FAIL(error, "%s", failure->message);
+    store->file_bytes = copy->file_bytes;
+    store->descriptor = fcntl(copy->descriptor, F_DUPFD_CLOEXEC, 0);
+    return (store->descriptor >= 0 || FAIL_ERRNO(error, "cannot read standard input")) &&
+           (store->name = allocate_text(error, "%s", copy->name));
+}
+
 Store *store_open(const char *path, const FileOptions *options, Error *error) {
     Store *store = store_new(options, error);
-    if (store && attach_file(store, path, options, error))
+    if (store && (path == STANDARD_INPUT ? attach_standard_input(store, options, error)
+                                         : attach_file(store, path, options, error)))
         return store;
     store_release(store);
     return NULL;
@@ -121,6 +154,17 @@ static bool make_file(Store *store, Error *error) {
         if (folders[i] && *folders[i] && make_file_in(store, folders[i], error))
             return true;
     return false;
+}
+
+FILE *scratch_stream_open(const FileOptions *options, Error *error) {
+    Store *store = store_new(options, error);
+    FILE *stream = NULL;
+    if (store && make_file(store, error) && !(stream = fdopen(store->descriptor, "w+")))
+        error_format_errno(error, "cannot write %s", store->name);
+    if (stream)
+        store->descriptor = -1;
+    store_release(store);
+    return stream;
 }
 
 static bool flush_buffer(Store *store, Error *error) {

@@ -25,9 +25,15 @@ typedef struct {
     int64_t offset, size;
 } Extent;
 
+// Stands for standard input, in place of a path. It is known by its address, and may be opened any number of times.
+extern const char STANDARD_INPUT[];
+
 // A pipe is read to its end, into a scratch store. Both give NULL on failure.
 Store *store_open(const char *path, const FileOptions *options, Error *error);
 Store *store_new(const FileOptions *options, Error *error);
+
+// A file without a name in the cache folder, for a writer that has to seek. NULL on failure.
+FILE *scratch_stream_open(const FileOptions *options, Error *error);
 
 // A copy of the bytes, all in memory. Nothing may be appended. NULL on failure.
 Store *store_of_bytes(const void *bytes, int64_t count, Error *error);

@@ -1,7 +1,9 @@
 #include "runtime/data/formats/formats.h"
 
+#include "common/base/file.h"
 #include "common/macros.h"
 #include "runtime/data/compression/expand.h"
+#include "runtime/data/formats/shards.h"
 #include "runtime/data/images/image_support.h"
 
 #include <stdlib.h>
@@ -36,8 +38,8 @@ static const Format *const formats[] = {
 static const struct {
     const char *magic, *advice;
 } foreign_formats[] = {
-    {"PAR1", "a Parquet file; save it as CSV, JSON Lines or NPZ"},
-    {"ARROW1", "an Arrow file; save it as CSV, JSON Lines or NPZ"},
+    {"ARROW1", "an Arrow file; save it as Parquet"},
+    {"\xFF\xFF\xFF\xFF", "an Arrow stream, as in Hugging Face's cache; save it with to_parquet()"},
     {"\x89HDF", "an HDF5 file; save its arrays as NPZ"},
     {"SQLite format 3", "an SQLite database; save the table as CSV"},
     {"\x80\x02", "a Python pickle; save its arrays as NPZ"},
@@ -122,7 +124,7 @@ static bool load_by_format(Source *source, Error *error) {
 static bool load_source(Source *source, Error *error) {
     struct stat status;
     if (stat(source->path, &status) == 0 && S_ISDIR(status.st_mode))
-        return (check_reads_images(source, "a folder", error) &&
+        return (check_reads_images(source, "a folder without Parquet files", error) &&
                 source->dataset->request.images->load_folder(source, error)) ||
                FAIL_WITHIN(error, "%s: ", source->path);
     Store *store = open_expanded(source->path, source->options, error);
@@ -134,10 +136,30 @@ static bool load_source(Source *source, Error *error) {
     return ok;
 }
 
+static bool read_one(Source *source, Error *error) {
+    if (!load_source(source, error))
+        return false;
+    OriginFile origin = {source->path, source->first_row, source->filled ? source->filled->rows : source->first_row};
+    return origins_add_file(&source->dataset->origins, origin, error);
+}
+
 bool source_read(Dataset *dataset, const char *argument, Error *error) {
     Source source = {.dataset = dataset, .options = dataset->request.options, .first_row = -1};
-    if (!source_split_argument(&source, argument, error) || !load_source(&source, error))
+    if (!source_split_argument(&source, argument, error))
         return false;
-    OriginFile origin = {source.path, source.first_row, source.filled ? source.filled->rows : source.first_row};
-    return origins_add_file(&dataset->origins, origin, error);
+    if (names_standard_stream(source.path)) {
+        source.path = STANDARD_INPUT;
+        return read_one(&source, error);
+    }
+    Shards shards = {0};
+    bool ok = shards_find(&shards, source.path, dataset->request.images != NULL, error) &&
+              (shards.count > 0 || read_one(&source, error));
+    for (int64_t i = 0; ok && i < shards.count; i++) {
+        Source shard = source;
+        shard.path = shards.paths[i];
+        shard.partitions = shard.path + MIN((size_t)shards.root_length, strlen(shard.path));
+        ok = read_one(&shard, error);
+    }
+    shards_free(&shards);
+    return ok;
 }

@@ -99,6 +99,7 @@ typedef struct {
     Dataset *dataset;
     const DataOptions *options;
     const char *path;
+    const char *partitions;   // of a shard: the end of its path that was found, not given. Otherwise NULL.
     Extent bytes;             // not compressed
     Target *named;            // by NAME=, or NULL
     int64_t first_row;        // of the set that this file's rows become; -1 until it supplies an input

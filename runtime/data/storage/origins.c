@@ -17,11 +17,14 @@ bool origins_add_line(Origins *origins, int64_t row, int64_t line, const DataOpt
 bool origins_add_file(Origins *origins, OriginFile file, Error *error) {
     if (!RESERVE(origins->files, origins->file_capacity, origins->file_count + 1, error))
         return false;
+    file.path = allocate_text(error, "%s", file.path);
     origins->files[origins->file_count++] = file;
-    return true;
+    return file.path != NULL;
 }
 
 void origins_free(Origins *origins) {
+    for (int64_t i = 0; i < origins->file_count; i++)
+        free((char *)origins->files[i].path);
     free(origins->files);
     store_release(origins->marks);
 }

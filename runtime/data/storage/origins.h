@@ -25,7 +25,7 @@ typedef struct {
 
 // Tells the line of a row, counted from 0, of the file that will be added next. A line of 0 means that it has none.
 bool origins_add_line(Origins *origins, int64_t row, int64_t line, const DataOptions *options, Error *error);
-bool origins_add_file(Origins *origins, OriginFile file, Error *error);
+bool origins_add_file(Origins *origins, OriginFile file, Error *error); // copies the path
 
 // Appends "row 77 (line 78) of train.csv", for each file that has a part of the row.
 void origins_append(const Origins *origins, int64_t place, Error *message);
