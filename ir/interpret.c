@@ -361,8 +361,10 @@ static void decode(const Step *step) {
 static void compute(const Step *step);
 
 static void round_to_type(const Step *step) {
-    for (int64_t i = 0; step->node->type == TYPE_F32 && !step->environment->in_double && i < step->out.count; i++)
-        step->out.data[i] = (float)step->out.data[i];
+    Type type = step->node->type;
+    bool rounds = type_is_narrow(type) || (type == TYPE_F32 && !step->environment->in_double);
+    for (int64_t i = 0; rounds && i < step->out.count; i++)
+        step->out.data[i] = scalar_cast(type, TYPE_F64, step->out.data[i]);
 }
 
 static Step begin_step(Arena *arena, Environment *environment, int64_t rows, const Node *node, const Array *values) {

@@ -69,6 +69,12 @@ static double float_modulo(double a, double b) {
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+// The quotient comes from the exact remainder, so 1 // 0.1 is 9 and -1 // inf is -1, as in Python.
+static double float_floor_divide(double a, double b) {
+    double rest = fmod(a, b);
+    return b == 0 ? a / b : nearbyint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0));
+}
+
 static double apply_to_floats(Op op, double a, double b) {
     switch (op) {
     case OP_NEG: return -a;
@@ -92,7 +98,7 @@ static double apply_to_floats(Op op, double a, double b) {
     case OP_DIV: return a / b;
     case OP_CHAIN: return a == 0 ? 0 : a * b;
     case OP_CHAIN_DIV: return a == 0 ? 0 : a / b;
-    case OP_FLOORDIV: return b == 0 ? a / b : nearbyint((a - float_modulo(a, b)) / b);
+    case OP_FLOORDIV: return float_floor_divide(a, b);
     case OP_MOD: return float_modulo(a, b);
     case OP_POW: return pow(a, b);
     default: INTERNAL_ERROR("%s does not take floats", op_name(op));

@@ -113,6 +113,10 @@ static void mark_wanted(Chooser *chooser) {
 // The last layer keeps its digits, unless it gives as much as it takes, as a vocabulary's logits do. A weight's
 // gradient keeps them too, but for a convolution's, which libraries give in their operands' type.
 static bool has_narrow_result(const Chooser *chooser, const Node *product) {
+    if (product_gives_statistics(product))
+        return false;
+    if (product->op == OP_ATTENTION && chooser->roundings[product->id].wanted_narrow) // by its own gradient
+        return true;
     if (!node_has_rows(product))
         return product->op == OP_CONV_WEIGHT;
     if (!is_final(chooser, product))

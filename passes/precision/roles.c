@@ -1,6 +1,7 @@
 #include "passes/precision/roles.h"
 
 #include "common/macros.h"
+#include "ir/attention.h"
 #include "ir/scan.h"
 
 #include <math.h>
@@ -12,12 +13,18 @@ Part roles_part(const Roles *roles, const Node *node) {
 }
 
 bool node_is_product(const Node *node) {
-    return node->op == OP_CONTRACT || node->op == OP_CONV || node->op == OP_CONV_INPUT || node->op == OP_CONV_WEIGHT;
+    return node->op == OP_CONTRACT || node->op == OP_CONV || node->op == OP_CONV_INPUT || node->op == OP_CONV_WEIGHT || op_is_attention(node->op);
 }
 
 bool product_multiplies(const Node *product, int operand) {
-    (void)product;
-    return operand < 2;
+    if (!op_is_attention(product->op))
+        return true;
+    return operand == ATTENTION_QUERY || operand == ATTENTION_KEY || operand == ATTENTION_VALUE || operand == ATTENTION_DY;
+}
+
+bool product_gives_statistics(const Node *product) {
+    bool is_for_mask = product->op == OP_ATTENTION_GRADIENT && product->attr.index == ATTENTION_MASK;
+    return is_for_mask || product->op == OP_ATTENTION_LSE || product->op == OP_ATTENTION_DELTA;
 }
 
 // ---- Leaves ----
@@ -74,11 +81,23 @@ static Role role_of_sum(const Roles *roles, const Node *node) {
     return sum;
 }
 
+// The ops of one attention all decide alike. Learned probabilities that weigh data are not narrow.
+static bool is_attention_narrowed(const Roles *roles, const Node *node) {
+    Node *const *in = node->operands;
+    if (node->op == OP_ATTENTION_DELTA)
+        return roles->of[in[1]->id].is_narrowed ;
+    Role value = roles->of[in[ATTENTION_VALUE]->id];
+    bool are_learned = roles->of[in[ATTENTION_QUERY]->id].learned || roles->of[in[ATTENTION_KEY]->id].learned;
+    return !are_learned || value.learned || value.content != CONTENT_DATA;
+}
+
 // A layer's product and its gradients are narrow. The optimiser's, and those that no weight has a part in, are not. Nor
 // is one of an activation and data, such as probabilities and the positions that they weigh.
 static bool is_narrowed(const Roles *roles, const Node *product) {
     const Node *a = product->operands[0], *b = product->operands[1];
     Part part = roles_part(roles, product);
+    if (op_is_attention(product->op))
+        return is_attention_narrowed(roles, product);
     if (part == PART_UPDATE || !(node_has_rows(a) || node_has_rows(b)))
         return false;
     Role first = roles->of[a->id], second = roles->of[b->id];
@@ -137,7 +156,10 @@ static Role role_of(const Model *model, const Roles *roles, const Node *node) {
     if (!type_is_float(node->type))
         return (Role){.varies = role.varies};
     role.is_narrowed = node_is_product(node) && is_narrowed(roles, node);
-    role.content = role.is_narrowed ? CONTENT_ACTIVATION : content_of(roles, node, role);
+    if (role.is_narrowed)
+        role.content = product_gives_statistics(node) ? CONTENT_NEUTRAL : CONTENT_ACTIVATION;
+    else
+        role.content = content_of(roles, node, role);
     if (role.content == CONTENT_ACTIVATION && !node_has_rows(node))
         role.content = CONTENT_NEUTRAL;
     return role;

@@ -39,6 +39,8 @@ Part roles_part(const Roles *roles, const Node *node);
 bool node_is_product(const Node *node);
 // Whether the product multiplies that operand, rather than masks or scales with it.
 bool product_multiplies(const Node *product, int operand);
+// Whether it is one of the parts of attention that give sums for other ops to use, which stay f32.
+bool product_gives_statistics(const Node *product);
 
 // It is made of weights and constants alone.
 static inline bool role_is_weight(Role role) {

@@ -1,4 +1,4 @@
-// A resumed run's best score must be comparable with those to come. After an edit to the program, its flags or the
+// A resumed run's best score must be comparable with those to come. After an edit to the program, its flags, its precision or the
 // validation rows it may not be, so the best weights are scored again.
 #include <math.h>
 #include <stdlib.h>
@@ -24,6 +24,8 @@ static bool find_score_basis(const Fit *fit, int64_t *basis, Error *error) {
     uint64_t hash = XXH64(text, strlen(text), rows->count);
     hash = XXH64(program->source_hash, strlen(program->source_hash), hash);
     hash = XXH64(fit->session->flags, program->flag_count * sizeof(float), hash);
+    if (program->precision != DLC_F32)
+        hash = XXH64(&program->precision, sizeof program->precision, hash);
     *basis = (int64_t)(hash >> 1);
     free(text);
     return true;

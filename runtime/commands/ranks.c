@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/base/types.h"
 #include "common/macros.h"
 #include "runtime/cpu/cpu.h"
 
@@ -46,12 +47,13 @@ bool announce_devices(Job *job, Error *error) {
     }
     free(names);
     int threads = job->session->options.threads;
+    const char *precision = dlc_type_name(job->program->precision);
     const char *because = device->why_no_gpu ? " because " : "", *reason = device->why_no_gpu ? device->why_no_gpu : "";
     if (job->group)
-        note(job->messages, "device: %s%s%s; %d ranks, with %d thread%s each", job->devices, because, reason,
+        note(job->messages, "device: %s in %s%s%s; %d ranks, with %d thread%s each", job->devices, precision, because, reason,
              job->group->size, threads, threads == 1 ? "" : "s");
     else
-        note(job->messages, "device: %s%s%s, %d thread%s", job->devices, because, reason, threads,
+        note(job->messages, "device: %s in %s%s%s, %d thread%s", job->devices, precision, because, reason, threads,
              threads == 1 ? "" : "s");
     if (!job->group && device->visible_gpus > 1 && !strchr(job->arguments->device, ':'))
         note(job->messages, "using 1 of %d GPUs; --device cuda:all uses them all", (int)device->visible_gpus);
@@ -60,6 +62,7 @@ bool announce_devices(Job *job, Error *error) {
     if (visible && job->program->cuda && device->main_side == SIDE_HOST && strcmp(job->arguments->device, "auto") == 0)
         note(job->messages, "no GPU is used, with CUDA_VISIBLE_DEVICES set to '%s'", visible);
     return check_ranks_agree(job, "program", (int64_t)strtoull(job->program->source_hash, NULL, 16), error) &&
+ check_ranks_agree(job, "precision", job->program->precision, error) &&
            check_ranks_agree(job, "kind of device", device->main_side, error);
 }
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/types.h"
 #include "common/macros.h"
 #include "runtime/device/repeats.h"
 
@@ -26,10 +27,7 @@ struct NonFiniteTracer {
     const DlcEntry *entry;
     bool is_done;
     Error error;
-    union {
-        float narrow[PIECE_LENGTH];
-        double wide[PIECE_LENGTH];
-    } piece;
+    double piece[PIECE_LENGTH]; // or as many of a narrower type
     Taint taints[]; // by buffer
 };
 
@@ -41,16 +39,15 @@ static bool is_known(Origin origin) {
 static bool scan(NonFiniteTracer *tracer, int64_t number, unsigned *kinds) {
     const DlcBuffer *buffer = &tracer->entry->buffers[number];
     Device *device = tracer->session->device;
-    bool is_wide = buffer->type == DLC_F64;
-    int64_t size = is_wide ? sizeof(double) : sizeof(float);
-    int64_t length = is_wide || buffer->type == DLC_F32 ? device_buffer_bytes(device, buffer) / size : 0;
+    int64_t size = dlc_type_bytes(buffer->type);
+    int64_t length = dlc_type_is_float(buffer->type) ? device_buffer_bytes(device, buffer) / size : 0;
     *kinds = 0;
     for (int64_t done = 0; done < length; done += PIECE_LENGTH) {
         int64_t count = MIN(PIECE_LENGTH, length - done);
-        if (!device->methods->read_buffer(device, number, done * size, &tracer->piece, count * size, &tracer->error))
+        if (!device->methods->read_buffer(device, number, done * size, tracer->piece, count * size, &tracer->error))
             return false;
         for (int64_t i = 0; i < count; i++) {
-            double value = is_wide ? tracer->piece.wide[i] : tracer->piece.narrow[i];
+            double value = dlc_load(buffer->type, tracer->piece, i);
             *kinds |= isfinite(value) ? 0 : BIT(isnan(value) ? KIND_NAN : KIND_INFINITY);
         }
     }
