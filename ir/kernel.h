@@ -30,6 +30,7 @@ enum {
 
 typedef uint32_t LoopSet; // bit i stands for loop i. Lower numbers are further out: they stride further in memory.
 typedef struct Instr Instr;
+typedef struct TiledAttention TiledAttention;
 
 typedef struct {
     Dim coefficient;
@@ -90,8 +91,9 @@ typedef enum {
     KERNEL_LOOPS,
     KERNEL_CONTRACTION, // its one stage has no loops, and is the epilogue: it takes PRODUCT at each parallel point
     KERNEL_CALL, // no loops or stages. Arguments: the dense operands, the result, and scratch if the target wants any.
-    KERNEL_TRANSFER, // no loops or stages. Arguments: the source, and the destination on the other device.
-    KERNEL_BUNDLE,   // no loops or stages: it runs its `parts`. See bundle.h.
+    KERNEL_ATTENTION, // see tiled_attention.h
+    KERNEL_TRANSFER,  // no loops or stages. Arguments: the source, and the destination on the other device.
+    KERNEL_BUNDLE,    // no loops or stages: it runs its `parts`. See bundle.h.
 } KernelKind;
 
 typedef struct {
@@ -128,6 +130,7 @@ typedef struct Kernel {
     VEC(Instr *) instrs;
     VEC(Argument) arguments;
     Contraction contraction;
+    const TiledAttention *attention;
     const Node *call; // one of the nodes that it computes, for the op, the shapes and the attributes
     VEC(BundledKernel) parts;
     Dim transfer_bytes;

@@ -87,7 +87,16 @@ static void merge_loops(Kernel *kernel) {
     }
 }
 
+static LoopSet loops_of_inputs(const Instr *instr) {
+    LoopSet loops = 0;
+    for (int i = 0; i < instr_input_count(instr); i++)
+        loops |= instr_input(instr, i)->loops;
+    return loops;
+}
+
 static LoopSet varying_loops(const Kernel *kernel, const Instr *instr) {
+    if (kernel->kind == KERNEL_ATTENTION && instr->kind == INSTR_STORE) // it is in no stage
+        return loops_of_inputs(instr);
     switch (instr->kind) {
     case INSTR_LOOP: return BIT(instr->loop);
     case INSTR_PRODUCT:
@@ -95,12 +104,7 @@ static LoopSet varying_loops(const Kernel *kernel, const Instr *instr) {
     case INSTR_SCAN:
     case INSTR_KEEP:
     case INSTR_STORE: return kernel->parallel | kernel->stages.items[instr->stage].loops;
-    default: {
-        LoopSet loops = 0;
-        for (int i = 0; i < instr_input_count(instr); i++)
-            loops |= instr_input(instr, i)->loops;
-        return loops;
-    }
+    default: return loops_of_inputs(instr);
     }
 }
 
@@ -132,9 +136,11 @@ void kernel_finish(KernelBuilder *builder) {
     Kernel *kernel = builder->kernel;
     if (kernel->kind == KERNEL_CONTRACTION)
         find_loads(&kernel->contraction);
-    drop_unused(builder->arena, kernel);
-    merge_loops(kernel);
-    drop_unused(builder->arena, kernel);
+    if (kernel->kind != KERNEL_ATTENTION) { // each of whose loops has a meaning
+        drop_unused(builder->arena, kernel);
+        merge_loops(kernel);
+        drop_unused(builder->arena, kernel);
+    }
     FOR_EACH (instr, kernel->instrs)
         (*instr)->loops = varying_loops(kernel, *instr);
     if (kernel->kind == KERNEL_CONTRACTION)

@@ -3,6 +3,8 @@
 
 #include "common/macros.h"
 #include "ir/call.h"
+#include "ir/inspect.h"
+#include "ir/tiled_attention.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -129,6 +131,27 @@ static const char *factor_text(Arena *arena, const Contraction *contraction, con
                : arena_format(arena, "%s(%s)", type_name(contraction->multiplied), text);
 }
 
+static void print_attention(Printer *printer) {
+    const Kernel *kernel = printer->kernel;
+    Text *out = printer->out;
+    print_loops(printer, "in tiles of", (BIT(kernel->loop_count) - 1) & ~kernel->parallel);
+    text_printf(out, "      %s", op_name(kernel->attention->node->op));
+    node_print_attributes(out, NULL, kernel->attention->node);
+    text_printf(out, "\n");
+    for (TiledPart part = 0; part < TILED_PART_COUNT; part++) {
+        const Instr *instr = kernel->attention->parts[part];
+        if (!instr)
+            continue;
+        bool is_access = instr->kind == INSTR_LOAD || instr->kind == INSTR_STORE;
+        for (int i = 0; is_access && i < instr_input_count(instr); i++)
+            print_instr(printer, instr_input(instr, i));
+        if (!is_access)
+            print_instr(printer, instr);
+        text_printf(out, "      %s is %s\n", tiled_parts[part].name,
+                    is_access ? access_text(out->arena, instr) : value_text(out->arena, instr));
+    }
+}
+
 void kernel_print(Text *out, const Kernel *kernel) {
     Arena *arena = out->arena;
     if (kernel->kind == KERNEL_BUNDLE) {
@@ -150,6 +173,8 @@ void kernel_print(Text *out, const Kernel *kernel) {
     }
     Printer printer = {out, kernel, NEW_ARRAY(arena, bool, kernel->instrs.count), 2};
     print_loops(&printer, kernel->parallel ? "parallel" : "once", kernel->parallel);
+    if (kernel->kind == KERNEL_ATTENTION)
+        print_attention(&printer);
     if (kernel->kind == KERNEL_CONTRACTION) {
         print_loops(&printer, "for", kernel->contraction.depth);
         text_printf(out, "      product += %s * %s\n", factor_text(arena, &kernel->contraction, kernel->contraction.a),

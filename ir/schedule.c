@@ -5,6 +5,7 @@
 #include "ir/call.h"
 #include "ir/inspect.h"
 #include "ir/repeat.h"
+#include "ir/tiled_attention.h"
 
 enum { MOST_NAMED_OPS = 5, MOST_NAMED_LINES = 6 };
 
@@ -57,6 +58,8 @@ const char *launch_lines(Arena *arena, const Launch *launch) {
 
 Poly launch_flops(const Launch *launch) {
     const Kernel *kernel = launch->kernel;
+    if (kernel->kind == KERNEL_ATTENTION)
+        return tiled_flops(kernel);
     Poly flops = {0};
     FOR_EACH (part, kernel->parts)
         flops = poly_add(flops, launch_flops(&(Launch){.kernel = part->kernel}));

@@ -1,6 +1,7 @@
 // Inserts the copies that target_passes.h lists. Most cost nothing: a COPY fuses with what computes its operand, and
 // then only says where that value is stored.
 #include "common/macros.h"
+#include "ir/attention.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "passes/channels_last.h"
@@ -220,7 +221,7 @@ static Node *insert_copies(Graph *into, const Node *old, Node *const *given, voi
         into->origin = old->origin;
         break;
     default:
-        if (!op_is_call(old->op) || op_is_convolution(old->op))
+        if (!op_is_call(old->op) || op_is_convolution(old->op) || op_is_attention(old->op))
             return NULL;
         for (int i = 0; i < old->operand_count; i++)
             operands[i] = private_copy(copier, into, operands[i]);

@@ -67,6 +67,8 @@ static bool dies_at(const Schedule *schedule, const Buffer *buffer, int number) 
 static int dying_operand(const Schedule *schedule, int number, const Instr *store) {
     const Launch *launch = &schedule->launches.items[number];
     const Buffer *target = &schedule->buffers.items[launch->bindings[store->argument].buffer];
+    if (launch->kernel->kind == KERNEL_ATTENTION) // it reads each element at many points
+        return -1;
     if (target->kind != DLC_BUFFER_TEMPORARY || target->first != number || target->last == schedule->launches.count ||
         !fills_buffer_last(schedule, launch, store))
         return -1;

@@ -60,6 +60,7 @@ static const Pass target_passes[] = {
     {"placement", .on_compilation = place_or_unpin, .prints_itself = true},
     {"recompute", .on_compilation = pass_recompute},
     {"loops", .on_graph = pass_expand_scans},
+    {"attention", .on_graph = pass_prepare_attention},
     {"convolutions", .on_graph = pass_lower_convolutions},
     {"sums", .on_graph = pass_shape_sums},
     {.stage = NULL}, // the target's own

@@ -20,6 +20,9 @@ Graph *pass_expand_scans(const Compilation *compilation, const Graph *graph);
 // Without a target, none is claimed.
 bool pass_decompose(Compilation *compilation);
 
+// Leaves claimed attention with operands that strides lead through, and with only the sums that its kernels can do.
+Graph *pass_prepare_attention(const Compilation *compilation, const Graph *graph);
+
 // Turns each convolution that is not claimed into a contraction over windows of a padded, channels-last tensor.
 Graph *pass_lower_convolutions(const Compilation *compilation, const Graph *graph);
 

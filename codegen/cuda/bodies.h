@@ -15,7 +15,10 @@ void write_owners(Writer *writer, const Mapping *mapping, DlcGrid *grid);
 // Any of those, behind the gate if it has one. `launch_checks` says that another block may record a fault meanwhile.
 void write_body(Writer *writer, const Mapping *mapping, bool launch_checks);
 
-// Ends the writer's text, and gives the number of the function that it makes.
+DlcGrid single_block(int threads, bool gated);
+
+// Both end the writer's text. The first gives the definition that add_function takes, and the second also adds it.
+const char *finish_definition(Writer *writer);
 int add_written_function(CudaFunctions *functions, Purpose purpose, Writer *writer);
 
 // The argument that is the fault record, or -1.

@@ -104,11 +104,16 @@ static void add_module(CudaBuild *build, const CudaHeader *header, const char *s
             vec_push(build->arena, &build->jobs, (NvrtcJob){source, *architecture, .ptx_architecture = oldest});
 }
 
+static void append_header(Text *source, const CudaHeader *header) {
+    for (const EmbeddedFile *file = header ? header->source : NULL; file && file->name; file++)
+        text_printf(source, "%s", file->start);
+}
+
 // Of the functions that have this header.
 static void form_modules_with(CudaBuild *build, const CudaHeader *header) {
     for (int next = 0; next < build->functions.list.count;) {
         Text source = begin_source(build->arena);
-        text_printf(&source, "%s", header ? header->source->start : "");
+        append_header(&source, header);
         size_t start = source.length;
         for (; next < build->functions.list.count && source.length < start + MODULE_SOURCE_BYTES; next++) {
             if (build->functions.list.items[next].header == header) {
@@ -156,9 +161,10 @@ static void print_registers(char *log) {
 
 static bool print_dump(CudaBuild *build, const char *stage) {
     if (strcmp(stage, "cuda") == 0) {
-        fputs(begin_source(build->arena).bytes, stdout);
+        Text source = begin_source(build->arena);
         FOR_EACH (header, build->headers)
-            fputs(*header ? (*header)->source->start : "", stdout);
+            append_header(&source, *header);
+        fputs(source.bytes, stdout);
         FOR_EACH (function, build->functions.list)
             printf("\n%s", function->source);
     }

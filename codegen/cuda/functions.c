@@ -75,7 +75,7 @@ static const char *parameter_list(const Writer *writer) {
     return text_string(&parameters);
 }
 
-static DlcGrid single_block(int threads, bool gated) {
+DlcGrid single_block(int threads, bool gated) {
     DlcGrid grid = {.threads = threads, .gated = gated};
     for (int i = 0; i < DLC_GRID_FACTORS; i++) {
         grid.extents[i] = dim_describe(dim_of(1));
@@ -97,11 +97,13 @@ void write_body(Writer *writer, const Mapping *mapping, bool launch_checks) {
     }
 }
 
-int add_written_function(CudaFunctions *functions, Purpose purpose, Writer *writer) {
+const char *finish_definition(Writer *writer) {
     close_scope(writer);
-    const char *definition =
-        arena_format(writer->arena, "(%s) {\n%s", parameter_list(writer), text_string(&writer->text));
-    return add_function(functions, purpose, (int)writer->grid->threads, definition);
+    return arena_format(writer->arena, "(%s) {\n%s", parameter_list(writer), text_string(&writer->text));
+}
+
+int add_written_function(CudaFunctions *functions, Purpose purpose, Writer *writer) {
+    return add_function(functions, purpose, (int)writer->grid->threads, finish_definition(writer));
 }
 
 DlcGrid add_loops(CudaFunctions *functions, Purpose purpose, const Call *call) {

@@ -9,9 +9,9 @@
 // Source that only some functions need, which follows the prelude in modules of their own. Define each once,
 // statically.
 typedef struct {
-    const EmbeddedFile *source;
-    int architecture; // 80 if it needs compute_80, or 0. On an older GPU its functions are absent: see
-                      // gpu_has_function.
+    const EmbeddedFile *source; // one file or several
+    int architecture;           // 80 if it needs compute_80, or 0. On an older GPU its functions are absent: see
+                                // gpu_has_function.
 } CudaHeader;
 
 typedef struct {

@@ -1,5 +1,6 @@
 #include "codegen/cuda/launches.h"
 
+#include "codegen/cuda/attention/attention.h"
 #include "codegen/cuda/bundle.h"
 #include "codegen/cuda/convolution.h"
 #include "codegen/cuda/product.h"
@@ -66,6 +67,10 @@ static LoweredLaunch lower_call(CudaFunctions *functions, Purpose purpose, const
         return LOWERED(arena, DLC_CUDA_PRODUCT, product);
     }
     case KERNEL_CALL: return lower_claimed(functions, purpose, call, patch_bytes);
+    case KERNEL_ATTENTION: {
+        DlcAttention attention = add_attention(functions, purpose, call);
+        return LOWERED(arena, DLC_CUDA_ATTENTION, attention);
+    }
     case KERNEL_BUNDLE: break;
     case KERNEL_TRANSFER: {
         DlcSize bytes = dim_describe(call->kernel->transfer_bytes);

@@ -48,12 +48,21 @@ void open_scope(Writer *writer, const char *format, ...) {
     writer->depth++;
 }
 
-void close_scope(Writer *writer) {
+static void leave_scope(Writer *writer) {
     for (int id = 0; id < writer->call->kernel->instrs.count; id++)
         if (writer->defined_at[id] == writer->depth)
             writer->defined_at[id] = 0;
     writer->depth--;
+}
+
+void close_scope(Writer *writer) {
+    leave_scope(writer);
     line(writer, "}");
+}
+
+void close_definition(Writer *writer) {
+    leave_scope(writer);
+    line(writer, "};");
 }
 
 void set_lane_count(Writer *writer, int count) {

@@ -33,6 +33,8 @@ void line(Writer *writer, const char *format, ...) WRITER_FORMAT;
 void open_scope(Writer *writer, const char *format, ...) WRITER_FORMAT;
 // Forgets the values that were defined in the scope.
 void close_scope(Writer *writer);
+// Likewise, for a scope that ends a statement, as a lambda's does.
+void close_definition(Writer *writer);
 
 // Call it before the first stage, for any other count than LANE_COUNT.
 void set_lane_count(Writer *writer, int count);

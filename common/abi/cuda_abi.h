@@ -43,6 +43,7 @@ typedef enum {
     DLC_CUDA_BUNDLE,
     DLC_CUDA_PRODUCT,
     DLC_CUDA_CONVOLUTION,
+    DLC_CUDA_ATTENTION,
     DLC_CUDA_SORT,
     DLC_CUDA_TRANSFER, // its detail is a DlcSize of bytes, which go from binding 0 to binding 1
 } DlcCudaLaunchKind;
@@ -64,7 +65,8 @@ enum {
 // multiplies the first extent.
 typedef struct {
     int64_t function, threads;
-    int64_t gated; // it writes a state, and so does nothing once there is a fault
+    int64_t shared_bytes; // beyond those that the function declares
+    int64_t gated;        // it writes a state, and so does nothing once there is a fault
     int64_t size_count, size_variables[DLC_GRID_MAX_SIZES];
     // The number of blocks is the product of extent / share, each rounded up.
     DlcSize extents[DLC_GRID_FACTORS];
@@ -122,6 +124,19 @@ typedef struct {
     int64_t list_function;
     int64_t plain_function; // needs no library
 } DlcProduct;
+
+typedef struct {
+    DlcGrid grid;     // its second share is the rows that a block owns
+    int64_t streamed; // the rows of each tile that those meet
+} DlcAttentionKernel;
+
+// One pass of attention. Both functions take the launch's bindings.
+typedef struct {
+    DlcAttentionKernel plain, mma; // the second's function is -1 if there is none
+    DlcSize heads, queries, keys;
+    int64_t terms; // the multiplications for each score
+    int64_t is_causal, owns_keys;
+} DlcAttention;
 
 enum { DLC_LIST_THREADS = 128, DLC_PLAIN_THREADS = 256, DLC_PLAIN_TILE = 64, DLC_MERGE_THREADS = 256 };
 

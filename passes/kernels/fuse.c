@@ -5,6 +5,7 @@
 // where those loops stand. That one rule gives a contraction its epilogue (bias, activation, the optimiser's update),
 // and makes one kernel of a softmax, a layer norm or a recurrent cell.
 #include "common/macros.h"
+#include "passes/kernels/attention.h"
 #include "passes/kernels/sources.h"
 #include "passes/target_passes.h"
 
@@ -85,18 +86,25 @@ static bool ends_forward_pass(const Plan *plan, const Group *group) {
     return ends;
 }
 
-static const char *check_kinds(const Plan *plan, const Node *node, const Group *group) {
+static const char *check_places(const Node *node, const Group *group) {
     const Node *first = group->members.items[0];
-    if (op_is_opaque(node->op) || (op_is_opaque(first->op) && first->op != OP_CONTRACT))
-        return "one of them has loops of its own";
-    if (first->attr.alone)
-        return "a transpose goes faster alone";
     if (first->repeat != node->repeat)
         return "they are not in the same loop";
     if (first->origin.place != node->origin.place)
         return "they are on different devices";
     if (first->origin.sharded != node->origin.sharded)
         return "one runs on this rank's rows, and the other on all";
+    return NULL;
+}
+
+static const char *check_kinds(const Plan *plan, const Node *node, const Group *group) {
+    const Node *first = group->members.items[0];
+    if (op_is_opaque(node->op) || (op_is_opaque(first->op) && first->op != OP_CONTRACT))
+        return "one of them has loops of its own";
+    if (first->attr.alone)
+        return "a transpose goes faster alone";
+    if (check_places(node, group))
+        return check_places(node, group);
     const char *refusal = first->op == OP_CONTRACT ? check_epilogue(plan, node, group) : NULL;
     if (refusal)
         return refusal;
@@ -215,15 +223,8 @@ static Group *group_of_one(const Fuser *fuser, const Node *node, const Loops *lo
     return group;
 }
 
-static const char *try_to_join(Fuser *fuser, const Group *alone, const Loops *loops, Group *group) {
-    const Plan *plan = fuser->plan;
+static void join(const Plan *plan, const Group *alone, Group *group) {
     const Node *node = alone->members.items[0];
-    const char *why_not = check_kinds(plan, node, group);
-    why_not = why_not ? why_not : check_loops(plan, node, loops, group);
-    why_not = why_not ? why_not : check_reads(fuser, node, group);
-    why_not = why_not ? why_not : make_room(fuser, alone, group);
-    if (why_not)
-        return why_not;
     plan_of(plan, node)->group = group;
     vec_push(plan->graph->arena, &group->members, node);
     group->reduced |= alone->reduced;
@@ -232,7 +233,18 @@ static const char *try_to_join(Fuser *fuser, const Group *alone, const Loops *lo
     group->assigns_state |= alone->assigns_state;
     FOR_EACH (needed, alone->needs)
         add_need(plan->graph->arena, group, *needed);
-    return NULL;
+}
+
+static const char *try_to_join(Fuser *fuser, const Group *alone, const Loops *loops, Group *group) {
+    const Plan *plan = fuser->plan;
+    const Node *node = alone->members.items[0];
+    const char *why_not = check_kinds(plan, node, group);
+    why_not = why_not ? why_not : check_loops(plan, node, loops, group);
+    why_not = why_not ? why_not : check_reads(fuser, node, group);
+    why_not = why_not ? why_not : make_room(fuser, alone, group);
+    if (!why_not)
+        join(plan, alone, group);
+    return why_not;
 }
 
 // The group that the node reads from and that runs last before `limit`, or NULL.
@@ -270,6 +282,11 @@ static bool are_siblings(const Plan *plan, const Node *node, const Group *group)
 static bool join_some_group(Fuser *fuser, Group *alone, const Loops *loops) {
     const Plan *plan = fuser->plan;
     const Node *node = alone->members.items[0];
+    Group *attention = attention_group_for(plan, node);
+    if (attention && !check_places(node, attention) && !make_room(fuser, alone, attention)) {
+        join(plan, alone, attention);
+        return true;
+    }
     if (op_is_opaque(node->op))
         return false;
     for (Group *group = latest_producer(plan, node, plan->groups.count); group;

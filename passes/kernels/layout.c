@@ -4,8 +4,10 @@
 // through norms, activations and pools. A contraction can write any order, so it takes the one that its readers wish
 // for: that is how a weight's gradient comes out like the weight, with no transpose.
 #include "common/macros.h"
+#include "ir/attention.h"
 #include "ir/inspect.h"
 #include "passes/channels_last.h"
+#include "passes/kernels/attention.h"
 #include "passes/kernels/plan.h"
 #include "passes/target_passes.h"
 
@@ -107,6 +109,8 @@ typedef struct {
 } Wish;
 
 static Wish wish_for_operand(const Node *reader, Wish own) {
+    if (op_is_attention(reader->op)) // it reads through any strides
+        return (Wish){0};
     if (dictates_order(reader))
         return (Wish){true, order_of_copy(reader)};
     if (op_class(reader->op) == CLASS_ELEMENTWISE)
@@ -162,6 +166,14 @@ static const Node *leading_operand(const Plan *plan, const Node *node, const int
     return best;
 }
 
+// As the model lies, but with the last axis innermost, where attention's kernels have their vectors.
+static AxisOrder order_like(const Plan *plan, const Node *model) {
+    int depths[MAX_RANK] = {0}, last = (int)model->shape.rank - 1;
+    for (int axis = 0; axis <= last; axis++)
+        depths[axis] = axis == last ? MAX_RANK : depth_of(plan_of(plan, model)->order, axis);
+    return order_by_depth(depths, model->shape.rank);
+}
+
 static AxisOrder order_of(const Plan *plan, const Node *node, const int64_t *weights, Wish wish) {
     OpClass class = op_class(node->op);
     if (class == CLASS_VIEW)
@@ -174,6 +186,8 @@ static AxisOrder order_of(const Plan *plan, const Node *node, const int64_t *wei
         wish = (Wish){true, plan_of(plan, node->operands[node->operand_count - 1])->order};
     if (node->op == OP_CONTRACT)
         return order_of_contraction(node, wish);
+    if (attention_layout_model(node))
+        return order_like(plan, attention_layout_model(node));
     if (class == CLASS_ELEMENTWISE && node->origin.part == PART_UPDATE)
         return row_major(); // as the states are
     if (class == CLASS_ELEMENTWISE || node->op == OP_CONCAT)

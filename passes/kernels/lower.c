@@ -1,5 +1,7 @@
 // Turns each group into a kernel and its launch. Equal kernels are kept once.
 #include "common/macros.h"
+#include "ir/attention.h"
+#include "passes/kernels/attention.h"
 #include "passes/kernels/values.h"
 
 static bool is_reduction(const Node *node) {
@@ -182,6 +184,8 @@ static Lowering lower_kernel(const Plan *plan, Buffers *buffers, const Group *gr
     Lowering lowering = {.plan = plan, .group = group, .buffers = buffers, .builder.arena = arena};
     if (op_moves_data(first->op))
         begin_whole(&lowering, first, KERNEL_TRANSFER)->transfer_bytes = node_bytes(first);
+    else if (op_is_attention(first->op))
+        lower_attention(&lowering);
     else if (op_is_call(first->op))
         lower_call(&lowering, first);
     else if (first->op == OP_CONTRACT)

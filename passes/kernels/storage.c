@@ -5,6 +5,7 @@
 // backward pass redoes a norm, a ReLU or a dropout mask instead of keeping it. Kernels fuse no multiplication with an
 // addition on their own, so both computations give the same bits.
 #include "common/macros.h"
+#include "ir/tiled_attention.h"
 #include "passes/kernels/plan.h"
 #include "passes/target_passes.h"
 
@@ -94,7 +95,9 @@ static Uses *count_uses(const Plan *plan) {
             Uses *operand = &uses[reader->operands[i]->id];
             operand->repeated |= added.repeated || repeats_operand(plan, reader, i);
             operand->serial |= added.serial;
-            if (i > 0 && reader->operands[i] == reader->operands[i - 1])
+            // Each pass of attention draws its dropout again, since to keep it would take as many bytes as scores.
+            bool is_redone = op_is_attention(reader->op) && i == ATTENTION_KEPT;
+            if (is_redone || (i > 0 && reader->operands[i] == reader->operands[i - 1]))
                 continue;
             operand->forward += added.forward;
             operand->backward += added.backward;
@@ -133,6 +136,9 @@ static void mark_required(Plan *plan, const Node *node) {
         plan_of(plan, node->operands[0])->home = node;
     for (int i = 0; i < node->operand_count && node->op == OP_CONTRACT; i++)
         if (!rounds_as_it_reads(plan, node, view_base(node->operands[i])))
+            require_storage(plan, view_base(node->operands[i]));
+    for (int i = 0; i < node->operand_count; i++)
+        if (tiled_reads_matrix(node, i))
             require_storage(plan, view_base(node->operands[i]));
     Dim start = dim_of(0);
     for (int i = 0; i < node->operand_count && node->op == OP_CONCAT; i++) {
@@ -228,6 +234,17 @@ static int bound_sources(Plan *plan, const Node *node, const int *source_counts)
     return node->operand_count;
 }
 
+// A kernel of attention computes its masks for each score, but follows no index and reports no fault.
+static void store_indexed_operands(Plan *plan, const Node *node) {
+    for (int i = 0; i < node->operand_count; i++) {
+        const Node *operand = node->operands[i];
+        if (op_class(operand->op) == CLASS_INDEXED || operand->op == OP_CHECK)
+            require_storage(plan, operand);
+        if (!plan_of(plan, operand)->stored)
+            store_indexed_operands(plan, operand);
+    }
+}
+
 void choose_storage(Plan *plan) {
     const Graph *graph = plan->graph;
     FOR_EACH (result, graph->results) {
@@ -244,6 +261,8 @@ void choose_storage(Plan *plan) {
         const Node *node = graph->nodes.items[id];
         source_counts[id] = bound_sources(plan, node, source_counts);
         works[id] = work_of(plan, node, works);
+        if (op_is_attention(node->op))
+            store_indexed_operands(plan, node);
         if (op_class(node->op) == CLASS_ELEMENTWISE || op_class(node->op) == CLASS_INDEXED)
             plan->nodes[id].stored |= worth_storing(plan, node, &works[id], uses[id]);
     }

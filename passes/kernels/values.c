@@ -47,6 +47,13 @@ void lower_store(Lowering *lowering, int stage, const Node *node, Position posit
     add_effect(lowering, stage, store);
 }
 
+Instr *lower_destination(Lowering *lowering, const Node *node, Position position) {
+    Instr store = access(lowering, INSTR_STORE, node, position);
+    store.operands[0] = kernel_constant(&lowering->builder, node->type, 0);
+    store.op = OP_COPY;
+    return kernel_add(&lowering->builder, store);
+}
+
 static Instr *lower_check(Lowering *lowering, const Node *node, Instr *const *operands, Instr *guard) {
     int argument = argument_for(lowering, NULL, TYPE_I64,
                                 (Binding){.buffer = fault_buffer(lowering->buffers, node->origin.place)});

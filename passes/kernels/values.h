@@ -33,5 +33,8 @@ Instr *lower_definition(Lowering *lowering, const Node *node, Position position,
 // Adds an effect to a stage.
 Instr *add_effect(Lowering *lowering, int stage, Instr effect);
 
+// A STORE in no stage, which only says where the element goes.
+Instr *lower_destination(Lowering *lowering, const Node *node, Position position);
+
 // `combine` is OP_COPY to overwrite the element.
 void lower_store(Lowering *lowering, int stage, const Node *node, Position position, Instr *value, Op combine);

@@ -17,7 +17,6 @@ enum {
     MAX_GRID_YZ = 65535,
     MAX_PARAMETER_BYTES = 32764,
     DEFAULT_SHARED_BYTES = 48 << 10,
-    OPT_IN_SHARED_BYTES = 64 << 10,
 };
 
 typedef struct {
@@ -209,6 +208,9 @@ Counts *step_counts(CUcontext context);
 void end_step(CUcontext context);
 void add_counts(Counts *total, const Counts *more);
 Counts *kernel_counts(const char *name);
+
+// The most shared memory that every GPU from the simulated one on lets a block ask for.
+int opt_in_shared_bytes(void);
 void write_report(void);
 
 // ---- faults.c ----

@@ -105,6 +105,10 @@ CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *bytes, CUmodule module,
     return CUDA_ERROR_NOT_FOUND;
 }
 
+int opt_in_shared_bytes(void) {
+    return (driver.capability < 80 ? 64 : 99) << 10;
+}
+
 static uint32_t max_threads(const Kernel *kernel) {
     return kernel->max_threads && kernel->max_threads < MAX_BLOCK_THREADS ? kernel->max_threads : MAX_BLOCK_THREADS;
 }
@@ -126,9 +130,9 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
     sim_check_own_handle(function, "function");
     if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
         sim_fail("not simulated", "function attribute %d", attribute);
-    if (value < 0 || value > OPT_IN_SHARED_BYTES - (int)function->kernel->shared_bytes)
+    if (value < 0 || value > opt_in_shared_bytes() - (int)function->kernel->shared_bytes)
         sim_fail("launch limits", "kernel %s asks for more than %d bytes of shared memory", function->kernel->name,
-                 OPT_IN_SHARED_BYTES);
+                 opt_in_shared_bytes());
     function->max_dynamic_bytes = value;
     return CUDA_SUCCESS;
 }
