@@ -30,6 +30,7 @@ static GpuCounts count_launch(const CountedLaunch *counted) {
     case DLC_CUDA_PRODUCT: return count_product(counted, code->detail);
     case DLC_CUDA_CONVOLUTION: return count_convolution(counted, code->detail);
     case DLC_CUDA_SORT: return count_sort(counted, code->detail);
+    case DLC_CUDA_ATTENTION:
     case DLC_CUDA_TRANSFER: break;
     }
     return (GpuCounts){0};
