@@ -17,16 +17,22 @@ static bool record(const Gpu *gpu, CUevent *event, Error *error) {
 
 bool lap_start(Lap *lap, const Gpu *gpu, Error *error) {
     lap->next_mark = 0;
-    // Each wait follows a launch of its own.
-    int64_t most_marks = 0;
-    for (int64_t i = 0; i < gpu->program->code.entry_count; i++)
-        most_marks += 2 * gpu->program->code.entries[i].launch_count;
-    return (lap->marks || (lap->marks = allocate(most_marks, sizeof(CUevent), error))) &&
-           record(gpu, &lap->start, error);
+    return record(gpu, &lap->start, error);
+}
+
+static bool add_mark(Lap *lap, Error *error) {
+    CUevent *marks = reallocarray((void *)lap->marks, lap->event_count + 1, sizeof(CUevent));
+    if (!marks)
+        return FAIL(error, "out of memory");
+    lap->marks = marks;
+    marks[lap->event_count++] = NULL;
+    return true;
 }
 
 bool lap_mark(Lap *lap, const Gpu *gpu, Error *error) {
-    lap->mark_count = MAX(lap->mark_count, lap->next_mark + 1);
+    if (lap->next_mark == lap->event_count && !add_mark(lap, error))
+        return false;
+    lap->mark_count = lap->next_mark + 1;
     return record(gpu, &lap->marks[lap->next_mark++], error);
 }
 
@@ -59,7 +65,7 @@ bool lap_is_held_up(const Lap *lap, const Gpu *gpu) {
 void lap_free(Lap *lap, const Gpu *gpu) {
     gpu_destroy_event(gpu, lap->start);
     gpu_destroy_event(gpu, lap->end);
-    for (int i = 0; i < lap->mark_count; i++)
+    for (int i = 0; i < lap->event_count; i++)
         gpu_destroy_event(gpu, lap->marks[i]);
     free((void *)lap->marks);
 }

@@ -24,6 +24,8 @@ enum { NCCL_U8 = 1, NCCL_I32 = 2, NCCL_F32 = 7, NCCL_SUM = 0 };
     X(int, ncclGroupEnd, void) \
     X(int, ncclAllReduce, const void *, void *, size_t, int, int, Communicator, CUstream) \
     X(int, ncclAllGather, const void *, void *, size_t, int, Communicator, CUstream) \
+    X(int, ncclReduceScatter, const void *, void *, size_t, int, int, Communicator, CUstream) \
+    X(int, ncclReduce, const void *, void *, size_t, int, int, int, Communicator, CUstream) \
     X(int, ncclBroadcast, const void *, void *, size_t, int, int, Communicator, CUstream)
 // clang-format on
 

@@ -5,6 +5,7 @@
 #include "common/macros.h"
 #include "runtime/cuda/lap.h"
 #include "runtime/cuda/nccl.h"
+#include "runtime/ranks/collectives.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -16,6 +17,7 @@ enum {
     SPINNING_MICROSECONDS = 2000, // a wait that lasts longer sleeps between looks
     SLEEP_MICROSECONDS = 50,
     ROLL_CALL_SECONDS = 5,
+    MOST_CALLS_IN_GROUP = 1024, // a collective in unequal parts takes one for each rank
 };
 
 typedef struct Ranks {
@@ -25,7 +27,8 @@ typedef struct Ranks {
     Communicator communicator;
     CUstream stream;
     CUevent forked, joined;
-    bool has_started; // collectives that the main stream has not waited for
+    bool has_started;           // collectives that the main stream has not waited for
+    bool has_untimed_exchanges; // the latest were those of inference, so no lap shows whether they hold the GPU up
     Lap laps[BATCH_SLOTS], *lap;
     int first_captured_mark; // of the lap
     DeviceTimes *times;
@@ -112,47 +115,98 @@ void ranks_close(Gpu *gpu) {
 
 // ---- Exchanges ----
 
-// NCCL's own gather needs equal parts. Otherwise each rank that has rows broadcasts them.
-static bool gather(const Ranks *ranks, const char *source, char *target, int64_t row_bytes, int64_t rows,
-                   Error *error) {
-    int size = ranks->group->size;
-    if (rows % size == 0)
-        return NCCL(&ranks->nccl, error, ncclAllGather, source, target, rows / size * row_bytes, NCCL_U8,
-                    ranks->communicator, ranks->stream);
-    for (int root = 0; root < MIN(size, rows); root++) {
-        int64_t start = dlc_shard_start(rows, root, size), end = dlc_shard_start(rows, root + 1, size);
-        char *part = target + start * row_bytes;
-        if (!NCCL(&ranks->nccl, error, ncclBroadcast, root == ranks->group->rank ? source : part, part,
-                  (end - start) * row_bytes, NCCL_U8, root, ranks->communicator, ranks->stream))
+// NCCL's own gather needs equal parts. Otherwise each rank that has a part broadcasts it.
+static bool gather(const Ranks *ranks, const Division *division, Error *error) {
+    if (division->count % division->ranks == 0)
+        return NCCL(&ranks->nccl, error, ncclAllGather, division->part, division->whole,
+                    division->own.rows * division->item_bytes, NCCL_U8, ranks->communicator, ranks->stream);
+    for (int root = 0; root < MIN(division->ranks, division->count); root++) {
+        Share share = group_share(division->count, root, division->ranks);
+        char *place = division->whole + share.first * division->item_bytes;
+        if (!NCCL(&ranks->nccl, error, ncclBroadcast, root == division->rank ? division->part : place, place,
+                  share.rows * division->item_bytes, NCCL_U8, root, ranks->communicator, ranks->stream))
             return false;
     }
     return true;
 }
 
-static bool start_collective(const Ranks *ranks, const DlcCollective *collective, void *const *addresses,
-                             const int64_t *whole_sizes, Error *error) {
-    int64_t elements = dlc_size(collective->elements, whole_sizes);
-    void *source = addresses[collective->source], *target = addresses[collective->target];
-    if (collective->kind == DLC_COLLECTIVE_GATHER)
-        return gather(ranks, source, target, elements * dlc_type_bytes(collective->type), whole_sizes[DLC_BATCH],
-                      error);
-    return NCCL(&ranks->nccl, error, ncclAllReduce, source, target, elements,
-                collective->type == DLC_F32 ? NCCL_F32 : NCCL_I32, NCCL_SUM, ranks->communicator, ranks->stream);
+// So does its reduce-scatter. Otherwise each part is reduced to its owner.
+static bool scatter(const Ranks *ranks, const Division *division, Error *error) {
+    int64_t item_floats = division->item_bytes / (int64_t)sizeof(float);
+    if (division->count % division->ranks == 0)
+        return NCCL(&ranks->nccl, error, ncclReduceScatter, division->whole, division->part,
+                    division->own.rows * item_floats, NCCL_F32, NCCL_SUM, ranks->communicator, ranks->stream);
+    for (int root = 0; root < MIN(division->ranks, division->count); root++) {
+        Share share = group_share(division->count, root, division->ranks);
+        if (!NCCL(&ranks->nccl, error, ncclReduce, division->whole + share.first * division->item_bytes, division->part,
+                  share.rows * item_floats, NCCL_F32, NCCL_SUM, root, ranks->communicator, ranks->stream))
+            return false;
+    }
+    return true;
 }
 
-bool ranks_start(const Gpu *gpu, const DlcExchange *exchange, void *const *addresses, const int64_t *whole_sizes,
-                 Error *error) {
-    Ranks *ranks = gpu->ranks;
-    if (!DRIVER(&gpu->cuda, error, cuEventRecord, ranks->forked, gpu->stream) ||
-        !DRIVER(&gpu->cuda, error, cuStreamWaitEvent, ranks->stream, ranks->forked, 0) ||
-        !check_nccl(&ranks->nccl, ranks->nccl.ncclGroupStart(), "ncclGroupStart", error))
+static bool start_collective(const Ranks *ranks, const DlcFrame *frame, const DlcCollective *collective, Error *error) {
+    if (collective->kind == DLC_COLLECTIVE_SUM)
+        return NCCL(&ranks->nccl, error, ncclAllReduce, frame->addresses[collective->source],
+                    frame->addresses[collective->target], dlc_size(collective->elements, frame->whole_sizes),
+                    collective->type == DLC_F32 ? NCCL_F32 : NCCL_I32, NCCL_SUM, ranks->communicator, ranks->stream);
+    Division division = collective_division(frame, collective);
+    return (collective->kind == DLC_COLLECTIVE_GATHER ? gather : scatter)(ranks, &division, error);
+}
+
+static bool start_together(const Ranks *ranks, const DlcFrame *frame, const DlcCollective *collectives, int64_t count,
+                           Error *error) {
+    if (!check_nccl(&ranks->nccl, ranks->nccl.ncclGroupStart(), "ncclGroupStart", error))
         return false;
-    ranks->has_started = true;
     bool ok = true;
-    for (int64_t i = 0; ok && i < exchange->count; i++)
-        ok = start_collective(ranks, &exchange->collectives[i], addresses, whole_sizes, error);
+    for (int64_t i = 0; ok && i < count; i++)
+        ok = start_collective(ranks, frame, &collectives[i], error);
     int ended = ranks->nccl.ncclGroupEnd();
     return ok && check_nccl(&ranks->nccl, ended, "ncclGroupEnd", error);
+}
+
+static bool exchange_alone(const Gpu *gpu, const Division *division, bool gathers, Error *error) {
+    char *own = division->whole + division->own.first * division->item_bytes;
+    if (gathers && division->ranks > 1 &&
+        !gpu_clear(gpu, division->whole, division->count * division->item_bytes, error))
+        return false;
+    return !division->own.rows ||
+           DRIVER(&gpu->cuda, error, cuMemcpyDtoDAsync, (CUdeviceptr)(gathers ? own : division->part),
+                  (CUdeviceptr)(gathers ? division->part : own), division->own.rows * division->item_bytes,
+                  gpu->stream);
+}
+
+// What needs no other rank, which without a group is everything.
+static bool do_own_part(const Gpu *gpu, const DlcFrame *frame, const DlcCollective *collective, Error *error) {
+    if (collective->kind == DLC_COLLECTIVE_SUM)
+        return true;
+    Division division = collective_division(frame, collective);
+    return (!division.unset_bytes || gpu_clear(gpu, division.unset, division.unset_bytes, error)) &&
+           (frame->group || exchange_alone(gpu, &division, collective->kind == DLC_COLLECTIVE_GATHER, error));
+}
+
+bool ranks_start(const Gpu *gpu, const DlcFrame *frame, const DlcExchange *exchange, Error *error) {
+    Ranks *ranks = gpu->ranks;
+    for (int64_t i = 0; i < exchange->count; i++)
+        if (!do_own_part(gpu, frame, &exchange->collectives[i], error))
+            return false;
+    if (!frame->group)
+        return true;
+    if (!DRIVER(&gpu->cuda, error, cuEventRecord, ranks->forked, gpu->stream) ||
+        !DRIVER(&gpu->cuda, error, cuStreamWaitEvent, ranks->stream, ranks->forked, 0))
+        return false;
+    ranks->has_started = true;
+    int64_t most = MAX(MOST_CALLS_IN_GROUP / ranks->group->size, 1);
+    for (int64_t first = 0; first < exchange->count; first += most)
+        if (!start_together(ranks, frame, exchange->collectives + first, MIN(most, exchange->count - first), error))
+            return false;
+    return true;
+}
+
+// Only training steps are timed.
+static bool mark_time(const Gpu *gpu, Error *error) {
+    gpu->ranks->has_untimed_exchanges = !gpu->ranks->lap;
+    return !gpu->ranks->lap || lap_mark(gpu->ranks->lap, gpu, error);
 }
 
 bool ranks_join(const Gpu *gpu, Error *error) {
@@ -160,9 +214,8 @@ bool ranks_join(const Gpu *gpu, Error *error) {
     if (!ranks || !ranks->has_started)
         return true;
     ranks->has_started = false;
-    return DRIVER(&gpu->cuda, error, cuEventRecord, ranks->joined, ranks->stream) && lap_mark(ranks->lap, gpu, error) &&
-           DRIVER(&gpu->cuda, error, cuStreamWaitEvent, gpu->stream, ranks->joined, 0) &&
-           lap_mark(ranks->lap, gpu, error);
+    return DRIVER(&gpu->cuda, error, cuEventRecord, ranks->joined, ranks->stream) && mark_time(gpu, error) &&
+           DRIVER(&gpu->cuda, error, cuStreamWaitEvent, gpu->stream, ranks->joined, 0) && mark_time(gpu, error);
 }
 
 // ---- Timing ----
@@ -174,7 +227,9 @@ bool ranks_begin_step(const Gpu *gpu, int slot, Error *error) {
 }
 
 bool ranks_end_step(const Gpu *gpu, Error *error) {
-    return lap_end(gpu->ranks->lap, gpu, error);
+    Lap *lap = gpu->ranks->lap;
+    gpu->ranks->lap = NULL;
+    return lap_end(lap, gpu, error);
 }
 
 bool ranks_read_times(const Gpu *gpu, Error *error) {
@@ -210,9 +265,11 @@ bool ranks_end_capture(const Gpu *gpu, bool *is_spoilt, Error *error) {
 // A GPU that is not waiting for an exchange is itself the one that has stalled.
 static bool give_up(const Gpu *gpu, Error *error) {
     const Ranks *ranks = gpu->ranks;
+    bool is_held_up = ranks->has_untimed_exchanges;
     for (int slot = 0; slot < BATCH_SLOTS; slot++)
-        if (lap_is_held_up(&ranks->laps[slot], gpu))
-            return call_the_roll(ranks->group, "the GPUs did not finish an exchange", error);
+        is_held_up |= lap_is_held_up(&ranks->laps[slot], gpu);
+    if (is_held_up)
+        return call_the_roll(ranks->group, "the GPUs did not finish an exchange", error);
     return FAIL(error, "its GPU, %s, has stalled: it did not finish its own work within %g s (--timeout)", gpu->name,
                 ranks->group->timeout_seconds);
 }

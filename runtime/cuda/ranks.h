@@ -20,9 +20,9 @@ bool ranks_end_step(const Gpu *gpu, Error *error);
 // Takes in the times of the latest steps, once the main stream is idle. Does nothing without ranks.
 bool ranks_read_times(const Gpu *gpu, Error *error);
 
-// Starts the collectives after what is queued on the main stream. `addresses` is by buffer.
-bool ranks_start(const Gpu *gpu, const DlcExchange *exchange, void *const *addresses, const int64_t *whole_sizes,
-                 Error *error);
+// Starts the collectives after what is queued on the main stream. Without a `group` in the frame it needs no ranks, and
+// takes all others to have zeros.
+bool ranks_start(const Gpu *gpu, const DlcFrame *frame, const DlcExchange *exchange, Error *error);
 // Makes the main stream wait for all that were started. Does nothing without any, or without ranks.
 bool ranks_join(const Gpu *gpu, Error *error);
 

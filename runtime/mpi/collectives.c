@@ -87,6 +87,29 @@ static bool start_large_gather(World *world, char *all, const int64_t *bytes, Er
     return true;
 }
 
+// A request whose numbers are the ranks' sizes, and then where their parts start.
+static Request *begin_gather(World *world, const int64_t *bytes, Error *error) {
+    int size = world->base.size;
+    Request *request = world_begin_request(world, 2 * size, error);
+    for (int rank = 0, start = 0; request && rank < size; start += (int)bytes[rank++]) {
+        request->numbers[rank] = (int)bytes[rank];
+        request->numbers[size + rank] = start;
+    }
+    return request;
+}
+
+bool world_start_collect(Group *group, const void *mine, void *all, const int64_t *bytes, Error *error) {
+    World *world = (World *)group;
+    const MpiLibrary *mpi = &world->mpi;
+    Request *request = begin_gather(world, bytes, error);
+    if (!request)
+        return false;
+    const int *counts = request->numbers, *starts = counts + group->size;
+    int result = mpi->MPI_Igatherv(mine, counts[group->rank], MPI_BYTE, all, counts, starts, MPI_BYTE, 0,
+                                   MPI_COMM_WORLD, &request->handle);
+    return world_end_request(world, request, result, error);
+}
+
 bool world_start_gather(Group *group, const void *mine, void *all, const int64_t *bytes, Error *error) {
     World *world = (World *)group;
     const MpiLibrary *mpi = &world->mpi;
@@ -96,14 +119,10 @@ bool world_start_gather(Group *group, const void *mine, void *all, const int64_t
             memcpy((char *)all + total, mine, bytes[rank]);
     if (total == 0 || total > MAX_MESSAGE_BYTES)
         return total == 0 || start_large_gather(world, all, bytes, error);
-    Request *request = world_begin_request(world, 2 * group->size, error);
+    Request *request = begin_gather(world, bytes, error);
     if (!request)
         return false;
-    int *counts = request->numbers, *starts = counts + group->size;
-    for (int rank = 0; rank < group->size; rank++) {
-        counts[rank] = (int)bytes[rank];
-        starts[rank] = rank ? starts[rank - 1] + counts[rank - 1] : 0;
-    }
+    const int *counts = request->numbers, *starts = counts + group->size;
     int result = mpi->MPI_Iallgatherv(MPI_IN_PLACE, 0, MPI_BYTE, all, counts, starts, MPI_BYTE, MPI_COMM_WORLD,
                                       &request->handle);
     return world_end_request(world, request, result, error);

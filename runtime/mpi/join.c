@@ -57,6 +57,8 @@ static void world_close(Group *group) {
 static const GroupMethods WORLD_METHODS = {
     .start_reduce = world_start_reduce,
     .start_gather = world_start_gather,
+    .start_collect = world_start_collect,
+    .start_scatter = world_start_scatter,
     .wait = world_wait,
     .abort = world_abort,
     .close = world_close,
@@ -79,7 +81,8 @@ static bool start_mpi(World *world, long launched, Error *error) {
         return FAIL(error,
                     "the launcher started %ld ranks, but MPI joins %d. Use Open MPI's own mpirun, or srun --mpi=pmix",
                     launched, group->size);
-    return world_create_reductions(world, error) && (world->present = allocate(group->size, sizeof(bool), error));
+    return mpi_check(mpi, mpi->MPI_Comm_dup(MPI_COMM_WORLD, &world->for_scatters), error) &&
+           world_create_reductions(world, error) && (world->present = allocate(group->size, sizeof(bool), error));
 }
 
 static bool find_neighbours(World *world, Error *error) {

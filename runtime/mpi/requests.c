@@ -19,6 +19,7 @@ static const double EAGER_SECONDS = 0.02; // for which a waiting rank does not s
 
 // Drops the requests that have finished, and gives whether all have. Needs the lock.
 static bool advance(World *world) {
+    bool has_scattered = world_advance_scatters(world);
     while (world->first && world->failure == MPI_SUCCESS) {
         Request *request = world->first;
         int is_done = 0;
@@ -28,7 +29,7 @@ static bool advance(World *world) {
         world->first = request->next;
         free(request);
     }
-    return !world->first;
+    return has_scattered && !world->first;
 }
 
 Request *world_begin_request(World *world, int number_count, Error *error) {

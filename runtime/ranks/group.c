@@ -5,6 +5,7 @@
 
 #include "common/abi/exchange.h"
 #include "common/base/clock.h"
+#include "common/macros.h"
 
 bool group_wait(Group *group, Error *error) {
     if (!group)
@@ -25,6 +26,30 @@ bool group_exchange(Group *group, const void *mine, void *all, int64_t bytes, Er
         sizes[rank] = bytes;
     bool ok = sizes && group->methods->start_gather(group, mine, all, sizes, error) && group_wait(group, error);
     free(sizes);
+    return ok;
+}
+
+bool group_announce(Group *group, void *value, int64_t bytes, Error *error) {
+    if (!group)
+        return true;
+    int64_t *sizes = allocate(group->size, sizeof *sizes, error);
+    void *heard = sizes ? allocate(bytes, 1, error) : NULL;
+    if (heard)
+        sizes[0] = bytes;
+    bool ok = heard && group->methods->start_gather(group, value, heard, sizes, error) && group_wait(group, error);
+    if (ok)
+        memcpy(value, heard, bytes);
+    free(heard);
+    free(sizes);
+    return ok;
+}
+
+bool group_most(Group *group, int64_t *number, Error *error) {
+    int64_t *all = allocate(group_size(group), sizeof *all, error);
+    bool ok = all && group_exchange(group, number, all, sizeof *number, error);
+    for (int rank = 0; ok && rank < group_size(group); rank++)
+        *number = MAX(*number, all[rank]);
+    free(all);
     return ok;
 }
 

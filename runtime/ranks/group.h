@@ -18,6 +18,10 @@ typedef struct {
     // Puts the ranks' parts one after another in everyone's `all`. `bytes` has each rank's size, which may be 0, and
     // is free again on return. `mine` lies outside `all`.
     bool (*start_gather)(Group *group, const void *mine, void *all, const int64_t *bytes, Error *error);
+    // The same, but only the leader receives. The others have NULL for `all`. Together the parts are below 2 GiB.
+    bool (*start_collect)(Group *group, const void *mine, void *all, const int64_t *bytes, Error *error);
+    // A gather's reverse: `mine` gets this rank's part of the sum of everyone's `all`. NULL in a group of threads.
+    bool (*start_scatter)(Group *group, const float *all, float *mine, const int64_t *bytes, Error *error);
     // For all that was started. After `timeout_seconds` it fails, and names the ranks that have not arrived.
     bool (*wait)(Group *group, Error *error);
     // Prints the line on standard error and ends every rank, with this exit status. It does not return.
@@ -48,6 +52,12 @@ bool group_wait(Group *group, Error *error);
 
 // Gathers `bytes` bytes from each rank, and waits.
 bool group_exchange(Group *group, const void *mine, void *all, int64_t bytes, Error *error);
+
+// Gives every rank the leader's `value`.
+bool group_announce(Group *group, void *value, int64_t bytes, Error *error);
+
+// Sets the number to the largest that any rank has.
+bool group_most(Group *group, int64_t *number, Error *error);
 
 // Sets each bit that is set on any rank.
 bool group_union(Group *group, unsigned *bits, Error *error);

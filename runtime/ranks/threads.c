@@ -15,7 +15,8 @@ typedef struct {
     Team *team;
     pthread_t thread;
     int64_t meetings; // that it has come to
-    // The gather that it has started, if `all` is set.
+    // The gather that it has started, if any. It receives nothing without `all`.
+    bool is_gathering;
     const void *mine;
     void *all;
     int64_t bytes;
@@ -60,13 +61,13 @@ static bool meet(Member *member, Error *error) {
 static bool thread_wait(Group *group, Error *error) {
     Member *member = (Member *)group;
     char *target = member->all;
-    if (!target)
+    if (!member->is_gathering)
         return true;
     if (!meet(member, error))
         return false;
     for (const Member *other = member->team->members; other < member->team->members + group->size; other++)
-        target = other->bytes ? mempcpy(target, other->mine, other->bytes) : target;
-    member->all = NULL;
+        target = target && other->bytes ? mempcpy(target, other->mine, other->bytes) : target;
+    member->is_gathering = false;
     return meet(member, error);
 }
 
@@ -74,6 +75,7 @@ static bool thread_start_gather(Group *group, const void *mine, void *all, const
     Member *member = (Member *)group;
     if (!thread_wait(group, error))
         return false;
+    member->is_gathering = true;
     member->mine = mine;
     member->all = all;
     member->bytes = bytes[group->rank];
@@ -90,8 +92,11 @@ static void thread_abort(Group *group, const char *line, int status) {
 static void thread_close(UNUSED Group *group) {
 }
 
-static const GroupMethods THREAD_METHODS = {
-    .start_gather = thread_start_gather, .wait = thread_wait, .abort = thread_abort, .close = thread_close};
+static const GroupMethods THREAD_METHODS = {.start_gather = thread_start_gather,
+                                            .start_collect = thread_start_gather,
+                                            .wait = thread_wait,
+                                            .abort = thread_abort,
+                                            .close = thread_close};
 
 static void *run_member(void *argument) {
     Member *member = argument;

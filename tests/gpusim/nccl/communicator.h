@@ -9,7 +9,7 @@
 
 enum { MAX_RANKS = 16, CHUNK_BYTES = 1 << 18 };
 
-typedef enum { ALL_REDUCE, ALL_GATHER, BROADCAST } CollectiveKind;
+typedef enum { ALL_REDUCE, ALL_GATHER, BROADCAST, REDUCE, REDUCE_SCATTER } CollectiveKind;
 
 // What all ranks must agree on.
 typedef struct {

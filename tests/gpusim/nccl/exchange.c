@@ -63,7 +63,7 @@ static const char *difference(const Signature *a, const Signature *b) {
 }
 
 static void check_agreement(ncclComm_t communicator) {
-    static const char *const NAMES[] = {"all-reduce", "all-gather", "broadcast"};
+    static const char *const NAMES[] = {"all-reduce", "all-gather", "broadcast", "reduce", "reduce-scatter"};
     const Signature *a = &communicator->seats[0].signature;
     for (int rank = 1; rank < communicator->size; rank++) {
         const Signature *b = &communicator->seats[rank].signature;
@@ -94,8 +94,14 @@ static bool post(const Collective *collective, uint64_t bytes) {
 static void receive(const Collective *collective, uint64_t bytes, uint64_t total) {
     ncclComm_t communicator = collective->communicator;
     const Signature *signature = &collective->signature;
-    uint8_t *target = sim_span_data(collective->receive) + communicator->done_bytes;
-    if (signature->kind == ALL_REDUCE)
+    uint64_t offset = communicator->done_bytes;
+    if (signature->kind == REDUCE_SCATTER) {
+        if (offset / collective->receive->bytes != (uint64_t)communicator->rank)
+            return;
+        offset %= collective->receive->bytes;
+    }
+    uint8_t *target = sim_span_data(collective->receive) + offset;
+    if (signature->kind == ALL_REDUCE || signature->kind == REDUCE || signature->kind == REDUCE_SCATTER)
         ELEMENTS[signature->type].reduce(communicator, signature->reduction, target, bytes);
     else if (signature->kind == BROADCAST)
         memcpy(target, communicator->seats[signature->root].chunk, bytes);
@@ -109,13 +115,15 @@ static bool exchange_chunk(const Collective *collective, uint64_t total) {
     ncclComm_t communicator = collective->communicator;
     Seat *own = &communicator->seats[communicator->rank];
     uint64_t bytes = MIN(total - communicator->done_bytes, CHUNK_BYTES);
+    if (bytes && collective->signature.kind == REDUCE_SCATTER) // a chunk has one owner
+        bytes = MIN(bytes, collective->receive->bytes - communicator->done_bytes % collective->receive->bytes);
     if (own->posted == own->taken && !post(collective, bytes))
         return false;
     for (int rank = 0; rank < communicator->size; rank++)
         if (communicator->seats[rank].posted < own->posted)
             return false;
     check_agreement(communicator);
-    if (bytes)
+    if (collective->receive)
         receive(collective, bytes, total);
     communicator->done_bytes += bytes;
     communicator->waiting_since = 0;
@@ -143,6 +151,8 @@ bool run_collective(Work *work, Counts *counts) {
     const Collective *collective = (const Collective *)work;
     ncclComm_t communicator = collective->communicator;
     uint64_t total = collective->signature.count * element_bytes(collective->signature.type);
+    if (collective->signature.kind == REDUCE_SCATTER)
+        total *= (uint64_t)communicator->size;
     if (communicator->left && communicator->state == ncclSuccess)
         sim_fail("bad handle", "%s runs after its communicator has been destroyed", work->name);
     if (!communicator->left && !exchange(collective, total))

@@ -81,23 +81,24 @@ ncclResult_t ncclGroupEnd(void) {
     return flush();
 }
 
-// The buffers must be apart, or in place: the one sent is then this rank's part of the one received.
-static int claim_buffers(ncclComm_t communicator, const Signature *signature, uint64_t send, uint64_t receive,
-                         Span spans[2]) {
+// The buffers must be apart, or in place: the smaller is then this rank's part of the larger. Either span may be empty.
+static void claim_buffers(ncclComm_t communicator, const Signature *signature, uint64_t send, uint64_t receive,
+                          Span *sent, Span *received) {
     uint64_t size = element_bytes(signature->type), bytes = signature->count * size;
-    bool gather = signature->kind == ALL_GATHER;
-    bool sends = signature->kind != BROADCAST || signature->root == communicator->rank;
-    if (!bytes)
-        return 0;
+    uint64_t all_bytes = bytes * (uint64_t)communicator->size, own_start = bytes * (uint64_t)communicator->rank;
+    bool gathers = signature->kind == ALL_GATHER, scatters = signature->kind == REDUCE_SCATTER;
+    bool is_root = signature->root == communicator->rank;
+    bool sends = bytes && (signature->kind != BROADCAST || is_root);
+    bool receives = bytes && (signature->kind != REDUCE || is_root);
     if (sends)
-        spans[1] = sim_span("the buffer sent", send, bytes, false);
-    spans[0] = sim_span("the buffer received", receive, gather ? bytes * (uint64_t)communicator->size : bytes, true);
-    if (receive % size || (sends && send % size))
+        *sent = sim_span("the buffer sent", send, scatters ? all_bytes : bytes, false);
+    if (receives)
+        *received = sim_span("the buffer received", receive, gathers ? all_bytes : bytes, true);
+    if ((receives && receive % size) || (sends && send % size))
         sim_fail("misaligned", "%s: a buffer is not at a multiple of its element's size", sim_call());
-    if (sends && send < receive + spans[0].bytes && receive < send + bytes &&
-        send != receive + (gather ? bytes * (uint64_t)communicator->rank : 0))
+    if (sends && receives && send < receive + received->bytes && receive < send + sent->bytes &&
+        send + (scatters ? own_start : 0) != receive + (gathers ? own_start : 0))
         sim_fail("overlap", "%s: the buffers overlap, but are not in place", sim_call());
-    return 1 + sends;
 }
 
 static ncclResult_t call(Signature signature, const void *send, void *receive, ncclComm_t communicator,
@@ -113,16 +114,21 @@ static ncclResult_t call(Signature signature, const void *send, void *receive, n
         return ncclUnhandledCudaError;
     check_room();
     CUcontext current = sim_swap_context(communicator->handle.context);
-    Span spans[2];
-    int count = claim_buffers(communicator, &signature, (uintptr_t)send, (uintptr_t)receive, spans);
+    Span sent = {0}, received = {0}, spans[2];
+    claim_buffers(communicator, &signature, (uintptr_t)send, (uintptr_t)receive, &sent, &received);
+    int count = 0;
+    if (received.bytes)
+        spans[count++] = received;
+    if (sent.bytes)
+        spans[count++] = sent;
     Collective *collective = sim_new_work(sizeof *collective, run_collective, spans, count);
     sim_swap_context(current);
     collective->work.sequence = communicator->sequence;
     collective->communicator = communicator;
     collective->stream = stream;
     collective->signature = signature;
-    collective->receive = count > 0 ? &collective->work.spans[0] : NULL;
-    collective->send = count > 1 ? &collective->work.spans[1] : NULL;
+    collective->receive = received.bytes ? &collective->work.spans[0] : NULL;
+    collective->send = sent.bytes ? &collective->work.spans[count - 1] : NULL;
     group.collectives[group.collective_count++] = collective;
     return flush();
 }
@@ -138,6 +144,20 @@ ncclResult_t ncclAllGather(const void *send, void *receive, size_t count, ncclDa
                            cudaStream_t stream) {
     SIM_ENTER;
     return call((Signature){.kind = ALL_GATHER, .type = type, .count = count}, send, receive, communicator, stream);
+}
+
+ncclResult_t ncclReduceScatter(const void *send, void *receive, size_t count, ncclDataType_t type,
+                               ncclRedOp_t reduction, ncclComm_t communicator, cudaStream_t stream) {
+    SIM_ENTER;
+    Signature signature = {.kind = REDUCE_SCATTER, .type = type, .reduction = reduction, .count = count};
+    return call(signature, send, receive, communicator, stream);
+}
+
+ncclResult_t ncclReduce(const void *send, void *receive, size_t count, ncclDataType_t type, ncclRedOp_t reduction,
+                        int root, ncclComm_t communicator, cudaStream_t stream) {
+    SIM_ENTER;
+    Signature signature = {.kind = REDUCE, .type = type, .reduction = reduction, .root = root, .count = count};
+    return call(signature, send, receive, communicator, stream);
 }
 
 ncclResult_t ncclBroadcast(const void *send, void *receive, size_t count, ncclDataType_t type, int root,
