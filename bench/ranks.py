@@ -17,19 +17,12 @@ from workloads import WORKLOADS, Workload
 LAUNCH_SECONDS = 5.0  # what starting and ending the ranks may add to the logged time
 
 
-def launcher(ranks: int) -> list[str]:
+def launcher(ranks: int, binds: bool = True) -> list[str]:
+    """Ranks that are timed get a hardware thread each. Others may be more than the machine has."""
     isolated = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
     isolated += ["sh", "-ec", 'PATH=$PATH:/usr/sbin ip link set lo up; exec "$@"', "sh"]
-    return [
-        *isolated,
-        "mpirun",
-        "--allow-run-as-root",
-        "--use-hwthread-cpus",
-        "--bind-to",
-        "hwthread",
-        "-n",
-        str(ranks),
-    ]
+    placing = ["--use-hwthread-cpus", "--bind-to", "hwthread"] if binds else ["--oversubscribe", "--bind-to", "none"]
+    return [*isolated, "mpirun", "--allow-run-as-root", *placing, "-n", str(ranks)]
 
 
 def contest(workload: Workload, folder: Path, args: argparse.Namespace) -> None:
@@ -43,7 +36,7 @@ def contest(workload: Workload, folder: Path, args: argparse.Namespace) -> None:
     contenders = {"dlc": (fit, dict(os.environ), LAUNCH_SECONDS)}
     if not args.no_peer:
         environment = harness.peer_environment(folder) | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
-        contenders["torch-ddp"] = harness.worker("train-ddp", workload, data, out), environment, math.inf
+        contenders["torch-ddp"] = harness.worker("train-ranks", workload, data, out, "ddp"), environment, math.inf
     best = {name: dict.fromkeys(counts, math.inf) for name in contenders}
     for count in counts * args.rounds:
         for name, (command, environment, unlogged) in contenders.items():

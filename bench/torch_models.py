@@ -33,7 +33,22 @@ class Twin(nn.Module):
     def accelerate(self) -> None:
         self.compile(dynamic=False, options={"layout_optimization": self.layout == torch.channels_last})
 
-    def trainer(self, data: dict[str, np.ndarray], size: int, device: str, compiled: bool) -> Callable[[int], float]:
+    def share(self, sharing: str) -> nn.Module:
+        """By "ddp", by "fsdp", or by "fsdp-kept", which keeps the gathered weights until the backward pass."""
+        if sharing == "ddp":
+            return nn.parallel.DistributedDataParallel(self, broadcast_buffers=False, gradient_as_bucket_view=True)
+        from torch.distributed.device_mesh import init_device_mesh
+        from torch.distributed.fsdp import fully_shard
+
+        mesh = init_device_mesh("cpu", (torch.distributed.get_world_size(),))
+        stacks = [child for child in self.children() if isinstance(child, (nn.Sequential, nn.ModuleList))]
+        for module in [*(block for stack in stacks for block in stack), self]:
+            fully_shard(module, mesh=mesh, reshard_after_forward=sharing == "fsdp")
+        return self
+
+    def trainer(
+        self, data: dict[str, np.ndarray], size: int, device: str, compiled: bool, sharing: str = "ddp"
+    ) -> Callable[[int], float]:
         """Gives the function that takes step number `step`, on the next batch, and returns its loss."""
         torch.set_flush_denormal(True)
         torch.backends.cudnn.benchmark = True
@@ -41,9 +56,7 @@ class Twin(nn.Module):
         self.to(device, memory_format=self.layout)
         if compiled:
             self.accelerate()
-        model: nn.Module = self
-        if torch.distributed.is_initialized():
-            model = nn.parallel.DistributedDataParallel(self, broadcast_buffers=False, gradient_as_bucket_view=True)
+        model = self.share(sharing) if torch.distributed.is_initialized() else self
         optimizer = self.optimizer()
         batches = as_batches(data, size, device)
 

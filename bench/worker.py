@@ -34,7 +34,7 @@ def train(workload: Workload, peer: str, data: str, out: str, device: str, batch
     log_steps(twin.trainer(dict(np.load(data)), int(batch), device, peer != "torch"), workload, Path(out, "log.jsonl"))
 
 
-def train_ddp(workload: Workload, data: str, out: str) -> None:
+def train_ranks(workload: Workload, data: str, out: str, sharing: str) -> None:
     """Trains as one of the processes that Open MPI's launcher started, on its share of each batch."""
     from torch import distributed
     from torch_models import TWINS
@@ -43,7 +43,7 @@ def train_ddp(workload: Workload, data: str, out: str) -> None:
     if ranks > 1:
         distributed.init_process_group("gloo", Path(out, "meeting").as_uri(), rank=rank, world_size=ranks)
     share = {name: x[rank::ranks] for name, x in np.load(data).items()}
-    take_step = TWINS[workload.name](**workload.defines).trainer(share, workload.batch // ranks, "cpu", False)
+    take_step = TWINS[workload.name](**workload.defines).trainer(share, workload.batch // ranks, "cpu", False, sharing)
     log_steps(take_step, workload, Path(os.devnull) if rank else Path(out, "log.jsonl"))
     if ranks > 1:
         distributed.destroy_process_group()
@@ -64,7 +64,12 @@ def predict(workload: Workload, data: str) -> None:
     print((time.perf_counter() - start) / len(rows))
 
 
-JOBS: dict[str, Callable[..., None]] = {"data": write_data, "train": train, "train-ddp": train_ddp, "predict": predict}
+JOBS: dict[str, Callable[..., None]] = {
+    "data": write_data,
+    "train": train,
+    "train-ranks": train_ranks,
+    "predict": predict,
+}
 
 if __name__ == "__main__":
     JOBS[sys.argv[1]](WORKLOADS[sys.argv[2]], *sys.argv[3:])

@@ -33,7 +33,8 @@ static DlcTensor describe_tensor(const Describer *describer, const Declaration *
 }
 
 static DlcState describe_state(const Describer *describer, const State *state) {
-    return (DlcState){describe_tensor(describer, &state->tensor), state->role, state->owner, state->trained};
+    return (DlcState){describe_tensor(describer, &state->tensor), state->role, state->owner, state->trained,
+                      state->slabs};
 }
 
 static DlcTie describe_tie(const Describer *describer, const DlcTie *tie) {

@@ -132,6 +132,9 @@ static void add_exchange(Exchanger *exchanger, const Launches *collectives, bool
         DlcCollective described = describe_collective(collective);
         described.source = source;
         described.target = target;
+        if (starts && described.slabs) // so that groups of like length pay for gathering the weights again
+            kernel->transfer_bytes =
+                dim_add(kernel->transfer_bytes, node_bytes(is_scatter(collective) ? node->operands[0] : node));
         if (starts)
             vec_push(arena, &kernel->collectives, described);
     }

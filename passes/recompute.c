@@ -1,6 +1,7 @@
 #include "passes/recompute.h"
 
 #include "common/macros.h"
+#include "common/memory/sharding.h"
 #include "ir/repeat.h"
 #include "passes/recompute/choice.h"
 #include "passes/recompute/copies.h"
@@ -9,13 +10,14 @@
 #include <inttypes.h>
 #include <math.h>
 
-// A way to take a step on one device, and the ladder of its entry that has the backward pass.
+// A way to take a step on one device or on each of several, and the ladder of its entry that has the backward pass.
 typedef struct {
     const Compilation *compilation;
     const Entry *entry;
     const Ladder *ladder;
     Schedules others; // of the way's other entries
     bool has_parts;
+    int64_t ranks;
 } Candidate;
 
 typedef struct {
@@ -27,9 +29,10 @@ typedef struct {
 
 #define DOES_NOT_FIT INT64_MAX
 
-static Candidate candidate_of(const Compilation *compilation, const Way *way) {
+static Candidate candidate_of(const Compilation *compilation, const Way *way, int64_t ranks) {
     const Model *model = compilation->model;
-    Candidate candidate = {compilation, .has_parts = way_traits(&compilation->entries, way) & DLC_ENTRY_ON_PARTS};
+    Candidate candidate = {compilation, .has_parts = way_traits(&compilation->entries, way) & DLC_ENTRY_ON_PARTS,
+                           .ranks = ranks};
     FOR_EACH (name, *way) {
         const Entry *entry = entries_find(&compilation->entries, *name);
         if (entry->traits & DLC_ENTRY_DIFFERENTIATES)
@@ -44,27 +47,34 @@ static Candidate candidate_of(const Compilation *compilation, const Way *way) {
 // Sets `parts` and `bytes`.
 static void find_fewest_parts(const Candidate *candidate, const Schedules *schedules, Outcome *outcome) {
     const Compilation *compilation = candidate->compilation;
-    int64_t batch = compilation->model->batch_size, limit = compilation->options.memory_limit;
+    int64_t batch = CEIL_DIV(compilation->model->batch_size, candidate->ranks),
+            limit = compilation->options.memory_limit;
     int64_t too_few = candidate->has_parts, enough = candidate->has_parts ? batch : 1;
-    outcome->bytes = planned_bytes(compilation, schedules, CEIL_DIV(batch, enough));
+    outcome->bytes = planned_bytes(compilation, schedules, CEIL_DIV(batch, enough), candidate->ranks);
     while (outcome->bytes <= limit && enough - too_few > 1) {
         int64_t parts = MIN(2 * too_few, (too_few + enough) / 2);
-        int64_t bytes = planned_bytes(compilation, schedules, CEIL_DIV(batch, parts));
+        int64_t bytes = planned_bytes(compilation, schedules, CEIL_DIV(batch, parts), candidate->ranks);
         *(bytes <= limit ? &enough : &too_few) = parts;
         outcome->bytes = bytes <= limit ? bytes : outcome->bytes;
     }
     outcome->parts = outcome->bytes <= limit ? enough : DOES_NOT_FIT;
 }
 
-static Outcome try_rung(const Candidate *candidate, int rung) {
-    Arena *arena = arena_create();
-    Entry entry = *candidate->entry;
-    entry.graph = with_copies(arena, entry.graph, ladder_choices(candidate->ladder, rung));
-    const Schedule *schedule = pipeline_try(candidate->compilation, &entry);
+// The first is that of the entry with the backward pass.
+static Schedules schedules_at_rung(Arena *arena, const Candidate *candidate, int rung) {
+    Entry *entry = arena_copy(arena, candidate->entry, sizeof *entry);
+    entry->graph = with_copies(arena, entry->graph, ladder_choices(candidate->ladder, rung));
     Schedules schedules = {0};
-    vec_push(arena, &schedules, schedule);
+    vec_push(arena, &schedules, pipeline_try(candidate->compilation, entry));
     FOR_EACH (other, candidate->others)
         vec_push(arena, &schedules, *other);
+    return schedules;
+}
+
+static Outcome try_rung(const Candidate *candidate, int rung) {
+    Arena *arena = arena_create();
+    Schedules schedules = schedules_at_rung(arena, candidate, rung);
+    const Schedule *schedule = schedules.items[0];
     Outcome outcome = {rung, .height = ladder_height(candidate->ladder)};
     find_fewest_parts(candidate, &schedules, &outcome);
     int64_t rows = candidate->compilation->model->batch_size;
@@ -101,13 +111,38 @@ static Outcome climb(const Candidate *candidate, Outcome plain) {
     return best;
 }
 
-// The best of the ways in which one device takes micro-batches, with `plain_flops` as it has them without copies.
-static Outcome climb_in_parts(const Compilation *compilation, double *plain_flops) {
+// A program that is not sharded is planned for one device.
+static bool is_planned_for(const Compilation *compilation, const Way *way) {
+    return compilation->options.sharding || !(way_traits(&compilation->entries, way) & DLC_ENTRY_SHARED);
+}
+
+// The ranks are chosen when it runs, so a sharded program is fitted to the fewest, among the powers of two, that can
+// meet the limit in some way. More then need less.
+static int64_t fewest_ranks(const Compilation *compilation) {
+    int64_t fewest = compilation->options.sharding ? MOST_SUGGESTED_DEVICES : 1, batch = compilation->model->batch_size;
+    FOR_EACH (way, compilation->entries.ways) {
+        if (fewest == 1)
+            break;
+        Arena *arena = arena_create();
+        Candidate candidate = candidate_of(compilation, way, 1);
+        Schedules schedules = schedules_at_rung(arena, &candidate, ladder_height(candidate.ladder));
+        for (int64_t ranks = 1; ranks < fewest; ranks *= 2) {
+            int64_t rows = candidate.has_parts ? 1 : CEIL_DIV(batch, ranks);
+            if (planned_bytes(compilation, &schedules, rows, ranks) <= compilation->options.memory_limit)
+                fewest = ranks;
+        }
+        arena_destroy(arena);
+    }
+    return fewest;
+}
+
+// The best of the ways that take micro-batches, with `plain_flops` as it has them without copies.
+static Outcome climb_in_parts(const Compilation *compilation, int64_t ranks, double *plain_flops) {
     Outcome best = {.parts = DOES_NOT_FIT, .bytes = INT64_MAX};
     FOR_EACH (way, compilation->entries.ways) {
-        if ((way_traits(&compilation->entries, way) & (DLC_ENTRY_ON_PARTS | DLC_ENTRY_SHARED)) != DLC_ENTRY_ON_PARTS)
+        if (!(way_traits(&compilation->entries, way) & DLC_ENTRY_ON_PARTS) || !is_planned_for(compilation, way))
             continue;
-        Candidate candidate = candidate_of(compilation, way);
+        Candidate candidate = candidate_of(compilation, way, ranks);
         Outcome plain = try_rung(&candidate, 0), outcome = climb(&candidate, plain);
         if (is_better(outcome, best)) {
             best = outcome;
@@ -141,11 +176,32 @@ static const char *size_text(Arena *arena, int64_t bytes) {
     return arena_format(arena, "%.0f%c", ceil(amount), units[unit]);
 }
 
-static const char *device_name(const Compilation *compilation) {
-    return compilation->target->host ? "a GPU" : "the CPU";
+static const char *device_name(const Compilation *compilation, int64_t ranks) {
+    bool is_gpu = compilation->target->host;
+    if (ranks > 1)
+        return arena_format(compilation->model->arena, "each of %" PRId64 " %s", ranks, is_gpu ? "GPUs" : "CPU ranks");
+    return is_gpu ? "a GPU" : "the CPU";
 }
 
-static void report_failure(const Compilation *compilation, Outcome plain, Outcome whole, Outcome in_parts) {
+// What is not a state counts as activations, at the best that recomputation has reached.
+static const char *sharding_cures(const Compilation *compilation, Outcome whole, Outcome in_parts) {
+    const Model *model = compilation->model;
+    ModelBytes bytes = {.batch_size = model->batch_size, .takes_micro_batches = !model->why_no_micro_batches};
+    FOR_EACH (state, model->states)
+        model_bytes_add(&bytes, state->role, state->trained,
+                        (double)dim_at(shape_elements(&state->tensor.shape), 1) * type_bytes(state->tensor.type));
+    bool is_in_pieces = compilation->options.sharding;
+    double states = bytes.weights + (is_in_pieces ? 0 : bytes.state) + bytes.rest;
+    bytes.each_row = MAX((double)whole.bytes - states, 0) / (double)(is_in_pieces ? 1 : model->batch_size);
+    if (bytes.takes_micro_batches)
+        bytes.each_row = MAX((double)in_parts.bytes - states - bytes.gradients, 0);
+    Description cures =
+        describe_sharding_cures(&bytes, compilation->options.sharding, (double)compilation->options.memory_limit);
+    return *cures.text ? arena_format(model->arena, ". %s", cures.text) : "";
+}
+
+static void report_failure(const Compilation *compilation, int64_t ranks, Outcome plain, Outcome whole,
+                           Outcome in_parts) {
     const Model *model = compilation->model;
     Arena *arena = model->arena;
     const char *about_parts =
@@ -154,12 +210,13 @@ static void report_failure(const Compilation *compilation, Outcome plain, Outcom
                            model->why_no_micro_batches)
             : arena_format(arena, "Even one row at a time it takes %s", size_text(arena, in_parts.bytes));
     report(SEVERITY_ERROR, (Location){0},
-           "a batch of %" PRId64 " does not fit in %s on %s: it takes %s, and %s with recomputation at its best. %s",
-           model->batch_size, size_text(arena, compilation->options.memory_limit), device_name(compilation),
-           size_text(arena, plain.bytes), size_text(arena, whole.bytes), about_parts);
+           "a batch of %" PRId64 " does not fit in %s on %s: it takes %s, and %s with recomputation at its best. %s%s",
+           model->batch_size, size_text(arena, compilation->options.memory_limit), device_name(compilation, ranks),
+           size_text(arena, plain.bytes), size_text(arena, whole.bytes), about_parts,
+           sharding_cures(compilation, whole, in_parts));
 }
 
-static void report_choice(const Compilation *compilation, Outcome plain, Outcome chosen) {
+static void report_choice(const Compilation *compilation, int64_t ranks, Outcome plain, Outcome chosen) {
     const Model *model = compilation->model;
     Arena *arena = model->arena;
     const char *before = size_text(arena, plain.bytes), *after = size_text(arena, chosen.bytes);
@@ -169,30 +226,31 @@ static void report_choice(const Compilation *compilation, Outcome plain, Outcome
                "with recomputation%s%s, a batch of %" PRId64
                " takes %s instead of %s on %s, for %.1f%% more arithmetic",
                chosen.parts > 1 ? " and " : "", chosen.parts > 1 ? parts : "", model->batch_size, after, before,
-               device_name(compilation), 100 * (chosen.flops / plain.flops - 1));
+               device_name(compilation, ranks), 100 * (chosen.flops / plain.flops - 1));
     else if (chosen.parts > 1)
         report(SEVERITY_NOTE, (Location){0},
                "in %s, a batch of %" PRId64 " takes %s instead of %s on %s, and nothing is recomputed", parts,
-               model->batch_size, after, before, device_name(compilation));
+               model->batch_size, after, before, device_name(compilation, ranks));
     else
         report(SEVERITY_NOTE, (Location){0}, "a batch of %" PRId64 " takes %s on %s, so nothing is recomputed",
-               model->batch_size, before, device_name(compilation));
+               model->batch_size, before, device_name(compilation, ranks));
 }
 
 bool pass_recompute(Compilation *compilation) {
     if (!compilation->options.memory_limit || !compilation->entries.ways.count)
         return true;
-    Candidate at_once = candidate_of(compilation, &compilation->entries.ways.items[0]);
+    int64_t ranks = fewest_ranks(compilation);
+    Candidate at_once = candidate_of(compilation, &compilation->entries.ways.items[0], ranks);
     Outcome plain = try_rung(&at_once, 0), whole = climb(&at_once, plain), chosen = whole;
-    if (whole.parts == DOES_NOT_FIT) {
-        chosen = climb_in_parts(compilation, &plain.flops);
+    if (whole.parts == DOES_NOT_FIT)
+        chosen = climb_in_parts(compilation, ranks, &plain.flops);
+    if (whole.parts == DOES_NOT_FIT || ranks > 1)
         compilation->entries.memory_limit = compilation->options.memory_limit;
-    }
     if (chosen.parts == DOES_NOT_FIT) {
-        report_failure(compilation, plain, whole, chosen);
+        report_failure(compilation, ranks, plain, whole, chosen);
         return false;
     }
     recompute_entries(compilation, chosen);
-    report_choice(compilation, plain, chosen);
+    report_choice(compilation, ranks, plain, chosen);
     return true;
 }

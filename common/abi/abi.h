@@ -49,6 +49,8 @@ typedef struct {
     int64_t role;    // DlcStateRole
     int64_t owner;   // for an optimiser's state or an average: the weight's number. For kept rows: see above. Or -1.
     int64_t trained; // a weight that is not frozen
+    // If not 0, the elements lie in this many equal slabs, and each rank holds only its piece of them: see sizes.h.
+    int64_t slabs;
 } DlcState;
 
 // Which states are cut into pieces.

@@ -5,6 +5,6 @@
 
 typedef VEC(const Schedule *) Schedules;
 
-// What the schedules of a way's entries take together on the device that does the work, at the default batch size and
-// with `part_rows` in a micro-batch. Some is added for data buffers and scratch, whose sizes depend on the machine.
-int64_t planned_bytes(const Compilation *compilation, const Schedules *way, int64_t part_rows);
+// What the schedules of a way's entries take together on each of the ranks that do the work, at the default batch size
+// and with `part_rows` in a micro-batch. Some is added for data buffers and scratch, whose sizes depend on the machine.
+int64_t planned_bytes(const Compilation *compilation, const Schedules *way, int64_t part_rows, int64_t ranks);

@@ -9,6 +9,7 @@
 #include "common/macros.h"
 #include "common/weights/convert.h"
 #include "common/weights/format.h"
+#include "runtime/session/pieces.h"
 
 typedef struct {
     Session *session;
@@ -111,7 +112,7 @@ static bool write_values(Saver *saver, int64_t number, Error *error) {
     float divisor = average_divisor(session->program->ema_decay, session->step);
     for (int64_t done = 0, total = dlc_tensor_bytes(tensor); done < total; done += TRANSFER_BYTES) {
         int64_t bytes = MIN(TRANSFER_BYTES, total - done), floats = tensor->type == DLC_F32 ? bytes / 4 : 0;
-        if (!session->device->methods->read_state(session->device, source, done, saver->piece, bytes, error))
+        if (!read_whole_state(session, source, done, saver->piece, bytes, error))
             return false;
         for (int64_t i = 0; average >= 0 && i < floats; i++)
             saver->piece[i] /= divisor;

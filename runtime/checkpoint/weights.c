@@ -12,6 +12,7 @@
 #include "runtime/checkpoint/meanings.h"
 #include "runtime/checkpoint/vectors.h"
 #include "runtime/data/formats/arrays/array_file.h"
+#include "runtime/session/pieces.h"
 
 enum { PIECE_ELEMENTS = TRANSFER_BYTES / sizeof(double) };
 
@@ -33,9 +34,8 @@ static const DlcTensor *declared_as(const Destination *destination) {
 
 static bool store_floats(void *context, int64_t first, const float *values, int64_t count, Error *error) {
     Destination *destination = context;
-    Device *device = destination->session->device;
     destination->has_non_finite |= !all_finite(values, count);
-    return device->methods->write_state(device, destination->state, first * 4, values, count * 4, error);
+    return write_held_bytes(destination->session, destination->state, first * 4, values, count * 4, error);
 }
 
 // A moving average is kept as the weight that it stands for, times a factor that depends on the decay and the step.
@@ -57,17 +57,18 @@ static Factors find_factors(const Destination *destination, const Safetensors *f
 static bool load_tensor(Destination *destination, const Safetensors *file, const Match *match, Piece *piece,
                         Error *error) {
     const StoredTensor *tensor = match->tensor;
-    Device *device = destination->session->device;
+    ByteRange held = held_bytes(destination->session, destination->state);
+    int64_t held_size = dlc_type_bytes(declared_as(destination)->type), end = held.end / held_size;
     Factors factors = find_factors(destination, file, match);
     if (match->is_average && !stored_step(file))
         return FAIL(error, "%s has no moving average yet, since no step was taken", file->path);
-    for (int64_t done = 0; done < tensor->elements; done += PIECE_ELEMENTS) {
-        int64_t count = MIN(PIECE_ELEMENTS, tensor->elements - done), size = tensor->bytes / tensor->elements;
+    for (int64_t done = held.start / held_size; done < end; done += PIECE_ELEMENTS) {
+        int64_t count = MIN(PIECE_ELEMENTS, end - done), size = tensor->bytes / tensor->elements;
         if (!safetensors_read(file, tensor, done * size, piece->stored, count * size, error))
             return false;
         if (declared_as(destination)->type != DLC_F32) {
-            if (!device->methods->write_state(device, destination->state, done * size, piece->stored, count * size,
-                                              error))
+            if (!write_held_bytes(destination->session, destination->state, done * size, piece->stored, count * size,
+                                  error))
                 return false;
             continue;
         }

@@ -6,6 +6,7 @@
 
 #include "common/base/tensor.h"
 #include "common/macros.h"
+#include "runtime/session/pieces.h"
 #include "runtime/session/tally.h"
 
 // Every trial has the same number of rows, with those on trial repeated, since a program may not work on a single row.
@@ -148,6 +149,11 @@ bool blame_row(const Job *job, BatchPlace batch, Error *error) {
     Error ignored;
     if (before.is_spoiled && !measure_batch(job, &batch, &search.sizes, &ignored)) // later steps may have been begun
         return false;
+    // This rank alone lacks the others' pieces. It can find a bad index without them, but no loss.
+    bool lacks_pieces = runs_in_lockstep(session, job->inference);
+    if ((lacks_pieces && before.saw_non_finite) || (job->program->sharding && !group_wait(job->group, &ignored)))
+        return false;
+    session->device->is_alone = lacks_pieces;
     session->sizes = search.sizes;
     session->observer = NULL;
     int64_t place = prepare(&search) ? search_batch(&search, job, before.is_spoiled) : -1;
@@ -164,6 +170,7 @@ bool blame_row(const Job *job, BatchPlace batch, Error *error) {
         error_append(error, "%s", search.has_passed || batch.rows == 1 ? "" : ", among others");
     }
     release(&search);
+    session->device->is_alone = false;
     session->observer = before.observer;
     session->is_spoiled = before.is_spoiled;
     session->saw_non_finite = before.saw_non_finite;

@@ -12,6 +12,7 @@
 #include "runtime/commands/padding_claim.h"
 #include "runtime/commands/signals.h"
 #include "runtime/run/replacing.h"
+#include "runtime/session/pieces.h"
 
 enum {
     DEFAULT_LOG_EVERY = 50,
@@ -84,13 +85,13 @@ static bool save_checkpoint(Fit *fit, Error *error) {
         return false;
     if (!job_leads(fit->job)) {
         fit->saved_step = fit->session->step;
-        return true;
+        return lend_pieces(fit->session, error);
     }
     double start = clock_seconds();
     char *run = run_state_encode(&fit->state, fit->session, error);
     bool ok = run && log_sync(&fit->log, error) &&
               save_state(fit->session, checkpoint_path(&fit->folder), SAVE_EVERYTHING, run, error) &&
-              replacing_switch(&fit->folder, error);
+              replacing_switch(&fit->folder, error) && release_lenders(fit->session, error);
     free(run);
     if (ok)
         fit->saved_step = fit->session->step;

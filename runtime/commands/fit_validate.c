@@ -10,6 +10,7 @@
 #include "runtime/checkpoint/save.h"
 #include "runtime/commands/fit.h"
 #include "runtime/commands/scores.h"
+#include "runtime/session/pieces.h"
 
 static bool is_aside(const Fit *fit) {
     return fit->arguments->validation_device != NULL;
@@ -41,6 +42,9 @@ static bool open_second_device(Fit *fit, Error *error) {
 }
 
 bool validator_open_device(Fit *fit, Error *error) {
+    if (is_aside(fit) && fit->job->group && fit->job->program->sharding)
+        return FAIL_USAGE(error, "--val-device would hold the whole model, so it does not go with dlc --shard on "
+                                 "several ranks. They validate together without it");
     if (is_aside(fit))
         return !job_leads(fit->job) || open_second_device(fit, error);
     if (fit->arguments->validation.count) {
@@ -116,7 +120,9 @@ static bool take_result(Fit *fit, Error *error) {
         return FAIL(error, "in validation: %s", validator->error.message);
     if (!validator->latest.scores.rows)
         return true;
-    if (job_leads(fit->job) && !report(fit, &validator->latest, error))
+    Session *scored = validator->job->session;
+    if (job_leads(fit->job) ? !report(fit, &validator->latest, error) || !release_lenders(scored, error)
+                            : !lend_pieces(scored, error))
         return false;
     fit->state.validated_step = validator->latest.step;
     return true;

@@ -5,6 +5,7 @@
 
 #include "common/macros.h"
 #include "runtime/commands/batch_sizes.h"
+#include "runtime/session/pieces.h"
 #include "runtime/session/sketch.h"
 #include "runtime/session/step.h"
 #include "runtime/session/tally.h"
@@ -110,7 +111,8 @@ static bool is_sum_over_rows(const Session *session, int64_t state) {
 static bool sketch_state(Session *session, int64_t state, Sketch *sketch, Error *error) {
     const DlcTensor *tensor = &session->program->states[state].tensor;
     double piece[PIECE_BYTES / sizeof(double)];
-    for (int64_t done = 0, bytes = dlc_tensor_bytes(tensor); done < bytes; done += PIECE_BYTES) {
+    ByteRange held = held_bytes(session, state);
+    for (int64_t done = 0, bytes = held.end - held.start; done < bytes; done += PIECE_BYTES) {
         int64_t taken = MIN(PIECE_BYTES, bytes - done);
         if (!session->device->methods->read_state(session->device, state, done, piece, taken, error))
             return false;

@@ -6,8 +6,9 @@
 #include "common/macros.h"
 #include "runtime/commands/job.h"
 #include "runtime/cuda/counts.h"
-#include "runtime/ranks/collectives.h"
+#include "runtime/device/collectives.h"
 #include "runtime/run/log.h"
+#include "runtime/session/pieces.h"
 #include "runtime/session/sizing.h"
 
 #if DLC_HAVE_CUDA
@@ -35,15 +36,15 @@ typedef struct {
     int entry; // the one that does the command's work
     Side side;
     int64_t batch_size, rows, largest_batch;
-    int64_t device_rows;       // one rank's, in one run
-    bool has_parts, exchanges; // of a training step
+    int64_t device_rows; // one rank's, in one run
+    bool has_parts;      // of a training step
     Footprint footprint;
     int64_t exchanged_bytes;                 // between ranks, in a step
     int64_t live_bytes;                      // what the activations would take if they were packed without gaps
     SizedBuffer largest[LISTED_TENSORS + 1]; // alive at the peak. The last place is spare.
     int largest_count;
     GpuCounts counts; // of a training step on a GPU
-    bool fits;
+    bool trains, fits;
     Error why_not;
 } Estimate;
 
@@ -74,6 +75,21 @@ static void examine_peak(Estimate *estimate, const MemoryPlan *plan) {
     }
 }
 
+static int64_t bytes_in_one_run(const PlanRequest *request, int entry) {
+    return exchanged_bytes(&request->program->sizes, &request->code->entries[entry],
+                           plan_rows_in(request, entry, true));
+}
+
+// In a training step; or without one, in a run of the entry.
+static int64_t count_exchanged_bytes(const PlanRequest *request, int entry) {
+    if (request->ranks == 1 || !request->way)
+        return request->ranks == 1 ? 0 : bytes_in_one_run(request, entry);
+    int64_t bytes = 0, parts = CEIL_DIV(CEIL_DIV(request->batch_size, request->ranks), request->rows);
+    FOR_BITS (id, way_entries(request->way))
+        bytes += bytes_in_one_run(request, id) * (request->code->entries[id].traits & DLC_ENTRY_ON_PARTS ? parts : 1);
+    return bytes;
+}
+
 static bool estimate_task(Job *job, Task task, Task main_task, Estimate *estimate, Error *error) {
     Workload workload = job_workload(job, task, job_batch_size(job));
     MemoryPlan plan;
@@ -84,12 +100,10 @@ static bool estimate_task(Job *job, Task task, Task main_task, Estimate *estimat
         estimate->entry =
             main_task == TASK_TRAIN ? plan_gradient_entry(&plan) : task_entry(plan.request.code, main_task);
         const DlcWay *way = plan.request.way;
-        estimate->exchanges = way && (way->traits & DLC_ENTRY_SHARED);
+        estimate->trains = way != NULL;
         estimate->has_parts = way && (way->traits & DLC_ENTRY_ON_PARTS);
-        for (int64_t i = 0; way && i < way->entry_count; i++)
-            estimate->exchanged_bytes += exchanged_bytes(
-                &job->program->sizes, &plan.request.code->entries[way->entries[i]], workload.batch_size);
-        estimate->rows = plan_rows_in(&plan.request, estimate->entry, true);
+        estimate->exchanged_bytes = count_exchanged_bytes(&plan.request, estimate->entry);
+        estimate->rows = plan_rows_in(&plan.request, estimate->entry, way && !estimate->has_parts);
         estimate->device_rows = plan_rows_in(&plan.request, estimate->entry, false);
         estimate->footprint = footprint_of(&plan, &workload);
         estimate->fits = check_fits(job->session, &workload, &plan, &estimate->why_not);
@@ -129,8 +143,9 @@ static void print_estimate(const Job *job, const char *heading, const Estimate *
         putchar('\n');
     }
     printf("  largest batch that fits: %lld\n", (long long)estimate->largest_batch);
-    if (estimate->exchanges)
-        printf("  summed or gathered among the ranks in a step: %s\n", describe_bytes(estimate->exchanged_bytes).text);
+    if (estimate->exchanged_bytes)
+        printf("  summed or gathered among the ranks in a %s: %s\n", estimate->trains ? "step" : "run",
+               describe_bytes(estimate->exchanged_bytes).text);
     const GpuCounts *counts = &estimate->counts;
     if (counts->launches)
         printf("  a step: %lld launches, %s moved, %.3g GFLOP in contractions, %.1f%% of them on tensor cores\n",
@@ -222,7 +237,7 @@ bool command_plan(Job *job, Error *error) {
     if (!job_leads(job))
         return true;
     if (job->arguments->ranks != NOT_GIVEN)
-        job->session->ranks = (int)job->arguments->ranks;
+        session_pretend_ranks(job->session, (int)job->arguments->ranks);
     if (job->arguments->json &&
         !(report = json_pack("{ss si sI si}", "device", job->devices, "ranks", job->session->ranks, "batch_size",
                              (json_int_t)job_batch_size(job), "threads", job->session->options.threads)))

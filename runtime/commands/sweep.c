@@ -6,6 +6,7 @@
 #include "runtime/commands/padding_claim.h"
 #include "runtime/commands/parcels.h"
 #include "runtime/commands/signals.h"
+#include "runtime/session/pieces.h"
 
 typedef struct {
     const Job *job;
@@ -36,8 +37,8 @@ static bool take_run(Sweep *sweep, int64_t run, BatchResult *result, Error *erro
     const Job *job = sweep->job;
     int64_t first = run_start(sweep, run), rows = run_start(sweep, run + 1) - first;
     *result = (BatchResult){.rows = rows};
-    if (rows == 0)
-        return true;
+    if (rows == 0) // others may still need this rank's pieces, so it takes the first run in vain
+        return !runs_in_lockstep(job->session, job->inference) || take_run(sweep, 0, &(BatchResult){0}, error);
     Batch batch;
     int64_t next = run_start(sweep, run + group_size(job->group));
     if (!feed_read_before(sweep->set->feed, (FeedPosition){.row = first}, next, &batch, error) ||

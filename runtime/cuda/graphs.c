@@ -123,7 +123,7 @@ bool launch_region(GraphCache *cache, const Launcher *launcher, int slot, int64_
         return false;
     set->last_use = cache->uses;
     CUgraphExec *graph = &set->graphs[first];
-    bool is_shared = set->entry->traits & DLC_ENTRY_SHARED;
+    bool is_shared = launcher->gpu->ranks && (set->entry->traits & DLC_ENTRY_SHARED);
     if (!*graph && cache->uses >= cache->next_capture &&
         !(is_shared ? capture_with_ranks : capture_alone)(cache, launcher, first, end, graph))
         return false;

@@ -10,7 +10,8 @@
 // A zeroed one is ready.
 typedef struct {
     CUevent start, end;
-    CUevent *marks; // before and after each wait
+    CUevent *marks;  // before and after each wait
+    int event_count; // in `marks`
     int mark_count, next_mark;
     bool is_running; // its end is queued, and it has not been read
 } Lap;

@@ -130,8 +130,7 @@ static bool launch_transfer(const Launcher *launcher, const DlcLaunch *launch, c
 }
 
 static bool launch_exchange(const Launcher *launcher, const DlcExchange *exchange) {
-    return exchange->count ? ranks_start(launcher->gpu, exchange, launcher->frame->addresses, launcher->whole_sizes,
-                                         launcher->error)
+    return exchange->count ? ranks_start(launcher->gpu, launcher->frame, exchange, launcher->error)
                            : ranks_join(launcher->gpu, launcher->error);
 }
 

@@ -119,9 +119,11 @@ static void warn_without_cublas(const CudaDevice *device) {
 
 static bool cuda_start(Device *base, Error *error) {
     CudaDevice *device = (CudaDevice *)base;
-    bool shares_steps = base->plan.request.way && (base->plan.request.way->traits & DLC_ENTRY_SHARED);
+    bool exchanges = false;
+    FOR_BITS (id, base->plan.request.wanted)
+        exchanges |= device->group && (device_entry(base, id)->traits & (DLC_ENTRY_SHARED | DLC_ENTRY_IN_LOCKSTEP));
     if (!gpu_enter(&device->gpu, error) ||
-        (shares_steps && !ranks_open(&device->gpu, device->group, &base->shared_times, error)) ||
+        (exchanges && !ranks_open(&device->gpu, device->group, &base->shared_times, error)) ||
         !take_memory(device, error) || !create_events(device, error) || !self_check_start(device, error))
         return false;
     FOR_BITS (id, base->plan.request.wanted)

@@ -5,7 +5,7 @@
 #include "common/macros.h"
 #include "runtime/cuda/lap.h"
 #include "runtime/cuda/nccl.h"
-#include "runtime/ranks/collectives.h"
+#include "runtime/device/collectives.h"
 
 #include <pthread.h>
 #include <sched.h>

@@ -18,7 +18,7 @@ bool cuda_wait(Device *base, Error *error) {
 // The host holds back here only if it is so far ahead that every slot is in use, so the GPU is never left idle.
 static bool take_slot(CudaDevice *device, const DlcEntry *entry, Error *error) {
     const Gpu *gpu = &device->gpu;
-    bool is_captured_by_all = (entry->traits & DLC_ENTRY_SHARED) && !only_combines(entry);
+    bool is_captured_by_all = gpu->ranks && (entry->traits & DLC_ENTRY_SHARED) && !only_combines(entry);
     device->slot = (int)((is_captured_by_all ? device->shared_steps : device->slot + 1) % BATCH_SLOTS);
     const Slot *slot = &device->slots[device->slot];
     return !slot->is_pending || (gpu_wait_for(gpu, slot->uploaded, error) &&
@@ -87,14 +87,19 @@ static GraphCache *graphs_of(CudaDevice *device, const DlcEntry *entry) {
     return entry->traits & DLC_ENTRY_SHARED ? &device->shared_graphs : &device->graphs;
 }
 
+// Ranks come to these runs with graphs of their own behind them, or with different sizes, so they cannot capture alike.
+static bool exchanges_directly(const DlcEntry *entry) {
+    return only_combines(entry) || (entry->traits & DLC_ENTRY_IN_LOCKSTEP);
+}
+
 static bool run_region(CudaDevice *device, DlcFrame *frame, int64_t first) {
     const DlcEntry *entry = frame->entry;
     int64_t end = first;
     while (end < entry->launch_count && !is_host_launch(entry, end))
         end++;
     frame->queued_end = end;
-    // A graph would not pay for what runs once, or for a few collectives.
-    if (entry->task == DLC_TASK_INIT || only_combines(entry) || device->base.never_captures)
+    // A graph would not pay for what runs once.
+    if (entry->task == DLC_TASK_INIT || exchanges_directly(entry) || device->base.never_captures)
         return launch_directly(&device->launcher, first, end);
     return launch_region(graphs_of(device, entry), &device->launcher, device->slot, first, end);
 }
@@ -157,18 +162,22 @@ static bool fill_record(CudaDevice *device, const DlcFrame *frame, Error *error)
            DRIVER(&device->gpu.cuda, error, cuEventRecord, device->slots[device->slot].consumed, device->gpu.stream);
 }
 
-// Around each run of a step that ranks share. Their micro-batches are captured whenever each needs it, so they meet on
-// both sides of the collectives in between.
-static bool begin_shared_run(CudaDevice *device, const DlcEntry *entry, Error *error) {
+// Ranks capture their micro-batches whenever each needs it, so they meet on both sides of the collectives in between.
+static bool meet_if_direct(const CudaDevice *device, const DlcEntry *entry, Error *error) {
+    return !device->gpu.ranks || device->base.is_alone || !exchanges_directly(entry) || ranks_meet(&device->gpu, error);
+}
+
+// Around each run of a step that ranks share.
+static bool begin_shared_run(CudaDevice *device, Error *error) {
     if (!device->is_in_shared_step && !ranks_begin_step(&device->gpu, (int)(device->shared_steps % BATCH_SLOTS), error))
         return false;
     device->is_in_shared_step = true;
-    return !only_combines(entry) || ranks_meet(&device->gpu, error);
+    return true;
 }
 
 static bool end_shared_run(CudaDevice *device, const DlcEntry *entry, Error *error) {
     if (!(entry->traits & DLC_ENTRY_UPDATES))
-        return !only_combines(entry) || ranks_meet(&device->gpu, error);
+        return true;
     device->is_in_shared_step = false;
     device->shared_steps++;
     return ranks_end_step(&device->gpu, error);
@@ -179,7 +188,7 @@ bool cuda_run(Device *base, const DeviceRun *run, Error *error) {
     const DlcEntry *entry = device_entry(base, run->entry);
     bool is_shared = device->gpu.ranks && entry->task == DLC_TASK_TRAIN;
     if (!gpu_enter(&device->gpu, error) || !take_slot(device, entry, error) || !send_batch(device, run, error) ||
-        (is_shared && !begin_shared_run(device, entry, error)))
+        (is_shared && !begin_shared_run(device, error)) || !meet_if_direct(device, entry, error))
         return false;
     SizeTables tables = device_size_tables(base);
     DlcFrame frame = {
@@ -191,6 +200,7 @@ bool cuda_run(Device *base, const DeviceRun *run, Error *error) {
         .after_launch = run->observer ? tell_observer : NULL,
         .whole_sizes = base->whole_sizes,
         .exchange = dlc_cuda_launch,
+        .group = base->is_alone ? NULL : device->group,
         .tables = &tables,
     };
     device->run = run;
@@ -211,7 +221,7 @@ bool cuda_run(Device *base, const DeviceRun *run, Error *error) {
         tell_observer(&frame, -1);
     if (!device->has_failed)
         frame.entry->run(&frame);
-    bool ok = !device->has_failed && fill_record(device, &frame, error) &&
+    bool ok = !device->has_failed && fill_record(device, &frame, error) && meet_if_direct(device, entry, error) &&
               (!is_shared || end_shared_run(device, entry, error));
     device->run = NULL;
     device->launcher = (Launcher){0};

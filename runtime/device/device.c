@@ -63,11 +63,18 @@ bool device_start(Device *device, MemoryPlan *plan, Error *error) {
     return device->methods->start(device, error);
 }
 
+// What `batch` counts in the launches that work for all ranks: see exchange.h.
+static int64_t whole_rows_in(const Device *device, const DeviceRun *run) {
+    int64_t traits = device_entry(device, run->entry)->traits;
+    if (traits & (DLC_ENTRY_SHARED | DLC_ENTRY_UPDATES))
+        return run->whole_rows;
+    return traits & DLC_ENTRY_IN_LOCKSTEP ? plan_rows_in(&device->plan.request, run->entry, true) : run->rows;
+}
+
 bool device_run(Device *device, const DeviceRun *run, Error *error) {
     const DlcSizes *sizes = &device->program->sizes;
     dlc_sizes_fill(sizes, run->rows, run->declared, device->sizes);
-    bool is_shared = device_entry(device, run->entry)->traits & DLC_ENTRY_SHARED;
-    dlc_sizes_fill(sizes, is_shared ? run->whole_rows : run->rows, run->declared, device->whole_sizes);
+    dlc_sizes_fill(sizes, whole_rows_in(device, run), run->declared, device->whole_sizes);
     return device->methods->run(device, run, error);
 }
 

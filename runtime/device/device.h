@@ -29,6 +29,7 @@ typedef struct {
     // the run left it. It is not touched or given again before that.
     RunRecord *record;
     LaunchObserver *observer; // or NULL. With one, the run is synchronous.
+    bool is_idle;             // see DLC_CONTROL_IDLE
 } DeviceRun;
 
 typedef struct {
@@ -89,6 +90,7 @@ struct Device {
     int visible_gpus;       // of which it uses one
     const char *why_no_gpu; // if "auto" chose the CPU
     bool never_captures;    // its owner may set this, to have every kernel launched directly
+    bool is_alone;          // and this, to run without the other ranks, whose pieces are then zeros
     // Set by device_start, before `start`.
     MemoryPlan plan;
     char *bases[SIDE_COUNT]; // the GPU's is set by `start`

@@ -4,9 +4,9 @@
 
 #include "common/base/clock.h"
 #include "common/macros.h"
+#include "runtime/device/collectives.h"
 #include "runtime/device/device.h"
 #include "runtime/device/repeats.h"
-#include "runtime/ranks/collectives.h"
 
 typedef struct {
     Device base;
@@ -90,7 +90,7 @@ static bool host_run(Device *device, const DeviceRun *run, UNUSED Error *error) 
                       .cpu = device->cpu,
                       .whole_sizes = device->whole_sizes,
                       .exchange = exchange_through_group,
-                      .group = host->group,
+                      .group = device->is_alone ? NULL : host->group,
                       .tables = &tables};
     bind_inputs(host, run);
     memcpy(at_offset(device, layout->control), run->record->control, sizeof run->record->control);

@@ -74,7 +74,7 @@ int64_t plan_rows_in(const PlanRequest *request, int number, bool whole) {
     if (entry->task == DLC_TASK_INIT)
         return 1;
     if (entry->task != DLC_TASK_TRAIN || (entry->traits & DLC_ENTRY_ON_PARTS))
-        return request->rows;
+        return request->rows * (whole && (entry->traits & DLC_ENTRY_IN_LOCKSTEP) ? request->ranks : 1);
     return CEIL_DIV(request->batch_size, (entry->traits & DLC_ENTRY_SHARED) && !whole ? request->ranks : 1);
 }
 

@@ -135,6 +135,12 @@ bool release_lenders(Session *session, Error *error) {
 
 // ---- Lockstep ----
 
+bool runs_in_lockstep(const Session *session, Task task) {
+    int entry = task_entry(session->device->code, task);
+    return session->options.device.group && entry != DLC_NO_ENTRY &&
+           (device_entry(session->device, entry)->traits & DLC_ENTRY_IN_LOCKSTEP);
+}
+
 bool count_idle_runs(const Session *session, int entry, int64_t own_runs, int64_t *idle_runs, Error *error) {
     int64_t most = own_runs;
     bool is_in_lockstep = device_entry(session->device, entry)->traits & DLC_ENTRY_IN_LOCKSTEP;

@@ -25,6 +25,9 @@ bool read_whole_state(Session *session, int64_t state, int64_t offset, void *tar
 bool lend_pieces(Session *session, Error *error);
 bool release_lenders(Session *session, Error *error);
 
+// Whether the ranks must run the task's main entry equally often.
+bool runs_in_lockstep(const Session *session, Task task);
+
 // Of an entry that runs in lockstep: how many runs this rank must add to its own, so that all have as many.
 // Every rank must call it. Otherwise it gives 0.
 bool count_idle_runs(const Session *session, int entry, int64_t own_runs, int64_t *idle_runs, Error *error);

@@ -6,6 +6,7 @@
 #include "common/macros.h"
 #include "runtime/ranks/group.h"
 #include "runtime/session/partials.h"
+#include "runtime/session/pieces.h"
 #include "runtime/session/step.h"
 
 struct Runner {
@@ -138,10 +139,26 @@ static void merge_partials(const Runner *runner, const RowChoice *group, bool is
     }
 }
 
+static bool infer_group(Runner *runner, const RowChoice *group, Error *error) {
+    return session_infer(runner->session, runner->task, packer_pack(runner->packer, group), group->count,
+                         group->first_number, runner->results, error);
+}
+
+// For as long as other ranks have more groups, and so need this one's pieces, it runs its first in vain.
+static bool keep_in_step(Runner *runner, Groups groups, Error *error) {
+    int64_t idle_runs;
+    int entry = task_entry(runner->session->device->code, runner->task);
+    bool ok = count_idle_runs(runner->session, entry, groups.count, &idle_runs, error);
+    for (int64_t i = 0; ok && i < idle_runs; i++)
+        ok = infer_group(runner, groups.items, error);
+    return ok;
+}
+
 bool runner_infer_in(Runner *runner, Groups groups, RaggedRows *results, Error *error) {
+    if (!keep_in_step(runner, groups, error))
+        return false;
     for (const RowChoice *group = groups.items; group < groups.items + groups.count; group++) {
-        if (!session_infer(runner->session, runner->task, packer_pack(runner->packer, group), group->count,
-                           group->first_number, runner->results, error))
+        if (!infer_group(runner, group, error))
             return false;
         if (runner->task == TASK_PREDICT) {
             *results = packer_unpack(runner->packer, group, runner->results);

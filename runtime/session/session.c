@@ -8,6 +8,7 @@
 #include "common/macros.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/ranks/group.h"
+#include "runtime/session/pieces.h"
 #include "runtime/session/sizing.h"
 #include "runtime/session/step.h"
 
@@ -17,14 +18,17 @@ Session *session_open(const DlcProgram *program, SessionOptions options, Error *
         return NULL;
     if (!options.threads)
         options.threads = cpu_default_threads();
-    *session = (Session){
-        .program = program, .options = options, .ranks = group_size(options.device.group), .flags_changed = true};
+    *session = (Session){.options = options, .ranks = group_size(options.device.group), .flags_changed = true};
+    if (!(session->program = program_for_rank(program, group_rank(options.device.group), session->ranks, error))) {
+        free(session);
+        return NULL;
+    }
     if (!(session->labels = label_maps_new()))
         error_format(error, "out of memory");
     else if ((session->flags = allocate(program->flag_count, sizeof(float), error)) &&
              (session->variables = allocate(program->sizes.variable_count, sizeof(int64_t), error)) &&
              (session->part_inputs = allocate(program->input_count, sizeof(void *), error)))
-        session->device = device_open(program, options.device, error);
+        session->device = device_open(session->program, options.device, error);
     if (!session->device) {
         session_close(session);
         return NULL;
@@ -46,6 +50,7 @@ void session_close(Session *session) {
     free(session->flags);
     free(session->variables);
     free(session->part_inputs);
+    free((void *)session->program);
     free(session);
 }
 
@@ -111,6 +116,8 @@ void session_control(const Session *session, int32_t control[DLC_CONTROL_COUNT],
     Share share = group_share(rows, group_rank(session->options.device.group), session->ranks);
     control[DLC_CONTROL_SHARD_START] = share.rows ? (int32_t)share.first : 0;
     control[DLC_CONTROL_SHARD_ROWS] = (int32_t)share.rows;
+    control[DLC_CONTROL_RANK] = group_rank(session->options.device.group);
+    control[DLC_CONTROL_IDLE] = 0;
 }
 
 bool fail_with_fault(const DlcProgram *program, DlcFault fault, Error *error) {
@@ -184,6 +191,7 @@ bool session_submit(Session *session, DeviceRun run, int64_t first_row, Error *e
     run.record = &records_of(session)[session->pending_count++];
     *run.record = (RunRecord){.loss = NAN};
     session_control(session, run.record->control, first_row, run.whole_rows);
+    run.record->control[DLC_CONTROL_IDLE] = run.is_idle;
     return device_run(device, &run, error);
 }
 

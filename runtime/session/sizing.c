@@ -6,6 +6,7 @@
 #include "common/macros.h"
 #include "runtime/memory/available.h"
 #include "runtime/ranks/group.h"
+#include "runtime/session/more_devices.h"
 #include "runtime/session/run_sizes.h"
 
 typedef struct {
@@ -37,8 +38,13 @@ static bool has_way(const Session *session, int64_t traits) {
     return false;
 }
 
-static bool can_split(const Session *session) {
-    return has_way(session, DLC_ENTRY_ON_PARTS);
+// A sharded program has only the ways that ranks share, even for one.
+static int64_t sharing_trait(const Session *session) {
+    return session->ranks > 1 || session->program->sharding ? DLC_ENTRY_SHARED : 0;
+}
+
+bool session_can_split(const Session *session) {
+    return has_way(session, DLC_ENTRY_ON_PARTS) || has_way(session, DLC_ENTRY_ON_PARTS | DLC_ENTRY_SHARED);
 }
 
 static int64_t largest_share(const Session *session, const Workload *workload) {
@@ -134,8 +140,7 @@ static bool plan_smallest(const Session *session, const Workload *workload, int6
 }
 
 static bool plan_rows(const Session *session, const Workload *workload, int64_t rows, MemoryPlan *plan, Error *error) {
-    int64_t traits = (session->ranks > 1 ? DLC_ENTRY_SHARED : 0) |
-                     (rows < largest_share(session, workload) ? DLC_ENTRY_ON_PARTS : 0);
+    int64_t traits = sharing_trait(session) | (rows < largest_share(session, workload) ? DLC_ENTRY_ON_PARTS : 0);
     if (!(workload->tasks & TASK_TRAIN) || !has_way(session, traits))
         return plan_ways(session, workload, (Ways){0}, rows, plan, error);
     return plan_smallest(session, workload, traits, NULL, rows, plan, error);
@@ -242,7 +247,7 @@ static bool plan_within_limit(const Session *session, const Workload *workload, 
                     session->device->name);
     if (!plan_rows(session, workload, unsplit_rows(session, workload), plan, error))
         return false;
-    if (!session->options.memory_limit || !can_split(session))
+    if (!session->options.memory_limit || !session_can_split(session))
         return true;
     // Validation may take more rows than a rank trains on, and be all that does not fit.
     if (!try_rows(session, workload, share, plan, error))
@@ -310,7 +315,7 @@ static void suggest_cures(const Session *session, const Workload *workload, cons
     bool trains = workload->tasks & TASK_TRAIN;
     int64_t largest = 0;
     Error ignored;
-    if (room->is_limit && can_split(session))
+    if (room->is_limit && session_can_split(session))
         error_append(error, "\n  It does not fit even one row at a time.");
     else if (room->is_limit && session->program->why_no_micro_batches)
         error_append(error, "\n  A batch cannot be split into micro-batches: %s",
@@ -320,7 +325,7 @@ static void suggest_cures(const Session *session, const Workload *workload, cons
                      (long long)largest);
     else
         error_append(error, "\n  No batch size fits.");
-    if (!room->is_limit && can_split(session))
+    if (!room->is_limit && session_can_split(session))
         error_append(error, "\n  With --memory-limit SIZE, each batch is split into micro-batches that fit.");
     if (trains)
         error_append(error,
@@ -343,5 +348,7 @@ bool check_fits(const Session *session, const Workload *workload, const MemoryPl
                  (long long)workload->batch_size, needed >= PACKING_TOO_LARGE ? "over " : "",
                  describe_bytes(needed).text, describe_bytes(room.sides[side].bytes).text, room.sides[side].source);
     suggest_cures(session, workload, &room, side, error);
+    if (side == session->device->main_side)
+        suggest_more_devices(session, workload, plan, room.sides[side].bytes, error);
     return false;
 }

@@ -11,6 +11,9 @@ typedef struct {
 
 Footprint footprint_of(const MemoryPlan *plan, const Workload *workload);
 
+// Whether a training step can be taken in micro-batches.
+bool session_can_split(const Session *session);
+
 // The rows of a run of evaluation or prediction, where no limit makes them fewer.
 int64_t unsplit_rows(const Session *session, const Workload *workload);
 

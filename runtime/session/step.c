@@ -5,6 +5,7 @@
 #include "common/base/tensor.h"
 #include "common/macros.h"
 #include "runtime/ranks/group.h"
+#include "runtime/session/pieces.h"
 #include "runtime/session/run_sizes.h"
 
 // Copies the rows that a micro-batch has left for the update to their place among those of this device.
@@ -54,20 +55,45 @@ static bool run_on_groups(Session *session, int entry, StepBatch batch, Share ow
     return ok;
 }
 
-// A rank without rows has run no part, so its accumulators still have the sums of an earlier step.
-static bool clear_accumulators(Device *device, int entry, Error *error) {
+static bool clear_state(Device *device, int64_t state, int64_t bytes, Error *error) {
     enum { PIECE_BYTES = 1 << 20 };
-    const DlcEntry *combining = device_entry(device, entry);
-    char *zeros = allocate(PIECE_BYTES, 1, error);
+    char *zeros = allocate(MIN(PIECE_BYTES, bytes), 1, error);
     bool ok = zeros != NULL;
-    for (int64_t i = 0; i < combining->buffer_count; i++) {
-        const DlcBuffer *buffer = &combining->buffers[i];
-        int64_t bytes = buffer->kind == DLC_BUFFER_STATE ? plan_buffer_bytes(&device->plan, entry, i) : 0;
-        for (int64_t done = 0; ok && done < bytes; done += PIECE_BYTES)
-            ok =
-                device->methods->write_state(device, buffer->index, done, zeros, MIN(PIECE_BYTES, bytes - done), error);
-    }
+    for (int64_t done = 0; ok && done < bytes; done += PIECE_BYTES)
+        ok = device->methods->write_state(device, state, done, zeros, MIN(PIECE_BYTES, bytes - done), error);
     free(zeros);
+    return ok;
+}
+
+// On a rank without rows no part starts the sums afresh, so they would stay those of an earlier step.
+static bool clear_accumulators(Device *device, int entry, Error *error) {
+    const DlcEntry *on_parts = device_entry(device, entry);
+    for (const DlcLaunch *launch = on_parts->launches; launch < on_parts->launches + on_parts->launch_count; launch++)
+        for (const DlcBinding *bound = launch->bindings; bound < launch->bindings + launch->binding_count; bound++) {
+            const DlcBuffer *buffer = &on_parts->buffers[bound->buffer];
+            if (bound->written && buffer->kind == DLC_BUFFER_STATE &&
+                !clear_state(device, buffer->index, plan_buffer_bytes(&device->plan, entry, bound->buffer), error))
+                return false;
+        }
+    return true;
+}
+
+// While other ranks have more parts, and so need this one's pieces, it runs its first row in vain.
+static bool run_idle(Session *session, int entry, StepBatch batch, Share own, Error *error) {
+    void *const *inputs = batch.packer ? packer_pack(batch.packer, batch.groups.items) : batch.inputs;
+    DeviceRun run = {entry, 1, batch.rows, session->sizes.of, inputs, .is_idle = true};
+    bool ok = session_submit(session, run, own.rows ? own.first : 0, error);
+    session->sizes = batch.sizes;
+    return ok;
+}
+
+static bool run_on_parts(Session *session, int entry, StepBatch batch, Share own, Error *error) {
+    int64_t parts = own.rows && batch.packer ? batch.groups.count : CEIL_DIV(own.rows, session->rows), idle_runs = 0;
+    bool ok = count_idle_runs(session, entry, parts, &idle_runs, error) &&
+              (own.rows || clear_accumulators(session->device, entry, error)) &&
+              (batch.packer ? run_on_groups : run_on_micro_batches)(session, entry, batch, own, error);
+    for (int64_t i = 0; ok && i < idle_runs; i++)
+        ok = run_idle(session, entry, batch, own, error);
     return ok;
 }
 
@@ -79,9 +105,7 @@ static bool run_entry(Session *session, int entry, StepBatch batch, Error *error
     const DlcEntry *described = device_entry(session->device, entry);
     Share own = own_share(session, batch.rows);
     if (described->traits & DLC_ENTRY_ON_PARTS)
-        return (batch.packer ? run_on_groups : run_on_micro_batches)(session, entry, batch, own, error);
-    if (!own.rows && only_combines(described) && !clear_accumulators(session->device, entry, error))
-        return false;
+        return run_on_parts(session, entry, batch, own, error);
     int64_t rows = described->traits & DLC_ENTRY_SHARED ? MAX(own.rows, 1) : batch.rows;
     return session_submit(session, (DeviceRun){entry, rows, batch.rows, batch.sizes.of, .inputs = batch.inputs}, 0,
                           error);

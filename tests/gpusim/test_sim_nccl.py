@@ -103,6 +103,10 @@ def every_collective(gpu, rank):
         for reduction, name in enumerate(["sum", "prod", "max", "min", "mean"]):
             gpu.ncclAllReduce(own, result, count, code, reduction, *tail)
             assert (gpu.get(result, count, dtype) == getattr(values, name)(0).astype(dtype)).all(), (dtype, name)
+        gpu.ncclReduce(own, result if rank.number == 2 else None, count, code, SUM, 2, *tail)
+        assert rank.number != 2 or (gpu.get(result, count, dtype) == values.sum(0)).all()
+        gpu.ncclReduceScatter(gpu.put(values * (rank.number + 1)), result, count, code, SUM, *tail)
+        assert (gpu.get(result, count, dtype) == 6 * values[rank.number]).all()
         gpu.ncclAllGather(own, result, count, code, *tail)
         gpu.ncclAllReduce(None, None, 0, code, SUM, *tail)
         gpu.ncclBroadcast(own if rank.number == 1 else None, own, count, code, 1, *tail)

@@ -1,4 +1,4 @@
-#include "runtime/ranks/collectives.h"
+#include "runtime/device/collectives.h"
 
 #include <stdlib.h>
 #include <string.h>
