@@ -75,7 +75,7 @@ static Node *random_bits(Graph *graph, Node *key, const Shape *shape, const Sett
         axis = 1;
     }
     Node *row = row_numbers(graph, setting->model, setting->may_be_grouped);
-    if (graph->origin.sharded)
+    if (graph->origin.sharded && !setting->may_be_grouped) // which counts from FIRST_ROW already
         row = graph_binary(graph, OP_ADD, row, graph_control(graph, DLC_CONTROL_SHARD_START));
     Shape rows = shape_with(shape_reduced(of_row, shape_all_axes(&of_row)), axis, dim_batch());
     return hash_positions(graph, graph_reshape(graph, graph_binary(graph, OP_HASH, key, row), rows), of_row);
