@@ -65,7 +65,7 @@ def test_one_kernel_gives_the_loss_and_its_gradient(dlc, build, tmp_path, option
     rig = Rig(dlc, build, tmp_path, LOSS.format(options=options), rows)
     assert_trains_as_the_cpu_does(rig, steps=1)
     (kernel,) = [kernel for kernel in rig.counts("kernel") if re.search("exp", kernel["name"]) and kernel["launches"]]
-    # The two terms of the logits, and any weights, are read once for the maximum and the sum, and once for the gradient.
+    # The logits' two terms, and any weights, are read once for the maximum and the sum, and once for the gradient.
     assert 32 * kernel["load_sectors"] <= 2.2 * (3 if options else 2) * offset.nbytes
     assert kernel["store_bytes"] == pytest.approx(offset.nbytes, rel=0.01)
 
