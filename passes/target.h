@@ -59,6 +59,7 @@ struct Target {
 
     bool converts_operands;  // its contractions can round an f32 operand as they read it
     bool merges_projections; // in f32: one large product is worth a copy of the weights
+    bool recomputes_windows; // computing again what overlapping windows share is cheaper than a pass over memory
     bool widens_scatters;    // 64-bit totals cost it little
     bool transposes_alone;   // a transpose goes faster in a kernel of its own
 };

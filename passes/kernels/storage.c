@@ -61,8 +61,10 @@ static bool widens(const Node *node) {
 static bool repeats_operand(const Plan *plan, const Node *reader, int operand) {
     if (reader->op != OP_STEP && reader->op != OP_REPEAT && reader->operands[operand]->repeat != reader->repeat)
         return true;
-    if (reader->op == OP_WINDOW)
-        return dim_constant(reader->shape.dims[reader->shape.rank - 1]) > reader->attr.step;
+    if (reader->op == OP_WINDOW) {
+        int64_t size = dim_constant(reader->shape.dims[reader->shape.rank - 1]), step = reader->attr.step;
+        return target_of(plan->compilation->target, reader)->recomputes_windows ? size >= 2 * step : size > step;
+    }
     if (reader->op == OP_LOOKUP || reader->op == OP_GATHER)
         return elements_of(plan, reader) > elements_of(plan, reader->operands[operand]);
     return reader->op == OP_BROADCAST;
@@ -245,6 +247,13 @@ static void store_indexed_operands(Plan *plan, const Node *node) {
     }
 }
 
+// A copy that alone reads a rounded value stores it, in whatever order, and needs no other store before it.
+static void leave_rounding_to_copy(Plan *plan, const Node *copy, const Uses *uses) {
+    const Node *base = copy->op == OP_COPY && !assigns_state(plan, copy) ? view_base(copy->operands[0]) : NULL;
+    if (base && rounds(base) && base->repeat == copy->repeat && uses[base->id].forward + uses[base->id].backward == 1)
+        plan_of(plan, base)->stored = false;
+}
+
 void choose_storage(Plan *plan) {
     const Graph *graph = plan->graph;
     FOR_EACH (result, graph->results) {
@@ -255,6 +264,8 @@ void choose_storage(Plan *plan) {
     FOR_EACH (node, graph->nodes)
         mark_required(plan, *node);
     const Uses *uses = count_uses(plan);
+    FOR_EACH (node, graph->nodes)
+        leave_rounding_to_copy(plan, *node, uses);
     Work *works = NEW_ARRAY(graph->arena, Work, graph->nodes.count);
     int *source_counts = NEW_ARRAY(graph->arena, int, graph->nodes.count);
     for (int id = 0; id < graph->nodes.count; id++) {

@@ -2,6 +2,7 @@
 #include "common/base/tensor.h"
 #include "common/macros.h"
 #include "runtime/cuda/choice.h"
+#include "runtime/cuda/convolution.h"
 #include "runtime/cuda/device.h"
 #include "runtime/cuda/probe.h"
 #include "runtime/cuda/product.h"
@@ -16,7 +17,7 @@ enum { LATE_DRIVER_BYTES = 128 << 20 };
 
 // ---- Starting ----
 
-// cuBLAS's own, and then the most that one product stages.
+// cuBLAS's own, and then the most that one product stages or one convolution needs.
 static int64_t cuda_workspace_bytes(const Device *base, const PlanRequest *request) {
     int64_t most = 0;
     FOR_BITS (id, request->wanted) {
@@ -25,6 +26,9 @@ static int64_t cuda_workspace_bytes(const Device *base, const PlanRequest *reque
             const DlcProduct *product = launch_detail(entry, i, DLC_CUDA_PRODUCT);
             int64_t rows = plan_rows_in(request, id, entry->launches[i].whole);
             int64_t bytes = product ? product_staging_bytes(base->program, product, rows) : 0;
+            const DlcConvolution *convolution = launch_detail(entry, i, DLC_CUDA_CONVOLUTION);
+            if (convolution)
+                bytes = convolution_workspace_bytes(base->program, convolution, rows);
             most = MAX(most, bytes);
         }
     }
