@@ -8,6 +8,7 @@
 #include "runtime/commands/help.h"
 #include "runtime/commands/job.h"
 #include "runtime/commands/outputs.h"
+#include "runtime/data/writers/predictions.h"
 #include "runtime/processor/processor.h"
 #include "runtime/ranks/threads.h"
 
@@ -27,7 +28,7 @@ static bool run_command(const DlcProgram *program, const Arguments *arguments, G
     if (!ok && group)
         group_fail(group, error);
     if (ok && job.profile && job_leads(&job))
-        profile_print(job.profile, arguments->json ? stderr : stdout);
+        profile_print(job.profile, arguments->json || predictions_are_piped(arguments->out) ? stderr : stdout);
     job_close(&job);
     if (group)
         group->methods->close(group);

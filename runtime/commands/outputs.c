@@ -1,5 +1,6 @@
 #include "runtime/commands/outputs.h"
 
+#include "runtime/data/writers/predictions.h"
 #include "runtime/images/drawing.h"
 #include "runtime/run/folder.h"
 
@@ -12,7 +13,8 @@ static bool list_run(const char *path, FileSet *files, Error *error) {
 
 static bool list_predictions(const Arguments *arguments, FileSet *files, Error *error) {
     const DataOptions *options = &arguments->data_options;
-    return (!arguments->out || file_set_add(files, arguments->out, error)) &&
+    const char *path = predictions_are_piped(arguments->out) ? "/dev/stdout" : arguments->out;
+    return (!path || file_set_add(files, path, error)) &&
            (!options->draw || file_set_add_matching(files, drawing_folder(options), "+([0-9])-*.png", error));
 }
 

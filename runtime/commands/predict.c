@@ -28,12 +28,13 @@ static bool open_writers(const Job *job, Writers *writers, Error *error) {
 }
 
 static bool write_predictions(const Job *job, Writers *writers, Error *error) {
-    const char *path = job->arguments->out, *plural = job->data.count == 1 ? "" : "s";
+    bool is_piped = predictions_are_piped(job->arguments->out);
+    const char *path = is_piped ? "standard output" : job->arguments->out, *plural = job->data.count == 1 ? "" : "s";
     bool is_complete;
     if (!sweep_rows(job, &job->data, write_batch, writers, &is_complete, error))
         return false;
     if (!is_complete)
-        return path ? FAIL(error, "interrupted, so %s was not written", path) : FAIL(error, "interrupted");
+        return path && !is_piped ? FAIL(error, "interrupted, so %s was not written", path) : FAIL(error, "interrupted");
     if (writers->predictions && !predictions_commit(writers->predictions, error))
         return false;
     if (writers->predictions)

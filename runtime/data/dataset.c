@@ -2,6 +2,7 @@
 
 #include "common/macros.h"
 #include "runtime/data/formats/formats.h"
+#include "runtime/data/id_targets.h"
 #include "runtime/data/images/image_column.h"
 #include "runtime/data/images/image_objects.h"
 #include "runtime/data/images/unreadable_images.h"
@@ -66,7 +67,8 @@ static bool apply_flags(Dataset *dataset, Error *error) {
 
 static bool make_targets(Dataset *dataset, Error *error) {
     const DatasetRequest *request = &dataset->request;
-    if (!(dataset->targets = allocate(request->input_count + 1, sizeof *dataset->targets, error)))
+    if (!(dataset->targets =
+              allocate(request->input_count + id_targets_count(request->options), sizeof *dataset->targets, error)))
         return false;
     for (const DlcTensor *input = request->inputs; input < request->inputs + request->input_count; input++)
         dataset->targets[dataset->target_count++] = (Target){.name = input->name,
@@ -80,9 +82,8 @@ static bool make_targets(Dataset *dataset, Error *error) {
         dataset->targets[i].padding = reader->padding;
         dataset->targets[i].padding_warning = reader->padding_warning;
     }
-    if (request->options->id_column)
-        dataset->targets[dataset->target_count++] =
-            (Target){.name = request->options->id_column, .used = true, .plain_reader = &id_reader};
+    if (!id_targets_add(dataset, error))
+        return false;
     // A program that reads no input still needs to know the number of rows.
     bool any_used = false;
     for (int64_t i = 0; i < request->input_count; i++)
@@ -129,13 +130,13 @@ static bool count_rows(Dataset *dataset, Error *error) {
         if (!target->used || !target->supplied)
             continue;
         first = first ? first : target;
-        dataset->rows = target_rows(dataset, first);
-        if (target_rows(dataset, target) == dataset->rows)
+        dataset->rows = target_rows(first);
+        if (target_rows(target) == dataset->rows)
             continue;
         error_format(error, "%s has %jd rows, but %s has %jd, in ", first->name, dataset->rows, target->name,
-                     target_rows(dataset, target));
+                     target_rows(target));
         append_sources(&dataset->request, error);
-        const Target *longer = target_rows(dataset, target) > dataset->rows ? target : first;
+        const Target *longer = target_rows(target) > dataset->rows ? target : first;
         if (*longer->numbered_row.text)
             error_append(error, "; %s " NUMBERED_ROW_ADVICE, longer->numbered_row.text);
         return false;
@@ -190,6 +191,7 @@ static bool load_dataset(Dataset *dataset, Error *error) {
     for (int64_t i = 0; i < dataset->request.source_count; i++)
         if (!source_read(dataset, dataset->request.sources[i], error))
             return false;
+    id_targets_settle(dataset);
     if (!count_rows(dataset, error) || !unreadable_check(dataset, error))
         return false;
     check_numbered_rows(dataset);
@@ -217,9 +219,12 @@ void dataset_close(Dataset *dataset) {
         column_free(&dataset->targets[i].column);
         store_release(dataset->targets[i].images.places);
         store_release(dataset->targets[i].images.details);
+        store_release(dataset->targets[i].ids.store);
+        free(dataset->targets[i].earlier_ids);
+        if (!dataset->targets[i].tensor)
+            free((char *)dataset->targets[i].name);
     }
     column_free(&dataset->held_out);
-    store_release(dataset->ids.store);
     free(dataset->unreadable.rows);
     origins_free(&dataset->origins);
     free(dataset->targets);

@@ -154,7 +154,7 @@ def test_choosing_outputs(copy):
         ("--outputs", "n,n"): "twice",
         ("--id", "n"): "an output has the same name",
         ("--decode", "p=n"): "not numbers of classes",
-        ("--out", "out.txt"): "must end with .npz, .csv, .tsv or .jsonl",
+        ("--out", "out.txt"): "must end with .npz, .csv, .tsv, .jsonl or .parquet",
     }.items():
         assert message in copy.refusal(OUTPUTS, content, "--out", "out.csv", *flags, status=2)
 

@@ -245,3 +245,23 @@ def test_folders_whose_files_do_not_belong_together(copy, tmp_path):
     assert copy("x:i32", {"hub/data/train*": None}).lists() == {"x": [2]}
     write_shards(tmp_path / "delta", {"part-0.parquet": [1], "_delta_log/0.json": None})
     assert "Delta Lake" in copy.refusal("x:i32", {"delta": None})
+
+
+def test_predictions_as_parquet(copy, tmp_path):
+    rows = ROWS
+    columns = {
+        "name": [f"é{n:500}" for n in range(rows)],  # enough for two row groups
+        "number": np.arange(rows) - 2**40,
+        "x": RANDOM.normal(size=(rows, 2, 3)).astype(np.float32).tolist(),
+        "flag": RANDOM.random(rows) < 0.5,
+        "byte": RANDOM.integers(0, 256, rows, np.uint8),
+        "ids": LISTS,
+        "kind": ["dog", "cat"] * (rows // 2),
+    }
+    flags = ["--id", "name,number", "--decode", "kind=kind", "--batch-size", "999", "--out", "out.parquet"]
+    copy.run("x:f32:2,3 flag:bool byte:u8 ids:i32:~6 kind:i32", parquet_bytes(columns), *flags)
+    written = pq.ParquetFile(tmp_path / "out.parquet")
+    assert written.num_row_groups > 1
+    assert written.read().to_pydict() == pa.table(columns).to_pydict()
+    types = [str(field.type).replace("element: ", "").replace(" not null", "") for field in written.schema_arrow]
+    assert types == ["string", "int64", "list<list<float>>", "bool", "uint8", "list<int32>", "string"]

@@ -83,9 +83,9 @@ static void read_everything(const Dataset *dataset, Error *error) {
         ok = feed_read(feed, batch.next, &batch, error);
     require(ok || images->places, error);
     feed_close(feed);
-    IdReader reader = {.ids = &dataset->ids};
+    IdReader reader = {.ids = &dataset->targets[dataset->target_count - 1].ids};
     Span id;
-    for (int64_t row = 0; row < dataset->ids.rows; row++)
+    for (int64_t row = 0; row < reader.ids->rows; row++)
         require(id_reader_next(&reader, &id, error), error);
 }
 
@@ -94,7 +94,7 @@ static void open_as(const struct Setup *setup, bool is_ragged, int descriptor) {
     memcpy(tensors, inputs, sizeof inputs);
     if (is_ragged)
         make_ragged(tensors);
-    DataOptions options = {.id_column = setup->id_column,
+    DataOptions options = {.ids = {{setup->id_column}, setup->id_column != NULL},
                            .columns = setup->columns,
                            .inputs = {{setup->input}, setup->input != NULL},
                            .labels = {{setup->labels}, setup->labels != NULL}};

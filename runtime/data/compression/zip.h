@@ -1,4 +1,7 @@
-// Zip archives, with the 64-bit extensions, whose members are stored or deflated.
+// Reads zip archives, with the 64-bit extensions, whose members are stored or deflated.
+//
+// Debian 12's minizip writes those extensions but does not read them, and its libzip cannot be linked statically. So
+// reading is done here.
 #pragma once
 
 #include "common/bytes/span.h"

@@ -71,11 +71,12 @@ static void keep_each_row_once(UnreadableImages *images) {
 }
 
 static bool remove_rows(Dataset *dataset, const int64_t *rows, int64_t count, Error *error) {
-    for (int64_t i = 0; i < dataset->request.input_count; i++)
-        if (!column_remove_rows(&dataset->targets[i].column, rows, count, error))
+    for (Target *target = dataset->targets; target < dataset->targets + dataset->target_count; target++)
+        if (!(target->tensor ? column_remove_rows(&target->column, rows, count, error)
+                             : id_column_remove_rows(&target->ids, rows, count, dataset->request.options, error)))
             return false;
     dataset->rows -= count;
-    return id_column_remove_rows(&dataset->ids, rows, count, dataset->request.options, error);
+    return true;
 }
 
 bool unreadable_skip(Dataset *dataset, Error *error) {

@@ -46,10 +46,10 @@ typedef struct {
 
 typedef struct Reader Reader;
 
-// Something that the files can supply: an input, or the id column.
+// Something that the files can supply: an input, or a column of ids.
 typedef struct {
     const char *name;
-    const DlcTensor *tensor; // NULL for the id column
+    const DlcTensor *tensor; // NULL for ids
     bool used;
     bool optional;              // it is read only to count the rows
     bool supplied;              // by some file
@@ -57,6 +57,9 @@ typedef struct {
     const DlcReader *reader;    // NULL for a plain input
     const Reader *plain_reader; // for a file that has its finished values
     Column column;
+    IdColumn ids;
+    IdReader *earlier_ids; // to compare with those of a later file that adds inputs
+    bool compares_ids;
     ImageColumn images;
     ObjectCounts objects;
     LabelMap *labels;
@@ -74,10 +77,8 @@ typedef struct {
 
 struct Dataset {
     DatasetRequest request;
-    Target *targets; // the inputs, then the id column if there is one
+    Target *targets; // the inputs, then any columns of ids
     int64_t target_count;
-    IdColumn ids;
-    IdReader earlier_ids; // to compare with those of a file that adds inputs
     int64_t rows;
     Column held_out; // a bool for each row, from which readers learn nothing if it is set; or no rows at all
     int64_t files_in_place;
@@ -107,7 +108,7 @@ typedef struct {
     int64_t supplied;         // the targets that it has, used or not
     const char *row_name;     // the file that the row being added comes from, if it has one of its own
     bool objects_fit_upright; // those of the row being added are known to be placed on the upright image
-    bool compares_ids, has_numbered_objects;
+    bool has_inputs, has_numbered_objects;
 } Source;
 
 // ---- source.c ----
@@ -124,7 +125,7 @@ bool source_offers(const Source *source, const Target *target);
 // Records that the source has a target, before any of its rows are added. Sets whether to read it.
 bool source_claim(Source *source, Target *target, bool *wanted, Error *error);
 
-bool source_add_id(Source *source, Span id, bool is_text, Error *error);
+bool source_add_id(const Source *source, Target *target, Span id, bool is_text, Error *error);
 
 // For a file without names: the target that NAME=, the file's own name or the lack of a choice points to.
 Target *source_sole_target(Source *source, Error *error);
@@ -134,7 +135,7 @@ bool source_refuse_names(const Source *source, const Span *names, int64_t count,
 
 // ---- target.c ----
 
-int64_t target_rows(const Dataset *dataset, const Target *target);
+int64_t target_rows(const Target *target);
 
 Description describe_row(const Source *source, int64_t row); // "row 7 of train.csv"
 

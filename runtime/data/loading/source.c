@@ -46,49 +46,52 @@ bool source_split_argument(Source *source, const char *argument, Error *error) {
 bool source_offers(const Source *source, const Target *target) {
     if (!target_is_declared(target))
         return false;
-    return !source->named || source->named == target || (!target->tensor && source->supplied > 0);
+    return !source->named || source->named == target || (!target->tensor && source->has_inputs);
 }
 
 // Several files may have the ids of the same rows. The first one gives them, and the others must agree.
-static bool wants_ids(const Source *source) {
+static bool wants_ids(const Source *source, const IdColumn *ids) {
     const Dataset *dataset = source->dataset;
     if (source->first_row >= 0)
-        return dataset->ids.rows == source->first_row;
+        return ids->rows == source->first_row;
     int64_t most_rows = 0;
     for (int64_t i = 0; i < dataset->request.input_count; i++)
         most_rows = MAX(most_rows, dataset->targets[i].column.rows);
-    return source->supplied == 1 || dataset->ids.rows == 0 || dataset->ids.rows < most_rows;
+    return !source->has_inputs || ids->rows == 0 || ids->rows < most_rows;
 }
 
 // Sources usually come in the order of their rows, so the reader seldom has to start again.
-static bool start_comparing_ids(Source *source, Error *error) {
-    IdReader *reader = &source->dataset->earlier_ids;
+static bool start_comparing_ids(const Source *source, Target *target, Error *error) {
+    if (!target->earlier_ids && !(target->earlier_ids = allocate(1, sizeof(IdReader), error)))
+        return false;
+    IdReader *reader = target->earlier_ids;
     if (!reader->ids || reader->row > source->first_row)
-        *reader = (IdReader){.ids = &source->dataset->ids};
-    source->compares_ids = true;
+        *reader = (IdReader){.ids = &target->ids};
+    target->compares_ids = true;
     for (Span id; reader->row < source->first_row;)
         if (!id_reader_next(reader, &id, error))
             return false;
     return true;
 }
 
-bool source_add_id(Source *source, Span id, bool is_text, Error *error) {
-    Dataset *dataset = source->dataset;
-    source->compares_ids &= dataset->earlier_ids.row < dataset->ids.rows;
-    if (!source->compares_ids)
-        return id_column_add(&dataset->ids, id, is_text, source->options, error);
+bool source_add_id(const Source *source, Target *target, Span id, bool is_text, Error *error) {
+    target->compares_ids = target->compares_ids && target->earlier_ids->row < target->ids.rows;
+    if (!target->compares_ids)
+        return id_column_add(&target->ids, id, is_text, source->options, error);
     Span earlier;
-    return id_reader_next(&dataset->earlier_ids, &earlier, error) &&
+    return id_reader_next(target->earlier_ids, &earlier, error) &&
            (span_equal(id, earlier) || FAIL(error, "the id is %s, but an earlier file has %s for this row",
                                             describe_span(id).text, describe_span(earlier).text));
 }
 
 bool source_claim(Source *source, Target *target, bool *wanted, Error *error) {
     source->supplied++;
+    source->has_inputs |= target->tensor != NULL;
     target->supplied = true;
-    *wanted = target->tensor ? target->used : wants_ids(source);
-    if (!target->tensor && !*wanted && source->first_row >= 0 && source->first_row < source->dataset->ids.rows)
-        return *wanted = start_comparing_ids(source, error);
+    target->compares_ids = false;
+    *wanted = target->tensor ? target->used : wants_ids(source, &target->ids);
+    if (!target->tensor && !*wanted && source->first_row >= 0 && source->first_row < target->ids.rows)
+        return *wanted = start_comparing_ids(source, target, error);
     if (!target->tensor || !target->used)
         return true;
     if (source->first_row >= 0 && source->first_row != target->column.rows)

@@ -9,8 +9,8 @@
 
 enum { RENUMBERED_AT_ONCE = 1024 };
 
-int64_t target_rows(const Dataset *dataset, const Target *target) {
-    return target->tensor ? target->column.rows : dataset->ids.rows;
+int64_t target_rows(const Target *target) {
+    return target->tensor ? target->column.rows : target->ids.rows;
 }
 
 bool target_is_scalar(const Target *target) {

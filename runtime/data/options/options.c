@@ -10,6 +10,13 @@ static bool is_setting(const char *value) {
     return name_length > 0 && value[name_length] && value[name_length + 1];
 }
 
+static bool add_repeat(const Option *option, char *value, void *field, Error *error) {
+    DataRepeats *repeats = field;
+    if (repeats->count == DATA_MAX_REPEATS)
+        return FAIL_USAGE(error, "%s may be given at most %d times", option->name, DATA_MAX_REPEATS);
+    return option_set_text(option, value, &repeats->items[repeats->count++], error);
+}
+
 static bool add_setting(const Option *option, char *value, void *field, Error *error) {
     DataRepeats *repeats = field;
     size_t name_length = strcspn(value, "=");
@@ -18,10 +25,7 @@ static bool add_setting(const Option *option, char *value, void *field, Error *e
     for (int i = 0; i < repeats->count; i++)
         if (strncmp(repeats->items[i], value, name_length + 1) == 0)
             return FAIL_USAGE(error, "%s is given twice for %.*s", option->name, (int)name_length, value);
-    if (repeats->count == DATA_MAX_REPEATS)
-        return FAIL_USAGE(error, "%s may be given at most %d times", option->name, DATA_MAX_REPEATS);
-    repeats->items[repeats->count++] = value;
-    return true;
+    return add_repeat(option, value, field, error);
 }
 
 static bool set_separator(UNUSED const Option *option, char *value, void *settings, Error *error) {
@@ -94,7 +98,10 @@ const Option data_options[] = {
      .commands = FOR_ALL},
     {"--data-memory", "SIZE", "keep up to this much training data in memory (default 8M)",
      FIELD(option_set_size, resident_bytes), .commands = FOR_ALL},
-    {"--id", "COLUMN", "copy this column of the data to the predictions", TEXT(id_column), .commands = FOR_PREDICT},
+    {"--id", "A,B,...", "copy these columns of the data to the predictions", FIELD(add_repeat, ids),
+     .commands = FOR_PREDICT},
+    {"--format", "NAME", "csv, tsv, jsonl, parquet or npz (default: by --out's ending, or csv)", TEXT(format),
+     .commands = FOR_PREDICT},
     {"--outputs", "A,B,...", "write only these outputs, in this order", TEXT(outputs), .commands = FOR_PREDICT},
     {"--decode", "OUTPUT=INPUT", "write an output's numbers as that input's text labels", FIELD(add_setting, decodes),
      .commands = FOR_PREDICT},

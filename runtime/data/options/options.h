@@ -41,7 +41,8 @@ typedef struct {
     bool skips_unreadable;  // rows whose images cannot be read are left out
     int64_t max_expansion;  // of compressed data; 0 for the default
     int64_t resident_bytes; // how much training data may stay in memory; 0 for the default
-    const char *id_column;  // passed through to predictions
+    DataRepeats ids;        // COLUMN or A,B,...: passed through to predictions
+    const char *format;     // of predictions; NULL: by the file's ending
     const char *outputs;    // those to write; NULL for all
     DataRepeats decodes;    // OUTPUT=INPUT: write an output as an input's labels
     const char *draw;       // OUTPUT=FOLDER

@@ -1,4 +1,4 @@
-// The column that `predict` passes through.
+// Columns that are kept as text: those that `predict` passes through, and those that choose validation rows.
 #include "runtime/data/loading/records.h"
 
 static bool read_id(Binding *binding, const Cell *cells, Error *error) {
@@ -10,7 +10,7 @@ static bool read_id(Binding *binding, const Cell *cells, Error *error) {
     if (cell->kind == CELL_BARE && (id = span_trim(id)).length < cell->span.length)
         binding_count_row(binding, &binding->target->trimmed_ids);
     bool is_text = cell_has_text(cell) && !cell_is_in_table(cell) && cell->kind != CELL_JSON;
-    return source_add_id(binding->records->source, id, is_text, error);
+    return source_add_id(binding->records->source, binding->target, id, is_text, error);
 }
 
 const Reader id_reader = {.takes_any_text = true, .read = read_id};

@@ -3,14 +3,24 @@
 
 #include <stdlib.h>
 #include <strings.h>
+#include <unistd.h>
 
-static const OutputFormat *find_format(const char *path, Error *error) {
-    static const OutputFormat *const formats[] = {&npz_output, &csv_output, &tsv_output, &jsonl_output};
-    const char *ending = strrchr(path, '.');
-    for (int i = 0; ending && i < COUNT_OF(formats); i++)
-        if (strcasecmp(ending, formats[i]->ending) == 0)
+bool predictions_are_piped(const char *path) {
+    return path && strcmp(path, "-") == 0;
+}
+
+static const OutputFormat *find_format(const char *path, const DataOptions *options, Error *error) {
+    static const OutputFormat *const formats[] = {&csv_output, &tsv_output, &jsonl_output, &parquet_output,
+                                                  &npz_output};
+    const char *dot = strrchr(path, '.');
+    const char *name = options->format ? options->format : predictions_are_piped(path) ? "csv" : dot ? dot + 1 : "";
+    for (int i = 0; i < COUNT_OF(formats); i++)
+        if (strcasecmp(name, formats[i]->name) == 0)
             return formats[i];
-    error_format_usage(error, "the name %s must end with .npz, .csv, .tsv or .jsonl", path);
+    if (options->format)
+        error_format_usage(error, "--format takes csv, tsv, jsonl, parquet or npz, not \"%s\"", name);
+    else
+        error_format_usage(error, "the name %s must end with .npz, .csv, .tsv, .jsonl or .parquet", path);
     return NULL;
 }
 
@@ -22,11 +32,8 @@ static OutputField *find_field(const Predictions *predictions, Span name) {
 }
 
 static bool add_field(Predictions *predictions, Span name, const DlcTensor *outputs, int64_t count, Error *error) {
-    const char *id = predictions->options->id_column;
     if (find_field(predictions, name))
         return FAIL_USAGE(error, "--outputs lists %s twice", describe_span(name).text);
-    if (id && span_equal(name, span_of(id)))
-        return FAIL_USAGE(error, "--id %s: an output has the same name; leave it out with --outputs", id);
     for (int64_t i = 0; i < count; i++)
         if (span_equal(name, span_of(outputs[i].name))) {
             predictions->fields[predictions->field_count++] = (OutputField){.tensor = &outputs[i], .index = i};
@@ -55,7 +62,7 @@ static bool apply_decode(Predictions *predictions, const char *setting, const Da
 static bool choose_fields(Predictions *predictions, const char *path, const DlcTensor *outputs, int64_t count,
                           const Dataset *dataset, Error *error) {
     const DataOptions *options = predictions->options;
-    if (!(predictions->format = find_format(path, error)) ||
+    if (!(predictions->format = find_format(path, options, error)) ||
         !(predictions->fields = allocate(count, sizeof *predictions->fields, error)))
         return false;
     Span list = options->outputs ? span_of(options->outputs) : (Span){0};
@@ -71,19 +78,42 @@ static bool choose_fields(Predictions *predictions, const char *path, const DlcT
     return true;
 }
 
+static bool check_id_name(const Predictions *predictions, const char *id, Error *error) {
+    return !find_field(predictions, span_of(id)) ||
+           FAIL_USAGE(error, "--id %s: an output has the same name; leave it out with --outputs", id);
+}
+
 bool predictions_check(const char *path, const DlcTensor *outputs, int64_t output_count, const DataOptions *options,
                        Error *error) {
     Predictions predictions = {.options = options};
     bool ok = choose_fields(&predictions, path, outputs, output_count, NULL, error);
+    for (int i = 0; ok && i < options->ids.count; i++)
+        ok = check_id_name(&predictions, options->ids.items[i], error);
+    if (ok && predictions.format->is_binary && predictions_are_piped(path) && isatty(STDOUT_FILENO))
+        ok = FAIL_USAGE(error, "%s is not text, so it is not written to a terminal", predictions.format->name);
     free(predictions.fields);
     return ok;
 }
 
 // Without ids, only its place says which row an answer is for.
 static bool check_attributable(const Dataset *dataset, Error *error) {
-    return dataset->unreadable.count == 0 || dataset->request.options->id_column ||
+    return dataset->unreadable.count == 0 || dataset->request.options->ids.count ||
            FAIL_USAGE(error, "with rows skipped, the predictions would not line up with the data; name a column that "
                              "tells them apart, as in --id file");
+}
+
+static bool choose_ids(Predictions *predictions, const Dataset *dataset, Error *error) {
+    const Target *end = dataset->targets + dataset->target_count;
+    if (!(predictions->ids = allocate(dataset->target_count - dataset->request.input_count, sizeof(IdField), error)))
+        return false;
+    for (const Target *target = dataset->targets + dataset->request.input_count; target < end; target++) {
+        if (!target->used || !target->supplied)
+            continue;
+        if (!check_id_name(predictions, target->name, error))
+            return false;
+        predictions->ids[predictions->id_count++] = (IdField){target->name, {.ids = &target->ids}};
+    }
+    return true;
 }
 
 Predictions *predictions_open(const char *path, const DlcTensor *outputs, int64_t output_count, const Dataset *dataset,
@@ -92,9 +122,10 @@ Predictions *predictions_open(const char *path, const DlcTensor *outputs, int64_
     if (!predictions)
         return NULL;
     predictions->options = dataset->request.options;
-    predictions->id_reader.ids = predictions->options->id_column ? &dataset->ids : NULL;
     if (check_attributable(dataset, error) && choose_fields(predictions, path, outputs, output_count, dataset, error) &&
-        atomic_file_open(&predictions->file, path, error) &&
+        choose_ids(predictions, dataset, error) &&
+        (predictions_are_piped(path) ? atomic_file_open_standard(&predictions->file, error)
+                                     : atomic_file_open(&predictions->file, path, error)) &&
         (!predictions->format->begin || predictions->format->begin(predictions, error)))
         return predictions;
     predictions_close(predictions);
@@ -144,7 +175,10 @@ void predictions_close(Predictions *predictions) {
         return;
     for (int64_t i = 0; i < predictions->field_count; i++)
         store_release(predictions->fields[i].spool);
+    if (predictions->state)
+        predictions->format->close(predictions);
     atomic_file_discard(&predictions->file);
+    free(predictions->ids);
     free(predictions->fields);
     free(predictions);
 }

@@ -1,10 +1,13 @@
-// Writes a program's outputs as .npz, .csv, .tsv or .jsonl, batch by batch, in memory that does not grow.
+// Writes a program's outputs as a table, JSON Lines, Parquet or NPZ, batch by batch, in memory that does not grow.
 // The file gets its name only when it is complete.
 #pragma once
 
 #include "runtime/data/dataset.h"
 
 typedef struct Predictions Predictions;
+
+// Whether the path, which may be NULL, stands for standard output.
+bool predictions_are_piped(const char *path);
 
 // Checks the file's ending and the options' choice of outputs, so that wrong usage is refused before any work.
 bool predictions_check(const char *path, const DlcTensor *outputs, int64_t output_count, const DataOptions *options,

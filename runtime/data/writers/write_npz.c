@@ -1,22 +1,19 @@
 // Predictions as NPZ. An archive keeps each array in one piece, so the batches go to a scratch store for each output,
-// and from there into the file. Every size is written in zip's 64-bit form, as NumPy does.
+// and from there into the file.
 #include "common/macros.h"
-#include "runtime/data/compression/zip.h"
+#include "runtime/data/compression/zip_writer.h"
 #include "runtime/data/writers/writers.h"
 
 #include <stdlib.h>
 #include <utf8proc.h>
-#include <zlib.h>
 
-enum { ZIP64_VERSION = 45, FLAG_UTF8 = 1 << 11, FIRST_DOS_DATE = 0x21, NPY_ALIGNMENT = 64 };
+enum { NPY_ALIGNMENT = 64 };
 
 typedef struct {
     const char *name;
     char header[512];
     int64_t header_bytes;
     Store *data;
-    uint32_t checksum;
-    int64_t offset;
 } Member;
 
 static int64_t count_characters(Span text) {
@@ -88,18 +85,18 @@ static void describe_array(Member *member, const char *type, int64_t rows, int64
     memcpy(text, (uint8_t[]){0x93, 'N', 'U', 'M', 'P', 'Y', 1, 0, length & 0xFF, length >> 8}, prefix);
 }
 
-static bool prepare_ids(Predictions *predictions, Member *member, Error *error) {
-    const IdColumn *ids = predictions->id_reader.ids;
+static bool prepare_ids(const Predictions *predictions, IdField *field, Member *member, Error *error) {
+    const IdColumn *ids = field->reader.ids;
     int64_t width = MAX(ids->most_characters, 1);
     char type[32] = "<i8";
     if (ids->has_text)
         snprintf(type, sizeof type, "<U%jd", width);
-    member->name = predictions->options->id_column;
+    member->name = field->name;
     describe_array(member, type, predictions->rows, 0, NULL);
     bool ok = (member->data = store_new(&predictions->options->files, error)) != NULL;
     Span id;
     for (int64_t row = 0; ok && row < predictions->rows; row++)
-        ok = id_reader_next(&predictions->id_reader, &id, error) &&
+        ok = id_reader_next(&field->reader, &id, error) &&
              (ids->has_text ? append_string(member->data, id, width, error)
                             : store_append(member->data, &(int64_t){strtoll(id.text, NULL, 10)}, 8, error));
     return ok;
@@ -186,121 +183,52 @@ static bool prepare_output(const Predictions *predictions, const OutputField *fi
            (is_ragged ? pad_rows : spell_labels)(field, width, member->data, error);
 }
 
-typedef struct {
-    FILE *stream;
-    int64_t offset;
-} ZipWriter;
-
-static void put_bytes(ZipWriter *zip, const void *bytes, int64_t count) {
-    fwrite(bytes, 1, count, zip->stream);
-    zip->offset += count;
-}
-
-static void put_field(ZipWriter *zip, uint64_t value, int bytes) {
-    for (int i = 0; i < bytes; i++)
-        put_bytes(zip, &(uint8_t){value >> 8 * i & 0xFF}, 1);
-}
-
-// A member's header before its data, or its entry in the list at the end, which has a few more fields.
-static void put_member_record(ZipWriter *zip, const Member *member, bool is_entry) {
-    int64_t size = member->header_bytes + store_size(member->data), wide_bytes = is_entry ? 24 : 16;
-    put_field(zip, is_entry ? ZIP_ENTRY : ZIP_LOCAL, 4);
-    put_field(zip, ZIP64_VERSION, is_entry ? 2 : 0);
-    put_field(zip, ZIP64_VERSION, 2);
-    put_field(zip, FLAG_UTF8, 2);
-    put_field(zip, 0, 4); // stored, at midnight
-    put_field(zip, FIRST_DOS_DATE, 2);
-    put_field(zip, member->checksum, 4);
-    put_field(zip, UINT64_MAX, 8); // both sizes are in the extra field
-    put_field(zip, strlen(member->name) + strlen(".npy"), 2);
-    put_field(zip, 4 + wide_bytes, 2);
-    if (is_entry) {
-        put_field(zip, 0, 6); // no comment, the first disk, not text
-        put_field(zip, 0, 4); // no attributes
-        put_field(zip, UINT32_MAX, 4);
+static bool write_archive(FILE *stream, const Member *members, int64_t count, Error *error) {
+    ZipContent *contents = allocate(count, sizeof *contents, error);
+    bool ok = contents != NULL;
+    for (int64_t i = 0; ok && i < count; i++) {
+        const Member *member = &members[i];
+        contents[i] = (ZipContent){
+            allocate_text(error, "%s.npy", member->name), {member->header, member->header_bytes}, member->data};
+        ok = contents[i].name != NULL;
     }
-    put_bytes(zip, member->name, (int64_t)strlen(member->name));
-    put_bytes(zip, ".npy", 4);
-    put_field(zip, ZIP64_EXTRA_TAG, 2);
-    put_field(zip, wide_bytes, 2);
-    put_field(zip, size, 8);
-    put_field(zip, size, 8);
-    put_field(zip, member->offset, is_entry ? 8 : 0);
+    ok = ok && zip_write(stream, contents, count, error);
+    for (int64_t i = 0; contents && i < count; i++)
+        free((char *)contents[i].name);
+    free(contents);
+    return ok;
 }
 
-// Without a writer, it only works out the checksum, which has to be written first.
-static bool pass_member(ZipWriter *zip, Member *member, Error *error) {
-    uint8_t chunk[STORE_BUFFER_BYTES];
-    for (int64_t done = 0, size = store_size(member->data); done < size; done += sizeof chunk) {
-        int64_t count = MIN(size - done, (int64_t)sizeof chunk);
-        if (!store_read(member->data, done, chunk, count, error))
-            return false;
-        if (zip)
-            put_bytes(zip, chunk, count);
-        else
-            member->checksum = crc32(member->checksum, chunk, count);
-    }
-    return true;
-}
-
-static void put_directory(ZipWriter *zip, const Member *members, int64_t count) {
-    int64_t start = zip->offset;
-    for (int64_t i = 0; i < count; i++)
-        put_member_record(zip, &members[i], true);
-    int64_t end = zip->offset;
-    const uint64_t fields[][2] = {
-        {ZIP64_END, 4},
-        {ZIP64_END_BYTES - 12, 8},
-        {ZIP64_VERSION, 2},
-        {ZIP64_VERSION, 2},
-        {0, 8},
-        {count, 8},
-        {count, 8},
-        {end - start, 8},
-        {start, 8},
-        {ZIP64_LOCATOR, 4},
-        {0, 4},
-        {end, 8},
-        {1, 4},
-        {ZIP_END, 4},
-        {0, 4},
-        {MIN(count, UINT16_MAX), 2},
-        {MIN(count, UINT16_MAX), 2},
-        {end - start, 4},
-        {MIN(start, UINT32_MAX), 4},
-        {0, 2},
-    };
-    for (int i = 0; i < COUNT_OF(fields); i++)
-        put_field(zip, fields[i][0], (int)fields[i][1]);
-}
-
-static bool put_archive(FILE *stream, Member *members, int64_t count, Error *error) {
-    ZipWriter zip = {stream, 0};
-    for (Member *member = members; member < members + count; member++) {
-        member->offset = zip.offset;
-        member->checksum = crc32(0, (const uint8_t *)member->header, member->header_bytes);
-        if (!pass_member(NULL, member, error))
-            return false;
-        put_member_record(&zip, member, false);
-        put_bytes(&zip, member->header, member->header_bytes);
-        if (!pass_member(&zip, member, error))
-            return false;
-    }
-    put_directory(&zip, members, count);
-    return true;
+// An archive's writer goes back to each member's header, which a pipe does not allow.
+static bool pipe_archive(const Predictions *predictions, const Member *members, int64_t count, Error *error) {
+    FILE *scratch = scratch_stream_open(&predictions->options->files, error);
+    if (!scratch)
+        return false;
+    char chunk[STORE_BUFFER_BYTES];
+    bool ok = write_archive(scratch, members, count, error) &&
+              (fseek(scratch, 0, SEEK_SET) == 0 || FAIL_ERRNO(error, "cannot write the data cache"));
+    while (ok && !feof(scratch) && !ferror(scratch))
+        fwrite(chunk, 1, fread(chunk, 1, sizeof chunk, scratch), predictions->file.stream);
+    ok = ok && (!ferror(scratch) || FAIL_ERRNO(error, "cannot read the data cache"));
+    fclose(scratch);
+    return ok;
 }
 
 static bool end_npz(Predictions *predictions, Error *error) {
-    int64_t ids = predictions->id_reader.ids != NULL, count = ids + predictions->field_count;
+    int64_t ids = predictions->id_count, count = ids + predictions->field_count;
     Member *members = allocate(count, sizeof *members, error);
-    bool ok = members && (!ids || prepare_ids(predictions, members, error));
+    bool ok = members != NULL;
+    for (int64_t i = 0; ok && i < ids; i++)
+        ok = prepare_ids(predictions, &predictions->ids[i], &members[i], error);
     for (int64_t i = 0; ok && i < predictions->field_count; i++)
         ok = prepare_output(predictions, &predictions->fields[i], &members[ids + i], error);
-    ok = ok && put_archive(predictions->file.stream, members, count, error);
+    if (ok && !(predictions->file.draft_path ? write_archive(predictions->file.stream, members, count, error)
+                                             : pipe_archive(predictions, members, count, error)))
+        ok = FAIL_WITHIN(error, "cannot write %s: ", predictions->file.path);
     for (int64_t i = 0; members && i < count; i++)
         store_release(members[i].data);
     free(members);
     return ok;
 }
 
-const OutputFormat npz_output = {".npz", begin_npz, write_npz, end_npz};
+const OutputFormat npz_output = {"npz", begin_npz, write_npz, end_npz, .is_binary = true};

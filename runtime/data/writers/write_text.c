@@ -117,9 +117,12 @@ static int64_t count_cells(const DlcTensor *output) {
 // A vector of fixed size becomes a run of columns, name_0, name_1 and so on, in row-major order.
 static bool begin_table(Predictions *predictions, Error *error) {
     FILE *stream = predictions->file.stream;
-    bool started = predictions->id_reader.ids != NULL;
-    if (started)
-        put_cell(stream, span_of(predictions->options->id_column));
+    bool started = predictions->id_count > 0;
+    for (int64_t i = 0; i < predictions->id_count; i++) {
+        if (i > 0)
+            fputc(separator_of(predictions), stream);
+        put_cell(stream, span_of(predictions->ids[i].name));
+    }
     for (const OutputField *field = predictions->fields; field < predictions->fields + predictions->field_count;
          field++)
         for (int64_t i = 0, width = count_cells(field->tensor); i < width; i++, started = true) {
@@ -134,12 +137,15 @@ static bool begin_table(Predictions *predictions, Error *error) {
 
 static bool write_table_row(Predictions *predictions, const RaggedRows *outputs, int64_t row, Error *error) {
     FILE *stream = predictions->file.stream;
-    bool started = predictions->id_reader.ids != NULL;
-    Span id;
-    if (started && !id_reader_next(&predictions->id_reader, &id, error))
-        return false;
-    if (started)
+    bool started = predictions->id_count > 0;
+    for (int64_t i = 0; i < predictions->id_count; i++) {
+        Span id;
+        if (!id_reader_next(&predictions->ids[i].reader, &id, error))
+            return false;
+        if (i > 0)
+            fputc(separator_of(predictions), stream);
         put_cell(stream, id);
+    }
     for (const OutputField *field = predictions->fields; field < predictions->fields + predictions->field_count;
          field++) {
         RowView view = output_row(field, outputs, row);
@@ -163,19 +169,18 @@ static bool write_table(Predictions *predictions, const RaggedRows *outputs, int
     return true;
 }
 
-const OutputFormat csv_output = {".csv", begin_table, write_table, NULL};
-const OutputFormat tsv_output = {".tsv", begin_table, write_table, NULL};
+const OutputFormat csv_output = {"csv", begin_table, .write = write_table};
+const OutputFormat tsv_output = {"tsv", begin_table, .write = write_table};
 
 // ---- JSON Lines. ----
 
-static bool put_json_id(Predictions *predictions, Error *error) {
-    FILE *stream = predictions->file.stream;
+static bool put_json_id(FILE *stream, IdField *field, Error *error) {
     Span id;
-    if (!id_reader_next(&predictions->id_reader, &id, error))
+    if (!id_reader_next(&field->reader, &id, error))
         return false;
-    put_json_string(stream, span_of(predictions->options->id_column));
+    put_json_string(stream, span_of(field->name));
     fputs(": ", stream);
-    if (predictions->id_reader.ids->has_text)
+    if (field->reader.ids->has_text)
         put_json_string(stream, id);
     else
         fputs(id.text, stream);
@@ -184,11 +189,14 @@ static bool put_json_id(Predictions *predictions, Error *error) {
 
 static bool write_json_lines(Predictions *predictions, const RaggedRows *outputs, int64_t rows, Error *error) {
     FILE *stream = predictions->file.stream;
-    bool has_id = predictions->id_reader.ids != NULL;
+    bool has_id = predictions->id_count > 0;
     for (int64_t row = 0; row < rows; row++) {
         fputc('{', stream);
-        if (has_id && !put_json_id(predictions, error))
-            return false;
+        for (int64_t i = 0; i < predictions->id_count; i++) {
+            fputs(i > 0 ? ", " : "", stream);
+            if (!put_json_id(stream, &predictions->ids[i], error))
+                return false;
+        }
         for (int64_t i = 0; i < predictions->field_count; i++) {
             const OutputField *field = &predictions->fields[i];
             RowView view = output_row(field, outputs, row);
@@ -200,4 +208,4 @@ static bool write_json_lines(Predictions *predictions, const RaggedRows *outputs
     return true;
 }
 
-const OutputFormat jsonl_output = {".jsonl", NULL, write_json_lines, NULL};
+const OutputFormat jsonl_output = {"jsonl", .write = write_json_lines};

@@ -14,24 +14,34 @@ typedef struct {
     RowShape longest;       // of the rows in the spool
 } OutputField;
 
+// A column of the data that is passed through.
 typedef struct {
-    const char *ending;
+    const char *name;
+    IdReader reader;
+} IdField;
+
+typedef struct {
+    const char *name; // which is also its files' ending
     bool (*begin)(Predictions *predictions, Error *error);
     bool (*write)(Predictions *predictions, const RaggedRows *outputs, int64_t rows, Error *error);
     bool (*end)(Predictions *predictions, Error *error);
+    void (*close)(Predictions *predictions);
+    bool is_binary;
 } OutputFormat;
 
 struct Predictions {
-    const OutputFormat *format; // whose `begin` and `end` may be NULL
+    const OutputFormat *format; // of whose functions only `write` must be there
     const DataOptions *options;
     AtomicFile file;
     OutputField *fields;
     int64_t field_count;
-    IdReader id_reader; // its `ids` is NULL if none are passed through
-    int64_t rows;       // written so far
+    IdField *ids;
+    int64_t id_count;
+    void *state;  // the format's own
+    int64_t rows; // written so far
 };
 
-extern const OutputFormat csv_output, tsv_output, jsonl_output, npz_output;
+extern const OutputFormat csv_output, tsv_output, jsonl_output, npz_output, parquet_output;
 
 RowView output_row(const OutputField *field, const RaggedRows *outputs, int64_t row);
 

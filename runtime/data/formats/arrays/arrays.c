@@ -145,7 +145,7 @@ static Span spell_element(ElementType type, const uint8_t *stored, char *text, i
 
 static bool add_text(Source *source, Target *target, Span text, bool is_text, int64_t row, Error *error) {
     if (!target->tensor)
-        return source_add_id(source, text, is_text, error);
+        return source_add_id(source, target, text, is_text, error);
     double number = 0;
     text = span_trim(text);
     if ((target->labels || text.length == 0 ||
