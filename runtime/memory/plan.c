@@ -88,6 +88,18 @@ int64_t plan_buffer_bytes(const MemoryPlan *plan, int entry, int64_t buffer) {
     return plan_request_buffer_bytes(&plan->request, entry, buffer);
 }
 
+// Entries have an input's room in common, and one may take more rows than another.
+static int64_t most_input_bytes(const MemoryPlan *plan, int64_t input) {
+    int64_t most = 0;
+    FOR_BITS (id, plan->request.wanted) {
+        const DlcEntry *entry = &plan->request.code->entries[id];
+        for (int64_t i = 0; i < entry->buffer_count; i++)
+            if (entry->buffers[i].kind == DLC_BUFFER_INPUT && entry->buffers[i].index == input)
+                most = MAX(most, plan_buffer_bytes(plan, id, i));
+    }
+    return most;
+}
+
 static void place_exchange(MemoryPlan *plan, int id) {
     const DlcEntry *entry = &plan->request.code->entries[id];
     for (int64_t i = 0; i < entry->buffer_count; i++) {
@@ -96,7 +108,7 @@ static void place_exchange(MemoryPlan *plan, int id) {
             continue;
         for (int slot = 0; slot < plan->request.input_slots; slot++)
             for (Side side = SIDE_HOST; side <= buffer_side(buffer); side++)
-                reserve(plan, side, USE_DATA, plan_buffer_bytes(plan, id, i),
+                reserve(plan, side, USE_DATA, most_input_bytes(plan, buffer->index),
                         &plan->sides[side].inputs[slot][buffer->index]);
         plan->entries[id].offsets[i] = plan->sides[buffer_side(buffer)].inputs[0][buffer->index];
     }
