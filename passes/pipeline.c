@@ -7,6 +7,7 @@
 #include "passes/graph_passes.h"
 #include "passes/kernels/plan.h"
 #include "passes/place.h"
+#include "passes/projections.h"
 #include "passes/recompute.h"
 #include "passes/schedule_passes.h"
 #include "passes/shard.h"
@@ -51,11 +52,13 @@ static const Pass shared_passes[] = {
     {"gradient", .on_model = pass_differentiate},
     {"micro-batches", .on_model = pass_split_batches},
     {"partition", .on_model = pass_partition},
+    {"projections", .on_model = pass_merge_narrow_projections, .optional = true},
     {"precision", .on_model = pass_set_precision},
     {"shard", .on_model = pass_shard},
 };
 
 static const Pass target_passes[] = {
+    {"f32-projections", .on_compilation = pass_merge_projections, .optional = true},
     {"decompose", .on_compilation = pass_decompose},
     {"placement", .on_compilation = place_or_unpin, .prints_itself = true},
     {"recompute", .on_compilation = pass_recompute},
