@@ -1,6 +1,7 @@
 #include "driver/stages.h"
 
 #include "codegen/cpu/target.h"
+#include "codegen/cuda/cuda.h"
 #include "common/macros.h"
 
 #include <string.h>
@@ -22,6 +23,9 @@ static DumpStage stage_at(int number) {
         if (number == 0)
             return (DumpStage){pipeline_stage(cpu_passes, pass),
                                pipeline_stage_needs_gpu(pipeline_stage(cpu_passes, pass)) ? DUMP_GPU : DUMP_PASS};
+    for (const TargetPass *pass = gpu_passes; pass->stage; pass++, number--)
+        if (number == 0)
+            return (DumpStage){pass->stage, DUMP_GPU};
     return number < COUNT_OF(after_passes) ? after_passes[number] : (DumpStage){0};
 }
 

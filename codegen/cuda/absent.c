@@ -1,6 +1,8 @@
 // The CUDA back end of a dlc that was built without the toolkit.
 #include "codegen/cuda/cuda.h"
 
+const TargetPass gpu_passes[] = {{0}};
+
 const char *cuda_why_absent(void) {
     return "dlc was built without the CUDA 13 toolkit";
 }

@@ -6,6 +6,9 @@
 
 typedef struct CudaBuild CudaBuild;
 
+// The GPU's own passes. A dlc without the back end has none.
+extern const TargetPass gpu_passes[];
+
 // Why this dlc cannot generate GPU code, or NULL if it can.
 const char *cuda_why_absent(void);
 

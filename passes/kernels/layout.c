@@ -120,6 +120,8 @@ static Wish wish_for_operand(const Node *reader, Wish own) {
             own.order.axes[i] = reader->attr.order[own.order.axes[i]];
         return own;
     }
+    if (reader->op == OP_SLICE && own.made) // as of a weight's gradient that is padded, or merged with others
+        return own;
     const Shape *from = &reader->operands[0]->shape;
     if (reader->op == OP_RESHAPE &&
         (own.made || __builtin_popcount(shape_long_axes(from)) == __builtin_popcount(shape_long_axes(&reader->shape))))

@@ -187,8 +187,7 @@ bool cuda_run(Device *base, const DeviceRun *run, Error *error) {
     CudaDevice *device = (CudaDevice *)base;
     const DlcEntry *entry = device_entry(base, run->entry);
     bool is_shared = device->gpu.ranks && entry->task == DLC_TASK_TRAIN;
-    if (!gpu_enter(&device->gpu, error) || !take_slot(device, entry, error) || !send_batch(device, run, error) ||
-        (is_shared && !begin_shared_run(device, error)) || !meet_if_direct(device, entry, error))
+    if (!gpu_enter(&device->gpu, error) || !take_slot(device, entry, error) || !send_batch(device, run, error))
         return false;
     SizeTables tables = device_size_tables(base);
     DlcFrame frame = {
@@ -216,6 +215,7 @@ bool cuda_run(Device *base, const DeviceRun *run, Error *error) {
 
     // The host's launches must know of a fault in any earlier run.
     device->has_failed = !self_check_run(device, run->entry, will_capture) ||
+                         (is_shared && !begin_shared_run(device, error)) || !meet_if_direct(device, entry, error) ||
                          ((device->uses_host[run->entry] || run->observer) && !hand_over_to_host(device));
     if (run->observer)
         tell_observer(&frame, -1);

@@ -229,7 +229,8 @@ bool self_check_run(CudaDevice *device, int id, bool will_capture) {
     if (device->check.mode == SELF_CHECK_OFF || memcmp(checked, launcher->whole_sizes, size_bytes) == 0)
         return true;
     // All ranks must decide alike. They capture a shared entry alike, but not the update that follows micro-batches.
-    bool is_joint = device->gpu.ranks && entry->task == DLC_TASK_TRAIN && !(entry->traits & DLC_ENTRY_ON_PARTS);
+    bool is_joint = device->gpu.ranks && !device->base.is_alone && entry->task == DLC_TASK_TRAIN &&
+                    !(entry->traits & DLC_ENTRY_ON_PARTS);
     bool is_first = checked[DLC_ONE] == 0;
     if (!is_first && !will_capture && !(is_joint && !(entry->traits & DLC_ENTRY_SHARED)))
         return true;
