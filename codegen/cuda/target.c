@@ -1,12 +1,16 @@
 #include "codegen/cuda/target.h"
 
+#include "codegen/cuda/attention/attention.h"
 #include "codegen/cuda/sums.h"
 #include "common/abi/cuda_abi.h"
+#include "ir/attention.h"
 
 enum { SORT_SCRATCH_BYTES = 16 }; // for each key: merging goes to and fro between two arrays of 64-bit items
 
 // launches.c lowers each.
 static bool claims(const Node *node) {
+    if (op_is_attention(node->op))
+        return can_tile_attention(node);
     return node->op == OP_ARGSORT || node->op == OP_SUPPRESS;
 }
 

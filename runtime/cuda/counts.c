@@ -1,6 +1,7 @@
 #include "runtime/cuda/counts.h"
 
 #include "common/macros.h"
+#include "runtime/cuda/attention.h"
 #include "runtime/cuda/convolution.h"
 #include "runtime/cuda/device.h"
 #include "runtime/cuda/product.h"
@@ -29,8 +30,8 @@ static GpuCounts count_launch(const CountedLaunch *counted) {
     case DLC_CUDA_BUNDLE: return count_kernel(counted);
     case DLC_CUDA_PRODUCT: return count_product(counted, code->detail);
     case DLC_CUDA_CONVOLUTION: return count_convolution(counted, code->detail);
+    case DLC_CUDA_ATTENTION: return count_attention(counted, code->detail);
     case DLC_CUDA_SORT: return count_sort(counted, code->detail);
-    case DLC_CUDA_ATTENTION:
     case DLC_CUDA_TRANSFER: break;
     }
     return (GpuCounts){0};

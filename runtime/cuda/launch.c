@@ -1,6 +1,7 @@
 #include "runtime/cuda/launch.h"
 
 #include "common/macros.h"
+#include "runtime/cuda/attention.h"
 #include "runtime/cuda/product.h"
 #include "runtime/cuda/ranks.h"
 #include "runtime/cuda/twin.h"
@@ -44,7 +45,7 @@ bool launch_kernel(const Launcher *launcher, const KernelCall *call) {
         parameters[call->operand_count + i] = (void *)&call->numbers[i];
     describe_operands(launcher, call->operands, call->operand_count);
     return DRIVER(&gpu->cuda, launcher->error, cuLaunchKernel, gpu->functions[call->function], call->blocks, 1, 1,
-                  call->threads, 1, 1, 0, gpu->stream, parameters, NULL);
+                  call->threads, 1, 1, call->shared_bytes, gpu->stream, parameters, NULL);
 }
 
 static int64_t count_blocks(const DlcSize *extents, const int64_t *shares, const int64_t *sizes, int64_t count) {
@@ -66,8 +67,8 @@ static bool launch_blocks(const Launcher *launcher, const DlcGrid *grid, int64_t
         numbers[number_count++] = sizes[grid->size_variables[i]];
     numbers[number_count++] = first;
     numbers[number_count++] = count;
-    return launch_kernel(
-        launcher, &(KernelCall){grid->function, blocks, grid->threads, operand_count, number_count, operands, numbers});
+    return launch_kernel(launcher, &(KernelCall){grid->function, blocks, grid->threads, operand_count, number_count,
+                                                 operands, numbers, grid->shared_bytes});
 }
 
 bool launch_grid(const Launcher *launcher, const DlcGrid *grid, Operand *operands, int operand_count, int64_t first,
@@ -86,7 +87,7 @@ static bool launch_bundle(const Launcher *launcher, const DlcLaunch *launch, con
     return launch_blocks(launcher, &bundle->grid, blocks, operands, (int)launch->binding_count, 0, 1);
 }
 
-static bool launch_loops(const Launcher *launcher, const DlcLaunch *launch, const DlcGrid *grid) {
+bool launch_loops(const Launcher *launcher, const DlcLaunch *launch, const DlcGrid *grid) {
     Operand operands[DLC_GRID_MAX_POINTERS + 1];
     for (int64_t i = 0; i < launch->binding_count; i++)
         operands[i] = bound_operand(launcher, &launch->bindings[i]);
@@ -104,12 +105,12 @@ static bool launch_sort(const Launcher *launcher, const DlcLaunch *launch, const
     operands[TO].pointer += rows * length * sizeof(uint64_t);
     int64_t blocks = CEIL_DIV(rows * CEIL_DIV(length, sort->tile), sort->threads / sort->tile);
     if (!launch_kernel(launcher, &(KernelCall){sort->tile_function, blocks, sort->threads, TO, 2, operands,
-                                               (int64_t[]){rows, length}}))
+                                               (int64_t[]){rows, length}, 0}))
         return false;
     for (int64_t run = sort->tile; run < length; run *= 2) {
         if (!launch_kernel(launcher, &(KernelCall){sort->merge_function, CEIL_DIV(rows * length, DLC_MERGE_THREADS),
                                                    DLC_MERGE_THREADS, OPERAND_COUNT, 3, operands,
-                                                   (int64_t[]){rows, length, run}}))
+                                                   (int64_t[]){rows, length, run}, 0}))
             return false;
         Operand merged = operands[TO];
         operands[TO] = operands[FROM];
@@ -140,6 +141,7 @@ const Twin *launch_twin(const DlcEntry *entry, int64_t number) {
         return NULL;
     switch (code->kind) {
     case DLC_CUDA_PRODUCT: return &product_twin;
+    case DLC_CUDA_ATTENTION: return &attention_twin;
     default: return NULL;
     }
 }
@@ -161,6 +163,7 @@ bool launch_on_path(const Launcher *launcher, const DlcLaunch *launch) {
     case DLC_CUDA_GRID: return launch_loops(launcher, launch, code->detail);
     case DLC_CUDA_BUNDLE: return launch_bundle(launcher, launch, code->detail);
     case DLC_CUDA_PRODUCT: return launch_product(launcher, launch, code->detail);
+    case DLC_CUDA_ATTENTION: return launch_attention(launcher, launch, code->detail);
     case DLC_CUDA_SORT: return launch_sort(launcher, launch, code->detail);
     default: return launch_transfer(launcher, launch, code->detail);
     }

@@ -38,11 +38,15 @@ typedef struct {
     int operand_count, number_count; // the parameters are the operands' pointers, and then the numbers
     const Operand *operands;
     const int64_t *numbers;
+    int64_t shared_bytes; // as in DlcGrid
 } KernelCall;
 
 enum { MAX_KERNEL_NUMBERS = DLC_GRID_MAX_SIZES + 3 };
 
 bool launch_kernel(const Launcher *launcher, const KernelCall *call);
+
+// The grid takes the launch's bindings.
+bool launch_loops(const Launcher *launcher, const DlcLaunch *launch, const DlcGrid *grid);
 
 // `operands` has room for one more. A grid that works on no range ignores `first`, and takes a `count` of 1.
 bool launch_grid(const Launcher *launcher, const DlcGrid *grid, Operand *operands, int operand_count, int64_t first,

@@ -30,6 +30,7 @@ template <class T, int COLUMNS_, bool DENSE_, bool FINITE_> struct Matrix {
 
     INLINE bool has(i32 row, i32 column) const { return row < rows && column < COLUMNS; }
     INLINE T *address(i32 row, i32 column) const { return start + row * row_stride + column * column_stride; }
+    INLINE f32 element(i32 row, i32 column) const { return has(row, column) ? f32(*address(row, column)) : 0; }
 
     // `column` is a multiple of COUNT.
     template <int COUNT> INLINE void load(f32 (&x)[COUNT], i32 row, i32 column) const {
@@ -39,10 +40,9 @@ template <class T, int COLUMNS_, bool DENSE_, bool FINITE_> struct Matrix {
                 words = *(const decltype(words) *)address(row, column);
             UNROLLED(i, COUNT) x[i] = __uint_as_float(sizeof(T) == 4 ? words.at[i] : words.at[i / 2] >> i % 2 * 16 << 16);
         } else {
-            UNROLLED(i, COUNT) x[i] = has(row, column + i) ? f32(*address(row, column + i)) : 0;
+            UNROLLED(i, COUNT) x[i] = element(row, column + i);
         }
-        if constexpr (FINITE)
-            UNROLLED(i, COUNT) x[i] = fabsf(x[i]) < -MINUS_INFINITY ? x[i] : 0;
+        UNROLLED(i, COUNT) x[i] = !FINITE || fabsf(x[i]) < -MINUS_INFINITY ? x[i] : 0;
     }
 
     template <int COUNT> INLINE void store(const f32 (&x)[COUNT], i32 row, i32 column) const {
@@ -337,18 +337,19 @@ INLINE void attention_by_queries(const Head &head, Rules rules, i32 tile, Result
 
     f32 lse[ROWS][2], deltas[ROWS];
     UNROLLED(r, ROWS) head.lse.load(lse[r], first_query + Engine::row(r), 0);
-    if constexpr (is_present<Result>)
+    if constexpr (is_present<Result>) {
         find_deltas<Engine>(deltas, head.dy, result, first_query, delta);
-    else
-        UNROLLED(r, ROWS) head.delta.load((f32(&)[1])deltas[r], first_query + Engine::row(r), 0);
+    } else {
+        UNROLLED(r, ROWS) deltas[r] = head.delta.element(first_query + Engine::row(r), 0);
+    }
 
     auto store_scores = [&](i32 step, const typename Engine::Scores &x) {
-        if constexpr (is_present<ScoreGradient>)
-            UNROLLED(r, ROWS) UNROLLED(c, Engine::SCORES) {
-                const i32 key = step * Engine::STREAMED + Engine::score_column(c);
+        UNROLLED(r, ROWS) UNROLLED(c, Engine::SCORES) {
+            const i32 key = step * Engine::STREAMED + Engine::score_column(c);
+            if constexpr (is_present<ScoreGradient>)
                 if (key < head.key.rows)
                     score_gradient.store({x[r][c]}, first_query + Engine::row(r), key);
-            }
+        }
     };
     typename Engine::template Sums<DEPTH> sums = {};
     const i32 steps = visible_key_tiles<Engine>(head, rules, first_query);
@@ -366,8 +367,10 @@ INLINE void attention_by_queries(const Head &head, Rules rules, i32 tile, Result
     });
     for (i32 step = steps; step < tiles_in(head.key.rows, Engine::STREAMED); step++)
         store_scores(step, {});
-    if constexpr (is_present<QueryGradient>)
-        UNROLLED(r, ROWS) Engine::store_row(query_gradient, first_query, r, sums[r], rules.scale);
+    UNROLLED(r, ROWS) {
+        if constexpr (is_present<QueryGradient>)
+            Engine::store_row(query_gradient, first_query, r, sums[r], rules.scale);
+    }
 }
 
 // The gradients of the keys and of the values, summed over the `group` heads that share them. Queries past the end need

@@ -27,7 +27,7 @@ struct PlainEngine : Tiling<WARPS, ROWS, STREAMED, 8, 1, RESULT_RUN> {
     }
 
     template <class Source> static INLINE void fetch_float(f32 &target, const Source &source, i32 row, i32 column) {
-        target = source.has(row, column) ? *source.address(row, column) : 0;
+        target = source.element(row, column);
     }
 
     static INLINE void await_fetches() {}
