@@ -87,3 +87,15 @@ def lstm(random: RandomState, rows: int, words: int = 10000, tokens: int = 50, *
 
 
 gru = lstm
+
+
+def gpt2(random: RandomState, rows: int, words: int = 50257, tokens: int = 1024, **_: float) -> Rows:
+    return gpt(random, rows, words, tokens)
+
+
+def bert(random: RandomState, rows: int, words: int = 30522, tokens: int = 128, **_: float) -> Rows:
+    return {"ids": padded_ids(random, (rows, tokens), words), "label": binary_labels(random, rows)}
+
+
+def resnet50(random: RandomState, rows: int, side: int = 224, classes: int = 1000, **_: object) -> Rows:
+    return {"image": images(random, rows, 3, side, side), "label": random.randint(0, classes, rows)}

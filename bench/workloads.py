@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 HERE = Path(__file__).resolve().parent
 
@@ -14,7 +15,7 @@ class Workload:
     model: Path
     batch: int
     steps: int  # a few seconds' worth on two cores
-    defines: dict[str, int]
+    defines: dict[str, Any]
 
 
 def example(name: str) -> Path:
@@ -37,4 +38,18 @@ WORKLOADS = {
         Workload("lstm", HERE / "models/recurrent.dl", 32, 20, {"gates": 4}),
         Workload("gru", HERE / "models/recurrent.dl", 32, 20, {"gates": 3}),
     ]
+}
+
+# For a GPU, in bf16. Their twins are in torch_large.py.
+LARGE_WORKLOADS = {
+    name: Workload(name, HERE / f"models/{name}.dl", batch, 200, {})
+    for name, batch in [("gpt2", 16), ("bert", 32), ("resnet50", 128)]
+}
+
+# The same at sizes that suit a sanitizer or the simulated GPU.
+TINY_TRANSFORMER = {"words": 67, "tokens": 16, "width": 32, "heads": 2, "depth": 1}
+TINY_RESNET = {"side": 16, "width": 8, "classes": 10, "depths": [1]}
+TINY_WORKLOADS = {
+    name: Workload(name, large.model, 2, 4, TINY_RESNET if name == "resnet50" else TINY_TRANSFORMER)
+    for name, large in LARGE_WORKLOADS.items()
 }

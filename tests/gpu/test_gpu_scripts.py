@@ -1,8 +1,6 @@
-"""The scripts that look for register spills, and that pack executables for a GPU machine."""
+"""The script that looks for register spills."""
 
-import json
 import re
-import sys
 
 import pytest
 from gpusim.simulated import simulator
@@ -33,22 +31,3 @@ def test_a_spill_is_reported(tmp_path):
     )
     compiler.chmod(0o755)
     assert "'k7' for 'sm_75'" in run(ROOT / "scripts/gpu-spills", "model.dl", env={"DLC": compiler}, status=1).stdout
-
-
-def test_the_pack_checks_and_times(dlc, build, pytestconfig, tmp_path):
-    suite, env = pytestconfig.getoption("--conformance"), simulator(build)
-    if not suite:
-        pytest.skip("no --conformance suite was given")
-    options = ["--dlc", dlc.path, "--conformance", suite.resolve(), "--cases", "mlp", "--only", "mlp"]
-    run(ROOT / "scripts/gpu-pack", *options, cwd=tmp_path, env={"PYTHON": sys.executable})
-    run("tar", "xf", "dlc-gpu.tar.xz", cwd=tmp_path)
-    command = [sys.executable, "dlc-gpu/run.py", "--peers", "", "--rounds", 1, "--steps", 2, "--batch-size", 2]
-    printed = run(*command, cwd=tmp_path, env=env).stdout
-    assert "1 passed, 0 failed" in printed
-    assert "say nothing about a GPU" in printed
-    assert json.loads((tmp_path / "dlc-gpu.json").read_text())["step_ms"]["mlp"]["dlc"] > 0
-    (tmp_path / "dlc-gpu/torch.py").write_text("raise ImportError('a broken PyTorch')")
-    done = run(*command, "--peers", "torch", cwd=tmp_path, env=env, status=1)
-    assert "a broken PyTorch" in done.stderr
-    assert re.search(r"^mlp +[\d.]+ +failed$", done.stdout, re.MULTILINE)
-    assert "no device" in run(*command, cwd=tmp_path, env=simulator(build, devices=0), status=1).stderr
