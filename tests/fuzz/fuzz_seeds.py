@@ -5,13 +5,16 @@ import io
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from data_files import example, idx_bytes, jsonl_bytes, npy_bytes, npz_bytes, record, tfrecord_bytes
 from helpers import write_safetensors
 from image_files import box_features, corner_features, encoded, exif_bytes, picture, png_bytes, voc_object, voc_xml
+from parquet_files import parquet_bytes
 
 ALL, PAIR, HEADERLESS, RENAMED, ONLY_X, ONLY_LABEL, ONLY_IDS, ONLY_PIXELS, TEXTS, PHOTOS = (
     bytes([n]) for n in range(10)
@@ -235,6 +238,31 @@ def vectors() -> Iterator[bytes]:
     yield b"\1" + b"cat 0.5 1\nmat 2 3\nthe 4 5\n"
 
 
+def parquet() -> Iterator[bytes]:
+    def small(columns: dict[str, Any], **options: Any) -> bytes:
+        return parquet_bytes(columns, store_schema=False, write_statistics=False, **options)
+
+    plain, worded = ({name: array.tolist() for name, array in table.items()} for table in (COLUMNS, WORDED))
+    yield ALL + small(worded)
+    yield RAGGED_ALL + small(plain, compression="none", use_dictionary=False, data_page_version="2.0")
+    pair = {"x": [[0.5, 1, 2], [3, 3, 3]] * 9, "label": ["cat", "cattle", "dog"] * 6}
+    for codec in ("none", "snappy", "zstd", "gzip"):
+        yield PAIR + small(pair, compression=codec, row_group_size=10)
+    for encoding in ("DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"):
+        encodings = {"x.list.element": "BYTE_STREAM_SPLIT", "label": encoding}
+        yield PAIR + small(pair, compression="none", use_dictionary=False, column_encoding=encodings)
+    lists = {"ids": [[[1, 2], []], [], [[3], [-(2**31), 5, 6]]] * 3}
+    yield RAGGED_IDS + small(lists, compression="none", data_page_size=1, write_batch_size=4)
+    yield ONLY_IDS + small(lists, compression="none", use_dictionary=False, column_encoding="DELTA_BINARY_PACKED")
+    for kind in (pa.timestamp("ms"), pa.date32(), pa.time64("ns")):
+        yield ALL + small(plain | {"id": pa.array([1, 2], kind)}, compression="none", flavor="spark")
+    for precision in (9, 38):
+        decimals = pa.array([Decimal("-1.5")], pa.decimal128(precision, 2))
+        yield PAIR + small({"x0": decimals, "x1": [1], "x2": [True], "label": [0]}, compression="none")
+    structs = [[{"a": 1, "b": ["c"]}, None, {"a": None, "b": []}], None]  # read, and refused, once `y` becomes `x`
+    yield PAIR + small({"y": structs, "x0": [1, 2], "x1": [1, 2], "x2": [1, 2], "label": [0, 1]}, compression="none")
+
+
 def hub() -> Iterator[bytes]:
     yield b'{"metadata": {"total_size": 8}, "weight_map": {"a": "one", "b": "two", "c": "one"}}'
     yield '{"hidden_size": 4, "id2label": {"1": "CAT", "0": "dog", "2": "n\u00e9"}}'.encode("utf-16")
@@ -249,6 +277,7 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "idx": idx,
     "safetensors": safetensors,
     "tfrecord": tfrecord,
+    "parquet": parquet,
     "image": image,
     "exif": exif,
     "voc": voc,
