@@ -52,9 +52,12 @@ def nested() -> Table:
 
 
 def images() -> Table:
-    stream = io.BytesIO()
-    Image.fromarray(GENERATOR.integers(0, 256, (160, 160, 3), np.uint8)).save(stream, "JPEG")
-    cells = [{"bytes": stream.getvalue() + GENERATOR.bytes(8), "path": f"{row}.jpg"} for row in range(3000)]
+    def photo() -> bytes:
+        stream = io.BytesIO()
+        Image.fromarray(GENERATOR.integers(0, 256, (160, 160, 3), np.uint8)).save(stream, "JPEG")
+        return stream.getvalue()
+
+    cells = [{"bytes": photo(), "path": f"{row}.jpg"} for row in range(3000)]
     return {"image": cells}, "photo:u8:3,32,32 --image 0,image"
 
 
@@ -78,7 +81,9 @@ def main() -> None:
                 command = [tool, *inputs.split(), "--data", path, "--epochs", 0, "--data-memory", "1K"]
                 ours = tool_seconds("open_seconds", arguments.rounds, *command)
                 peer = least_cpu_seconds(partial(pq.read_table, path, use_threads=False), arguments.rounds)
-                print(f"{name:8} {codec:6} {ours * 1e3:6.1f} ms, {peer / ours:.2f} times as fast as pyarrow", flush=True)
+                print(
+                    f"{name:8} {codec:6} {ours * 1e3:6.1f} ms, {peer / ours:.2f} times as fast as pyarrow", flush=True
+                )
 
 
 if __name__ == "__main__":

@@ -24,6 +24,9 @@ dlc_optimize_for_size(commands/arguments.c commands/batch_sizes.c commands/eval.
   data/formats/csv/table_layout.c data/options/options.c data/storage/origins.c data/formats/shards.c
   data/formats/parquet/columns.c data/formats/parquet/parquet.c data/formats/parquet/schema.c
   memory/available.c memory/plan.c observe/profile.c run/*.c session/session.c session/sizing.c)
+if(NOT DLC_SANITIZE) # only at this level does gcc 12 make vector code of loops of any length
+  set_source_files_properties(data/values/conversion.c PROPERTIES COMPILE_OPTIONS -O3)
+endif()
 target_compile_definitions(dlc_runtime PRIVATE DLC_HAVE_CUDA=$<BOOL:${DLC_HAVE_CUDA}>)
 if(DLC_HAVE_CUDA)
   target_include_directories(dlc_runtime SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})

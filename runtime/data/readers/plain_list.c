@@ -1,6 +1,7 @@
 #include "runtime/data/readers/plain_list.h"
 
 #include "common/macros.h"
+#include "runtime/data/values/number.h"
 
 #include <stdlib.h>
 
@@ -32,7 +33,14 @@ static void print_numbers(FILE *text, const Cell *cell) {
     for (int64_t at = 0; at < cell->span.length; at += cell->element_bytes) {
         double value;
         elements_decode(cell_element(cell), cell->span.text + at, 1, &value);
-        fprintf(text, "%.17g ", value);
+        Description room;
+        if (value == floor(value) && value != 0 && fabs(value) < 0x1p63) {
+            Span digits = number_spell_whole((uint64_t)fabs(value), value < 0, &room);
+            fwrite_unlocked(digits.text, 1, digits.length, text);
+            putc_unlocked(' ', text);
+        } else {
+            fprintf(text, "%.17g ", value);
+        }
     }
 }
 
@@ -69,7 +77,7 @@ static bool print_list(FILE *text, const Cell *cell, int levels, Error *error) {
     return true;
 }
 
-// Lists of lists go by way of text, so that the rules for their shapes stand once, in list.c.
+// Other lists of lists go by way of text, so that the rules for their shapes stand once, in list.c.
 static bool read_nested(const Cell *cell, const Target *target, double *values, ListFit *fit, Error *error) {
     char *text = NULL;
     size_t length = 0;
@@ -85,11 +93,46 @@ static bool read_nested(const Cell *cell, const Target *target, double *values, 
     return ok;
 }
 
+// Whether the lists at each level from `axis` on are as long as the shape says. If so, it has taken their numbers.
+static bool take_block(const Cell *cell, const RowShape *shape, int64_t axis, int64_t rank, double **next) {
+    int64_t length = shape->dims[axis];
+    if (axis == rank - 1) {
+        if (cell->kind != CELL_NUMBERS || cell->span.length != length * cell->element_bytes)
+            return false;
+        elements_decode(cell_element(cell), cell->span.text, length, *next);
+        *next += length;
+        return true;
+    }
+    bool fits = cell->kind == CELL_LIST && cell->list.count == length;
+    for (int64_t i = 0; fits && i < length; i++)
+        fits = take_block(&cell->list.items[i], shape, axis + 1, rank, next);
+    return fits;
+}
+
+// The short cut for lists that need no padding and no cutting. Gives false for any others.
+static bool read_block(const Cell *cell, const DlcTensor *tensor, double *values, ListFit *fit) {
+    RowShape shape = row_bounds(tensor);
+    const Cell *first = cell;
+    for (int64_t axis = 0; axis < tensor->rank; axis++) {
+        bool is_last = axis == tensor->rank - 1;
+        if (first->kind != (is_last ? CELL_NUMBERS : CELL_LIST))
+            return false;
+        int64_t length = is_last ? first->span.length / first->element_bytes : first->list.count;
+        if (length == 0 || length > shape.dims[axis])
+            return false;
+        shape.dims[axis] = axis_is_ragged(tensor, axis) ? length : shape.dims[axis];
+        first = is_last ? NULL : first->list.items;
+    }
+    *fit = (ListFit){.shape = shape};
+    return tensor->rank > 0 && take_block(cell, &shape, 0, tensor->rank, &values);
+}
+
 bool read_list(const Cell *cell, const Target *target, double *values, ListFit *fit, Error *error) {
     switch (cell->kind) {
     case CELL_NUMBERS: return read_numbers(cell->span, cell_element(cell), target, values, fit, error);
     case CELL_BYTES: return read_bytes(cell->span, target, values, fit, error);
-    case CELL_LIST: return read_nested(cell, target, values, fit, error);
+    case CELL_LIST:
+        return read_block(cell, target->tensor, values, fit) || read_nested(cell, target, values, fit, error);
     case CELL_TIME:
     case CELL_STRUCT: return FAIL(error, "it is a %s, not a list", cell->kind == CELL_TIME ? "time" : "struct");
     default: return list_parse(span_trim(cell->span), target->tensor, (double)target->padding, values, fit, error);

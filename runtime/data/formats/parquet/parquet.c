@@ -16,7 +16,7 @@
 enum { TAIL_BYTES = 4 + PARQUET_MAGIC_BYTES }; // the footer's length, and the magic again
 
 // The entries that are decoded at once, which should stay in the cache.
-enum { BLOCK_ENTRIES = 32 << 10, MOST_ROWS = 4096, LEAST_ENTRIES = 128 };
+enum { BLOCK_ENTRIES = 32 << 10, MOST_ROWS = 4096, LEAST_ENTRIES = 512 };
 
 typedef struct {
     Records records;
