@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+from gpusim.simulated import simulator
 from helpers import run
 
 
@@ -32,7 +33,12 @@ def test_rejected_programs(check):
 def test_optimised_on_each_device(check, case, build, tmp_path):
     check(case, "--work", tmp_path)
     if (build / "gpusim/libcuda.so.1").exists():
-        check(case, "--work", tmp_path, "--stage", "run", "--device", "cuda", env={"LD_LIBRARY_PATH": build / "gpusim"})
+        check(case, "--work", tmp_path, "--stage", "run", "--device", "cuda", env=simulator(build))
+
+
+def test_every_fast_path_on_the_simulator(check, case, build):
+    flags = ["--dlc-flags=--force-fast-paths", "--run-flags=--self-check strict"]
+    check(case, "--device", "cuda", *flags, env=simulator(build))
 
 
 def test_unoptimised(check, case):

@@ -117,6 +117,15 @@ static void mark_computed_operands(Padder *padder, const Node *product) {
     }
 }
 
+// A bias is repeated along its other axes, and is simply repeated further. NULL for any other term.
+static Node *repeat_further(Graph *graph, const Node *term, int axis) {
+    NodeAxis base = axis_below_views(term, axis);
+    if (base.node->op != OP_BROADCAST)
+        return NULL;
+    Shape shape = shape_with(base.node->shape, base.axis, padded_length(term->shape.dims[axis]));
+    return views_on_resized(graph, term, axis, graph_broadcast(graph, base.node->operands[0], shape));
+}
+
 static Node *pad_product(Graph *into, const Node *old, Node *const *given, void *context) {
     Padder *padder = context;
     int own_axis = padder->padded_axes[old->id] - 1;
@@ -130,17 +139,23 @@ static Node *pad_product(Graph *into, const Node *old, Node *const *given, void 
         return NULL;
     Node product = *old;
     product.operands = arena_copy(into->arena, (const void *)given, (size_t)old->operand_count * sizeof(Node *));
+    bool rest_is_zeros = true;
     FOR_BITS (axis, axes) {
-        for (int i = 0; i < old->operand_count; i++)
-            if (!dim_is(given[i]->shape.dims[axis], 1))
-                product.operands[i] = pad(padder, into, product.operands[i], axis);
+        for (int i = 0; i < old->operand_count; i++) {
+            if (dim_is(given[i]->shape.dims[axis], 1))
+                continue;
+            Node *repeated = i >= 2 ? repeat_further(into, product.operands[i], axis) : NULL;
+            product.operands[i] = repeated ? repeated : pad(padder, into, product.operands[i], axis);
+            rest_is_zeros &= !repeated;
+        }
         if (!HAS_BIT(old->attr.axes, axis))
             product.shape.dims[axis] = padded_length(old->shape.dims[axis]);
     }
     Node *result = graph_add(into, &product);
     result->name = old->name;
     FOR_BITS (axis, axes & ~old->attr.axes)
-        result = cut_back(padder, into, result, axis, old->shape.dims[axis]);
+        result = rest_is_zeros ? cut_back(padder, into, result, axis, old->shape.dims[axis])
+                               : graph_slice(into, result, axis, dim_of(0), 1, old->shape.dims[axis]);
     return result;
 }
 

@@ -45,8 +45,17 @@ static AxisSet varying_axes(const Node *term) {
     return shape_long_axes(term->op == OP_BROADCAST ? &term->operands[0]->shape : &term->shape);
 }
 
+static bool is_repeated(const Node *node) {
+    for (; is_free_to_read(node); node = node->operands[0])
+        if (node->op == OP_BROADCAST)
+            return true;
+    return false;
+}
+
 // Whether it is a vector along the product's last axis, which one operand alone has, and which is all that it has.
 static bool is_bias(const Node *product, const Node *term) {
+    if (is_repeated(product->operands[0]) || is_repeated(product->operands[1]))
+        return false;
     AxisSet axes = shape_long_axes(&product->shape), term_axes = shape_long_axes(&term->shape);
     int last = 31 - __builtin_clz(axes), term_last = 31 - __builtin_clz(term_axes);
     AxisSet in_a = shape_long_axes(&product->operands[0]->shape), in_b = shape_long_axes(&product->operands[1]->shape);

@@ -17,7 +17,7 @@ enum {
 static bool is_nan(int64_t type, const void *values, int64_t position) {
     if (type == DLC_F32)
         return isnan(((const float *)values)[position]);
-    if (dlc_type_facts(type)->kind == ELEMENT_BFLOAT)
+    if (type == DLC_BF16)
         return isnan(float_from_bfloat(((const uint16_t *)values)[position]));
     return isnan(dlc_load(type, values, position));
 }

@@ -28,6 +28,9 @@ h = norm(word(ids) + cat([tanh(left(x)), sigmoid(right(x))], -1))
 h += mix(tanh(query(h)) * value(h) * key(h).mean(-1, keepdim = true))
 h += down(silu(gate(h)) * up(h))
 h += back(tanh(odd(h)))
+prompt, turn = Embedding(21, 24), Linear(24, 24)
+prompts = turn(prompt.weight) + prompt.weight  # its rows are padded too
+h += (h @ prompts.T / 24) @ prompts / 21
 output logits = linear(h, word.weight) / 8
 loss = cross_entropy(logits.reshape([-1, 67]), ids.flatten())
 {TRAIN}"""
