@@ -160,7 +160,7 @@ static Text generate(const Build *build, const Variant *variant, const struct Dl
     Tables *tables = cpu_module_tables(variant->module);
     DlcProgram program = {.compiler_version = table_string(tables, DLC_VERSION),
                           .source_hash = table_string(tables, source_hash(build)),
- .precision = precision_type(build->options->passes.precision)};
+                          .precision = precision_type(build->options->passes.precision)};
     if (variant == build->variants) {
         program.cuda = gpu_program;
         program.sharding = build->options->passes.sharding;

@@ -16,6 +16,7 @@ typedef struct Narrower {
     const Rounding *roundings;
     Graph *into;
     Node **computed, **wide, **narrow; // by old id: the value before any rounding, as readers see it, and as stored
+    Node **saved;                      // likewise: a forward value as the backward pass sees it
     struct Narrower **bodies;          // by the old id of each loop's first result
     Node loop;                         // for a body: the new one, and its operands
 } Narrower;
@@ -52,12 +53,31 @@ static Node *narrow_of(Narrower *narrower, const Node *old) {
     return *narrow;
 }
 
+// What follows from a saved value is computed again from that, so the f32 one need not wait.
+static Node *saved_of(Narrower *narrower, const Node *old) {
+    Node **saved = &narrower->saved[old->id];
+    Rounding rounding = narrower->roundings[old->id];
+    if (*saved || rounding.is_rounded || old->origin.part != PART_FORWARD || !node_can_be_redone(old))
+        return *saved ? *saved : narrower->wide[old->id];
+    Graph *into = narrower->into;
+    Node **operands = NEW_ARRAY(into->arena, Node *, old->operand_count);
+    bool differs = false;
+    for (int i = 0; i < old->operand_count; i++) {
+        operands[i] = saved_of(narrower, old->operands[i]);
+        differs |= operands[i] != narrower->wide[old->operands[i]->id];
+    }
+    Origin origin = into->origin;
+    into->origin = old->origin;
+    into->origin.part = PART_BACKWARD;
+    *saved = differs ? graph_clone(into, old, operands) : narrower->wide[old->id];
+    into->origin = origin;
+    return *saved;
+}
+
 static Node *narrow_operands(Graph *into, const Node *old, Node *const *given, void *context) {
     Narrower *narrower = context;
     const Rounding *rounding = &narrower->roundings[old->id];
     bool is_narrowed = narrower->roles->of[old->id].is_narrowed;
-    if (!is_narrowed && !rounding->bias)
-        return NULL;
     Node proposed = *old;
     proposed.operands = arena_copy(into->arena, (const void *)given, (size_t)old->operand_count * sizeof(Node *));
     for (int i = 0; i < old->operand_count; i++)
@@ -65,6 +85,8 @@ static Node *narrow_operands(Graph *into, const Node *old, Node *const *given, v
             proposed.operands[i] = narrow_of(narrower, old->operands[i]);
         else if (old->operands[i] == rounding->bias)
             proposed.operands[i] = graph_cast(into, narrow_of(narrower, rounding->bias), old->type);
+        else if (old->origin.part == PART_BACKWARD)
+            proposed.operands[i] = saved_of(narrower, old->operands[i]);
     if (is_narrowed && rounding->is_rounded && op_is_call(old->op)) // a call has no epilogue to round in
         proposed.type = narrower->type;
     return graph_add(into, &proposed);
@@ -82,6 +104,7 @@ static Narrower *narrower_create(Type type, const Roles *roles, const Rounding *
                            .computed = NEW_ARRAY(graph->arena, Node *, graph->nodes.count),
                            .wide = NEW_ARRAY(graph->arena, Node *, graph->nodes.count),
                            .narrow = NEW_ARRAY(graph->arena, Node *, graph->nodes.count),
+                           .saved = NEW_ARRAY(graph->arena, Node *, graph->nodes.count),
                            .bodies = NEW_ARRAY(graph->arena, Narrower *, graph->nodes.count)};
     return narrower;
 }
@@ -164,6 +187,8 @@ static void narrow_nodes(Narrower *narrower) {
         narrower->wide[old->id] = narrower->roundings[old->id].is_rounded
                                       ? graph_cast(into, narrow_of(narrower, old), old->type)
                                       : narrower->computed[old->id];
+        if (narrower->roundings[old->id].is_saved)
+            narrower->saved[old->id] = graph_cast(into, narrow_of(narrower, old), old->type);
     }
 }
 

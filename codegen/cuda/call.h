@@ -26,6 +26,7 @@ typedef struct {
     LoopSet ranged;          // the outermost loops, if a launch covers only a range of their points
     int64_t batch;           // the likely one
     bool force_fast_paths;
+    bool quick_maths; // the program is in bf16, where a few bits less of a transcendental do no harm
 } Call;
 
 // The highest loop of the set, or NO_LOOP.

@@ -24,7 +24,8 @@ static Call describe_call(Arena *arena, const Compilation *compilation, const Sc
                  pointers,
                  .gated = launch_writes_state(schedule, launch),
                  .batch = compilation->model->batch_size,
-                 .force_fast_paths = compilation->options.force_fast_paths};
+                 .force_fast_paths = compilation->options.force_fast_paths,
+                 .quick_maths = compilation->options.precision == PRECISION_BF16};
     ENSURE(kernel->arguments.count <= DLC_GRID_MAX_POINTERS);
     for (int i = 0; i < kernel->arguments.count; i++) {
         int buffer = launch->bindings[i].buffer;

@@ -195,7 +195,10 @@ template <class T> INLINE T op_floordiv(T a, T b) {
         T rest = fmod(a, b);                                                                                           \
         return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;                                                   \
     }                                                                                                                  \
-    INLINE T op_floordiv(T a, T b) { return b == 0 ? a / b : op_round((a - op_mod(a, b)) / b); }
+    INLINE T op_floordiv(T a, T b) {                                                                                   \
+        T rest = fmod(a, b);                                                                                           \
+        return b == 0 ? a / b : op_round((a - rest) / b) - T(rest != 0 && (rest < 0) != (b < 0));                      \
+    }
 FLOAT_DIVISION(f32)
 FLOAT_DIVISION(f64)
 
@@ -226,6 +229,36 @@ template <int BYTES, int NUMBER> INLINE void *shared_bytes() {
 
 template <class T, int NUMBER> INLINE T (&shared_tile())[32][33] {
     return *(T(*)[32][33])shared_bytes<32 * 33 * (sizeof(T) < 4 ? 4 : sizeof(T)), NUMBER>();
+}
+
+// ---- What a program in bf16 takes instead: about half the instructions, for a relative error below 1e-5. ----
+
+constexpr f32 LOG2_E = 1.44269504f, NEAR_ZERO = 1.f / 16; // below which 1 - e^x would cancel
+
+INLINE f32 quick_exp2(f32 x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+INLINE f32 quick_reciprocal(f32 x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+INLINE f32 quick_exp(f32 x) { return quick_exp2(x * LOG2_E); }
+INLINE f32 quick_sigmoid(f32 x) { return quick_reciprocal(1 + quick_exp2(x * -LOG2_E)); }
+
+INLINE f32 quick_tanh(f32 x) {
+    const f32 far = fmaf(-2, quick_reciprocal(1 + quick_exp2(x * (2 * LOG2_E))), 1);
+    return fabsf(x) >= NEAR_ZERO ? far : x * fmaf(x * x, -1.f / 3, 1);
+}
+
+// erf(a) = 1 - 2^(a * P(a)). P is a minimax fit up to 4, and falls ever faster beyond.
+INLINE f32 quick_erf(f32 x) {
+    const f32 a = fabsf(x);
+    const f32 p = fmaf(fmaf(fmaf(fmaf(-0.00299614644f, a, 0.0297974015f), a, -0.148937075f), a, -0.918376451f), a,
+                       -1.62790821f);
+    return a >= NEAR_ZERO ? copysignf(1 - quick_exp2(a * p), x) : x * fmaf(x * x, -0.376126389f, 1.12837917f);
 }
 
 // ---- Teams: the SIZE threads that share one parallel point. They lie STRIDE apart in their block. ----

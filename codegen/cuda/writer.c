@@ -206,13 +206,19 @@ static const char *divide_text(Writer *writer, const Instr *instr, const char *l
     return arena_format(writer->arena, "(%s)(%s) / (%s)%s", type, index, type, divisor);
 }
 
+static bool has_quick_form(const Instr *instr) {
+    Op op = instr->op;
+    return instr->type == TYPE_F32 && (op == OP_EXP || op == OP_SIGMOID || op == OP_TANH || op == OP_ERF);
+}
+
 static const char *scalar_text(Writer *writer, const Instr *instr, const char *lane) {
     Text text = {.arena = writer->arena};
     bool truncates = type_is_float(instr->operands[0]->type) && !type_is_float(instr->type) && instr->type != TYPE_BOOL;
     if (instr->op == OP_CAST)
         text_printf(&text, "%s%s(", truncates ? "truncate_" : "", type_name(instr->type));
     else
-        text_printf(&text, "op_%s(", op_name(instr->op));
+        text_printf(&text, "%s_%s(", writer->call->quick_maths && has_quick_form(instr) ? "quick" : "op",
+                    op_name(instr->op));
     for (int i = 0; i < COUNT_OF(instr->operands) && instr->operands[i]; i++)
         text_printf(&text, "%s%s", i ? ", " : "", value_at(writer, instr->operands[i], lane));
     text_printf(&text, ")");

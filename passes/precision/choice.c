@@ -4,6 +4,8 @@
 #include "ir/scan.h"
 #include "passes/target_passes.h"
 
+enum { MOST_ROUNDINGS = 4 }; // of one residual stream
+
 // How a value is read. Views pass their readers on.
 typedef struct {
     int readers, forward_readers;
@@ -22,7 +24,8 @@ typedef struct {
 
 typedef struct {
     const Roles *roles;
-    Reading *readings; // by id, as are the next two
+    Reading *readings;  // by id, as are the next three
+    int *times_rounded; // as a part of a stream
     Recipe *recipes;
     Rounding *roundings;
 } Chooser;
@@ -137,10 +140,10 @@ static bool is_bias(const Chooser *chooser, const Node *term) {
            __builtin_popcount(shape_long_axes(&term->operands[0]->shape)) == 1;
 }
 
-static bool is_rounded_already(const Chooser *chooser, const Node *term) {
+static bool may_be_rounded_again(const Chooser *chooser, const Node *term) {
     while (is_view(term) && term->op != OP_BROADCAST)
         term = term->operands[0];
-    return chooser->roundings[term->id].is_rounded;
+    return chooser->roundings[term->id].is_rounded && chooser->times_rounded[term->id] < MOST_ROUNDINGS;
 }
 
 // A matrix product is rounded once, after a bias and one narrow tensor have been added to its sums: that is what a
@@ -157,7 +160,7 @@ static void round_contraction(Chooser *chooser, const Node *product) {
         if (!has_bias && is_bias(chooser, other)) {
             has_bias = true;
             chooser->roundings[reader->id].bias = other;
-        } else if (!has_term && is_rounded_already(chooser, other)) {
+        } else if (!has_term && may_be_rounded_again(chooser, other)) {
             has_term = true;
         } else {
             break;
@@ -169,7 +172,7 @@ static void round_contraction(Chooser *chooser, const Node *product) {
 
 // ---- Values that wait ----
 
-static bool can_be_redone(const Node *node) {
+bool node_can_be_redone(const Node *node) {
     OpClass class = op_class(node->op);
     return class == CLASS_ELEMENTWISE || class == CLASS_INDEXED || is_view(node) || node->op == OP_STANDARDIZE ||
            node->op == OP_FOLD || node->op == OP_RANDOM;
@@ -179,7 +182,7 @@ static bool can_be_redone(const Node *node) {
 static Recipe recipe_of(const Chooser *chooser, const Node *node) {
     if (node->op == OP_BROADCAST || node->op == OP_CONSTANT || !node_has_rows(node))
         return (Recipe){0};
-    if (!can_be_redone(node))
+    if (!node_can_be_redone(node))
         return (Recipe){.source = node};
     Recipe recipe = {.cost = op_cost(node->op)};
     for (int i = 0; i < (node->op == OP_STANDARDIZE ? 1 : node->operand_count); i++) {
@@ -196,7 +199,25 @@ static bool is_kept(const Chooser *chooser, const Node *node) {
     const Recipe *recipe = &chooser->recipes[node->id];
     if (chooser->roles->loop || !read->waits || is_final(chooser, node))
         return false;
-    return !can_be_redone(node) || (read->readers > 1 && (recipe->has_several || recipe->cost > MOST_COST_FROM_NARROW));
+    return !node_can_be_redone(node) ||
+           (read->readers > 1 && (recipe->has_several || recipe->cost > MOST_COST_FROM_NARROW));
+}
+
+// ---- Residual streams ----
+
+// Whether the operand goes on as a part of the node, at most shifted or scaled as a norm does that.
+static bool passes_on(const Node *node, int operand) {
+    if (node->op == OP_MUL || node->op == OP_CHAIN)
+        return node->operands[1 - operand]->op == OP_BROADCAST || node->operands[1 - operand]->op == OP_CONSTANT;
+    return node->op == OP_ADD || node->op == OP_SUB || node->op == OP_STANDARDIZE || is_view(node);
+}
+
+static int count_earlier_roundings(const Chooser *chooser, const Node *node) {
+    int count = 0;
+    for (int i = 0; i < node->operand_count; i++)
+        if (passes_on(node, i) && is_forward(chooser, node->operands[i]) == is_forward(chooser, node))
+            count = MAX(count, chooser->times_rounded[node->operands[i]->id]);
+    return count;
 }
 
 // ---- Loops ----
@@ -229,22 +250,27 @@ static void choose(Chooser *chooser, const Node *node, const Rounding *outer) {
         return;
     else if (node->op == OP_SCAN_STACK)
         own->is_rounded = own->wanted_narrow || !(stacks_carry(node) || is_final(chooser, node));
-    else
+    else if (chooser->times_rounded[node->id] < MOST_ROUNDINGS)
         own->is_rounded |= own->wanted_narrow || is_kept(chooser, node);
+    else
+        own->is_saved = is_forward(chooser, node) && (own->wanted_narrow || is_kept(chooser, node));
 }
 
 const Rounding *choose_roundings(const Roles *roles, const Rounding *outer) {
     const Graph *graph = roles->graph;
     int count = graph->nodes.count;
-    Chooser chooser = {roles, NEW_ARRAY(graph->arena, Reading, count), NEW_ARRAY(graph->arena, Recipe, count),
-                       NEW_ARRAY(graph->arena, Rounding, count)};
+    Chooser chooser = {roles, NEW_ARRAY(graph->arena, Reading, count), NEW_ARRAY(graph->arena, int, count),
+                       NEW_ARRAY(graph->arena, Recipe, count), NEW_ARRAY(graph->arena, Rounding, count)};
     survey_readers(&chooser);
     mark_wanted(&chooser);
     FOR_EACH (item, graph->nodes) {
         const Node *node = *item;
         chooser.recipes[node->id] = recipe_of(&chooser, node);
+        chooser.times_rounded[node->id] = count_earlier_roundings(&chooser, node);
         choose(&chooser, node, outer);
-        if (chooser.roundings[node->id].is_rounded)
+        Rounding rounding = chooser.roundings[node->id];
+        chooser.times_rounded[node->id] += rounding.is_rounded;
+        if (rounding.is_rounded || rounding.is_saved)
             chooser.recipes[node->id] = (Recipe){.source = node};
     }
     return chooser.roundings;

@@ -13,13 +13,15 @@ Part roles_part(const Roles *roles, const Node *node) {
 }
 
 bool node_is_product(const Node *node) {
-    return node->op == OP_CONTRACT || node->op == OP_CONV || node->op == OP_CONV_INPUT || node->op == OP_CONV_WEIGHT || op_is_attention(node->op);
+    return node->op == OP_CONTRACT || node->op == OP_CONV || node->op == OP_CONV_INPUT || node->op == OP_CONV_WEIGHT ||
+           op_is_attention(node->op);
 }
 
 bool product_multiplies(const Node *product, int operand) {
     if (!op_is_attention(product->op))
         return true;
-    return operand == ATTENTION_QUERY || operand == ATTENTION_KEY || operand == ATTENTION_VALUE || operand == ATTENTION_DY;
+    return operand == ATTENTION_QUERY || operand == ATTENTION_KEY || operand == ATTENTION_VALUE ||
+           operand == ATTENTION_DY;
 }
 
 bool product_gives_statistics(const Node *product) {
@@ -85,7 +87,7 @@ static Role role_of_sum(const Roles *roles, const Node *node) {
 static bool is_attention_narrowed(const Roles *roles, const Node *node) {
     Node *const *in = node->operands;
     if (node->op == OP_ATTENTION_DELTA)
-        return roles->of[in[1]->id].is_narrowed ;
+        return roles->of[in[1]->id].is_narrowed;
     Role value = roles->of[in[ATTENTION_VALUE]->id];
     bool are_learned = roles->of[in[ATTENTION_QUERY]->id].learned || roles->of[in[ATTENTION_KEY]->id].learned;
     return !are_learned || value.learned || value.content != CONTENT_DATA;

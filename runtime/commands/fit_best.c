@@ -1,5 +1,5 @@
-// A resumed run's best score must be comparable with those to come. After an edit to the program, its flags, its precision or the
-// validation rows it may not be, so the best weights are scored again.
+// A resumed run's best score must be comparable with those to come. After an edit to the program, its flags, its
+// precision or the validation rows it may not be, so the best weights are scored again.
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/base/clock.h"
+#include "common/base/types.h"
 #include "common/macros.h"
 #include "runtime/commands/fit.h"
 #include "runtime/commands/scores.h"
@@ -45,12 +46,12 @@ static json_t *training_line(const Fit *fit) {
     double seconds = times->data_seconds + times->compute_seconds + times->wait_seconds, rows = 0;
     for (int rank = 0; rank < group_size(fit->job->group); rank++)
         rows += (double)fit->rank_times[rank].rows;
-    return json_pack("{sI sf sf sI sf sf sf ss so*}", "step", (json_int_t)fit->session->step, "loss", fit->logged_loss,
-                     "seconds", to_microsecond(clock_seconds() - fit->start), "epoch", (json_int_t)fit_epoch(fit),
-                     "data_seconds", to_microsecond(times->data_seconds), "compute_seconds",
+    return json_pack("{sI sf sf sI sf sf sf ss ss so*}", "step", (json_int_t)fit->session->step, "loss",
+                     fit->logged_loss, "seconds", to_microsecond(clock_seconds() - fit->start), "epoch",
+                     (json_int_t)fit_epoch(fit), "data_seconds", to_microsecond(times->data_seconds), "compute_seconds",
                      to_microsecond(fit->rank_times[0].compute_seconds), "rows_per_second",
-                     round(10 * rows / MAX(seconds, 1e-9)) / 10, "device", fit->job->devices, "ranks",
-                     describe_ranks(fit));
+                     round(10 * rows / MAX(seconds, 1e-9)) / 10, "device", fit->job->devices, "precision",
+                     dlc_type_name(fit->job->program->precision), "ranks", describe_ranks(fit));
 }
 
 static bool add_rates_and_metrics(const Fit *fit, json_t *line) {

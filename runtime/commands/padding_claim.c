@@ -23,6 +23,9 @@ static const double VALUE_TOLERANCE = 2e-4, GRADIENT_TOLERANCE = 2e-3, TF32_TOLE
 // What is zero but for rounding, as an attention key's bias has it, is measured against this share of all gradients.
 static const double LEAST_SHARE = 1e-3;
 
+// In bf16, a sum that differs in its last bit may round the other way, and all that follows then errs on its own.
+static const double NARROW_VALUE_TOLERANCE = 3e-2, NARROW_GRADIENT_TOLERANCE = 1e-1, NARROW_LEAST_SHARE = 5e-2;
+
 typedef enum { TIGHT, PADDED, RUN_COUNT } Run;
 
 typedef struct {
@@ -183,7 +186,13 @@ static int64_t count_sketches(const DlcProgram *program, Task task) {
                                   : program->partial_count;
 }
 
+static bool is_narrow(const Trial *trial) {
+    return trial->job->program->precision != DLC_F32;
+}
+
 static double tolerance_of(const Trial *trial) {
+    if (is_narrow(trial))
+        return trial->task == TASK_TRAIN ? NARROW_GRADIENT_TOLERANCE : NARROW_VALUE_TOLERANCE;
     if (trial->session->options.device.tf32)
         return TF32_TOLERANCE;
     return trial->task == TASK_TRAIN ? GRADIENT_TOLERANCE : VALUE_TOLERANCE;
@@ -193,10 +202,10 @@ static double tolerance_of(const Trial *trial) {
 static int64_t find_difference(const Trial *trial) {
     const Sketch *tight = trial->sketches[TIGHT], *padded = trial->sketches[PADDED];
     int64_t count = count_sketches(trial->job->program, trial->task);
-    double floor = 0;
+    double floor = 0, share = is_narrow(trial) ? NARROW_LEAST_SHARE : LEAST_SHARE;
     for (int64_t i = 0; trial->task == TASK_TRAIN && i < count; i++)
         if (trial->job->program->states[i].tensor.type == DLC_F32)
-            floor = fmax(floor, LEAST_SHARE * sketch_norm(&tight[i], &padded[i]));
+            floor = fmax(floor, share * sketch_norm(&tight[i], &padded[i]));
     for (int64_t i = 0; i < count; i++)
         if (sketch_distance(&tight[i], &padded[i]) >
             tolerance_of(trial) * fmax(sketch_norm(&tight[i], &padded[i]), floor))

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/tensor.h"
+#include "common/base/types.h"
 #include "common/macros.h"
 #include "runtime/commands/job.h"
 #include "runtime/cuda/counts.h"
@@ -239,7 +240,8 @@ bool command_plan(Job *job, Error *error) {
     if (job->arguments->ranks != NOT_GIVEN)
         session_pretend_ranks(job->session, (int)job->arguments->ranks);
     if (job->arguments->json &&
-        !(report = json_pack("{ss si sI si}", "device", job->devices, "ranks", job->session->ranks, "batch_size",
+        !(report = json_pack("{ss ss si sI si}", "device", job->devices, "precision",
+                             dlc_type_name(job->program->precision), "ranks", job->session->ranks, "batch_size",
                              (json_int_t)job_batch_size(job), "threads", job->session->options.threads)))
         return FAIL(error, "out of memory");
     tell_bounds(&job->program->sizes, report);

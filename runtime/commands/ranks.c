@@ -50,8 +50,8 @@ bool announce_devices(Job *job, Error *error) {
     const char *precision = dlc_type_name(job->program->precision);
     const char *because = device->why_no_gpu ? " because " : "", *reason = device->why_no_gpu ? device->why_no_gpu : "";
     if (job->group)
-        note(job->messages, "device: %s in %s%s%s; %d ranks, with %d thread%s each", job->devices, precision, because, reason,
-             job->group->size, threads, threads == 1 ? "" : "s");
+        note(job->messages, "device: %s in %s%s%s; %d ranks, with %d thread%s each", job->devices, precision, because,
+             reason, job->group->size, threads, threads == 1 ? "" : "s");
     else
         note(job->messages, "device: %s in %s%s%s, %d thread%s", job->devices, precision, because, reason, threads,
              threads == 1 ? "" : "s");
@@ -62,7 +62,7 @@ bool announce_devices(Job *job, Error *error) {
     if (visible && job->program->cuda && device->main_side == SIDE_HOST && strcmp(job->arguments->device, "auto") == 0)
         note(job->messages, "no GPU is used, with CUDA_VISIBLE_DEVICES set to '%s'", visible);
     return check_ranks_agree(job, "program", (int64_t)strtoull(job->program->source_hash, NULL, 16), error) &&
- check_ranks_agree(job, "precision", job->program->precision, error) &&
+           check_ranks_agree(job, "precision", job->program->precision, error) &&
            check_ranks_agree(job, "kind of device", device->main_side, error);
 }
 

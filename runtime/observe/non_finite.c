@@ -28,7 +28,7 @@ struct NonFiniteTracer {
     bool is_done;
     Error error;
     double piece[PIECE_LENGTH]; // or as many of a narrower type
-    Taint taints[]; // by buffer
+    Taint taints[];             // by buffer
 };
 
 static bool is_known(Origin origin) {
