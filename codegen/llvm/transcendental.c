@@ -216,6 +216,11 @@ static Value sine_f32(Emitter *e, Op op, Value x) {
     return variable_get(e, result);
 }
 
+// For a function that takes -0 to -0.
+static Value keeping_zero(Emitter *e, Value x, Value result) {
+    return choose(e, is(e, x, LLVMRealOEQ, 0), x, result);
+}
+
 Value emit_transcendental(Emitter *e, Op op, Type type, Value x, Value y) {
     if (op == OP_SIGMOID) {
         Value falling = emit_transcendental(e, OP_EXP, type, LLVMBuildFNeg(e->builder, x, ""), NULL);
@@ -225,13 +230,13 @@ Value emit_transcendental(Emitter *e, Op op, Type type, Value x, Value y) {
         return call_libm(e, op_name(op), x, y);
     switch (op) {
     case OP_EXP: return exp_f32(e, x);
-    case OP_EXPM1: return expm1_f32(e, x);
+    case OP_EXPM1: return keeping_zero(e, x, expm1_f32(e, x));
     case OP_LOG: return log_f32(e, x);
-    case OP_LOG1P: return log1p_f32(e, x);
+    case OP_LOG1P: return keeping_zero(e, x, log1p_f32(e, x));
     case OP_TANH: return tanh_f32(e, x);
     case OP_ERF: return erf_f32(e, x);
     case OP_POW: return pow_f32(e, x, y);
-    case OP_SIN:
+    case OP_SIN: return keeping_zero(e, x, sine_f32(e, op, x));
     case OP_COS: return sine_f32(e, op, x);
     default: INTERNAL_ERROR("%s is not elementwise", op_name(op));
     }

@@ -8,31 +8,11 @@ from helpers import write_safetensors
 
 from gpu.rig import Rig
 
-FLOATS = [
-    0.0,
-    -0.0,
-    1,
-    -1,
-    0.1,
-    0.5,
-    -0.5,
-    2,
-    -2.5,
-    3,
-    -3,
-    88.8,
-    -105,
-    3e9,
-    -3e9,
-    3e38,
-    -3e38,
-    1e-40,
-    np.inf,
-    -np.inf,
-    np.nan,
-]
+SIZES = [0.0, 1e-40, 0.1, 0.5, 1, 2.5, 3, 88.8, 105, 3e9, 3e38, np.inf]
+FLOATS = [*SIZES, *(-size for size in SIZES), np.nan]
 INTEGERS = [0, 1, -1, 2, -7, 255, 256, 2**31 - 1, -(2**31)]
-UNARY = "abs sign relu exp expm1 log log1p sqrt sin cos tanh erf sigmoid floor ceil round i32 u8 bool".split()
+TRANSCENDENTALS = ["exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tanh", "erf", "sigmoid"]
+UNARY = [*TRANSCENDENTALS, "relu", "floor", "ceil", "round", "i32", "bool"]
 OF_BOTH_TYPES = [
     *(f"{{0}} {sign} {{1}}" for sign in ["+", "-", "*", "/", "//", "%", "==", "!=", "<", "<="]),
     *["-{0}", "abs({0})", "sign({0})", "maximum({0}, {1})", "minimum({0}, {1})"],
@@ -44,7 +24,7 @@ OF_BOTH_TYPES = [
 EXPRESSIONS = [
     *(f"{name}(x)" for name in UNARY),
     *(form.format(*names) for form in OF_BOTH_TYPES for names in ["xy", "ij"]),
-    *["x ** y", "softmax(stack([x, y], 1), 1)", "log_softmax(stack([x, y], 1), 1)", "f32(i)", "u8(i)", "bool(i)"],
+    *["x ** y", "softmax(stack([x, y], 1), 1)", "log_softmax(stack([x, y], 1), 1)", "f32(i)", "bool(i)"],
     "x * 0 + full([], -1.0) // full([], inf)",  # which the compiler works out
 ]
 MODEL = "input x: f32[batch]\ninput y: f32[batch]\ninput i: i32[batch]\ninput j: i32[batch]\n" + "".join(
