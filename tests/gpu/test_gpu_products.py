@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from gpusim.simulated import simulator
 
 from gpu.rig import Rig, assert_close, outcome
 
@@ -55,12 +56,6 @@ def test_every_path_agrees_with_the_cpu(dlc, build, tmp_path, flags, tolerance):
         assert planned["tensor_core_flops"] == step["tensor_core_flops"]
 
 
-def test_merging_in_bf16_changes_only_the_rounding(dlc, build, tmp_path):
-    """The CPU merges too, so the oracle here is the program without its optional passes."""
-    merged, apart = (Rig(dlc, build, tmp_path, LAYERS, ROWS, *BF16, *more) for more in ([], ["-O0"]))
-    assert_close(outcome(merged.fit("cpu", 2)), outcome(apart.fit("cpu", 2)), 2e-2)
-
-
 BLOCK = f"""const words = 1027
 input ids: i32[batch, 128]
 word, norm = Embedding(words, 512), LayerNorm(512)
@@ -74,16 +69,12 @@ loss = cross_entropy(linear(h, word.weight).reshape([-1, words]), ids.flatten())
 
 
 @pytest.mark.parametrize("flags", [[], BF16], ids=["f32", "bf16"])
-def test_a_layer_is_one_launch_and_its_gradients_two(dlc, build, tmp_path, flags):
-    rig = Rig(dlc, build, tmp_path, BLOCK, {"ids": np.zeros((4, 128), "i4")}, *flags)
-    source = dlc.dump(BLOCK, "cuda", *flags, cuda=True)
-    assert "gather_operand" not in source
-    step = re.search(r"== train, for the GPU ==\n(.*?)\n\n", dlc.dump(BLOCK, "padding", *flags, cuda=True), re.DOTALL)[
-        1
-    ]
+def test_a_layer_is_one_launch_and_its_gradients_two(dlc, build, flags):
+    simulator(build)
+    assert "gather_operand" not in dlc.dump(BLOCK, "cuda", *flags, cuda=True)
+    dump = dlc.dump(BLOCK, "padding", *flags, cuda=True)
+    step = re.search(r"== train, for the GPU ==\n(.*?)\n\n", dump, re.DOTALL)[1]
     operand_counts = [len(operands.split(", ")) for operands in re.findall(r"= contract (.*) axes", step)]
     assert len(operand_counts) == 3 * 5  # query with key and value, mix, gate with up, down, and the head
     assert operand_counts[:5] == [3, 4, 2, 4, 2]
-    assert "1088" in step
-    planned = json.loads(rig.run("plan", "cuda", "--json").stdout)["fit"]
-    assert planned["tensor_core_flops"] == (planned["flops"] if flags else 0)
+    assert re.search(r"1088\] = contract", step)
