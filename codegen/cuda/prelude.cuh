@@ -179,6 +179,8 @@ INLINE bool op_or(bool a, bool b) { return a | b; }
 template <class T> INLINE T op_select(bool condition, T a, T b) { return condition ? a : b; }
 
 template <class T> INLINE T op_mod(T a, T b) {
+    if (b > 0 && (b & (b - 1)) == 0) // as for every random fraction
+        return a & (b - 1);
     T rest = b == 0 || b == -1 ? 0 : a % b;
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }

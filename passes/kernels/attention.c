@@ -9,45 +9,38 @@ enum { FURTHEST_PARTNER = 64 }; // in groups
 
 // ---- Strides ----
 
-typedef Position Path(KernelBuilder *builder, const Node *view, Position position);
+// A loop for each axis of a shape, with which to try where views lead.
+typedef struct {
+    KernelBuilder builder;
+    LoopNest nest;
+    Position start;
+} Trial;
 
-// From a view's element to the element of its base.
-static Position position_in_base(KernelBuilder *builder, const Node *view, Position position) {
-    for (; op_class(view->op) == CLASS_VIEW; view = view->operands[0])
-        position = view_source(builder, view, position);
-    return position;
+static Trial begin_trial(const Shape *shape) {
+    Trial trial = {.builder = kernel_begin(arena_create(), KERNEL_ATTENTION), .nest = nest_over(shape)};
+    trial.start = nest_enter(&trial.nest, &trial.builder);
+    return trial;
 }
 
-// The other way, through views that are PERMUTE or RESHAPE.
-static Position position_in_view(KernelBuilder *builder, const Node *view, Position position) {
-    if (op_class(view->op) != CLASS_VIEW)
-        return position;
-    position = position_in_view(builder, view->operands[0], position);
-    Node inverse = {.op = view->op, .operands = (Node **)&view, .shape = view->operands[0]->shape};
-    for (int axis = 0; axis < view->shape.rank && view->op == OP_PERMUTE; axis++)
-        inverse.attr.order[view->attr.order[axis]] = (int8_t)axis;
-    return view_source(builder, &inverse, position);
-}
-
-// Whether a step along either of the last two axes of `shape` always goes equally far at the path's end.
-static bool keeps_strides(const Shape *shape, Path *path, const Node *view) {
-    Arena *arena = arena_create();
-    KernelBuilder builder = kernel_begin(arena, KERNEL_ATTENTION);
-    LoopNest nest = nest_over(shape);
-    Position end = path(&builder, view, nest_enter(&nest, &builder));
-    kernel_finish(&builder);
+// Ends the trial, and gives whether a step along any axis from `first_axis` on always moves the position equally far.
+static bool keeps_strides(Trial *trial, Position position, int64_t first_axis) {
+    kernel_finish(&trial->builder);
     bool keeps = true;
     Dim stride;
-    for (int loop = 0; loop < nest.loop_count; loop++)
-        for (int axis = 0; axis < MAX_RANK && nest.axis_of[loop] >= shape->rank - 2; axis++)
-            keeps &= index_stride(&end.along[axis]->index, loop, &stride);
-    arena_destroy(arena);
+    for (int loop = 0; loop < trial->nest.loop_count; loop++)
+        for (int axis = 0; axis < MAX_RANK && trial->nest.axis_of[loop] >= first_axis; axis++)
+            keeps &= index_stride(&position.along[axis]->index, loop, &stride);
+    arena_destroy(trial->builder.arena);
     return keeps;
 }
 
 bool is_strided_matrix(const Node *node) {
-    const Node *base = view_base(node);
-    return (base->operand_count || leaf_in_memory(base)) && keeps_strides(&node->shape, position_in_base, node);
+    const Node *base = node;
+    Trial trial = begin_trial(&node->shape);
+    Position position = trial.start;
+    for (; op_class(base->op) == CLASS_VIEW; base = base->operands[0])
+        position = view_source(&trial.builder, base, position);
+    return keeps_strides(&trial, position, node->shape.rank - 2) && (base->operand_count || leaf_in_memory(base));
 }
 
 // ---- Layouts ----
@@ -76,8 +69,12 @@ static const Node *copied_result(const Plan *plan, const Node *node) {
     const Node *x = node->operands[0];
     while (x->op == OP_PERMUTE || x->op == OP_RESHAPE)
         x = x->operands[0];
-    bool is_only_copied = op_is_attention(x->op) && plan_of(plan, x)->readers == 1;
-    return is_only_copied && keeps_strides(&x->shape, position_in_view, node->operands[0]) ? x : NULL;
+    const Node *home = plan_of(plan, node)->home;
+    bool stays_intact = home && home->op == OP_CONCAT; // for the result's other readers
+    if (!op_is_attention(x->op) || plan_of(plan, x)->lies_in || (plan_of(plan, x)->readers > 1 && !stays_intact))
+        return NULL;
+    Trial trial = begin_trial(&x->shape);
+    return keeps_strides(&trial, position_in_view(&trial.builder, node->operands[0], trial.start), 0) ? x : NULL;
 }
 
 static bool can_share_launch(const Node *node, const Node *member) {
@@ -134,12 +131,10 @@ static void read_part(const Tiler *tiler, TiledPart part, const Node *node) {
     tiler->attention->parts[part] = value;
 }
 
-// `member` is a result, or the COPY that takes its place.
-static void write_member(const Tiler *tiler, const Node *member) {
-    const Node *shown = member->op == OP_COPY ? member->operands[0] : member, *result = view_base(shown);
-    TiledPart part = tiled_part_of(result);
-    Position position = position_in_view(&tiler->lowering->builder, shown, position_of(tiler, part, result));
-    tiler->attention->parts[part] = lower_destination(tiler->lowering, member, position);
+// The log-sum-exp costs little, and with it evaluation can share a function with training.
+static bool is_written(const Plan *plan, const Node *member) {
+    const NodePlan *own = plan_of(plan, member);
+    return member->op != OP_COPY && (own->escapes || own->lies_in || member->op == OP_ATTENTION_LSE);
 }
 
 static Dim last_extent(const Node *node) {
@@ -193,7 +188,9 @@ void lower_attention(Lowering *lowering) {
         read_part(&tiler, TILED_RESULT, first->operands[1]);
     }
     FOR_EACH (member, lowering->group->members)
-        if (plan_of(lowering->plan, *member)->escapes)
-            write_member(&tiler, *member);
+        if (is_written(lowering->plan, *member)) {
+            TiledPart part = tiled_part_of(*member);
+            attention->parts[part] = lower_destination(lowering, *member, position_of(&tiler, part, *member));
+        }
     kernel_finish(&lowering->builder);
 }

@@ -4,8 +4,8 @@
 //   delta, the queries' gradient      the pass by queries
 //   the keys' and values' gradients   the pass by keys
 //
-// A COPY that is a result's only reader joins them too, and then only says where that result goes. That is how the
-// three gradients reach their places in a concatenation.
+// A COPY of a result may join them too, and then only says where that result lies. That is how the three gradients
+// reach their places in a concatenation.
 #pragma once
 
 #include "passes/kernels/values.h"

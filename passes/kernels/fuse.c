@@ -285,6 +285,8 @@ static bool join_some_group(Fuser *fuser, Group *alone, const Loops *loops) {
     Group *attention = attention_group_for(plan, node);
     if (attention && !check_places(node, attention) && !make_room(fuser, alone, attention)) {
         join(plan, alone, attention);
+        if (node->op == OP_COPY)
+            plan_of(plan, view_base(node->operands[0]))->lies_in = node;
         return true;
     }
     if (op_is_opaque(node->op))

@@ -29,6 +29,7 @@ typedef struct {
     int cost;             // of one element, with the unstored nodes that it reads
     const Node *home;     // the concatenation, scatter or tape inside whose memory it lies, or NULL
     Dim start_in_home;    // along the concatenation's axis
+    const Node *lies_in;  // a COPY of it, in whose memory it is computed and read, or NULL
     const Result *result; // that it is, or NULL
 
     VEC(Source) sources;

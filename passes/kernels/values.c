@@ -20,6 +20,9 @@ static int argument_for(Lowering *lowering, const Node *node, Type type, Binding
 // A LOAD or STORE, yet to be added.
 static Instr access(Lowering *lowering, InstrKind kind, const Node *node, Position position) {
     KernelBuilder *builder = &lowering->builder;
+    const Node *copy = plan_of(lowering->plan, node)->lies_in;
+    if (copy)
+        return access(lowering, kind, copy, position_in_view(builder, copy->operands[0], position));
     Address address = address_of(lowering->buffers, node);
     Instr *element = index_constant(builder, address.offset);
     FOR_BITS (axis, shape_long_axes(&node->shape))

@@ -119,3 +119,13 @@ Position view_source(KernelBuilder *builder, const Node *view, Position position
     }
     return position_within(builder, result, source);
 }
+
+Position position_in_view(KernelBuilder *builder, const Node *view, Position position) {
+    if (op_class(view->op) != CLASS_VIEW)
+        return position;
+    position = position_in_view(builder, view->operands[0], position);
+    Node inverse = {.op = view->op, .operands = (Node **)&view, .shape = view->operands[0]->shape};
+    for (int axis = 0; axis < view->shape.rank && view->op == OP_PERMUTE; axis++)
+        inverse.attr.order[view->attr.order[axis]] = (int8_t)axis;
+    return view_source(builder, &inverse, position);
+}

@@ -35,3 +35,7 @@ Position position_within(KernelBuilder *builder, Position position, const Shape 
 
 // The element of the view's operand that the view shows at this position.
 Position view_source(KernelBuilder *builder, const Node *view, Position position);
+
+// The other way, through any number of PERMUTEs and RESHAPEs: where they show the element at this position of their
+// base.
+Position position_in_view(KernelBuilder *builder, const Node *view, Position position);

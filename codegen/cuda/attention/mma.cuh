@@ -59,9 +59,11 @@ template <int WARPS, int ROWS, int STREAMED> struct MmaEngine : Tiling<WARPS, RO
 
     template <int TILE_ROWS, int COLUMNS, class Source>
     static INLINE void fetch(Tile<TILE_ROWS, COLUMNS> &tile, const Source &source, i32 first_row) {
-        Base::template for_each_run<TILE_ROWS, Tile<TILE_ROWS, COLUMNS>::COLUMNS, CHUNK>([&](u32 row, u32 column) {
+        constexpr bool IS_COPIED = Source::DENSE && !Source::FINITE; // otherwise it passes through registers
+        constexpr int PADDED = Tile<TILE_ROWS, COLUMNS>::COLUMNS, TOGETHER = IS_COPIED ? 8 : Source::DENSE ? 2 : 1;
+        Base::template for_each_run<TILE_ROWS, PADDED, CHUNK, TOGETHER>([&](u32 row, u32 column) {
             Piece<u32, 4> &chunk = tile.at(0, row, column / CHUNK);
-            if constexpr (Source::DENSE && !Source::FINITE) {
+            if constexpr (IS_COPIED) {
                 start_copy<16>(&chunk, source, first_row + row, column);
             } else {
                 f32 x[CHUNK];

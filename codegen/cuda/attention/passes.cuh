@@ -110,10 +110,11 @@ template <int WARPS, int ROWS_, int STREAMED_, int TEAM_, int SCORE_RUN, int RES
     static INLINE f32 team_sum(f32 x) { return across_team(x, [](f32 a, f32 b) { return a + b; }); }
     static INLINE f32 team_max(f32 x) { return across_team(x, [](f32 a, f32 b) { return fmaxf(a, b); }); }
 
-    // Calls copy(row, column) for this thread's share of the runs of RUN elements in a tile.
-    template <int TILE_ROWS, int COLUMNS, int RUN, class Copy> static INLINE void for_each_run(Copy copy) {
+    // Calls copy(row, column) for this thread's share of the runs of RUN elements in a tile, TOGETHER in one turn.
+    template <int TILE_ROWS, int COLUMNS, int RUN, int TOGETHER, class Copy>
+    static INLINE void for_each_run(Copy copy) {
         constexpr u32 IN_ROW = COLUMNS / RUN, RUNS = TILE_ROWS * IN_ROW;
-#pragma unroll 8
+#pragma unroll TOGETHER
         for (u32 first = 0; first < RUNS; first += THREADS) {
             const u32 run = first + threadIdx.x;
             if (THREADS % IN_ROW == 0 && RUNS % THREADS == 0) // so each thread keeps its column
@@ -404,7 +405,7 @@ INLINE void attention_by_keys(HeadAt head_at, u32 group, Rules rules, i32 tile, 
         const i32 first_query = first_query_at(step);
         Engine::fetch(tiles.queries[stage], head.query, first_query);
         Engine::fetch(tiles.dy[stage], head.dy, first_query);
-        Engine::template for_each_run<STREAMED, 1, 1>([&](i32 row, i32) {
+        Engine::template for_each_run<STREAMED, 1, 1, 2>([&](i32 row, i32) {
             Engine::fetch_float(tiles.tops[stage][row], head.lse, first_query + row, 0);
             Engine::fetch_float(tiles.rests[stage][row], head.lse, first_query + row, 1);
             Engine::fetch_float(tiles.deltas[stage][row], head.delta, first_query + row, 0);

@@ -19,7 +19,8 @@ struct PlainEngine : Tiling<WARPS, ROWS, STREAMED, 8, 1, RESULT_RUN> {
 
     template <int TILE_ROWS, int COLUMNS, class Source>
     static INLINE void fetch(Tile<TILE_ROWS, COLUMNS> &tile, const Source &source, i32 first_row) {
-        Base::template for_each_run<TILE_ROWS, Tile<TILE_ROWS, COLUMNS>::COLUMNS, QUAD>([&](i32 row, i32 column) {
+        constexpr int PADDED = Tile<TILE_ROWS, COLUMNS>::COLUMNS, TOGETHER = Source::DENSE ? 4 : 1;
+        Base::template for_each_run<TILE_ROWS, PADDED, QUAD, TOGETHER>([&](i32 row, i32 column) {
             Piece<f32, QUAD> x;
             source.load(x.at, first_row + row, column);
             tile.template at<QUAD>(row, column) = x;

@@ -7,7 +7,10 @@ enum {
     MOST_WARPS = 4,
     SMALLEST_TILE = 16,
     LARGEST_STREAMED = 64,
-    MOST_HELD_FLOATS = 160, // of a thread's 255 registers. Operands, masks and addresses take the rest.
+    // Of a thread's 255 registers. Operands and addresses take the rest, and so does a mask that differs for each
+    // score.
+    MOST_HELD_FLOATS = 128,
+    MOST_HELD_BESIDE_MASKS = 96,
 };
 
 // What plain.cuh and mma.cuh do.
@@ -33,6 +36,7 @@ typedef struct {
     TiledPass pass;
     int depth, width;
     int64_t owned_length, streamed_length; // at most
+    int most_held_floats;
 } Task;
 
 static int shared_bytes(const Task *task, int owned, int streamed) {
@@ -61,7 +65,17 @@ static AttentionTiling tiling_with(const Task *task, int thread_rows, int stream
 
 static bool fits(const Task *task, const AttentionTiling *tiling) {
     return tiling->shared_bytes <= engines[task->engine].most_shared_bytes &&
-           held_floats(task, tiling->thread_rows, tiling->streamed) <= MOST_HELD_FLOATS;
+           held_floats(task, tiling->thread_rows, tiling->streamed) <= task->most_held_floats;
+}
+
+static bool has_mask_for_each_score(const Kernel *kernel) {
+    LoopSet scores = BIT(tiled_loop(kernel, TILED_QUERIES)) | BIT(tiled_loop(kernel, TILED_KEYS));
+    for (int operand = ATTENTION_MASK; operand <= ATTENTION_KEPT; operand++) {
+        const Instr *mask = kernel->attention->parts[operand];
+        if (mask && (mask->loops & scores) == scores)
+            return true;
+    }
+    return false;
 }
 
 // The larger a thread's share of a tile, the more it does with each element that it reads from shared memory.
@@ -75,7 +89,8 @@ AttentionTiling choose_attention_tiling(const Call *call, AttentionEngine engine
                  padded_columns(tiled_extent(kernel, TILED_DEPTH)),
                  padded_columns(tiled_extent(kernel, TILED_WIDTH)),
                  owns_keys ? keys : queries,
-                 owns_keys ? queries : keys};
+                 owns_keys ? queries : keys,
+                 has_mask_for_each_score(kernel) ? MOST_HELD_BESIDE_MASKS : MOST_HELD_FLOATS};
     // On tensor cores, four rows a thread make a block of 128, which only a long forward pass has the registers for.
     bool may_take_four = engine == ENGINE_PLAIN || (task.pass == TILED_FORWARD && queries > 128);
     for (int thread_rows = may_take_four ? 4 : 2; thread_rows >= 2; thread_rows /= 2)
