@@ -71,9 +71,21 @@ static DlcRequirement describe_requirement(const Describer *describer, const Req
                             table_string(describer->tables, requirement->text)};
 }
 
+static DlcEncoding describe_encoding(const Describer *describer, DlcEncoding encoding) {
+    Tables *tables = describer->tables;
+    if (encoding.name)
+        encoding.code = table_symbol(tables, arena_format(describer->model->arena, "dlc_%s_encoder", encoding.name));
+    encoding.name = table_string(tables, encoding.name);
+    encoding.na_values = table_string(tables, encoding.na_values);
+    encoding.parts = table_string(tables, encoding.parts);
+    encoding.time_format = table_string(tables, encoding.time_format);
+    return encoding;
+}
+
 static DlcReader describe_reader(const Describer *describer, const DlcReader *given) {
     static const char *const symbols[] = {
 #define READER(KIND, name) [DLC_READER_##KIND] = "dlc_" #name "_reader",
+#define ENCODER(KIND, name) [DLC_READER_##KIND] = "dlc_encoded_reader",
 #include "common/abi/readers.def"
     };
     DlcReader reader = *given;
@@ -83,6 +95,8 @@ static DlcReader describe_reader(const Describer *describer, const DlcReader *gi
     for (int64_t i = 0; i < given->column_count; i++)
         columns[i] = table_string(describer->tables, given->columns[i]);
     reader.columns = table_add(describer->tables, columns, sizeof *columns * given->column_count);
+    reader.encoding = describe_encoding(describer, given->encoding);
+    reader.window.time_format = table_string(describer->tables, given->window.time_format);
     reader.vocabulary = table_string(describer->tables, given->vocabulary);
     reader.added_tokens = table_string(describer->tables, given->added_tokens);
     reader.padding_warning = table_string(describer->tables, given->padding_warning);

@@ -82,6 +82,27 @@ static void add_values(Members *members, const Declaration *tensor, const char *
                 type_name(tensor->type), shape_text(members->text.arena, &tensor->shape));
 }
 
+// Users' names stay text: nothing in one may end the comment or the line.
+static void append_commented(Text *text, const char *name) {
+    for (const char *at = name; *at; at++)
+        text_printf(text, "%c", *at == '*' || *at == '\\' || *at == '?' || iscntrl((unsigned char)*at) ? '_' : *at);
+}
+
+// The caller gives what the data's columns would have.
+static void add_raw_values(Members *members, const Declaration *input, const DlcReader *reader) {
+    const DlcEncoding *encoding = &reader->encoding;
+    text_printf(&members->text, "    const %s *%s; /* [batch, ", encoding->takes_doubles ? "double" : "char *const",
+                member_name(members, input->name));
+    if (reader->kind == DLC_READER_WINDOW)
+        text_printf(&members->text, "%s, ", dim_text(members->text.arena, input->shape.dims[1]));
+    text_printf(&members->text, "%lld]: ", (long long)encoding->columns);
+    for (int64_t i = 0; i < encoding->columns; i++) {
+        append_commented(&members->text, reader->columns[i]);
+        text_printf(&members->text, ", ");
+    }
+    text_printf(&members->text, "as in the data. %s is missing. */\n", encoding->takes_doubles ? "NaN" : "NULL");
+}
+
 static void add_lengths(Members *members, const Declaration *tensor, const char *qualifier) {
     Arena *arena = members->text.arena;
     for (int axis = 1, count = 0; axis < tensor->shape.rank; axis++) {
@@ -101,7 +122,9 @@ static const char *members_text(Members *members) {
 static const char *input_members(const Model *model) {
     Members members = {.text.arena = model->arena};
     for (int i = 0; i < model->inputs.count; i++)
-        if (!dlc_reader_is_hidden(model->readers.items[i].kind))
+        if (model->readers.items[i].encoding.name)
+            add_raw_values(&members, &model->inputs.items[i], &model->readers.items[i]);
+        else if (!dlc_reader_is_hidden(model->readers.items[i].kind))
             add_values(&members, &model->inputs.items[i], "const ");
     FOR_EACH (input, model->inputs)
         add_lengths(&members, input, "const ");

@@ -1,22 +1,22 @@
-#include "frontend/reader.h"
+#include "frontend/reader_members.h"
 
 #include <string.h>
 
 enum { MIN_TOKENS = 3 }; // [CLS] and two [SEP]
 static const double MIN_CROP = 0.01;
 
-static Value member(Evaluator *ev, const Instance *reader, const char *name) {
-    return scope_find(reader->members, eval_intern(ev, name))->value;
+Value reader_member(Evaluator *ev, const Instance *instance, const char *name) {
+    return scope_find(instance->members, eval_intern(ev, name))->value;
 }
 
-// Adds the column that a member names, unless it is none.
-static void add_column(Evaluator *ev, DlcReader *reader, Value name) {
-    if (name.kind == VALUE_NONE)
-        return;
-    const char **columns = NEW_ARRAY(ev->model->arena, const char *, reader->column_count + 1);
+void reader_add_columns(Evaluator *ev, DlcReader *reader, Value names) {
+    int count = names.kind == VALUE_LIST ? names.list->count : names.kind != VALUE_NONE;
+    const char **columns = NEW_ARRAY(ev->model->arena, const char *, reader->column_count + count);
     for (int64_t i = 0; i < reader->column_count; i++)
         columns[i] = reader->columns[i];
-    columns[reader->column_count++] = eval_intern(ev, name.string);
+    for (int i = 0; i < count; i++)
+        columns[reader->column_count++] =
+            eval_intern(ev, (names.kind == VALUE_LIST ? names.list->items[i] : names).string);
     reader->columns = columns;
 }
 
@@ -24,18 +24,18 @@ static DlcReader describe_wordpiece(Evaluator *ev, const Instance *instance, con
     if (input->type != TYPE_I32 || input->shape.rank != 2 || dim_at(input->shape.dims[1], 1) < MIN_TOKENS)
         eval_fail(ev, "wordpiece gives i32[batch, tokens], with at least %d tokens, not %s%s", MIN_TOKENS,
                   type_name(input->type), shape_text(ev->arena, &input->shape));
-    const char *part = member(ev, instance, "part").string;
-    Value added = member(ev, instance, "_added");
-    DlcReader reader = {.vocabulary = member(ev, instance, "_text").string,
+    const char *part = reader_member(ev, instance, "part").string;
+    Value added = reader_member(ev, instance, "_added");
+    DlcReader reader = {.vocabulary = reader_member(ev, instance, "_text").string,
                         .added_tokens = added.kind == VALUE_NONE ? NULL : added.string,
-                        .lowercase = member(ev, instance, "do_lower_case").integer,
-                        .strip_accents = member(ev, instance, "strip_accents").integer,
+                        .lowercase = reader_member(ev, instance, "do_lower_case").integer,
+                        .strip_accents = reader_member(ev, instance, "strip_accents").integer,
                         .part = strcmp(part, "ids") == 0        ? DLC_TOKEN_IDS
                                 : strcmp(part, "segments") == 0 ? DLC_TOKEN_SEGMENTS
                                                                 : DLC_TOKEN_MASK};
-    reader.pad_token = reader.part == DLC_TOKEN_IDS ? member(ev, instance, "pad_token_id").integer : 0;
-    add_column(ev, &reader, member(ev, instance, "text"));
-    add_column(ev, &reader, member(ev, instance, "text_pair"));
+    reader.pad_token = reader.part == DLC_TOKEN_IDS ? reader_member(ev, instance, "pad_token_id").integer : 0;
+    reader_add_columns(ev, &reader, reader_member(ev, instance, "text"));
+    reader_add_columns(ev, &reader, reader_member(ev, instance, "text_pair"));
     return reader;
 }
 
@@ -46,19 +46,19 @@ static DlcReader describe_image(Evaluator *ev, const Instance *instance, const D
         (shape->rank == 4 && dim_is_ragged(shape->dims[1])))
         eval_fail(ev, "image gives u8[batch, 3, height, width], or grey with 1 channel or none, not %s%s",
                   type_name(input->type), shape_text(ev->arena, shape));
-    Value crop = member(ev, instance, "center_crop");
+    Value crop = reader_member(ev, instance, "center_crop");
     double fraction = crop.kind == VALUE_NONE ? 0 : expect_number(ev, (Argument){crop, "center_crop"});
     if (crop.kind != VALUE_NONE && !(fraction >= MIN_CROP && fraction <= 1))
         expect_failed(ev, (Argument){crop, "center_crop"}, "none, or a fraction from 0.01 to 1");
     DlcReader reader = {.center_crop = fraction};
-    add_column(ev, &reader, member(ev, instance, "column"));
+    reader_add_columns(ev, &reader, reader_member(ev, instance, "column"));
     return reader;
 }
 
 static const struct {
     const char *layer;
     DlcReaderKind kind;
-    DlcReader (*describe)(Evaluator *ev, const Instance *instance, const Declaration *input);
+    Describe *describe;
 } readers[] = {
 #define READER(KIND, name) {#name, DLC_READER_##KIND, describe_##name},
 #include "common/abi/readers.def"
@@ -81,6 +81,8 @@ DlcReader reader_describe(Evaluator *ev, Value reader, const Declaration *input)
 bool reader_equal(const DlcReader *a, const DlcReader *b) {
     DlcReader rest = *b;
     rest.columns = a->columns;
+    rest.has_class_weights = a->has_class_weights; // which is set after the declaration
+    rest.class_weights = a->class_weights;
     if (memcmp((const char *)a, (const char *)&rest, sizeof rest) != 0)
         return false;
     for (int64_t i = 0; i < a->column_count; i++)

@@ -36,8 +36,10 @@ const char *table_string(Tables *tables, const char *text) {
 }
 
 const void *table_symbol(Tables *tables, const char *name) {
-    return table_handle(tables,
-                        LLVMAddGlobal(tables->module->llvm, LLVMInt8TypeInContext(tables->module->context), name));
+    LLVMValueRef symbol = LLVMGetNamedGlobal(tables->module->llvm, name);
+    if (!symbol)
+        symbol = LLVMAddGlobal(tables->module->llvm, LLVMInt8TypeInContext(tables->module->context), name);
+    return table_handle(tables, symbol);
 }
 
 const void *table_bytes(Tables *tables, const void *bytes, size_t size) {

@@ -2,6 +2,8 @@
 // Part of common/abi/abi.h: every field takes eight bytes.
 #pragma once
 
+#include "common/abi/encoding.h"
+
 #include <stdint.h>
 
 typedef enum {
@@ -38,4 +40,7 @@ typedef struct {
     int64_t padding;             // what fills a short list: 0, or the ignore_index of the loss whose target it is
     const char *padding_warning; // for a target whose padding had to stay 0; or NULL
     int64_t measured_input, measured_axis; // of lengths. The axis counts within a row, as a DlcTensor's do.
+    DlcEncoding encoding;
+    DlcWindow window;
+    int64_t has_class_weights, class_weights; // the state that `fit` fills from the counts of the input's classes
 } DlcReader;

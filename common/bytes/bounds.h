@@ -9,7 +9,8 @@ enum {
     DATA_MAX_NESTING = 64,
     DATA_MAX_TITLE_LINES = 100, // above a table's header
     DATA_MAX_LABELS = 1 << 20,
-    DATA_MAX_TEXT_BYTES = 4096, // of a label or an id
+    DATA_MAX_TEXT_BYTES = 4096,        // of a label or an id
+    DATA_MAX_LEARNED_BYTES = 15 << 20, // what readers store with the weights, in a header of at most 16 MiB
 
     DATA_MAX_IMAGE_SIDE = 65500, // which is libjpeg's
     DATA_MAX_IMAGE_PIXELS = 1 << 28,

@@ -10,6 +10,7 @@
 #define KEY_STEP "dlc.step"
 #define KEY_LABELS "dlc.labels"
 #define KEY_COLUMNS "dlc.columns"
+#define KEY_READERS "dlc.readers"
 #define KEY_CLASSES "dlc.classes"
 #define KEY_EMA "dlc.ema"
 #define KEY_RUN "dlc.run"
@@ -17,6 +18,8 @@
 #define RESUME_PREFIX "resume/" // of the tensors that only training needs; no weight's name has a slash
 #define AVERAGE_PREFIX RESUME_PREFIX "ema."
 #define OPTIMIZER_PREFIX RESUME_PREFIX "optimizer."
+
+enum { READERS_VERSION = 1 }; // of what KEY_READERS holds
 
 enum { TRANSFER_BYTES = 256 << 10 }; // tensors move in pieces of this size, so that none is ever held twice
 

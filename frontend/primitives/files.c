@@ -66,6 +66,23 @@ PRIMITIVE(pad_with) {
     return args[1].value;
 }
 
-const Primitive file_primitives[] = {{"_pad_with", 2, pad_with},         {"_vocabulary", 3, vocabulary_text},
-                                     {"_added_tokens", 2, added_tokens}, {"_added_end", 1, added_end},
-                                     {"_line_number", 2, line_number},   {0}};
+// _count_classes(buffer, target): asks `fit` to fill the buffer with the weights that balance an input's classes.
+PRIMITIVE(count_classes) {
+    const Node *buffer = expect_tensor(ev, args[0]), *target = expect_tensor(ev, args[1]);
+    if (target->op != OP_INPUT || dlc_reader_is_hidden(ev->model->readers.items[target->attr.index].kind))
+        expect_failed(ev, args[1], "an input, as it was declared");
+    DlcReader *reader = &ev->model->readers.items[target->attr.index];
+    if (reader->has_class_weights && reader->class_weights != buffer->attr.index)
+        eval_fail(ev, "the input `%s` already has ClassWeights", ev->model->inputs.items[target->attr.index].name);
+    reader->has_class_weights = true;
+    reader->class_weights = buffer->attr.index;
+    return value_none();
+}
+
+const Primitive file_primitives[] = {{"_count_classes", 2, count_classes},
+                                     {"_pad_with", 2, pad_with},
+                                     {"_vocabulary", 3, vocabulary_text},
+                                     {"_added_tokens", 2, added_tokens},
+                                     {"_added_end", 1, added_end},
+                                     {"_line_number", 2, line_number},
+                                     {0}};

@@ -18,7 +18,7 @@ typedef struct {
     const WeightFile *file;
     const Match *matches;
     bool skips_weights; // it is for training, and some weight comes from no file
-    json_t *labels, *columns, *classes;
+    json_t *labels, *columns, *classes, *readers;
 } Inheritance;
 
 static Links count_links(const Inheritance *inheritance, int64_t input) {
@@ -65,8 +65,15 @@ static bool take_inputs(const Inheritance *inheritance, Error *error) {
         const char *input = program->inputs[i].name;
         Links links = count_links(inheritance, i);
         json_t *columns = json_object_get(inheritance->columns, input);
-        if (columns && (!inheritance->skips_weights || keeps_meaning(inheritance, links)))
+        json_t *learned = json_object_get(json_object_get(inheritance->readers, "inputs"), input);
+        bool is_kept = !inheritance->skips_weights || keeps_meaning(inheritance, links);
+        if (columns && is_kept)
             json_object_set(label_maps_columns(inheritance->session->labels), input, columns);
+        if (learned && is_kept)
+            json_object_set(label_maps_learned(inheritance->session->labels), input, learned);
+        else if (learned)
+            note(inheritance->session->options.messages,
+                 "the reader of %s learns afresh, since the weights that took its values were not loaded", input);
         if (!take_labels(inheritance, input, links, error))
             return false;
     }
@@ -75,8 +82,18 @@ static bool take_inputs(const Inheritance *inheritance, Error *error) {
 
 static bool read_object(const WeightFile *file, const char *key, json_t **object, Error *error) {
     const char *text = safetensors_metadata(&file->contents, key);
-    *object = text ? json_loads(text, JSON_REJECT_DUPLICATES, NULL) : NULL;
+    *object = text ? json_loads(text, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, NULL) : NULL;
     return !text || json_is_object(*object) || FAIL(error, "%s is damaged: its %s cannot be read", file->path, key);
+}
+
+static bool read_readers(const WeightFile *file, json_t **readers, Error *error) {
+    if (!read_object(file, KEY_READERS, readers, error))
+        return false;
+    json_int_t version = json_integer_value(json_object_get(*readers, "version"));
+    return !*readers || version == READERS_VERSION ||
+           FAIL(error,
+                "%s has version %lld of %s, and this executable reads version %d; compile the model with a newer dlc",
+                file->path, version, KEY_READERS, READERS_VERSION);
 }
 
 static bool take_file(Inheritance inheritance, bool is_resumed, Error *error) {
@@ -87,13 +104,15 @@ static bool take_file(Inheritance inheritance, bool is_resumed, Error *error) {
     bool ok = (!labels || inheritance.skips_weights ||
                label_maps_load(inheritance.session->labels, labels, file->path, error)) &&
               read_object(file, KEY_LABELS, &inheritance.labels, error) &&
-              read_object(file, KEY_COLUMNS, &inheritance.columns, error) && take_inputs(&inheritance, error);
+              read_object(file, KEY_COLUMNS, &inheritance.columns, error) &&
+              read_readers(file, &inheritance.readers, error) && take_inputs(&inheritance, error);
     if (ok && inheritance.classes && !inheritance.skips_weights)
         ok = label_maps_inherit(inheritance.session->labels, ANY_OUTPUT, inheritance.classes, LABELS_SUGGESTED,
                                 file->path, error);
     json_decref(inheritance.labels);
     json_decref(inheritance.columns);
     json_decref(inheritance.classes);
+    json_decref(inheritance.readers);
     return ok;
 }
 
@@ -103,6 +122,7 @@ bool meanings_take(Session *session, const WeightsRequest *request, const Weight
     Inheritance inheritance = {.session = session, .matches = matches};
     for (int64_t i = 0; request->for_training && i < program->state_count; i++)
         inheritance.skips_weights |= program->states[i].role == DLC_STATE_WEIGHT && !matches[i].file;
+    json_object_clear(label_maps_learned(session->labels)); // what earlier weights brought
     for (int64_t i = 0; i < files->count; i++) {
         inheritance.file = &files->items[i];
         if (!take_file(inheritance, request->resuming, error))

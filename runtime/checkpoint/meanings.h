@@ -1,4 +1,5 @@
-// Gives a session the label maps and the orders of columns that go with the weights that it is loading.
+// Gives a session the label maps, the orders of columns and what readers have learned, which go with the weights that
+// it is loading.
 #pragma once
 
 #include "common/weights/matching.h"

@@ -64,6 +64,19 @@ static char *encode_decay(const Saver *saver) {
     return text;
 }
 
+// Sets the text for KEY_READERS, if they have learned anything.
+static bool add_readers(Saver *saver, Error *error) {
+    json_t *learned = label_maps_learned(saver->session->labels);
+    if (json_object_size(learned) == 0)
+        return true;
+    json_t *readers = json_pack("{si sO}", "version", READERS_VERSION, "inputs", learned);
+    char *text = readers ? json_dumps(readers, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
+    bool ok = text && json_object_set_new(saver->metadata, KEY_READERS, json_string(text)) == 0;
+    free(text);
+    json_decref(readers);
+    return ok || FAIL(error, "out of memory");
+}
+
 static bool build_header(Saver *saver, const char *run, Error *error) {
     const DlcProgram *program = saver->session->program;
     char step[24], unknown_sum[CHECKSUM_DIGITS + 1], *labels = label_maps_to_json(saver->session->labels);
@@ -81,6 +94,8 @@ static bool build_header(Saver *saver, const char *run, Error *error) {
     free(decay);
     if (!(saver->metadata = json_object_get(saver->header, "__metadata__")))
         return FAIL(error, "out of memory");
+    if (!add_readers(saver, error))
+        return false;
     int64_t offset = 0;
     for (int64_t i = 0; i < program->state_count; i++)
         if (is_saved(saver, &program->states[i]) && !describe_tensor(saver, &program->states[i], &offset, error))

@@ -14,6 +14,7 @@ typedef struct {
     Job *job;
     Tally *tally;
     char *labels; // the label maps with which the rows were read
+    json_t *learned;
 } Evaluation;
 
 static bool print_json(const Job *job, const Scores *scores, Error *error) {
@@ -26,12 +27,16 @@ static bool print_json(const Job *job, const Scores *scores, Error *error) {
     return ok || FAIL_ERRNO(error, "cannot write the result");
 }
 
-// Reads the rows when they are first needed, and again if the weights number the labels differently.
+// Reads the rows when they are first needed, and again if the weights number the labels differently, or their readers
+// have learned something else.
 static bool prepare_rows(Evaluation *evaluation, Error *error) {
     Job *job = evaluation->job;
     char *labels = label_maps_to_json(job->session->labels);
-    bool is_ready =
-        evaluation->tally && strcmp(labels ? labels : "", evaluation->labels ? evaluation->labels : "") == 0;
+    json_t *learned = json_copy(label_maps_learned(job->session->labels));
+    bool is_ready = evaluation->tally && json_equal(learned, evaluation->learned) &&
+                    strcmp(labels ? labels : "", evaluation->labels ? evaluation->labels : "") == 0;
+    json_decref(evaluation->learned);
+    evaluation->learned = learned;
     free(evaluation->labels);
     evaluation->labels = labels;
     if (is_ready)
@@ -114,5 +119,6 @@ bool command_eval(Job *job, Error *error) {
                                      : job_load_weights(job, error) && score_weights(&evaluation, error));
     tally_close(evaluation.tally);
     free(evaluation.labels);
+    json_decref(evaluation.learned);
     return ok;
 }

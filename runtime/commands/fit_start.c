@@ -3,6 +3,7 @@
 
 #include "common/base/file.h"
 #include "common/macros.h"
+#include "runtime/commands/class_weights.h"
 #include "runtime/commands/fit.h"
 #include "runtime/commands/ranks.h"
 #include "runtime/data/fingerprint.h"
@@ -109,7 +110,8 @@ static bool open_data(Fit *fit, bool resumes, Error *error) {
     bool ok = fingerprints && (fit->arguments->data_changed || check_same_values(fit, fingerprints, error));
     json_decref(state->fingerprints);
     state->fingerprints = fingerprints;
-    return ok && validator_open_rows(fit, error) && fit_review_best(fit, error);
+    return ok && (resumes || class_weights_fill(job, error)) && validator_open_rows(fit, error) &&
+           fit_review_best(fit, error);
 }
 
 static int64_t find_last_step(const Fit *fit) {

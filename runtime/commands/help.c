@@ -16,6 +16,12 @@ static const char *const SYNOPSES[COMMAND_COUNT] = {
     [COMMAND_CURVES] = "curves  RUN... [--out FILE]",
 };
 
+static void print_columns(const DlcReader *reader) {
+    printf("; by %s(...), from", reader->kind == DLC_READER_WINDOW ? "window" : reader->encoding.name);
+    for (int64_t i = 0; i < reader->column_count; i++)
+        printf("%s %s", i ? "," : "", reader->columns[i]);
+}
+
 static void print_inputs(const DlcProgram *program) {
     static const Task TASKS[] = {
         [COMMAND_FIT] = TASK_TRAIN, [COMMAND_EVAL] = TASK_EVALUATE, [COMMAND_PREDICT] = TASK_PREDICT};
@@ -31,6 +37,8 @@ static void print_inputs(const DlcProgram *program) {
         bool is_image = program->readers && program->readers[i].kind == DLC_READER_IMAGE;
         if (uses && is_image)
             printf("; from the JPEG or PNG images of the column %s", program->readers[i].columns[0]);
+        if (uses && program->readers && program->readers[i].encoding.name)
+            print_columns(&program->readers[i]);
         puts(uses ? "" : " not used");
     }
 }

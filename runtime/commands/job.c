@@ -98,9 +98,17 @@ int64_t job_batch_size(const Job *job) {
     return job->arguments->batch_size != NOT_GIVEN ? job->arguments->batch_size : job->program->batch_size;
 }
 
+// Training also reads an input that only the other tasks use, if there is something to learn from it.
+static bool is_learned_from(const DlcProgram *program, int64_t input) {
+    const DlcReader *reader = program->readers ? &program->readers[input] : NULL;
+    return reader && (reader->has_class_weights ||
+                      (reader->encoding.learns && tasks_read_input(program, TASK_EVALUATE | TASK_PREDICT, input)));
+}
+
 static void describe_set(const Job *job, Rows *rows, Words sources, Task task) {
     for (int64_t i = 0; i < job->program->input_count; i++)
-        rows->used[i] = tasks_read_input(job->program, task, i);
+        rows->used[i] =
+            tasks_read_input(job->program, task, i) || (task == TASK_TRAIN && is_learned_from(job->program, i));
     rows->task = task;
     rows->request = (DatasetRequest){
         .sources = sources.items,

@@ -20,7 +20,8 @@ static int64_t resident_allowance(const DatasetRequest *request) {
 }
 
 int64_t dataset_planned_bytes(const DatasetRequest *request, int64_t batch_size) {
-    int64_t bytes = feed_planned_bytes(request, batch_size) + resident_allowance(request);
+    int64_t bytes =
+        feed_planned_bytes(request, batch_size) + resident_allowance(request) + readers_planned_bytes(request);
     for (int64_t i = 0; i < request->input_count; i++) {
         int64_t stores = (input_is_image(request, i) ? 2 : 1) + tensor_is_ragged(&request->inputs[i]);
         bytes += request->used[i] ? stores * STORE_BUFFER_BYTES : 0;
@@ -90,7 +91,7 @@ static bool make_targets(Dataset *dataset, Error *error) {
         any_used |= request->used[i];
     for (int64_t i = 0; i < request->input_count && !any_used; i++)
         dataset->targets[i].used = dataset->targets[i].optional = target_is_declared(&dataset->targets[i]);
-    return apply_flags(dataset, error);
+    return readers_start(dataset, error) && apply_flags(dataset, error);
 }
 
 static void append_sources(const DatasetRequest *request, Error *error) {
@@ -198,7 +199,7 @@ static bool load_dataset(Dataset *dataset, Error *error) {
     for (int64_t i = 0; i < dataset->target_count; i++)
         if (!target_finish(dataset, &dataset->targets[i], error))
             return false;
-    return unreadable_skip(dataset, error) && make_resident(dataset, error);
+    return unreadable_skip(dataset, error) && readers_convert(dataset, error) && make_resident(dataset, error);
 }
 
 Dataset *dataset_open(const DatasetRequest *request, Error *error) {
@@ -215,6 +216,7 @@ Dataset *dataset_open(const DatasetRequest *request, Error *error) {
 void dataset_close(Dataset *dataset) {
     if (!dataset)
         return;
+    readers_release(dataset);
     for (int64_t i = 0; i < dataset->target_count; i++) {
         column_free(&dataset->targets[i].column);
         store_release(dataset->targets[i].images.places);

@@ -11,6 +11,7 @@
 //   readers/      from columns of cells to an input's rows: see loading/reader.h
 //   images/       rows that are images, or their objects: image_support.h has a map
 //   loading/      what happens between formats and readers: which columns make an input, and its text labels
+//   encoders/     the readers that make values from single cells, and may learn from the training rows
 //   labels/       what the data means by a number, which goes with the weights
 //   storage/      the rows, wherever they lie
 //   tokenizers/, compression/, values/, options/
@@ -27,6 +28,9 @@ int64_t dataset_rows(const Dataset *dataset);
 
 // For a used input that has run-time sizes.
 bool dataset_row_shape(const Dataset *dataset, int64_t input, int64_t row, RowShape *shape, Error *error);
+
+// Adds to `counts` how often a used input has each of the values 0 to classes - 1.
+bool dataset_count_classes(const Dataset *dataset, int64_t input, int64_t classes, int64_t *counts, Error *error);
 
 // Appends where a row, counted from 0, came from: "row 77 (line 78) of train.csv".
 void dataset_append_origin(const Dataset *dataset, int64_t row, Error *message);

@@ -1,6 +1,7 @@
 #include "runtime/library/call.h"
 
 #include "common/macros.h"
+#include "runtime/library/raw_input.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 typedef struct {
     bool is_read;
     int64_t values, first_lengths;
+    RawInput *raw; // if an encoder makes the input
 } Members;
 
 struct Call {
@@ -54,7 +56,17 @@ static bool take_memory(Call *call, Error *error) {
     for (int64_t i = 0; i < program->input_count; i++)
         if (tensor_is_ragged(&program->inputs[i]) && !(call->shapes[i] = allocate(rows, sizeof(RowShape), error)))
             return false;
+    find_members(call);
     return (call->packer = packer_open(call->session, call->task, rows, error)) != NULL;
+}
+
+static bool open_raw_inputs(Call *call, Error *error) {
+    const Session *session = call->session;
+    for (int64_t i = 0; session->program->readers && i < session->program->input_count; i++)
+        if (call->members[i].is_read && session->program->readers[i].encoding.code &&
+            !(call->members[i].raw = raw_input_open(session, i, session->workload.batch_size, error)))
+            return false;
+    return true;
 }
 
 Call *call_open(Session *session, Task task, Error *error) {
@@ -62,11 +74,10 @@ Call *call_open(Session *session, Task task, Error *error) {
     if (!call)
         return NULL;
     *call = (Call){.session = session, .task = task};
-    if (!take_memory(call, error)) {
+    if (!take_memory(call, error) || !open_raw_inputs(call, error)) {
         call_close(call);
         return NULL;
     }
-    find_members(call);
     call->inputs = (RaggedRows){call->values, call->shapes, call->dense_shapes};
     return call;
 }
@@ -76,12 +87,20 @@ void call_close(Call *call) {
         return;
     for (int64_t i = 0; call->shapes && i < call->session->program->input_count; i++)
         free(call->shapes[i]);
+    for (int64_t i = 0; call->members && i < call->session->program->input_count; i++)
+        raw_input_close(call->members[i].raw);
     packer_close(call->packer);
     free(call->members);
     free(call->dense_shapes);
     free(call->values);
     free(call->shapes);
     free(call);
+}
+
+void call_forget_weights(Call *call) {
+    for (int64_t i = 0; call && i < call->session->program->input_count; i++)
+        if (call->members[i].raw)
+            raw_input_forget(call->members[i].raw);
 }
 
 static bool take_size(Call *call, int number, Error *error) {
@@ -137,7 +156,11 @@ void *const *call_take_batch(Call *call, int64_t first, int64_t rows, Error *err
         if (!call->members[i].is_read)
             continue;
         char *values = call->given[call->members[i].values];
-        call->values[i] = values + first * row_bytes(&program->inputs[i], &call->dense_shapes[i]);
+        RawInput *raw = call->members[i].raw;
+        call->values[i] = raw ? raw_input_encode(raw, values, first, rows, error)
+                              : values + first * row_bytes(&program->inputs[i], &call->dense_shapes[i]);
+        if (!call->values[i])
+            return NULL;
         for (int64_t row = 0; call->shapes[i] && row < rows; row++)
             if (!take_shape(call, i, first + row, &call->shapes[i][row], error))
                 return NULL;

@@ -12,6 +12,9 @@ typedef struct Call Call;
 Call *call_open(Session *session, Task task, Error *error);
 void call_close(Call *call); // accepts NULL
 
+// For when the session loads other weights, with which its inputs may be made otherwise. Accepts NULL.
+void call_forget_weights(Call *call);
+
 // Checks the caller's struct, which must last until the call ends.
 bool call_begin(Call *call, void *const *inputs, Error *error);
 

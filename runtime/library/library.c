@@ -53,6 +53,8 @@ static int end_call(Library *library, bool succeeded) {
 
 static bool load(Library *library, WeightSource source) {
     WeightsRequest request = {.sources = &source, .count = 1, .for_training = !library->predict_only};
+    call_forget_weights(library->training);
+    call_forget_weights(library->prediction);
     if (!weights_load(library->session, &request, &library->turns.error))
         return false;
     library->has_weights = true;

@@ -14,6 +14,7 @@ bool session_copy_labels(Session *target, const Session *source, Error *error) {
     bool ok = !labels || label_maps_load(target->labels, labels, "the training data", error);
     free(labels);
     json_object_update(label_maps_columns(target->labels), label_maps_columns(source->labels));
+    json_object_update(label_maps_learned(target->labels), label_maps_learned(source->labels));
     return ok;
 }
 

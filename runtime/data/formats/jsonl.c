@@ -267,20 +267,23 @@ static bool read_array(JsonReader *reader) {
 }
 
 static bool read_objects(JsonReader *reader) {
+    window_seek(&reader->window, 0);
+    reader->line = 1;
     restart(reader);
     if (!find_next(reader))
         return false;
     if (take(reader, '['))
         return read_array(reader);
-    while (reader->at < reader->window.end)
+    while (reader->at < reader->window.end && !records_have_seen_enough(&reader->records))
         if (!read_object(reader))
             return false;
     return true;
 }
 
 bool jsonl_load(Source *source, Error *error) {
-    JsonReader reader = {.records = {source, .style = {'.', .no_grouping = true}}, .line = 1, .error = error};
+    JsonReader reader = {.records = {source, .style = {'.', .no_grouping = true}}, .error = error};
     bool ok = window_open(&reader.window, source->bytes, error) && read_objects(&reader) &&
+              (!records_start_again(&reader.records) || read_objects(&reader)) &&
               records_finish(&reader.records, error) &&
               (reader.records.rows > 0 || FAIL(error, "the file has no rows"));
     window_close(&reader.window);

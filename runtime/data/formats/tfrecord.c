@@ -221,7 +221,9 @@ static bool read_record(ExampleReader *reader) {
 }
 
 static bool read_records(ExampleReader *reader) {
-    for (int64_t offset; (offset = window_offset(&reader->window)) < reader->window.file.size;) {
+    window_seek(&reader->window, 0);
+    for (int64_t offset; (offset = window_offset(&reader->window)) < reader->window.file.size &&
+                         !records_have_seen_enough(&reader->records);) {
         if (!read_record(reader))
             return FAIL_WITHIN(reader->error, "row %jd, at byte %jd: ", reader->records.rows + 1, offset);
         const ImageSupport *images = reader->records.source->dataset->request.images;
@@ -238,6 +240,7 @@ static bool tfrecord_load(Source *source, Error *error) {
     reader.records.window = &reader.window;
     crc32c_init(&reader.crc);
     bool ok = window_open(&reader.window, source->bytes, error) && read_records(&reader) &&
+              (!records_start_again(&reader.records) || read_records(&reader)) &&
               records_finish(&reader.records, error);
     window_close(&reader.window);
     records_close(&reader.records);

@@ -19,7 +19,7 @@ struct LabelMap {
 struct LabelMaps {
     LabelMap *first;
     LabelMaps *suggestions; // an empty one stands for an order that is not known
-    json_t *columns;
+    json_t *columns, *learned;
 };
 
 // A label without its case, its width and a final full stop. The text is for free(), and NULL if it is not UTF-8.

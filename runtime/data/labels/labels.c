@@ -8,7 +8,7 @@
 LabelMaps *label_maps_new(void) {
     LabelMaps *maps = calloc(1, sizeof *maps);
     if (maps)
-        maps->columns = json_object();
+        *maps = (LabelMaps){.columns = json_object(), .learned = json_object()};
     return maps;
 }
 
@@ -16,11 +16,16 @@ json_t *label_maps_columns(const LabelMaps *maps) {
     return maps->columns;
 }
 
+json_t *label_maps_learned(const LabelMaps *maps) {
+    return maps->learned;
+}
+
 void label_maps_free(LabelMaps *maps) {
     if (!maps)
         return;
     label_maps_free(maps->suggestions);
     json_decref(maps->columns);
+    json_decref(maps->learned);
     for (LabelMap *map = maps->first, *next; map; map = next) {
         next = map->next;
         json_decref(map->names);

@@ -31,5 +31,8 @@ bool label_maps_inherit(LabelMaps *maps, const char *input, const struct json_t 
 // The maps' object of the columns that inputs were trained on, {"x": ["age", "income"]}: see column_order.h.
 struct json_t *label_maps_columns(const LabelMaps *maps);
 
+// Likewise, that of what each input's reader has learned: see encoders/encoder.h. Its members never change.
+struct json_t *label_maps_learned(const LabelMaps *maps);
+
 // The form to store, which the caller frees; NULL if there are no maps.
 char *label_maps_to_json(const LabelMaps *maps);

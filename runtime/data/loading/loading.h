@@ -55,7 +55,8 @@ typedef struct {
     bool supplied;              // by some file
     const char *wanted_columns; // as --input gave them, or NULL
     const DlcReader *reader;    // NULL for a plain input
-    const Reader *plain_reader; // for a file that has its finished values
+    const Reader *plain_reader; // for a file that has its finished values; NULL if it may not
+    void *state;                // that of a reader which keeps raw rows
     Column column;
     IdColumn ids;
     IdReader *earlier_ids; // to compare with those of a later file that adds inputs
@@ -66,6 +67,7 @@ typedef struct {
     bool learns_labels; // the map is new, and takes each label that it meets
     int64_t padding;    // see DlcReader
     const char *padding_warning;
+    RowCount dotted_labels; // with a final full stop that the map's lack
     RowCount cut_texts, cut_lists, padded_lists, non_finite, trimmed_ids;
     // Signs that a table without a header has one after all.
     Description numbered_row; // the place of a first row that is 0, 1, 2, ...; or empty
@@ -141,6 +143,9 @@ Description describe_row(const Source *source, int64_t row); // "row 7 of train.
 
 // Whether a row is one number, which a text label can stand for.
 bool target_is_scalar(const Target *target);
+
+// Such as "NA", "?" and a spreadsheet's "#DIV/0!".
+bool marks_missing_value(Span text);
 
 // The number for a label. The first one of a training set starts a map.
 bool target_label_number(Source *source, Target *target, Span label, int64_t row, double *number, Error *error);

@@ -26,10 +26,17 @@ typedef struct {
     int64_t pending_rows, pending_capacity;
 } Binding;
 
+// What a reader takes beside its rows, at the most.
+typedef struct {
+    int64_t kept;
+    int64_t converting; // for a while, and never at the same time as another
+} ReaderMemory;
+
 // Every function but `read` may be NULL.
 struct Reader {
     const char *material; // for messages: "it is made from the MATERIAL of ..."
     bool takes_any_text;  // so that a line of a header would pass for a row
+    bool takes_missing;   // so that a row need not name its columns
     bool names_own_files; // in its errors
     const char *alias[2]; // in place of a column with the first name, one with the second is taken if there is one
 
@@ -45,13 +52,29 @@ struct Reader {
 
     // After the last source.
     bool (*finish)(Dataset *dataset, Target *target, Error *error);
+
+    // A reader that must see all the rows first, as one that learns does, keeps raw ones meanwhile. `start` gives the
+    // target a column for those, before the first source. `convert` makes the input's rows from them, once it is known
+    // which are held out. `release` follows, even after a failure.
+    bool (*start)(Dataset *dataset, Target *target, Error *error);
+    bool (*convert)(Dataset *dataset, Target *target, Column *finished, Error *error);
+    void (*release)(Target *target);
+    ReaderMemory (*memory)(const DlcReader *reader);
 };
 
 #define READER(NAME, name) extern const Reader dlc_##name##_reader;
+#define ENCODER(KIND, name)
 #include "common/abi/readers.def"
 
 // For an input that is its column's values, and for the id column.
 extern const Reader plain_reader, id_reader;
+
+// ---- converting.c: these call every target's `start`, `convert`, `release` and `memory`. ----
+
+bool readers_start(Dataset *dataset, Error *error);
+bool readers_convert(Dataset *dataset, Error *error);
+void readers_release(Dataset *dataset);
+int64_t readers_planned_bytes(const DatasetRequest *request);
 
 // ---- binding.c: what readers share. ----
 

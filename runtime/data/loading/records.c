@@ -3,7 +3,6 @@
 #include "common/macros.h"
 #include "runtime/data/loading/column_order.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 
 // Rows of arrays are converted this many at a time, or as many as take these bytes.
@@ -23,6 +22,16 @@ static bool copy_names(Records *records, const Span *names, int64_t count, Error
     return true;
 }
 
+// Takes over the selection.
+static bool add_binding(Records *records, Target *target, Selection selection, Error *error) {
+    for (int64_t i = 0; i < selection.count; i++)
+        records->is_read[selection.columns[i]] = true;
+    const Reader *reader = selection.for_reader ? target->reader->code : target->plain_reader;
+    Binding *binding = &records->bindings[records->binding_count++];
+    *binding = (Binding){records, target, reader, .selection = selection};
+    return !reader->open || reader->open(binding, error);
+}
+
 static bool bind_target(Records *records, Target *target, const Span *names, Error *error) {
     Selection selection = {0};
     bool wanted = false,
@@ -38,12 +47,7 @@ static bool bind_target(Records *records, Target *target, const Span *names, Err
         free(selection.columns);
         return ok;
     }
-    for (int64_t i = 0; i < selection.count; i++)
-        records->is_read[selection.columns[i]] = true;
-    const Reader *reader = selection.for_reader ? target->reader->code : target->plain_reader;
-    Binding *binding = &records->bindings[records->binding_count++];
-    *binding = (Binding){records, target, reader, .selection = selection};
-    return !reader->open || reader->open(binding, error);
+    return add_binding(records, target, selection, error);
 }
 
 bool records_bind(Records *records, const Span *names, int64_t count, Error *error) {
@@ -59,6 +63,21 @@ bool records_bind(Records *records, const Span *names, int64_t count, Error *err
         ok = !source_offers(source, target) || bind_target(records, target, trimmed, error);
     free(trimmed);
     return ok && (source->supplied > 0 || source_refuse_names(source, names, count, "columns", error));
+}
+
+bool records_bind_in_order(Records *records, Target *target, Error *error) {
+    int64_t count = records->name_count = target->reader->column_count;
+    Selection selection = {.count = count, .for_reader = true};
+    if (!(records->names = allocate(count, sizeof *records->names, error)) ||
+        !(records->is_read = allocate(count, sizeof *records->is_read, error)) ||
+        !(records->bindings = allocate(1, sizeof *records->bindings, error)) ||
+        !(selection.columns = allocate(count, sizeof *selection.columns, error)))
+        return false;
+    for (int64_t i = 0; i < count; i++) {
+        records->names[i] = span_of(target->reader->columns[i]);
+        selection.columns[i] = i;
+    }
+    return add_binding(records, target, selection, error);
 }
 
 bool records_take_scalar(const Records *records) {
@@ -80,7 +99,7 @@ bool records_take_text(const Records *records, int64_t column) {
     return false;
 }
 
-static bool name_place(const Records *records, int64_t line, Span column, Error *error) {
+bool records_name_place(const Records *records, int64_t line, Span column, Error *error) {
     if (records->source->row_name)
         return FAIL_WITHIN(error, "%s: column %s: ", records->source->row_name, describe_span(column).text);
     error_format_prefix(error, "row %jd, column %s: ", records->rows + 1, describe_span(column).text);
@@ -91,7 +110,7 @@ static bool blame_cell(Records *records, const Binding *binding, int64_t line, E
     records->failed_column = binding->selection.columns[binding->item];
     if (records->source->row_name && binding->reader->names_own_files)
         return false;
-    return name_place(records, line, records->names[records->failed_column], error);
+    return records_name_place(records, line, records->names[records->failed_column], error);
 }
 
 bool records_add(Records *records, const Cell *cells, int64_t line, Error *error) {
@@ -102,42 +121,6 @@ bool records_add(Records *records, const Cell *cells, int64_t line, Error *error
             return blame_cell(records, binding, line, error);
     }
     return origins_add_line(&records->source->dataset->origins, records->rows++, line, records->source->options, error);
-}
-
-// Only the columns that are read get a place, so a row's time does not depend on the size of the first row.
-static bool bind_named(Records *records, const Span *names, int64_t count, Error *error) {
-    if (!records_bind(records, names, count, error) ||
-        !(records->placed = allocate(count, sizeof *records->placed, error)))
-        return false;
-    records->places = json_object();
-    for (const Binding *binding = records->bindings; binding < records->bindings + records->binding_count; binding++)
-        for (int64_t i = 0; i < binding->selection.count; i++) {
-            int64_t column = binding->selection.columns[i];
-            Span name = names[column];
-            if (json_object_setn_new_nocheck(records->places, name.text, name.length, json_integer(column)) != 0)
-                return FAIL(error, "out of memory");
-        }
-    return true;
-}
-
-bool records_add_named(Records *records, const NamedCells *row, int64_t line, Error *error) {
-    const Span *names = row->names;
-    if (!records->places && !bind_named(records, names, row->count, error))
-        return false;
-    for (const Binding *binding = records->bindings; binding < records->bindings + records->binding_count; binding++)
-        for (int64_t i = 0; i < binding->selection.count; i++)
-            records->placed[binding->selection.columns[i]] = (Cell){.kind = CELL_ABSENT};
-    for (int64_t i = 0; i < row->count; i++) {
-        json_t *place = json_object_getn(records->places, names[i].text, names[i].length);
-        Cell *cell = place ? &records->placed[json_integer_value(place)] : NULL;
-        if (cell && cell->kind != CELL_ABSENT) {
-            error_format(error, "the name occurs twice");
-            return name_place(records, line, names[i], error);
-        }
-        if (cell)
-            *cell = row->cells[i];
-    }
-    return records_add(records, records->placed, line, error);
 }
 
 static bool read_one_by_one(Binding *binding, const CellColumn *columns, int64_t first, int64_t count, Error *error) {
@@ -222,5 +205,6 @@ void records_close(Records *records) {
     free(records->names);
     free(records->name_text);
     free(records->placed);
-    json_decref(records->places);
+    text_index_free(&records->places);
+    text_index_free(&records->surveyed);
 }

@@ -176,7 +176,7 @@ static bool may_find_run(const Target *target) {
 bool select_columns(const Target *target, const Span *names, int64_t count, Selection *selection, Error *error) {
     if (target->reader && !select_for_reader(target, names, count, selection, error))
         return FAIL_WITHIN(error, "input %s: ", target->name);
-    if (selection->for_reader)
+    if (selection->for_reader || !target->plain_reader)
         return true;
     int64_t index = -1;
     bool ok = target->wanted_columns ? select_listed(target, names, count, selection, error)
@@ -236,7 +236,9 @@ static int64_t find_run_of(int64_t length, const Span *names, int64_t count) {
 
 void hint_columns(const Source *source, Target *target, const Span *names, int64_t count) {
     int64_t length = target->column.row_elements;
-    int64_t run = target_is_scalar(target) || target->column.ragged ? -1 : find_run_of(length, names, count);
+    int64_t run = target_is_scalar(target) || target->column.ragged || !target->plain_reader
+                      ? -1
+                      : find_run_of(length, names, count);
     char *hint = target->hint.text;
     if (run >= 0) {
         target->hint_is_flag = true;

@@ -41,7 +41,7 @@ static bool resembles_number(Span text) {
     return has_digit;
 }
 
-static bool marks_missing_value(Span text) {
+bool marks_missing_value(Span text) {
     static const char *const marks[] = {"na",     "n/a",   "#n/a",  "<na>",    "nan",     "null",   "\\n", "?",
                                         "#null!", "#num!", "#ref!", "#value!", "#div/0!", "#name?", NULL};
     return span_is_one_of(text, marks);
@@ -103,10 +103,21 @@ static bool extend_labels(const Target *target, Span label, double *number, Erro
     return label_map_add(target->labels, label, error);
 }
 
+// Adult's test rows have "<=50K." for "<=50K". In training data, such a pair may be two classes.
+static int64_t find_without_full_stop(const Source *source, Target *target, Span label, int64_t row) {
+    bool has_full_stop = label.length > 1 && span_end(label)[-1] == '.' && !label_map_is_open(target->labels);
+    int64_t found = has_full_stop ? label_map_number(target->labels, (Span){label.text, label.length - 1}) : -1;
+    if (found >= 0 && target->dotted_labels.rows++ == 0)
+        target->dotted_labels.first = describe_row(source, row);
+    return found;
+}
+
 bool target_label_number(Source *source, Target *target, Span label, int64_t row, double *number, Error *error) {
     if (row == 1 && !adopt_labels(source, target, label, error))
         return false;
     int64_t found = target->labels ? label_map_number(target->labels, label) : -1;
+    if (found < 0 && target->labels && !target->learns_labels)
+        found = find_without_full_stop(source, target, label, row);
     if (found >= 0) {
         *number = (double)found;
         target->first_label_recurs |= found == 0;
@@ -230,9 +241,14 @@ static void note_changed_rows(const Dataset *dataset, const Target *target) {
     if (target->trimmed_ids.rows)
         note(notes, "note: %s: the spaces around %jd ids are dropped, first in %s; quotation marks would keep them",
              target->name, target->trimmed_ids.rows, target->trimmed_ids.first.text);
+    if (target->dotted_labels.rows)
+        note(notes, "note: %s: %jd labels are read without their final full stop, first in %s", target->name,
+             target->dotted_labels.rows, target->dotted_labels.first.text);
     if (target->non_finite.rows)
-        note(notes, "warning: %s is NaN or infinite in %jd of %jd rows, first in %s", target->name,
-             target->non_finite.rows, dataset->rows, target->non_finite.first.text);
+        note(notes,
+             "warning: %s is NaN or infinite in %jd of %jd rows, first in %s; an input declared with `= numbers(...)` "
+             "fills in NaN",
+             target->name, target->non_finite.rows, dataset->rows, target->non_finite.first.text);
 }
 
 bool target_finish(Dataset *dataset, Target *target, Error *error) {

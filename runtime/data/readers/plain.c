@@ -1,6 +1,7 @@
 // An input that is its columns' values: a number or a text label, a list in one cell, or a run of columns.
 #include "common/macros.h"
 #include "runtime/data/images/image_support.h"
+#include "runtime/data/readers/plain_advice.h"
 #include "runtime/data/readers/plain_list.h"
 
 #include <stdlib.h>
@@ -153,7 +154,11 @@ static bool read_plain(Binding *binding, const Cell *cells, Error *error) {
     bool ok = binding->selection.count == 1    ? read_cell(binding, binding_cell(binding, cells, 0), error)
               : binding->target->column.ragged ? read_ragged_run(binding, cells, error)
                                                : read_run(binding, cells, error);
-    return ok && binding_add_values(binding, error);
+    if (ok && binding_add_values(binding, error))
+        return true;
+    bool takes_single_values = binding->selection.count == binding->target->column.row_elements;
+    return takes_single_values && !binding->target->column.ragged &&
+           advise_reader(binding, binding_cell(binding, cells, binding->item), error);
 }
 
 // Gives false if a number does not fit the type.

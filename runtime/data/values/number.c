@@ -1,5 +1,7 @@
 #include "runtime/data/values/number.h"
 
+#include "common/macros.h"
+
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -116,6 +118,40 @@ bool number_scan_cell(Span text, char mark, double *value) {
         }
     }
     return number_scan(text.text, span_end(text), mark, value) == span_end(text);
+}
+
+// Gives NaN if one rounding, to a long double, leaves the double in doubt.
+static double compose_in_long_double(uint64_t digits, int exponent) {
+    const int exact_powers = 27;
+    if (LDBL_MANT_DIG < 64 || abs(exponent) > exact_powers)
+        return NAN;
+    long double power = (long double)powers_of_ten[abs(exponent) / 2] * powers_of_ten[(abs(exponent) + 1) / 2];
+    long double value = exponent < 0 ? digits / power : digits * power, margin = value * LDBL_EPSILON;
+    return (double)(value - margin) == (double)(value + margin) ? (double)value : NAN;
+}
+
+// The digits are taken whatever marks stand among them, and the scanned value shows their power of ten.
+double number_exact(Span text, double scanned) {
+    const int integer_digits = 19;
+    double size = fabs(scanned);
+    if ((text.length <= DBL_DIG && size >= 1e-7 && size <= 1e22) || !(size > 1e-200 && size < 1e200))
+        return scanned;
+    char spelled[MAX_GROUPED_BYTES + 16];
+    int count = 0;
+    uint64_t leading = 0;
+    for (const char *at = text.text; at < span_end(text) && (*at | 0x20) != 'e' && count < MAX_GROUPED_BYTES; at++) {
+        if (!ascii_is_digit(*at) || (count == 0 && *at == '0'))
+            continue;
+        leading = count < integer_digits ? leading * 10 + (*at - '0') : leading;
+        spelled[count++] = *at;
+    }
+    int exponent = (int)lround(log10(size / (double)leading));
+    size = count <= integer_digits ? compose_in_long_double(leading, exponent) : NAN;
+    if (isnan(size)) {
+        snprintf(spelled + count, sizeof spelled - count, "e%d", exponent - MAX(count - integer_digits, 0));
+        size = strtod(spelled, NULL);
+    }
+    return copysign(size, scanned);
 }
 
 bool number_from_word(Span text, double *value) {

@@ -12,6 +12,9 @@ const char *number_scan(const char *text, const char *end, char mark, double *va
 // The same for a whole cell, and faster. The eight bytes from its second on must be readable, however short it is.
 bool number_scan_cell(Span text, char mark, double *value);
 
+// Those give a double that may be a few units off in its last place. From that and its text, this gives the nearest.
+double number_exact(Span text, double scanned);
+
 // Reads true, false, nan and the infinities, in any case.
 bool number_from_word(Span text, double *value);
 
@@ -22,6 +25,7 @@ bool is_number(Span text);
 // refused if that proves wrong or stays in doubt.
 typedef struct {
     char mark;        // '.' or ',' once it is known
+    char told_mark;   // by --decimal, or 0
     char usual_mark;  // what the format suggests, or 0
     bool no_grouping; // the format has no thousands separators
     char assumed_mark;

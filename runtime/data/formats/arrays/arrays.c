@@ -2,6 +2,7 @@
 
 #include "common/bytes/bytes.h"
 #include "common/macros.h"
+#include "runtime/data/formats/arrays/array_columns.h"
 #include "runtime/data/formats/arrays/ragged_array.h"
 #include "runtime/data/loading/selection.h"
 #include "runtime/data/values/number.h"
@@ -119,8 +120,7 @@ bool array_add_rows(const Array *array, bool in_place, Column *column, Error *er
     return ok && (!in_place || column_refer(column, segment, error));
 }
 
-// Spells one element into `text`, which has room for as many bytes as the element, and for any number.
-static Span spell_element(ElementType type, const uint8_t *stored, char *text, int64_t room) {
+Span spell_element(ElementType type, const uint8_t *stored, char *text, int64_t room) {
     int64_t length = 0;
     if (type.kind == ELEMENT_BYTES)
         return (Span){(const char *)stored, (int64_t)strnlen((const char *)stored, type.bytes)};
@@ -182,6 +182,8 @@ static bool add_texts(Source *source, Target *target, const Array *array, Error 
 }
 
 static bool add_array(Source *source, Target *target, const Array *array, Error *error) {
+    if (!target->plain_reader)
+        return array_columns_add(source, target, array, error);
     const DlcTensor *ragged = target->column.ragged;
     RowShape shape;
     if (array->rank == 0 || !(ragged ? ragged_array_fits(array, ragged, &shape) : rows_fit(array, target)))
@@ -208,9 +210,25 @@ bool array_load_alone(Source *source, const Array *array, Error *error) {
            (!wanted || add_array(source, target, array, error));
 }
 
+// Sets `is_found` if the folder has the columns of the target's reader.
+static bool load_columns(Source *source, Target *target, const ArrayFolder *folder, bool *is_found, Error *error) {
+    Selection selection = {0};
+    bool wanted = false, ok = select_columns(target, folder->names, folder->count, &selection, error);
+    *is_found = ok && selection.count > 0;
+    if (*is_found)
+        ok = source_claim(source, target, &wanted, error) &&
+             (!wanted || array_columns_gather(source, target, folder, &selection, error));
+    free(selection.columns);
+    return ok || !target->used;
+}
+
 static bool load_member(Source *source, Target *target, const ArrayFolder *folder, Error *error) {
     int64_t index = -1;
-    bool wanted = false;
+    bool wanted = false, has_columns = false;
+    if (!target->plain_reader && !load_columns(source, target, folder, &has_columns, error))
+        return false;
+    if (has_columns)
+        return true;
     if (!select_array(source, target, folder->names, folder->count, &index, error))
         return !target->used;
     if (index < 0) {

@@ -19,6 +19,10 @@ bool array_check_size(const Array *array, Error *error);
 // Copies the sizes that are not 1, and gives their number.
 int64_t without_ones(const int64_t *dims, int64_t rank, int64_t *kept);
 
+// Spells one element into `text`, which has room for as many bytes as the element, and for any number. For an element
+// of text, that may be its own place.
+Span spell_element(ElementType type, const uint8_t *stored, char *text, int64_t room);
+
 // Reads the header of an NPY file.
 bool npy_read_header(Extent file, Array *array, Error *error);
 

@@ -112,7 +112,7 @@ static bool read_rows(Table *table, Error *error) {
     Splitter *splitter = &table->splitter;
     int64_t line = 0;
     SplitOutcome outcome;
-    table->records.style.mark = splitter->options->decimal;
+    table->records.style.mark = table->records.style.told_mark = splitter->options->decimal;
     table->records.style.usual_mark = splitter->separator == ';' ? ',' : '.';
     while ((outcome = splitter_next(splitter, error)) == SPLIT_ROW) {
         line = splitter->place.line;
