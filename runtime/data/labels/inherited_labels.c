@@ -32,14 +32,14 @@ bool label_maps_load(LabelMaps *maps, const char *json, const char *origin, Erro
 
 // Published classifiers have "POSITIVE" where data sets have "positive".
 static void ignore_case(LabelMap *map) {
+    Error ignored;
     map->ignores_case = true;
-    json_object_clear(map->folded);
+    text_index_free(&map->folded);
     for (int64_t i = 0; i < label_map_count(map); i++) {
         Span folded = fold_label(label_map_name(map, i));
-        if (folded.text && json_object_getn(map->folded, folded.text, folded.length))
+        if (folded.text &&
+            (text_index_find(&map->folded, folded) || !text_index_put(&map->folded, folded, i, &ignored)))
             map->ignores_case = false;
-        else if (folded.text)
-            json_object_setn_new(map->folded, folded.text, folded.length, json_integer(i));
         free((char *)folded.text);
     }
 }

@@ -3,14 +3,15 @@
 
 #include <jansson.h>
 
+#include "common/bytes/text_index.h"
 #include "runtime/data/labels/label_map.h"
 
 struct LabelMap {
     LabelMap *next;
     char *input;
     json_t *names;     // an array of strings
-    json_t *numbers;   // an object, as a hash table from those strings
-    json_t *folded;    // the same for learned and suggested labels, without their case
+    TextIndex numbers; // of those strings
+    TextIndex folded;  // the same for learned and suggested labels, without their case
     bool ignores_case; // in looking a label up
     int64_t inherited; // if training may add labels: how many came with the weights. Otherwise 0.
     char *origin;      // of a suggestion: the weights' file

@@ -29,8 +29,8 @@ void label_maps_free(LabelMaps *maps) {
     for (LabelMap *map = maps->first, *next; map; map = next) {
         next = map->next;
         json_decref(map->names);
-        json_decref(map->numbers);
-        json_decref(map->folded);
+        text_index_free(&map->numbers);
+        text_index_free(&map->folded);
         free(map->input);
         free(map->origin);
         free(map);
@@ -49,8 +49,8 @@ LabelMap *label_maps_start(LabelMaps *maps, const char *input, Error *error) {
     LabelMap *map = label_maps_find(maps, input);
     if (map) {
         json_array_clear(map->names);
-        json_object_clear(map->numbers);
-        json_object_clear(map->folded);
+        text_index_free(&map->numbers);
+        text_index_free(&map->folded);
         map->ignores_case = false;
         map->inherited = 0;
         return map;
@@ -60,8 +60,7 @@ LabelMap *label_maps_start(LabelMaps *maps, const char *input, Error *error) {
         free(name);
         return NULL;
     }
-    *map = (LabelMap){
-        .next = maps->first, .input = name, .names = json_array(), .numbers = json_object(), .folded = json_object()};
+    *map = (LabelMap){.next = maps->first, .input = name, .names = json_array()};
     return maps->first = map;
 }
 
@@ -95,26 +94,21 @@ Span fold_label(Span label) {
     return folded;
 }
 
-static int64_t look_up(const json_t *table, Span key) {
-    json_t *number = key.text ? json_object_getn(table, key.text, key.length) : NULL;
-    return number ? json_integer_value(number) : -1;
-}
-
-static bool enter(json_t *table, Span key, int64_t number, Error *error) {
-    return json_object_setn_new(table, key.text, key.length, json_integer(number)) == 0 || FAIL(error, "out of memory");
+static int64_t look_up(const TextIndex *table, Span key) {
+    return key.text ? text_index_get(table, key) : -1;
 }
 
 int64_t label_map_number(const LabelMap *map, Span label) {
-    int64_t number = look_up(map->numbers, label);
+    int64_t number = look_up(&map->numbers, label);
     if (number >= 0 || label.length > DATA_MAX_TEXT_BYTES)
         return number;
     Span composed = normalize_label(label, 0);
-    number = look_up(map->numbers, composed);
+    number = look_up(&map->numbers, composed);
     free((char *)composed.text);
     if (number >= 0 || !map->ignores_case)
         return number;
     Span folded = fold_label(label);
-    number = look_up(map->folded, folded);
+    number = look_up(&map->folded, folded);
     free((char *)folded.text);
     return number;
 }
@@ -133,7 +127,7 @@ bool label_map_add(LabelMap *map, Span label, Error *error) {
     if (!composed.text)
         return FAIL(error, "%s is not UTF-8; name the file's encoding, as in --encoding windows-1252",
                     describe_span(label).text);
-    bool ok = enter(map->numbers, composed, label_map_count(map), error) &&
+    bool ok = text_index_put(&map->numbers, composed, label_map_count(map), error) &&
               (json_array_append_new(map->names, json_stringn(composed.text, composed.length)) == 0 ||
                FAIL(error, "out of memory"));
     free((char *)composed.text);
@@ -173,9 +167,9 @@ int64_t *label_map_sort(LabelMap *map, Error *error) {
             sorted[i] = json_incref(json_array_get(map->names, i));
         qsort(sorted, count, sizeof *sorted, compare_names);
         for (int64_t i = 0; i < count; i++) {
-            json_t *number = json_object_get(map->numbers, json_string_value(sorted[i]));
-            renumbered[json_integer_value(number)] = i;
-            json_integer_set(number, i);
+            int64_t *number = text_index_find(&map->numbers, span_of_json(sorted[i]));
+            renumbered[*number] = i;
+            *number = i;
             json_array_set_new(map->names, i, sorted[i]);
         }
     }
@@ -188,12 +182,12 @@ bool label_map_learn(LabelMap *map, Span label, Error *error) {
     if (!label_map_add(map, label, error))
         return false;
     Span folded = fold_label(label);
-    int64_t twin = look_up(map->folded, folded);
+    int64_t twin = look_up(&map->folded, folded);
     bool ok = twin < 0 || FAIL(error,
                                "%s looks like another spelling of the label %s; correct the data, or list the "
                                "classes with --labels %s=A,B,...",
                                describe_span(label).text, describe_span(label_map_name(map, twin)).text, map->input);
-    ok = ok && (folded.length <= 1 || enter(map->folded, folded, label_map_count(map) - 1, error));
+    ok = ok && (folded.length <= 1 || text_index_put(&map->folded, folded, label_map_count(map) - 1, error));
     free((char *)folded.text);
     return ok;
 }

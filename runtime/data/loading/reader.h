@@ -49,6 +49,7 @@ struct Reader {
     // A short cut for `read`: makes `pending` from rows of arrays. If any needs more care, it gives false and leaves no
     // trace, and they are read one by one.
     bool (*take_arrays)(Binding *binding, const CellColumn *columns, int64_t first, int64_t count);
+    bool (*take_cells)(Binding *binding, const Cell *cells, int64_t count); // the same, for one column of cells
 
     // After the last source.
     bool (*finish)(Dataset *dataset, Target *target, Error *error);

@@ -138,6 +138,8 @@ static bool read_one_by_one(Binding *binding, const CellColumn *columns, int64_t
 }
 
 static bool may_take_arrays(const Binding *binding, const CellColumn *columns) {
+    if (binding->selection.count == 1 && columns[binding->selection.columns[0]].cells)
+        return binding->reader->take_cells && target_is_scalar(binding->target);
     for (int64_t i = 0; i < binding->selection.count; i++)
         if (columns[binding->selection.columns[i]].cells)
             return false;
@@ -145,6 +147,7 @@ static bool may_take_arrays(const Binding *binding, const CellColumn *columns) {
 }
 
 static bool read_arrays(Binding *binding, const CellColumn *columns, int64_t rows, Error *error) {
+    const Cell *cells = columns[binding->selection.columns[0]].cells;
     int64_t row_bytes = binding->target->column.row_bytes;
     int64_t step = MAX(MIN(ARRAY_BYTES / MAX(row_bytes, 1), ARRAY_ROWS), 1);
     if (!binding_flush(binding, error))
@@ -157,7 +160,8 @@ static bool read_arrays(Binding *binding, const CellColumn *columns, int64_t row
     }
     for (int64_t first = 0; first < rows; first += step) {
         int64_t count = MIN(step, rows - first);
-        if (binding->reader->take_arrays(binding, columns, first, count)) {
+        if (cells ? binding->reader->take_cells(binding, cells + first, count)
+                  : binding->reader->take_arrays(binding, columns, first, count)) {
             binding->pending_rows = count;
             binding->records->rows += count;
         } else if (!read_one_by_one(binding, columns, first, count, error)) {

@@ -3,6 +3,7 @@
 #include "runtime/data/images/image_support.h"
 #include "runtime/data/readers/plain_advice.h"
 #include "runtime/data/readers/plain_list.h"
+#include "runtime/data/values/conversion.h"
 
 #include <stdlib.h>
 
@@ -161,20 +162,10 @@ static bool read_plain(Binding *binding, const Cell *cells, Error *error) {
            advise_reader(binding, binding_cell(binding, cells, binding->item), error);
 }
 
-// Gives false if a number does not fit the type.
-static bool convert_numbers(ElementType element, const char *numbers, int64_t count, int64_t type, char *converted) {
-    if (element_is_native(element, type)) {
-        memcpy(converted, numbers, count * element.bytes);
-        return true;
-    }
-    double values[CONVERTED_AT_ONCE];
-    for (int64_t done = 0; done < count; done += CONVERTED_AT_ONCE) {
-        int64_t part = MIN(CONVERTED_AT_ONCE, count - done);
-        elements_decode(element, numbers + done * element.bytes, part, values);
-        if (elements_encode(values, part, type, converted + done * dlc_type_bytes(type)) < part)
-            return false;
-    }
-    return true;
+// It is inlined for each size of element.
+static inline void scatter(const char *values, int64_t rows, int64_t bytes, int64_t row_bytes, char *place) {
+    for (int64_t row = 0; row < rows; row++)
+        memcpy(place + row * row_bytes, values + row * bytes, bytes);
 }
 
 // Puts one column of a run in its place in each row.
@@ -184,12 +175,14 @@ static bool convert_run_item(const Binding *binding, int64_t item, ElementType e
     int64_t bytes = dlc_type_bytes(column->type), row_bytes = column->row_bytes;
     char *place = binding->pending + item * bytes;
     int64_t converted[CONVERTED_AT_ONCE];
-    if (rows > CONVERTED_AT_ONCE || !convert_numbers(element, numbers, rows, column->type, (char *)converted))
+    if (rows > CONVERTED_AT_ONCE || !elements_convert(element, numbers, rows, column->type, converted))
         return false;
-    for (int64_t row = 0; bytes == sizeof(float) && row < rows; row++)
-        memcpy(place + row * row_bytes, (char *)converted + row * sizeof(float), sizeof(float));
-    for (int64_t row = 0; bytes != sizeof(float) && row < rows; row++)
-        memcpy(place + row * row_bytes, (char *)converted + row * bytes, bytes);
+    if (bytes == 1)
+        scatter((const char *)converted, rows, 1, row_bytes, place);
+    else if (bytes == 4)
+        scatter((const char *)converted, rows, 4, row_bytes, place);
+    else
+        scatter((const char *)converted, rows, bytes, row_bytes, place);
     return true;
 }
 
@@ -202,7 +195,7 @@ static bool take_arrays(Binding *binding, const CellColumn *columns, int64_t fir
             (array->is_null && memchr(array->is_null + first, true, rows)))
             return false;
         const char *numbers = (const char *)array->numbers + first * array->width * array->element.bytes;
-        if (!(items == 1 ? convert_numbers(array->element, numbers, elements, column->type, binding->pending)
+        if (!(items == 1 ? elements_convert(array->element, numbers, elements, column->type, binding->pending)
                          : convert_run_item(binding, item, array->element, numbers, rows)))
             return false;
     }
@@ -212,5 +205,35 @@ static bool take_arrays(Binding *binding, const CellColumn *columns, int64_t fir
     return !non_finite;
 }
 
-const Reader plain_reader = {
-    .open = open_plain, .read = read_plain, .end = settle_pairs, .close = close_plain, .take_arrays = take_arrays};
+// Labels that are known already. Equal texts of a dictionary lie in one place, which saves looking most of them up.
+static bool take_labels(Binding *binding, const Cell *cells, int64_t rows) {
+    enum { REMEMBERED = 61 };
+    struct {
+        Span text;
+        double number;
+    } seen[REMEMBERED] = {0};
+    double numbers[CONVERTED_AT_ONCE];
+    const Target *target = binding->target;
+    if (!target->labels || rows > CONVERTED_AT_ONCE)
+        return false;
+    for (int64_t row = 0; row < rows; row++) {
+        Span text = cells[row].span;
+        if (cells[row].kind != CELL_STRING || text.length == 0)
+            return false;
+        uint32_t slot = (uint32_t)(uintptr_t)text.text % REMEMBERED;
+        if (seen[slot].text.text != text.text || seen[slot].text.length != text.length) {
+            seen[slot].text = text;
+            if ((seen[slot].number = (double)label_map_number(target->labels, span_trim(text))) < 0)
+                return false;
+        }
+        numbers[row] = seen[slot].number;
+    }
+    return elements_encode(numbers, rows, target->column.type, binding->pending) == rows;
+}
+
+const Reader plain_reader = {.open = open_plain,
+                             .read = read_plain,
+                             .end = settle_pairs,
+                             .close = close_plain,
+                             .take_arrays = take_arrays,
+                             .take_cells = take_labels};
