@@ -12,7 +12,7 @@ typedef struct TextEntry {
 } TextEntry;
 
 static unsigned hash_of(const TextIndex *index, Span key) {
-    return (unsigned)XXH64(key.text, key.length, index->seed);
+    return (unsigned)XXH3_64bits_withSeed(key.text, key.length, index->seed);
 }
 
 int64_t *text_index_find(const TextIndex *index, Span key) {

@@ -116,6 +116,13 @@ static bool spell_value(const LeafType *type, const char *value, CellPool *pool,
 
 bool values_to_cells(const LeafType *type, const char *values, int64_t count, CellPool *pool, Cell *cells,
                      Error *error) {
+    if (type->meaning == MEANING_TEXT && type->physical == PHYSICAL_BYTE_ARRAY) { // by far the most usual
+        for (int64_t i = 0; i < count; i++) {
+            cells[i].span = ((const Span *)values)[i];
+            cells[i].kind = CELL_STRING;
+        }
+        return true;
+    }
     for (int64_t i = 0; i < count; i++) {
         const char *value = values + i * type->width;
         switch (type->meaning) {
