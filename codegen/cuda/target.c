@@ -4,6 +4,7 @@
 #include "codegen/cuda/sums.h"
 #include "common/abi/cuda_abi.h"
 #include "ir/attention.h"
+#include "passes/channels_last.h"
 
 enum { SORT_SCRATCH_BYTES = 16 }; // for each key: merging goes to and fro between two arrays of 64-bit items
 
@@ -11,7 +12,7 @@ enum { SORT_SCRATCH_BYTES = 16 }; // for each key: merging goes to and fro betwe
 static bool claims(const Node *node) {
     if (op_is_attention(node->op))
         return can_tile_attention(node);
-    return node->op == OP_ARGSORT || node->op == OP_SUPPRESS;
+    return node->op == OP_ARGSORT || node->op == OP_SUPPRESS || op_is_convolution(node->op);
 }
 
 static Dim call_scratch_bytes(const Node *node) {
@@ -34,6 +35,7 @@ Target gpu_target(const Target *host) {
         .call_scratch_bytes = call_scratch_bytes,
         .refuse_epilogue = refuse_epilogue,
         .reduce = reduce_on_gpu,
+        .recomputes_windows = true,
         .bundle_arguments = DLC_BUNDLE_MAX_POINTERS,
         .passes = no_passes,
     };

@@ -2,6 +2,7 @@
 
 #include "common/macros.h"
 #include "runtime/cuda/attention.h"
+#include "runtime/cuda/convolution.h"
 #include "runtime/cuda/product.h"
 #include "runtime/cuda/ranks.h"
 #include "runtime/cuda/twin.h"
@@ -141,6 +142,7 @@ const Twin *launch_twin(const DlcEntry *entry, int64_t number) {
         return NULL;
     switch (code->kind) {
     case DLC_CUDA_PRODUCT: return &product_twin;
+    case DLC_CUDA_CONVOLUTION: return &convolution_twin;
     case DLC_CUDA_ATTENTION: return &attention_twin;
     default: return NULL;
     }
@@ -164,6 +166,7 @@ bool launch_on_path(const Launcher *launcher, const DlcLaunch *launch) {
     case DLC_CUDA_BUNDLE: return launch_bundle(launcher, launch, code->detail);
     case DLC_CUDA_PRODUCT: return launch_product(launcher, launch, code->detail);
     case DLC_CUDA_ATTENTION: return launch_attention(launcher, launch, code->detail);
+    case DLC_CUDA_CONVOLUTION: return launch_convolution(launcher, launch, code->detail);
     case DLC_CUDA_SORT: return launch_sort(launcher, launch, code->detail);
     default: return launch_transfer(launcher, launch, code->detail);
     }

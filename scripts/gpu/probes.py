@@ -123,7 +123,8 @@ def instructions() -> Figures:
     integers = random.integers(-9, 10, (WARP, 4, 2)).astype(np.float32)  # so every sum is exact
     floats = random.standard_normal(4 * WARP).astype(np.float32)
     floats[:6] = [1 + 2**-8, 1 + 3 * 2**-8, 1 + 2**-8 + 2**-20, -0.0, -np.inf, 3.4e38]
-    inputs = {"ldmatrix": counting, "mma": (integers.view(np.uint32) >> 16).astype(np.uint16), "cvt": floats}
+    packed = (integers.view(np.uint32) >> 16).astype(np.uint16)
+    inputs: dict[str, np.ndarray] = {"ldmatrix": counting, "mma": packed, "cvt": floats}
     raw = {name: run_instructions(driver, words) for name, words in inputs.items()}
 
     stored, a, bits = counting.view(np.uint16).reshape(4, 8, 8), as_matrices(integers), floats.view(np.uint32)

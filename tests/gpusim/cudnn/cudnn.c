@@ -1,5 +1,6 @@
 // The entry points of the stand-in for libcudnn.so.9. If NVIDIA's library takes part, it is given each descriptor too,
 // with the described device in place of the handle, and its verdicts, engines and workspaces are the ones that count.
+// It calls the driver itself, so descriptors are handled without the driver's lock.
 #include "common/macros.h"
 #include "tests/gpusim/cudnn/descriptor.h"
 
@@ -20,7 +21,6 @@ static _Thread_local char last_error[512];
 // ---- Handles and messages ----
 
 size_t cudnnGetVersion(void) {
-    SIM_ENTER;
     return real_cudnn() ? real_cudnn()->cudnnGetVersion() : CUDNN_VERSION;
 }
 
@@ -77,7 +77,6 @@ cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
 // ---- Making descriptors ----
 
 cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t kind, cudnnBackendDescriptor_t *result) {
-    SIM_ENTER;
     Descriptor *descriptor = *result = sim_calloc(1, sizeof *descriptor);
     descriptor->kind = kind;
     descriptor->convolution.result = kind == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR     ? X
@@ -89,7 +88,6 @@ cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t kind, cu
 }
 
 cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t given) {
-    SIM_ENTER;
     Descriptor *descriptor = given;
     if (descriptor->real)
         real_cudnn()->cudnnBackendDestroyDescriptor(descriptor->real);
@@ -152,13 +150,12 @@ static const AttributeField SETTERS[] = {
 static const Descriptor *finalised(const void *given) {
     const Descriptor *descriptor = given;
     if (!descriptor || !descriptor->is_final)
-        sim_fail("bad argument", "%s was given a descriptor that is not finalised", sim_call());
+        sim_fail("bad argument", "cuDNN was given a descriptor that is not finalised");
     return descriptor;
 }
 
 cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t given, cudnnBackendAttributeName_t name,
                                        cudnnBackendAttributeType_t type, int64_t count, const void *values) {
-    SIM_ENTER;
     Descriptor *descriptor = given;
     const Descriptor *nested = type == CUDNN_TYPE_BACKEND_DESCRIPTOR ? finalised(*(void *const *)values) : NULL;
     bool is_known = false;
@@ -198,14 +195,19 @@ static cudnnStatus_t finalise_real(Descriptor *descriptor) {
     return from_real(status);
 }
 
-cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t given) {
+// Whether a fault is planted in the making of plans.
+static bool check_handle_of(const Descriptor *descriptor) {
     SIM_ENTER;
+    sim_check_own_handle(descriptor->handle, KIND);
+    return sim_has_fault("refused", "cudnnBackendFinalize", sim_context());
+}
+
+cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t given) {
     Descriptor *descriptor = given;
     bool is_graph = descriptor->kind == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR;
     bool is_plan = descriptor->kind == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR;
-    if (is_graph || is_plan)
-        sim_check_own_handle(descriptor->handle, KIND);
-    if (is_plan && sim_has_fault("refused", __func__, sim_context()))
+    bool has_fault = (is_graph || is_plan) && check_handle_of(descriptor);
+    if (is_plan && has_fault)
         return refuse(CUDNN_STATUS_NOT_SUPPORTED, "the simulator was told to fail");
     cudnnStatus_t status = descriptor->real ? finalise_real(descriptor) : CUDNN_STATUS_SUCCESS;
     const char *mismatch = is_graph ? find_mismatch(&descriptor->convolution) : NULL;
@@ -262,7 +264,6 @@ static const AttributeField GETTERS[] = {
 
 cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t given, cudnnBackendAttributeName_t name,
                                        cudnnBackendAttributeType_t type, int64_t wanted, int64_t *count, void *values) {
-    SIM_ENTER;
     const Descriptor *descriptor = finalised(given);
     const AttributeField *getter = GETTERS;
     while (getter < GETTERS + COUNT_OF(GETTERS) && getter->name != name)

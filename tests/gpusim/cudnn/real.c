@@ -3,6 +3,7 @@
 #include "tests/gpusim/cudnn/descriptor.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -32,10 +33,10 @@ static void describe_device(const char *path) {
     require(real.cudnnBackendFinalize(real.device), "accept the device's description");
 }
 
-const RealCudnn *real_cudnn(void) {
+static void open_real(void) {
     const char *path = getenv("GPUSIM_CUDNN_DEVICE");
-    if (real.device || !path || !*path)
-        return real.device ? &real : NULL;
+    if (!path || !*path)
+        return;
     void *library = dlopen(REAL_CUDNN_LIBRARY, RTLD_LAZY);
     bool is_whole = library;
 #define FIND(name) is_whole = is_whole && (real.name = (__typeof__(name) *)dlsym(library, #name));
@@ -44,7 +45,12 @@ const RealCudnn *real_cudnn(void) {
     if (!is_whole)
         sim_fail("bad setting", "GPUSIM_CUDNN_DEVICE needs NVIDIA's cuDNN: %s", dlerror());
     describe_device(path);
-    return &real;
+}
+
+const RealCudnn *real_cudnn(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, open_real);
+    return real.device ? &real : NULL;
 }
 
 static unsigned notes_of(cudnnBackendDescriptor_t engine, cudnnBackendAttributeName_t name,
