@@ -215,6 +215,20 @@ static bool open_gpu(CudaDevice *device, DeviceChoice choice, Error *error) {
     return true;
 }
 
+// So that a step can be planned and counted on any machine.
+static void assume_gpu(CudaDevice *device, DeviceChoice choice, const char *why_no_gpu) {
+    enum { H100_ARCHITECTURE = 90, H100_FREE_GIB = 78 };
+    Gpu *gpu = &device->gpu;
+    gpu->program = device->base.program->cuda;
+    gpu->architecture = H100_ARCHITECTURE;
+    gpu->uses_tf32 = choice.tf32;
+    gpu->fast_paths = (BIT(FAST_PATH_COUNT) - 1) & ~choice.fast_paths.switched_off;
+    device->base.gpu_free_bytes = (int64_t)H100_FREE_GIB << 30;
+    device->base.why_no_gpu = why_no_gpu;
+    snprintf(device->base.name, sizeof device->base.name, "cuda (an assumed H100 of 80 GB, with every library%s)",
+             choice.tf32 ? ", tf32" : "");
+}
+
 Device *cuda_device_open(const DlcProgram *program, DeviceChoice choice, const char **why_no_gpu, Error *error) {
     CudaDevice *device = allocate(1, sizeof *device, error);
     if (!device)
@@ -226,6 +240,10 @@ Device *cuda_device_open(const DlcProgram *program, DeviceChoice choice, const c
     Probe probe = probe_machine(&device->gpu.cuda, &device->base.visible_gpus, error);
     if (probe == PROBE_READY && open_gpu(device, choice, error))
         return &device->base;
+    if (choice.only_plans && strcmp(choice.name, "cuda") == 0 && probe_why_no_gpu(probe)) {
+        assume_gpu(device, choice, probe_why_no_gpu(probe));
+        return &device->base;
+    }
     cuda_close(&device->base);
     *why_no_gpu = probe_why_no_gpu(probe);
     if (strcmp(choice.name, "auto") != 0) {

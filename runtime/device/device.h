@@ -117,6 +117,7 @@ typedef struct {
     bool tf32;
     struct Group *group; // or NULL. With one, every rank opens its own device, and they are started together.
     FastPathOptions fast_paths;
+    bool only_plans; // it will never be started, so a GPU that the machine lacks may be assumed
 } DeviceChoice;
 
 // Opens what was asked for, or says why that cannot be done and what would cure it.
