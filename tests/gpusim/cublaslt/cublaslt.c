@@ -149,6 +149,8 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t d
     case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES: return SET(preference->alignments[B]);
     case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES: return SET(preference->alignments[C]);
     case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES: return SET(preference->alignments[D]);
+    // Only NVIDIA's cuDNN sets this, and then passes over its engines that need cuBLASLt.
+    case CUBLASLT_MATMUL_PREF_IMPL_MASK: return CUBLAS_STATUS_NOT_SUPPORTED;
     default: sim_fail("not simulated", "attribute %d of a preference", attribute);
     }
 }
