@@ -268,6 +268,11 @@ def hub() -> Iterator[bytes]:
     yield '{"hidden_size": 4, "id2label": {"1": "CAT", "0": "dog", "2": "n\u00e9"}}'.encode("utf-16")
 
 
+def cell() -> Iterator[bytes]:
+    yield from (b"2024-02-29T23:59:59.123456789+05:30", b"1969/7/20 20:17 UTC", b"31.01.2024 09:30:00,25 -0100")
+    yield from (b"09:30:00.5", b"-1706693400123.000", b"0.30000000000000004", b"9007199254740993.0001e-3")
+
+
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "language": language,
     "table": table,
@@ -284,6 +289,7 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "icdar": icdar,
     "vectors": vectors,
     "hub": hub,
+    "cell": cell,
 }
 
 

@@ -87,6 +87,13 @@ bool records_take_scalar(const Records *records) {
     return false;
 }
 
+bool records_take_missing(const Records *records) {
+    for (int64_t i = 0; i < records->binding_count; i++)
+        if (!records->bindings[i].reader->takes_missing)
+            return false;
+    return true;
+}
+
 Target *records_target(const Records *records, int64_t index) {
     return index < records->binding_count ? records->bindings[index].target : NULL;
 }

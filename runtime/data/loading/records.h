@@ -44,6 +44,9 @@ static inline bool records_read_column(const Records *records, int64_t column) {
 // Whether what was bound includes an input with one value a row.
 bool records_take_scalar(const Records *records);
 
+// Whether a row in which every value is missing could be read.
+bool records_take_missing(const Records *records);
+
 // The targets that were bound, from 0 on. NULL after the last.
 Target *records_target(const Records *records, int64_t index);
 

@@ -232,6 +232,11 @@ SplitOutcome splitter_next(Splitter *splitter, Error *error) {
             return SPLIT_FAILED;
         if (!row_is_blank(splitter))
             return SPLIT_ROW;
+        if (splitter->count == splitter->kept_width) {
+            if (splitter->kept_blank_rows++ == 0)
+                splitter->first_kept_line = splitter->place.line;
+            return SPLIT_ROW;
+        }
     }
     return SPLIT_END;
 }

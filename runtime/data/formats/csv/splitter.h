@@ -17,8 +17,10 @@ typedef struct {
     char separator; // ' ' stands for any run of spaces
     bool stops[256];
     int64_t next_line;
-    bool is_guessing;        // the separator may be wrong; splitter_start clears this
-    const char *fillers;     // if set, a line of nothing but these is blank, as a spreadsheet's empty row is
+    bool is_guessing;    // the separator may be wrong; splitter_start clears this
+    const char *fillers; // if set, a line of nothing but these is blank, as a spreadsheet's empty row is
+    int64_t kept_width;  // if set, so many blank cells are a row all the same
+    int64_t kept_blank_rows, first_kept_line;
     bool too_long, too_wide; // the limit that it failed at
 
     // The last row read. The cells point into the window.
@@ -36,7 +38,7 @@ void splitter_close(Splitter *splitter);
 
 void splitter_start(Splitter *splitter, TablePlace place, char separator);
 
-// Reads the next row in which some cell is not blank.
+// Reads the next row that is not blank.
 SplitOutcome splitter_next(Splitter *splitter, Error *error);
 
 // Goes past lines without looking at them, and gives the place after them.

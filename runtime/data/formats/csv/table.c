@@ -99,6 +99,9 @@ static bool finish_table(Table *table, int64_t last_line, Error *error) {
     if (table->totals_rows > 1 && table->totals_line == last_line && 2 * table->totals_rows <= table->records.rows)
         note(notes, "warning: %s: line %jd and %jd more look like rows of totals, but are read as data", source->path,
              last_line, table->totals_rows - 1);
+    if (table->splitter.kept_blank_rows > 0)
+        note(notes, "warning: %s: %jd rows with only separators count as rows of missing values, from line %jd on",
+             source->path, table->splitter.kept_blank_rows, table->splitter.first_kept_line);
     if (table->comments > 0)
         note(notes, "note: %s: %jd comment line%s ignored, from line %jd on", source->path, table->comments,
              table->comments == 1 ? "" : "s", table->first_comment);
@@ -114,6 +117,8 @@ static bool read_rows(Table *table, Error *error) {
     SplitOutcome outcome;
     table->records.style.mark = table->records.style.told_mark = splitter->options->decimal;
     table->records.style.usual_mark = splitter->separator == ';' ? ',' : '.';
+    if (table->records.name_count > 1 && records_take_missing(&table->records))
+        splitter->kept_width = table->records.name_count;
     while ((outcome = splitter_next(splitter, error)) == SPLIT_ROW) {
         line = splitter->place.line;
         if (table->blank_lines == 0)
