@@ -15,7 +15,8 @@ enum { ITEMS, CHANNELS, HEIGHT, WIDTH, RANK };
 enum {
     CHANNEL_MULTIPLE = 8, // tensor cores take channels 16 bytes at a time
     LEAST_WORKSPACE = 1 << 20,
-    MOST_SPARE_WORKSPACE = 64 << 20,
+    MOST_FOR_SPLIT_SUMS = 64 << 20,
+    GROUPED_WEIGHT_COPIES = 5, // the gradient of a depthwise weight takes this many times its arrays
     PLAN_BUCKETS = 1024,
     MAX_PLANS = 8192,
 };
@@ -66,7 +67,7 @@ static SizedConvolution at_most(const DlcConvolution *convolution, const DlcSize
 static int64_t bytes_with_channels(const SizedConvolution *sized, int array, int64_t channels) {
     const int64_t *shape = sized->shapes[array];
     int64_t places = dlc_times(shape[ITEMS], dlc_times(shape[HEIGHT], shape[WIDTH]));
-    return MIN(dlc_times(places, dlc_times(channels, dlc_type_bytes(sized->type))), PACKING_TOO_LARGE / 16);
+    return MIN(dlc_times(places, dlc_times(channels, dlc_type_bytes(sized->type))), PACKING_TOO_LARGE / 32);
 }
 
 static bool fills_tensor_cores(const SizedConvolution *sized) {
@@ -75,8 +76,9 @@ static bool fills_tensor_cores(const SizedConvolution *sized) {
     return weight[CHANNELS] % CHANNEL_MULTIPLE == 0 && weight[ITEMS] / groups % CHANNEL_MULTIPLE == 0;
 }
 
-// What cuDNN may use. It pads a copy of each array whose channels are not aligned, and may split its sums. The amount
-// depends on the shapes alone, so memory is planned without asking, and other work never changes the choice of engine.
+// What cuDNN may use. The amount depends on the shapes alone, so memory is planned without asking, and other work never
+// changes the choice of engine. It has room for the first choices of cuDNN 9.19 on common layers: they pad a copy of
+// each array whose channels are not aligned, may split their sums, and in f32 copy all three arrays into another order.
 static int64_t cudnn_allowance(const DlcConvolution *convolution, const SizedConvolution *sized) {
     int64_t padded = 0, all = 0;
     for (int array = 0; array < ARRAYS; array++) {
@@ -85,13 +87,17 @@ static int64_t cudnn_allowance(const DlcConvolution *convolution, const SizedCon
             padded += bytes_with_channels(sized, array, ROUND_UP(MIN(channels, INT32_MAX), CHANNEL_MULTIPLE));
         all += bytes_with_channels(sized, array, channels);
     }
-    return padded + MIN(LEAST_WORKSPACE + 2 * all, MOST_SPARE_WORKSPACE);
+    bool has_groups = sized->shapes[X][CHANNELS] != sized->shapes[WEIGHT][CHANNELS];
+    int64_t copies = has_groups && sized->result == WEIGHT ? GROUPED_WEIGHT_COPIES : sized->type == DLC_F32;
+    return LEAST_WORKSPACE + padded + MAX(copies * all, MIN(2 * all, MOST_FOR_SPLIT_SUMS));
 }
 
-int64_t convolution_workspace_bytes(const DlcProgram *program, const DlcConvolution *convolution, int64_t rows) {
+int64_t convolution_workspace_bytes(const Gpu *gpu, const DlcProgram *program, const DlcConvolution *convolution,
+                                    int64_t rows) {
     SizedConvolution largest = at_most(convolution, &program->sizes, rows);
+    int64_t for_cudnn = HAS_BIT(gpu->fast_paths, PATH_CUDNN) ? cudnn_allowance(convolution, &largest) : 0;
     int64_t for_patches = convolution->sums_directly ? 0 : product_staging_bytes(program, &convolution->product, rows);
-    return MAX(cudnn_allowance(convolution, &largest), for_patches);
+    return MAX(for_cudnn, for_patches);
 }
 
 GpuCounts count_convolution(const CountedLaunch *counted, const DlcConvolution *convolution) {

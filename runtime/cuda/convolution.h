@@ -13,5 +13,6 @@ extern const Twin convolution_twin;
 
 bool launch_convolution(const Launcher *launcher, const DlcLaunch *launch, const DlcConvolution *convolution);
 GpuCounts count_convolution(const CountedLaunch *counted, const DlcConvolution *convolution);
-// The most that any of its paths takes with this many rows.
-int64_t convolution_workspace_bytes(const DlcProgram *program, const DlcConvolution *convolution, int64_t rows);
+// The most that any of the GPU's paths takes with this many rows.
+int64_t convolution_workspace_bytes(const Gpu *gpu, const DlcProgram *program, const DlcConvolution *convolution,
+                                    int64_t rows);

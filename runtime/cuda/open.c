@@ -28,7 +28,7 @@ static int64_t cuda_workspace_bytes(const Device *base, const PlanRequest *reque
             int64_t bytes = product ? product_staging_bytes(base->program, product, rows) : 0;
             const DlcConvolution *convolution = launch_detail(entry, i, DLC_CUDA_CONVOLUTION);
             if (convolution)
-                bytes = convolution_workspace_bytes(base->program, convolution, rows);
+                bytes = convolution_workspace_bytes(&((const CudaDevice *)base)->gpu, base->program, convolution, rows);
             most = MAX(most, bytes);
         }
     }

@@ -404,6 +404,7 @@ def test_only_an_external_record_times_a_graph(rig):
         ("libcuda.so.1", "stubs/libcuda.so"),
         ("libcublas.so.13", "libcublas.so.13"),
         ("libcublasLt.so.13", "libcublasLt.so.13"),
+        ("libcudnn.so.9", "libcudnn.so.9"),
         ("libnccl.so.2", "libnccl.so.2"),
     ],
 )
