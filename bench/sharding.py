@@ -28,7 +28,10 @@ LARGE = {"width": 768, "heads": 12, "depth": 12, "tokens": 8}
 TINY = {"width": 8, "heads": 1, "depth": 1, "tokens": 8}
 
 # Runs its arguments, and prints their peak resident memory in KiB. It is small, since a child inherits that figure.
-PEAK_OF = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
+PEAK_OF = """import os, sys
+_, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+os.write(1, b"%d\\n" % usage.ru_maxrss)
+sys.exit(status != 0)"""
 
 
 def compile_for(mode: str | None, workload: Workload, folder: Path, args: argparse.Namespace) -> Path:
@@ -67,9 +70,8 @@ def resident_and_planned(
     """The largest rank's peak over a whole run, with its start and its checkpoint; and what `plan` says of it."""
     ranks = args.ranks or 4
     workload = dataclasses.replace(WORKLOADS["gpt"], defines=sizes, batch=ranks, steps=2)
-    exe, data = compile_for(mode, workload, folder, args), folder / "data.npz"
-    data.unlink(missing_ok=True)
-    harness.write_training_data(workload, data)
+    exe, data = compile_for(mode, workload, folder, args), folder / "rows.jsonl"
+    data.write_text(ranks * (json.dumps({"ids": list(range(sizes["tokens"] + 1))}) + "\n"))
     fit = [*harness.fit_command(workload, exe, data, folder / "run"), "--threads", "1", "--overwrite"]
     start = launcher(ranks, binds=False) if mode else []
     peaks = harness.timed(*start, sys.executable, "-c", PEAK_OF, *fit)[1].split()

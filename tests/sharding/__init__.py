@@ -1,0 +1,1 @@
+"""Executables built with --shard."""
