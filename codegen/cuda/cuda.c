@@ -190,8 +190,6 @@ CudaBuild *cuda_begin(Model *model, const Target *host, const char *architecture
     CudaBuild *build = NEW(model->arena, CudaBuild);
     build->arena = build->functions.arena = model->arena;
     build->target = gpu_target(host);
-    build->target.passes = gpu_passes;
-    build->target.merges_projections = true;
     PassOptions passes = *options;
     passes.shards = !options->for_library; // any machine may have several GPUs
     if (!(build->nvrtc = nvrtc_open(model->arena)) || !parse_architectures(build, architectures) ||

@@ -1,6 +1,7 @@
 #include "codegen/cuda/target.h"
 
 #include "codegen/cuda/attention/attention.h"
+#include "codegen/cuda/cuda.h"
 #include "codegen/cuda/sums.h"
 #include "common/abi/cuda_abi.h"
 #include "ir/attention.h"
@@ -27,7 +28,6 @@ static const char *refuse_epilogue(const Epilogue *epilogue) {
 }
 
 Target gpu_target(const Target *host) {
-    static const TargetPass no_passes[] = {{0}};
     return (Target){
         .name = "GPU",
         .host = host,
@@ -37,6 +37,7 @@ Target gpu_target(const Target *host) {
         .reduce = reduce_on_gpu,
         .recomputes_windows = true,
         .bundle_arguments = DLC_BUNDLE_MAX_POINTERS,
-        .passes = no_passes,
+        .passes = gpu_passes,
+        .merges_projections = true,
     };
 }
