@@ -108,6 +108,7 @@ void sim_mark_written(const Span *span);
     X(products)                                                                                                        \
     X(tf32_products)                                                                                                   \
     X(product_flops)                                                                                                   \
+    X(fma_flops)                                                                                                       \
     X(bank_conflicts)                                                                                                  \
     X(matrix_bank_conflicts)                                                                                           \
     X(tensor_core_flops)                                                                                               \

@@ -92,7 +92,8 @@ AttentionTiling choose_attention_tiling(const Call *call, AttentionEngine engine
                  owns_keys ? queries : keys,
                  has_mask_for_each_score(kernel) ? MOST_HELD_BESIDE_MASKS : MOST_HELD_FLOATS};
     // On tensor cores, four rows a thread make a block of 128, which only a long forward pass has the registers for.
-    bool may_take_four = engine == ENGINE_PLAIN || (task.pass == TILED_FORWARD && queries > 128);
+    bool may_take_four =
+        engine == ENGINE_PLAIN || (task.pass == TILED_FORWARD && queries > 128 && !has_mask_for_each_score(kernel));
     for (int thread_rows = may_take_four ? 4 : 2; thread_rows >= 2; thread_rows /= 2)
         for (int streamed = LARGEST_STREAMED; streamed >= LARGEST_STREAMED / 2; streamed /= 2) {
             AttentionTiling tiling = tiling_with(&task, thread_rows, streamed);

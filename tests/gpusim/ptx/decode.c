@@ -113,6 +113,7 @@ static void decode_lanes(Reader *reader, Opcode *opcode) {
     if (!operation)
         unknown(reader, opcode);
     Instruction instruction = {.function = operation->function, .wide = operation->result_bytes == 8};
+    instruction.is_fma = strcmp(opcode->stem, "fma") == 0;
     Register result = instruction.values[0] = read_result(reader, instruction.wide);
     for (int i = 0; i < 4 && operation->source_bytes[i]; i++)
         instruction.sources[i] = next_source(reader, operation->source_bytes[i] == 8);

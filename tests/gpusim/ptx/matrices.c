@@ -78,6 +78,7 @@ void multiply_matrices(Machine *machine, uint32_t active) {
         for (int lane = 0; lane < WARP; lane++)
             ((float *)narrow_lanes(warp, machine->instruction->values[value]))[lane] =
                 ((float *)c)[positions.c[value][lane]];
+    machine->counts->product_flops += (int64_t)2 * M * N * K;
     machine->counts->tensor_core_flops += (int64_t)2 * M * N * K;
 }
 

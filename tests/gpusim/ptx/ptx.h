@@ -95,6 +95,7 @@ typedef struct {
     bool guard_negated, wide, is_signed;
     bool relaxed;      // a volatile or atomic access, which may meet others of its kind
     bool non_coherent; // ld.global.nc
+    bool is_fma;
 } Instruction;
 
 // Each variable has a window of addresses to itself, and starts in its middle, so an overrun reaches no other.

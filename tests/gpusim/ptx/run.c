@@ -86,6 +86,8 @@ static int64_t run_group(Machine *machine, uint32_t group, uint32_t place, uint3
             if (!active)
                 continue;
         }
+        if (instruction->is_fma)
+            machine->counts->fma_flops += (int64_t)2 * __builtin_popcount(active);
         if (instruction->action == DO_LANES) {
             compute(warp, instruction, active);
             continue;
