@@ -18,10 +18,36 @@ static int new_instructions(const BundleBuilder *builder, const Kernel *kernel) 
     return kernel->instrs.count;
 }
 
+static void add_piece_sizes(PieceSizes *sizes, Dim dim) {
+    for (int i = 0; i < dim_factor_count(dim) && sizes->count <= MOST_PIECE_SIZES; i++) {
+        Dim factor = dim_factor(dim, i);
+        bool is_new = !dim_declared_sizes(factor);
+        for (int known = 0; known < sizes->count; known++)
+            is_new &= !dim_equal(sizes->items[known], factor);
+        if (is_new && sizes->count < MOST_PIECE_SIZES)
+            sizes->items[sizes->count] = factor;
+        sizes->count += is_new;
+    }
+}
+
+static PieceSizes with_piece_sizes(PieceSizes sizes, const Kernel *kernel) {
+    for (int loop = 0; loop < kernel->loop_count; loop++)
+        add_piece_sizes(&sizes, kernel->extents[loop]);
+    FOR_EACH (instr, kernel->instrs) {
+        const Index *index = &(*instr)->index;
+        for (int i = 0; i < poly_term_count(&index->constant); i++)
+            add_piece_sizes(&sizes, poly_term(&index->constant, i));
+        for (int i = 0; i < index->term_count; i++)
+            add_piece_sizes(&sizes, index->terms[i].coefficient);
+    }
+    return sizes;
+}
+
 bool bundle_has_room(const BundleBuilder *builder, const Launch *launch, int most_arguments, int most_instructions) {
     return !builder->members.count ||
            (builder->arguments.count + launch->kernel->arguments.count <= most_arguments &&
-            builder->instructions + new_instructions(builder, launch->kernel) <= most_instructions);
+            builder->instructions + new_instructions(builder, launch->kernel) <= most_instructions &&
+            with_piece_sizes(builder->pieces, launch->kernel).count <= MOST_PIECE_SIZES);
 }
 
 void bundle_add(BundleBuilder *builder, const Launch *launch) {
@@ -39,6 +65,7 @@ void bundle_add(BundleBuilder *builder, const Launch *launch) {
         builder->arguments.items[arguments[i]].written |= argument.written;
     }
     builder->instructions += new_instructions(builder, kernel);
+    builder->pieces = with_piece_sizes(builder->pieces, kernel);
     vec_push(builder->arena, &builder->parts, (BundledKernel){launch->kernel, arguments});
     vec_push(builder->arena, &builder->members, launch);
 }

@@ -4,6 +4,13 @@
 
 #include "ir/schedule.h"
 
+// The sizes of ranks' pieces that kernels use. Each is a parameter of their own, so a bundle has room for only a few.
+enum { MOST_PIECE_SIZES = 8 };
+typedef struct {
+    int count; // which may exceed the room
+    Dim items[MOST_PIECE_SIZES];
+} PieceSizes;
+
 typedef struct {
     Arena *arena;
     VEC(const Launch *) members;
@@ -11,6 +18,7 @@ typedef struct {
     VEC(Argument) arguments;
     VEC(Binding) bindings;
     int instructions; // of the distinct kernels
+    PieceSizes pieces;
 } BundleBuilder;
 
 // An empty bundle has room for any launch.

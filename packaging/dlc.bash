@@ -19,6 +19,7 @@ _dlc() {
     --cpu) _dlc_words 'native portable aarch64 x86-64 x86-64-v2 x86-64-v3 x86-64-v4' "$word" ;;
     --gpu-arch) _dlc_words 'sm_75 sm_80 sm_86 sm_89 sm_90 sm_100 sm_120' "$word" ;;
     --emit) _dlc_words 'exe library' "$word" ;;
+    --shard) _dlc_words 'optimizer weights' "$word" ;;
     --precision) _dlc_words 'f32 bf16' "$word" ;;
     --lanes) _dlc_words '4 8 16' "$word" ;;
     --dump) _dlc_words "$("$program" --help | sed -n '/^Stages:/,/^$/{s/^Stages://;p}')" "$word" ;;

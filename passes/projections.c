@@ -146,16 +146,22 @@ static Graph *merge_projections(const Model *model, const PassOptions *options, 
     return merger.into;
 }
 
+// Joined weights are kept for the backward pass, which would leave sharded ones whole on every rank.
+static bool may_join_weights(const PassOptions *options) {
+    return options->sharding != DLC_SHARD_WEIGHTS;
+}
+
 bool pass_merge_narrow_projections(Model *model, const PassOptions *options) {
     FOR_EACH (entry, model->entries.list)
-        if (options->precision != PRECISION_F32)
+        if (options->precision != PRECISION_F32 && may_join_weights(options))
             entry->graph = merge_projections(model, options, entry->graph);
     return true;
 }
 
 bool pass_merge_projections(Compilation *compilation) {
     FOR_EACH (entry, compilation->entries.list)
-        if (compilation->options.precision == PRECISION_F32 && compilation->target->merges_projections)
+        if (compilation->options.precision == PRECISION_F32 && compilation->target->merges_projections &&
+            may_join_weights(&compilation->options))
             entry->graph = merge_projections(compilation->model, &compilation->options, entry->graph);
     return true;
 }

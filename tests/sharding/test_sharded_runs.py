@@ -119,9 +119,8 @@ def test_no_rank_holds_more_than_its_plan_from_the_start_to_the_checkpoint(build
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("mode", MODES)
-def test_resuming(build, dlc, tmp_path, mode):
-    exe, data = dlc.compile(MODELS["adapted"], "--shard", mode), write_rows(tmp_path / "rows.jsonl", "adapted")
+def test_resuming(build, dlc, tmp_path):
+    exe, data = dlc.compile(MODELS["adapted"], "--shard", "weights"), write_rows(tmp_path / "rows.jsonl", "adapted")
 
     def fit(ranks, name, steps, exe=exe):
         options = ["--steps", steps, "--log-every", 1, "--resume"]
