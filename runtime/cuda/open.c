@@ -105,7 +105,8 @@ static bool cuda_clear_fault(Device *base, Error *error) {
 static bool has_products(const Device *base) {
     FOR_BITS (id, base->plan.request.wanted)
         for (int64_t i = 0; i < device_entry(base, id)->launch_count; i++)
-            if (launch_detail(device_entry(base, id), i, DLC_CUDA_PRODUCT))
+            if (launch_detail(device_entry(base, id), i, DLC_CUDA_PRODUCT) ||
+                launch_detail(device_entry(base, id), i, DLC_CUDA_CONVOLUTION))
                 return true;
     return false;
 }
