@@ -9,6 +9,7 @@
 #include "common/macros.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
+#include "passes/relu_masks.h"
 
 const int8_t CHANNELS_LAST[MAX_RANK] = {0, 2, 3, 1};
 
@@ -101,18 +102,26 @@ static bool can_change_order(const Node *node) {
            node->op == OP_CONCAT;
 }
 
+static bool has_convolutions(const Graph *graph) {
+    FOR_EACH (node, graph->nodes)
+        if (op_is_convolution((*node)->op))
+            return true;
+    return false;
+}
+
 Graph *arrange_claimed_convolutions(const Graph *graph) {
+    if (!has_convolutions(graph))
+        return (Graph *)graph;
+    graph = recompute_relu_masks(graph); // or they would read the copies too
     Arranger arranger = {NEW_ARRAY(graph->arena, const Node *, graph->nodes.count),
                          NEW_ARRAY(graph->arena, Node *, graph->nodes.count)};
-    bool has_any = false;
     FOR_EACH (item, graph->nodes) {
         const Node *node = *item;
-        has_any |= op_is_convolution(node->op);
         for (int i = 0; i < node->operand_count && op_is_convolution(node->op); i++) {
             const Node *base = before_rearranging(node->operands[i]);
             if (can_change_order(base) && !arranger.wanted_as[base->id])
                 arranger.wanted_as[base->id] = node->operands[i];
         }
     }
-    return has_any ? graph_rewrite(graph, arrange, &arranger) : (Graph *)graph;
+    return graph_rewrite(graph, arrange, &arranger);
 }

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import synthetic
-from journal import Figures, Item
+from journal import Figures, Item, Journal
 
 HERE = Path(__file__).resolve().parent
 MANIFEST = "manifest.json"
@@ -77,3 +78,8 @@ def plan(item: Item, program: Program) -> Figures:
     command = [HERE / "bin" / program.file, "plan", "--device", "cuda", "--batch-size", program.batch, "--json"]
     printed, messages = item.run(*command)
     return {"device": messages.splitlines()[0], "plan": json.loads(printed)}
+
+
+def plan_all(journal: Journal, programs: list[Program]) -> None:
+    """This also has the driver compile and cache their PTX, on several cores."""
+    journal.in_parallel([(f"plan/{program.label}", 120, partial(plan, program=program)) for program in programs])

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import peers
-from contents import Program, Visit, plan, training_lines, warnings_in
+from contents import Program, Visit, plan_all, training_lines, warnings_in
 from journal import Figures, Item, Journal
 
 PROFILED_STEPS = 4
@@ -52,14 +52,14 @@ def time_kernels(visit: Visit, journal: Journal, program: Program, item: Item) -
 
 def run(visit: Visit, journal: Journal) -> None:
     def add_timing(name: str, program: Program, steps: int, *options: str) -> None:
-        journal.item(name, 60, partial(time_steps, visit, journal, program, steps, list(options)))
+        journal.item(name, 90, partial(time_steps, visit, journal, program, steps, list(options)))
 
     # They get the time that dlc leaves, and the third run finishes whatever they do not.
     compiling = threading.Thread(target=peers.compile_all, args=(visit, journal, True))
     compiling.start()
     large = visit.select("large", "bf16")
+    plan_all(journal, visit.select("large") + visit.select("example"))
     for program in large:
-        journal.item(f"plan/{program.label}", 30, partial(plan, program=program))
         add_timing(f"step/{program.label}", program, program.steps)
     for program in large:
         journal.item(f"kernels/{program.label}", 60, partial(time_kernels, visit, journal, program))

@@ -11,7 +11,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from contents import HERE, Program, Visit, training_lines, warnings_in
+from contents import HERE, Program, Visit, plan_all, training_lines, warnings_in
 from journal import Figures, Item, ItemError, Journal
 
 BF16_TOLERANCE = 2e-2  # of the loss
@@ -103,8 +103,9 @@ def run(visit: Visit, journal: Journal) -> None:
     journal.item("versions", 30, partial(probe, "versions"))
     journal.item("cudnn-device", 30, partial(describe_device, visit))
     journal.item("instructions", 30, partial(probe, "instructions"))
+    plan_all(journal, visit.select("large", "bf16"))
     for program in visit.select("large", "bf16"):
-        journal.item(f"fast-paths/{program.label}", 60, partial(check_fast_paths, visit, program))
+        journal.item(f"fast-paths/{program.label}", 90, partial(check_fast_paths, visit, program))
     cases = sorted(HERE.glob("conformance/bin/*/*"))
     journal.in_parallel(
         [(f"conformance/{c.parent.name}/{c.name}", 60, partial(check_case, c.name, c.parent)) for c in cases]
