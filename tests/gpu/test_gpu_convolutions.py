@@ -142,3 +142,12 @@ def test_nvidias_library_plans_every_graph(rig, build, device):
     assert "warning" not in messages
     assert convolutions == fit(rig, "--self-check", "off")[2]
     assert_close(found, fit(rig, device="cpu")[1])
+
+
+@pytest.mark.unsanitized
+def test_resnet_50_takes_a_call_for_each_convolution_and_six_kernels_for_each_norm(dlc):
+    dump = dlc(ROOT / "bench/models/resnet50.dl", "--precision", "bf16", "--dump", "bundles").stdout
+    step = dump.split("== train, for the GPU ==")[1].split("\n== ")[0]
+    names = re.findall(r"^launch \d+: kernel \d+, (\S+)", step, re.MULTILINE)
+    assert sum(name.startswith("conv") for name in names) == 3 * 53 - 1
+    assert len(names) <= 3 * 53 + 6 * 53
