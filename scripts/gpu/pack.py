@@ -118,8 +118,8 @@ def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
     return member
 
 
-def write_archive(folder: Path, path: Path) -> None:
-    filters = [{"id": lzma.FILTER_LZMA2, "preset": 1, "dict_size": DICTIONARY_BYTES}]
+def write_archive(folder: Path, path: Path, effort: int) -> None:
+    filters = [{"id": lzma.FILTER_LZMA2, "preset": effort, "dict_size": DICTIONARY_BYTES}]
     with lzma.open(path, "wb", filters=filters) as packed, tarfile.open(fileobj=packed, mode="w|") as archive:
         archive.add(folder, FOLDER, filter=anonymous)
 
@@ -133,7 +133,7 @@ def main() -> None:
         copy_sources(args, folder)
         compile_executables(args, programs, folder)
         (folder / MANIFEST).write_text(json.dumps({"programs": list(map(asdict, programs))}, indent=1) + "\n")
-        write_archive(folder, args.out)
+        write_archive(folder, args.out, 0 if args.rehearsal else 4)
     size = args.out.stat().st_size
     print(f"{args.out}: {size / 2**20:.1f} MiB, with {len(args.cases)} conformance cases. On the GPU machine:")
     print(f"  tar xf {shlex.quote(args.out.name)}")
