@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from learning import Echo, echo_model, metadata_of, write_csv, write_jsonl
 from helpers import read_safetensors, run, write_safetensors
+from learning import Echo, echo_model, metadata_of, write_csv, write_jsonl
 
 MODEL = echo_model(
     'nums: f32[batch, 2] = numbers(["Age", "Fare"], missing = "median", standardize = true, na_values = [-999, "x"])',

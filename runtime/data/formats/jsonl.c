@@ -112,7 +112,7 @@ static bool scan_token(JsonReader *reader, Cell *cell) {
     char *start = reader->at;
     while (is_token_character(*reader->at))
         reader->at++;
-    *cell = cell_of(CELL_JSON, span_between(start, reader->at));
+    cell_set(cell, CELL_JSON, span_between(start, reader->at));
     double ignored;
     if (ascii_is_digit(start[*start == '-']) || number_from_word(cell->span, &ignored))
         return true;
@@ -166,7 +166,7 @@ static bool scan_value(JsonReader *reader, int depth, Cell *cell) {
         return FAIL(reader->error, "values are nested deeper than the limit of %d", DATA_MAX_NESTING);
     reader->at++;
     bool ok = *start == '[' ? scan_array(reader, depth + 1) : scan_object(reader, depth + 1);
-    *cell = cell_of(CELL_JSON, span_between(start, reader->at));
+    cell_set(cell, CELL_JSON, span_between(start, reader->at));
     return ok;
 }
 

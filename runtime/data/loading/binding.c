@@ -26,6 +26,31 @@ bool binding_add_row(Binding *binding, Error *error) {
     return ++binding->pending_rows < binding->pending_capacity || binding_flush(binding, error);
 }
 
+// Gives whether all the floats are finite.
+static bool round_to_floats(const double *values, int64_t count, float *floats) {
+    for (int64_t i = 0; i < count; i++) {
+        if (!(fabs(values[i]) <= FLT_MAX))
+            return false;
+        floats[i] = (float)values[i];
+    }
+    return true;
+}
+
+static bool encode_with_care(Binding *binding, int64_t elements, Error *error) {
+    int64_t type = binding->target->column.type;
+    int64_t fitted = elements_encode(binding->values, elements, type, binding_next_row(binding));
+    if (fitted < elements) {
+        binding->item = fitted < binding->selection.count ? fitted : 0;
+        return element_refuse(binding->values[fitted], type, error);
+    }
+    bool is_finite = true;
+    for (int64_t i = 0; type == DLC_F32 && i < elements; i++)
+        is_finite &= isfinite(binding->values[i]) != 0;
+    if (!is_finite)
+        binding_count_row(binding, &binding->target->non_finite);
+    return true;
+}
+
 bool binding_add_values(Binding *binding, Error *error) {
     Target *target = binding->target;
     Column *column = &target->column;
@@ -34,16 +59,9 @@ bool binding_add_values(Binding *binding, Error *error) {
     if (binding->fit.padded)
         binding_count_row(binding, &target->padded_lists);
     int64_t elements = column->ragged ? row_elements(target->tensor, &binding->fit.shape) : column->row_elements;
-    int64_t fitted = elements_encode(binding->values, elements, column->type, binding_next_row(binding));
-    if (fitted < elements) {
-        binding->item = fitted < binding->selection.count && binding->selection.count > 1 ? fitted : 0;
-        return element_refuse(binding->values[fitted], column->type, error);
-    }
-    bool is_finite = true;
-    for (int64_t i = 0; column->type == DLC_F32 && i < elements; i++)
-        is_finite &= isfinite(binding->values[i]) != 0;
-    if (!is_finite)
-        binding_count_row(binding, &target->non_finite);
+    bool is_usual = column->type == DLC_F32 && round_to_floats(binding->values, elements, binding_next_row(binding));
+    if (!is_usual && !encode_with_care(binding, elements, error))
+        return false;
     if (column->ragged)
         return ragged_column_append(column, binding->pending, &binding->fit.shape, error);
     return binding_add_row(binding, error);

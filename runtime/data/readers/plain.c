@@ -28,12 +28,11 @@ static bool read_plain_number(const Records *records, const Cell *cell, double *
     return cell->kind == CELL_BARE && number_scan_cell(cell->span, records->style.mark, value);
 }
 
-static bool holds_list(const Cell *cell, const Target *target) {
+static bool holds_list(const Cell *cell, Span text, const Target *target) {
     if (cell->kind == CELL_NUMBERS)
         return !target->labels;
     if (!cell_has_text(cell) || cell->kind == CELL_BYTES)
         return cell->kind == CELL_LIST && cell->list.count != 1;
-    Span text = span_trim(cell->span);
     return text.length > 0 && (*text.text == '[' || *text.text == '{') && (!target->labels || cell->kind == CELL_JSON);
 }
 
@@ -43,13 +42,13 @@ static bool read_scalar(Binding *binding, const Cell *cell, Error *error) {
     double *value = binding->values;
     if (cell->kind == CELL_CLASS)
         return target_class_number(records->source, target, cell->span, false, value, error);
-    if (holds_list(cell, target))
+    Span text = cell_has_text(cell) ? span_trim(cell->span) : (Span){"", 0};
+    if (holds_list(cell, text, target))
         return read_list(cell, target, value, &(ListFit){0}, error);
     Description room;
-    Span text;
-    if (!cell_spell(cell, &room, &text, error))
+    if (!cell_has_text(cell) && !cell_spell(cell, &room, &text, error))
         return false;
-    text = span_trim(text);
+    text = cell->kind == CELL_LIST ? span_trim(text) : text;
     NumberOutcome outcome = target->labels ? NUMBER_ABSENT : number_read(&records->style, text, value, error);
     if (outcome != NUMBER_ABSENT)
         return outcome == NUMBER_READ;
@@ -78,10 +77,11 @@ static bool read_run_item(Records *records, const Cell *cell, double *value, Err
 
 static bool read_run(Binding *binding, const Cell *cells, Error *error) {
     Records *records = binding->records;
-    for (int64_t i = 0; i < binding->selection.count; i++) {
-        const Cell *cell = binding_cell(binding, cells, i);
-        if (!read_plain_number(records, cell, &binding->values[i]) &&
-            !read_run_item(records, cell, &binding->values[i], error)) {
+    const Selection selection = binding->selection;
+    double *values = binding->values;
+    for (int64_t i = 0; i < selection.count; i++) {
+        const Cell *cell = &cells[selection.columns[i]];
+        if (!read_plain_number(records, cell, &values[i]) && !read_run_item(records, cell, &values[i], error)) {
             binding->item = i;
             return false;
         }
@@ -140,10 +140,16 @@ static bool read_cell(Binding *binding, const Cell *cell, Error *error) {
     bool is_scalar = target->column.row_elements == 1 && !target->column.ragged;
     if (is_scalar && !target->labels && read_plain_number(records, cell, binding->values))
         return true;
+    if (cell->kind == CELL_NUMBERS && !target->labels && !target->column.ragged &&
+        cell->span.length == target->column.row_elements * cell->element_bytes) {
+        binding->fit.cut = binding->fit.padded = false;
+        elements_decode(cell_element(cell), cell->span.text, target->column.row_elements, binding->values);
+        return true;
+    }
     if (cell->kind == CELL_OBJECTS)
         return records->source->dataset->request.images->read_objects(binding, cell, error);
-    if (!cell_check_present(cell, error))
-        return false;
+    if (cell_is_missing(cell))
+        return cell_check_present(cell, error);
     if (is_scalar)
         return read_scalar(binding, cell, error);
     if (cell_is_in_table(cell) && target->column.ragged && target->column.type == DLC_F32)

@@ -89,7 +89,7 @@ static ScanOutcome scan_quoted(const Splitter *splitter, RowScan *scan, Cell *ce
     scan->has_quotes = true;
     scan->has_doubled_quotes |= doubled;
     scan->at = after;
-    *cell = cell_of(CELL_QUOTED, inside);
+    cell_set(cell, CELL_QUOTED, inside);
     return SCAN_DONE;
 }
 
@@ -125,7 +125,7 @@ static char *take_plain_cells(Splitter *splitter, char *start) {
         }
         for (separators &= (others - 1) & ~others; separators; separators &= separators - 1) {
             char *stop = block + __builtin_ctzll(separators);
-            *cell++ = cell_of(CELL_BARE, span_between(start, stop));
+            cell_set(cell++, CELL_BARE, span_between(start, stop));
             start = stop + 1;
         }
     }
@@ -158,7 +158,7 @@ static ScanOutcome scan_cells(Splitter *splitter, RowScan *scan, Error *error) {
             const char *start = separator == ' ' ? at : before_spaces;
             while (!splitter->stops[(uint8_t)*at])
                 at++;
-            *cell = cell_of(CELL_BARE, span_between(start, at));
+            cell_set(cell, CELL_BARE, span_between(start, at));
         } else if (outcome != SCAN_DONE) {
             return outcome;
         }
