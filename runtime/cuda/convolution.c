@@ -32,6 +32,7 @@ typedef struct KnownPlan {
 
 typedef struct Convolutions {
     Cudnn cudnn;
+    Error why_no_cudnn;
     KnownPlan *plans[PLAN_BUCKETS];
     int plan_count;
     bool has_warned; // of a convolution without a plan
@@ -253,15 +254,21 @@ bool convolutions_open(Gpu *gpu, Error *error) {
     if (!(gpu->convolutions = allocate(1, sizeof *gpu->convolutions, error)))
         return false;
     Cudnn *cudnn = &gpu->convolutions->cudnn;
-    Error why = {0};
-    if (cudnn_open(cudnn, gpu->stream, &why))
+    if (cudnn_open(cudnn, gpu->stream, &gpu->convolutions->why_no_cudnn))
         gpu_add_path(gpu, PATH_CUDNN, (int64_t)cudnn->cudnnGetVersion());
-    else
+    return true;
+}
+
+bool gpu_lacks_cudnn(const Gpu *gpu) {
+    return gpu->convolutions && !HAS_BIT(gpu->fast_paths, PATH_CUDNN);
+}
+
+void warn_without_cudnn(const Gpu *gpu) {
+    if (gpu_lacks_cudnn(gpu))
         note(stderr,
              "warning: cuDNN 9 cannot be used (%s), so convolutions copy their patches into matrices, which takes "
              "several times the launches and the memory traffic. Install it, as with `pip install nvidia-cudnn-cu%d`",
-             why.message, gpu->driver_version / 1000);
-    return true;
+             gpu->convolutions->why_no_cudnn.message, gpu->driver_version / 1000);
 }
 
 void convolutions_close(Gpu *gpu) {

@@ -4,10 +4,13 @@
 #include "runtime/cuda/counts.h"
 #include "runtime/cuda/twin.h"
 
-// Gives the GPU its path through cuDNN, if the program has a convolution. If cuDNN cannot be used, it warns and goes
-// on.
+// Gives the GPU its path through cuDNN, if the program has a convolution. It is no error if cuDNN cannot be used.
 bool convolutions_open(Gpu *gpu, Error *error);
 void convolutions_close(Gpu *gpu);
+
+// Whether cuDNN is wanted, but cannot be used. The second then says why, and what that costs.
+bool gpu_lacks_cudnn(const Gpu *gpu);
+void warn_without_cudnn(const Gpu *gpu);
 
 extern const Twin convolution_twin;
 

@@ -135,6 +135,7 @@ static bool cuda_start(Device *base, Error *error) {
         if (!start_entry(device, id, error))
             return false;
     warn_without_cublas(device);
+    warn_without_cudnn(&device->gpu);
     return cuda_clear_fault(base, error);
 }
 
@@ -211,8 +212,9 @@ static bool open_gpu(CudaDevice *device, DeviceChoice choice, Error *error) {
         !DRIVER(&gpu->cuda, error, cuMemGetInfo, &free_bytes, &total_bytes))
         return false;
     device->base.gpu_free_bytes = (int64_t)(free_bytes - MIN(free_bytes / 16, LATE_DRIVER_BYTES));
-    snprintf(device->base.name, sizeof device->base.name, "cuda:%d (%s%s%s)", ordinal, gpu->name,
-             choice.tf32 ? ", tf32" : "", gpu->why_no_cublas ? ", without cuBLAS" : "");
+    snprintf(device->base.name, sizeof device->base.name, "cuda:%d (%s%s%s%s)", ordinal, gpu->name,
+             choice.tf32 ? ", tf32" : "", gpu->why_no_cublas ? ", without cuBLAS" : "",
+             gpu_lacks_cudnn(gpu) ? ", without cuDNN" : "");
     return true;
 }
 

@@ -94,6 +94,7 @@ def test_without_cudnn_a_message_says_what_that_costs(rig, build, tmp_path):
     without = {"LD_LIBRARY_PATH": tmp_path}
     messages, _, convolutions = fit(rig, "--self-check", "off", env=without)
     assert re.search("warning: cuDNN 9 cannot be used .*libcudnn.so.9.* times the launches.* Install", messages)
+    assert "without cuDNN" in messages.splitlines()[0]
     assert not convolutions
     fast, slow = (json.loads(rig.run("plan", "cuda", "--json", env=env).stdout)["fit"] for env in (None, without))
     assert fast["launches"] < slow["launches"]
