@@ -130,6 +130,12 @@ static void describe_declarations(const Describer *describer, DlcProgram *progra
                   program->requirement_count);
 }
 
+static DlcGeneration describe_generation(Tables *tables, const Generation *generation) {
+    int count = generation->stop_tokens.count;
+    return (DlcGeneration){generation->tokens, generation->vocabulary, count,
+                           table_bytes(tables, generation->stop_tokens.items, count * sizeof(int64_t))};
+}
+
 // It must come last, since describing anything else may add variables.
 static DlcSizes describe_sizes(Tables *tables, const Model *model) {
     DlcSizes sizes = size_table_describe(model->sizes);
@@ -186,6 +192,7 @@ void describe_program(CpuModule *module, const Compilation *compilation, DlcProg
     program.best_metric = model->best_metric;
     program.best_is_lowest = model->best_is_lowest;
     program.thread_scratch_bytes = cpu_module_scratch_bytes(module);
+    program.generation = describe_generation(tables, &model->generation);
     program.sizes = describe_sizes(tables, model);
     cpu_module_export(module, symbol, &program, sizeof program);
 }

@@ -155,6 +155,14 @@ static Graph *build_predict(const Evaluator *training) {
     return finish_evaluation_graph(training, &graph);
 }
 
+// The model as it trains, for passes/generation.c to replace.
+static Graph *build_generate(const Evaluator *training) {
+    Graph graph = recording_of(training->evaluation);
+    if (training->evaluation->logits)
+        graph_add_result(&graph, RESULT_LOGITS, 0, training->evaluation->logits);
+    return finish_evaluation_graph(training, &graph);
+}
+
 void entries_build(const Evaluator *training) {
     Entries *entries = &training->model->entries;
     list_states(training);
@@ -162,4 +170,5 @@ void entries_build(const Evaluator *training) {
     entries_set_graph(entries, DLC_TASK_TRAIN, training->loss ? build_train(training) : NULL);
     entries_set_graph(entries, DLC_TASK_EVAL, build_eval(training));
     entries_set_graph(entries, DLC_TASK_PREDICT, build_predict(training));
+    entries_set_graph(entries, DLC_TASK_GENERATE, build_generate(training));
 }

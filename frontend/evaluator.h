@@ -98,6 +98,8 @@ typedef enum {
     SETTING_COUNT
 } SettingKey;
 
+typedef enum { GENERATION_TOKENS, GENERATION_LOGITS, GENERATION_STOP, GENERATION_KEY_COUNT } GenerationKey;
+
 typedef struct {
     Value value; // none unless set
     Location at;
@@ -144,6 +146,9 @@ struct Evaluator {
     Map frozen; // the identities of frozen instances
     Map inputs; // the names that this run has declared
     VEC(NamedTensor) outputs;
+    Value generation[GENERATION_KEY_COUNT];
+    Node *logits;           // set by generation_export
+    Location generation_at; // of the latest `generate` block, if there is one
     VEC(RecordedMetric) metrics;
     VEC(Explanation) explanations; // within the current metric
     int metric, metrics_begun;     // `metric` counts from 1 while one is evaluated, and is 0 otherwise

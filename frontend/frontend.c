@@ -1,6 +1,7 @@
 #include "frontend/frontend.h"
 
 #include "frontend/entries.h"
+#include "frontend/generation.h"
 #include "frontend/padding.h"
 #include "frontend/primitives/primitive.h"
 #include "frontend/settings.h"
@@ -87,7 +88,8 @@ static void build_model(Evaluator *evaluation, Evaluator *training, const Fronte
     run_program(training);
     entries_compare_weights(training);
     require_defines_used(training);
-    if (!training->loss && !evaluation->loss && !evaluation->outputs.count && !evaluation->metrics.count) {
+    if (!training->loss && !evaluation->loss && !evaluation->outputs.count && !evaluation->metrics.count &&
+        !evaluation->generation_at.file) {
         eval_move(training, (Location){&training->sources->files.items[0]->file, 1, 1});
         eval_fail(training, "the program has no `loss`, `output` or `metric`, so there is nothing to compile");
     }
@@ -96,6 +98,7 @@ static void build_model(Evaluator *evaluation, Evaluator *training, const Fronte
     settings_export(training);
     if (training->loss)
         update_record(training);
+    generation_export(evaluation);
     entries_build(training);
     padding_choose(training);
     links_find_ties(training);

@@ -108,7 +108,7 @@ statement
     | NAME NAME COMPARISON expression COMMA name
                                         { $$ = SIZE($1, @1, $3, NODE(SYNTAX_SIZE, @2, $2, $4, $6)); }
     | NAME NAME block                   { $$ = NODE(KIND($1, @1, ON, ON), @2, $2, $3); }
-    | NAME block                        { $$ = NODE(KIND($1, @1, TRAIN, TRAIN), @1, NULL, $2); }
+    | NAME block                        { $$ = NODE(KIND($1, @1, TRAIN, GENERATE), @1, NULL, $2); }
     | target ASSIGN values              { $$ = NODE(SYNTAX_ASSIGN, @1, NULL, $1, $3); }
     | name COMPOUND expression          { $$ = NODE(SYNTAX_ASSIGN, @1, NULL, $1, BINARY($2, @2, $1, $3)); }
     | NAME UPDATE expression            { $$ = NODE(SYNTAX_UPDATE, @1, $1, $3); }

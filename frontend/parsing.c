@@ -99,6 +99,7 @@ SyntaxKind parser_statement_kind(Parser *parser, const char *word, Location at, 
         {"layer", "layer Name(...) { ... }", SYNTAX_LAYER},
         {"on", "on cpu { ... }", SYNTAX_ON},
         {"train", "train { ... }", SYNTAX_TRAIN},
+        {"generate", "generate { ... }", SYNTAX_GENERATE},
     };
     for (int i = 0; i < COUNT_OF(statements); i++) {
         if (strcmp(word, statements[i].word) != 0)

@@ -1,4 +1,5 @@
 // Statements that bind names or steer the run.
+#include "frontend/generation.h"
 #include "frontend/metric.h"
 #include "frontend/settings.h"
 #include "frontend/sizes.h"
@@ -135,6 +136,7 @@ static bool execute(Evaluator *ev, Scope *scope, const Syntax *statement, Value 
     case SYNTAX_IMPORT: run_import(ev, scope, statement); break;
     case SYNTAX_METRIC: metric_declare(ev, scope, statement); break;
     case SYNTAX_TRAIN: settings_run_block(ev, scope, parts[0]); break;
+    case SYNTAX_GENERATE: generation_run_block(ev, scope, parts[0]); break;
     case SYNTAX_CONST:
     case SYNTAX_FLAG:
     case SYNTAX_INPUT:

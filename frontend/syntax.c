@@ -45,6 +45,7 @@ static const char *kind_name(SyntaxKind kind) {
         [SYNTAX_UPDATE] = "update",     [SYNTAX_FUNCTION] = "fn",   [SYNTAX_LAYER] = "layer",
         [SYNTAX_RETURN] = "return",     [SYNTAX_FOR] = "for",       [SYNTAX_IF] = "if",
         [SYNTAX_ASSERT] = "assert",     [SYNTAX_ON] = "on",         [SYNTAX_TRAIN] = "train",
+        [SYNTAX_GENERATE] = "generate",
     };
     return names[kind];
 }

@@ -52,6 +52,7 @@ typedef enum {
     SYNTAX_ASSERT,   // condition, parts of the message...
     SYNTAX_ON,       // text; BLOCK
     SYNTAX_TRAIN,    // BLOCK
+    SYNTAX_GENERATE, // BLOCK
 } SyntaxKind;
 
 typedef enum {

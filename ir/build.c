@@ -209,6 +209,10 @@ static Shape joined(Shape head, const Shape *tail, int64_t first) {
     return head;
 }
 
+Node *graph_splice(Graph *graph, Node *state, Node *x, Dim start) {
+    return make(graph, OP_SPLICE, state->type, state->shape, (Attributes){.start = start}, (Node *[]){state, x}, 2);
+}
+
 Node *graph_lookup(Graph *graph, Node *table, Node *ids) {
     return make(graph, OP_LOOKUP, table->type, joined(ids->shape, &table->shape, 1), NO_ATTRIBUTES,
                 OPERANDS(table, ids));

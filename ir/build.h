@@ -43,6 +43,7 @@ Node *graph_fold(Graph *graph, Node *windows, int axis, int64_t step, int64_t di
 // `length` is the result's size along the axis, and all of x must fall inside it.
 Node *graph_pad(Graph *graph, Node *x, int axis, Dim start, int64_t step, Dim length, double fill);
 Node *graph_concat(Graph *graph, Node *const *parts, int count, int axis);
+Node *graph_splice(Graph *graph, Node *state, Node *x, Dim start);
 
 Node *graph_lookup(Graph *graph, Node *table, Node *ids);
 Node *graph_row_sums(Graph *graph, Node *ids, Node *rows, Dim table_rows);

@@ -12,7 +12,10 @@ static const Entry main_entries[DLC_TASK_COUNT] = {
     [DLC_TASK_EVAL] = {.name = "eval", .description = "a batch of evaluation"},
     [DLC_TASK_VALIDATE] = {.name = "validate", .description = "a batch of validation"},
     [DLC_TASK_PREDICT] = {.name = "predict", .description = "a batch of prediction"},
+    [DLC_TASK_GENERATE] = {.name = "generate", .description = "a step of generation"},
+    [DLC_TASK_BEGIN_GENERATION] = {.name = "begin generation"},
     [DLC_TASK_METRICS] = {.name = "metrics"},
+    [DLC_TASK_RATES] = {.name = "rates"},
 };
 
 Entry *entries_find(const Entries *entries, const char *name) {

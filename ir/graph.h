@@ -85,6 +85,7 @@ typedef enum {
     RESULT_OUTPUT = DLC_RESULT_OUTPUT,
     RESULT_PARTIAL = DLC_RESULT_PARTIAL,
     RESULT_METRIC = DLC_RESULT_METRIC,
+    RESULT_LOGITS = DLC_RESULT_LOGITS,
     RESULT_STATE, // the state's value once the entry has ended; at most one for each state
 } ResultRole;
 

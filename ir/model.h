@@ -63,6 +63,15 @@ typedef struct {
     const char *text;
 } Requirement;
 
+// What a `generate` block says. All zero without one.
+typedef struct {
+    Location at;
+    int tokens; // the input
+    int64_t most_tokens, vocabulary;
+    VEC(int64_t) stop_tokens;
+    Dim seen, new; // the tokens so far, and those of them that a step is given. Set by passes/generation.c.
+} Generation;
+
 typedef struct Model {
     Arena *arena;
     VEC(const SourceFile *) files; // the user's, the main one first
@@ -80,6 +89,7 @@ typedef struct Model {
     VEC(Metric) metrics;
     VEC(Partial) partials;
     VEC(Site) sites;
+    Generation generation;
     int64_t batch_size, epochs; // the batch size is also the passes' guess at `batch`
     double ema_decay;           // 0 without a moving average
     int best_metric;            // the metric that selects the best weights, or -1 for the loss

@@ -61,7 +61,7 @@ bool op_moves_data(Op op) {
 }
 
 bool op_only_places(Op op) {
-    return op == OP_CONCAT || op == OP_TAPE || op == OP_RECORD || op == OP_REPEAT || op == OP_REWIND;
+    return op == OP_CONCAT || op == OP_SPLICE || op == OP_TAPE || op == OP_RECORD || op == OP_REPEAT || op == OP_REWIND;
 }
 
 bool op_is_decoder(Op op) {

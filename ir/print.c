@@ -64,6 +64,7 @@ void node_print_attributes(Text *out, const Model *model, const Node *node) {
     case OP_SCAN_LAST:
     case OP_SCAN_STACK: text_printf(out, " of=%s", node_label(out->arena, scan_inner(node))); break;
     case OP_STEP:
+    case OP_SPLICE:
     case OP_TAPE:
     case OP_RECORD: text_printf(out, " start=%s", dim_text(out->arena, attr->start)); break;
     case OP_RANDOM: text_printf(out, " call=%d", attr->call); break;
@@ -117,6 +118,7 @@ static const char *result_text(Arena *arena, const Model *model, const Result *r
     switch (result->role) {
     case RESULT_OUTPUT: return arena_format(arena, "output %s", model->outputs.items[index].name);
     case RESULT_PARTIAL: return arena_format(arena, "partial %s", model->partials.items[index].tensor.name);
+    case RESULT_LOGITS: return "logits";
     case RESULT_METRIC: return arena_format(arena, "metric %s", model->metrics.items[index].name);
     case RESULT_STATE: return arena_format(arena, "state %s", model->states.items[index].tensor.name);
     default: return "loss";

@@ -30,6 +30,8 @@ typedef struct SizeTable SizeTable;
 SizeTable *size_table_create(Arena *arena);
 // A size from 1 to `bound`.
 Dim size_declare(SizeTable *table, const char *name, int64_t bound, bool is_masked);
+// DLC_SEEN_TOKENS or DLC_NEW_TOKENS, from 1 to `bound`. Each is declared once.
+Dim size_declare_tokens(SizeTable *table, int which, int64_t bound);
 // The counter that the loops of one depth share. It is no size, but may be part of where a slice starts.
 Dim size_counter(SizeTable *table, int depth);
 // Where this rank's piece of that many slabs starts, and how many it holds: see dlc_held_piece. At their most they are

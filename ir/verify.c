@@ -304,6 +304,7 @@ static const char *shape_flaw(const Node *node) {
     case OP_STEP:
     case OP_TAPE:
     case OP_REWIND: return flaw_unless(equal_off_axis(node, in[0], 0));
+    case OP_SPLICE: return flaw_unless(in[0]->op == OP_STATE && equal_off_axis(in[0], in[1], 0));
     case OP_RECORD: return flaw_unless(in[0]->op == OP_TAPE && equal_off_axis(in[0], in[1], 0));
     case OP_STANDARDIZE:
         return flaw_unless(has_shape(node, in[0]->shape) && has_shape(in[1], reduced) && has_shape(in[2], reduced));
@@ -347,7 +348,10 @@ static bool matches_state(const Node *node, const State *state) {
 static bool reference_fits(const Model *model, const Node *node) {
     int index = node->attr.index;
     switch (node->op) {
-    case OP_INPUT: return HAS_ITEM(model->inputs, index) && matches(node, &model->inputs.items[index]);
+    case OP_INPUT:
+        if (model->generation.most_tokens && index == model->generation.tokens) // a step takes only the new ones
+            return node->type == TYPE_I32 && node->shape.rank == 2;
+        return HAS_ITEM(model->inputs, index) && matches(node, &model->inputs.items[index]);
     case OP_STATE: return HAS_ITEM(model->states, index) && matches_state(node, &model->states.items[index]);
     case OP_PARTIAL: return HAS_ITEM(model->partials, index) && matches(node, &model->partials.items[index].tensor);
     case OP_FLAG: return HAS_ITEM(model->flags, index);
@@ -364,6 +368,7 @@ static bool result_fits(const Model *model, const Result *result) {
     case RESULT_LOSS: return node->type == TYPE_F32 && node->shape.rank == 0;
     case RESULT_OUTPUT: return HAS_ITEM(model->outputs, index) && matches(node, &model->outputs.items[index]);
     case RESULT_PARTIAL: return HAS_ITEM(model->partials, index) && matches(node, &model->partials.items[index].tensor);
+    case RESULT_LOGITS: return node->type == TYPE_F32;
     case RESULT_METRIC: return HAS_ITEM(model->metrics, index) && node->shape.rank == 0;
     case RESULT_STATE: return HAS_ITEM(model->states, index) && matches_state(node, &model->states.items[index]);
     }

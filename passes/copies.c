@@ -188,6 +188,7 @@ static Node *insert_copies(Graph *into, const Node *old, Node *const *given, voi
         for (int i = 0; i < old->operand_count; i++)
             operands[i] = placed_part(copier, into, operands[i], old);
         break;
+    case OP_SPLICE:
     case OP_TAPE:
     case OP_RECORD:
         operands[old->operand_count - 1] = placed_part(copier, into, operands[old->operand_count - 1], old);
@@ -233,7 +234,8 @@ static void copy_result(Copier *copier, Graph *graph, Result *result) {
     Node *value = result->node, *base = value;
     while (base->op == OP_SCATTER || base->op == OP_ALL_SUM)
         base = base->operands[0];
-    if ((base != value && base->op == OP_STATE) || (result->role == RESULT_STATE && value->op == OP_ALL_GATHER))
+    if (value->op == OP_SPLICE || (base != value && base->op == OP_STATE) ||
+        (result->role == RESULT_STATE && value->op == OP_ALL_GATHER))
         return;
     graph->origin = value->origin;
     // A state's new value is computed apart from being assigned, since it may read states that are assigned too.

@@ -39,3 +39,6 @@ bool pass_set_precision(Model *model, const PassOptions *options);
 
 // Whether a ROW_SUMS has more rows than ids, and so is never made in full.
 bool row_sums_are_sparse(const Node *node, const Model *model, const PassOptions *options);
+
+// Replaces the graph that a `generate` block names by the step that generates, with its caches. False after a message.
+bool pass_derive_generation(Model *model, const PassOptions *options);

@@ -42,6 +42,7 @@ static void print_memory(Text *out, const Plan *plan);
 
 static const Pass shared_passes[] = {
     {"graph", .on_model = pass_list_requirements},
+    {"generation", .on_model = pass_derive_generation},
     {"draws", .on_model = pass_align_draws},
     {"loss", .on_model = pass_exact_scalars},
     {"metrics", .on_model = pass_split_metrics},
@@ -232,7 +233,8 @@ bool pipeline_prepare(Model *model, const PassOptions *options) {
 }
 
 bool pipeline_check(Model *model, const PassOptions *options) {
-    return pass_exact_scalars(model, options) && pass_split_metrics(model, options);
+    return pass_derive_generation(model, options) && pass_exact_scalars(model, options) &&
+           pass_split_metrics(model, options);
 }
 
 // An executable may be given a limit when it runs. A library takes a batch in parts only for one that is known now.

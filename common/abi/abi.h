@@ -41,6 +41,7 @@ typedef enum {
     DLC_STATE_AVERAGE, // the moving average s of a weight, which stands for s / (1 - decay^steps)
     // A sum over micro-batches, or rows that they keep for the update, of which `tensor` describes one. The runtime
     // copies a micro-batch's rows to their place in the state that they own. None of these is ever saved.
+    // What generation keeps from step to step is one too.
     DLC_STATE_ACCUMULATOR,
 } DlcStateRole;
 
@@ -146,6 +147,8 @@ typedef enum {
     DLC_TASK_PREDICT,  // one batch's outputs
     DLC_TASK_METRICS,  // from the gathered partials to the loss and the metrics. Its rows are all rows. On the host.
     DLC_TASK_RATES,    // the learning rates that are not constants, for the log. On the host.
+    DLC_TASK_GENERATE, // takes the `new` last of `seen` tokens, keeps what later ones need, and gives the next logits
+    DLC_TASK_BEGIN_GENERATION, // keeps what is the same for all those steps. A program may need none.
     DLC_TASK_COUNT
 } DlcTask;
 
@@ -224,6 +227,7 @@ typedef enum {
     DLC_RESULT_OUTPUT,
     DLC_RESULT_PARTIAL,
     DLC_RESULT_METRIC,
+    DLC_RESULT_LOGITS, // of generation: f32[batch, vocabulary]
     DLC_RESULT_RATE
 } DlcResultRole;
 
@@ -293,6 +297,14 @@ static inline int dlc_main_entry(const DlcCode *code, DlcTask task) {
     return DLC_NO_ENTRY;
 }
 
+// Of a program that can generate.
+typedef struct {
+    int64_t tokens; // the input
+    int64_t vocabulary;
+    int64_t stop_count;
+    const int64_t *stop_tokens; // each ends a text
+} DlcGeneration;
+
 typedef struct {
     const char *compiler_version, *source_name, *source_hash;
     int64_t precision; // the DlcType of activations and of the operands of products
@@ -300,6 +312,7 @@ typedef struct {
     const char *cpu_features; // what its code needs, by LLVM's names: "avx2,fma"
     int64_t input_count, output_count, state_count, flag_count, partial_count, metric_count, site_count;
     DlcSizes sizes;
+    DlcGeneration generation;
     int64_t requirement_count;
     const DlcRequirement *requirements;
     // METRICS has declared sizes, so every run of evaluation must take them at the longest row of the whole data set.

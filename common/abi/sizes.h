@@ -7,6 +7,9 @@
 
 enum { DLC_MAX_POWER = 4, DLC_MAX_TERMS = DLC_MAX_POWER + 1, DLC_MAX_DECLARED_SIZES = 16 };
 
+// A run is given a value for each declared size, by its number, and then these two for generation.
+enum { DLC_SEEN_TOKENS = DLC_MAX_DECLARED_SIZES, DLC_NEW_TOKENS, DLC_GIVEN_SIZE_COUNT };
+
 // Every program has these variables: number k is batch^k.
 enum { DLC_ONE, DLC_BATCH, DLC_FIRST_OWN_VARIABLE = DLC_MAX_POWER + 1 };
 
@@ -48,6 +51,7 @@ typedef struct {
     int64_t variable_count, declared_count;
     const DlcVariable *variables;
     const DlcDeclaredSize *declared;
+    int64_t seen_variable, new_variable; // 0 unless the program generates
     int64_t rank, ranks; // as compiled, 0 of 1. A session has a copy with its own, and with `most` to match.
 } DlcSizes;
 
@@ -119,11 +123,16 @@ static inline void dlc_sizes_derive(const DlcSizes *sizes, int64_t first, int64_
     }
 }
 
-// Fills a run's table. `declared` has a value for each declared size, or is NULL for their bounds.
+// Fills a run's table. `declared` has DLC_GIVEN_SIZE_COUNT values, or is NULL for their bounds.
 static inline void dlc_sizes_fill(const DlcSizes *sizes, int64_t rows, const int64_t *declared, int64_t *values) {
     values[DLC_ONE] = 1;
     values[DLC_BATCH] = rows;
     for (int64_t i = 0; i < sizes->declared_count; i++)
         values[sizes->declared[i].variable] = declared ? declared[i] : sizes->declared[i].bound;
+    if (sizes->seen_variable) {
+        values[sizes->seen_variable] =
+            declared ? declared[DLC_SEEN_TOKENS] : sizes->variables[sizes->seen_variable].most;
+        values[sizes->new_variable] = declared ? declared[DLC_NEW_TOKENS] : sizes->variables[sizes->new_variable].most;
+    }
     dlc_sizes_derive(sizes, DLC_BATCH + 1, values);
 }

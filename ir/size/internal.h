@@ -33,6 +33,7 @@ struct SizeTable {
     Arena *arena;
     VEC(DlcVariable) variables;
     VEC(DlcDeclaredSize) declared;
+    int64_t seen_variable, new_variable;
     Map monomials, derived, counters, pieces;
 };
 

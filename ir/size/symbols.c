@@ -35,7 +35,12 @@ SizeTable *size_table_create(Arena *arena) {
 }
 
 DlcSizes size_table_describe(const SizeTable *table) {
-    return (DlcSizes){table->variables.count, table->declared.count, table->variables.items, table->declared.items,
+    return (DlcSizes){table->variables.count,
+                      table->declared.count,
+                      table->variables.items,
+                      table->declared.items,
+                      table->seen_variable,
+                      table->new_variable,
                       .ranks = 1};
 }
 
@@ -85,6 +90,14 @@ Dim size_declare(SizeTable *table, const char *name, int64_t bound, bool is_mask
     const Symbol *symbol =
         add_symbol((Symbol){.table = table, .text = name, .least = 1, .most = bound, .number = table->declared.count});
     vec_push(table->arena, &table->declared, (DlcDeclaredSize){name, symbol->alone->variable, bound, is_masked, NULL});
+    return dim_of_symbol(symbol);
+}
+
+Dim size_declare_tokens(SizeTable *table, int which, int64_t bound) {
+    bool is_seen = which == DLC_SEEN_TOKENS;
+    const Symbol *symbol = add_symbol(
+        (Symbol){.table = table, .text = is_seen ? "seen" : "new", .least = 1, .most = bound, .number = which});
+    *(is_seen ? &table->seen_variable : &table->new_variable) = symbol->alone->variable;
     return dim_of_symbol(symbol);
 }
 

@@ -149,6 +149,8 @@ static void mark_required(Plan *plan, const Node *node) {
     }
     if (node->op == OP_TAPE)
         place_in(plan, node, node->operands[0], node->attr.start);
+    if (node->op == OP_SPLICE)
+        place_in(plan, node, node->operands[1], node->attr.start);
     if (node->op == OP_RECORD)
         place_in(plan, node->operands[0], node->operands[1], node->attr.start);
     if (node->op == OP_REWIND)

@@ -11,7 +11,7 @@
 
 enum { MAX_THREADS = 1024 };
 
-const char *const command_names[COMMAND_COUNT] = {"fit", "eval", "predict", "plan", "curves"};
+const char *const command_names[COMMAND_COUNT] = {"fit", "eval", "predict", "generate", "plan", "curves"};
 
 bool parse_setting(const char *setting, char **name, double *value, Error *error) {
     const char *equals = strchr(setting, '=');
@@ -66,6 +66,20 @@ static bool add_word(const Option *option, char *word, void *field, Error *error
     return option_set_text(option, word, &words->items[words->count++], error);
 }
 
+static bool set_temperature(const Option *option, char *text, void *field, Error *error) {
+    char *end;
+    double number = *(double *)field = strtod(text, &end);
+    return (end > text && !*end && number >= 0 && isfinite(number)) ||
+           FAIL_USAGE(error, "%s takes a number that is not negative, not '%s'", option->name, text);
+}
+
+static bool set_share(const Option *option, char *text, void *field, Error *error) {
+    char *end;
+    double number = *(double *)field = strtod(text, &end);
+    return (end > text && !*end && number > 0 && number <= 1) ||
+           FAIL_USAGE(error, "%s takes a number above 0 and at most 1, not '%s'", option->name, text);
+}
+
 #define FIELD(setter, name) setter, offsetof(Arguments, name)
 #define SWITCH(name) FIELD(option_set_switch, name)
 #define TEXT(name) FIELD(option_set_text, name)
@@ -78,6 +92,15 @@ const Option command_options[] = {
      .commands = FOR_FIT},
     {"--out", "DIR", "the run's folder (default: run)", TEXT(out), .commands = FOR_FIT},
     {"--out", "FILE", "where predictions go: .npz, .csv, .tsv or .jsonl", TEXT(out), .commands = FOR_PREDICT},
+    {"--out", "FILE", "where each row's new tokens go, such as a .jsonl file", TEXT(out), .commands = FOR_GENERATE},
+    {"--max-tokens", "N", "add at most N tokens to a text (default: 256)", NUMBER(max_tokens, 1, INT32_MAX),
+     .commands = FOR_GENERATE},
+    {"--temperature", "T", "divide the logits by T; 0 takes the likeliest token (default: 1)",
+     FIELD(set_temperature, sampling.temperature), .commands = FOR_GENERATE},
+    {"--top-k", "K", "draw only among the K likeliest tokens", NUMBER(sampling.top_k, 0, INT32_MAX),
+     .commands = FOR_GENERATE},
+    {"--top-p", "P", "draw only among the likeliest tokens that have this share of the probability",
+     FIELD(set_share, sampling.top_p), .commands = FOR_GENERATE},
     {"--out", "FILE", "where the page goes (default: curves.html)", TEXT(out), .commands = FOR_CURVES},
     {"--epochs", "N", "train until N epochs are done in all", NUMBER(epochs, 0, INT32_MAX), .commands = FOR_FIT},
     {"--steps", "N", "train until N updates are done in all", NUMBER(steps, 0, INT32_MAX), .commands = FOR_FIT},
@@ -108,7 +131,8 @@ const Option command_options[] = {
     {"--words", "FILE", "the word of each row, for the vectors before it", .set = set_table_words,
      .commands = FOR_RUNNING},
     {"--partial", NULL, "load the weights that match, and list the rest", SWITCH(partial), .commands = FOR_RUNNING},
-    {"--ema", NULL, "use the moving averages of a last.safetensors", SWITCH(ema), .commands = FOR_EVAL | FOR_PREDICT},
+    {"--ema", NULL, "use the moving averages of a last.safetensors", SWITCH(ema),
+     .commands = FOR_EVAL | FOR_PREDICT | FOR_GENERATE},
     {"--max-batches", "N", "evaluate, validate or predict only the first N batches", NUMBER(max_batches, 1, INT32_MAX),
      .commands = FOR_RUNNING},
     {"--seed", "N", "of initial values, shuffling and dropout (default: 0)", NUMBER(seed, 0, INT64_MAX),
@@ -176,7 +200,7 @@ static bool has_weights(const DlcProgram *program) {
 
 static bool check_weights(const Arguments *arguments, const DlcProgram *program, Error *error) {
     bool is_given = arguments->weight_count || arguments->watch || program->weights;
-    if (!is_given && HAS_BIT(FOR_EVAL | FOR_PREDICT, arguments->command) && has_weights(program))
+    if (!is_given && HAS_BIT(FOR_EVAL | FOR_PREDICT | FOR_GENERATE, arguments->command) && has_weights(program))
         return FAIL_USAGE(error, "%s needs --weights FILE, such as a run's best.safetensors",
                           command_names[arguments->command]);
     if (arguments->watch && arguments->weight_count)
@@ -208,6 +232,8 @@ static bool check_combination(const Arguments *arguments, Error *error) {
         return FAIL_USAGE(error, "%s needs --data", command_names[arguments->command]);
     if (arguments->command == COMMAND_PREDICT && !arguments->out && !arguments->data_options.draw)
         return FAIL_USAGE(error, "predict needs --out FILE");
+    if (arguments->command == COMMAND_GENERATE && !arguments->out)
+        return FAIL_USAGE(error, "generate needs --out FILE");
     if (arguments->epochs != NOT_GIVEN && arguments->steps != NOT_GIVEN)
         return FAIL_USAGE(error, "give --epochs or --steps, not both");
     if (arguments->resume && arguments->overwrite)
@@ -221,7 +247,7 @@ static bool check_combination(const Arguments *arguments, Error *error) {
 }
 
 bool arguments_parse(Arguments *arguments, const DlcProgram *program, int count, char **words, Error *error) {
-    *arguments = (Arguments){.program = program, .device = "auto"};
+    *arguments = (Arguments){.program = program, .device = "auto", .sampling = {.temperature = 1, .top_p = 1}};
     for (const Option *option = command_options; option->name; option++)
         if (option->set == option_set_number)
             *(int64_t *)((char *)arguments + option->field) = NOT_GIVEN;
@@ -243,6 +269,7 @@ bool arguments_parse(Arguments *arguments, const DlcProgram *program, int count,
         arguments->out = "run";
     if (arguments->command == COMMAND_CURVES && !arguments->out)
         arguments->out = "curves.html";
+    arguments->sampling.top_k = MAX(arguments->sampling.top_k, 0);
     error->is_usage = !ok;
     return ok;
 }

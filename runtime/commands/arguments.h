@@ -4,6 +4,7 @@
 #include "runtime/checkpoint/weights.h"
 #include "runtime/data/options/options.h"
 #include "runtime/device/fast_paths.h"
+#include "runtime/generation/sampling.h"
 
 enum { NOT_GIVEN = -1 }; // a number's value without its flag
 
@@ -23,6 +24,8 @@ typedef struct {
     int64_t epochs, steps, log_every, eval_every, save_every, patience, max_batches;
     bool tf32, partial, ema, resume, data_changed, overwrite, no_shuffle, no_train_metrics, json, profile,
         find_non_finite;
+    int64_t max_tokens;
+    Sampling sampling; // without its seed
     WeightSource *weights;
     int weight_count;
     PrefixMap *maps;

@@ -12,6 +12,7 @@ static const char *const SYNOPSES[COMMAND_COUNT] = {
     [COMMAND_FIT] = "[fit]   --data SRC [--val SRC] [--out DIR] [--epochs N | --steps N]",
     [COMMAND_EVAL] = "eval    --data SRC --weights FILE [--json]",
     [COMMAND_PREDICT] = "predict --data SRC --weights FILE --out FILE",
+    [COMMAND_GENERATE] = "generate --data SRC --weights FILE --out FILE",
     [COMMAND_PLAN] = "plan    [--json]",
     [COMMAND_CURVES] = "curves  RUN... [--out FILE]",
 };
@@ -23,8 +24,10 @@ static void print_columns(const DlcReader *reader) {
 }
 
 static void print_inputs(const DlcProgram *program) {
-    static const Task TASKS[] = {
-        [COMMAND_FIT] = TASK_TRAIN, [COMMAND_EVAL] = TASK_EVALUATE, [COMMAND_PREDICT] = TASK_PREDICT};
+    static const Task TASKS[] = {[COMMAND_FIT] = TASK_TRAIN,
+                                 [COMMAND_EVAL] = TASK_EVALUATE,
+                                 [COMMAND_PREDICT] = TASK_PREDICT,
+                                 [COMMAND_GENERATE] = TASK_GENERATE};
     puts("\nInputs:");
     for (int64_t i = 0; i < program->input_count; i++) {
         if (input_is_hidden(program->readers, i))

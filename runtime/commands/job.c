@@ -9,6 +9,7 @@
 #include "runtime/commands/ranks.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/device/pci.h"
+#include "runtime/generation/generator.h"
 
 static int64_t set_bytes(const Job *job, const Rows *set, int64_t rows) {
     return dataset_planned_bytes(&set->request, rows) + packer_planned_bytes(job->program, set->task, rows) +
@@ -39,6 +40,8 @@ static int64_t data_bytes(const HostNeeds *needs, int64_t batch_size, int64_t ro
     const Job *job = (const Job *)needs;
     rows = rows_read_at_once(job, rows);
     int64_t bytes = parcels_planned_bytes(job->session, job->inference, rows);
+    if (job->inference & TASK_GENERATE)
+        bytes += generator_planned_bytes(job->program, rows);
     if (job->data.request.for_training)
         bytes += set_bytes(job, &job->data, CEIL_DIV(batch_size, job->session->ranks));
     return bytes + set_bytes(job, job->data.request.for_training ? &job->validation : &job->data, rows);
@@ -127,7 +130,7 @@ static void describe_set(const Job *job, Rows *rows, Words sources, Task task) {
 }
 
 Workload job_workload(Job *job, unsigned tasks, int64_t batch_size) {
-    job->inference = tasks & (TASK_EVALUATE | TASK_VALIDATE | TASK_PREDICT);
+    job->inference = tasks & (TASK_EVALUATE | TASK_VALIDATE | TASK_PREDICT | TASK_GENERATE);
     describe_set(job, &job->data, job->arguments->data, tasks & TASK_TRAIN ? TASK_TRAIN : job->inference);
     describe_set(job, &job->validation, job->arguments->validation, TASK_VALIDATE);
     tasks |= job->arguments->partial ? TASK_INITIALIZE : 0;

@@ -82,5 +82,6 @@ void rows_close_feed(Rows *rows);
 bool command_fit(Job *job, Error *error);
 bool command_eval(Job *job, Error *error);
 bool command_predict(Job *job, Error *error);
+bool command_generate(Job *job, Error *error);
 bool command_plan(Job *job, Error *error);
 bool command_curves(const Arguments *arguments, Error *error); // needs no device

@@ -17,10 +17,8 @@ enum { DEFAULT_TIMEOUT_SECONDS = 600, MAX_GPUS = 64 };
 // With a group, a failure ends the whole job here, since closing a device might wait for the other ranks.
 static bool run_command(const DlcProgram *program, const Arguments *arguments, Group *group, Error *error) {
     static bool (*const COMMANDS[COMMAND_COUNT])(Job *, Error *) = {
-        [COMMAND_FIT] = command_fit,
-        [COMMAND_EVAL] = command_eval,
-        [COMMAND_PREDICT] = command_predict,
-        [COMMAND_PLAN] = command_plan,
+        [COMMAND_FIT] = command_fit,           [COMMAND_EVAL] = command_eval, [COMMAND_PREDICT] = command_predict,
+        [COMMAND_GENERATE] = command_generate, [COMMAND_PLAN] = command_plan,
     };
     Job job;
     bool ok = job_open(&job, program, arguments, group, group_rank(group) ? NULL : stderr, error) &&

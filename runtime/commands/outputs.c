@@ -1,5 +1,6 @@
 #include "runtime/commands/outputs.h"
 
+#include "common/macros.h"
 #include "runtime/data/writers/predictions.h"
 #include "runtime/images/drawing.h"
 #include "runtime/run/folder.h"
@@ -20,7 +21,7 @@ static bool list_predictions(const Arguments *arguments, FileSet *files, Error *
 
 bool list_replaced_files(const Arguments *arguments, FileSet *files, Error *error) {
     if ((arguments->command == COMMAND_FIT && !list_run(arguments->out, files, error)) ||
-        (arguments->command == COMMAND_PREDICT && !list_predictions(arguments, files, error)) ||
+        (HAS_BIT(FOR_PREDICT | FOR_GENERATE, arguments->command) && !list_predictions(arguments, files, error)) ||
         (arguments->command == COMMAND_CURVES && !file_set_add(files, arguments->out, error)))
         return false;
     const char *executable = file_set_find_path(files, "/proc/self/exe");

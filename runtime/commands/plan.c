@@ -26,6 +26,7 @@ static const struct {
     {TASK_FIT, TASK_TRAIN, COMMAND_FIT, "training, with validation"},
     {TASK_EVALUATE, TASK_EVALUATE, COMMAND_EVAL, "evaluation"},
     {TASK_PREDICT, TASK_PREDICT, COMMAND_PREDICT, "prediction"},
+    {TASK_GENERATE, TASK_GENERATE_STEP, COMMAND_GENERATE, "generation"},
 };
 
 typedef struct {
@@ -47,6 +48,7 @@ typedef struct {
     GpuCounts counts; // of a training step on a GPU
     bool trains, fits;
     Error why_not;
+    bool generates; // its other states are then caches, not an optimiser's
 } Estimate;
 
 static void offer_tensor(Estimate *estimate, SizedBuffer tensor) {
@@ -95,6 +97,7 @@ static bool estimate_task(Job *job, Task task, Task main_task, Estimate *estimat
     Workload workload = job_workload(job, task, job_batch_size(job));
     MemoryPlan plan;
     *estimate = (Estimate){.side = job->session->device->main_side, .batch_size = workload.batch_size};
+    estimate->generates = task == TASK_GENERATE;
     bool ok = plan_workload(job->session, &workload, &plan, error) &&
               find_largest_batch(job->session, &workload, &estimate->largest_batch, error);
     if (ok) {
@@ -130,7 +133,7 @@ static void print_estimate(const Job *job, const char *heading, const Estimate *
         printf(job->session->ranks > 1 && !estimate->has_parts ? ", %lld rows at a time" : ", in micro-batches of %lld",
                (long long)estimate->rows);
     for (MemoryUse use = 0; use < USE_COUNT; use++) {
-        printf("\n  %-16s %11s", memory_use_name(use),
+        printf("\n  %-16s %11s", use == USE_OPTIMIZER && estimate->generates ? "cache" : memory_use_name(use),
                describe_bytes(footprint->bytes_by_use[estimate->side][use]).text);
         if (use == USE_ACTIVATIONS)
             printf("  (at most %s alive at once)", describe_bytes(estimate->live_bytes).text);
@@ -169,7 +172,8 @@ static json_t *estimate_to_json(UNUSED const Job *job, const Estimate *estimate)
                                                     "scratch_bytes", "data_bytes"};
     json_t *object = json_pack("{sb}", "fits", estimate->fits), *tensors = json_array();
     for (MemoryUse use = 0; use < USE_COUNT; use++)
-        set_number(object, USE_KEYS[use], estimate->footprint.bytes_by_use[estimate->side][use]);
+        set_number(object, use == USE_OPTIMIZER && estimate->generates ? "cache_bytes" : USE_KEYS[use],
+                   estimate->footprint.bytes_by_use[estimate->side][use]);
     set_number(object, "live_activation_bytes", estimate->live_bytes);
     set_number(object, "host_bytes", estimate->footprint.bytes[SIDE_HOST]);
     set_number(object, "exchanged_bytes", estimate->exchanged_bytes);

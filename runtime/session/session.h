@@ -13,6 +13,9 @@ typedef enum {
     TASK_EVALUATE = 1 << DLC_TASK_EVAL,
     TASK_VALIDATE = 1 << DLC_TASK_VALIDATE, // evaluates with the averaged weights, if the program keeps them
     TASK_PREDICT = 1 << DLC_TASK_PREDICT,
+    TASK_GENERATE_STEP = 1 << DLC_TASK_GENERATE,
+    TASK_BEGIN_GENERATION = 1 << DLC_TASK_BEGIN_GENERATION,
+    TASK_GENERATE = TASK_GENERATE_STEP | TASK_BEGIN_GENERATION,
     TASK_HOLD_WEIGHTS = 1 << DLC_TASK_COUNT, // keeps even those that no other task reads, so that they can be saved
     TASK_FIT = TASK_INITIALIZE | TASK_TRAIN | TASK_VALIDATE,
 } Task;
@@ -40,7 +43,7 @@ typedef struct {
 
 // A value for each of a program's declared sizes.
 typedef struct {
-    int64_t of[DLC_MAX_DECLARED_SIZES];
+    int64_t of[DLC_GIVEN_SIZE_COUNT];
 } SizeValues;
 
 typedef struct {

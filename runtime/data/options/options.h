@@ -7,16 +7,25 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef enum { COMMAND_FIT, COMMAND_EVAL, COMMAND_PREDICT, COMMAND_PLAN, COMMAND_CURVES, COMMAND_COUNT } Command;
+typedef enum {
+    COMMAND_FIT,
+    COMMAND_EVAL,
+    COMMAND_PREDICT,
+    COMMAND_GENERATE,
+    COMMAND_PLAN,
+    COMMAND_CURVES,
+    COMMAND_COUNT
+} Command;
 
 // Masks of the commands that take an option.
 enum {
     FOR_FIT = 1 << COMMAND_FIT,
     FOR_EVAL = 1 << COMMAND_EVAL,
     FOR_PREDICT = 1 << COMMAND_PREDICT,
+    FOR_GENERATE = 1 << COMMAND_GENERATE,
     FOR_PLAN = 1 << COMMAND_PLAN,
     FOR_CURVES = 1 << COMMAND_CURVES,
-    FOR_RUNNING = FOR_FIT | FOR_EVAL | FOR_PREDICT,
+    FOR_RUNNING = FOR_FIT | FOR_EVAL | FOR_PREDICT | FOR_GENERATE,
     FOR_ALL = FOR_RUNNING | FOR_PLAN, // that concern the model
 };
 
