@@ -155,7 +155,8 @@ struct Evaluator {
     Setting settings[SETTING_COUNT];
     int settings_blocks;
     VEC(LossTarget) loss_targets;
-    Map looped; // from the id of an ARGUMENT to the tensor that a `scan` takes its values from
+    int scan_depth; // how many steps of `scan` are being recorded
+    Map looped;     // from the id of an ARGUMENT to the tensor that a `scan` takes its values from
     Location loss_at;
     Node *loss;
 };

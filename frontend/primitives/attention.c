@@ -4,6 +4,8 @@
 #include "frontend/primitives/primitive.h"
 #include "ir/build.h"
 
+enum { MOST_SCORES_KEPT_IN_LOOP = 512 * 512 }; // for each head
+
 // The shape of a @ b, or of a @ b.T.
 static Shape product_shape(Evaluator *ev, const Node *a, const Node *b, bool transposes) {
     int last = (int)b->shape.rank - 1;
@@ -29,15 +31,20 @@ static Node *with_rank(Graph *graph, Node *x, int64_t rank) {
                                 : graph_reshape(graph, x, shape);
 }
 
-// Whether the op can say it, and gains something. One query's scores are smaller than its keys, and as plain products,
-// a decoder's loop gets the keys' gradient from one contraction over all its steps.
-static bool stays_whole(const Shape *scores, const Shape *result, const Node *scale, bool is_causal) {
+// Whether the op can say it, and leaves rows as far apart as plain ops would.
+static bool fits_op(const Shape *scores, const Shape *result, const Node *scale, bool is_causal) {
     int last = (int)scores->rank - 1;
     Shape of_scores = shape_reduced(*scores, BIT(last)), of_result = shape_reduced(*result, BIT(result->rank - 1));
-    Dim queries = scores->dims[last - 1], width = result->dims[result->rank - 1];
-    bool ties_rows = (is_causal && dim_has_rows(queries)) || dim_has_rows(width); // which plain ops leave apart
-    return scale->op == OP_CONSTANT && !scale->shape.rank && shape_equal(&of_scores, &of_result) &&
-           !dim_is(queries, 1) && !ties_rows;
+    bool ties_rows =
+        (is_causal && dim_has_rows(scores->dims[last - 1])) || dim_has_rows(result->dims[result->rank - 1]);
+    return scale->op == OP_CONSTANT && !scale->shape.rank && shape_equal(&of_scores, &of_result) && !ties_rows;
+}
+
+// One query's scores are smaller than its keys. A loop's gradient cannot find the probabilities of its forward steps,
+// so there a target that takes the op apart computes them twice.
+static bool scores_are_worth_sparing(const Evaluator *ev, const Shape *scores) {
+    Dim queries = scores->dims[scores->rank - 2], keys = scores->dims[scores->rank - 1];
+    return !dim_is(queries, 1) && (!ev->scan_depth || dim_at(dim_mul(queries, keys), 1) > MOST_SCORES_KEPT_IN_LOOP);
 }
 
 // _attention([query, key, value, mask, kept, kept_scale], scale, is_causal, zero_if_all_masked)
@@ -53,7 +60,7 @@ PRIMITIVE(attention) {
     Shape scores = product_shape(ev, in[ATTENTION_QUERY], in[ATTENTION_KEY], true);
     Node *blank = graph_binary(graph, OP_MUL, graph_constant(graph, TYPE_F32, scores, 0), scale);
     Shape result = product_shape(ev, blank, in[ATTENTION_VALUE], false);
-    if (!stays_whole(&scores, &result, scale, is_causal)) {
+    if (!fits_op(&scores, &result, scale, is_causal) || !scores_are_worth_sparing(ev, &scores)) {
         Node *x = attention_scores(graph, in, scale, is_causal);
         x = graph_softmax(graph, OP_SOFTMAX, x, BIT(x->shape.rank - 1), zero_if_all_masked);
         return tensor_value(ev, attention_product(graph, attention_weights(graph, in, x), in[ATTENTION_VALUE]));

@@ -120,7 +120,9 @@ static const Value *run_step(Evaluator *ev, Value function, Value carry, Value x
     const Node **latest = NEW_ARRAY(ev->arena, const Node *, weights);
     for (int i = 0; i < weights; i++)
         latest[i] = ev->weights.items[i].latest;
+    ev->scan_depth++;
     Value result = eval_apply(ev, function, (Value[]){carry, x}, 2);
+    ev->scan_depth--;
     ev->explanations.count = explanations;
     if (ev->weights.count > weights)
         eval_fail(ev, "`f` makes weights; make its layers outside it");

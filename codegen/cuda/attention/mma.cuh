@@ -45,7 +45,7 @@ template <int WARPS, int ROWS, int STREAMED> struct MmaEngine : Tiling<WARPS, RO
     static constexpr bool HAS_TENSOR_CORES = true;
 
     // ldmatrix reads one chunk of each of eight neighbouring rows, which must lie in different banks. A row of whole
-    // lines of 128 bytes has its chunks permuted by its number, and any other gets one chunk more, which makes them odd.
+    // lines of 128 bytes has its chunks permuted by its number. Any other gets one more, for an odd number of chunks.
     template <int TILE_ROWS, int USED_COLUMNS> struct Tile {
         static constexpr int COLUMNS = (USED_COLUMNS + 15) / 16 * 16;
         static constexpr bool IS_PERMUTED = COLUMNS % 64 == 0;
@@ -68,7 +68,9 @@ template <int WARPS, int ROWS, int STREAMED> struct MmaEngine : Tiling<WARPS, RO
             } else {
                 f32 x[CHUNK];
                 source.load(x, first_row + row, column);
-                chunk = {{round_pair(x[0], x[1]), round_pair(x[2], x[3]), round_pair(x[4], x[5]), round_pair(x[6], x[7])}};
+                Piece<u32, 4> pairs;
+                UNROLLED(i, 4) pairs.at[i] = round_pair(x[2 * i], x[2 * i + 1]);
+                chunk = pairs;
             }
         });
     }
@@ -77,7 +79,9 @@ template <int WARPS, int ROWS, int STREAMED> struct MmaEngine : Tiling<WARPS, RO
         start_copy<4>(&target, source, row, column);
     }
 
-    static INLINE void await_fetches() { asm volatile("cp.async.commit_group;\n\tcp.async.wait_group 0;" ::: "memory"); }
+    static INLINE void await_fetches() {
+        asm volatile("cp.async.commit_group;\n\tcp.async.wait_group 0;" ::: "memory");
+    }
 
     // x += owned @ streamed.T
     template <class Owned, class Streamed>
@@ -85,8 +89,10 @@ template <int WARPS, int ROWS, int STREAMED> struct MmaEngine : Tiling<WARPS, RO
         const u32 lane = Base::lane();
         UNROLLED(k, Owned::COLUMNS / 16) {
             u32 a[BANDS][4];
-            UNROLLED(band, BANDS)
-                load_matrices<false>(a[band], &owned.at(Base::first_row_of_warp() + 16 * band, lane % 16, 2 * k + lane / 16));
+            UNROLLED(band, BANDS) {
+                const u32 first_row = Base::first_row_of_warp() + 16 * band;
+                load_matrices<false>(a[band], &owned.at(first_row, lane % 16, 2 * k + lane / 16));
+            }
             UNROLLED(n, STREAMED / 16) {
                 u32 b[4];
                 load_matrices<false>(b, &streamed.at(16 * n, lane % 8 + lane / 16 * 8, 2 * k + lane / 8 % 2));

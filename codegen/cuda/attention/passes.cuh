@@ -1,10 +1,10 @@
 // Tiled attention, after FlashAttention-2: the scores exist only a tile at a time, in registers.
 //
 // A block owns some rows of one head, and streams the tiles of the other side through shared memory. The forward pass
-// and the pass by queries own queries, and the pass by keys owns keys, so each result has one writer and needs no atomics.
+// and the pass by queries own queries, and the pass by keys owns keys, so each result has one writer, and no atomics.
 //
-// An Engine does the copies and the products: see plain.cuh and mma.cuh. Each thread holds ROWS rows of a tile of scores,
-// and TEAM neighbouring threads share a row.
+// An Engine does the copies and the products: see plain.cuh and mma.cuh. Each thread holds parts of ROWS rows of a
+// tile, and TEAM neighbouring threads share a row.
 
 #define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
 #define MINUS_INFINITY __uint_as_float(0xFF800000u)
@@ -38,7 +38,8 @@ template <class T, int COLUMNS_, bool DENSE_, bool FINITE_> struct Matrix {
             Piece<u32, COUNT * sizeof(T) / 4> words = {};
             if (has(row, column))
                 words = *(const decltype(words) *)address(row, column);
-            UNROLLED(i, COUNT) x[i] = __uint_as_float(sizeof(T) == 4 ? words.at[i] : words.at[i / 2] >> i % 2 * 16 << 16);
+            UNROLLED(i, COUNT)
+                x[i] = __uint_as_float(sizeof(T) == 4 ? words.at[i] : words.at[i / 2] >> i % 2 * 16 << 16);
         } else {
             UNROLLED(i, COUNT) x[i] = element(row, column + i);
         }
@@ -187,7 +188,7 @@ template <class Engine, bool BY_KEYS, class Head> struct ScoreTile {
 
     INLINE f32 if_kept(f32 x, int r, int c) const { return element(head.kept, r, c) ? x : 0; }
 
-    // Beside tensor cores it is the softmax that takes the time, so there the scale waits to join the exponent's factor.
+    // Beside tensor cores it is the softmax that takes the time, so there the scale joins the exponent's factor.
     INLINE bool defers_scale() const { return Engine::HAS_TENSOR_CORES && !HAS_BIAS && rules.scale > 0; }
     INLINE f32 deferred_scale() const { return defers_scale() ? rules.scale : 1; }
 
@@ -323,7 +324,8 @@ INLINE void attention_delta(Dy dy, Result result, i32 tile, Delta delta) {
 }
 
 // The gradients of the queries and of the scores. Given the forward pass's result, it also finds the deltas.
-template <class Engine, int SHARED_BYTES, class Head, class Result, class Delta, class QueryGradient, class ScoreGradient>
+template <class Engine, int SHARED_BYTES, class Head, class Result, class Delta, class QueryGradient,
+          class ScoreGradient>
 INLINE void attention_by_queries(const Head &head, Rules rules, i32 tile, Result result, Delta delta,
                                  QueryGradient query_gradient, ScoreGradient score_gradient) {
     constexpr int DEPTH = decltype(head.key)::COLUMNS, WIDTH = decltype(head.value)::COLUMNS, ROWS = Engine::ROWS;
@@ -361,8 +363,10 @@ INLINE void attention_by_queries(const Head &head, Rules rules, i32 tile, Result
         Engine::add_row_products(x, tiles.queries, tiles.streamed.keys[stage]);
         scores.finish_scores(x);
         Engine::add_row_products(d, tiles.dy, tiles.streamed.values[stage]);
-        UNROLLED(r, ROWS) UNROLLED(c, Engine::SCORES)
-            d[r][c] = scores.score_gradient(scores.probability(x[r][c], lse[r][0], lse[r][1]), d[r][c], deltas[r], r, c);
+        UNROLLED(r, ROWS) UNROLLED(c, Engine::SCORES) {
+            const f32 probability = scores.probability(x[r][c], lse[r][0], lse[r][1]);
+            d[r][c] = scores.score_gradient(probability, d[r][c], deltas[r], r, c);
+        }
         store_scores(step, d);
         Engine::add_weighted_rows(sums, d, tiles.streamed.keys[stage]);
     });

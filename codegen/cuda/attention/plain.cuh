@@ -59,7 +59,8 @@ struct PlainEngine : Tiling<WARPS, ROWS, STREAMED, 8, 1, RESULT_RUN> {
                 UNROLLED(run, COUNT / RESULT_RUN) {
                     const int first = run * RESULT_RUN;
                     const auto b = streamed.template at<RESULT_RUN>(c * Base::TEAM + giver, Base::result_column(first));
-                    UNROLLED(r, ROWS) UNROLLED(i, RESULT_RUN) sums[r][first + i] = fmaf(a[r], b.at[i], sums[r][first + i]);
+                    UNROLLED(r, ROWS) UNROLLED(i, RESULT_RUN)
+                        sums[r][first + i] = fmaf(a[r], b.at[i], sums[r][first + i]);
                 }
             }
     }
