@@ -133,7 +133,10 @@ AxisSet node_reach(const Node *node, int operand) {
     case REACH_PICKED: return operand == 0 ? BIT(node->attr.axis) : 0;
     case REACH_IDS: return shape_all_axes(&node->operands[0]->shape);
     case REACH_ITEM: return operand == 0 ? all & ~BIT(0) : all;
-    case REACH_KEYS: return all & ~(all >> (operand == ATTENTION_KEY || operand == ATTENTION_VALUE ? 2 : 1));
+    case REACH_KEYS: {
+        bool has_keys = node->op != OP_ATTENTION_DELTA && (operand == ATTENTION_KEY || operand == ATTENTION_VALUE);
+        return all & ~(all >> (has_keys ? 2 : 1));
+    }
     case REACH_ALL: break;
     }
     return all;
