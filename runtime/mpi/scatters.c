@@ -8,7 +8,7 @@
 #include "common/macros.h"
 #include "runtime/mpi/world.h"
 
-enum { CHUNK_FLOATS = 64 << 10 };
+enum { CHUNK_FLOATS = 32 << 10 };
 
 struct Scatter {
     struct Scatter *next;
