@@ -80,6 +80,8 @@ bool pass_shard(Model *model, const PassOptions *options) {
     cut_states(model, options);
     FOR_EACH (entry, model->entries.list) {
         entry->graph = graph_in_pieces(model, options, entry);
+        if (entry->traits & DLC_ENTRY_DIFFERENTIATES)
+            entry->graph = redo_derived_weights(entry->graph);
         if (!(entry->traits & DLC_ENTRY_SHARED) && has_collectives(entry->graph))
             entry->traits |= DLC_ENTRY_IN_LOCKSTEP;
     }

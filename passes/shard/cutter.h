@@ -40,6 +40,11 @@ Node *piece_of(Cutter *cutter, const Node *old, Cut cut);
 // A scalar that is false on a rank whose piece counts for nothing.
 Node *owns_any_slab(Graph *graph, Cut cut);
 
+// ---- derived.c ----
+
+// Of a graph in pieces that has a backward pass.
+Graph *redo_derived_weights(Graph *graph);
+
 // ---- tables.c: a table whose slabs are its rows is read and changed where those lie ----
 
 bool is_cut_by_rows(const Node *table, Cut cut);

@@ -23,7 +23,7 @@ layer Adapted(width) {
   base = Linear(width, width)
   param down: f32[width, 2] = normal([width, 2], 0, 0.3)
   param up: f32[2, width] = normal([2, width], 0, 0.3)
-  fn forward(x) { return base(x) + x @ down @ up }
+  fn forward(x) { return linear(x, base.weight + down @ up, base.bias) }
 }
 table = Embedding(257, 14)
 blocks = [Adapted(14) for _ in range(2)]

@@ -76,6 +76,11 @@ def test_a_table_that_is_only_looked_up_is_never_whole(dlc):
     assert described["fit"]["exchanged_bytes"] < 100_000
 
 
+def test_weights_merged_with_their_adapters_are_not_kept(dlc):
+    merged = DEEP.replace("each(h)", "linear(h, each.weight + each.weight[:, :2] @ each.weight[:2])")
+    assert plan(dlc.compile(merged, "--shard", "weights"), "--ranks", 4)["fit"]["activation_bytes"] < WEIGHT_BYTES / 4
+
+
 def test_a_refusal_names_flags_and_devices_that_do(dlc):
     limit = ["--memory-limit", "66M"]
     at_run_time = run(dlc.compile(DEEP), "plan", "--threads", 1, *limit).stdout
