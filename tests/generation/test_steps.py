@@ -42,7 +42,7 @@ x = tanh(query(x)).reshape([batch, length, 16])""",
 query, key, bias = Linear(16, 16), Linear(16, 16), Embedding(6, 4)
 apart = arange(length)[:, none] - arange(length)
 learned = bias(clamp(apart, 0, 5)).permute([2, 0, 1]) - 0.1 * apart
-mask = where((apart >= 0) and (apart < 5) and (ids != 3)[:, none, none], learned, -1e9)
+mask = where((apart >= 0) & (apart < 5) & (ids != 3)[:, none, none], learned, -1e9)
 mask = where(apart == 0, 0.0, mask)
 turned = key(x) * cos(arange(length)[:, none] * arange(16) / 9)
 x += 3 * joined(scaled_dot_product_attention(heads(query(x)), heads(turned), heads(x), mask))""",

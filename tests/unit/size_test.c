@@ -45,7 +45,7 @@ static void check_values(Arena *arena, const SizeTable *table, const Sample *sam
     DlcSizes sizes = size_table_describe(table);
     int64_t *variables = NEW_ARRAY(arena, int64_t, sizes.variable_count);
     for (int point = 0; point < POINTS; point++) {
-        int64_t declared[] = {1 + point / SECOND_BOUND, 1 + point % SECOND_BOUND};
+        int64_t declared[DLC_GIVEN_SIZE_COUNT] = {1 + point / SECOND_BOUND, 1 + point % SECOND_BOUND};
         dlc_sizes_fill(&sizes, 1, declared, variables);
         CHECK_INT(dim_value(sample->size, 1, declared), sample->values[point]);
         CHECK_INT(dlc_size(dim_describe(sample->size), variables), sample->values[point]);
