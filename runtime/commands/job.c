@@ -52,7 +52,8 @@ bool job_open(Job *job, const DlcProgram *program, const Arguments *arguments, G
     *job =
         (Job){.needs = {data_bytes}, .arguments = arguments, .program = program, .group = group, .messages = messages};
     SessionOptions options = {
-        .device = {arguments->device, arguments->tf32, group, arguments->fast_paths},
+        .device = {arguments->device, arguments->tf32, group, arguments->fast_paths,
+                   .only_plans = arguments->command == COMMAND_PLAN},
         .threads = (int)MAX(arguments->threads, 0),
         .memory_limit = arguments->memory_limit,
         .messages = messages,

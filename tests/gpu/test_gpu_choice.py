@@ -1,5 +1,6 @@
 """A command runs where it was asked to, or says why it cannot and what would cure that."""
 
+import json
 import re
 from pathlib import Path
 
@@ -83,6 +84,16 @@ def test_no_device(rig):
     assert "no device" in refusal(rig, "cuda", devices=0)
     assert re.match("device: cpu .* because the NVIDIA driver finds no GPU", rig.run("plan", "auto", devices=0).stderr)
     assert "because" not in first_line(rig.run("plan", "cpu", devices=0))
+
+
+@without_hardware
+def test_a_plan_needs_no_gpu(rig):
+    assumed, found = (rig.run("plan", "cuda", "--json", capability=90, devices=count) for count in (0, 1))
+    assert re.match("device: cuda .an assumed H100.* because the NVIDIA driver finds no GPU", assumed.stderr)
+    for key in "launches", "bytes_moved", "flops", "tensor_core_flops":
+        assert json.loads(assumed.stdout)["fit"][key] == json.loads(found.stdout)["fit"][key]
+    assert json.loads(assumed.stdout)["fit_bytes"] == json.loads(found.stdout)["fit_bytes"]
+    assert "does not start" in rig.run("plan", "cuda", init_error=803, status=1).stderr
 
 
 def test_visible_devices(rig):
