@@ -8,9 +8,7 @@ from __future__ import annotations
 import datetime
 import importlib
 import json
-import os
 import random
-import subprocess
 import sys
 import tempfile
 import time
@@ -116,16 +114,11 @@ def write_model(table: Table, path: Path) -> None:
     path.write_text("\n".join([*lines, "param w: f32[1] = 0", f"loss = sum(w) * ({total})", ""]))
 
 
-def measure(*command: object) -> tuple[float, float, str]:
-    """The CPU seconds and peak MiB of a command, and what it printed."""
-    with subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as child:
-        printed = child.stdout.read() if child.stdout else ""
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(printed)
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, printed
+def measure(report: Path, *command: object) -> tuple[float, float, str]:
+    """The CPU seconds and peak MiB of a command, and what it printed. A child of Python would inherit its peak."""
+    printed = timed("time", "--format", "%U %S %M", "--output", report, *command)[1]
+    user, system, kib = map(float, report.read_text().split())
+    return user + system, kib / 1024, printed
 
 
 def run_peer(name: str, path: str) -> None:
@@ -141,7 +134,7 @@ def main() -> None:
     parser.add_argument("--rows", type=positive, default=100000, help="of the smaller size, a tenth of the larger")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        model, exe, data, out = (Path(name) / file for file in ("model.dl", "model", "rows.csv", "run"))
+        model, exe, data, out, report = (Path(name) / file for file in ("m.dl", "m", "rows.csv", "run", "time"))
         for table in arguments.only:
             write_model(TABLES[table], model)
             compile_model(arguments.dlc, model, {}, exe)
@@ -149,8 +142,10 @@ def main() -> None:
             for rows in (arguments.rows, 10 * arguments.rows):
                 write_table(TABLES[table], rows, data)
                 fit = [exe, "fit", "--data", data, "--out", out, "--overwrite", "--steps", 1, "--threads", 1]
-                seconds, peak, _ = min(measure(*fit) for _ in range(arguments.rounds))
-                peers = [measure(sys.executable, __file__, "--peer", table, data) for _ in range(arguments.rounds)]
+                seconds, peak, _ = min(measure(report, *fit) for _ in range(arguments.rounds))
+                peers = [
+                    measure(report, sys.executable, __file__, "--peer", table, data) for _ in range(arguments.rounds)
+                ]
                 peer_seconds = min(float(printed.split()[-1]) for *_, printed in peers)
                 print(
                     f"{table:7}{rows:9} rows {seconds:6.2f} s, {peer_seconds / seconds:.1f} times as fast as the peer; "

@@ -1,5 +1,7 @@
 #include "runtime/commands/class_weights.h"
 
+#include "runtime/session/pieces.h"
+
 #include <stdlib.h>
 
 enum { MOST_CLASSES_SHOWN = 8 };
@@ -31,7 +33,6 @@ static void tell(const Job *job, int64_t input, const DlcTensor *buffer, const i
 }
 
 static bool fill_buffer(const Job *job, int64_t input, int64_t state, Error *error) {
-    Device *device = job->session->device;
     const DlcTensor *buffer = &job->program->states[state].tensor;
     int64_t classes = buffer->dims[0], *counts = allocate(classes, sizeof *counts, error);
     float *weights = allocate(classes, sizeof *weights, error);
@@ -39,7 +40,7 @@ static bool fill_buffer(const Job *job, int64_t input, int64_t state, Error *err
     if (ok) {
         balance(counts, classes, weights);
         tell(job, input, buffer, counts, weights);
-        ok = device->methods->write_state(device, state, 0, weights, classes * (int64_t)sizeof *weights, error);
+        ok = write_held_bytes(job->session, state, 0, weights, classes * (int64_t)sizeof *weights, error);
     }
     free(counts);
     free(weights);

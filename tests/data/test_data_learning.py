@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from helpers import read_safetensors, run, write_safetensors
 from learning import Echo, echo_model, metadata_of, write_csv, write_jsonl
+from mpi.launcher import mpirun
 
 MODEL = echo_model(
     'nums: f32[batch, 2] = numbers(["Age", "Fare"], missing = "median", standardize = true, na_values = [-999, "x"])',
@@ -295,6 +296,18 @@ def test_class_weights_are_counted_in_the_training_rows(dlc, tmp_path):
     np.testing.assert_allclose(read_safetensors(echo.weights)["kinds.weight"], [8 / 18, 8 / 3, 8 / 3, 1], 1e-7)
     scores = json.loads(echo("eval", "--data", "test.csv", "--weights", echo.weights, "--json").stdout)
     assert scores["odds"] == pytest.approx(3)
+
+
+@pytest.mark.unsanitized
+def test_ranks_learn_from_all_the_rows(dlc, build, tmp_path):
+    model = MODEL + "input kind: i32[batch]\nbalance = ClassWeights(kind)\nmetric odds = balance.pos_weight\n"
+    launch = mpirun(build, 2)
+    echo = Echo(dlc.compile(model, "--mpi", "--shard", "weights"), tmp_path)
+    echo.fit(write_csv(tmp_path / "a.csv", table(100) | {"kind": [0] * 80 + [1] * 20}))
+    alone = echo.learned()
+    run(*launch, echo.executable, "fit", "--data", "a.csv", "--out", "run", "--overwrite", "--threads", 1, cwd=tmp_path)
+    assert echo.learned() == alone
+    assert read_safetensors(echo.weights)["balance.weight"].tolist() == [0.625, 2.5]
 
 
 def test_test_labels_may_have_a_final_full_stop(dlc, tmp_path):

@@ -92,3 +92,11 @@ def test_rows_of_one_time_are_warned_of(dlc, tmp_path):
     rows = {"shop": [1, 1], "item": [1, 1], "day": [5, 5.0], "x": [1, 2], "y": [1, 2]}
     echo = Echo(dlc.compile(WINDOWS), tmp_path)
     assert "1 rows have the time of an earlier row" in echo.fit(write_csv(tmp_path / "a.csv", rows))
+
+
+def test_a_spreadsheets_empty_lines_are_no_rows_where_a_time_is_needed(dlc, tmp_path):
+    (tmp_path / "a.csv").write_text("At,shop,item,day,x,y\n2024-03-01,1,1,1,1,1\n,,,,,\n")
+    for model, name in ((STRICT, "at"), (WINDOWS, "past")):
+        echo = Echo(dlc.compile(model), tmp_path)
+        echo.fit("a.csv")
+        assert len(echo.predict("a.csv")[name]) == 1

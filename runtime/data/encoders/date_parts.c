@@ -21,6 +21,7 @@ static bool open_parts(Encoding *encoding, Error *error) {
     DateParts *wanted = encoding->state = allocate(1, sizeof *wanted + settings->column_values * sizeof(Part), error);
     if (!wanted)
         return false;
+    encoding->needs_values = settings->fill_rule == DLC_FILL_NONE;
     Part *part = wanted->parts;
     for (Span rest = span_of(settings->parts), name; span_next_item(&rest, '\n', &name); part++) {
         while (*part < SECOND && !span_equal(name, span_of(part_names[*part])))
@@ -50,7 +51,7 @@ static bool take_time(Encoding *encoding, int64_t column, const Cell *cell, void
             return false;
         if (encoding->key.text.length == 0) {
             *instant = (Instant){.nanoseconds = MISSING_TIME};
-            return settings->fill_rule == DLC_FILL_NUMBER ||
+            return !encoding->needs_values ||
                    FAIL(error, "the value is missing; give date_parts(...) a number for its parts, as in missing = 0");
         }
         if (!is_read)

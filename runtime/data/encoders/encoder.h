@@ -28,6 +28,7 @@ typedef struct {
     ColumnCounts *counts;     // by column
     Span *na_keys;            // of the spellings that the program gives for a missing value
     int64_t na_count;
+    bool needs_values; // its encoder has nothing to give for a missing one
     Key key;
     void *state; // the encoder's own
 } Encoding;

@@ -19,6 +19,8 @@ typedef struct {
     void *state;         // the reader's own
     int64_t item;        // a reader that fails sets this to the one of the selected columns that is at fault
 
+    bool takes_blank_rows; // `open` sets this if it can read a row in which every value is missing
+
     // The row being made, after binding_allocate_row.
     double *values;
     ListFit fit;

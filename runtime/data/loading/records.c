@@ -89,7 +89,7 @@ bool records_take_scalar(const Records *records) {
 
 bool records_take_missing(const Records *records) {
     for (int64_t i = 0; i < records->binding_count; i++)
-        if (!records->bindings[i].reader->takes_missing)
+        if (!records->bindings[i].takes_blank_rows)
             return false;
     return true;
 }

@@ -45,6 +45,13 @@ void encoded_release(Target *target) {
     target->state = NULL;
 }
 
+bool encoded_open(Binding *binding, Error *error) {
+    const Encoding *encoding = binding->target->state;
+    binding->takes_blank_rows =
+        encoding && !encoding->needs_values && encoding->settings->columns == binding->selection.count;
+    return binding_allocate_row(binding, error);
+}
+
 bool encoded_take_cells(Binding *binding, const Cell *cells, Error *error) {
     Encoding *encoding = binding->target->state;
     if (!encoding)
@@ -169,11 +176,6 @@ static bool convert(Dataset *dataset, Target *target, Column *finished, Error *e
     return encoded_visit_rows(dataset, target, append_row, finished, error);
 }
 
-const Reader dlc_encoded_reader = {"values",
-                                   .takes_missing = true,
-                                   .start = start,
-                                   .open = binding_allocate_row,
-                                   .read = read_row,
-                                   .convert = convert,
-                                   .release = encoded_release,
-                                   .memory = encoded_memory};
+const Reader dlc_encoded_reader = {
+    "values",           .takes_missing = true,      .start = start,          .open = encoded_open, .read = read_row,
+    .convert = convert, .release = encoded_release, .memory = encoded_memory};

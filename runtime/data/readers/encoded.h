@@ -7,9 +7,10 @@
 
 extern const Reader dlc_encoded_reader;
 
-// Its parts, for a reader that keeps `extra_bytes` of its own after each row's raw values. The first takes the place of
-// `start`, and the second makes the raw values of binding_next_row. The input need not have an encoder.
+// Its parts, for a reader that keeps `extra_bytes` of its own after each row's raw values, which encoded_take_cells
+// puts in binding_next_row. The input need not have an encoder.
 bool encoded_start(Dataset *dataset, Target *target, int64_t extra_bytes, Error *error);
+bool encoded_open(Binding *binding, Error *error);
 bool encoded_take_cells(Binding *binding, const Cell *cells, Error *error);
 void encoded_release(Target *target);
 ReaderMemory encoded_memory(const DlcReader *reader);

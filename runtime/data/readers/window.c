@@ -20,7 +20,7 @@ static bool start_window(Dataset *dataset, Target *target, Error *error) {
 }
 
 static bool open_window(Binding *binding, Error *error) {
-    return binding_allocate_row(binding, error) && (binding->state = allocate(1, sizeof(Key), error));
+    return encoded_open(binding, error) && (binding->state = allocate(1, sizeof(Key), error));
 }
 
 static void close_window(Binding *binding) {
