@@ -109,8 +109,9 @@ static bool read_count(Span text, int64_t per_second, Instant *instant) {
     int64_t whole = strtoll(digits, &end, 10);
     value = number_exact(text, value);
     *instant = instant_of_units(*end ? (int64_t)floor(value) : whole, per_second);
+    double unit = (double)NANOSECONDS_PER_SECOND / (double)per_second;
     if (*end)
-        instant->nanoseconds += (int32_t)((value - floor(value)) * (double)(NANOSECONDS_PER_SECOND / per_second));
+        instant->nanoseconds += (int32_t)fmin((value - floor(value)) * unit, unit - 1);
     return true;
 }
 
