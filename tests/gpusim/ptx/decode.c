@@ -342,8 +342,9 @@ static void decode_async_copy(Reader *reader, Opcode *opcode) {
         reader_fail(reader, "cp.async cannot copy this many bytes");
     copy.sources[COPY_LENGTH] =
         next_is(reader, ",") ? next_source(reader, false) : constant_register(reader, bytes, false);
-    for (; copy.count < bytes / copy.size; copy.count++)
-        copy.values[copy.count] = new_register(reader, false);
+    copy.count = (uint8_t)(bytes / copy.size);
+    for (int word = 0; word < copy.count; word++)
+        copy.values[word] = new_register(reader, false);
     emit(reader, copy);
 }
 
