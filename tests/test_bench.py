@@ -34,6 +34,7 @@ def test_tables(dlc, command):
 def test_ranks_and_estimates(dlc, build):
     isolated(build)  # skips without MPI
     assert re.search(r"^  dlc +[\d.]+ ms +1.00x", bench(dlc, "ranks.py", "--no-peer"), re.MULTILINE)
+    assert re.search(r"--shard weights +[\d.]+ ms", bench(dlc, "sharding.py", "--no-peer", "--ranks", 1))
     assert re.search(r"^\| mlp \| 128 \| .* \| 3 MB \|", bench(dlc, "estimate.py"), re.MULTILINE)
 
 
