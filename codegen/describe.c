@@ -55,9 +55,16 @@ static DlcPartial describe_partial(const Describer *describer, const Partial *pa
 }
 
 static DlcMetric describe_metric(const Describer *describer, const Metric *metric) {
-    return (DlcMetric){table_string(describer->tables, metric->name), metric->explains,
-                       table_string(describer->tables, metric->why_undefined),
-                       table_string(describer->tables, metric->mixes_rows_at)};
+    DlcMetric described = {.name = table_string(describer->tables, metric->name),
+                           .explains = metric->explains,
+                           .why_undefined = table_string(describer->tables, metric->why_undefined),
+                           .mixes_rows_at = table_string(describer->tables, metric->mixes_rows_at),
+                           .rank = metric->shape.rank,
+                           .label_input = metric->label_input,
+                           .is_confusion = metric->is_confusion};
+    for (int axis = 0; axis < metric->shape.rank; axis++)
+        described.dims[axis] = dim_constant(metric->shape.dims[axis]);
+    return described;
 }
 
 static DlcSite describe_site(const Describer *describer, const Site *site) {

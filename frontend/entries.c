@@ -126,9 +126,24 @@ static Graph *finish_evaluation_graph(const Evaluator *training, const Graph *gr
     return graph_rewrite(graph, renumber_state, numbers);
 }
 
-static void add_metric(Model *model, Graph *graph, const NamedTensor *value, int explains, const char *why_undefined) {
+// The number of the input whose values these are, or -1.
+static int input_behind(const Node *labels) {
+    while (labels && (labels->op == OP_JOIN || labels->op == OP_CAST || op_class(labels->op) == CLASS_VIEW))
+        labels = labels->operands[0];
+    return labels && labels->op == OP_INPUT ? labels->attr.index : -1;
+}
+
+static void add_metric(Model *model, Graph *graph, const RecordedMetric *recorded, int explains) {
+    const NamedTensor *value = &recorded->value;
+    Metric metric = {.name = value->name,
+                     .at = value->at,
+                     .explains = explains,
+                     .why_undefined = recorded->why_undefined,
+                     .shape = value->node->shape,
+                     .label_input = input_behind(recorded->labels),
+                     .is_confusion = recorded->is_confusion};
     graph_add_result(graph, RESULT_METRIC, model->metrics.count, value->node);
-    vec_push(model->arena, &model->metrics, (Metric){value->name, value->at, explains, why_undefined, NULL});
+    vec_push(model->arena, &model->metrics, metric);
 }
 
 static Graph *build_eval(const Evaluator *training) {
@@ -137,10 +152,11 @@ static Graph *build_eval(const Evaluator *training) {
     if (evaluation->loss)
         graph_add_result(&graph, RESULT_LOSS, 0, evaluation->loss);
     FOR_EACH (metric, evaluation->metrics)
-        add_metric(training->model, &graph, &metric->value, -1, metric->why_undefined);
+        add_metric(training->model, &graph, metric, -1);
     FOR_EACH (metric, evaluation->metrics)
         FOR_EACH (detail, metric->details)
-            add_metric(training->model, &graph, detail, (int)(metric - evaluation->metrics.items), NULL);
+            add_metric(training->model, &graph, &(RecordedMetric){.value = *detail},
+                       (int)(metric - evaluation->metrics.items));
     return finish_evaluation_graph(training, &graph);
 }
 

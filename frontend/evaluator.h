@@ -69,6 +69,8 @@ typedef struct {
     const char *why_undefined;
     VEC(NamedTensor) details;
     int settings_blocks; // how many `train` blocks came before it
+    const Node *labels;  // these two are as in its Explanation
+    bool is_confusion;
 } RecordedMetric;
 
 // The labels of a loss, and the one that it leaves out.
@@ -83,6 +85,8 @@ typedef struct {
     const Node *value;
     const char *why_undefined;
     const List *counts, *predictions; // details, each [name, scalar]
+    const Node *labels;               // if the value has an element for each of their classes
+    bool is_confusion;
 } Explanation;
 
 typedef enum {

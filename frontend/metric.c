@@ -39,8 +39,11 @@ static void explain(Evaluator *ev, RecordedMetric *metric) {
     FOR_EACH (explanation, ev->explanations) {
         if (!metric->why_undefined)
             metric->why_undefined = explanation->why_undefined;
-        if (explanation->value == metric->value.node)
+        if (explanation->value == metric->value.node) {
             counts = explanation->counts;
+            metric->labels = explanation->labels;
+            metric->is_confusion = explanation->is_confusion;
+        }
         if (!predictions && explanation->predictions->count)
             predictions = explanation->predictions;
     }
@@ -48,6 +51,15 @@ static void explain(Evaluator *ev, RecordedMetric *metric) {
         add_details(ev, metric, counts);
     if (predictions)
         add_details(ev, metric, predictions);
+}
+
+static void check_shape(Evaluator *ev, Argument value, const Shape *shape) {
+    Dim elements = shape_elements(shape);
+    if (shape->rank > DLC_MAX_METRIC_RANK || !dim_is_static(elements))
+        expect_failed(ev, value, "a scalar, or a vector or matrix of a fixed size");
+    if (dim_constant(elements) > DLC_MAX_METRIC_ELEMENTS)
+        eval_fail(ev, "a metric may have at most %d elements, and this one has %jd", DLC_MAX_METRIC_ELEMENTS,
+                  dim_constant(elements));
 }
 
 void metric_declare(Evaluator *ev, Scope *scope, const Syntax *statement) {
@@ -62,8 +74,7 @@ void metric_declare(Evaluator *ev, Scope *scope, const Syntax *statement) {
     ev->metric = 0;
     RecordedMetric metric = {.value = {statement->text, statement->at, expect_numeric(ev, value)},
                              .settings_blocks = ev->settings_blocks};
-    if (metric.value.node->shape.rank)
-        expect_failed(ev, value, "a scalar");
+    check_shape(ev, value, &metric.value.node->shape);
     explain(ev, &metric);
     eval_spend(ev, ev->metrics.count);
     FOR_EACH (earlier, ev->metrics)

@@ -46,6 +46,9 @@ typedef struct {
     int explains;              // the number of the metric that this is a detail of, or -1 for a metric itself
     const char *why_undefined; // what NaN means, or NULL
     const char *mixes_rows_at; // "FILE:LINE", if it is only a row-weighted mean over batches
+    Shape shape;
+    int label_input; // these two are as in DlcMetric
+    bool is_confusion;
 } Metric;
 
 typedef struct {

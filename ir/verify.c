@@ -369,7 +369,8 @@ static bool result_fits(const Model *model, const Result *result) {
     case RESULT_OUTPUT: return HAS_ITEM(model->outputs, index) && matches(node, &model->outputs.items[index]);
     case RESULT_PARTIAL: return HAS_ITEM(model->partials, index) && matches(node, &model->partials.items[index].tensor);
     case RESULT_LOGITS: return node->type == TYPE_F32;
-    case RESULT_METRIC: return HAS_ITEM(model->metrics, index) && node->shape.rank == 0;
+    case RESULT_METRIC:
+        return HAS_ITEM(model->metrics, index) && shape_equal(&node->shape, &model->metrics.items[index].shape);
     case RESULT_STATE: return HAS_ITEM(model->states, index) && matches_state(node, &model->states.items[index]);
     }
     return false;

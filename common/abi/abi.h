@@ -87,11 +87,16 @@ typedef struct {
     int64_t gathering; // DlcGathering
 } DlcPartial;
 
+enum { DLC_MAX_METRIC_RANK = 2, DLC_MAX_METRIC_ELEMENTS = 1 << 20 };
+
 typedef struct {
     const char *name;
     int64_t explains;          // the number of the metric that this is a detail of, or -1 for a metric itself
     const char *why_undefined; // what NaN means, or NULL
     const char *mixes_rows_at; // "FILE:LINE", if it is only a row-weighted mean over batches
+    int64_t rank, dims[DLC_MAX_METRIC_RANK];
+    int64_t label_input;  // the input whose classes its elements stand for, along each axis; or -1
+    int64_t is_confusion; // it counts the rows by their label, and then by their prediction
 } DlcMetric;
 
 typedef enum {
@@ -231,7 +236,7 @@ typedef enum {
     DLC_RESULT_RATE
 } DlcResultRole;
 
-// A result fills a temporary buffer of its own. The loss and a rate are floats, and a metric a double.
+// A result fills a temporary buffer of its own. The loss and a rate are floats, and a metric has doubles.
 typedef struct {
     int64_t role; // DlcResultRole
     int64_t index;

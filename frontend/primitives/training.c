@@ -58,8 +58,22 @@ PRIMITIVE(explain) {
     return args[0].value;
 }
 
+// _by_class(value, labels, whether it is a confusion matrix) gives the value, whose elements stand for their classes.
+PRIMITIVE(by_class) {
+    const List *no_details = value_list(ev, NULL, 0).list;
+    Explanation explanation = {.value = expect_tensor(ev, args[0]),
+                               .counts = no_details,
+                               .predictions = no_details,
+                               .labels = expect_tensor(ev, args[1]),
+                               .is_confusion = expect_bool(ev, args[2])};
+    vec_push(ev->arena, &ev->explanations, explanation);
+    return args[0].value;
+}
+
 const Primitive training_primitives[] = {
-    {"_param", 3, param},     {"_parameters", 1, parameters}, {"_slot", 3, slot},
-    {"_store", 2, store},     {"_lookups", 1, lookups},       {"_few_lookups", 1, few_lookups},
-    {"_explain", 4, explain}, {"_named", 2, named},           {0},
+    {"_param", 3, param},     {"_parameters", 1, parameters},
+    {"_slot", 3, slot},       {"_store", 2, store},
+    {"_lookups", 1, lookups}, {"_few_lookups", 1, few_lookups},
+    {"_explain", 4, explain}, {"_by_class", 3, by_class},
+    {"_named", 2, named},     {0},
 };

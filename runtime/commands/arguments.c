@@ -80,15 +80,31 @@ static bool set_share(const Option *option, char *text, void *field, Error *erro
            FAIL_USAGE(error, "%s takes a number above 0 and at most 1, not '%s'", option->name, text);
 }
 
+// The option's `least` is its rule.
+static bool set_split_column(const Option *option, char *column, void *field, Error *error) {
+    SplitOptions *split = field;
+    if (split->column)
+        return FAIL(error, "give only one of --val-stratify, --val-group and --val-time");
+    split->rule = (SplitRule)option->least;
+    return option_set_text(option, column, &split->column, error);
+}
+
+#define SPLIT(rule) FIELD(set_split_column, data_options.split), rule
 #define FIELD(setter, name) setter, offsetof(Arguments, name)
 #define SWITCH(name) FIELD(option_set_switch, name)
 #define TEXT(name) FIELD(option_set_text, name)
 #define NUMBER(name, least, most) FIELD(option_set_number, name), least, most
 
 const Option command_options[] = {
-    {"--data", "SRC", "FILE, NAME=FILE or a folder of images; repeat it for more inputs or rows", FIELD(add_word, data),
+    {"--data", "SRC", "[NAME=]FILE, a folder, a pattern or -; repeat it for more inputs or rows", FIELD(add_word, data),
      .commands = FOR_RUNNING},
-    {"--val", "SRC", "validation rows, which choose best.safetensors", FIELD(add_word, validation),
+    {"--val", "SRC|N%", "validation rows, which choose best.safetensors; or a share of --data",
+     FIELD(add_word, validation), .commands = FOR_FIT},
+    {"--val-stratify", "COLUMN", "with --val N%: as much of each of its values (default: a text label)",
+     SPLIT(SPLIT_BY_CLASS), .commands = FOR_FIT},
+    {"--val-group", "COLUMN", "with --val N%: keep rows that share a value together", SPLIT(SPLIT_BY_GROUP),
+     .commands = FOR_FIT},
+    {"--val-time", "COLUMN", "with --val N%: take the last rows by this date or number", SPLIT(SPLIT_BY_TIME),
      .commands = FOR_FIT},
     {"--out", "DIR", "the run's folder (default: run)", TEXT(out), .commands = FOR_FIT},
     {"--out", "FILE", "where predictions go: .npz, .csv, .tsv or .jsonl", TEXT(out), .commands = FOR_PREDICT},
@@ -101,6 +117,8 @@ const Option command_options[] = {
      .commands = FOR_GENERATE},
     {"--top-p", "P", "draw only among the likeliest tokens that have this share of the probability",
      FIELD(set_share, sampling.top_p), .commands = FOR_GENERATE},
+    {"--out", "FILE", "where predictions go: .csv, .tsv, .jsonl, .parquet, .npz, or - for a pipe", TEXT(out),
+     .commands = FOR_PREDICT},
     {"--out", "FILE", "where the page goes (default: curves.html)", TEXT(out), .commands = FOR_CURVES},
     {"--epochs", "N", "train until N epochs are done in all", NUMBER(epochs, 0, INT32_MAX), .commands = FOR_FIT},
     {"--steps", "N", "train until N updates are done in all", NUMBER(steps, 0, INT32_MAX), .commands = FOR_FIT},
@@ -218,6 +236,25 @@ static bool check_weights(const Arguments *arguments, const DlcProgram *program,
     return true;
 }
 
+// "--val 20%" is a share, unless a file has that name.
+static bool read_held_out_share(Arguments *arguments, Error *error) {
+    SplitOptions *split = &arguments->data_options.split;
+    for (int i = 0; i < arguments->validation.count; i++) {
+        const char *word = arguments->validation.items[i];
+        if (!has_suffix(word, "%") || file_exists(word))
+            continue;
+        char *end;
+        double percent = strtod(word, &end);
+        split->parts = percent > 0 && percent < 100 ? llround(percent * SPLIT_PARTS / 100) : 0;
+        if (strcmp(end, "%") != 0 || split->parts == 0)
+            return FAIL(error, "--val takes a share above 0%% and below 100%%, such as 20%%, not '%s'", word);
+        if (arguments->validation.count > 1)
+            return FAIL(error, "--val %s cannot go with another --val", word);
+    }
+    return split->parts || !split->column ||
+           FAIL(error, "--val-stratify, --val-group and --val-time need a share, such as --val 20%%");
+}
+
 static bool check_combination(const Arguments *arguments, Error *error) {
     bool wants_validation = arguments->validation_device || arguments->eval_every != NOT_GIVEN ||
                             arguments->patience != NOT_GIVEN || arguments->max_batches != NOT_GIVEN;
@@ -262,7 +299,7 @@ bool arguments_parse(Arguments *arguments, const DlcProgram *program, int count,
     bool ok =
         parse_words(arguments, count, words, error) &&
         (arguments->help || arguments->version ||
-         (check_combination(arguments, error) &&
+         (check_combination(arguments, error) && read_held_out_share(arguments, error) &&
           parse_fast_path_options(arguments->self_check, arguments->no_fast_path, &arguments->fast_paths, error) &&
           check_weights(arguments, program, error)));
     if (arguments->command == COMMAND_FIT && !arguments->out)

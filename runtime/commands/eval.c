@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/commands/metric_tables.h"
 #include "runtime/commands/scores.h"
 #include "runtime/commands/signals.h"
 #include "runtime/run/log.h"
@@ -22,8 +23,10 @@ static bool print_json(const Job *job, const Scores *scores, Error *error) {
     bool ok = scores_to_json(job->program, scores, "", object) && json_dumpf(object, stdout, JSON_STYLE) == 0;
     json_decref(object);
     putchar('\n');
-    if (scores_have_explanations(job->program, scores))
+    if (scores_have_explanations(job->program, scores)) {
         print_scores(stderr, job->program, scores, false);
+        print_metric_tables(stderr, job->program, scores, job->session->labels);
+    }
     return ok || FAIL_ERRNO(error, "cannot write the result");
 }
 
@@ -61,6 +64,8 @@ static bool score_weights(Evaluation *evaluation, Error *error) {
     if (job->arguments->watch)
         printf("step %lld  ", (long long)job->session->step);
     print_scores(stdout, job->program, &scores, job->arguments->watch != NULL);
+    if (!job->arguments->watch)
+        print_metric_tables(stdout, job->program, &scores, job->session->labels);
     return true;
 }
 

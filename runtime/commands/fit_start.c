@@ -6,6 +6,7 @@
 #include "runtime/commands/class_weights.h"
 #include "runtime/commands/fit.h"
 #include "runtime/commands/ranks.h"
+#include "runtime/commands/scores.h"
 #include "runtime/data/fingerprint.h"
 #include "runtime/run/replacing.h"
 #include "runtime/session/sizing.h"
@@ -150,6 +151,12 @@ bool fit_start(Fit *fit, Job *job, Error *error) {
     if (arguments->validation.count && !program_can(job->program, TASK_VALIDATE))
         return FAIL(error, "--val: outside training, %s has no loss and no metrics to validate",
                     job->program->source_name);
+    const SplitOptions *split = &arguments->data_options.split;
+    if (split->parts && split->rule == SPLIT_BY_CLASS && scores_need_row_groups(job->program))
+        return FAIL_USAGE(error,
+                          "--val %s would tear apart the groups of rows that a metric ranks; name a column that tells "
+                          "them apart with --val-group",
+                          arguments->validation.items[0]);
     if (!(fit->rank_times = allocate(group_size(job->group), sizeof(StepTimes), error)) ||
         !folder_name(&fit->folder, arguments->out, error) ||
         (job_leads(job) && !folder_open(&fit->folder, folder_mode(arguments), error)))

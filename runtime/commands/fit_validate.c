@@ -59,6 +59,8 @@ bool validator_open_rows(Fit *fit, Error *error) {
     RunState *state = &fit->state;
     if (!validator->job)
         return true;
+    if (fit->arguments->data_options.split.parts)
+        validator->rows->held_out_of = fit->job->data.dataset;
     if ((is_aside(fit) && !session_copy_labels(validator->job->session, fit->session, error)) ||
         !job_open_in_order(validator->job, validator->rows, error) ||
         !(validator->tally =

@@ -77,8 +77,8 @@ bool job_open(Job *job, const DlcProgram *program, const Arguments *arguments, G
 }
 
 void job_close(Job *job) {
-    rows_close(&job->data);
     rows_close(&job->validation);
+    rows_close(&job->data);
     free(job->data.used);
     free(job->validation.used);
     session_close(job->session);
@@ -127,6 +127,9 @@ static void describe_set(const Job *job, Rows *rows, Words sources, Task task) {
         .labels = job->session->labels,
         .for_training = task == TASK_TRAIN,
         .notes = job->messages,
+        .used_in_validation = job->validation.used,
+        .links = job->program->input_links,
+        .link_count = job->program->input_link_count,
     };
 }
 
@@ -165,7 +168,9 @@ bool job_start_inference(Job *job, unsigned tasks, Error *error) {
 }
 
 static bool open_dataset(const Job *job, Rows *rows, Error *error) {
-    if (!(rows->dataset = dataset_open(&rows->request, error)))
+    rows->dataset = rows->held_out_of ? dataset_open_held_out(rows->held_out_of, &rows->request, error)
+                                      : dataset_open(&rows->request, error);
+    if (!rows->dataset)
         return false;
     rows->count = dataset_rows(rows->dataset);
     return check_ranks_agree(job, "number of rows", rows->count, error);

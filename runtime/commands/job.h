@@ -12,6 +12,7 @@ typedef struct {
     Task task;
     bool *used;
     DatasetRequest request;
+    const Dataset *held_out_of; // the training set, if these are its rows for --val N%
     Dataset *dataset;
     Feed *feed;
     Packer *packer;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/macros.h"
+#include "runtime/commands/metric_tables.h"
 #include "runtime/commands/sweep.h"
 #include "runtime/run/log.h"
 
@@ -25,14 +26,25 @@ bool score_rows(const Job *job, Tally *tally, const Rows *rows, Scores *scores, 
            (!is_complete || tally_finish(tally, scores, error));
 }
 
+// Takes the values of one element, row or whole metric off `*next`.
+static json_t *elements_to_json(const DlcMetric *metric, int64_t axis, const double **next) {
+    if (axis == metric->rank)
+        return metric->is_confusion ? json_integer((json_int_t) * (*next)++) : json_measure(*(*next)++);
+    json_t *list = json_array();
+    for (int64_t i = 0; i < metric->dims[axis]; i++)
+        json_array_append_new(list, elements_to_json(metric, axis + 1, next));
+    return list;
+}
+
 bool scores_to_json(const DlcProgram *program, const Scores *scores, const char *prefix, json_t *object) {
     bool ok = true;
     for (int64_t i = -1; i < program->metric_count; i++) {
         if (i >= 0 && program->metrics[i].explains >= 0)
             continue;
         json_t *key = json_sprintf("%s%s", prefix, i < 0 ? "loss" : program->metrics[i].name);
-        ok &= json_object_set_new(object, json_string_value(key),
-                                  json_measure(i < 0 ? scores->loss : scores->metrics[i])) == 0;
+        const double *next = i < 0 ? &scores->loss : scores->elements[i];
+        json_t *value = i < 0 ? json_measure(*next) : elements_to_json(&program->metrics[i], 0, &next);
+        ok &= json_object_set_new(object, json_string_value(key), value) == 0;
         json_decref(key);
     }
     return ok;
@@ -88,6 +100,10 @@ static void print_if_mean(FILE *out, const char *mixes_rows_at) {
 }
 
 static void print_metric(FILE *out, const DlcProgram *program, const Scores *scores, int64_t metric) {
+    if (program->metrics[metric].rank) {
+        print_metric_briefly(out, &program->metrics[metric], scores->elements[metric], scores->metrics[metric]);
+        return;
+    }
     print_value(out, scores->metrics[metric], program->metrics[metric].why_undefined);
     print_details(out, program, scores, metric);
     if (detail_value(program, scores, metric, EMPTY_RATIOS) > 0)
@@ -121,7 +137,8 @@ bool scores_have_explanations(const DlcProgram *program, const Scores *scores) {
     for (int64_t i = 0; i < program->metric_count; i++) {
         const DlcMetric *metric = &program->metrics[i];
         bool is_undefined = !isfinite(scores->metrics[i]) || detail_value(program, scores, i, EMPTY_RATIOS) > 0;
-        if (is_shown_detail(metric) || metric->mixes_rows_at || (metric->explains < 0 && is_undefined))
+        if (is_shown_detail(metric) || metric->mixes_rows_at || metric->is_confusion ||
+            (metric->explains < 0 && is_undefined))
             return true;
     }
     return program->loss_mixes_rows_at || (scores->has_loss && !isfinite(scores->loss));

@@ -2,6 +2,7 @@
 
 #include "common/macros.h"
 #include "runtime/data/formats/formats.h"
+#include "runtime/data/held_out.h"
 #include "runtime/data/id_targets.h"
 #include "runtime/data/images/image_column.h"
 #include "runtime/data/images/image_objects.h"
@@ -83,6 +84,8 @@ static bool make_targets(Dataset *dataset, Error *error) {
         dataset->targets[i].padding = reader->padding;
         dataset->targets[i].padding_warning = reader->padding_warning;
     }
+    for (int64_t i = 0; request->options->split.parts && request->used_in_validation && i < request->input_count; i++)
+        dataset->targets[i].used |= request->used_in_validation[i];
     if (!id_targets_add(dataset, error))
         return false;
     // A program that reads no input still needs to know the number of rows.
@@ -106,7 +109,8 @@ static bool refuse_missing(const Dataset *dataset, const Target *target, Error *
     if (target->tensor)
         error_format(error, "the input %s: %s is missing from ", target->name, describe_rows(target->tensor).text);
     else
-        error_format(error, "the id column %s is missing from ", target->name);
+        error_format(error, "the %scolumn %s is missing from ", dataset->request.options->split.column ? "" : "id ",
+                     target->name);
     append_sources(&dataset->request, error);
     if (target->wanted_columns)
         error_append(error, "; --input looks for it in %s", target->wanted_columns);
@@ -171,7 +175,7 @@ static double resident_bytes(const Column *column) {
 // A shuffled batch costs a system call for each row of each column that is not resident, so the small ones go first.
 static bool make_resident(Dataset *dataset, Error *error) {
     for (double allowance = (double)resident_allowance(&dataset->request);;) {
-        Column *smallest = NULL;
+        Column *smallest = dataset->own_rows.rows && !dataset->own_rows.resident ? &dataset->own_rows : NULL;
         for (int64_t i = 0; i < dataset->request.input_count; i++) {
             Column *column = &dataset->targets[i].column;
             if (dataset->request.used[i] && !dataset->targets[i].images.places && !column->resident &&
@@ -199,7 +203,8 @@ static bool load_dataset(Dataset *dataset, Error *error) {
     for (int64_t i = 0; i < dataset->target_count; i++)
         if (!target_finish(dataset, &dataset->targets[i], error))
             return false;
-    return unreadable_skip(dataset, error) && readers_convert(dataset, error) && make_resident(dataset, error);
+    return unreadable_skip(dataset, error) && held_out_choose(dataset, error) && readers_convert(dataset, error) &&
+           held_out_remove(dataset, error) && make_resident(dataset, error);
 }
 
 Dataset *dataset_open(const DatasetRequest *request, Error *error) {
@@ -213,9 +218,23 @@ Dataset *dataset_open(const DatasetRequest *request, Error *error) {
     return NULL;
 }
 
-void dataset_close(Dataset *dataset) {
+Dataset *dataset_open_held_out(const Dataset *training, const DatasetRequest *request, Error *error) {
+    Dataset *dataset = allocate(1, sizeof *dataset, error);
     if (!dataset)
+        return NULL;
+    *dataset = *training;
+    dataset->request = *request;
+    dataset->own_rows = training->held_out_rows;
+    dataset->rows = dataset->own_rows.rows;
+    dataset->is_borrowed = true;
+    return dataset;
+}
+
+void dataset_close(Dataset *dataset) {
+    if (!dataset || dataset->is_borrowed) {
+        free(dataset);
         return;
+    }
     readers_release(dataset);
     for (int64_t i = 0; i < dataset->target_count; i++) {
         column_free(&dataset->targets[i].column);
@@ -227,6 +246,8 @@ void dataset_close(Dataset *dataset) {
             free((char *)dataset->targets[i].name);
     }
     column_free(&dataset->held_out);
+    column_free(&dataset->own_rows);
+    column_free(&dataset->held_out_rows);
     free(dataset->unreadable.rows);
     origins_free(&dataset->origins);
     free(dataset->targets);
@@ -237,8 +258,13 @@ int64_t dataset_rows(const Dataset *dataset) {
     return dataset->rows;
 }
 
+bool dataset_find_stored_row(const Dataset *dataset, int64_t *row, Error *error) {
+    return dataset->own_rows.rows == 0 || column_read(&dataset->own_rows, *row, 1, row, error);
+}
+
 bool dataset_row_shape(const Dataset *dataset, int64_t input, int64_t row, RowShape *shape, Error *error) {
-    return ragged_column_read(&dataset->targets[input].column, row, NULL, shape, error);
+    return dataset_find_stored_row(dataset, &row, error) &&
+           ragged_column_read(&dataset->targets[input].column, row, NULL, shape, error);
 }
 
 static void append_image(const Target *target, int64_t row, Error *message) {
@@ -250,6 +276,8 @@ static void append_image(const Target *target, int64_t row, Error *message) {
 }
 
 void dataset_append_origin(const Dataset *dataset, int64_t row, Error *message) {
+    if (!dataset_find_stored_row(dataset, &row, &(Error){0}))
+        return;
     origins_append(&dataset->origins, dataset_row_in_sources(dataset, row), message);
     for (const Target *target = dataset->targets; target < dataset->targets + dataset->target_count; target++)
         if (target->images.places)

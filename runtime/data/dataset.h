@@ -24,7 +24,13 @@
 Dataset *dataset_open(const DatasetRequest *request, Error *error);
 void dataset_close(Dataset *dataset);
 
+// The rows that --val N% took out of a training set, for this request's inputs. Close it first. NULL on failure.
+Dataset *dataset_open_held_out(const Dataset *training, const DatasetRequest *request, Error *error);
+
 int64_t dataset_rows(const Dataset *dataset);
+
+// Changes a row of the set to its place in the inputs' columns, which differs if rows are held out.
+bool dataset_find_stored_row(const Dataset *dataset, int64_t *row, Error *error);
 
 // For a used input that has run-time sizes.
 bool dataset_row_shape(const Dataset *dataset, int64_t input, int64_t row, RowShape *shape, Error *error);

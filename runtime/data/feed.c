@@ -90,8 +90,9 @@ static bool read_input(const Feed *feed, Slot *slot, int64_t input, int64_t coun
     const Column *column = &feed->dataset->targets[input].column;
     char *values = slot->inputs[input];
     if (!column->ragged)
-        return feed->order.shuffle ? column_gather(column, slot->rows, count, values, &slot->error)
-                                   : column_read(column, slot->rows[0], count, values, &slot->error);
+        return feed->order.shuffle || feed->dataset->own_rows.rows
+                   ? column_gather(column, slot->rows, count, values, &slot->error)
+                   : column_read(column, slot->rows[0], count, values, &slot->error);
     for (int64_t i = 0; i < count; i++)
         if (!ragged_column_read(column, slot->rows[i], values + i * column->row_bytes, &slot->shapes[input][i],
                                 &slot->error))
@@ -110,6 +111,9 @@ static bool read_rows(const Feed *feed, Slot *slot) {
     }
     for (int64_t i = 0; !feed->order.shuffle && i < count; i++)
         slot->rows[i] = first + i;
+    for (int64_t i = 0; dataset->own_rows.rows && i < count; i++)
+        if (!dataset_find_stored_row(dataset, &slot->rows[i], &slot->error))
+            return false;
     bool from_disk =
         feed->order.shuffle && !feed->image_threads && feed->fill_seconds > DISK_SECONDS_PER_ROW * (double)count;
     for (int64_t i = 0; from_disk && i < dataset->request.input_count; i++)

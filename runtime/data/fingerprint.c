@@ -55,8 +55,7 @@ static bool hash_input(const Target *target, uint64_t *hash, Error *error) {
     return ok;
 }
 
-static bool add_fingerprint(json_t *fingerprints, const Target *target, Error *error) {
-    uint64_t hash = 0;
+static bool add_fingerprint(json_t *fingerprints, const Target *target, uint64_t hash, Error *error) {
     if (!hash_input(target, &hash, error))
         return false;
     char *key = allocate_text(error, "%s: %s", target->name, describe_rows(target->tensor).text);
@@ -68,7 +67,8 @@ static bool add_fingerprint(json_t *fingerprints, const Target *target, Error *e
 json_t *dataset_fingerprints(const Dataset *dataset, Error *error) {
     json_t *fingerprints = json_object();
     for (int64_t i = 0; i < dataset->request.input_count; i++) {
-        if (dataset->request.used[i] && !add_fingerprint(fingerprints, &dataset->targets[i], error)) {
+        if (dataset->request.used[i] &&
+            !add_fingerprint(fingerprints, &dataset->targets[i], dataset->split_hash, error)) {
             json_decref(fingerprints);
             return NULL;
         }

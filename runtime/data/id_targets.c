@@ -10,7 +10,7 @@ static int64_t count_parts(const char *list) {
 }
 
 int64_t id_targets_count(const DataOptions *options) {
-    int64_t count = 0;
+    int64_t count = options->split.column != NULL;
     for (int i = 0; i < options->ids.count; i++)
         count += 1 + count_parts(options->ids.items[i]);
     return count;
@@ -36,7 +36,8 @@ bool id_targets_add(Dataset *dataset, Error *error) {
             if (!add_target(dataset, span_trim(name), error))
                 return false;
     }
-    return true;
+    const char *split_column = dataset->request.options->split.column;
+    return !split_column || add_target(dataset, span_of(split_column), error);
 }
 
 void id_targets_settle(Dataset *dataset) {

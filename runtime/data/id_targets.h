@@ -8,7 +8,7 @@
 // The most that id_targets_add makes.
 int64_t id_targets_count(const DataOptions *options);
 
-// Puts them after the inputs. Each owns its name.
+// Puts them after the inputs, and last the column that chooses validation rows. Each owns its name.
 bool id_targets_add(Dataset *dataset, Error *error);
 
 // After the last source: leaves `used` set for just those that are meant.

@@ -8,9 +8,13 @@ typedef struct Tally Tally;
 typedef struct {
     int64_t rows;
     bool has_loss;
-    double loss;           // NaN without one
-    const double *metrics; // by the program's metric, details included. They belong to the tally.
+    double loss; // NaN without one
+    // These are by the program's metric, details included, and belong to the tally.
+    const double *metrics; // of a vector or a matrix: the mean of the elements that are defined
+    const double *const *elements;
 } Scores;
+
+int64_t metric_element_count(const DlcMetric *metric);
 
 // Takes, here and now, all the memory for scoring exactly this many rows; only rank metrics make it depend on them.
 // `sizes` are those of every run, if the program scores at one size. NULL on failure.

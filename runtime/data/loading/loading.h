@@ -83,6 +83,10 @@ struct Dataset {
     int64_t target_count;
     int64_t rows;
     Column held_out; // a bool for each row, from which readers learn nothing if it is set; or no rows at all
+    // If rows are held out: the numbers, in the targets' columns, of the set's own rows and of the others.
+    Column own_rows, held_out_rows;
+    uint64_t split_hash;
+    bool is_borrowed; // it is another set's held-out rows, and shares all that it points to
     int64_t files_in_place;
     Origins origins;
     UnreadableImages unreadable;

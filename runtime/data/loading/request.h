@@ -24,4 +24,8 @@ typedef struct {
     const DlcReader *readers;   // for each input; may be NULL
     const ImageSupport *images; // if a reader needs it
     int threads;                // the most that may decode images at once; 0 means 1
+    // For holding rows out: the inputs that validation needs, and the program's links, which show its label.
+    const bool *used_in_validation;
+    const DlcInputLink *links;
+    int64_t link_count;
 } DatasetRequest;

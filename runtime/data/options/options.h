@@ -37,6 +37,17 @@ typedef struct {
     int count;
 } DataRepeats;
 
+typedef enum { SPLIT_BY_CLASS, SPLIT_BY_GROUP, SPLIT_BY_TIME } SplitRule;
+
+enum { SPLIT_PARTS = 100000000 };
+
+// How training rows are held out for validation.
+typedef struct {
+    int64_t parts; // of SPLIT_PARTS; 0 holds none out
+    SplitRule rule;
+    const char *column; // of the classes, groups or times; NULL for the program's text label
+} SplitOptions;
+
 // All zero means the defaults. The strings are the command line's own.
 typedef struct {
     const char *columns;    // the names of the columns of a table without a header
@@ -57,6 +68,7 @@ typedef struct {
     const char *draw;       // OUTPUT=FOLDER
     bool has_min_score;
     double min_score; // of the shapes that are drawn
+    SplitOptions split;
     FileOptions files;
 } DataOptions;
 
