@@ -49,7 +49,19 @@ recalls:
 def test_vectors_and_a_confusion_matrix(dlc, tmp_path):
     exe = dlc.compile(MODEL)
     (tmp_path / "data.csv").write_text(TABLE)
-    run(exe, "fit", "--data", "data.csv", "--val", "data.csv", "--epochs", 3, "--labels", "kind=cat,dog,émeu", cwd=tmp_path)
+    run(
+        exe,
+        "fit",
+        "--data",
+        "data.csv",
+        "--val",
+        "data.csv",
+        "--epochs",
+        3,
+        "--labels",
+        "kind=cat,dog,émeu",
+        cwd=tmp_path,
+    )
     log = [json.loads(line) for line in (tmp_path / "run/log.jsonl").read_text().splitlines()]
     validations = [line for line in log if "val_sizes" in line]
     assert [line["val_confusion"] for line in validations] == [CONFUSION] * 3

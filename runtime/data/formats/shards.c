@@ -36,8 +36,9 @@ static bool has_ending_of(const char *path, const Format *format) {
 }
 
 static bool add_shard(Shards *shards, const char *path, Error *error) {
-    return RESERVE(shards->paths, shards->capacity, shards->count + 1, error) &&
-           (shards->paths[shards->count++] = allocate_text(error, "%s", path));
+    if (!RESERVE(shards->paths, shards->capacity, shards->count + 1, error))
+        return false;
+    return (shards->paths[shards->count++] = allocate_text(error, "%s", path)) != NULL;
 }
 
 // Such a table keeps the files of rows that it has deleted or replaced.

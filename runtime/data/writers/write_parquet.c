@@ -183,10 +183,10 @@ static bool put_page(Predictions *predictions, WrittenColumn *column, Error *err
     for (int i = 0; i < level_count; i++) {
         put_in_file(predictions, &(uint32_t){levels[i]->runs.size}, LENGTH_BYTES);
         put_in_file(predictions, levels[i]->runs.bytes, levels[i]->runs.size);
-        rewind(levels[i]->runs.stream);
+        fseek(levels[i]->runs.stream, 0, SEEK_SET);
     }
     put_in_file(predictions, column->values.bytes, column->values.size);
-    rewind(column->values.stream);
+    fseek(column->values.stream, 0, SEEK_SET);
     return true;
 }
 
@@ -209,6 +209,11 @@ static void describe_chunk(ThriftWriter *thrift, const WrittenColumn *column, in
     thrift_put_number(thrift, COLUMN_EXPANDED_BYTES, THRIFT_I64, size);
     thrift_put_number(thrift, COLUMN_PACKED_BYTES, THRIFT_I64, size);
     thrift_put_number(thrift, COLUMN_DATA_OFFSET, THRIFT_I64, start);
+    if (column->depth == 0) { // without this, fastparquet makes floats of whole numbers
+        thrift_begin(thrift, COLUMN_STATISTICS);
+        thrift_put_number(thrift, STATISTICS_NULLS, THRIFT_I64, 0);
+        thrift_end(thrift);
+    }
     thrift_end(thrift);
     thrift_end(thrift);
 }

@@ -105,9 +105,11 @@ static Leaf *end_leaf_in(const ParquetColumn *column, const Field *field) {
 
 // A null or an empty list has one entry, without a value, in each leaf within it.
 static bool pass_nothing(const Assembler *assembler, const Field *field, int definition) {
-    for (Leaf *leaf = first_leaf_in(assembler->column, field); leaf < end_leaf_in(assembler->column, field); leaf++)
-        if (leaf->next_entry == leaf->entries || leaf_definition(leaf, leaf->next_entry++) != definition)
+    for (Leaf *leaf = first_leaf_in(assembler->column, field); leaf < end_leaf_in(assembler->column, field); leaf++) {
+        if (leaf->next_entry == leaf->entries || leaf_definition(leaf, leaf->next_entry) != definition)
             return refuse_levels(assembler);
+        leaf->next_entry++;
+    }
     return true;
 }
 
