@@ -130,6 +130,7 @@ static void describe_declarations(const Describer *describer, DlcProgram *progra
     DESCRIBE_LIST(describer, model->input_links, DlcInputLink, describe_link, program->input_links,
                   program->input_link_count);
     DESCRIBE_LIST(describer, model->flags, DlcFlag, describe_flag, program->flags, program->flag_count);
+    DESCRIBE_LIST(describer, model->rates, DlcFlag, describe_flag, program->rates, program->rate_count);
     DESCRIBE_LIST(describer, model->partials, DlcPartial, describe_partial, program->partials, program->partial_count);
     DESCRIBE_LIST(describer, model->metrics, DlcMetric, describe_metric, program->metrics, program->metric_count);
     DESCRIBE_LIST(describer, model->sites, DlcSite, describe_site, program->sites, program->site_count);
@@ -173,7 +174,7 @@ static const char *needed_features(Arena *arena, const CpuModule *module) {
 
 static const struct ImageSupport *describe_image_support(Tables *tables, const Model *model) {
     FOR_EACH (reader, model->readers)
-        if (reader->kind == DLC_READER_IMAGE)
+        if (dlc_reader_takes_images(reader->kind))
             return table_symbol(tables, "dlc_image_support");
     return NULL;
 }

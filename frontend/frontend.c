@@ -4,6 +4,7 @@
 #include "frontend/generation.h"
 #include "frontend/padding.h"
 #include "frontend/primitives/primitive.h"
+#include "frontend/rates.h"
 #include "frontend/settings.h"
 #include "frontend/sizes.h"
 #include "frontend/slips/slips.h"
@@ -100,6 +101,8 @@ static void build_model(Evaluator *evaluation, Evaluator *training, const Fronte
         update_record(training);
     generation_export(evaluation);
     entries_build(training);
+    if (training->loss)
+        rates_build(training);
     padding_choose(training);
     links_find_ties(training);
     links_find_inputs(training);

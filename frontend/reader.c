@@ -39,13 +39,7 @@ static DlcReader describe_wordpiece(Evaluator *ev, const Instance *instance, con
     return reader;
 }
 
-static DlcReader describe_image(Evaluator *ev, const Instance *instance, const Declaration *input) {
-    const Shape *shape = &input->shape;
-    int64_t channels = shape->rank == 4 ? dim_multiple(shape->dims[1]) : shape->rank == 3;
-    if (input->type != TYPE_U8 || (channels != 1 && channels != 3) ||
-        (shape->rank == 4 && dim_is_ragged(shape->dims[1])))
-        eval_fail(ev, "image gives u8[batch, 3, height, width], or grey with 1 channel or none, not %s%s",
-                  type_name(input->type), shape_text(ev->arena, shape));
+static DlcReader describe_image_column(Evaluator *ev, const Instance *instance) {
     Value crop = reader_member(ev, instance, "center_crop");
     double fraction = crop.kind == VALUE_NONE ? 0 : expect_number(ev, (Argument){crop, "center_crop"});
     if (crop.kind != VALUE_NONE && !(fraction >= MIN_CROP && fraction <= 1))
@@ -53,6 +47,23 @@ static DlcReader describe_image(Evaluator *ev, const Instance *instance, const D
     DlcReader reader = {.center_crop = fraction};
     reader_add_columns(ev, &reader, reader_member(ev, instance, "column"));
     return reader;
+}
+
+static DlcReader describe_image(Evaluator *ev, const Instance *instance, const Declaration *input) {
+    const Shape *shape = &input->shape;
+    int64_t channels = shape->rank == 4 ? dim_multiple(shape->dims[1]) : shape->rank == 3;
+    if (input->type != TYPE_U8 || (channels != 1 && channels != 3) ||
+        (shape->rank == 4 && dim_is_ragged(shape->dims[1])))
+        eval_fail(ev, "image gives u8[batch, 3, height, width], or grey with 1 channel or none, not %s%s",
+                  type_name(input->type), shape_text(ev->arena, shape));
+    return describe_image_column(ev, instance);
+}
+
+static DlcReader describe_label_image(Evaluator *ev, const Instance *instance, const Declaration *input) {
+    if ((input->type != TYPE_I32 && input->type != TYPE_U8) || input->shape.rank != 3)
+        eval_fail(ev, "label_image gives i32[batch, height, width], or the same of u8, not %s%s",
+                  type_name(input->type), shape_text(ev->arena, &input->shape));
+    return describe_image_column(ev, instance);
 }
 
 static const struct {

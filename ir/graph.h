@@ -86,6 +86,7 @@ typedef enum {
     RESULT_PARTIAL = DLC_RESULT_PARTIAL,
     RESULT_METRIC = DLC_RESULT_METRIC,
     RESULT_LOGITS = DLC_RESULT_LOGITS,
+    RESULT_RATE = DLC_RESULT_RATE,
     RESULT_STATE, // the state's value once the entry has ended; at most one for each state
 } ResultRole;
 

@@ -89,6 +89,7 @@ typedef struct Model {
     VEC(DlcTie) ties;
     VEC(DlcInputLink) input_links;
     VEC(Flag) flags;
+    VEC(Flag) rates; // see DlcProgram
     VEC(Metric) metrics;
     VEC(Partial) partials;
     VEC(Site) sites;

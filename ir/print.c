@@ -120,6 +120,7 @@ static const char *result_text(Arena *arena, const Model *model, const Result *r
     case RESULT_PARTIAL: return arena_format(arena, "partial %s", model->partials.items[index].tensor.name);
     case RESULT_LOGITS: return "logits";
     case RESULT_METRIC: return arena_format(arena, "metric %s", model->metrics.items[index].name);
+    case RESULT_RATE: return arena_format(arena, "rate %s", model->rates.items[index].name);
     case RESULT_STATE: return arena_format(arena, "state %s", model->states.items[index].tensor.name);
     default: return "loss";
     }

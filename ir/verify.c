@@ -371,6 +371,7 @@ static bool result_fits(const Model *model, const Result *result) {
     case RESULT_LOGITS: return node->type == TYPE_F32;
     case RESULT_METRIC:
         return HAS_ITEM(model->metrics, index) && shape_equal(&node->shape, &model->metrics.items[index].shape);
+    case RESULT_RATE: return HAS_ITEM(model->rates, index) && node->type == TYPE_F32 && node->shape.rank == 0;
     case RESULT_STATE: return HAS_ITEM(model->states, index) && matches_state(node, &model->states.items[index]);
     }
     return false;

@@ -11,7 +11,8 @@ install(FILES dlc.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/comp
 install(FILES ../README.md TYPE DOC)
 install(DIRECTORY ../docs ../examples ../editors TYPE DOC USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 # dlc holds these libraries, and puts parts of them into executables.
-foreach(package zlib1g libjansson libxxhash libutf8proc uthash libminizip libzstd libjpeg62-turbo libpng libexpat1)
+foreach(package zlib1g libjansson libxxhash libutf8proc uthash libminizip libzstd libjpeg62-turbo libpng
+    libexpat1 libyajl libyaml)
   install(FILES /usr/share/doc/${package}-dev/copyright DESTINATION ${CMAKE_INSTALL_DOCDIR}/licenses RENAME ${package} OPTIONAL)
 endforeach()
 

@@ -244,7 +244,7 @@ Node *decompose_composite(Graph *graph, const Node *node, Node *const *in, const
 static bool is_claimed(const Setting *setting, const Node *node) {
     if (!setting->target || op_class(node->op) != CLASS_COMPOSITE)
         return false;
-    return target_at(setting->target, setting->task == DLC_TASK_METRICS ? PLACE_HOST : node->origin.place)
+    return target_at(setting->target, dlc_task_is_on_host(setting->task) ? PLACE_HOST : node->origin.place)
         ->claims(node);
 }
 

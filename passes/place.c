@@ -98,8 +98,8 @@ static bool reads_host_table(const Placer *placer, const Node *lookup) {
 }
 
 static Decision decide(const Placer *placer, const Node *node) {
-    if (placer->task == DLC_TASK_METRICS)
-        return (Decision){PLACE_HOST, "metrics over all rows"};
+    if (dlc_task_is_on_host(placer->task))
+        return (Decision){PLACE_HOST, placer->task == DLC_TASK_METRICS ? "metrics over all rows" : "for the log"};
     if (node->op == OP_STATE)
         return place_state(placer->compilation->model, node->attr.index);
     // A slice is taken before a copy, and any other view after it, so that the copy is as small as can be.

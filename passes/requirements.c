@@ -68,7 +68,7 @@ static uint32_t examine(Lister *lister, const Node *node) {
 bool pass_list_requirements(Model *model, const PassOptions *options) {
     (void)options;
     FOR_EACH (entry, model->entries.list) {
-        if (!model->declared_sizes.count || entry->task == DLC_TASK_INIT)
+        if (!model->declared_sizes.count || entry->task == DLC_TASK_INIT || entry->task == DLC_TASK_RATES)
             continue;
         Lister lister = {model, entry->task, {0}};
         uint32_t used = 0;

@@ -32,7 +32,7 @@ if(DLC_HAVE_CUDA)
   target_include_directories(dlc_runtime SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endif()
 
-dlc_find_archives(archives jpeg png16 expat minizip z zstd jansson xxhash utf8proc)
+dlc_find_archives(archives jpeg png16 expat yajl_s yaml minizip z zstd jansson xxhash utf8proc)
 target_link_libraries(dlc_runtime PUBLIC ${archives} m)
 # The archives that an executable links after dlc_runtime.
 set(DLC_RUNTIME_ARCHIVES ${archives} CACHE INTERNAL "")

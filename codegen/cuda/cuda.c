@@ -264,7 +264,7 @@ const DlcCudaProgram *cuda_finish(CudaBuild *build, Tables *tables) {
     const Entries *lowered = &build->compilation->entries;
     Entries entries = {.ways = lowered->ways, .memory_limit = lowered->memory_limit};
     FOR_EACH (entry, lowered->list)
-        if (entry->task != DLC_TASK_METRICS) // the CPU's code computes them
+        if (!dlc_task_is_on_host(entry->task))
             entries_add(&entries, *entry);
     program.code = table_code(tables, &entries, describe_launch, build);
     bool ok = await_jobs(build);

@@ -14,6 +14,10 @@ typedef enum {
     DLC_READER_ROW_NUMBERS, // i32[batch]: see passes/row_numbers.h
 } DlcReaderKind;
 
+static inline int dlc_reader_takes_images(int64_t kind) {
+    return kind == DLC_READER_IMAGE || kind == DLC_READER_LABEL_IMAGE;
+}
+
 // Whether the runtime fills such an input by itself, so that users never hear of it.
 static inline int dlc_reader_is_hidden(int64_t kind) {
     return kind == DLC_READER_LENGTHS || kind == DLC_READER_ROW_NUMBERS;

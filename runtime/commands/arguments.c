@@ -172,6 +172,7 @@ const Option command_options[] = {
      .commands = FOR_ALL},
     {"--set", "NAME=VALUE", "replace one of the program's flags; may repeat", FIELD(add_word, settings),
      .commands = FOR_ALL},
+    {"--alone", NULL, "under a launcher, run as a process of its own", SWITCH(alone), .commands = FOR_ALL},
     {"--timeout", "SECONDS", "how long one rank waits for the others (default: 600)", NUMBER(timeout, 1, INT32_MAX),
      .commands = FOR_ALL},
     {"--help", NULL, "print this; after a command, its flags only", SWITCH(help), .commands = FOR_ALL | FOR_CURVES},
@@ -267,7 +268,8 @@ static bool check_combination(const Arguments *arguments, Error *error) {
         return FAIL_USAGE(error, "curves needs the folders of some runs, as in `curves run1 run2`");
     if (HAS_BIT(FOR_RUNNING, arguments->command) && !arguments->data.count)
         return FAIL_USAGE(error, "%s needs --data", command_names[arguments->command]);
-    if (arguments->command == COMMAND_PREDICT && !arguments->out && !arguments->data_options.draw)
+    if (arguments->command == COMMAND_PREDICT && !arguments->out && !arguments->data_options.draw &&
+        !arguments->data_options.masks)
         return FAIL_USAGE(error, "predict needs --out FILE");
     if (arguments->command == COMMAND_GENERATE && !arguments->out)
         return FAIL_USAGE(error, "generate needs --out FILE");

@@ -22,7 +22,7 @@ typedef struct {
     Words data, validation, settings, runs;
     int64_t batch_size, threads, memory_limit, seed, timeout, ranks;
     int64_t epochs, steps, log_every, eval_every, save_every, patience, max_batches;
-    bool tf32, partial, ema, resume, data_changed, overwrite, no_shuffle, no_train_metrics, json, profile,
+    bool alone, tf32, partial, ema, resume, data_changed, overwrite, no_shuffle, no_train_metrics, json, profile,
         find_non_finite;
     int64_t max_tokens;
     Sampling sampling; // without its seed

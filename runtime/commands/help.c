@@ -37,9 +37,11 @@ static void print_inputs(const DlcProgram *program) {
         for (int command = 0; command < COUNT_OF(TASKS); command++)
             if (tasks_read_input(program, TASKS[command], i))
                 printf("%s %s", uses++ ? "," : " for", command_names[command]);
-        bool is_image = program->readers && program->readers[i].kind == DLC_READER_IMAGE;
+        bool is_image = program->readers && dlc_reader_takes_images(program->readers[i].kind);
         if (uses && is_image)
-            printf("; from the JPEG or PNG images of the column %s", program->readers[i].columns[0]);
+            printf("; from the %s images of the column %s",
+                   program->readers[i].kind == DLC_READER_IMAGE ? "JPEG or PNG" : "PNG",
+                   program->readers[i].columns[0]);
         if (uses && program->readers && program->readers[i].encoding.name)
             print_columns(&program->readers[i]);
         puts(uses ? "" : " not used");

@@ -8,6 +8,7 @@
 #include "runtime/commands/help.h"
 #include "runtime/commands/job.h"
 #include "runtime/commands/outputs.h"
+#include "runtime/commands/ranks.h"
 #include "runtime/data/writers/predictions.h"
 #include "runtime/processor/processor.h"
 #include "runtime/ranks/threads.h"
@@ -57,10 +58,8 @@ static bool run_ranks(const DlcProgram *program, const Arguments *arguments, Err
 #if DLC_HAVE_CUDA
     cuda_set_nccl_defaults();
 #endif
-#if DLC_HAVE_MPI
-    if (program->mpi && !mpi_join(&group, timeout, error))
+    if (!arguments->alone && !join_launched_job(program, timeout, &group, error))
         return false;
-#endif
 #if DLC_HAVE_CUDA
     bool names_several = strchr(arguments->device, ',') || strcmp(arguments->device, "cuda:all") == 0;
     if (!group && program->cuda && names_several &&

@@ -2,7 +2,7 @@
 
 #include "common/macros.h"
 #include "runtime/data/writers/predictions.h"
-#include "runtime/images/drawing.h"
+#include "runtime/images/drawing/row_images.h"
 #include "runtime/run/folder.h"
 
 static bool list_run(const char *path, FileSet *files, Error *error) {
@@ -16,7 +16,7 @@ static bool list_predictions(const Arguments *arguments, FileSet *files, Error *
     const DataOptions *options = &arguments->data_options;
     const char *path = predictions_are_piped(arguments->out) ? "/dev/stdout" : arguments->out;
     return (!path || file_set_add(files, path, error)) &&
-           (!options->draw || file_set_add_matching(files, drawing_folder(options), "+([0-9])-*.png", error));
+           (!options->draw || file_set_add_matching(files, setting_folder(options->draw), "+([0-9])-*.png", error));
 }
 
 bool list_replaced_files(const Arguments *arguments, FileSet *files, Error *error) {

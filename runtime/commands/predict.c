@@ -4,18 +4,22 @@
 #include "runtime/commands/signals.h"
 #include "runtime/commands/sweep.h"
 #include "runtime/data/writers/predictions.h"
-#include "runtime/images/drawing.h"
+#include "runtime/images/drawing/drawing.h"
+#include "runtime/images/drawing/mask_files.h"
+#include "runtime/images/drawing/row_images.h"
 
 // Each is NULL unless it is asked for and this is the leading rank.
 typedef struct {
     Predictions *predictions;
     Drawing *drawing;
+    MaskFiles *masks;
 } Writers;
 
 static bool write_batch(void *context, const BatchResult *batch, Error *error) {
     const Writers *writers = context;
     return (!writers->predictions || predictions_write(writers->predictions, &batch->results, batch->rows, error)) &&
-           (!writers->drawing || drawing_write(writers->drawing, &batch->results, batch->rows, error));
+           (!writers->drawing || drawing_write(writers->drawing, &batch->results, batch->rows, error)) &&
+           (!writers->masks || mask_files_write(writers->masks, &batch->results, batch->rows, error));
 }
 
 static bool open_writers(const Job *job, Writers *writers, Error *error) {
@@ -24,7 +28,8 @@ static bool open_writers(const Job *job, Writers *writers, Error *error) {
     const Dataset *dataset = job->data.dataset;
     return (!path ||
             (writers->predictions = predictions_open(path, program->outputs, program->output_count, dataset, error))) &&
-           (!job->arguments->data_options.draw || (writers->drawing = drawing_open(program, dataset, error)));
+           (!job->arguments->data_options.draw || (writers->drawing = drawing_open(program, dataset, error))) &&
+           (!job->arguments->data_options.masks || (writers->masks = mask_files_open(program, dataset, error)));
 }
 
 static bool write_predictions(const Job *job, Writers *writers, Error *error) {
@@ -41,7 +46,10 @@ static bool write_predictions(const Job *job, Writers *writers, Error *error) {
         note(job->messages, "wrote %lld row%s to %s", (long long)job->data.count, plural, path);
     if (writers->drawing)
         note(job->messages, "drew %lld image%s in %s", (long long)job->data.count, plural,
-             drawing_folder(&job->arguments->data_options));
+             setting_folder(job->arguments->data_options.draw));
+    if (writers->masks)
+        note(job->messages, "wrote %lld mask%s in %s", (long long)job->data.count, plural,
+             setting_folder(job->arguments->data_options.masks));
     return true;
 }
 
@@ -52,13 +60,15 @@ bool command_predict(Job *job, Error *error) {
     if (!program_can(program, TASK_PREDICT))
         return FAIL(error, "%s has no outputs, so there is nothing to predict", program->source_name);
     if ((path && !predictions_check(path, program->outputs, program->output_count, options, error)) ||
-        !drawing_check(program, options, error) || !job_start_inference(job, TASK_PREDICT, error) ||
-        !job_load_weights(job, error) || !job_open_in_order(job, &job->data, error))
+        !drawing_check(program, options, error) || !mask_files_check(program, options, error) ||
+        !job_start_inference(job, TASK_PREDICT, error) || !job_load_weights(job, error) ||
+        !job_open_in_order(job, &job->data, error))
         return false;
     catch_stop_signals();
     Writers writers = {0};
     bool ok = (!job_leads(job) || open_writers(job, &writers, error)) && write_predictions(job, &writers, error);
     predictions_close(writers.predictions);
-    free(writers.drawing);
+    drawing_close(writers.drawing);
+    free(writers.masks);
     return ok;
 }

@@ -8,6 +8,57 @@
 #include "common/base/types.h"
 #include "common/macros.h"
 #include "runtime/cpu/cpu.h"
+#include "runtime/ranks/launcher.h"
+
+static bool refuse_lone_processes(const DlcProgram *program, JobLauncher launcher, Error *error) {
+    error_format(error, "%s started %ld processes, but ", launcher.name, launcher.processes);
+    if (launcher.kind == LAUNCHER_TORCHRUN)
+        error_append(error,
+                     "this executable cannot join its job, so each would run alone. Start it once with --device "
+                     "cuda:all, or %sstart it with mpirun or srun",
+                     program->mpi ? "" : "compile it with dlc --mpi and ");
+    else
+        error_append(error, "this executable cannot join them, so each would run alone. Compile it with dlc --mpi");
+    error_append(error, ". If they are meant to be independent, add --alone");
+    return false;
+}
+
+bool join_launched_job(const DlcProgram *program, UNUSED double timeout_seconds, UNUSED Group **group, Error *error) {
+    JobLauncher launcher = find_launcher();
+    if (launcher.kind == LAUNCHER_NONE)
+        return true;
+    if (launcher.kind == LAUNCHER_SHELL) {
+        if (program->mpi)
+            note(stderr,
+                 "note: this process runs alone, in a shell within a Slurm step of %ld tasks; srun --mpi=pmix "
+                 "starts ranks",
+                 launcher.processes);
+        return true;
+    }
+    if (launcher.kind == LAUNCHER_SLURM && !program->mpi) {
+        note(stderr,
+             "warning: this is one of %ld tasks of srun, and each runs alone; to share the work, compile with dlc "
+             "--mpi and use srun --mpi=pmix. --alone silences this",
+             launcher.processes);
+        return true;
+    }
+#if DLC_HAVE_MPI
+    if (program->mpi && launcher.kind != LAUNCHER_TORCHRUN)
+        return mpi_join(group, launcher.processes, timeout_seconds, error);
+#endif
+    return refuse_lone_processes(program, launcher, error);
+}
+
+// Unless --threads asks for no more than the core gives.
+static void warn_of_binding(const Job *job) {
+    int64_t asked = job->arguments->threads;
+    int threads = cpu_default_threads();
+    if (launcher_bound_to_core() && (asked == NOT_GIVEN || asked > threads))
+        note(job->messages,
+             "warning: mpirun has bound each rank to one core, which runs %d thread%s at a time; mpirun "
+             "--bind-to none lets the ranks share all cores",
+             threads, threads == 1 ? "" : "s");
+}
 
 // An array of each rank's copy of `mine`, for free(); or NULL.
 static void *from_each_rank(Group *group, const void *mine, int64_t bytes, Error *error) {
@@ -57,6 +108,7 @@ bool announce_devices(Job *job, Error *error) {
              threads == 1 ? "" : "s");
     if (!job->group && device->visible_gpus > 1 && !strchr(job->arguments->device, ':'))
         note(job->messages, "using 1 of %d GPUs; --device cuda:all uses them all", (int)device->visible_gpus);
+    warn_of_binding(job);
     // An empty list may be a script's misspelt variable.
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     if (visible && job->program->cuda && device->main_side == SIDE_HOST && strcmp(job->arguments->device, "auto") == 0)

@@ -3,6 +3,10 @@
 
 #include "runtime/commands/job.h"
 
+// Joins the job of a launcher that started several processes, or leaves `group` NULL if none did. It fails if they
+// cannot be joined, since each would then do all the work, and write the same files.
+bool join_launched_job(const DlcProgram *program, double timeout_seconds, Group **group, Error *error);
+
 // The usable cores, divided among the ranks that may run on the same ones.
 bool share_cores(Group *group, int *threads, Error *error);
 

@@ -54,10 +54,12 @@ static bool apply_flags(Dataset *dataset, Error *error) {
     for (int i = 0; i < options->labels.count; i++) {
         Target *target = find_flag_input(dataset, "labels", options->labels.items[i], error);
         bool of_objects = target && dataset->request.images && target_object_part(target) == OBJECT_LABELS;
-        if (target && !target_is_scalar(target) && !of_objects)
-            return FAIL_USAGE(error,
-                              "--labels %s: labels are for inputs with one value a row, and for the labels of objects",
-                              target->name);
+        bool of_pixels = target && input_is_label_image(&dataset->request, target - dataset->targets);
+        if (target && !target_is_scalar(target) && !of_objects && !of_pixels)
+            return FAIL_USAGE(
+                error,
+                "--labels %s: labels are for inputs with one value a row, and for the labels of objects or pixels",
+                target->name);
         if (!target || !label_maps_declare(dataset->request.labels, target->name,
                                            span_of(strchr(options->labels.items[i], '=') + 1), of_objects, error))
             return false;

@@ -6,18 +6,6 @@
 #include "common/macros.h"
 #include "runtime/mpi/world.h"
 
-// The number of ranks that a launcher says it started, or 0. Open MPI's mpirun comes first, since it may run within
-// srun.
-static long launched_ranks(void) {
-    static const char *const VARIABLES[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
-    for (int i = 0; i < COUNT_OF(VARIABLES); i++) {
-        const char *value = getenv(VARIABLES[i]);
-        if (value)
-            return strtol(value, NULL, 10);
-    }
-    return 0;
-}
-
 static void world_abort(Group *group, const char *line, int status) {
     World *world = (World *)group;
     const MpiLibrary *mpi = &world->mpi;
@@ -101,11 +89,8 @@ static bool find_neighbours(World *world, Error *error) {
     return true;
 }
 
-bool mpi_join(Group **group, double timeout_seconds, Error *error) {
+bool mpi_join(Group **group, long launched, double timeout_seconds, Error *error) {
     *group = NULL;
-    long launched = launched_ranks();
-    if (launched <= 1)
-        return true;
     World *world = allocate(1, sizeof *world, error);
     if (!world)
         return false;

@@ -78,5 +78,5 @@ typedef struct {
 
 Share group_share(int64_t whole_rows, int rank, int size);
 
-// Joins the job of the launcher that started this process. Without one, or as its only rank, leaves `*group` NULL.
-bool mpi_join(Group **group, double timeout_seconds, Error *error);
+// Joins the job of the launcher that started this process, and that says it has started so many.
+bool mpi_join(Group **group, long launched, double timeout_seconds, Error *error);

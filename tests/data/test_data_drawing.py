@@ -87,6 +87,57 @@ def test_corners_are_joined_however_far_out(predict, tmp_path):
     assert [drawn[:, :20].any(), drawn[1:9, 21:39].any()] == [False] * 2
 
 
+def test_names_scores_and_the_truth(predict, tmp_path):
+    files = {"one/x.png": encoded(GREY.resize((160, 80)), "PNG")}
+    write_files(tmp_path, files | {"one/x.xml": voc_xml(voc_object("dog", 101, 41, 150, 70), size=(160, 80))})
+    assert "truth" not in predict("--draw", "found=plain", "--no-truth", data="one")
+    predict("--draw", "found=both", data="one")
+    plain, both = (np.asarray(Image.open(tmp_path / folder / "1-x.png")) for folder in ("plain", "both"))
+    inked = ["".join(" #"[int(pixel.sum() == 0)] for pixel in row).rstrip() for row in plain[12:17, 41:90]]
+    assert inked == [  # the lower rows of "cat 0.50"
+        " ####  ###  ####        #   #       ####  #   #",
+        "#         #  #          # # #           # # # #",
+        "#      ####  #          #   #           # #   #",
+        "#     #   #  #          #   #       #   # #   #",
+        " ####  ####   ###        ###    #    ###   ###",
+    ]
+    rows, columns = np.nonzero((plain != both).any(2))
+    assert (columns.min(), rows.min(), columns.max(), rows.max()) == (100, 40, 150, 70)
+    assert {tuple(pixel) for pixel in both[40, 100:150].tolist()} == {(255, 0, 0), (99, 99, 99)}
+
+    write_files(tmp_path, {"one/x.xml": voc_xml(voc_object("yak", 1, 1, 9, 9), size=(160, 80))})
+    assert "the truth is not drawn: one: " in predict("--draw", "found=both", data="one")
+    np.testing.assert_array_equal(Image.open(tmp_path / "both/1-x.png"), plain)
+
+
+SEGMENTER = """
+input photo: u8[batch, 4, 4] = image("file")
+input region: i32[batch, 4, 4] = label_image("mask")
+flag light = 2
+output found = i32(photo > 127) * i32(light)
+metric miou = mean_iou(found, region, 3)
+"""
+
+
+def test_masks_are_scored_written_and_drawn(dlc, tmp_path):
+    photo, mask = np.zeros((2, 20, 40), np.uint8)
+    photo[:, 20:], mask[:10, 20:] = 200, 2
+    files = {"s/images/x.png": photo, "s/masks/x.png": mask}
+    write_files(tmp_path, {name: encoded(Image.fromarray(pixels), "PNG") for name, pixels in files.items()})
+
+    def model(command, *flags, status=0):
+        return run(dlc.compile(SEGMENTER), command, "--data", "s", *flags, cwd=tmp_path, status=status)
+
+    assert json.loads(model("eval", "--json").stdout)["miou"] == pytest.approx((2 / 3 + 1 / 2) / 2)
+    for light in 300, 2:
+        model("predict", "--masks", "found=out", "--draw", "found=drawn", "--set", f"light={light}")
+        np.testing.assert_array_equal(Image.open(tmp_path / "out/x.png"), (photo > 0) * light)
+    drawn = Image.open(tmp_path / "drawn/1-x.png")
+    assert [drawn.getpixel(at) for at in [(5, 5), (30, 15), (30, 9)]] == [(0, 0, 0), (222, 120, 120), (255, 0, 0)]
+    assert "will not replace s/masks/x.png" in model("predict", "--masks", "found=s/masks", status=1).stderr
+    assert "both would be written" in model("predict", "--data", "s", "--masks", "found=out", status=1).stderr
+
+
 def test_sources_are_never_overwritten(predict, tmp_path):
     source = tmp_path / "new/a/x.png"
     before = source.read_bytes()

@@ -1,4 +1,4 @@
-#include "runtime/images/exif.h"
+#include "runtime/images/codecs/exif.h"
 #include "tests/fuzz/fuzzer.h"
 
 #include <stdio.h>

@@ -159,6 +159,25 @@ def voc() -> Iterator[bytes]:
     yield f'<?xml version="1.0" encoding="UTF-16"?><!-- a comment -->{text}'.encode("utf-16")
 
 
+def coco() -> Iterator[bytes]:
+    text = r"""{"info": {"year": null}, "categories": [{"id": 0, "name": "d\u00f6g"}, {"id": "x", "name": "cat"}],
+        "annotations": [{"image_id": 7.0, "category_id": "x", "bbox": [1, "2", 50, 3.5], "iscrowd": true},
+                        {"image_id": 2, "category_id": 0, "bbox": [0, 0, 1, 0], "segmentation": [[1, 2], {"a": 1}]}],
+        "images": [{"id": 7, "file_name": "a\\b.jpg", "width": 40, "height": 20}, {"id": 2, "file_name": "c"}]}"""
+    yield text.encode()
+    yield text.encode("utf-16")
+
+
+def yolo() -> Iterator[bytes]:
+    yield b"0 0.5 0.5 1.1 0.25\r\n\r\n3.0\t0,1 0,1 1e-1 0\n"
+    yield b"12 0.5 0 1 0.5 0.5 1 0.25 0.5\n1 0.1 0.2 0.3 0.4 0.5 0.1"
+
+
+def yolo_config() -> Iterator[bytes]:
+    yield b"path: ../a  # root\ntrain: [x, 'y z']\nval: &v v.txt\ntest: *v\nnames:\n  0: cat\n  2: \"d\\xf6g\"\n"
+    yield b"kpt_shape: [17, 3]\nnames:\n- a\n- {b: [c]}\ndownload: |\n  names: x\n"
+
+
 def icdar() -> Iterator[bytes]:
     for encoding in ("utf-8-sig", "utf-16"):
         yield "1,2,30,2,30,9.5,1,9,a,b\r\n\r\n-1,0,5,0,5,5,0,5,Latin,###\r\n".encode(encoding)
@@ -287,6 +306,9 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "exif": exif,
     "voc": voc,
     "icdar": icdar,
+    "coco": coco,
+    "yolo": yolo,
+    "yolo_config": yolo_config,
     "vectors": vectors,
     "hub": hub,
     "cell": cell,

@@ -147,7 +147,7 @@ Extent fuzz_extent(const uint8_t *bytes, size_t size) {
 
 int fuzz_annotations(const uint8_t *bytes, size_t size, bool (*read)(Extent file, Annotations *to, Error *error)) {
     Extent file = fuzz_extent(bytes, size);
-    Annotations annotations = {"input", {40, 20}, .options = &no_options};
+    Annotations annotations = {"input", {40, 20}, .options = &no_options, .classes = &(YoloClasses){0}};
     Error error = {0};
     bool ok = read(file, &annotations, &error);
     for (int64_t i = 0; ok && i < annotations.objects.count; i++) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/data/formats/formats.h"
-#include "runtime/images/annotations.h"
+#include "runtime/images/annotations/annotations.h"
 #include "tests/fuzz/fuzzer.h"
 
 // Opens the file as a data set, if `is_format` takes it, and reads its rows. Refusals are fine; it aborts

@@ -1,5 +1,6 @@
 // An input is a byte each for the width, the height and the crop, and then a JPEG or PNG file.
-#include "runtime/images/canvas.h"
+#include "runtime/images/codecs/label_image.h"
+#include "runtime/images/drawing/canvas.h"
 #include "tests/fuzz/harness.h"
 
 #include <stdlib.h>
@@ -11,7 +12,7 @@ static bool draw(Extent file, const uint8_t *end, Error *error) {
     float places[CORNER_VALUES];
     memcpy(places, end - sizeof places, sizeof places);
     FILE *png = fopen("/dev/null", "we");
-    bool ok = png && canvas_draw(file, &(Shapes){1, CORNER_VALUES, .places = places}, png, error);
+    bool ok = png && canvas_draw(file, &(Overlay){.shapes = {1, CORNER_VALUES, places, .scores = places}}, png, error);
     if (png)
         fclose(png);
     return ok;
@@ -29,6 +30,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
               (header.width * header.height <= MOST_PIXELS || FAIL(&error, "too slow to try")) &&
               image_decode(file, (bytes[2] >> 1) / 127.0, planes, &(ImageDoubts){0}, &error) &&
               draw(file, bytes + size, &error);
+    Labels labels = {planes.values, DLC_U8, planes.height, planes.width};
+    if (ok && label_image_check(file, DLC_U8, &header, &error)) // most images are no label images
+        ok = label_image_decode(file, (bytes[2] >> 1) / 127.0, labels, &error);
     fuzz_report(ok, &error);
     free(planes.values);
     store_release(file.store);

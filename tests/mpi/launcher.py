@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from helpers import run
@@ -24,3 +25,11 @@ def isolated(build):
 def mpirun(build, ranks):
     """The words that start a command on that many ranks of this machine."""
     return [*isolated(build), "mpirun", *OPTIONS, "--mca", "btl", "self,vader", "-n", str(ranks)]
+
+
+def machines(build, count):
+    """The words that start a command on the first of that many machines: see machines.sh."""
+    words = [*isolated(build), Path(__file__).with_name("machines.sh"), count]
+    if run(*words, "true", status=None).returncode:
+        pytest.skip("cannot join network namespaces")
+    return words

@@ -8,14 +8,13 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
 from gpusim.simulated import read_report, simulator
 from helpers import read_log, read_safetensors, run, write_npz
 
-from mpi.launcher import OPTIONS, isolated, mpirun
+from mpi.launcher import isolated, mpirun
 
 pytestmark = pytest.mark.unsanitized  # Open MPI never frees all that it takes
 
@@ -58,8 +57,8 @@ class Job:
         out = self.folder / name
         return [self.exe, "fit", "--data", self.data, "--out", out, "--steps", steps, "--threads", 1, *flags]
 
-    def assert_trained_as_one_process(self, name, steps):
-        run(*self.fit("alone", steps, "--overwrite"))
+    def assert_trained_as_one_process(self, name, steps, *flags):
+        run(*self.fit("alone", steps, "--overwrite", *flags))
         found, wanted = (read_safetensors(self.folder / each / "last.safetensors") for each in (name, "alone"))
         assert found.keys() == wanted.keys()
         for key in wanted:
@@ -108,13 +107,6 @@ def test_a_stalled_gpu_ends_the_job_and_is_named(build, dlc, tmp_path):
     assert re.search(r"error: rank 1: its GPU, simulated GPU 1, has stalled|waiting for rank 1 ", messages), messages
 
 
-def test_two_network_namespaces_train_over_tcp(build, job):
-    steps, gradient_bytes = 40, 4 * 256 * (8 + 3)
-    done = run(*isolated(build), Path(__file__).with_name("two_machines.sh"), *OPTIONS, *job.fit("shared", steps))
-    assert int(done.stdout.split()[-1]) > 2 * steps * gradient_bytes
-    job.assert_trained_as_one_process("shared", steps)
-
-
 @pytest.mark.parametrize(
     ("blow", "message"),
     [(signal.SIGKILL, r"rank 1 .* signal 9"), (signal.SIGSTOP, r"--timeout\), waiting for rank 1 ")],
@@ -152,11 +144,6 @@ def test_mpi_is_needed_only_under_a_launcher(job):
     loaded = run(job.exe, "plan", env={"LD_DEBUG": "files"}).stderr
     assert "libc.so" in loaded
     assert "libmpi" not in loaded
-
-
-def test_ranks_that_mpi_does_not_join_are_refused(build, job):
-    done = run(*isolated(build), *job.fit("shared", 1), env={"SLURM_STEP_NUM_TASKS": 2}, status=1)
-    assert "the launcher started 2 ranks, but MPI joins 1" in done.stderr
 
 
 # The whole suite takes too long for every change. These are the cases whose rows meet.

@@ -167,3 +167,19 @@ def test_runs_side_by_side(dlc, folder):
     assert "has no line of a run's log" in run(model, "curves", folder / "best.safetensors", status=1).stderr
     (odd / "log.jsonl").write_text('{"step": 1, "loss": 1, "log_format": 2}\n')
     assert "has format version 2" in run(model, "curves", odd, status=1).stderr
+
+
+def test_the_log_has_each_rate_that_is_known_outside_the_step(dlc, tmp_path):
+    model = """flag peak = 1
+input x: f32[batch, 6]
+param a: f32[6] = 1
+param b: f32[6] = 1
+param c: f32[6] = 1
+loss = mean(x * a * b * c)
+train { optimizer = [sgd(warmup(peak, 4), [a]), sgd(1e-3 * mean(x * x), [b]), adam(0.125)] }
+"""
+    flags = ["--steps", 5, "--log-every", 1, "--set", "peak=0.5"]
+    run(dlc.compile(model), "--data", write_rows(tmp_path / "d.npz", 40), *flags, cwd=tmp_path)
+    rates = [{key: line[key] for key in line if key.startswith("lr")} for line in read_log(tmp_path / "run")]
+    assert rates == [{"lr": rate, "lr_3": 0.125} for rate in (0.125, 0.25, 0.375, 0.5, 0.5)]
+    assert {"learning rate", "learning rate of optimiser 3"} <= set(Page(tmp_path / "run/curves.html").texts)

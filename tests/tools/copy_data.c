@@ -100,10 +100,12 @@ static bool set_flag(Copy *copy, const char **sources, const char *name, char *v
     }
     if (strcmp(name, "wordpiece") == 0)
         return add_wordpiece(copy, value, error);
-    if (strcmp(name, "image") == 0) { // CENTER_CROP,COLUMN gives the last input a reader
+    bool is_label_image = strcmp(name, "label-image") == 0;
+    if (is_label_image || strcmp(name, "image") == 0) { // CENTER_CROP,COLUMN gives the last input a reader
         DlcReader *reader = &copy->readers[copy->request.input_count - 1];
         const char **columns = copy->columns[copy->request.input_count - 1];
-        *reader = (DlcReader){DLC_READER_IMAGE, &dlc_image_reader, columns, 1,
+        *reader = (DlcReader){is_label_image ? DLC_READER_LABEL_IMAGE : DLC_READER_IMAGE,
+                              is_label_image ? &dlc_label_image_reader : &dlc_image_reader, columns, 1,
                               .center_crop = strtod(strsep(&value, ","), NULL)};
         columns[0] = value;
         copy->request.images = &dlc_image_support;

@@ -99,6 +99,7 @@ static void take_result(Session *session, const Result *result, const Array *val
     case RESULT_OUTPUT: print_values("output", model->outputs.items[result->index].name, value); break;
     case RESULT_METRIC: print_values("metric", model->metrics.items[result->index].name, value); break;
     case RESULT_LOGITS: print_values("logits", "logits", value); break;
+    case RESULT_RATE: print_values("rate", model->rates.items[result->index].name, value); break;
     case RESULT_PARTIAL: gather(session, result->index, value); break;
     case RESULT_STATE:
         print_values("state", model->states.items[result->index].tensor.name, value);

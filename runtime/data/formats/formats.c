@@ -74,29 +74,11 @@ static const Format *find_format(const char *path, FileHead head) {
     return NULL;
 }
 
-// For a list such as VOC/ImageSets/Main/train.txt, gives "VOC/" for free(). Otherwise NULL.
-static char *find_voc_root(const char *path) {
-    char *root = NULL;
-    for (int tries = 0; !root && tries < 2 && name_ends_with(path, ".txt"); tries++) {
-        char *whole = tries ? realpath(path, NULL) : strdup(path), *sets = NULL;
-        for (char *at = whole; at && (at = strstr(at, "ImageSets/")); at++)
-            sets = at == whole || at[-1] == '/' ? at : sets;
-        if (sets) {
-            *sets = '\0';
-            root = whole;
-        } else {
-            free(whole);
-        }
-    }
-    return root;
-}
-
 static bool load_text(Source *source, Error *error) {
     const ImageSupport *images = source->dataset->request.images;
-    char *root = images && !source->options->columns ? find_voc_root(source->path) : NULL;
-    bool ok = root ? images->load_list(source, root, error) : text_file_load(source, error);
-    free(root);
-    return ok;
+    bool is_of_images = false;
+    return (!images || source->options->columns || images->load_text(source, &is_of_images, error)) &&
+           (is_of_images || text_file_load(source, error));
 }
 
 static bool load_by_format(Source *source, Error *error) {

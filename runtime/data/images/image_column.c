@@ -7,6 +7,7 @@
 #include "runtime/data/images/unreadable_images.h"
 #include "runtime/data/storage/ragged_column.h"
 
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -22,6 +23,8 @@ typedef struct {
     int64_t kind;                    // PlaceKind
     int64_t path_offset, path_bytes; // in `details`, with a NUL
     int64_t offset, size, source_row;
+    int32_t width, height; // upright
+    int64_t orientation;
 } Place;
 
 Store *open_image_file(const char *path, const DataOptions *options, Error *error) {
@@ -82,7 +85,7 @@ static bool add_image(Source *source, Target *target, const char *path, Extent b
         images->most_decoding_bytes = facts.decoding_bytes;
         images->largest = describe_image(source, path, place);
     }
-    if (facts.is_turned && !source->objects_fit_upright && dataset_wants_shapes(source->dataset) &&
+    if (facts.orientation != EXIF_UPRIGHT && !source->objects_fit_upright && dataset_wants_shapes(source->dataset) &&
         images->turned_from_shapes.rows++ == 0)
         images->turned_from_shapes.first = describe_image(source, path, place);
     if (!images->places && !((images->places = store_new(&source->options->files, error)) &&
@@ -92,6 +95,9 @@ static bool add_image(Source *source, Target *target, const char *path, Extent b
     place.path_bytes = (int64_t)strlen(path) + 1;
     place.offset = place.kind == PLACE_COPY ? place.path_offset + place.path_bytes : bytes.offset;
     place.size = bytes.size;
+    place.width = (int32_t)facts.width;
+    place.height = (int32_t)facts.height;
+    place.orientation = facts.orientation;
     return store_append(images->details, path, place.path_bytes, error) &&
            (place.kind != PLACE_COPY || copy_extent(bytes, images->details, error)) &&
            defer_row(&target->column, store_size(images->places) / (int64_t)sizeof place, &facts.shape, error) &&
@@ -144,6 +150,55 @@ void image_column_finish(const Target *target, FILE *notes) {
              "whether the boxes were drawn that way up. The boxes are not turned; if they were drawn on the stored "
              "pixels, remove the images' EXIF orientation",
              target->name, images->turned_from_shapes.rows, images->turned_from_shapes.first.text);
+}
+
+// Gives zeros for a row that holds finished pixels.
+static bool read_place(const Target *target, int64_t row, Place *place, Error *error) {
+    int64_t number = column_deferred_number(&target->column, row);
+    *place = (Place){0};
+    return number < 0 ||
+           store_read(target->images.places, number * (int64_t)sizeof *place, place, sizeof *place, error);
+}
+
+// A mask may have another size than its image, since both are stretched, unless the sides are run-time sizes.
+static bool mask_fits(Place mask, Place image, bool keeps_size) {
+    if (mask.width == 0 || image.width == 0)
+        return true;
+    int64_t across = (int64_t)mask.width * image.height, down = (int64_t)mask.height * image.width;
+    int64_t rounding = MAX(mask.width + mask.height, image.width + image.height);
+    bool size_shows_turn = image.width != image.height && image.orientation >= EXIF_FIRST_TRANSPOSED;
+    return (keeps_size ? mask.width == image.width && mask.height == image.height : llabs(across - down) < rounding) &&
+           (mask.orientation == image.orientation || size_shows_turn);
+}
+
+static bool warn_of_misfits(const Target *masks, const Target *images, int64_t count, int64_t row, FILE *notes,
+                            Error *error) {
+    EncodedImage mask, image = {0};
+    Place of_mask, of_image;
+    bool ok = encoded_image_open(masks, row, &mask, error) && encoded_image_open(images, row, &image, error) &&
+              read_place(masks, row, &of_mask, error) && read_place(images, row, &of_image, error);
+    if (ok)
+        note(notes,
+             "warning: %s: %jd of the masks may not lie over their images, first %s, which is %d x %d, while %s is %d "
+             "x %d%s",
+             masks->name, count, encoded_image_name(&mask).text, of_mask.width, of_mask.height,
+             encoded_image_name(&image).text, of_image.width, of_image.height,
+             of_mask.orientation == of_image.orientation ? "" : "; EXIF data turns only one of them");
+    encoded_image_close(&mask);
+    encoded_image_close(&image);
+    return ok;
+}
+
+bool image_column_compare(const Target *masks, const Target *images, FILE *notes, Error *error) {
+    int64_t misfits = 0, first = 0;
+    for (int64_t row = 0; masks->images.places && images->images.places && row < masks->column.rows; row++) {
+        Place mask, image;
+        if (!read_place(masks, row, &mask, error) || !read_place(images, row, &image, error))
+            return false;
+        if (!mask_fits(mask, image, count_ragged_axes(masks->tensor) == 2) && misfits++ == 0)
+            first = row;
+    }
+    return misfits == 0 || warn_of_misfits(masks, images, misfits, first, notes, error);
 }
 
 // A path that has been opened is shorter than PATH_MAX.

@@ -16,6 +16,9 @@ bool image_column_add_part(Source *source, Target *target, Extent part, int64_t 
 // After the last source: tells the user what to know of the target's images.
 void image_column_finish(const Target *target, FILE *notes);
 
+// Warns of masks whose proportions or orientation show that they do not lie over their images.
+bool image_column_compare(const Target *masks, const Target *images, FILE *notes, Error *error);
+
 typedef struct {
     Extent bytes;        // its store is NULL if the row holds finished pixels, not an image
     char path[PATH_MAX]; // of the image, or of the file that has it

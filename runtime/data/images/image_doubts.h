@@ -8,3 +8,6 @@ typedef enum { DOUBT_TRANSPARENCY, DOUBT_16_BITS, DOUBT_PALETTE_AS_GREY, DOUBT_S
 typedef unsigned ImageDoubts; // a mask of those
 
 void image_doubt_tell(ImageDoubt doubt, const char *image, FILE *notes);
+
+// EXIF has eight orientations. The later ones swap the sides.
+enum { EXIF_UPRIGHT = 1, EXIF_FIRST_TRANSPOSED = 5 };

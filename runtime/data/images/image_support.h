@@ -1,5 +1,5 @@
-// The way to everything that needs libjpeg, libpng or expat. Only a program with an image reader refers to this table,
-// so the others are linked without those libraries. docs/images.md says what is read.
+// The way to everything that needs libjpeg, libpng, expat, yajl or libyaml. Only a program with an image reader
+// refers to this table, so the others are linked without those libraries. docs/images.md says what is read.
 //
 // In this folder:
 //   image_column.c       where each row's encoded image lies
@@ -9,11 +9,10 @@
 //   image_objects.c      an image's objects, as rows of the inputs `boxes`, `polygons`, `labels` and `difficult`
 //   image_example.c      TensorFlow's names for images and objects
 // Behind the table, in runtime/images/, of which this folder includes nothing:
-//   sources.c        folders and single images; voc_layout.c and icdar_layout.c know those sets' folders
-//   class_folders.c  whether a source's folders are classes; left_out.c counts the files that become no row
-//   image_rows.c     their files as rows, with the annotations that voc.c and icdar.c read
-//   image.c          from an encoded image to an input's row, by jpeg.c, png.c, exif.c and resize.c
-//   canvas.c         shapes drawn on an image, for the files of `predict --draw`, which drawing.c writes
+//   sets/         from folders and lists to rows: sources.h has the layouts, and masks.h pairs images with masks
+//   annotations/  the files that say where objects are: Pascal VOC, COCO, YOLO and ICDAR
+//   codecs/       from an encoded image to an input's row
+//   drawing/      the files of `predict --draw` and `--masks`. Only canvas.c and what it uses are behind the table.
 #pragma once
 
 #include "runtime/data/images/image_doubts.h"
@@ -22,7 +21,8 @@
 
 typedef struct {
     int64_t decoding_bytes; // the memory that it takes to make a row of the input
-    bool is_turned;         // or mirrored, by its EXIF data
+    int64_t width, height;  // upright
+    int orientation;        // EXIF's
     RowShape shape;         // of that row
     bool is_cut;            // to the bound of a run-time size
 } ImageFacts;
@@ -33,14 +33,33 @@ typedef struct {
     const float *places;
     const float *scores;   // may be NULL
     const int32_t *labels; // likewise
+    const LabelMap *names; // of the labels; likewise
     float min_score;
 } Shapes;
 
+// A class for each pixel.
+typedef struct {
+    const void *values;
+    int64_t type; // DLC_I32, or one of a byte
+    int64_t height, width, row_stride;
+    const LabelMap *names; // may be NULL
+} Mask;
+
+// What is drawn on one image. Any part may be all zeros.
+typedef struct {
+    Shapes shapes, true_shapes;
+    Mask mask, true_mask;
+} Overlay;
+
+// Each PNG that an executable writes has this text near its start.
+#define PNG_MAKER_KEY "Software"
+#define PNG_MAKER "dlc"
+
 struct ImageSupport {
-    // These load a source: a folder of images, one image, and a list of the Pascal VOC set in the folder `root`.
+    // These load a source: a folder of images, one image, and a text, if it is a set's list or its description.
     bool (*load_folder)(Source *source, Error *error);
     bool (*load_image)(Source *source, Error *error);
-    bool (*load_list)(Source *source, const char *root, Error *error);
+    bool (*load_text)(Source *source, bool *is_of_images, Error *error);
 
     // Finds the faults of an image that show without decoding it, and one that is cut short.
     bool (*check)(Extent file, const Target *target, ImageFacts *facts, Error *error);
@@ -48,7 +67,8 @@ struct ImageSupport {
     // Makes one row of the input. Several threads may call it at once.
     bool (*decode)(Extent file, const Target *target, uint8_t *row, ImageDoubts *doubts, Error *error);
 
-    bool (*draw)(Extent file, const Shapes *shapes, FILE *png, Error *error);
+    bool (*draw)(Extent file, const Overlay *overlay, FILE *png, Error *error);
+    bool (*write_mask)(Extent file, const Mask *mask, FILE *png, Error *error);
 
     // See image_objects.h and image_example.h.
     bool (*read_objects)(Binding *binding, const Cell *cell, Error *error);

@@ -98,7 +98,11 @@ static inline bool target_is_declared(const Target *target) {
 }
 
 static inline bool input_is_image(const DatasetRequest *request, int64_t input) {
-    return request->readers && request->readers[input].kind == DLC_READER_IMAGE;
+    return request->readers && dlc_reader_takes_images(request->readers[input].kind);
+}
+
+static inline bool input_is_label_image(const DatasetRequest *request, int64_t input) {
+    return request->readers && request->readers[input].kind == DLC_READER_LABEL_IMAGE;
 }
 
 // One FILE or NAME=FILE.

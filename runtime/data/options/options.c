@@ -59,9 +59,15 @@ static bool set_unreadable_images(UNUSED const Option *option, char *value, void
            FAIL_USAGE(error, "--unreadable-images takes \"stop\" or \"skip\", not \"%s\"", value);
 }
 
-static bool set_draw(const Option *option, char *value, void *field, Error *error) {
+static bool set_split(const Option *option, char *value, void *field, Error *error) {
     return option_set_text_once(option, value, field, error) &&
-           (is_setting(value) || FAIL_USAGE(error, "--draw takes OUTPUT=FOLDER, not \"%s\"", value));
+           (strcmp(value, "train") == 0 || strcmp(value, "val") == 0 || strcmp(value, "test") == 0 ||
+            FAIL_USAGE(error, "--split takes \"train\", \"val\" or \"test\", not \"%s\"", value));
+}
+
+static bool set_output_folder(const Option *option, char *value, void *field, Error *error) {
+    return option_set_text_once(option, value, field, error) &&
+           (is_setting(value) || FAIL_USAGE(error, "%s takes OUTPUT=FOLDER, not \"%s\"", option->name, value));
 }
 
 static bool set_min_score(UNUSED const Option *option, char *value, void *settings, Error *error) {
@@ -92,6 +98,9 @@ const Option data_options[] = {
      .commands = FOR_ALL},
     {"--unreadable-images", "stop|skip", "list them and stop (default), or leave out their rows", set_unreadable_images,
      .commands = FOR_ALL},
+    {"--images", "DIR", "where a COCO file's images are (default: nearby)", TEXT(image_folder), .commands = FOR_ALL},
+    {"--split", "train|val|test", "the images of a YOLO data.yaml to read (default: val)", FIELD(set_split, split),
+     .commands = FOR_EVAL | FOR_PREDICT},
     {"--max-expansion", "N", "let compressed data grow N times (default 500)", FIELD(option_set_number, max_expansion),
      1, INT64_MAX, .commands = FOR_ALL},
     {"--cache-dir", "DIR", "where converted rows are kept (default $TMPDIR or /var/tmp)", TEXT(files.cache_dir),
@@ -105,9 +114,12 @@ const Option data_options[] = {
     {"--outputs", "A,B,...", "write only these outputs, in this order", TEXT(outputs), .commands = FOR_PREDICT},
     {"--decode", "OUTPUT=INPUT", "write an output's numbers as that input's text labels", FIELD(add_setting, decodes),
      .commands = FOR_PREDICT},
-    {"--draw", "OUTPUT=FOLDER", "write each image as a PNG with that output's boxes or corners", FIELD(set_draw, draw),
-     .commands = FOR_PREDICT},
+    {"--draw", "OUTPUT=FOLDER", "write each image as a PNG with that output's boxes, corners or mask",
+     FIELD(set_output_folder, draw), .commands = FOR_PREDICT},
     {"--min-score", "X", "draw those whose OUTPUT_scores is at least this (default 0.5)", set_min_score,
      .commands = FOR_PREDICT},
+    {"--no-truth", NULL, "draw only the predictions", FIELD(option_set_switch, no_truth), .commands = FOR_PREDICT},
+    {"--masks", "OUTPUT=FOLDER", "write that output as a PNG of classes for each image",
+     FIELD(set_output_folder, masks), .commands = FOR_PREDICT},
     {0},
 };

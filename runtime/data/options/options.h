@@ -50,22 +50,26 @@ typedef struct {
 
 // All zero means the defaults. The strings are the command line's own.
 typedef struct {
-    const char *columns;    // the names of the columns of a table without a header
-    DataRepeats inputs;     // NAME=COLUMNS: where an input comes from
-    DataRepeats labels;     // NAME=a,b,c: an input's classes, in order
-    char separator;         // 0: tell from the content
-    bool no_quotes;         // a table's quotation marks are ordinary text
-    bool sure_quotes;       // they enclose cells, even where that looks like an accident
-    char decimal;           // 0: tell from the content
-    int64_t skip_lines;     // lines above a table
-    bool skips_unreadable;  // rows whose images cannot be read are left out
-    int64_t max_expansion;  // of compressed data; 0 for the default
-    int64_t resident_bytes; // how much training data may stay in memory; 0 for the default
-    DataRepeats ids;        // COLUMN or A,B,...: passed through to predictions
-    const char *format;     // of predictions; NULL: by the file's ending
-    const char *outputs;    // those to write; NULL for all
-    DataRepeats decodes;    // OUTPUT=INPUT: write an output as an input's labels
-    const char *draw;       // OUTPUT=FOLDER
+    const char *columns;      // the names of the columns of a table without a header
+    DataRepeats inputs;       // NAME=COLUMNS: where an input comes from
+    DataRepeats labels;       // NAME=a,b,c: an input's classes, in order
+    char separator;           // 0: tell from the content
+    bool no_quotes;           // a table's quotation marks are ordinary text
+    bool sure_quotes;         // they enclose cells, even where that looks like an accident
+    char decimal;             // 0: tell from the content
+    int64_t skip_lines;       // lines above a table
+    bool skips_unreadable;    // rows whose images cannot be read are left out
+    const char *image_folder; // of a COCO file
+    const char *split;        // of a data.yaml, outside training
+    int64_t max_expansion;    // of compressed data; 0 for the default
+    int64_t resident_bytes;   // how much training data may stay in memory; 0 for the default
+    DataRepeats ids;          // COLUMN or A,B,...: passed through to predictions
+    const char *format;       // of predictions; NULL: by the file's ending
+    const char *outputs;      // those to write; NULL for all
+    DataRepeats decodes;      // OUTPUT=INPUT: write an output as an input's labels
+    const char *draw;         // OUTPUT=FOLDER
+    const char *masks;        // likewise
+    bool no_truth;            // in what is drawn
     bool has_min_score;
     double min_score; // of the shapes that are drawn
     SplitOptions split;

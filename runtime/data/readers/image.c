@@ -41,3 +41,23 @@ static bool finish_images(Dataset *dataset, Target *target, UNUSED Error *error)
 // In TensorFlow's records, `file` is only the image's name.
 const Reader dlc_image_reader = {"images", .names_own_files = true, .alias = {"file", "image/encoded"},
                                  .read = read_image, .finish = finish_images};
+
+// A mask goes with the first image that the command reads.
+static bool finish_label_images(Dataset *dataset, Target *target, Error *error) {
+    const DatasetRequest *request = &dataset->request;
+    image_column_finish(target, request->notes);
+    for (int64_t i = 0; i < request->input_count; i++) {
+        const Target *images = &dataset->targets[i];
+        if (!images->used || !input_is_image(request, i) || input_is_label_image(request, i))
+            continue;
+        if (images->reader->center_crop != target->reader->center_crop)
+            return FAIL(error, "%s would not lie over %s, since their readers differ in center_crop", target->name,
+                        images->name);
+        return image_column_compare(target, images, request->notes, error);
+    }
+    return true;
+}
+
+const Reader dlc_label_image_reader = {"label images", .names_own_files = true,
+                                       .alias = {"mask", "image/segmentation/class/encoded"}, .read = read_image,
+                                       .finish = finish_label_images};
