@@ -9,3 +9,9 @@ const Node **find_sole_readers(const Graph *graph) {
                 readers[(*node)->operands[i]->id] = *node;
     return readers;
 }
+
+bool reshape_keeps_long_axes(const Node *reshape) {
+    const Shape *from = &reshape->operands[0]->shape, *to = &reshape->shape;
+    Shape a = shape_remove(*from, ~shape_long_axes(from)), b = shape_remove(*to, ~shape_long_axes(to));
+    return shape_equal(&a, &b);
+}

@@ -10,3 +10,6 @@ const Node **find_sole_readers(const Graph *graph);
 static inline const Node *other_operand(const Node *binary, const Node *operand) {
     return binary->operands[binary->operands[0] == operand];
 }
+
+// Whether the reshape only adds or removes axes of size 1.
+bool reshape_keeps_long_axes(const Node *reshape);

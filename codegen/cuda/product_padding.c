@@ -8,6 +8,7 @@
 #include "common/macros.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
+#include "passes/precision/casts.h"
 #include "passes/whole_axes.h"
 
 enum {
@@ -62,10 +63,6 @@ static AxisSet axes_to_pad(const Padder *padder, const Node *node) {
 
 // ---- Operands ----
 
-static bool rounds(const Node *node) {
-    return node->op == OP_CAST && type_is_narrow(node->type);
-}
-
 static Node *pad(Padder *padder, Graph *graph, const Node *node, int axis);
 
 static Node *pad_base(Padder *padder, Graph *graph, const Node *base, int axis) {
@@ -79,7 +76,7 @@ static Node *pad_base(Padder *padder, Graph *graph, const Node *base, int axis) 
     Origin origin = graph->origin;
     graph->origin = base->origin;
     Node *padded;
-    if (rounds(base)) {
+    if (node_rounds(base)) {
         Node cast = *base, *wide = pad(padder, graph, base->operands[0], axis);
         cast.shape = wide->shape;
         padded = graph_clone(graph, &cast, &wide);

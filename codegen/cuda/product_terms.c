@@ -8,6 +8,7 @@
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "passes/kernels/plan.h"
+#include "passes/precision/casts.h"
 #include "passes/readers.h"
 
 typedef struct {
@@ -24,29 +25,15 @@ typedef struct {
 
 // ---- Terms ----
 
-static bool widens(const Node *node) {
-    return node->op == OP_CAST && type_is_narrow(node->operands[0]->type);
-}
-
-static bool is_free_to_read(const Node *node) {
-    return op_class(node->op) == CLASS_VIEW || widens(node);
-}
-
-static const Node *stored_source(const Node *term) {
-    while (is_free_to_read(term))
-        term = term->operands[0];
-    return term;
-}
-
 // The axes along which the term varies, if its views show that.
 static AxisSet varying_axes(const Node *term) {
-    while (widens(term))
+    while (node_widens(term))
         term = term->operands[0];
     return shape_long_axes(term->op == OP_BROADCAST ? &term->operands[0]->shape : &term->shape);
 }
 
 static bool is_repeated(const Node *node) {
-    for (; is_free_to_read(node); node = node->operands[0])
+    for (; node_is_free_to_read(node); node = node->operands[0])
         if (node->op == OP_BROADCAST)
             return true;
     return false;
@@ -59,7 +46,7 @@ static bool is_bias(const Node *product, const Node *term) {
     AxisSet axes = shape_long_axes(&product->shape), term_axes = shape_long_axes(&term->shape);
     int last = 31 - __builtin_clz(axes), term_last = 31 - __builtin_clz(term_axes);
     AxisSet in_a = shape_long_axes(&product->operands[0]->shape), in_b = shape_long_axes(&product->operands[1]->shape);
-    const Node *source = stored_source(term);
+    const Node *source = stored_base(term);
     return ((in_a & ~in_b) == BIT(last) || (in_b & ~in_a) == BIT(last)) && varying_axes(term) == BIT(term_last) &&
            dim_equal(term->shape.dims[term_last], product->shape.dims[last]) &&
            (op_class(source->op) != CLASS_LEAF || leaf_in_memory(source));
@@ -68,7 +55,7 @@ static bool is_bias(const Node *product, const Node *term) {
 // Whether it would be in memory anyway, whole. Anything else is better left to the kernel that reads the sum.
 static bool is_addend(const Folder *folder, const Node *term) {
     bool is_shared = false;
-    for (; is_free_to_read(term); term = term->operands[0]) {
+    for (; node_is_free_to_read(term); term = term->operands[0]) {
         if (term->op == OP_BROADCAST || term->op == OP_WINDOW || term->op == OP_FLIP)
             return false;
         is_shared |= folder->uses[term->id] > 1;
@@ -91,8 +78,8 @@ static bool runs_together(const Node *a, const Node *b) {
 // cuBLASLt takes its terms in the type of its result.
 static bool types_agree(const Chain *chain) {
     Type type = chain->last->type;
-    return (!chain->bias || stored_source(chain->bias)->type == type) &&
-           (!chain->addend || stored_source(chain->addend)->type == type) &&
+    return (!chain->bias || stored_base(chain->bias)->type == type) &&
+           (!chain->addend || stored_base(chain->addend)->type == type) &&
            (type == TYPE_F32 || type == chain->product->operands[0]->type);
 }
 
@@ -125,10 +112,10 @@ static Chain longest_chain(const Folder *folder, const Node *product) {
 
 // The same views, without the cast.
 static Node *as_stored(const Folder *folder, Graph *into, const Node *term) {
-    if (!is_free_to_read(term))
+    if (!node_is_free_to_read(term))
         return folder->map[term->id];
     Node *source = as_stored(folder, into, term->operands[0]);
-    if (widens(term))
+    if (node_widens(term))
         return source;
     Node view = *term;
     view.type = source->type;

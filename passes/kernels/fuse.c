@@ -69,7 +69,9 @@ static const NodeList *readers_before(const Fuser *fuser, const Node *node) {
 // ---- Whether a node can join a group. Each test gives the reason why not, or NULL. ----
 
 static const char *check_epilogue(const Plan *plan, const Node *node, const Group *group) {
-    Epilogue epilogue = {node, .position = group->members.count - 1, .computes = plan_of(plan, node)->cost > 0,
+    bool converts = node->type != group->members.items[0]->type; // which may cost nothing
+    Epilogue epilogue = {node, .position = group->members.count - 1,
+                         .computes = plan_of(plan, node)->cost > 0 || converts,
                          .reads_alone = plan_of(plan, group->members.items[0])->readers <= 1};
     return target_of(plan->compilation->target, node)->refuse_epilogue(&epilogue);
 }

@@ -1,15 +1,9 @@
 #include "passes/kernels/sources.h"
 
 #include "common/macros.h"
+#include "passes/readers.h"
 
 #include <string.h>
-
-// Whether the reshape only adds or removes axes of size 1.
-static bool keeps_long_axes(const Node *reshape) {
-    const Shape *from = &reshape->operands[0]->shape, *to = &reshape->shape;
-    Shape a = shape_remove(*from, ~shape_long_axes(from)), b = shape_remove(*to, ~shape_long_axes(to));
-    return shape_equal(&a, &b);
-}
 
 // Follows a path from a reader one step further, from the node where it stands to an operand.
 static Source step_to(Source path, const Node *operand) {
@@ -20,7 +14,7 @@ static Source step_to(Source path, const Node *operand) {
     if (node->op == OP_PERMUTE) {
         FOR_BITS (axis, shape_long_axes(&node->shape))
             next.axis_in_reader.axes[node->attr.order[axis]] = path.axis_in_reader.axes[axis];
-    } else if (node->op == OP_RESHAPE && keeps_long_axes(node)) {
+    } else if (node->op == OP_RESHAPE && reshape_keeps_long_axes(node)) {
         FOR_BITS (axis, shape_long_axes(&node->shape)) {
             next.axis_in_reader.axes[__builtin_ctz(long_axes)] = path.axis_in_reader.axes[axis];
             long_axes &= long_axes - 1;

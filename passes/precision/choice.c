@@ -2,6 +2,7 @@
 
 #include "common/macros.h"
 #include "ir/scan.h"
+#include "passes/readers.h"
 #include "passes/target_passes.h"
 
 enum { MOST_ROUNDINGS = 4 }; // of one residual stream
@@ -12,6 +13,7 @@ typedef struct {
     const Node *only_reader; // if there is one, which may be a view
     bool waits;              // some reader comes after a further product, or a further pass over it
     bool feeds_product;      // in the forward pass, by any path
+    bool is_carried;         // a loop's next step takes it, in f32
     bool is_reported;        // each element is an output's or a metric's
 } Reading;
 
@@ -43,7 +45,9 @@ static bool is_forward(const Chooser *chooser, const Node *node) {
 }
 
 static bool is_activation(const Chooser *chooser, const Node *node) {
-    return chooser->roles->of[node->id].content == CONTENT_ACTIVATION;
+    bool is_multiplied_gradient =
+        roles_part(chooser->roles, node) == PART_BACKWARD && chooser->roundings[node->id].wanted_narrow;
+    return chooser->roles->of[node->id].content == CONTENT_ACTIVATION || is_multiplied_gradient;
 }
 
 // ---- Readers ----
@@ -67,6 +71,7 @@ static void add_reader(Chooser *chooser, const Node *reader, const Node *operand
     read->only_reader = read->readers ? NULL : reader;
     read->readers += is_view(reader) ? own.readers : 1;
     read->forward_readers += is_view(reader) ? own.forward_readers : forward;
+    read->is_carried |= is_view(reader) && own.is_carried;
     if (is_view(reader))
         read->waits |= own.waits;
     else
@@ -84,6 +89,10 @@ static void survey_readers(Chooser *chooser) {
         read->readers++;
         read->is_reported |= result->role == RESULT_OUTPUT || result->role == RESULT_PARTIAL;
     }
+    if (chooser->roles->loop)
+        FOR_EACH (parameter, chooser->roles->loop->attr.body->parameters)
+            if (parameter->next)
+                chooser->readings[parameter->next->id].is_carried = true;
     for (int id = graph->nodes.count - 1; id >= 0; id--) {
         const Node *reader = graph->nodes.items[id];
         for (int i = 0; i < reader->operand_count; i++)
@@ -116,7 +125,7 @@ static void mark_wanted(Chooser *chooser) {
 // The last layer keeps its digits, unless it gives as much as it takes, as a vocabulary's logits do. A weight's
 // gradient keeps them too, but for a convolution's, which libraries give in their operands' type.
 static bool has_narrow_result(const Chooser *chooser, const Node *product) {
-    if (product_gives_statistics(product))
+    if (product_gives_statistics(product) || (product->op == OP_CONTRACT && chooser->readings[product->id].is_carried))
         return false;
     if (product->op == OP_ATTENTION && chooser->roundings[product->id].wanted_narrow) // by its own gradient
         return true;
@@ -127,12 +136,6 @@ static bool has_narrow_result(const Chooser *chooser, const Node *product) {
     const Node *taken = product->operands[node_has_rows(product->operands[0]) ? 0 : 1];
     bool shrinks = dim_at(shape_elements(&product->shape), 1) < dim_at(shape_elements(&taken->shape), 1);
     return !shrinks && !chooser->readings[product->id].is_reported;
-}
-
-static bool keeps_long_axes(const Node *reshape) {
-    const Shape *from = &reshape->operands[0]->shape, *to = &reshape->shape;
-    Shape a = shape_remove(*from, ~shape_long_axes(from)), b = shape_remove(*to, ~shape_long_axes(to));
-    return shape_equal(&a, &b);
 }
 
 static bool is_bias(const Chooser *chooser, const Node *term) {
@@ -152,11 +155,11 @@ static void round_contraction(Chooser *chooser, const Node *product) {
     const Node *last = product, *sums = product;
     bool has_bias = false, has_term = false;
     for (const Node *reader; (reader = chooser->readings[sums->id].only_reader); sums = reader) {
-        if (reader->op == OP_RESHAPE && keeps_long_axes(reader))
+        if (reader->op == OP_RESHAPE && reshape_keeps_long_axes(reader))
             continue;
         if (reader->op != OP_ADD || reader->origin.place != product->origin.place)
             break;
-        const Node *other = reader->operands[reader->operands[0] == sums];
+        const Node *other = other_operand(reader, sums);
         if (!has_bias && is_bias(chooser, other)) {
             has_bias = true;
             chooser->roundings[reader->id].bias = other;

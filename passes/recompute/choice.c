@@ -6,6 +6,7 @@
 #include "passes/recompute/choice.h"
 
 #include "common/macros.h"
+#include "passes/precision/casts.h"
 #include "passes/shard.h"
 
 #include <math.h>
@@ -37,8 +38,7 @@ static double elements_of(const Ladder *ladder, const Shape *shape) {
 
 // Leaves, views and gathered weights take no memory of their own between their uses.
 static double bytes_of(const Ladder *ladder, const Node *node) {
-    OpClass class = op_class(node->op);
-    bool is_free = class == CLASS_LEAF || class == CLASS_VIEW || gathers_pieces(node);
+    bool is_free = op_class(node->op) == CLASS_LEAF || node_is_free_to_read(node) || gathers_pieces(node);
     return is_free ? 0 : (double)dim_at(node_bytes(node), ladder->rows);
 }
 
@@ -59,9 +59,9 @@ static void find_uses(Ladder *ladder) {
     for (int id = graph->nodes.count - 1; id >= 0; id--) {
         const Node *node = graph->nodes.items[id];
         for (int i = 0; i < node->operand_count; i++) {
-            const Node *operand = node->operands[i], *base = view_base(operand);
+            const Node *operand = node->operands[i], *base = stored_base(operand);
             if (id < ladder->forward_count) {
-                int use = op_class(node->op) == CLASS_VIEW ? MAX(id, ladder->last_use[id]) : id;
+                int use = node_is_free_to_read(node) ? MAX(id, ladder->last_use[id]) : id;
                 ladder->last_use[operand->id] = MAX(ladder->last_use[operand->id], use);
             } else {
                 ladder->wanted[operand->id] = true;
@@ -148,7 +148,7 @@ static CutCosts costs_of(const Ladder *ladder, const Node *node, int end, double
     if (!node->operand_count || ladder->last_use[node->id] >= end)
         return (CutCosts){0};
     // To keep a view is to keep its operand.
-    double keep = op_class(node->op) == CLASS_VIEW ? INFINITY : price * bytes_of(ladder, node);
+    double keep = node_is_free_to_read(node) ? INFINITY : price * bytes_of(ladder, node);
     return (CutCosts){keep, work_of(ladder, node), ladder->wanted[node->id]};
 }
 

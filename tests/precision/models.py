@@ -68,7 +68,7 @@ MODELS = {
     "cnn": (CNN + ENDING, []),
     "gpt": (TRANSFORMER + ENDING, []),
     "deep_gpt": (TRANSFORMER + ENDING, ["-Ddepth=12"]),
-    "bert": (TRANSFORMER + ENDING, ["-Dpost_norm=true"]),
+    "deep_bert": (TRANSFORMER + ENDING, ["-Ddepth=12", "-Dpost_norm=true"]),
     "recurrent": (RECURRENT + ENDING, []),
 }
 
