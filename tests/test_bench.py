@@ -25,7 +25,7 @@ def test_compare(dlc, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "command", [["scaling.py"], ["latency.py", "--no-peer"], ["compile_time.py"]], ids=lambda c: c[0]
+    "command", [["scaling.py"], ["latency.py", "--no-peer"], ["compile_time.py"], ["precision.py"]], ids=lambda c: c[0]
 )
 def test_tables(dlc, command):
     assert re.search(r"^mlp +[\d.]+ ", bench(dlc, *command), re.MULTILINE)

@@ -260,7 +260,8 @@ INLINE f32 quick_erf(f32 x) {
     const f32 a = fabsf(x);
     const f32 p = fmaf(fmaf(fmaf(fmaf(-0.00299614644f, a, 0.0297974015f), a, -0.148937075f), a, -0.918376451f), a,
                        -1.62790821f);
-    return a >= NEAR_ZERO ? copysignf(1 - quick_exp2(a * p), x) : x * fmaf(x * x, -0.376126389f, 1.12837917f);
+    const f32 far = copysignf(1 - quick_exp2(a * p), x); // apart, or it would become a branch
+    return a >= NEAR_ZERO ? far : x * fmaf(x * x, -0.376126389f, 1.12837917f);
 }
 
 // ---- Teams: the SIZE threads that share one parallel point. They lie STRIDE apart in their block. ----

@@ -7,6 +7,7 @@
 #include "common/macros.h"
 #include "ir/tiled_attention.h"
 #include "passes/kernels/plan.h"
+#include "passes/precision/casts.h"
 #include "passes/target_passes.h"
 
 enum {
@@ -49,15 +50,6 @@ static double elements_of(const Plan *plan, const Node *node) {
     return (double)dim_at(shape_elements(&node->shape), plan->compilation->model->batch_size);
 }
 
-static bool rounds(const Node *node) {
-    return node->op == OP_CAST && type_is_narrow(node->type);
-}
-
-// A narrow value is widened as it is loaded, so this is as free as a view, and is never stored.
-static bool widens(const Node *node) {
-    return node->op == OP_CAST && type_is_narrow(node->operands[0]->type);
-}
-
 static bool repeats_operand(const Plan *plan, const Node *reader, int operand) {
     if (reader->op != OP_STEP && reader->op != OP_REPEAT && reader->operands[operand]->repeat != reader->repeat)
         return true;
@@ -81,7 +73,7 @@ static bool runs_serially(const Plan *plan, const Node *node) {
 static Uses uses_by(const Plan *plan, const Node *reader, Uses own) {
     if (reader->attr.is_remainder)
         return (Uses){0};
-    if (op_class(reader->op) == CLASS_VIEW || widens(reader))
+    if (node_is_free_to_read(reader))
         return own;
     bool is_forward = reader->origin.part == PART_FORWARD;
     return (Uses){.forward = is_forward, .backward = !is_forward, .serial = runs_serially(plan, reader)};
@@ -122,7 +114,7 @@ static void place_in(Plan *plan, const Node *home, const Node *part, Dim start) 
 
 // Whether the contraction's kernel rounds the leaf as it reads it, so that a weight or an input needs no narrow copy.
 static bool rounds_as_it_reads(const Plan *plan, const Node *contraction, const Node *base) {
-    return rounds(base) && leaf_in_memory(base->operands[0]) && !contraction->attr.method &&
+    return node_rounds(base) && leaf_in_memory(base->operands[0]) && !contraction->attr.method &&
            target_of(plan->compilation->target, contraction)->converts_operands;
 }
 
@@ -130,7 +122,7 @@ static void mark_required(Plan *plan, const Node *node) {
     OpClass class = op_class(node->op);
     if (class == CLASS_REDUCTION || op_is_opaque(node->op) || node->op == OP_COPY)
         require_storage(plan, node);
-    if (rounds(node) && !leaf_in_memory(view_base(node->operands[0]))) // it is rounded in order to be stored
+    if (node_rounds(node) && !leaf_in_memory(view_base(node->operands[0]))) // it is rounded in order to be stored
         require_storage(plan, node);
     for (int i = 0; i < node->operand_count && assigns_state(plan, node); i++)
         require_storage(plan, view_base(node->operands[i]));
@@ -173,7 +165,7 @@ static void add_read(const Plan *plan, const Node *reader, Work *work, const Nod
 // Also sets the node's cost.
 static Work work_of(Plan *plan, const Node *node, const Work *works) {
     int *cost = &plan_of(plan, node)->cost;
-    *cost = widens(node) ? 0 : op_cost(node->op);
+    *cost = node_widens(node) ? 0 : op_cost(node->op);
     Work work = {.heavy = *cost >= HEAVY_OP, .transcendental = *cost >= HEAVY_OP && node->op != OP_HASH};
     for (int i = 0; i < node->operand_count; i++) {
         const Node *operand = node->operands[i];
@@ -208,7 +200,7 @@ static bool reads_only_narrow(const Work *work) {
 
 static bool worth_storing(const Plan *plan, const Node *node, const Work *work, Uses uses) {
     int cost = plan_of(plan, node)->cost;
-    if (widens(node))
+    if (node_widens(node))
         return false;
     if (!plan->compilation->options.optimize || cost > MOST_COST)
         return true;
@@ -219,7 +211,8 @@ static bool worth_storing(const Plan *plan, const Node *node, const Work *work, 
     if (uses.forward + uses.backward < 2)
         return false;
     bool is_cheap = uses.forward > 1 || uses.backward > 1 ? cost <= SHARED_COST && !work->heavy : cost <= BACKWARD_COST;
-    if (uses.forward && uses.backward && reads_only_narrow(work)) // to keep it would cost twice what it is made of
+    bool would_wait = uses.backward && (uses.forward || node->attr.version);
+    if (would_wait && reads_only_narrow(work)) // to keep it would cost twice what it is made of
         is_cheap = cost <= MOST_COST_FROM_NARROW;
     return !is_cheap || !reads_little(plan, node, work);
 }
@@ -252,7 +245,8 @@ static void store_indexed_operands(Plan *plan, const Node *node) {
 // A copy that alone reads a rounded value stores it, in whatever order, and needs no other store before it.
 static void leave_rounding_to_copy(Plan *plan, const Node *copy, const Uses *uses) {
     const Node *base = copy->op == OP_COPY && !assigns_state(plan, copy) ? view_base(copy->operands[0]) : NULL;
-    if (base && rounds(base) && base->repeat == copy->repeat && uses[base->id].forward + uses[base->id].backward == 1)
+    if (base && node_rounds(base) && base->repeat == copy->repeat &&
+        uses[base->id].forward + uses[base->id].backward == 1)
         plan_of(plan, base)->stored = false;
 }
 

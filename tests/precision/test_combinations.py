@@ -1,4 +1,4 @@
-"""bf16 together with micro-batches, recomputation, ranks, a sparse table, a masked size, `on cpu` and an average."""
+"""bf16 together with micro-batches, recomputation, ranks, a sparse table, a run-time size, `on cpu` and an average."""
 
 import json
 
@@ -11,7 +11,7 @@ from mpi.launcher import mpirun
 
 pytestmark = pytest.mark.unsanitized
 
-MODEL = """size length <= 6, masked
+MODEL = """size length <= 6
 input ids: i32[batch, length]
 input label: i32[batch]
 table, lstm = Embedding(3000, 8), LSTM(8, 8)
@@ -29,7 +29,7 @@ train {
 """
 FLAGS = ["--precision", "bf16"]
 RECOMPUTING = ["--memory-limit", "100M"]
-BATCH_SIZE = 12
+BATCH_SIZE = 24
 
 
 @pytest.fixture
@@ -53,10 +53,10 @@ def assert_nearer_than_f32(dlc, data, found):
     assert ours < of_f32 / 10
 
 
-def tight_limit(exe, *options, env=None):
-    given = ["plan", "--json", "--batch-size", BATCH_SIZE, "--threads", 1, "--ranks", 2, *options]
-    plan = json.loads(run(exe, *given, env=env).stdout)
-    return ["--memory-limit", plan["fit_bytes"] - plan["fit"]["activation_bytes"] // 4]
+def tight_limit(words, *options, env=None):
+    given = ["plan", "--json", "--batch-size", BATCH_SIZE, "--threads", 1, *options]
+    plan = json.loads(run(*words, *given, env=env).stdout)
+    return ["--memory-limit", plan["fit_bytes"] - plan["fit"]["activation_bytes"] // 3]
 
 
 def test_it_recomputes(dlc):
@@ -66,7 +66,7 @@ def test_it_recomputes(dlc):
 def test_on_mpi_ranks(dlc, build, data):
     launcher = mpirun(build, 2)
     exe = dlc.compile(MODEL, *FLAGS, *RECOMPUTING, "--mpi")
-    messages, found = fit([*launcher, exe], data, "ranks", *tight_limit(exe))
+    messages, found = fit([*launcher, exe], data, "ranks", *tight_limit([*launcher, exe]))
     assert "in micro-batches" in messages
     assert_nearer_than_f32(dlc, data, found)
 
@@ -76,7 +76,27 @@ def test_on_several_gpus(dlc, build, data):
         pytest.skip("the simulated NCCL needs its header")
     env = simulator(build, devices=2)
     exe = dlc.compile(MODEL, *FLAGS, *RECOMPUTING, cuda=True)
-    limit = tight_limit(exe, "--device", "cuda", env=env)
+    limit = tight_limit([exe], "--device", "cuda", "--ranks", 2, env=env)
     messages, found = fit([exe], data, "gpus", "--device", "cuda:all", *limit, env=env)
     assert "in micro-batches" in messages
     assert_nearer_than_f32(dlc, data, found)
+
+
+# A key's bias has a gradient that is zero but for rounding.
+ATTENTIVE = """const hides_padding = true
+size length <= 20, masked
+input ids: i32[batch, length]
+input label: i32[batch]
+table, query, key, value, head = Embedding(3000, 16), Linear(16, 16), Linear(16, 16), Linear(16, 16), Linear(16, 5)
+valid = arange(length) < (lengths(ids)[:, none] + (0 if hides_padding else 99))
+h = table(ids)
+h = h + scaled_dot_product_attention(query(h), key(h), value(h), valid[:, none])
+loss = cross_entropy(head(sum(where(valid[:, :, none], h, 0), 1)), label)
+train { optimizer = sgd(0.1) }
+"""
+
+
+def test_a_forgotten_mask_is_told_from_rounding(dlc, data):
+    given = ["fit", "--data", data, "--steps", 1, "--overwrite", "--out", data.parent / "run"]
+    run(dlc.compile(ATTENTIVE, *FLAGS), *given)
+    assert "padding changes" in run(dlc.compile(ATTENTIVE, *FLAGS, "-Dhides_padding=false"), *given, status=1).stderr
