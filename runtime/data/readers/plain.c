@@ -170,6 +170,7 @@ static bool read_plain(Binding *binding, const Cell *cells, Error *error) {
 
 // It is inlined for each size of element.
 static inline void scatter(const char *values, int64_t rows, int64_t bytes, int64_t row_bytes, char *place) {
+#pragma GCC unroll 4
     for (int64_t row = 0; row < rows; row++)
         memcpy(place + row * row_bytes, values + row * bytes, bytes);
 }
@@ -205,10 +206,7 @@ static bool take_arrays(Binding *binding, const CellColumn *columns, int64_t fir
                          : convert_run_item(binding, item, array->element, numbers, rows)))
             return false;
     }
-    int non_finite = 0;
-    for (int64_t i = 0; column->type == DLC_F32 && i < elements; i++)
-        non_finite |= !isfinite(((const float *)binding->pending)[i]);
-    return !non_finite;
+    return column->type != DLC_F32 || floats_are_finite((const float *)binding->pending, elements);
 }
 
 // Labels that are known already. Equal texts of a dictionary lie in one place, which saves looking most of them up.

@@ -63,3 +63,10 @@ bool elements_convert(ElementType element, const char *numbers, int64_t count, i
         return true;
     return convert_through_doubles(element, numbers, count, dlc_type, converted);
 }
+
+bool floats_are_finite(const float *values, int64_t count) {
+    int others = 0;
+    for (int64_t i = 0; i < count; i++)
+        others |= !(fabsf(values[i]) < INFINITY);
+    return !others;
+}

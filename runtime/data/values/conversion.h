@@ -5,3 +5,5 @@
 
 // Gives false if any number does not fit, as elements_encode would. `numbers` need not be aligned.
 bool elements_convert(ElementType element, const char *numbers, int64_t count, int64_t dlc_type, void *converted);
+
+bool floats_are_finite(const float *values, int64_t count);
