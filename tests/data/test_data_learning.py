@@ -20,6 +20,7 @@ MODEL = echo_model(
     'kinds: i32[batch, 2] = category(["Port", "User"], size = 4)',
     'user: i32[batch] = hashed("User", buckets = 1000003)',
 )
+BALANCED = MODEL + "input kind: i32[batch]\nbalance = ClassWeights(kind)\nmetric odds = balance.pos_weight\n"
 SMALL = {"Age": [22, None, 38, 4], "Fare": [7.25, 71.5, None, 8], "Port": ["S", "C", "S", None], "User": [1, 2, 2, 3]}
 
 
@@ -298,11 +299,22 @@ def test_class_weights_are_counted_in_the_training_rows(dlc, tmp_path):
     assert scores["odds"] == pytest.approx(3)
 
 
+def test_nothing_is_learned_from_held_out_rows(dlc, tmp_path):
+    echo = Echo(dlc.compile(BALANCED), tmp_path)
+    columns = table(100) | {"kind": [0] * 60 + [1] * 40, "day": list(range(100))}
+    echo.fit(write_csv(tmp_path / "first.csv", {name: values[:80] for name, values in columns.items()}))
+    expected = echo.learned()
+    flags = ["--data", write_csv(tmp_path / "all.csv", columns), "--val", "20%", "--val-time", "day", "--out", "run"]
+    for more in (["--overwrite", "--steps", 1], ["--resume", "--steps", 2]):
+        echo("fit", *flags, *more)
+        assert echo.learned() == expected
+        np.testing.assert_allclose(read_safetensors(echo.weights)["balance.weight"], [80 / 120, 2], 1e-7)
+
+
 @pytest.mark.unsanitized
 def test_ranks_learn_from_all_the_rows(dlc, build, tmp_path):
-    model = MODEL + "input kind: i32[batch]\nbalance = ClassWeights(kind)\nmetric odds = balance.pos_weight\n"
     launch = mpirun(build, 2)
-    echo = Echo(dlc.compile(model, "--mpi", "--shard", "weights"), tmp_path)
+    echo = Echo(dlc.compile(BALANCED, "--mpi", "--shard", "weights"), tmp_path)
     echo.fit(write_csv(tmp_path / "a.csv", table(100) | {"kind": [0] * 80 + [1] * 20}))
     alone = echo.learned()
     run(*launch, echo.executable, "fit", "--data", "a.csv", "--out", "run", "--overwrite", "--threads", 1, cwd=tmp_path)
