@@ -23,9 +23,9 @@ static DlcTensor describe_tensor(const Describer *describer, const Declaration *
         Dim dim = declaration->shape.dims[axis];
         if (axis == 0 && dim_equal(dim, dim_batch()))
             continue;
-        if (axis == 0 && dim_has_rows(dim))
+        while (dim_has_rows(dim))
             dim = dim_div(dim, dim_batch());
-        ENSURE(tensor.rank < DLC_MAX_RANK && !dim_has_rows(dim));
+        ENSURE(tensor.rank < DLC_MAX_RANK);
         tensor.extents[tensor.rank] = dim_describe(dim);
         tensor.dims[tensor.rank++] = dim_at(dim, 1);
     }
