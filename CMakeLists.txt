@@ -79,6 +79,6 @@ if(DLC_RUNTIME_ONLY) # as in the build that cmake/Aarch64Runtime.cmake starts
   return()
 endif()
 include(cmake/Aarch64Runtime.cmake)
-foreach(part frontend passes codegen codegen/cuda driver tests/gpusim tests packaging)
+foreach(part frontend import passes codegen codegen/cuda driver tests/gpusim tests packaging)
   add_subdirectory(${part})
 endforeach()

@@ -2,6 +2,7 @@
 #include "codegen/link.h"
 #include "common/base/file.h"
 #include "driver/compile.h"
+#include "driver/import_command.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -17,6 +18,8 @@ static void print_version(Arena *arena) {
 }
 
 static int run(Arena *arena, int count, char **words) {
+    if (is_import_command(count, words))
+        return run_import_command(arena, count - 1, words + 1);
     Options options;
     if (!options_parse(arena, &options, count, words)) {
         fputs("usage: dlc MODEL.dl -o EXE [OPTION]...   (dlc --help lists the options)\n", stderr);

@@ -14,7 +14,8 @@ MAY_INCLUDE = {
     "frontend": {"common", "support", "ir"},
     "passes": {"common", "support", "ir"},
     "codegen": {"common", "support", "ir", "passes"},
-    "driver": {"common", "support", "ir", "frontend", "passes", "codegen"},
+    "import": {"common", "support"},
+    "driver": {"common", "support", "ir", "frontend", "import", "passes", "codegen"},
 }
 
 

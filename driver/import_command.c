@@ -1,0 +1,102 @@
+#include "driver/import_command.h"
+
+#include "common/base/command_line.h"
+#include "common/base/file.h"
+#include "frontend/sources.h"
+#include "import/import.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#define USAGE "usage: dlc import FOLDER|FILE.pt2|FILE.onnx -o MODEL.dl [--task TASK]"
+
+typedef struct {
+    ImportRequest request;
+    bool help;
+} ImportOptions;
+
+static const Option table[] = {
+    {"-o", "FILE", "write the program here", .set = option_set_text, .field = offsetof(ImportOptions, request.output)},
+    {"--task", "TASK", "for a folder: language-model, classification, tagging or embedding", .set = option_set_text,
+     .field = offsetof(ImportOptions, request.task)},
+    {"--help", NULL, "print this text", .set = option_set_switch, .field = offsetof(ImportOptions, help)},
+    {"-h", NULL, NULL, .set = option_set_switch, .field = offsetof(ImportOptions, help)},
+    {0},
+};
+
+static void print_help(void) {
+    enum { NAME_WIDTH = 16 };
+    puts(USAGE "\n\nWrites a program for a Hugging Face folder, an exported PyTorch model or an ONNX file.\n");
+    for (const Option *option = table; option->help; option++)
+        printf("  %s %-*s%s\n", option->name, NAME_WIDTH - (int)strlen(option->name),
+               option->value ? option->value : "", option->help);
+}
+
+static bool is_regular_file(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+bool is_import_command(int count, char **words) {
+    return count > 1 && strcmp(words[1], "import") == 0 && !is_regular_file(words[1]);
+}
+
+static bool take_model(const char *word, void *settings, Error *error) {
+    ImportRequest *request = &((ImportOptions *)settings)->request;
+    if (request->path)
+        return FAIL(error, "dlc imports one model, but was given '%s' and '%s'", request->path, word);
+    request->path = word;
+    return true;
+}
+
+static bool check_request(const ImportRequest *request, Error *error) {
+    if (!request->path)
+        return FAIL_USAGE(error, "no model was given");
+    if (!request->output)
+        return FAIL_USAGE(error, "say where the program goes, with -o MODEL.dl");
+    return has_suffix(request->output, ".dl") ||
+           FAIL_USAGE(error, "the program's name must end in .dl, and %s does not", request->output);
+}
+
+// A program that is there already may have been edited, so it gets the first free name of the form MODEL.dl.~1~.
+static bool keep_earlier_program(const char *path, const Text *program, Error *error) {
+    Text earlier = {.arena = program->arena};
+    if (!is_regular_file(path) ||
+        (!sources_read_text(path, &earlier) && strcmp(text_string(&earlier), text_string(program)) == 0))
+        return true;
+    const char *backup = path;
+    for (int number = 1; file_exists(backup); number++)
+        backup = arena_format(program->arena, "%s.~%d~", path, number);
+    if (!move_file(path, backup, error))
+        return false;
+    note(stderr, "the earlier %s is kept as %s", path, backup);
+    return true;
+}
+
+static bool import_and_write(Arena *arena, const ImportRequest *request, Error *error) {
+    AtomicFile file = {0};
+    Text program = {.arena = arena};
+    bool ok = atomic_file_open(&file, request->output, error) && import_model(request, &program, error);
+    if (ok)
+        fputs(text_string(&program), file.stream);
+    ok = ok && keep_earlier_program(request->output, &program, error) && atomic_file_commit(&file, error);
+    atomic_file_discard(&file);
+    return ok;
+}
+
+int run_import_command(Arena *arena, int count, char **words) {
+    ImportOptions options = {0};
+    CommandLine line = {&(OptionTable){table, &options}, 1, "unknown option '%s'", .take_operand = take_model};
+    Error error = {0};
+    bool ok = command_line_parse(&line, count, words, &error);
+    if (ok && options.help)
+        print_help();
+    else
+        ok = ok && check_request(&options.request, &error) && import_and_write(arena, &options.request, &error);
+    if (ok)
+        return 0;
+    report(SEVERITY_ERROR, (Location){0}, "%s", error.message);
+    if (error.is_usage)
+        fputs(USAGE "\n", stderr);
+    return error_status(&error);
+}

@@ -1,0 +1,18 @@
+// `dlc import`: writes a program for a model that was made elsewhere. Importers write source, not graphs, so the result
+// can be read and edited, and the front end checks it like any other.
+#pragma once
+
+#include "common/base/error.h"
+#include "support/text.h"
+
+typedef struct {
+    const char *path;   // of the model
+    const char *output; // where the program will be
+    const char *task;   // NULL unless the user chose one
+} ImportRequest;
+
+// Appends the program's text, for the caller to write. Its arena serves for everything else too.
+typedef bool Importer(const ImportRequest *request, Text *program, Error *error);
+
+// Chooses an importer by what the path is.
+Importer import_model;
