@@ -99,7 +99,7 @@ const Option data_options[] = {
     {"--unreadable-images", "stop|skip", "list them and stop (default), or leave out their rows", set_unreadable_images,
      .commands = FOR_ALL},
     {"--images", "DIR", "where a COCO file's images are (default: nearby)", TEXT(image_folder), .commands = FOR_ALL},
-    {"--split", "train|val|test", "the images of a YOLO data.yaml to read (default: val)", FIELD(set_split, split),
+    {"--split", "train|val|test", "the images of a YOLO data.yaml to read (default: val)", FIELD(set_split, yolo_split),
      .commands = FOR_EVAL | FOR_PREDICT},
     {"--max-expansion", "N", "let compressed data grow N times (default 500)", FIELD(option_set_number, max_expansion),
      1, INT64_MAX, .commands = FOR_ALL},

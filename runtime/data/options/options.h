@@ -60,7 +60,7 @@ typedef struct {
     int64_t skip_lines;       // lines above a table
     bool skips_unreadable;    // rows whose images cannot be read are left out
     const char *image_folder; // of a COCO file
-    const char *split;        // of a data.yaml, outside training
+    const char *yolo_split;   // of a data.yaml, outside training
     int64_t max_expansion;    // of compressed data; 0 for the default
     int64_t resident_bytes;   // how much training data may stay in memory; 0 for the default
     DataRepeats ids;          // COLUMN or A,B,...: passed through to predictions

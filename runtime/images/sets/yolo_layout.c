@@ -176,8 +176,8 @@ static void close_set(YoloSet *set) {
 static YoloSplit choose_split(const Source *source) {
     if (source->dataset->request.for_training)
         return YOLO_TRAIN;
-    for (YoloSplit split = 0; source->options->split && split < YOLO_SPLIT_COUNT; split++)
-        if (strcmp(source->options->split, yolo_split_names[split]) == 0)
+    for (YoloSplit split = 0; source->options->yolo_split && split < YOLO_SPLIT_COUNT; split++)
+        if (strcmp(source->options->yolo_split, yolo_split_names[split]) == 0)
             return split;
     return YOLO_VAL;
 }
