@@ -52,7 +52,7 @@ static void check_progress(Group *group, Error *error) {
 int main(void) {
     Error error = {0};
     Group *group;
-    CHECK_THAT(mpi_join(&group, 60, &error), "%s", error.message);
+    CHECK_THAT(mpi_join(&group, RANKS, 60, &error), "%s", error.message);
     CHECK(group && group->size == RANKS && group->local_size == RANKS && group->local_rank == group->rank);
     check_reductions(group, &error);
     check_gather(group, 3, &error);
