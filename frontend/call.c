@@ -18,7 +18,8 @@ static const Syntax *parameters_of(const Syntax *definition) {
 static const char *parameter_names(Evaluator *ev, const Syntax *definition) {
     Text names = {.arena = ev->arena};
     FOR_EACH (parameter, parameters_of(definition)->children)
-        text_printf(&names, "%s%s", names.length ? ", " : "", (*parameter)->text);
+        text_printf(&names, "%s%s%s", names.length ? ", " : "", (*parameter)->kind == SYNTAX_REST ? "*" : "",
+                    (*parameter)->text);
     return arena_format(ev->arena, "%s(%s)", definition->text, text_string(&names));
 }
 
@@ -34,6 +35,18 @@ static const char *name_of_keyword(Evaluator *ev, const Syntax *definition, cons
               suggestion_text(ev->arena, &suggestion));
 }
 
+// Binds a `*name` to the arguments without a keyword that `given` starts with. Gives their number.
+static int bind_rest(Evaluator *ev, Scope *scope, const Syntax *rest, const Given *given, int count) {
+    int taken = 0;
+    while (taken < count && !given[taken].keyword)
+        taken++;
+    Value *items = value_items(ev, taken);
+    for (int i = 0; i < taken; i++)
+        items[i] = given[i].value;
+    scope_bind(ev, scope, rest->text, value_list(ev, items, taken));
+    return taken;
+}
+
 static void bind_given(Evaluator *ev, Scope *scope, const Syntax *definition, const Given *given, int count) {
     const Syntax *parameters = parameters_of(definition);
     eval_spend(ev, (int64_t)count * parameters->children.count / 64);
@@ -41,6 +54,10 @@ static void bind_given(Evaluator *ev, Scope *scope, const Syntax *definition, co
         if (!given[i].keyword && i >= parameters->children.count) {
             eval_move(ev, given[i].at);
             eval_fail(ev, "too many arguments for %s", parameter_names(ev, definition));
+        }
+        if (!given[i].keyword && parameters->children.items[i]->kind == SYNTAX_REST) {
+            i += bind_rest(ev, scope, parameters->children.items[i], given + i, count - i) - 1;
+            continue;
         }
         const char *name =
             given[i].keyword ? name_of_keyword(ev, definition, &given[i]) : parameters->children.items[i]->text;

@@ -197,6 +197,9 @@ const List *eval_loop_items(Evaluator *ev, Scope *scope, const Syntax *expressio
 // subscript.c
 Value eval_subscript(Evaluator *ev, Scope *scope, const Syntax *index);
 
+// set_item.c: what `name[subscripts] = value` binds the name to.
+Value eval_changed_copy(Evaluator *ev, Scope *scope, const Syntax *assignment);
+
 // call.c
 Value eval_call(Evaluator *ev, Scope *scope, const Syntax *call);
 Value eval_apply(Evaluator *ev, Value callee, const Value *arguments, int count);

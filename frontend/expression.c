@@ -43,9 +43,8 @@ static Value instance_member(Evaluator *ev, const Instance *instance, const char
 }
 
 static const char *hint_for_member(Evaluator *ev, const char *name) {
-    static const char *const from_pytorch[][2] = {{"view", "reshape"}, {"size", "shape"},        {"dim", "ndim"},
-                                                  {"long", "i32"},     {"amax", "max"},          {"amin", "min"},
-                                                  {"clip", "clamp"},   {"masked_fill", "where"}, {"mT", "T"}};
+    static const char *const from_pytorch[][2] = {
+        {"size", "shape"}, {"dim", "ndim"}, {"long", "i32"}, {"clip", "clamp"}, {"mT", "T"}};
     if (strcmp(name, "values") == 0 || strcmp(name, "indices") == 0)
         return "; max() and min() give the values alone, argmax() and argmin() the indices, "
                "and sort() and topk() a list of both";

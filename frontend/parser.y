@@ -63,7 +63,7 @@ static void model_yyerror(const Location *at, void *scanner, Parser *parser, con
 
 %type <node> statements lines block statement conditional type target names name values expressions items
 %type <node> parameters parameter_list parameter arguments argument_list argument subscripts subscript bound
-%type <node> clauses clause expression operation postfix atom
+%type <node> clauses clause expression operation postfix item atom
 
 %left OR
 %left AND
@@ -111,6 +111,8 @@ statement
     | NAME block                        { $$ = NODE(KIND($1, @1, TRAIN, GENERATE), @1, NULL, $2); }
     | target ASSIGN values              { $$ = NODE(SYNTAX_ASSIGN, @1, NULL, $1, $3); }
     | name COMPOUND expression          { $$ = NODE(SYNTAX_ASSIGN, @1, NULL, $1, BINARY($2, @2, $1, $3)); }
+    | item ASSIGN values                { $$ = NODE(SYNTAX_SET_ITEM, @1, NULL, $1, $3); }
+    | item COMPOUND expression          { $$ = NODE(SYNTAX_SET_ITEM, @1, NULL, $1, BINARY($2, @2, $1, $3)); }
     | NAME UPDATE expression            { $$ = NODE(SYNTAX_UPDATE, @1, $1, $3); }
     | RETURN                            { $$ = NODE(SYNTAX_RETURN, @1, NULL, NULL); }
     | RETURN values                     { $$ = NODE(SYNTAX_RETURN, @1, NULL, $2); }
@@ -145,7 +147,7 @@ values
 
 parameters
     : %empty                        { $$ = LEAF(SYNTAX_LIST, @$, NULL); }
-    | parameter_list comma          { $$ = parser_check_keywords(parser, $1); }
+    | parameter_list comma          { $$ = parser_check_parameters(parser, $1); }
 
 parameter_list
     : parameter                     { $$ = LIST(@1, $1); }
@@ -154,6 +156,7 @@ parameter_list
 parameter
     : NAME                          { $$ = NODE(SYNTAX_KEYWORD, @1, $1, NULL); }
     | NAME ASSIGN expression        { $$ = NODE(SYNTAX_KEYWORD, @1, $1, $3); }
+    | STAR NAME                     { $$ = NODE(SYNTAX_REST, @2, $2, LEAF(SYNTAX_LIST, @1, NULL)); }
 
 comma
     : %empty
@@ -188,7 +191,10 @@ postfix
     : atom
     | postfix DOT NAME                                  { $$ = NODE(SYNTAX_MEMBER, @3, $3, $1); }
     | postfix OPEN_ROUND arguments CLOSE_ROUND          { $$ = EXTEND(NODE(SYNTAX_CALL, $1->at, NULL, $1), $3); }
-    | postfix OPEN_SQUARE subscripts comma CLOSE_SQUARE { $$ = EXTEND(NODE(SYNTAX_INDEX, @2, NULL, $1), $3); }
+    | item
+
+item
+    : postfix OPEN_SQUARE subscripts comma CLOSE_SQUARE { $$ = EXTEND(NODE(SYNTAX_INDEX, @2, NULL, $1), $3); }
 
 atom
     : NAME                              { $$ = LEAF(SYNTAX_NAME, @1, $1); }

@@ -120,20 +120,35 @@ Syntax *parser_size_statement(Parser *parser, const char *word, Location at, Ope
     return statement;
 }
 
+// Of the items from `first` on.
+static void check_names_differ(Parser *parser, const Syntax *list, int first) {
+    Syntax *const *items = list->children.items;
+    if (list->children.count - first > MAX_KEYWORDS)
+        parser_fail(parser, list->at, "there are more than %d names here", MAX_KEYWORDS);
+    for (int i = first; i < list->children.count && !parser->failed; i++)
+        for (int earlier = first; earlier < i; earlier++)
+            if (items[earlier]->text == items[i]->text)
+                parser_fail(parser, items[i]->at, "`%s` appears twice", items[i]->text);
+}
+
 Syntax *parser_check_keywords(Parser *parser, Syntax *list) {
     Syntax **items = list->children.items;
     int plain = 0;
     while (plain < list->children.count && items[plain]->kind != SYNTAX_KEYWORD)
         plain++;
-    if (list->children.count - plain > MAX_KEYWORDS)
-        parser_fail(parser, list->at, "there are more than %d names here", MAX_KEYWORDS);
-    for (int i = plain; i < list->children.count && !parser->failed; i++) {
+    for (int i = plain; i < list->children.count; i++)
         if (items[i]->kind != SYNTAX_KEYWORD)
             parser_fail(parser, items[i]->at, "an argument without a keyword cannot follow one with a keyword");
-        for (int earlier = plain; earlier < i; earlier++)
-            if (items[earlier]->text == items[i]->text)
-                parser_fail(parser, items[i]->at, "`%s` appears twice", items[i]->text);
-    }
+    check_names_differ(parser, list, plain);
+    return list;
+}
+
+Syntax *parser_check_parameters(Parser *parser, Syntax *list) {
+    int starred = 0;
+    FOR_EACH (parameter, list->children)
+        if ((*parameter)->kind == SYNTAX_REST && starred++)
+            parser_fail(parser, (*parameter)->at, "only one parameter may have a `*`");
+    check_names_differ(parser, list, 0);
     return list;
 }
 
@@ -144,7 +159,7 @@ static const char *hint_for(const Parser *parser, const char *found) {
         {"`break`", "it is reserved, and a loop runs to its end"},
         {"`continue`", "it is reserved; put the rest of the loop under an `if`"},
         {"comparison", "comparisons do not chain; join them with `and`, or `&` for tensors"},
-        {"`=`", "only a name can be assigned, and `==` compares"},
+        {"`=`", "only a name or its subscript can be assigned, and `==` compares"},
     };
     for (int i = 0; i < COUNT_OF(hints); i++)
         if (strcmp(found, hints[i][0]) == 0)

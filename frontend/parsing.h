@@ -30,8 +30,11 @@ Syntax *parser_number(Parser *parser, SyntaxKind kind, Location at, const char *
 // `first` to `last` it stands for.
 SyntaxKind parser_statement_kind(Parser *parser, const char *word, Location at, SyntaxKind first, SyntaxKind last);
 
-// Reports a keyword that a call or a signature has twice, and a plain argument after a keyword.
+// Reports a keyword that a call has twice, and a plain argument after a keyword.
 Syntax *parser_check_keywords(Parser *parser, Syntax *list);
+
+// Reports a name that a signature has twice, and a second `*name`.
+Syntax *parser_check_parameters(Parser *parser, Syntax *list);
 
 // `found` and `expected` are the grammar's names for tokens; `expected` is NULL if many would do.
 void parser_unexpected(Parser *parser, Location at, const char *found, const char *expected);

@@ -41,6 +41,13 @@ static void bind_target(Evaluator *ev, Scope *scope, const Syntax *assignment, c
         bind_one_target(ev, scope, assignment, target->children.items[i], value.list->items[i]);
 }
 
+static void set_item(Evaluator *ev, Scope *scope, const Syntax *statement) {
+    const Syntax *name = statement->children.items[0]->children.items[0];
+    if (name->kind != SYNTAX_NAME)
+        eval_fail(ev, "assigning to a subscript rebinds a name, so a name must stand before the brackets");
+    bind_one_target(ev, scope, statement, name, eval_changed_copy(ev, scope, statement));
+}
+
 void eval_bind(Evaluator *ev, Scope *scope, const char *name, Value value) {
     bind_name(ev, scope, name, value, BOUND_BY_ASSIGNMENT);
 }
@@ -130,6 +137,7 @@ static bool execute(Evaluator *ev, Scope *scope, const Syntax *statement, Value 
         *result = parts[0] ? eval_expression(ev, scope, parts[0]) : value_none();
         return true;
     case SYNTAX_ASSIGN: bind_target(ev, scope, statement, parts[0], eval_expression(ev, scope, parts[1])); break;
+    case SYNTAX_SET_ITEM: set_item(ev, scope, statement); break;
     case SYNTAX_FUNCTION:
     case SYNTAX_LAYER: define(ev, scope, statement); break;
     case SYNTAX_ASSERT: check_assertion(ev, scope, statement); break;

@@ -1,4 +1,7 @@
 // Indexing and slicing, of lists and of tensors.
+#include "frontend/subscript.h"
+
+#include "frontend/metric.h"
 #include "frontend/slips/slips.h"
 #include "frontend/tensor.h"
 
@@ -46,17 +49,24 @@ static Span constant_span(Evaluator *ev, Bounds bounds, int64_t length) {
     return (Span){start, distance > 0 ? CEIL_DIV(distance, stride) : 0};
 }
 
-static Value index_list(Evaluator *ev, Scope *scope, const List *list, const Syntax *index) {
+static const Syntax *only_subscript(Evaluator *ev, const Syntax *index) {
     if (index->children.count != 2)
         eval_fail(ev, "a list takes one subscript");
-    const Syntax *subscript = index->children.items[1];
-    if (subscript->kind != SYNTAX_SLICE) {
-        Argument given = {eval_expression(ev, scope, subscript), "a list's index"};
-        int64_t position = given.value.kind == VALUE_BOOL ? given.value.integer : expect_int(ev, given);
-        if (position < -list->count || position >= list->count)
-            eval_fail(ev, "index %" PRId64 " is out of range for a list of %d", position, list->count);
-        return list->items[position < 0 ? position + list->count : position];
-    }
+    return index->children.items[1];
+}
+
+int subscript_list_position(Evaluator *ev, Scope *scope, const List *list, const Syntax *index) {
+    Argument given = {eval_expression(ev, scope, only_subscript(ev, index)), "a list's index"};
+    int64_t position = given.value.kind == VALUE_BOOL ? given.value.integer : expect_int(ev, given);
+    if (position < -list->count || position >= list->count)
+        eval_fail(ev, "index %" PRId64 " is out of range for a list of %d", position, list->count);
+    return (int)(position < 0 ? position + list->count : position);
+}
+
+static Value index_list(Evaluator *ev, Scope *scope, const List *list, const Syntax *index) {
+    const Syntax *subscript = only_subscript(ev, index);
+    if (subscript->kind != SYNTAX_SLICE)
+        return list->items[subscript_list_position(ev, scope, list, index)];
     Bounds bounds = read_bounds(ev, scope, subscript);
     Span span = constant_span(ev, bounds, list->count);
     Value *items = value_items(ev, span.count);
@@ -93,7 +103,7 @@ static bool is_ragged_bound(Value bound) {
     return bound.kind == VALUE_SIZE && !dim_has_rows(bound.size);
 }
 
-static Node *slice_axis(Evaluator *ev, Node *x, int axis, Bounds bounds) {
+static Cut slice_axis(Evaluator *ev, const Node *x, int axis, Bounds bounds) {
     if (bounds.stride < 0)
         eval_fail(ev, "a tensor's stride must be positive; flip() reverses an axis");
     bounds.stride = MIN(bounds.stride, INT32_MAX); // any larger one takes a single element too
@@ -115,23 +125,23 @@ static Node *slice_axis(Evaluator *ev, Node *x, int axis, Bounds bounds) {
     }
     if (dim_multiple(length) < 1)
         eval_fail(ev, "this takes nothing from axis %d of %s, and a tensor cannot be empty", axis, tensor_text(ev, x));
-    return graph_slice(ev->graph, x, axis, start, dim_is(length, 1) ? 1 : bounds.stride, length);
+    return (Cut){.axis = axis, .start = start, .stride = dim_is(length, 1) ? 1 : bounds.stride, .length = length};
 }
 
 // Keeps the axis, with size 1.
-static Node *pick(Evaluator *ev, Node *x, int axis, int64_t position) {
+static Cut pick(Evaluator *ev, const Node *x, int axis, int64_t position) {
     Dim size = x->shape.dims[axis];
     if (position < -dim_at(size, 1) || position >= dim_at(size, 1))
         eval_fail(ev, "index %" PRId64 " is out of range for axis %d of %s%s", position, axis, tensor_text(ev, x),
                   dim_has_rows(size) ? ", since a batch may have one row" : "");
-    if (position < 0 && dim_has_rows(size))
-        return pick(ev, graph_flip(ev->graph, x, BIT(axis)), axis, -1 - position);
-    return graph_slice(ev->graph, x, axis, position < 0 ? dim_plus(size, position) : dim_of(position), 1, dim_of(1));
+    Cut cut = {.axis = axis, .start = dim_of(position), .stride = 1, .length = dim_of(1)};
+    cut.from_end = position < 0 && dim_has_rows(size); // `batch - 1` is no size
+    if (position < 0)
+        cut.start = cut.from_end ? dim_of(-1 - position) : dim_plus(size, position);
+    return cut;
 }
 
 static Node *read_indices(Evaluator *ev, Value value) {
-    if (tensor_type_of(value) == TYPE_BOOL && value.kind == VALUE_TENSOR)
-        eval_fail(ev, "a bool tensor cannot index, since the result's size is unknown; multiply by it, or use where()");
     if (value.kind == VALUE_SIZE)
         return tensor_convert(ev, value, TYPE_I32);
     Argument argument = {value, "an index"};
@@ -143,85 +153,146 @@ static Node *read_indices(Evaluator *ev, Value value) {
 }
 
 typedef struct {
-    enum { BY_SLICE, BY_ELLIPSIS, BY_NONE, BY_INT, BY_TENSOR } kind;
+    enum { BY_SLICE, BY_ELLIPSIS, BY_NONE, BY_INT, BY_INDICES, BY_MASK } kind;
     Bounds bounds;
     int64_t position;
-    Node *indices;
+    Node *tensor;
+    int axes; // how many of x's it stands for
 } Subscript;
 
 static Subscript read_subscript(Evaluator *ev, Scope *scope, const Syntax *syntax) {
     if (syntax->kind == SYNTAX_ELLIPSIS)
         return (Subscript){.kind = BY_ELLIPSIS};
     if (syntax->kind == SYNTAX_SLICE)
-        return (Subscript){.kind = BY_SLICE, .bounds = read_bounds(ev, scope, syntax)};
+        return (Subscript){.kind = BY_SLICE, .bounds = read_bounds(ev, scope, syntax), .axes = 1};
     Value value = eval_expression(ev, scope, syntax);
     if (value.kind == VALUE_NONE)
         return (Subscript){.kind = BY_NONE};
     if (value.kind == VALUE_INT)
-        return (Subscript){.kind = BY_INT, .position = value.integer};
-    return (Subscript){.kind = BY_TENSOR, .indices = read_indices(ev, value)};
+        return (Subscript){.kind = BY_INT, .position = value.integer, .axes = 1};
+    if (value.kind == VALUE_TENSOR && value.tensor->type == TYPE_BOOL)
+        return (Subscript){.kind = BY_MASK, .tensor = value.tensor, .axes = (int)value.tensor->shape.rank};
+    return (Subscript){.kind = BY_INDICES, .tensor = read_indices(ev, value), .axes = 1};
 }
 
 // How many of x's axes the subscripts leave to `...`.
 static int count_skipped(Evaluator *ev, const Node *x, const Subscript *subscripts, int count) {
-    int used = 0, ellipses = 0, tensors = 0, added = 0;
+    int used = 0, ellipses = 0, tensors = 0, masks = 0, added = 0;
     for (int i = 0; i < count; i++) {
-        used += subscripts[i].kind != BY_NONE && subscripts[i].kind != BY_ELLIPSIS;
+        used += subscripts[i].axes;
         added += (subscripts[i].kind == BY_NONE) - (subscripts[i].kind == BY_INT);
         ellipses += subscripts[i].kind == BY_ELLIPSIS;
-        tensors += subscripts[i].indices != NULL;
+        tensors += subscripts[i].tensor != NULL;
+        masks += subscripts[i].kind == BY_MASK;
     }
     if (used > x->shape.rank)
         eval_fail(ev, "%d subscripts are too many for %s", used, tensor_text(ev, x));
     if (ellipses > 1)
         eval_fail(ev, "`...` may appear once in a subscript");
-    if (tensors > 1)
-        eval_fail(ev, "only one subscript may be a tensor; gather() picks single elements");
+    if (masks && tensors > 1)
+        eval_fail(ev, "a bool tensor must be the only tensor among the subscripts");
     tensor_check_rank(ev, x->shape.rank + added);
     return (int)x->shape.rank - used;
 }
 
-static Node *look_up(Evaluator *ev, Node *x, int axis, Node *indices) {
-    Dim size = x->shape.dims[axis];
-    const char *range =
-        arena_format(ev->arena, axis ? "an axis of size %s" : "a table of %s rows", dim_text(ev->arena, size));
-    return tensor_take(ev, x, axis, tensor_check_indices(ev, indices, size, "index", range));
+static void add_cut(Evaluator *ev, Selection *selection, Cut cut) {
+    Node *x = cut.from_end ? graph_flip(ev->graph, selection->part, BIT(cut.axis)) : selection->part;
+    selection->part = graph_slice(ev->graph, x, cut.axis, cut.start, cut.stride, cut.length);
+    selection->cuts[selection->cut_count++] = cut;
 }
 
 // Slices first, while the axes keep the numbers that messages give. One reshape then drops and adds axes of size 1.
-static Node *index_tensor(Evaluator *ev, Node *x, const Subscript *subscripts, int count) {
-    int skipped = count_skipped(ev, x, subscripts, count), axis = 0, lookup_axis = 0;
-    Node *indices = NULL;
+static Selection select_part(Evaluator *ev, Node *x, const Subscript *subscripts, int count) {
+    int skipped = count_skipped(ev, x, subscripts, count), axis = 0;
+    Selection selection = {.part = x};
     Shape shape = SHAPE_SCALAR;
     for (const Subscript *subscript = subscripts; subscript < subscripts + count; subscript++) {
-        int kept = subscript->kind == BY_ELLIPSIS ? skipped : 1;
-        if (subscript->kind == BY_NONE)
-            shape.dims[shape.rank++] = dim_of(1), kept = 0;
-        else if (subscript->kind == BY_INT)
-            x = pick(ev, x, axis++, subscript->position), kept = 0;
-        else if (subscript->kind == BY_SLICE)
-            x = slice_axis(ev, x, axis, subscript->bounds);
-        else if (subscript->indices)
-            indices = subscript->indices, lookup_axis = (int)shape.rank;
+        int kept = subscript->kind == BY_ELLIPSIS ? skipped : subscript->axes;
+        if (subscript->kind == BY_NONE) {
+            shape.dims[shape.rank++] = dim_of(1);
+        } else if (subscript->kind == BY_INT) {
+            add_cut(ev, &selection, pick(ev, selection.part, axis++, subscript->position));
+            kept = 0;
+        } else if (subscript->kind == BY_SLICE) {
+            add_cut(ev, &selection, slice_axis(ev, selection.part, axis, subscript->bounds));
+        } else if (subscript->tensor) {
+            selection.tensors[selection.tensor_count++] = (TensorSubscript){(int)shape.rank, subscript->tensor};
+        }
         while (kept--)
-            shape.dims[shape.rank++] = x->shape.dims[axis++];
+            shape.dims[shape.rank++] = selection.part->shape.dims[axis++];
     }
     while (axis < x->shape.rank)
-        shape.dims[shape.rank++] = x->shape.dims[axis++];
-    x = graph_reshape(ev->graph, x, shape);
-    return indices ? look_up(ev, x, lookup_axis, indices) : x;
+        shape.dims[shape.rank++] = selection.part->shape.dims[axis++];
+    selection.view = graph_reshape(ev->graph, selection.part, shape);
+    return selection;
+}
+
+static Node *checked_indices(Evaluator *ev, const Node *x, TensorSubscript subscript) {
+    Dim size = x->shape.dims[subscript.axis];
+    const char *range = arena_format(ev->arena, subscript.axis ? "an axis of size %s" : "a table of %s rows",
+                                     dim_text(ev->arena, size));
+    return tensor_check_indices(ev, subscript.tensor, size, "index", range);
+}
+
+// Whether the indices are `arange` of the whole axis, as the first are in `x[arange(batch), last]`.
+static bool counts_along_axis(const Node *x, TensorSubscript subscript) {
+    const Node *indices = subscript.tensor;
+    while (indices->op == OP_RESHAPE)
+        indices = indices->operands[0];
+    return indices->op == OP_IOTA && dim_equal(indices->shape.dims[0], x->shape.dims[subscript.axis]);
+}
+
+Selection subscript_select(Evaluator *ev, Scope *scope, Node *x, const Syntax *index) {
+    int count = index->children.count - 1;
+    Subscript *subscripts = NEW_ARRAY(ev->arena, Subscript, count);
+    for (int i = 0; i < count; i++)
+        subscripts[i] = read_subscript(ev, scope, index->children.items[i + 1]);
+    return select_part(ev, x, subscripts, count);
+}
+
+Value subscript_places(Evaluator *ev, const Selection *selection) {
+    int count = selection->tensor_count;
+    Value *axes = value_items(ev, count), *indices = value_items(ev, count);
+    Node *nodes[MAX_RANK] = {0};
+    for (int i = 0; i < count; i++) {
+        nodes[i] = checked_indices(ev, selection->view, selection->tensors[i]);
+        axes[i] = value_int(selection->tensors[i].axis);
+        indices[i] = tensor_value(ev, nodes[i]);
+    }
+    Shape shape = tensor_broadcast(ev, nodes, count);
+    Value arguments[] = {tensor_value(ev, selection->view), value_list(ev, axes, count), value_list(ev, indices, count),
+                         value_shape(ev, &shape),
+                         value_bool(counts_along_axis(selection->view, selection->tensors[0]))};
+    return eval_apply_library(ev, "_places", arguments, COUNT_OF(arguments));
+}
+
+bool subscript_has_mask(const Selection *selection) {
+    return selection->tensor_count && selection->tensors[0].tensor->type == TYPE_BOOL;
+}
+
+Value subscript_read(Evaluator *ev, const Selection *selection) {
+    Node *view = selection->view;
+    if (subscript_has_mask(selection))
+        eval_fail(ev, "a bool tensor cannot index, since the result's size is unknown; multiply by it, or use where()");
+    if (selection->tensor_count > 1)
+        return eval_apply_library(ev, "_read_places", (Value[]){subscript_places(ev, selection)}, 1);
+    if (selection->tensor_count)
+        view = tensor_take(ev, view, selection->tensors[0].axis, checked_indices(ev, view, selection->tensors[0]));
+    return tensor_value(ev, view);
 }
 
 Value eval_subscript(Evaluator *ev, Scope *scope, const Syntax *index) {
     Argument object = eval_argument(ev, scope, index->children.items[0], "what is indexed");
+    if (object.value.kind == VALUE_INSTANCE) {
+        const Binding *modules = scope_find(object.value.instance->members, eval_intern(ev, "modules"));
+        if (modules) // as a Sequential has
+            object.value = metric_view(ev, object.value.instance->members, modules->value);
+    }
     if (object.value.kind == VALUE_LIST)
         return index_list(ev, scope, object.value.list, index);
     if (object.value.kind != VALUE_TENSOR)
         expect_failed(ev, object, "a tensor or a list");
     slips_see_subscript(ev, index, object.value.tensor);
-    int count = index->children.count - 1;
-    Subscript *subscripts = NEW_ARRAY(ev->arena, Subscript, count);
-    for (int i = 0; i < count; i++)
-        subscripts[i] = read_subscript(ev, scope, index->children.items[i + 1]);
-    return tensor_value(ev, index_tensor(ev, object.value.tensor, subscripts, count));
+    Selection selection = subscript_select(ev, scope, object.value.tensor, index);
+    return subscript_read(ev, &selection);
 }

@@ -30,6 +30,11 @@ bool operator_compares(Operator op) {
     return op >= OPERATOR_EQUAL && op <= OPERATOR_GREATER_EQUAL;
 }
 
+bool syntax_is_compound(const Syntax *assignment) {
+    const Syntax *value = assignment->children.items[1];
+    return value->kind == SYNTAX_BINARY && value->children.items[0] == assignment->children.items[0];
+}
+
 static const char *kind_name(SyntaxKind kind) {
     static const char *const names[] = {
         [SYNTAX_NONE] = "none",         [SYNTAX_BOOL] = "bool",     [SYNTAX_INT] = "int",
@@ -45,7 +50,7 @@ static const char *kind_name(SyntaxKind kind) {
         [SYNTAX_UPDATE] = "update",     [SYNTAX_FUNCTION] = "fn",   [SYNTAX_LAYER] = "layer",
         [SYNTAX_RETURN] = "return",     [SYNTAX_FOR] = "for",       [SYNTAX_IF] = "if",
         [SYNTAX_ASSERT] = "assert",     [SYNTAX_ON] = "on",         [SYNTAX_TRAIN] = "train",
-        [SYNTAX_GENERATE] = "generate",
+        [SYNTAX_GENERATE] = "generate", [SYNTAX_REST] = "rest",     [SYNTAX_SET_ITEM] = "set_item",
     };
     return names[kind];
 }

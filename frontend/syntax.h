@@ -30,6 +30,7 @@ typedef enum {
     SYNTAX_ELLIPSIS,
     SYNTAX_CALL,    // callee, arguments...
     SYNTAX_KEYWORD, // text; value. Also a parameter, whose value is its [default].
+    SYNTAX_REST,    // text; an empty LIST, its default. The parameter `*name`.
 
     SYNTAX_BLOCK,    // statements...
     SYNTAX_IMPORT,   // text
@@ -43,8 +44,9 @@ typedef enum {
     SYNTAX_TYPE,     // text; sizes...
     SYNTAX_SIZE,     // text; bound, [NAME]
     SYNTAX_ASSIGN,   // target, value. A target is a NAME or a LIST of them.
+    SYNTAX_SET_ITEM, // INDEX, value
     SYNTAX_UPDATE,   // text; value
-    SYNTAX_FUNCTION, // text; LIST of KEYWORD, BLOCK
+    SYNTAX_FUNCTION, // text; LIST of KEYWORD and REST, BLOCK
     SYNTAX_LAYER,    // likewise
     SYNTAX_RETURN,   // [value]
     SYNTAX_FOR,      // target, list, BLOCK
@@ -111,6 +113,9 @@ const Syntax *syntax_parse(Names *names, const SourceFile *file, size_t size, Pa
 
 const char *operator_spelling(Operator op);
 bool operator_compares(Operator op);
+
+// Whether an ASSIGN or a SET_ITEM is written `a += b`. That is parsed as `a = a + b`, with one node for both `a`s.
+bool syntax_is_compound(const Syntax *assignment);
 
 // A line for each node, indented by its depth.
 void syntax_print(Text *out, const Syntax *tree);

@@ -4,7 +4,7 @@
 // Reusing a name is allowed, as in `w = w * mask`. So most of these count as slips only if nothing reads the new value.
 #include "frontend/slips/findings.h"
 
-typedef enum { REBINDS_BUFFER, REBINDS_PARAM, HIDES_OUTER_NAME } Rebound;
+typedef enum { REBINDS_BUFFER, REBINDS_PARAM, HIDES_OUTER_NAME, SETS_ITEM } Rebound;
 
 struct Rebinding {
     Rebound what;
@@ -13,12 +13,6 @@ struct Rebinding {
     bool looks_like_update; // so it is suspect even if it is read
     bool read;
 };
-
-// `a += b` is parsed as `a = a + b`, with one node for both `a`s.
-static bool is_compound(const Syntax *assignment) {
-    const Syntax *value = assignment->children.items[1];
-    return value->kind == SYNTAX_BINARY && value->children.items[0] == assignment->children.items[0];
-}
 
 static bool mentions(const Syntax *expression, const char *name) {
     if (!expression)
@@ -80,8 +74,10 @@ Rebinding *slips_see_assignment(Evaluator *ev, const Scope *scope, const Syntax 
     bool declares_member = scope->kind == SCOPE_LAYER && home != scope;
     if (!home || home->in_library || declares_member)
         return NULL;
-    bool compound = is_compound(assignment);
+    bool compound = syntax_is_compound(assignment);
     const Weight *weight = weight_of(ev, scope_find(home, target->text));
+    if (!weight && assignment->kind == SYNTAX_SET_ITEM)
+        return record(ev, (Rebinding){.what = SETS_ITEM, .target = target});
     if (!weight || !(compound || could_be_stored(value, weight)))
         return compound && home != scope ? record(ev, (Rebinding){.what = HIDES_OUTER_NAME, .target = target}) : NULL;
     Rebinding rebinding = {.target = target, .declared_at = weight->at};
@@ -127,6 +123,11 @@ void slips_report_rebindings(Evaluator *training) {
             slips_warn(training, at,
                        "this rebinds the name `%s`, and the param keeps its value, which only the optimiser changes; "
                        "give the new value another name and use that, or keep it in a `buffer`",
+                       name);
+        else if (rebinding->what == SETS_ITEM)
+            slips_warn(training, at,
+                       "this binds `%s` to a changed copy, which nothing reads; other names for the old value keep it, "
+                       "so a function must return the copy",
                        name);
         else
             slips_warn(training, at,

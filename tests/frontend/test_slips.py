@@ -36,6 +36,9 @@ SLIPS = [
     ("input mask: f32[batch, 1, 4]\nloss += mean(mask ▸* x)", "makes [batch, batch, 4]"),
     ("fn error(a, b) { return mean(a ▸- b) }\nfor _ in range(3) { loss += error(one(x), y) }", PAIRS),
     ("if training { loss += mean(one(x) ▸- y) }", PAIRS),
+    # An assignment to a subscript that was meant to reach the caller
+    ("fn clear(v) { ▸v[:, 0] = 0 }\nclear(x)", "binds `v` to a changed copy, which nothing reads"),
+    ("buffer seen: f32[4] = 0\n▸seen[0] += 1\nloss += sum(seen)", "the buffer keeps its value"),
     # An activation twice
     ("loss += ▸cross_entropy(softmax(three(x), -1), k)", "has been through softmax() already"),
     ("loss += ▸cross_entropy(dropout(three(x).softmax(1)).reshape([batch, 3, 1]), k[:, none])", "through softmax()"),
