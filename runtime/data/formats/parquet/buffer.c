@@ -3,6 +3,16 @@
 #include "common/macros.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
+
+enum { HUGE_PAGE_BYTES = 2 << 20 };
+
+// A page of images is tens of megabytes, and is used once. Faulting that in 4 KiB at a time costs more than reading it.
+static void ask_for_huge_pages(char *bytes, int64_t size) {
+    int64_t skipped = (int64_t)(-(uintptr_t)bytes % HUGE_PAGE_BYTES);
+    if (size - skipped >= HUGE_PAGE_BYTES)
+        madvise(bytes + skipped, (size - skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+}
 
 bool buffer_resize(Buffer *buffer, int64_t size, Error *error) {
     if (size > buffer->capacity || !buffer->bytes) {
@@ -10,6 +20,7 @@ bool buffer_resize(Buffer *buffer, int64_t size, Error *error) {
         char *bytes = realloc(buffer->bytes, capacity + BUFFER_SLACK_BYTES);
         if (!bytes)
             return FAIL(error, "out of memory: %s are needed", describe_bytes(capacity).text);
+        ask_for_huge_pages(bytes, capacity);
         *buffer = (Buffer){bytes, .capacity = capacity};
     }
     buffer->size = size;
