@@ -56,7 +56,7 @@ LoopSet tiled_head_loops(const Kernel *kernel) {
 int tiled_product_count(const Kernel *kernel, TiledAxis axis) {
     Instr *const *parts = kernel->attention->parts, *const *gradients = parts + TILED_GRADIENTS;
     if (axis == TILED_DEPTH) // the scores come first
-        return (kernel->attention->pass != TILED_DELTA) + (gradients[ATTENTION_QUERY] || gradients[ATTENTION_KEY]);
+        return (kernel->attention->pass != TILED_DELTA) + !!gradients[ATTENTION_QUERY] + !!gradients[ATTENTION_KEY];
     bool finds_score_gradient = gradients[ATTENTION_QUERY] || gradients[ATTENTION_KEY] || gradients[ATTENTION_MASK];
     return finds_score_gradient + (parts[TILED_NEW_RESULT] || gradients[ATTENTION_VALUE]);
 }

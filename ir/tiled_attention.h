@@ -33,6 +33,7 @@ typedef enum {
     TILED_DELTA,      // alone
     TILED_BY_QUERIES, // the gradients of the queries and the scores, and maybe the deltas
     TILED_BY_KEYS,    // those of the keys and the values. The heads whose loops are not parallel share them.
+    TILED_BACKWARD,   // both of those, for a target that `joins_attention_gradients`
 } TiledPass;
 
 struct TiledAttention {

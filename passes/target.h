@@ -57,11 +57,12 @@ struct Target {
     // Independent kernels run as one launch with up to this many arguments. 0 if launches cost too little for that.
     int bundle_arguments;
 
-    bool converts_operands;  // its contractions can round an f32 operand as they read it
-    bool merges_projections; // in f32: one large product is worth a copy of the weights
-    bool recomputes_windows; // computing again what overlapping windows share is cheaper than a pass over memory
-    bool widens_scatters;    // 64-bit totals cost it little
-    bool transposes_alone;   // a transpose goes faster in a kernel of its own
+    bool converts_operands;         // its contractions can round an f32 operand as they read it
+    bool joins_attention_gradients; // one launch gives them all, since a thread can own a whole head
+    bool merges_projections;        // in f32: one large product is worth a copy of the weights
+    bool recomputes_windows;        // computing again what overlapping windows share is cheaper than a pass over memory
+    bool widens_scatters;           // 64-bit totals cost it little
+    bool transposes_alone;          // a transpose goes faster in a kernel of its own
 };
 
 // The target that runs the nodes of a place.

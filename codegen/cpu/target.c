@@ -1,13 +1,23 @@
 #include "codegen/cpu/target.h"
 
+#include "common/abi/cpu_attention.h"
+#include "ir/attention.h"
 #include "ir/call.h"
 
 enum { SORT_SCRATCH_BYTES = 16 }; // for each key: see runtime/cpu/sort.c
 
 const TargetPass cpu_passes[] = {{"sparsity", pass_mark_sparse}, {"prepack", pass_prepack}, {0}};
 
-// codegen/llvm/calls.c names the runtime's function for each.
+static bool is_small_head(const Node *x) {
+    Dim size = x->shape.dims[x->shape.rank - 1];
+    return dim_is_static(size) && dim_constant(size) <= ATTENTION_LARGEST_HEAD;
+}
+
+// codegen/llvm/calls.c names the runtime's function for each call.
 static bool claims(const Node *node) {
+    if (op_is_attention(node->op))
+        return is_small_head(node->operands[0]) &&
+               (node->op == OP_ATTENTION_DELTA || is_small_head(node->operands[ATTENTION_VALUE]));
     return node->op == OP_ARGSORT || op_is_decoder(node->op);
 }
 
@@ -33,6 +43,7 @@ CpuTarget cpu_target(int lanes, int registers) {
         .convolution_method = choose_winograd,
         .passes = cpu_passes,
         .converts_operands = true,
+        .joins_attention_gradients = true,
         .widens_scatters = true,
         .transposes_alone = true,
     };

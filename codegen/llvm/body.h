@@ -1,7 +1,7 @@
 // Emits a kernel's instructions inside loops that the caller opens.
 #pragma once
 
-#include "codegen/llvm/emit.h"
+#include "codegen/llvm/access.h"
 #include "codegen/llvm/vectorize.h"
 
 typedef struct {
@@ -38,6 +38,8 @@ void body_stages(Body *body);
 
 // The value of an instruction at the current point: a vector if it varies with the vector loop.
 Value body_value(Body *body, const Instr *instr);
+// Where a LOAD or a STORE goes at the current point.
+Access body_access(Body *body, const Instr *instr);
 // Carries out a STORE.
 void body_store(Body *body, const Instr *store);
 // The current point's element of a KEEP's array.

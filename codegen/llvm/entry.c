@@ -21,12 +21,16 @@ static const void *describe_kernel(CpuModule *module, const Launch *launch) {
     if (kernel->kind == KERNEL_CALL)
         return describe_call(module, kernel->call);
     const char *name = function_name(module->arena, launch);
+    if (kernel->kind == KERNEL_ATTENTION)
+        return emit_attention_kernel(module, kernel, name);
     return (kernel->kind == KERNEL_LOOPS ? emit_loops_kernel : emit_contraction_kernel)(module, kernel, name);
 }
 
 static const char *kernel_function(const Kernel *kernel) {
     if (kernel->kind == KERNEL_CALL)
         return call_function(kernel->call);
+    if (kernel->kind == KERNEL_ATTENTION)
+        return "dlc_cpu_attention";
     return kernel->kind == KERNEL_LOOPS ? "dlc_cpu_loops" : "dlc_cpu_contraction";
 }
 

@@ -42,6 +42,7 @@ void cpu_module_adopt(const CpuModule *module, LLVMValueRef function);
 // Generate a kernel's code, and give the handle of its description (common/abi/cpu_abi.h).
 const void *emit_loops_kernel(CpuModule *module, const Kernel *kernel, const char *name);
 const void *emit_contraction_kernel(CpuModule *module, const Kernel *kernel, const char *name);
+const void *emit_attention_kernel(CpuModule *module, const Kernel *kernel, const char *name);
 
 // For a call: the runtime's function, and the handle of the description that it takes.
 const char *call_function(const Node *node);

@@ -101,6 +101,13 @@ static Value exp_f32(Emitter *e, Value x) {
     return scale_up(e, exponential(e, within_exp_range(e, x)));
 }
 
+// At the lower limit n is -127, for which power_of_two gives 0.
+Value emit_exp_of_negative(Emitter *e, Value x) {
+    Exponential parts = exponential(e, unless(e, is(e, x, LLVMRealOLT, -88), -88, x));
+    Value scale = power_of_two(e, parts.n);
+    return multiply_add(e, parts.small, scale, scale);
+}
+
 // For |x| < 80.
 static Value expm1_moderate(Emitter *e, Value x) {
     Exponential parts = exponential(e, x);

@@ -66,7 +66,7 @@ static Value active_lanes(Body *body, const Instr *instr) {
 }
 
 // The address is built from the outside in, with its constant last: accesses then share all but a displacement.
-static Access access_of(Body *body, const Instr *instr) {
+Access body_access(Body *body, const Instr *instr) {
     Emitter *e = body->e;
     IndexParts parts = index_parts(body, &instr->index);
     LLVMTypeRef element = memory_type(e, instr->type, 1);
@@ -85,7 +85,7 @@ static Access access_of(Body *body, const Instr *instr) {
 }
 
 void body_store(Body *body, const Instr *store) {
-    Access access = access_of(body, store);
+    Access access = body_access(body, store);
     Value value = body_value(body, store->operands[0]);
     if (store->op != OP_COPY)
         value = emit_op(body->e, store->op, store->type, (Value[]){emit_load(body->e, access), value});
@@ -150,7 +150,7 @@ static Value compute(Body *body, const Instr *instr) {
     }
     case INSTR_INDEX: return index_value(body, &instr->index, TYPE_I64);
     case INSTR_DIVIDE: return divide_down(body, instr);
-    case INSTR_LOAD: return emit_load(e, access_of(body, instr));
+    case INSTR_LOAD: return emit_load(e, body_access(body, instr));
     case INSTR_SCALAR: return scalar_op(body, instr);
     case INSTR_CHECK: return checked(body, instr);
     case INSTR_KEEP: return contiguous(body, instr->type, body_kept_address(body, instr), integer(e, 0));

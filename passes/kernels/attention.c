@@ -77,21 +77,27 @@ static const Node *copied_result(const Plan *plan, const Node *node) {
     return keeps_strides(&trial, position_in_view(&trial.builder, node->operands[0], trial.start), 0) ? x : NULL;
 }
 
-static bool can_share_launch(const Node *node, const Node *member) {
+static TiledPass pass_of(const Plan *plan, const Node *node) {
+    bool joins = target_of(plan->compilation->target, node)->joins_attention_gradients;
+    return joins && node->op == OP_ATTENTION_GRADIENT ? TILED_BACKWARD : tiled_pass_of(node);
+}
+
+static bool can_share_launch(const Plan *plan, const Node *node, const Node *member) {
+    TiledPass pass = pass_of(plan, node);
     if (member->op == OP_ATTENTION_DELTA)
-        return tiled_pass_of(node) == TILED_BY_QUERIES && node->operands[ATTENTION_DELTA] == member &&
+        return (pass == TILED_BY_QUERIES || pass == TILED_BACKWARD) && node->operands[ATTENTION_DELTA] == member &&
                node->operands[ATTENTION_DY] == member->operands[0];
     size_t operand_bytes = sizeof(Node *) * (size_t)MIN(node->operand_count, member->operand_count);
-    return tiled_pass_of(node) == tiled_pass_of(member) && tiled_part_of(node) != tiled_part_of(member) &&
+    return pass == pass_of(plan, member) && tiled_part_of(node) != tiled_part_of(member) &&
            memcmp((const void *)node->operands, (const void *)member->operands, operand_bytes) == 0 &&
            node->attr.number == member->attr.number && node->attr.masked == member->attr.masked &&
            memcmp(&node->attr.attention, &member->attr.attention, sizeof(AttentionRules)) == 0;
 }
 
-static bool can_join(const Node *node, const Group *group) {
+static bool can_join(const Plan *plan, const Node *node, const Group *group) {
     bool can = op_is_attention(group->members.items[0]->op);
     FOR_EACH (member, group->members)
-        can = can && ((*member)->op == OP_COPY || can_share_launch(node, *member));
+        can = can && ((*member)->op == OP_COPY || can_share_launch(plan, node, *member));
     return can;
 }
 
@@ -102,7 +108,7 @@ Group *attention_group_for(const Plan *plan, const Node *node) {
     if (node->op != OP_ATTENTION && node->op != OP_ATTENTION_GRADIENT)
         return NULL;
     for (int i = plan->groups.count - 1; i >= MAX(0, plan->groups.count - FURTHEST_PARTNER); i--)
-        if (can_join(node, plan->groups.items[i]))
+        if (can_join(plan, node, plan->groups.items[i]))
             return plan->groups.items[i];
     return NULL;
 }
@@ -141,8 +147,8 @@ static Dim last_extent(const Node *node) {
     return node->shape.dims[node->shape.rank - 1];
 }
 
-// Gives the position along the heads.
-static Position make_loops(KernelBuilder *builder, const Node *node) {
+// Gives the position along the heads. Along `own_axes`, each has results of its own.
+static Position make_loops(KernelBuilder *builder, const Node *node, AxisSet own_axes) {
     Node *const *in = node->operands;
     bool is_delta = node->op == OP_ATTENTION_DELTA;
     Shape scores = is_delta ? node->shape : attention_scores_shape(in[ATTENTION_QUERY], in[ATTENTION_KEY]);
@@ -153,7 +159,7 @@ static Position make_loops(KernelBuilder *builder, const Node *node) {
 
     Kernel *kernel = builder->kernel;
     for (int loop = 0; loop < nest.loop_count; loop++)
-        kernel->parallel |= HAS_BIT(shape_long_axes(&node->shape), nest.axis_of[loop]) ? BIT(loop) : 0;
+        kernel->parallel |= HAS_BIT(own_axes, nest.axis_of[loop]) ? BIT(loop) : 0;
     Dim extents[TILED_AXIS_COUNT] = {
         [TILED_QUERIES] = scores.dims[queries],
         [TILED_KEYS] = scores.dims[queries + 1],
@@ -169,13 +175,16 @@ static Position make_loops(KernelBuilder *builder, const Node *node) {
 void lower_attention(Lowering *lowering) {
     Arena *arena = lowering->builder.arena;
     const Node *first = lowering->group->members.items[0], *last = first;
-    FOR_EACH (member, lowering->group->members)
+    AxisSet own_axes = shape_long_axes(&first->shape);
+    FOR_EACH (member, lowering->group->members) {
         last = (*member)->op == OP_COPY ? last : *member;
+        own_axes &= shape_long_axes(&last->shape);
+    }
     lowering->builder = kernel_begin(arena, KERNEL_ATTENTION);
     TiledAttention *attention = NEW(arena, TiledAttention);
-    *attention = (TiledAttention){.pass = tiled_pass_of(last), .node = last};
+    *attention = (TiledAttention){.pass = pass_of(lowering->plan, last), .node = last};
     lowering->builder.kernel->attention = attention;
-    Tiler tiler = {lowering, attention, make_loops(&lowering->builder, last), (int)last->shape.rank};
+    Tiler tiler = {lowering, attention, make_loops(&lowering->builder, last, own_axes), (int)last->shape.rank};
 
     FOR_EACH (member, lowering->group->members)
         vec_push(arena, &lowering->computed, *member);

@@ -2,7 +2,7 @@
 //
 //   lse, result                       the forward pass
 //   delta, the queries' gradient      the pass by queries
-//   the keys' and values' gradients   the pass by keys
+//   the keys' and values' gradients   the pass by keys, which some targets join to that by queries
 //
 // A COPY of a result may join them too, and then only says where that result lies. That is how the three gradients
 // reach their places in a concatenation.

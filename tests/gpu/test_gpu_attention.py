@@ -1,4 +1,4 @@
-"""The tiled kernels of attention, against the CPU, which takes attention apart."""
+"""The tiled kernels of attention, against those of the CPU."""
 
 import json
 import re
@@ -158,7 +158,8 @@ def test_three_launches_stand_between_the_products_and_keep_no_scores(dlc, build
 def test_a_larger_head_is_taken_apart(dlc, build):
     simulator(build)
     model = BLOCK.format(length=9, heads=CHUNKS.format(count=1), options="is_causal = true")
-    assert "attention" not in dlc.dump(model, "decompose", cuda=True)
+    graphs = dlc.dump(model, "decompose", cuda=True)
+    assert "attention" not in graphs[graphs.index(", for the GPU") :]
 
 
 def test_the_kernels_that_hold_most_do_not_spill(dlc, build):
