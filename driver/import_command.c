@@ -8,17 +8,25 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define USAGE "usage: dlc import FOLDER|FILE.pt2|FILE.onnx -o MODEL.dl [--task TASK]"
+#define USAGE "usage: dlc import FOLDER|FILE.pt2|FILE.onnx -o MODEL.dl [OPTION]..."
 
 typedef struct {
     ImportRequest request;
     bool help;
 } ImportOptions;
 
+static bool ignore_setting(const Option *option, char *key, void *settings, Error *error) {
+    ImportRequest *request = &((ImportOptions *)settings)->request;
+    return option_set_text(option, key, &request->ignored_settings.items[request->ignored_settings.count++], error);
+}
+
 static const Option table[] = {
     {"-o", "FILE", "write the program here", .set = option_set_text, .field = offsetof(ImportOptions, request.output)},
     {"--task", "TASK", "for a folder: language-model, classification, tagging or embedding", .set = option_set_text,
      .field = offsetof(ImportOptions, request.task)},
+    {"--no-tokenizer", NULL, "for a folder: read the tokens' numbers instead of text", .set = option_set_switch,
+     .field = offsetof(ImportOptions, request.no_tokenizer)},
+    {"--ignore", "KEY", "for a folder: leave out a setting of config.json; may repeat", .set = ignore_setting},
     {"--help", NULL, "print this text", .set = option_set_switch, .field = offsetof(ImportOptions, help)},
     {"-h", NULL, NULL, .set = option_set_switch, .field = offsetof(ImportOptions, help)},
     {0},
@@ -85,7 +93,8 @@ static bool import_and_write(Arena *arena, const ImportRequest *request, Error *
 }
 
 int run_import_command(Arena *arena, int count, char **words) {
-    ImportOptions options = {0};
+    ImportOptions options = {.request.messages = stderr};
+    options.request.ignored_settings.items = NEW_ARRAY(arena, const char *, count);
     CommandLine line = {&(OptionTable){table, &options}, 1, "unknown option '%s'", .take_operand = take_model};
     Error error = {0};
     bool ok = command_line_parse(&line, count, words, &error);

@@ -11,3 +11,5 @@ target_link_libraries(dlc_frontend PUBLIC dlc_ir)
 
 file(GLOB library CONFIGURE_DEPENDS std/*.dl)
 dlc_embed(dlc_frontend std_files ${library})
+file(GLOB models CONFIGURE_DEPENDS models/*.dl)
+dlc_embed(dlc_frontend model_files ${models})

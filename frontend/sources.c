@@ -2,6 +2,7 @@
 
 #include "common/bytes/encoding.h"
 #include "common/macros.h"
+#include "support/embedded.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -11,6 +12,10 @@
 #include <sys/stat.h>
 
 enum { MAX_FILE_MEGABYTES = 4, MAX_FILE_BYTES = MAX_FILE_MEGABYTES << 20, MAX_TEXT_MEGABYTES = 16 };
+
+#define CARRIED_PREFIX "dlc/"
+
+extern const EmbeddedFile model_files[];
 
 static bool add_define(Sources *sources, const char *argument) {
     Arena *arena = sources->names.arena;
@@ -129,8 +134,40 @@ static const char *beside(Arena *arena, const SourceFile *importer, const char *
     return slash ? arena_format(arena, "%.*s/%s", (int)(slash - importer->path), importer->path, path) : path;
 }
 
+// A file of the user's that has such a path comes first.
+static bool names_carried_model(const Sources *sources, const char *path, Location importer) {
+    if (!importer.file || strncmp(path, CARRIED_PREFIX, strlen(CARRIED_PREFIX)) != 0 || strchr(path, '.'))
+        return false;
+    struct stat status;
+    const Source *from = map_get(&sources->carried, importer.file->path, strlen(importer.file->path));
+    return !sources->reads_files || (from && &from->file == importer.file) ||
+           stat(beside(sources->names.arena, importer.file, path), &status) != 0 || S_ISDIR(status.st_mode);
+}
+
+static const Source *load_carried_model(Sources *sources, const char *name, Location importer) {
+    Arena *arena = sources->names.arena;
+    const char *path = arena_format(arena, "%s.dl", name);
+    const Source *source = map_get(&sources->carried, path, strlen(path));
+    Text all = {.arena = arena};
+    for (const EmbeddedFile *file = model_files; !source && file->name; file++) {
+        text_printf(&all, "%s" CARRIED_PREFIX "%.*s", all.length ? ", " : "", (int)strcspn(file->name, "."),
+                    file->name);
+        if (strcmp(file->name, path + strlen(CARRIED_PREFIX)) != 0)
+            continue;
+        source = sources_add(sources, path, file->start, (size_t)(file->end - file->start));
+        ENSURE(source);
+        sources->files.items[sources->files.count - 1]->is_carried = true;
+        *map_slot(arena, &sources->carried, path, strlen(path)) = (void *)source;
+    }
+    if (!source)
+        report(SEVERITY_ERROR, importer, "dlc has no %s; it has %s", name, text_string(&all));
+    return source;
+}
+
 const Source *sources_load(Sources *sources, const char *path, Location importer) {
     Arena *arena = sources->names.arena;
+    if (names_carried_model(sources, path, importer))
+        return load_carried_model(sources, path, importer);
     if (!sources->reads_files) {
         report(SEVERITY_ERROR, importer, "a program that is not in a file cannot import");
         return NULL;

@@ -6,6 +6,7 @@
 typedef struct {
     SourceFile file;
     const Syntax *tree;
+    bool is_carried; // one of models/, which dlc carries
 } Source;
 
 typedef struct {
@@ -22,7 +23,7 @@ typedef struct {
     Names names;
     bool reads_files;
     VEC(Source *) files; // the user's, the main one first
-    Map by_real_path;
+    Map by_real_path, carried;
     Map texts_by_real_path;       // what readers embed
     VEC(const char *) text_paths; // of those
     Map vocabularies;             // by their files' paths
@@ -35,7 +36,7 @@ bool sources_begin(Sources *sources, Arena *arena, const Library *library, const
                    int define_count);
 
 // The file, which is read and parsed the first time. A relative path starts from the file of `importer`, if there is
-// one. NULL after reporting an error.
+// one, and "dlc/NAME" is models/NAME.dl. NULL after reporting an error.
 const Source *sources_load(Sources *sources, const char *path, Location importer);
 
 // A file that a reader names at `at`. A relative path starts from that place's file or from the current

@@ -1,3 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
 add_library(dlc_import STATIC ${sources})
 target_link_libraries(dlc_import PUBLIC dlc_support dlc_common)
+file(GLOB templates CONFIGURE_DEPENDS hub/programs/*.dl.in)
+dlc_embed(dlc_import template_files ${templates})

@@ -4,11 +4,16 @@
 
 #include "common/base/error.h"
 #include "support/text.h"
+#include "support/vec.h"
 
 typedef struct {
     const char *path;   // of the model
     const char *output; // where the program will be
-    const char *task;   // NULL unless the user chose one
+    FILE *messages;     // for notes, or NULL
+    // For a folder:
+    const char *task; // NULL unless the user chose one
+    bool no_tokenizer;
+    VEC(const char *) ignored_settings;
 } ImportRequest;
 
 // Appends the program's text, for the caller to write. Its arena serves for everything else too.

@@ -1,6 +1,7 @@
 // A whole program: what it declares, and its entries.
 #pragma once
 
+#include "common/abi/adapter.h"
 #include "ir/entry.h"
 
 typedef struct {
@@ -88,6 +89,8 @@ typedef struct Model {
     VEC(State) states;
     VEC(DlcTie) ties;
     VEC(DlcInputLink) input_links;
+    VEC(DlcAdapter) adapters;
+    const char *export_class; // what `exports_as` was given, or NULL
     VEC(Flag) flags;
     VEC(Flag) rates; // see DlcProgram
     VEC(Metric) metrics;

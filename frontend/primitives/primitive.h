@@ -19,7 +19,8 @@ struct Primitive {
 
 // Each table ends with an entry that has no name.
 extern const Primitive basic_primitives[], math_primitives[], shape_primitives[], network_primitives[],
-    einsum_primitives[], training_primitives[], file_primitives[], scan_primitives[], attention_primitives[];
+    einsum_primitives[], training_primitives[], file_primitives[], scan_primitives[], attention_primitives[],
+    adapter_primitives[];
 
 void primitives_bind(Evaluator *ev, Scope *library);
 
