@@ -1,5 +1,6 @@
 // Describes a contraction to the runtime: its loops, the tiles and packing functions that suit it, and its epilogue.
 #include "codegen/llvm/body.h"
+#include "codegen/llvm/few_rows.h"
 #include "codegen/llvm/tiles.h"
 #include "codegen/llvm/transforms.h"
 #include "common/abi/cpu_abi.h"
@@ -11,6 +12,7 @@ enum {
     FAR_STRIDE = 128,    // in floats
     BLOCK_COLUMNS = 128, // that the runtime takes at once, at the least
     MANY_PANELS = 8,
+    LARGE_MATRIX = 64 * 1024, // elements, from which a product with few rows waits for memory
 };
 
 static LoopSet matrix_loops(const Kernel *kernel) {
@@ -103,12 +105,18 @@ static bool wants_strips(const CpuModule *module, const Kernel *kernel) {
     return (is_far || widens_a(contraction)) && dim_is(innermost_stride(contraction->a, contraction->rows), 1);
 }
 
-static bool wants_dots(const Kernel *kernel) {
+static const CpuFewRows *few_rows_for(CpuModule *module, const Kernel *kernel, OperandFormat a, OperandFormat b) {
     const Contraction *contraction = &kernel->contraction;
-    return dim_multiple(kernel_points(kernel, contraction->rows)) <= CPU_MOST_DOT_ROWS &&
-           __builtin_popcount(contraction->depth) == 1 &&
-           dim_is(innermost_stride(contraction->a, contraction->depth), 1) &&
-           dim_is(innermost_stride(contraction->b, contraction->depth), 1);
+    bool along_depth = dim_is(innermost_stride(contraction->b, contraction->depth), 1);
+    if (__builtin_popcount(contraction->depth) != 1 ||
+        !dim_is(innermost_stride(contraction->a, contraction->depth), 1) ||
+        !(along_depth || dim_is(innermost_stride(contraction->b, contraction->column), 1)))
+        return NULL;
+    Dim elements = kernel_points(kernel, contraction->column | contraction->depth);
+    bool is_large = !matrix_loops(kernel) && dim_is_static(elements) &&
+                    (dim_constant(elements) >= LARGE_MATRIX || module->options.force_fast_paths);
+    return describe_few_rows(
+        module, (FewRowsProduct){a, b, along_depth, is_large, dim_multiple(kernel_points(kernel, contraction->rows))});
 }
 
 // NULL unless the kernel is a convolution whose other operand, too, lies as the method needs.
@@ -187,8 +195,7 @@ static int64_t describe_dense(CpuModule *module, const Kernel *kernel, CpuContra
     describe_streams(module, kernel, description);
     const Contraction *contraction = &kernel->contraction;
     OperandFormat a = operand_format(contraction, contraction->a), b = operand_format(contraction, contraction->b);
-    if (wants_dots(kernel))
-        SET_FUNCTION(module, description->dots, dots_function(module, a, b));
+    description->few_rows = few_rows_for(module, kernel, a, b);
     if (wants_strips(module, kernel)) {
         description->strip_rows = MAX(24, 3 * lanes);
         SET_FUNCTION(module, description->pack_strip,

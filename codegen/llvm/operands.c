@@ -6,7 +6,13 @@
 #include <stddef.h>
 
 OperandFormat operand_format(const Contraction *contraction, const Instr *load) {
-    return (OperandFormat){load->type, contraction->multiplied};
+    return (OperandFormat){.stored = load->type, .multiplied = contraction->multiplied};
+}
+
+OperandFormat compact_format(OperandFormat format, DlcStorage storage) {
+    format.in_blocks = storage == DLC_STORAGE_INT8;
+    format.stored = format.in_blocks ? TYPE_U8 : TYPE_BF16;
+    return format;
 }
 
 bool operand_is_plain(OperandFormat format) {
@@ -16,14 +22,56 @@ bool operand_is_plain(OperandFormat format) {
 const char *operand_suffix(Arena *arena, OperandFormat format) {
     if (operand_is_plain(format))
         return "";
-    return arena_format(arena, ".%s_as_%s", type_name(format.stored), type_name(format.multiplied));
+    return arena_format(arena, ".%s_as_%s", format.in_blocks ? "int8" : type_name(format.stored),
+                        type_name(format.multiplied));
 }
 
 Value operand_address(Emitter *e, OperandFormat format, Value base, Value index) {
     return element_address(e, memory_type(e, format.stored, 1), base, index);
 }
 
+Value as_multiplied(Emitter *e, OperandFormat format, Value x) {
+    return emit_cast(e, emit_cast(e, x, TYPE_F32, format.multiplied), format.multiplied, TYPE_F32);
+}
+
+// ---- Blocks ----
+
+static Value signed_codes(Emitter *e, Value bytes) {
+    return LLVMBuildSIToFP(e->builder, bytes, value_type(e, TYPE_F32, lanes_of(bytes)), "");
+}
+
+// The scale is the lower half of a word whose upper half is shifted out, which takes one load and one instruction.
+Value block_scale(Emitter *e, Value block) {
+    int lanes = e->module->target.lanes;
+    Value word = load(e, value_type(e, TYPE_I32, 1), block);
+    LLVMSetAlignment(word, 1);
+    Value words = splat(e, word, lanes);
+    return LLVMBuildBitCast(e->builder, binary(e, LLVMShl, words, constant_like(words, 16)),
+                            value_type(e, TYPE_F32, lanes), "");
+}
+
+Value block_codes(Emitter *e, Value block, Value first, int lanes) {
+    Value place = add(e, first, integer(e, offsetof(DlcBlock, codes)));
+    return signed_codes(e, emit_load(e, (Access){TYPE_U8, lanes, block, place, integer(e, 1), NULL}));
+}
+
+static Value load_from_blocks(Emitter *e, Value origin, Access access) {
+    Value start = sub(e, LLVMBuildPtrToInt(e->builder, access.base, e->i64, ""),
+                      LLVMBuildPtrToInt(e->builder, origin, e->i64, ""));
+    Value element = add(e, start, access.first); // a vector of them, unless they are consecutive
+    if (lanes_of(element) < access.lanes && (access.mask || access.stride != integer(e, 1)))
+        element = add(e, element, mul(e, ramp(e->i64, access.lanes, 1), access.stride));
+    Value block = binary(e, LLVMUDiv, element, integer(e, DLC_BLOCK_ELEMENTS));
+    Value scale_place = mul(e, block, integer(e, sizeof(DlcBlock) / sizeof(uint16_t)));
+    Value code_place = add(e, element, mul(e, add(e, block, integer(e, 1)), integer(e, offsetof(DlcBlock, codes))));
+    Value scale = emit_load(e, (Access){TYPE_BF16, lanes_of(element), origin, scale_place, integer(e, 1), access.mask});
+    Value codes = emit_load(e, (Access){TYPE_U8, access.lanes, origin, code_place, integer(e, 1), access.mask});
+    return mul(e, signed_codes(e, codes), emit_cast(e, scale, TYPE_BF16, TYPE_F32));
+}
+
 Value load_operand(Emitter *e, OperandFormat format, Access access) {
+    if (format.in_blocks)
+        return as_multiplied(e, format, load_from_blocks(e, format.origin, access));
     access.type = format.stored;
     Value multiplied = emit_cast(e, emit_load(e, access), format.stored, format.multiplied);
     return emit_cast(e, multiplied, format.multiplied, TYPE_F32);
@@ -65,7 +113,8 @@ Value widen_function(CpuModule *module, OperandFormat format) {
     const char *name = arena_format(module->arena, "widen%s", operand_suffix(module->arena, format));
     if (LLVMGetNamedFunction(module->llvm, name))
         return LLVMGetNamedFunction(module->llvm, name);
-    Emitter emitter = function_begin(module, name, "ppipipi"), *e = &emitter;
+    Emitter emitter = function_begin(module, name, "ppipipip"), *e = &emitter;
+    format.origin = parameter(e, 7);
     EMIT_FOR (e, number, integer(e, 0), parameter(e, 4), 1) {
         Value first_field = mul(e, number.counter, integer(e, sizeof(CpuRun) / sizeof(int64_t)));
         Value run = element_address(e, e->i64, parameter(e, 3), first_field);

@@ -7,12 +7,17 @@
 typedef struct {
     Type stored;
     Type multiplied; // to which each is rounded, if that is narrower
+    bool in_blocks;  // DlcBlocks, whose addresses count bytes from the origin: see common/abi/storage.h
+    Value origin;    // which the function that reads them must set
 } OperandFormat;
 
-#define PLAIN_OPERAND ((OperandFormat){TYPE_F32, TYPE_F32})
+#define PLAIN_OPERAND ((OperandFormat){.stored = TYPE_F32, .multiplied = TYPE_F32})
 
 // Of the contraction's `a` or `b`.
 OperandFormat operand_format(const Contraction *contraction, const Instr *load);
+
+// The format, for an operand of floats that is held in a compact form.
+OperandFormat compact_format(OperandFormat format, DlcStorage storage);
 
 // Whether a tile can read it as it lies.
 bool operand_is_plain(OperandFormat format);
@@ -22,9 +27,16 @@ const char *operand_suffix(Arena *arena, OperandFormat format);
 
 Value operand_address(Emitter *e, OperandFormat format, Value base, Value index);
 
-// Gives f32. The access's own type is ignored.
+// Gives f32. The access's own type is ignored. In blocks, consecutive lanes must lie in one block.
 Value load_operand(Emitter *e, OperandFormat format, Access access);
 Value load_consecutive(Emitter *e, OperandFormat format, Value address, int lanes);
+
+// Of the DlcBlock at this address, as vectors of floats. The scale fills one of the target's.
+Value block_scale(Emitter *e, Value block);
+Value block_codes(Emitter *e, Value block, Value first, int lanes);
+
+// Rounds floats as the format's product does.
+Value as_multiplied(Emitter *e, OperandFormat format, Value x);
 
 // The CpuWiden of common/abi/cpu_abi.h.
 Value widen_function(CpuModule *module, OperandFormat format);

@@ -314,7 +314,8 @@ Value pack_function(CpuModule *module, PackKind kind, int vectors, OperandFormat
         arena_format(module->arena, "%s%d%s", names[kind], vectors * lanes, operand_suffix(module->arena, format));
     if (LLVMGetNamedFunction(module->llvm, name))
         return LLVMGetNamedFunction(module->llvm, name);
-    Emitter emitter = function_begin(module, name, "ppiiip"), *e = &emitter;
+    Emitter emitter = function_begin(module, name, "ppiiipp"), *e = &emitter;
+    format.origin = parameter(e, 6);
     Pack pack = {lanes,           (int64_t)vectors * lanes, parameter(e, 0), parameter(e, 1), parameter(e, 2),
                  parameter(e, 3), parameter(e, 4),          parameter(e, 5), format};
     if (kind == PACK_ROWS)

@@ -6,6 +6,7 @@
 
 #include "common/abi/reader.h"
 #include "common/abi/sizes.h"
+#include "common/abi/storage.h"
 
 enum { DLC_MAX_RANK = 8, DLC_ALIGNMENT = 64 };
 

@@ -19,7 +19,7 @@ typedef struct {
 // ---- Contractions: a matrix product whose rows and depth are each a nest of strided loops. ----
 //
 // Tiles multiply floats. The functions that take an operand as `void *` know how it is stored, and convert as they
-// read.
+// read. `origin` is where an operand in blocks starts: see storage.h.
 
 typedef struct {
     DlcSize extent, a_stride, b_stride; // strides count elements
@@ -38,7 +38,7 @@ typedef void CpuTile(const float *a, const int64_t *row_offsets, const int64_t *
 // Copies b[depth_offsets[k] + j * column_stride], for k < depth and j < columns, into panels of `width` columns:
 // to panels[j / width * depth * width + k * width + j % width]. Fills the last panel up with finite numbers.
 typedef void CpuPack(const void *b, const int64_t *depth_offsets, int64_t depth, int64_t column_stride, int64_t columns,
-                     float *panels);
+                     float *panels, const void *origin);
 
 // Elements that are consecutive both in an operand, from `offset`, and in a line of floats, from `place`.
 typedef struct {
@@ -47,13 +47,14 @@ typedef struct {
 
 // For each line l, each run, and each i < its length: to[l * stride + place + i] = from[line_offsets[l] + offset + i]
 typedef void CpuWiden(const void *from, const int64_t *line_offsets, int64_t lines, const CpuRun *runs,
-                      int64_t run_count, float *to, int64_t stride);
+                      int64_t run_count, float *to, int64_t stride, const void *origin);
 
 typedef struct {
     int64_t argument;
     DlcPoly offset;
     int64_t element_bytes;
     CpuWiden *widen; // NULL if it holds the very floats that are multiplied
+    int64_t in_blocks;
 } CpuOperand;
 
 // For one row: c[j] = the sum over k < depth of a[k] * b[j * column_stride + k]. Rounds `columns` up to a multiple
@@ -170,12 +171,12 @@ typedef struct {
     CpuPanelKit full, last; // `last` is for a narrower last panel
     int64_t strip_rows;     // if a is stored transposed, `pack_strip` gathers this many of its rows at a time
     CpuPack *pack_strip;
-    CpuDots *dots; // if both operands are consecutive in depth, and there can be very few rows
+    const struct CpuFewRows *few_rows; // or NULL: see cpu_few_rows.h
     CpuEpilogue *epilogue;
     int64_t stream_count;
     const CpuStream *streams;
     const CpuWinograd *winograd; // NULL for plain sums
-    const CpuSparse *sparse;     // if not NULL, there are no panels, strips or dots
+    const CpuSparse *sparse;     // if not NULL, there are no panels or strips
     int64_t small_blocks;        // for tests: take every blocking path at small sizes
 } CpuContractionKernel;
 

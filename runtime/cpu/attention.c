@@ -134,7 +134,7 @@ static void pack(const Work *work, int matrix, Range rows, bool transposes, floa
     for (int64_t k = 0; k < depth; k++)
         offsets[k] = k * strides[transposes];
     (transposes ? facts->pack_transposed : facts->pack)(row_address(work, matrix, rows.first), offsets, depth,
-                                                        strides[!transposes], columns, panels);
+                                                        strides[!transposes], columns, panels, NULL);
     if (facts->is_made_finite)
         make_finite(panels, depth * ROUND_UP(columns, work->kernel->panel_width));
 }

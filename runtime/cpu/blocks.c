@@ -26,7 +26,6 @@ enum {
     SUM_FLOATS = 272 * 1024,
     DEEP_SUM_FLOATS = SUM_FLOATS / 3, // which leaves room for as many doubles
     DEEP_SECTIONS = 4,                // with fewer, that room is worth more than the last bit or two
-    MOST_DOT_DEPTH = 2048,            // which the lanes share
     STRIP_FLOATS = 48 * MOST_DEPTH,
     WIDENED_STRIDE = MOST_DEPTH + LINE_FLOATS, // which keeps the rows out of one another's cache sets
     SMALLEST_TASK = 100 * 1000,                // multiplications
@@ -95,11 +94,12 @@ static const float *pack_panels(const Job *job, const Block *block, Scratch *scr
     if (full)
         (transposed ? kernel->full.pack_transposed
                     : kernel->full.pack)(operand_at(job->product, OPERAND_B, b), scratch->b_depth, block->depth,
-                                         job->product->column_stride, full, scratch->panels);
+                                         job->product->column_stride, full, scratch->panels, job->product->origin);
     if (full < block->columns)
         (transposed ? kernel->last.pack_transposed : kernel->last.pack)(
             operand_at(job->product, OPERAND_B, b + full * job->product->column_stride), scratch->b_depth, block->depth,
-            job->product->column_stride, block->columns - full, scratch->panels + full * block->depth);
+            job->product->column_stride, block->columns - full, scratch->panels + full * block->depth,
+            job->product->origin);
     return scratch->panels;
 }
 
@@ -150,7 +150,8 @@ static void multiply_widened(const Job *job, const Block *block, int64_t first, 
         for (int64_t i = 0; i < CPU_ROWS_READ && (row == first || count < kernel->tile_rows); i++)
             rows[i] = i < count ? i * WIDENED_STRIDE : 0;
         kernel->operands[OPERAND_A].widen(operand_at(job->product, OPERAND_A, block->a), scratch->rows + row, count,
-                                          scratch->a_runs, run_count, scratch->widened, WIDENED_STRIDE);
+                                          scratch->a_runs, run_count, scratch->widened, WIDENED_STRIDE,
+                                          job->product->origin);
         multiply_rows(job, block, scratch->widened, rows, depth, row, row + count, scratch->sums);
     }
 }
@@ -180,38 +181,8 @@ static void multiply_by_strips(const Job *job, const Block *block, Scratch *scra
             continue;
         }
         job->product->kernel->pack_strip(operand_at(job->product, OPERAND_A, block->a + rows[0]), scratch->a_depth,
-                                         block->depth, 1, end - first, scratch->strip);
+                                         block->depth, 1, end - first, scratch->strip, job->product->origin);
         multiply_rows(job, block, scratch->strip, consecutive, scratch->strip_depth, first, end, scratch->sums);
-    }
-}
-
-// One row's sums, into the scratch.
-static void take_dots(const Product *product, int64_t a, const Block *block, Scratch *scratch) {
-    int64_t b = block->b + block->first_column * product->column_stride;
-    int64_t depth = product->depth.points, most = product->kernel->small_blocks ? 16 : MOST_DOT_DEPTH;
-    if (depth <= most) {
-        product->kernel->dots(operand_at(product, OPERAND_A, a), operand_at(product, OPERAND_B, b), depth,
-                              product->column_stride, block->columns, scratch->sums);
-        return;
-    }
-    memset(scratch->totals, 0, (size_t)block->columns * sizeof(double));
-    for (int64_t first = 0; first < depth; first += most) {
-        product->kernel->dots(operand_at(product, OPERAND_A, a + first), operand_at(product, OPERAND_B, b + first),
-                              MIN(most, depth - first), product->column_stride, block->columns, scratch->sums);
-        for (int64_t column = 0; column < block->columns; column++)
-            scratch->totals[column] += scratch->sums[column];
-    }
-    for (int64_t column = 0; column < block->columns; column++)
-        scratch->sums[column] = (float)scratch->totals[column];
-}
-
-// With a row or two, packing b would cost more than using it.
-static void multiply_unpacked(const Product *product, const Block *block, Scratch *scratch) {
-    for (int64_t row = 0; row < block->rows; row++) {
-        take_dots(product, block->a + scratch->rows[row], block, scratch);
-        product->kernel->epilogue(product->arguments, product->sizes, block->matrix, block->first_row + row,
-                                  block->first_row + row + 1, block->first_column, block->first_column + block->columns,
-                                  scratch->sums, 0);
     }
 }
 
@@ -224,10 +195,6 @@ static void run_block(const Job *job, int64_t number, Scratch *scratch) {
     list_offsets(&job->product->matrices, OPERAND_A, block.matrix, 1, &block.a);
     list_offsets(&job->product->matrices, OPERAND_B, block.matrix, 1, &block.b);
     list_offsets(&job->product->rows, OPERAND_A, block.first_row, block.rows, scratch->rows);
-    if (job->product->kernel->dots && job->product->rows.points <= CPU_MOST_DOT_ROWS) {
-        multiply_unpacked(job->product, &block, scratch);
-        return;
-    }
     for (int i = 0; i < CPU_ROWS_READ; i++) // a last tile may compute rows that nothing reads
         scratch->rows[block.rows + i] = scratch->rows[0];
 

@@ -75,6 +75,8 @@ void dlc_cpu_contraction(DlcFrame *frame, int64_t launch) {
         const CpuOperand *operand = &kernel->operands[i];
         product.operands[i] =
             (const char *)arguments[operand->argument] + dlc_poly(&operand->offset, sizes) * operand->element_bytes;
+        if (operand->in_blocks)
+            product.origin = arguments[frame->entry->launches[launch].binding_count];
     }
     evaluate_nest(&product.matrices, &kernel->matrices, sizes);
     evaluate_nest(&product.rows, &kernel->rows, sizes);
@@ -83,6 +85,10 @@ void dlc_cpu_contraction(DlcFrame *frame, int64_t launch) {
         multiply_by_winograd(frame->cpu, &product);
     else if (kernel->sparse)
         multiply_sparsely(frame->cpu, &product);
+    else if (has_very_few_rows(&product))
+        multiply_very_few_rows(frame->cpu, &product);
+    else if (is_better_turned(&product))
+        multiply_turned(frame->cpu, &product);
     else
         multiply_in_blocks(frame->cpu, &product);
     cpu_end_launch(frame, launch);

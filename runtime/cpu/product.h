@@ -1,6 +1,7 @@
 // One launch of a contraction, with its sizes and addresses worked out.
 #pragma once
 
+#include "common/abi/cpu_few_rows.h"
 #include "runtime/cpu/pool.h"
 
 #include <stdbool.h>
@@ -22,6 +23,7 @@ typedef struct {
     const CpuContractionKernel *kernel;
     void *const *arguments;
     const void *operands[2];
+    const char *origin; // of the one that is in blocks
     const int64_t *sizes;
     Nest matrices, rows, depth;
     int64_t columns, column_stride;
@@ -33,6 +35,18 @@ void list_offsets(const Nest *nest, int operand, int64_t first, int64_t count, i
 // The address of an operand's element.
 static inline const void *operand_at(const Product *product, int operand, int64_t offset) {
     return (const char *)product->operands[operand] + offset * product->kernel->operands[operand].element_bytes;
+}
+
+// The bytes that so many of b's elements take, and where the line that starts at this offset really lies.
+static inline int64_t b_bytes(const Product *product, int64_t elements) {
+    const CpuOperand *b = &product->kernel->operands[OPERAND_B];
+    return b->in_blocks ? dlc_storage_bytes(DLC_STORAGE_INT8, elements) : elements * b->element_bytes;
+}
+
+static inline const char *b_line_at(const Product *product, int64_t offset) {
+    const char *named = operand_at(product, OPERAND_B, offset);
+    bool in_blocks = product->kernel->operands[OPERAND_B].in_blocks;
+    return in_blocks ? product->origin + b_bytes(product, named - product->origin) : named;
 }
 
 // Cuts a list of offsets into runs, of which there may be as many. Gives their number.
@@ -63,3 +77,8 @@ void carry_sections(const Product *product, int64_t block, bool is_last, float *
 void multiply_in_blocks(CpuDevice *cpu, const Product *product);
 void multiply_by_winograd(CpuDevice *cpu, const Product *product);
 void multiply_sparsely(CpuDevice *cpu, const Product *product);
+// Each of these only if the test before it allows.
+bool has_very_few_rows(const Product *product);
+void multiply_very_few_rows(CpuDevice *cpu, const Product *product);
+bool is_better_turned(const Product *product);
+void multiply_turned(CpuDevice *cpu, const Product *product);

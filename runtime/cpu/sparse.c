@@ -109,7 +109,7 @@ static void widen_patch(CpuWiden *widen, const void *from, const int64_t *outer,
                         const int64_t *inner, int64_t inner_count, int64_t *outer_places, int64_t *inner_places,
                         Scratch *scratch) {
     widen(from, outer, outer_count, scratch->runs, list_runs(inner, inner_count, scratch->runs), scratch->widened,
-          inner_count);
+          inner_count, NULL);
     for (int64_t i = 0; i < outer_count; i++)
         outer_places[i] = i * inner_count;
     for (int64_t j = 0; j < inner_count; j++)
@@ -133,7 +133,7 @@ static void pack_panel(const Job *job, const Block *block, int64_t steps, Scratc
     CpuWiden *widen = job->product->kernel->operands[job->dense].widen;
     if (widen) {
         widen(block->dense, scratch->dense_depth, steps, scratch->runs,
-              list_runs(scratch->lanes, block->lanes, scratch->runs), scratch->panel, job->kit->width);
+              list_runs(scratch->lanes, block->lanes, scratch->runs), scratch->panel, job->kit->width, NULL);
         return;
     }
     bool is_consecutive = are_consecutive(scratch->lanes, block->lanes);

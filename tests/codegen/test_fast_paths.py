@@ -50,7 +50,13 @@ PROGRAMS = {
             ("kernels", r" \* (.*)\n *skipping the zeros of \1"),
         ],
     ),
-    "dots": probed((53,), {"a": (139, 53), "b": (7, 139)}, "output y = tanh(x @ a.T) @ b.T", [("llvm", "@dots")]),
+    # Lines along the depth and along the columns, in sections; and with more rows, the turned product.
+    "few_rows": probed(
+        (53,),
+        {"a": (139, 53), "b": (7, 139), "c": (53, 75)},
+        "output y = cat([tanh(x @ a.T) @ b.T, x @ c, (stack([x, -x * x], 1) @ a.T).flatten(1)], 1)",
+        [("llvm", "@dots2"), ("llvm", "@dots4"), ("llvm", "@blend"), ("llvm", "@turned_tile")],
+    ),
     "strided": probed(
         (3, 11, 10),
         {"a": (18, 3, 3, 2), "b": (6, 9, 4, 3)},

@@ -1,0 +1,347 @@
+// Each of these reads the matrix once, where it lies, and asks for memory ahead of itself so that the arithmetic hides
+// behind the reading.
+#include "codegen/llvm/few_rows.h"
+
+#include "codegen/llvm/tiles.h"
+#include "common/macros.h"
+
+#include <stddef.h>
+#include <string.h>
+
+enum {
+    LINE_BYTES = 64,
+    PREFETCH_BYTES = 2048, // ahead of each stream: what arrives in the time that one request takes
+    MOST_DOT_LINES = 4,    // read side by side. One stream alone gets two thirds of a core's bandwidth.
+    BLENDED_LINES = 8,
+    TURNED_RUN = 8, // steps of depth for each round of prefetches
+};
+
+static Value floats_on(Emitter *e, Value base, Value count) {
+    return element_address(e, e->f32, base, count);
+}
+
+static Value bytes_on(Emitter *e, Value base, Value count) {
+    return element_address(e, memory_type(e, TYPE_U8, 1), base, count);
+}
+
+static Value times(Emitter *e, Value value, int64_t factor) {
+    return mul(e, value, integer(e, factor));
+}
+
+static Value rounded_down(Emitter *e, Value count, int64_t power_of_two) {
+    return binary(e, LLVMAnd, count, integer(e, -power_of_two));
+}
+
+static Value zeroed_vector(Emitter *e) {
+    LLVMTypeRef vector = value_type(e, TYPE_F32, e->module->target.lanes);
+    Value cell = variable(e, vector, 1);
+    variable_set(e, cell, constant_of(vector, 0));
+    return cell;
+}
+
+static void add_product(Emitter *e, Value cell, Value x, Value y) {
+    variable_set(e, cell, multiply_add(e, x, y, variable_get(e, cell)));
+}
+
+// This is no instruction. It keeps LLVM from loading for several steps at once, which would spill the sums.
+static void end_step(Emitter *e) {
+    LLVMBuildFence(e->builder, LLVMAtomicOrderingAcquire, true, "");
+}
+
+// ---- Lines of the matrix, which are read a stretch at a time: a cache line, or a block. ----
+
+static int stretch_elements(OperandFormat format) {
+    return format.in_blocks ? DLC_BLOCK_ELEMENTS : LINE_BYTES / type_bytes(format.stored);
+}
+
+static int64_t stretch_bytes(OperandFormat format) {
+    return format.in_blocks ? (int64_t)sizeof(DlcBlock) : LINE_BYTES;
+}
+
+// A vector of the stretch at this address, from its element `first` on.
+static Value load_in_stretch(Emitter *e, OperandFormat format, Value stretch, int first) {
+    int lanes = e->module->target.lanes;
+    if (!format.in_blocks)
+        return load_consecutive(e, format, operand_address(e, format, stretch, integer(e, first)), lanes);
+    Value codes = block_codes(e, stretch, integer(e, first), lanes);
+    return as_multiplied(e, format, mul(e, codes, block_scale(e, stretch)));
+}
+
+// What follows a line's whole stretches, which in blocks is nothing.
+static Value load_rest(Emitter *e, OperandFormat format, Value line, Value first, Value mask) {
+    return load_operand(e, format, (Access){TYPE_F32, e->module->target.lanes, line, first, integer(e, 1), mask});
+}
+
+// ---- Dot products, with the lanes along the depth. ----
+
+typedef struct {
+    OperandFormat format;
+    int rows, line_count;
+    Value lines[MOST_DOT_LINES];
+    Value sums[CPU_FEW_ROWS][MOST_DOT_LINES];
+} Dots;
+
+static Value load_a(Emitter *e, int row, Value k, int further) {
+    Value address = floats_on(e, floats_on(e, parameter(e, 0), k), integer(e, row * CPU_DOT_STRIDE + further));
+    return load(e, value_type(e, TYPE_F32, e->module->target.lanes), address);
+}
+
+static void add_to_dots(Emitter *e, const Dots *dots, const Value *b, Value k, int further) {
+    for (int row = 0; row < dots->rows; row++) {
+        Value a = load_a(e, row, k, further);
+        for (int line = 0; line < dots->line_count; line++)
+            add_product(e, dots->sums[row][line], a, b[line]);
+    }
+    end_step(e);
+}
+
+// For one row it is cheaper to scale a block's sum than its elements.
+static void add_block_to_dot(Emitter *e, Value cell, Value block, Value k) {
+    int lanes = e->module->target.lanes;
+    Value sum = mul(e, load_a(e, 0, k, 0), block_codes(e, block, integer(e, 0), lanes));
+    for (int first = lanes; first < DLC_BLOCK_ELEMENTS; first += lanes)
+        sum = multiply_add(e, load_a(e, 0, k, first), block_codes(e, block, integer(e, first), lanes), sum);
+    add_product(e, cell, sum, block_scale(e, block));
+}
+
+static void add_stretch_to_dots(Emitter *e, const Dots *dots, Value number) {
+    OperandFormat format = dots->format;
+    Value k = times(e, number, stretch_elements(format)), stretches[MOST_DOT_LINES], b[MOST_DOT_LINES];
+    bool scales_sums = format.in_blocks && format.multiplied == TYPE_F32 && dots->rows == 1;
+    for (int line = 0; line < dots->line_count; line++) {
+        stretches[line] = bytes_on(e, dots->lines[line], times(e, number, stretch_bytes(format)));
+        prefetch(e, bytes_on(e, stretches[line], integer(e, PREFETCH_BYTES)), CACHE_FIRST);
+        if (scales_sums)
+            add_block_to_dot(e, dots->sums[0][line], stretches[line], k);
+    }
+    for (int first = 0; first < stretch_elements(format) && !scales_sums; first += e->module->target.lanes) {
+        for (int line = 0; line < dots->line_count; line++)
+            b[line] = load_in_stretch(e, format, stretches[line], first);
+        add_to_dots(e, dots, b, k, first);
+    }
+}
+
+static void emit_dots(Emitter *e, Dots *dots, Value depth) {
+    int lanes = e->module->target.lanes, stretch = stretch_elements(dots->format);
+    for (int row = 0; row < dots->rows; row++)
+        for (int line = 0; line < dots->line_count; line++)
+            dots->sums[row][line] = zeroed_vector(e);
+    EMIT_FOR (e, number, integer(e, 0), binary(e, LLVMUDiv, depth, integer(e, stretch)), 1)
+        add_stretch_to_dots(e, dots, number.counter);
+    if (dots->format.in_blocks)
+        return;
+    EMIT_FOR (e, k, rounded_down(e, depth, stretch), depth, lanes) {
+        Value b[MOST_DOT_LINES], mask = first_lanes(e, lanes, sub(e, depth, k.counter));
+        for (int line = 0; line < dots->line_count; line++)
+            b[line] = load_rest(e, dots->format, dots->lines[line], k.counter, mask);
+        add_to_dots(e, dots, b, k.counter, 0);
+    }
+}
+
+static Value sum_of_lanes(Emitter *e, Value sum) {
+    while (lanes_of(sum) > 1)
+        sum = add(e, half_of(e, sum, 0), half_of(e, sum, 1));
+    return sum;
+}
+
+// The lines that are read together lie far apart, so that each goes on into its neighbour as one long stream.
+static Value streaming_dots_function(CpuModule *module, int rows, OperandFormat format) {
+    const char *name = arena_format(module->arena, "dots%d%s", rows, operand_suffix(module->arena, format));
+    if (LLVMGetNamedFunction(module->llvm, name))
+        return LLVMGetNamedFunction(module->llvm, name);
+    Emitter emitter = function_begin(module, name, "ppiiip"), *e = &emitter;
+    Dots dots = {format, rows, .line_count = MIN(MOST_DOT_LINES, (module->target.registers - 1) / (rows + 1))};
+    Value last = sub(e, parameter(e, 4), integer(e, 1));
+    Value apart = add(e, binary(e, LLVMUDiv, last, integer(e, dots.line_count)), integer(e, 1));
+    EMIT_FOR (e, first, integer(e, 0), apart, 1) {
+        Value columns[MOST_DOT_LINES];
+        for (int line = 0; line < dots.line_count; line++) {
+            columns[line] = smaller(e, add(e, first.counter, times(e, apart, line)), last);
+            dots.lines[line] = bytes_on(e, parameter(e, 1), mul(e, columns[line], parameter(e, 2)));
+        }
+        emit_dots(e, &dots, parameter(e, 3));
+        for (int row = 0; row < rows; row++)
+            for (int line = 0; line < dots.line_count; line++)
+                store(e,
+                      floats_on(e, parameter(e, 5), add(e, columns[line], integer(e, (int64_t)row * CPU_DOT_STRIDE))),
+                      sum_of_lanes(e, variable_get(e, dots.sums[row][line])));
+    }
+    return function_end(e);
+}
+
+// ---- A blend of lines, with the lanes along the columns. ----
+
+static void add_to_blend(Emitter *e, const Value *factors, const Value *b, int count, Value column) {
+    Value sum = mul(e, factors[0], b[0]), address = floats_on(e, parameter(e, 5), column);
+    for (int line = 1; line < count; line++)
+        sum = multiply_add(e, factors[line], b[line], sum);
+    store(e, address, add(e, load(e, LLVMTypeOf(sum), address), sum));
+}
+
+static void blend_lines(Emitter *e, OperandFormat format, Value k, int count) {
+    int lanes = e->module->target.lanes, stretch = stretch_elements(format);
+    Value columns = parameter(e, 4), lines[BLENDED_LINES], factors[BLENDED_LINES], b[BLENDED_LINES];
+    for (int line = 0; line < count; line++) {
+        Value step = add(e, k, integer(e, line));
+        lines[line] = bytes_on(e, parameter(e, 1), mul(e, step, parameter(e, 2)));
+        factors[line] = splat(e, load_element(e, e->f32, parameter(e, 0), step), lanes);
+    }
+    EMIT_FOR (e, number, integer(e, 0), binary(e, LLVMUDiv, columns, integer(e, stretch)), 1) {
+        Value stretches[BLENDED_LINES];
+        for (int line = 0; line < count; line++) {
+            stretches[line] = bytes_on(e, lines[line], times(e, number.counter, stretch_bytes(format)));
+            prefetch(e, bytes_on(e, stretches[line], times(e, parameter(e, 2), BLENDED_LINES)), CACHE_SECOND);
+        }
+        for (int first = 0; first < stretch; first += lanes) {
+            for (int line = 0; line < count; line++)
+                b[line] = load_in_stretch(e, format, stretches[line], first);
+            add_to_blend(e, factors, b, count, add(e, times(e, number.counter, stretch), integer(e, first)));
+        }
+    }
+    if (format.in_blocks)
+        return;
+    EMIT_FOR (e, column, rounded_down(e, columns, stretch), columns, lanes) {
+        Value mask = first_lanes(e, lanes, sub(e, columns, column.counter));
+        for (int line = 0; line < count; line++)
+            b[line] = load_rest(e, format, lines[line], column.counter, mask);
+        add_to_blend(e, factors, b, count, column.counter);
+    }
+}
+
+static Value blend_function(CpuModule *module, OperandFormat format) {
+    const char *name = arena_format(module->arena, "blend%s", operand_suffix(module->arena, format));
+    if (LLVMGetNamedFunction(module->llvm, name))
+        return LLVMGetNamedFunction(module->llvm, name);
+    Emitter emitter = function_begin(module, name, "ppiiip"), *e = &emitter;
+    Value depth = parameter(e, 3), whole = rounded_down(e, depth, BLENDED_LINES);
+    EMIT_FOR (e, k, integer(e, 0), whole, BLENDED_LINES)
+        blend_lines(e, format, k.counter, BLENDED_LINES);
+    EMIT_FOR (e, k, whole, depth, 1)
+        blend_lines(e, format, k.counter, 1);
+    return function_end(e);
+}
+
+// ---- The turned tile, with the lanes along the rows. ----
+
+typedef struct {
+    int vectors;
+    Value lines[CPU_TURNED_LINES];
+    Value sums[CPU_TURNED_LINES][CPU_TURNED_VECTORS];
+} Turned;
+
+static void add_step_to_turned(Emitter *e, const Turned *tile, Value k, int further) {
+    int64_t lanes = e->module->target.lanes, width = CPU_TURNED_VECTORS * lanes;
+    Value a[CPU_TURNED_VECTORS], panel_row = floats_on(e, parameter(e, 0), times(e, k, width));
+    for (int v = 0; v < tile->vectors; v++)
+        a[v] = load(e, value_type(e, TYPE_F32, (int)lanes),
+                    floats_on(e, panel_row, integer(e, further * width + v * lanes)));
+    for (int line = 0; line < CPU_TURNED_LINES; line++) {
+        Value element = load_element(e, e->f32, floats_on(e, tile->lines[line], k), integer(e, further));
+        for (int v = 0; v < tile->vectors; v++)
+            add_product(e, tile->sums[line][v], a[v], splat(e, element, (int)lanes));
+    }
+    end_step(e);
+}
+
+static Value field_of(Emitter *e, LLVMTypeRef type, Value ahead, size_t offset) {
+    return load(e, type, bytes_on(e, ahead, integer(e, (int64_t)offset)));
+}
+
+static void run_turned(Emitter *e, const Turned *tile, Value end) {
+    Value ahead = parameter(e, 5), wanted = variable(e, e->pointer, 1);
+    Value line_bytes = field_of(e, e->i64, ahead, offsetof(CpuAhead, line_bytes));
+    Value advance = times(e, field_of(e, e->i64, ahead, offsetof(CpuAhead, bytes)), TURNED_RUN);
+    advance = binary(e, LLVMUDiv, add(e, advance, sub(e, parameter(e, 2), integer(e, 1))), parameter(e, 2));
+    variable_set(e, wanted, field_of(e, e->pointer, ahead, offsetof(CpuAhead, start)));
+    EMIT_FOR (e, k, integer(e, 0), end, TURNED_RUN) {
+        Value address = variable_get(e, wanted);
+        variable_set(e, wanted, bytes_on(e, address, advance));
+        for (int i = 0; i < TURNED_RUN; i++) {
+            if (i < CPU_TURNED_LINES)
+                prefetch(e, address, CACHE_SECOND);
+            address = bytes_on(e, address, line_bytes);
+            add_step_to_turned(e, tile, k.counter, i);
+        }
+    }
+}
+
+static Value turned_function(CpuModule *module, int vectors) {
+    const char *name = arena_format(module->arena, "turned_tile%d", vectors * module->target.lanes);
+    if (LLVMGetNamedFunction(module->llvm, name))
+        return LLVMGetNamedFunction(module->llvm, name);
+    Emitter emitter = function_begin(module, name, "ppipip"), *e = &emitter;
+    Turned tile = {.vectors = vectors};
+    for (int line = 0; line < CPU_TURNED_LINES; line++) {
+        tile.lines[line] = load_element(e, e->pointer, parameter(e, 1), integer(e, line));
+        for (int v = 0; v < vectors; v++)
+            tile.sums[line][v] = zeroed_vector(e);
+    }
+    Value depth = parameter(e, 2), whole = rounded_down(e, depth, TURNED_RUN);
+    run_turned(e, &tile, whole);
+    EMIT_FOR (e, k, whole, depth, 1)
+        add_step_to_turned(e, &tile, k.counter, 0);
+    Value addresses[CPU_TURNED_LINES][CPU_TURNED_VECTORS];
+    for (int line = 0; line < CPU_TURNED_LINES; line++)
+        for (int v = 0; v < vectors; v++)
+            addresses[line][v] =
+                floats_on(e, parameter(e, 3), integer(e, line * CPU_TURNED_ROWS + v * module->target.lanes));
+    EMIT_IF (e, accumulates, compare_integers(e, LLVMIntNE, parameter(e, 4), integer(e, 0)), false)
+        for (int line = 0; line < CPU_TURNED_LINES; line++)
+            for (int v = 0; v < vectors; v++) {
+                Value sum = variable_get(e, tile.sums[line][v]);
+                variable_set(e, tile.sums[line][v], add(e, sum, load(e, LLVMTypeOf(sum), addresses[line][v])));
+            }
+    for (int line = 0; line < CPU_TURNED_LINES; line++)
+        for (int v = 0; v < vectors; v++)
+            store(e, addresses[line][v], variable_get(e, tile.sums[line][v]));
+    return function_end(e);
+}
+
+static Value unpack_function(CpuModule *module, OperandFormat format) {
+    const char *name = arena_format(module->arena, "unpack%s", operand_suffix(module->arena, format));
+    if (LLVMGetNamedFunction(module->llvm, name))
+        return LLVMGetNamedFunction(module->llvm, name);
+    Emitter emitter = function_begin(module, name, "pip"), *e = &emitter;
+    int lanes = module->target.lanes, stretch = stretch_elements(format);
+    Value line = parameter(e, 0), count = parameter(e, 1);
+    EMIT_FOR (e, number, integer(e, 0), binary(e, LLVMUDiv, count, integer(e, stretch)), 1) {
+        Value from = bytes_on(e, line, times(e, number.counter, stretch_bytes(format))), floats[DLC_BLOCK_ELEMENTS];
+        Value to = floats_on(e, parameter(e, 2), times(e, number.counter, stretch));
+        for (int first = 0; first < stretch; first += lanes)
+            floats[first] = load_in_stretch(e, format, from, first);
+        for (int first = 0; first < stretch; first += lanes)
+            store(e, floats_on(e, to, integer(e, first)), floats[first]);
+    }
+    if (!format.in_blocks)
+        EMIT_FOR (e, k, rounded_down(e, count, stretch), count, lanes)
+            store(e, floats_on(e, parameter(e, 2), k.counter),
+                  load_rest(e, format, line, k.counter, first_lanes(e, lanes, sub(e, count, k.counter))));
+    return function_end(e);
+}
+
+static void add_turned_tiles(CpuModule *module, const FewRowsProduct *product, CpuFewRows *few) {
+    for (int vectors = 1; vectors <= CPU_TURNED_VECTORS; vectors++)
+        SET_FUNCTION(module, few->turned[vectors], turned_function(module, vectors));
+    SET_FUNCTION(module, few->pack_a, pack_function(module, PACK_TRANSPOSED, CPU_TURNED_VECTORS, product->a));
+    if (!operand_is_plain(product->b))
+        SET_FUNCTION(module, few->unpack_b, unpack_function(module, product->b));
+}
+
+const CpuFewRows *describe_few_rows(CpuModule *module, FewRowsProduct product) {
+    bool streams = product.is_large ? product.fewest_rows <= CPU_FEW_ROWS
+                                    : product.along_depth && product.fewest_rows <= CPU_MOST_DOT_ROWS;
+    bool turns = product.is_large && product.along_depth;
+    if (product.a.in_blocks || (!streams && !turns))
+        return NULL;
+    CpuFewRows few = {.lanes = module->target.lanes};
+    if (streams && !operand_is_plain(product.a))
+        SET_FUNCTION(module, few.unpack_a, unpack_function(module, product.a));
+    if (streams && !product.along_depth)
+        SET_FUNCTION(module, few.blend, blend_function(module, product.b));
+    for (int rows = 1; streams && product.along_depth && rows <= (product.is_large ? CPU_FEW_ROWS : 1); rows++)
+        SET_FUNCTION(module, few.dots[rows],
+                     streaming_dots_function(module, rows > 2 ? CPU_FEW_ROWS : rows, product.b));
+    if (turns)
+        add_turned_tiles(module, &product, &few);
+    return table_add(&module->tables, &few, sizeof few);
+}
