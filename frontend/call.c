@@ -11,6 +11,12 @@ typedef struct {
     Value value;
 } Given;
 
+struct Making {
+    const Function *layer;
+    const Given *given;
+    int count;
+};
+
 static const Syntax *parameters_of(const Syntax *definition) {
     return definition->children.items[0];
 }
@@ -80,10 +86,14 @@ static Value run_body(Evaluator *ev, Scope *scope, const Syntax *definition) {
     return result;
 }
 
-static Value construct(Evaluator *ev, Scope *scope, const Syntax *layer) {
+static Value construct(Evaluator *ev, Scope *scope, Making making) {
+    const Syntax *layer = making.layer->definition;
     Instance *instance = instance_create(ev, layer, scope);
+    instance->making = arena_copy(ev->arena, &making, sizeof making);
+    instance->first_weight = ev->weights.count;
     ev->training &= !instance_is_frozen(ev, instance);
     run_body(ev, scope, layer);
+    instance->weight_count = ev->weights.count - instance->first_weight;
     FOR_EACH (parameter, parameters_of(layer)->children)
         instance_offer_name(ev, scope, (*parameter)->text, scope_find(scope, (*parameter)->text)->value,
                             BOUND_BY_PARAMETER);
@@ -122,7 +132,8 @@ static Value invoke(Evaluator *ev, const Function *function, const Given *given,
     ev->entry = !scope->in_library ? NULL : entry ? entry : entry_name(function);
     Frame frame;
     eval_push(ev, &frame, definition);
-    Value result = is_layer ? construct(ev, scope, definition) : run_function(ev, scope, definition);
+    Value result =
+        is_layer ? construct(ev, scope, (Making){function, given, count}) : run_function(ev, scope, definition);
     eval_pop(ev);
     ev->entry = entry;
     ev->training = training;
@@ -157,7 +168,7 @@ static Value call_primitive(Evaluator *ev, Scope *scope, const Primitive *primit
 }
 
 Value eval_call(Evaluator *ev, Scope *scope, const Syntax *call) {
-    Argument callee = eval_argument(ev, scope, call->children.items[0], "this value");
+    Argument callee = eval_subject(ev, scope, call->children.items[0]);
     if (callee.value.kind == VALUE_PRIMITIVE)
         return call_primitive(ev, scope, callee.value.primitive, call);
     Given *given = NEW_ARRAY(ev->arena, Given, call->children.count);
@@ -179,4 +190,40 @@ Value eval_apply(Evaluator *ev, Value callee, const Value *arguments, int count)
 
 Value eval_apply_library(Evaluator *ev, const char *name, const Value *arguments, int count) {
     return eval_apply(ev, scope_find(ev->library, eval_intern(ev, name))->value, arguments, count);
+}
+
+// An argument for the copy of an instance: the instances in it that are parts of the original are copied too.
+static Value copy_parts(Evaluator *ev, Value value, const Instance *original) {
+    if (value.kind == VALUE_INSTANCE && value.instance->owner == original)
+        return eval_copy_instance(ev, value.instance);
+    if (value.kind != VALUE_LIST || !value.list->has_instances)
+        return value;
+    Value *items = value_items(ev, value.list->count);
+    for (int i = 0; i < value.list->count; i++)
+        items[i] = copy_parts(ev, value.list->items[i], original);
+    return value_list(ev, items, value.list->count);
+}
+
+Value eval_copy_instance(Evaluator *ev, const Instance *original) {
+    const Making *making = original->making;
+    if (!making)
+        eval_fail(ev, "an imported file cannot be copied; import it again under another name");
+    Location previous = eval_enter(ev, original->layer);
+    eval_move(ev, previous);
+    Given *given = NEW_ARRAY(ev->arena, Given, making->count);
+    for (int i = 0; i < making->count; i++) {
+        given[i] = making->given[i];
+        given[i].value = copy_parts(ev, given[i].value, original);
+    }
+    Value copy = invoke(ev, making->layer, given, making->count);
+    eval_leave(ev, previous);
+    if (copy.instance->weight_count != original->weight_count)
+        eval_fail(ev, "`%s` cannot be copied, since a name that it reads has changed", original->layer->text);
+    for (int i = 0; i < original->weight_count; i++) {
+        const Weight *model = &ev->weights.items[original->first_weight + i];
+        Weight *weight = &ev->weights.items[copy.instance->first_weight + i];
+        if (weight->state->type == model->state->type && shape_equal(&weight->state->shape, &model->state->shape))
+            weight->initial = model->initial;
+    }
+    return copy;
 }

@@ -1,4 +1,5 @@
 // Statements that add to the model's interface: constants, flags, sizes, inputs, outputs and weights.
+#include "frontend/imports.h"
 #include "frontend/reader.h"
 #include "frontend/sizes.h"
 #include "frontend/slips/slips.h"
@@ -9,27 +10,53 @@
 #include <string.h>
 
 void eval_require_top_level(Evaluator *ev, const Scope *scope, const char *what) {
-    if (scope != ev->top)
+    if (scope->kind != SCOPE_TOP)
         eval_fail(ev, "`%s` belongs at the top level", what);
 }
 
-static bool names_resolve(const Scope *scope, const Syntax *expression) {
+// A function of the library is no operand, so with `are_operands` the `view` of `view.txt` counts as unknown.
+static bool names_resolve(const Scope *scope, const Syntax *expression, bool are_operands) {
     if (!expression)
         return true;
-    if (expression->kind == SYNTAX_NAME)
-        return scope_resolve(scope, expression->text) != NULL;
+    if (expression->kind == SYNTAX_NAME) {
+        const Scope *home = scope_resolve(scope, expression->text);
+        bool is_library_function =
+            home && home->in_library && scope_find(home, expression->text)->value.kind == VALUE_FUNCTION;
+        return home && !(are_operands && is_library_function);
+    }
     FOR_EACH (child, expression->children)
-        if (!names_resolve(scope, *child))
+        if (!names_resolve(scope, *child, true))
             return false;
     return true;
+}
+
+static bool has_string(const Syntax *tree, const char *text) {
+    if (!tree)
+        return false;
+    FOR_EACH (child, tree->children)
+        if (has_string(*child, text))
+            return true;
+    return tree->kind == SYNTAX_STRING && tree->text == text;
+}
+
+// Whether one name after -D is meant as a string. A program that has the word in quotes still gets it when the library
+// gains that name.
+static bool is_meant_as_word(const Evaluator *ev, const Scope *scope, const char *name, Value standard) {
+    if (standard.kind != VALUE_NONE || scope_resolve(scope, name) != ev->library)
+        return standard.kind == VALUE_STRING;
+    FOR_EACH (source, ev->sources->files)
+        if (has_string((*source)->tree, name))
+            return true;
+    return false;
 }
 
 // `-D act=relu` gives the function or the word, whichever the constant's own value is. `-D file=a/b.txt` gives a word.
 static Value defined_value(Evaluator *ev, Scope *scope, const Define *define, Value standard) {
     const Syntax *expression = define->expression;
     bool bare = !strpbrk(define->text, " \t\n\"()[],");
-    bool word_expected = standard.kind == VALUE_STRING && expression && expression->kind == SYNTAX_NAME;
-    if (bare && (!expression || word_expected || !names_resolve(scope, expression)))
+    bool word_expected =
+        expression && expression->kind == SYNTAX_NAME && is_meant_as_word(ev, scope, expression->text, standard);
+    if (bare && (!expression || word_expected || !names_resolve(scope, expression, false)))
         return value_string(define->text);
     if (!expression)
         eval_fail(ev, "-D %s=%s: the value is neither an expression nor one word", define->name, define->text);
@@ -37,9 +64,10 @@ static Value defined_value(Evaluator *ev, Scope *scope, const Define *define, Va
 }
 
 static Value declare_const(Evaluator *ev, Scope *scope, const Syntax *statement) {
-    Value value = eval_expression(ev, scope, statement->children.items[0]);
+    Value value = imports_declared_value(ev, scope, statement);
+    const char *name = imports_full_name(ev, scope, statement->text);
     FOR_EACH (define, ev->sources->defines)
-        if (define->name == statement->text) {
+        if (define->name == name) {
             define->used = true;
             value = defined_value(ev, scope, define, value);
         }
@@ -60,8 +88,8 @@ static int number_flag(Evaluator *ev, Flag flag) {
 }
 
 static Value declare_flag(Evaluator *ev, Scope *scope, const Syntax *statement) {
-    Argument given = {eval_expression(ev, scope, statement->children.items[0]), "a flag's value"};
-    Flag flag = {statement->text, expect_number(ev, given)};
+    Argument given = {imports_declared_value(ev, scope, statement), "a flag's value"};
+    Flag flag = {imports_full_name(ev, scope, statement->text), expect_number(ev, given)};
     if (isnan(flag.value))
         expect_failed(ev, given, "a number");
     Node *node = graph_leaf(ev->graph, OP_FLAG, TYPE_F32, SHAPE_SCALAR, number_flag(ev, flag));
@@ -70,7 +98,7 @@ static Value declare_flag(Evaluator *ev, Scope *scope, const Syntax *statement) 
 
 // A `const`, a `flag` or a `size` has the value of the first declaration with its name.
 static Value declare_once(Evaluator *ev, Scope *scope, const Syntax *statement) {
-    const char *name = statement->text;
+    const char *name = imports_full_name(ev, scope, statement->text);
     if (ev->metric)
         eval_fail(ev, "a metric cannot declare constants or flags");
     const Value *first = map_get(&ev->constants, name, strlen(name));
@@ -110,7 +138,8 @@ int eval_number_input(Evaluator *ev, const Declaration *input, const DlcReader *
             int number = (int)(known - ev->model->inputs.items);
             if (known->type != input->type || !shape_equal(&known->shape, &input->shape) ||
                 !reader_equal(&ev->model->readers.items[number], reader))
-                eval_fail(ev, "the input `%s` must be declared alike in training and in evaluation", input->name);
+                eval_fail(ev, "the input `%s` must be declared alike in training and in evaluation, and in each file",
+                          input->name);
             return number;
         }
     vec_push(ev->model->arena, &ev->model->inputs, *input);
@@ -128,7 +157,8 @@ static Value declare_input(Evaluator *ev, Scope *scope, const Syntax *statement)
                       dim_text(ev->arena, input.shape.dims[axis]));
     const Syntax *given = statement->children.items[1];
     DlcReader reader = reader_describe(ev, given ? eval_expression(ev, scope, given) : value_none(), &input);
-    void **declared = map_slot(ev->arena, &ev->inputs, input.name, strlen(input.name));
+    const char *full_name = imports_full_name(ev, scope, input.name);
+    void **declared = map_slot(ev->arena, &ev->inputs, full_name, strlen(full_name));
     if (*declared)
         eval_fail(ev, "there is already an input named `%s`", input.name);
     *declared = scope;
@@ -139,7 +169,7 @@ static Value declare_input(Evaluator *ev, Scope *scope, const Syntax *statement)
 static Value declare_output(Evaluator *ev, Scope *scope, const Syntax *statement) {
     eval_require_top_level(ev, scope, "output");
     Value value = eval_expression(ev, scope, statement->children.items[0]);
-    if (ev->evaluation)
+    if (ev->evaluation || scope != ev->top) // an import's output is only a member
         return value;
     NamedTensor output = {statement->text, statement->at, expect_tensor(ev, (Argument){value, "an output"})};
     require_rows(ev, "an output", &output.node->shape);

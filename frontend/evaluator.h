@@ -24,6 +24,8 @@ enum {
     MAX_ELEMENTS_LOG2 = 40,
 };
 
+typedef struct Making Making; // the call that made an instance: see call.c
+
 struct Instance {
     const Syntax *layer;
     Scope *members;
@@ -32,6 +34,8 @@ struct Instance {
     Instance *owner;   // the instance in whose body it got its name, or NULL at the top level
     const char *key;   // its name there, or NULL
     bool lent;         // that name is only a parameter's, and gives way to an assignment
+    const Making *making;
+    int first_weight, weight_count; // those that its body declared, at any depth
     // For the summary:
     int calls;
     double weights; // the elements of the `param`s within it
@@ -140,6 +144,7 @@ struct Evaluator {
     int limit_divisor;
     int nesting, call_depth, random_calls;
     Map imported, constants, instances_made;
+    Map given_constants;  // see imports.h
     VEC(bool) reads_rows; // by node, as far as asked: whether it depends on an input or on `batch`
     double flops;         // in the first `nodes_counted` nodes
     int nodes_counted;
@@ -188,6 +193,8 @@ const char *eval_intern(Evaluator *ev, const char *name);
 Value eval_expression(Evaluator *ev, Scope *scope, const Syntax *expression);
 // The value, labelled with its name if the expression is one, and otherwise with `label`.
 Argument eval_argument(Evaluator *ev, Scope *scope, const Syntax *expression, const char *label);
+// The same for what is called, or has a member taken.
+Argument eval_subject(Evaluator *ev, Scope *scope, const Syntax *expression);
 bool eval_condition(Evaluator *ev, Scope *scope, const Syntax *expression);
 // The same, for an expression that has been worked out.
 bool eval_truth(Evaluator *ev, const Syntax *expression, Argument condition);
@@ -204,10 +211,10 @@ Value eval_changed_copy(Evaluator *ev, Scope *scope, const Syntax *assignment);
 Value eval_call(Evaluator *ev, Scope *scope, const Syntax *call);
 Value eval_apply(Evaluator *ev, Value callee, const Value *arguments, int count);
 Value eval_apply_library(Evaluator *ev, const char *name, const Value *arguments, int count);
+// Another instance from the same call, whose weights have the same first values, as Python's deepcopy gives.
+Value eval_copy_instance(Evaluator *ev, const Instance *original);
 
 // statement.c
-// Runs a file's statements, unless this run already has.
-void eval_file(Evaluator *ev, Scope *scope, const Syntax *block);
 // Runs a block. Gives true if it returned, with the value in `result`, which is NULL where `return` is not allowed.
 bool eval_block(Evaluator *ev, Scope *scope, const Syntax *block, Value *result);
 // Binds a name, and lends it to the value if that has none yet.

@@ -1,16 +1,22 @@
 // Expressions, but for calls and subscripts.
 #include "frontend/metric.h"
 #include "frontend/operators.h"
+#include "frontend/pytorch_names.h"
 #include "frontend/sizes.h"
 #include "frontend/slips/slips.h"
 #include "frontend/suggestion.h"
 
 #include <string.h>
 
-static const char *hint_for_unknown(Evaluator *ev, const Scope *scope, const char *name) {
+// `is_used` says that the name is called or has a member taken. A bare `t` or `size` is rather a variable than
+// PyTorch's.
+static const char *hint_for_unknown(Evaluator *ev, const Scope *scope, const char *name, bool is_used) {
     FOR_EACH (metric, ev->metrics)
         if (metric->value.name == name)
             return "; a metric's name is known only inside `train`";
+    const char *hint = is_used ? pytorch_hint(ev, name) : NULL;
+    if (hint)
+        return hint;
     Suggestion suggestion = {.written = name};
     for (; scope; scope = scope->parent)
         suggestion_consider_scope(&suggestion, scope);
@@ -23,12 +29,20 @@ static const char *hint_for_unknown(Evaluator *ev, const Scope *scope, const cha
 static Value read_name(Evaluator *ev, const Scope *scope, const char *name) {
     const Scope *home = scope_resolve(scope, name);
     if (!home)
-        eval_fail(ev, "unknown name `%s`%s", name, hint_for_unknown(ev, scope, name));
+        eval_fail(ev, "unknown name `%s`%s", name, hint_for_unknown(ev, scope, name, false));
     if (home == ev->library && name == ev->training_name)
         return value_bool(ev->training);
     const Binding *binding = scope_find(home, name);
     slips_see_read(binding);
     return metric_view(ev, home, binding->value);
+}
+
+Argument eval_subject(Evaluator *ev, Scope *scope, const Syntax *expression) {
+    if (expression->kind == SYNTAX_NAME && expression->at.file && !scope_resolve(scope, expression->text)) {
+        eval_move(ev, expression->at);
+        eval_fail(ev, "unknown name `%s`%s", expression->text, hint_for_unknown(ev, scope, expression->text, true));
+    }
+    return eval_argument(ev, scope, expression, "this value");
 }
 
 static Value instance_member(Evaluator *ev, const Instance *instance, const char *name) {
@@ -39,21 +53,18 @@ static Value instance_member(Evaluator *ev, const Instance *instance, const char
     }
     Suggestion suggestion = {.written = name};
     suggestion_consider_scope(&suggestion, instance->members);
-    eval_fail(ev, "`%s` has no member `%s`%s", instance->layer->text, name, suggestion_text(ev->arena, &suggestion));
+    const char *hint = suggestion.nearest ? NULL : pytorch_hint(ev, name);
+    eval_fail(ev, "`%s` has no member `%s`%s", instance->layer->text, name,
+              hint ? hint : suggestion_text(ev->arena, &suggestion));
 }
 
 static const char *hint_for_member(Evaluator *ev, const char *name) {
-    static const char *const from_pytorch[][2] = {
-        {"size", "shape"}, {"dim", "ndim"}, {"long", "i32"}, {"clip", "clamp"}, {"mT", "T"}};
-    if (strcmp(name, "values") == 0 || strcmp(name, "indices") == 0)
-        return "; max() and min() give the values alone, argmax() and argmin() the indices, "
-               "and sort() and topk() a list of both";
+    const char *hint = pytorch_hint(ev, name);
+    if (hint)
+        return hint;
     Suggestion suggestion = {.written = name};
     suggestion_consider(&suggestion, "shape");
     suggestion_consider_scope(&suggestion, ev->library);
-    for (int i = 0; i < COUNT_OF(from_pytorch); i++)
-        if (strcmp(name, from_pytorch[i][0]) == 0)
-            suggestion.nearest = from_pytorch[i][1];
     return suggestion_text(ev->arena, &suggestion);
 }
 
@@ -148,7 +159,7 @@ static Value evaluate(Evaluator *ev, Scope *scope, const Syntax *expression) {
             return value_bool(!eval_condition(ev, scope, parts[0]));
         return operator_unary(ev, expression->op, eval_expression(ev, scope, parts[0]));
     case SYNTAX_BINARY: return operate(ev, scope, expression->op, parts[0], parts[1]);
-    case SYNTAX_MEMBER: return read_member(ev, eval_argument(ev, scope, parts[0], "this value"), expression->text);
+    case SYNTAX_MEMBER: return read_member(ev, eval_subject(ev, scope, parts[0]), expression->text);
     case SYNTAX_INDEX: return eval_subscript(ev, scope, expression);
     case SYNTAX_CALL: return eval_call(ev, scope, expression);
     default: eval_fail(ev, "`:` and `...` belong in a tensor's subscript");

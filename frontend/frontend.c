@@ -2,6 +2,7 @@
 
 #include "frontend/entries.h"
 #include "frontend/generation.h"
+#include "frontend/imports.h"
 #include "frontend/padding.h"
 #include "frontend/primitives/primitive.h"
 #include "frontend/rates.h"
@@ -26,7 +27,7 @@ static void load_library(Evaluator *ev) {
     scope_bind(ev, library, ev->training_name, value_none()); // reading it gives the evaluator's `training`
     primitives_bind(ev, library);
     FOR_EACH (file, ev->sources->library->files)
-        eval_file(ev, library, *file);
+        imports_run_file(ev, library, *file);
 }
 
 static void find_loss(Evaluator *ev) {
@@ -48,7 +49,7 @@ static void run_program(Evaluator *ev) {
     ev->loss_name = eval_intern(ev, "loss");
     load_library(ev);
     ev->top = scope_create(ev, SCOPE_TOP, ev->library);
-    eval_file(ev, ev->top, ev->sources->files.items[0]->tree);
+    imports_run_file(ev, ev->top, ev->sources->files.items[0]->tree);
     weights_name(ev);
     find_loss(ev);
     settings_freeze(ev);

@@ -61,7 +61,7 @@ static void model_yyerror(const Location *at, void *scanner, Parser *parser, con
 %token BAR "`|`" AMPERSAND "`&`" PLUS "`+`" MINUS "`-`" STAR "`*`" SLASH "`/`" SLASHES "`//`" PERCENT "`%`" AT "`@`"
 %token TILDE "`~`" STARS "`**`"
 
-%type <node> statements lines block statement conditional type target names name values expressions items
+%type <node> statements lines block statement named_import conditional type target names name values expressions items
 %type <node> parameters parameter_list parameter arguments argument_list argument subscripts subscript bound
 %type <node> clauses clause expression operation postfix item atom
 
@@ -98,6 +98,8 @@ block
 
 statement
     : IMPORT STRING                     { $$ = LEAF(SYNTAX_IMPORT, @2, $2); }
+    | named_import
+    | named_import OPEN_ROUND arguments CLOSE_ROUND { $$ = EXTEND($1, $3); }
     | NAME NAME ASSIGN expression       { $$ = NODE(KIND($1, @1, CONST, METRIC), @2, $2, $4); }
     | NAME NAME COLON type              { $$ = NODE(KIND($1, @1, INPUT, INPUT), @2, $2, $4, NULL); }
     | NAME NAME COLON type ASSIGN expression
@@ -120,6 +122,9 @@ statement
     | FOR target IN expression block    { $$ = NODE(SYNTAX_FOR, @1, NULL, $2, $4, $5); }
     | conditional
     | expression
+
+named_import
+    : IMPORT STRING NAME name           { $$ = parser_named_import(parser, $3, @3, NODE(SYNTAX_IMPORT, @2, $2, $4)); }
 
 conditional
     : IF expression block                   { $$ = NODE(SYNTAX_IF, @1, NULL, $2, $3, NULL); }

@@ -120,6 +120,12 @@ Syntax *parser_size_statement(Parser *parser, const char *word, Location at, Ope
     return statement;
 }
 
+Syntax *parser_named_import(Parser *parser, const char *word, Location at, Syntax *statement) {
+    if (strcmp(word, "as") != 0)
+        parser_fail(parser, at, "this statement is written `import \"file.dl\"`, or `import \"file.dl\" as name`");
+    return statement;
+}
+
 // Of the items from `first` on.
 static void check_names_differ(Parser *parser, const Syntax *list, int first) {
     Syntax *const *items = list->children.items;

@@ -42,5 +42,6 @@ void parser_unexpected(Parser *parser, Location at, const char *found, const cha
 // Runs the scanner and the parser over the bytes. Defined in scanner.l.
 void parser_run(Parser *parser, const char *bytes, size_t size);
 
-// Gives the statement, having checked its words.
+// These give the statement, having checked its words.
+Syntax *parser_named_import(Parser *parser, const char *word, Location at, Syntax *statement);
 Syntax *parser_size_statement(Parser *parser, const char *word, Location at, Operator comparison, Syntax *statement);

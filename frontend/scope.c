@@ -9,6 +9,7 @@ Scope *scope_create(Evaluator *ev, ScopeKind kind, Scope *parent) {
     *scope = (Scope){.kind = kind, .parent = parent, .metric = ev->metric};
     scope->in_library = kind == SCOPE_LIBRARY || (kind != SCOPE_TOP && parent->in_library);
     scope->instance = parent ? parent->instance : NULL;
+    scope->prefix = parent ? parent->prefix : "";
     return scope;
 }
 

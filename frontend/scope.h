@@ -3,6 +3,7 @@
 
 #include "frontend/value.h"
 
+// A program has one SCOPE_TOP, and one more for each file that is imported with `as`.
 typedef enum { SCOPE_LIBRARY, SCOPE_TOP, SCOPE_LAYER, SCOPE_LOCAL, SCOPE_SETTINGS } ScopeKind;
 
 typedef struct Rebinding Rebinding;
@@ -21,6 +22,7 @@ struct Scope {
     int metric;         // the evaluator's `metric` when this scope was made
     Scope *parent;      // where a name that is not here is looked for
     Instance *instance; // the innermost one whose body encloses this scope, or NULL
+    const char *prefix; // such as "teacher.", within a file that is imported with `as`, and otherwise ""
     VEC(Binding *) bindings;
     Map index; // of the bindings, once there are many
 };

@@ -13,7 +13,7 @@ static Dim number_size(Evaluator *ev, const char *name, int64_t bound, bool is_m
         if (known->name != name)
             continue;
         if (dim_at(known->size, 1) != bound || known->is_masked != is_masked)
-            eval_fail(ev, "the size `%s` must be declared alike in training and in evaluation", name);
+            eval_fail(ev, "the size `%s` must be declared alike in training and in evaluation, and in each file", name);
         return known->size;
     }
     if (model->declared_sizes.count == DLC_MAX_DECLARED_SIZES)

@@ -1,5 +1,6 @@
 // Statements that bind names or steer the run.
 #include "frontend/generation.h"
+#include "frontend/imports.h"
 #include "frontend/metric.h"
 #include "frontend/settings.h"
 #include "frontend/sizes.h"
@@ -104,14 +105,6 @@ static void check_assertion(Evaluator *ev, Scope *scope, const Syntax *assertion
     eval_fail(ev, "%s", text);
 }
 
-static void run_import(Evaluator *ev, Scope *scope, const Syntax *import) {
-    eval_spend(ev, 100); // it asks the file system
-    const Source *source = sources_load(ev->sources, import->text, import->at);
-    if (!source)
-        longjmp(*ev->on_error, 1);
-    eval_file(ev, scope, source->tree);
-}
-
 // In a program, only a call that gives nothing may stand alone: `x.relu()` changes nothing.
 static void run_expression(Evaluator *ev, Scope *scope, const Syntax *expression) {
     bool is_call = expression->kind == SYNTAX_CALL;
@@ -123,6 +116,8 @@ static bool run_statement(Evaluator *ev, Scope *scope, const Syntax *statement, 
 
 static bool execute(Evaluator *ev, Scope *scope, const Syntax *statement, Value *result) {
     Syntax *const *parts = statement->children.items;
+    if (imports_skip(scope, statement))
+        return false;
     switch (statement->kind) {
     case SYNTAX_BLOCK: return eval_block(ev, scope, statement, result);
     case SYNTAX_FOR: return run_loop(ev, scope, statement, result);
@@ -141,7 +136,7 @@ static bool execute(Evaluator *ev, Scope *scope, const Syntax *statement, Value 
     case SYNTAX_FUNCTION:
     case SYNTAX_LAYER: define(ev, scope, statement); break;
     case SYNTAX_ASSERT: check_assertion(ev, scope, statement); break;
-    case SYNTAX_IMPORT: run_import(ev, scope, statement); break;
+    case SYNTAX_IMPORT: imports_run(ev, scope, statement); break;
     case SYNTAX_METRIC: metric_declare(ev, scope, statement); break;
     case SYNTAX_TRAIN: settings_run_block(ev, scope, parts[0]); break;
     case SYNTAX_GENERATE: generation_run_block(ev, scope, parts[0]); break;
@@ -170,12 +165,4 @@ bool eval_block(Evaluator *ev, Scope *scope, const Syntax *block, Value *result)
         if (run_statement(ev, scope, *statement, result))
             return true;
     return false;
-}
-
-void eval_file(Evaluator *ev, Scope *scope, const Syntax *block) {
-    void **seen = map_slot(ev->arena, &ev->imported, (const void *)&block, sizeof(const Syntax *));
-    if (*seen)
-        return;
-    *seen = scope;
-    eval_block(ev, scope, block, NULL);
 }

@@ -33,7 +33,7 @@ typedef enum {
     SYNTAX_REST,    // text; an empty LIST, its default. The parameter `*name`.
 
     SYNTAX_BLOCK,    // statements...
-    SYNTAX_IMPORT,   // text
+    SYNTAX_IMPORT,   // text; after `as`, NAME and KEYWORD...
     SYNTAX_CONST,    // text; value
     SYNTAX_FLAG,     // text; value
     SYNTAX_OUTPUT,   // text; value

@@ -3,9 +3,9 @@
 #include <string.h>
 
 void primitives_bind(Evaluator *ev, Scope *library) {
-    const Primitive *const tables[] = {basic_primitives,     math_primitives,     shape_primitives, network_primitives,
-                                       einsum_primitives,    training_primitives, file_primitives,  scan_primitives,
-                                       attention_primitives, adapter_primitives};
+    const Primitive *const tables[] = {basic_primitives,     math_primitives,     shape_primitives,  network_primitives,
+                                       einsum_primitives,    training_primitives, file_primitives,   scan_primitives,
+                                       attention_primitives, instance_primitives, adapter_primitives};
     for (int i = 0; i < COUNT_OF(tables); i++)
         for (const Primitive *primitive = tables[i]; primitive->name; primitive++)
             scope_bind(ev, library, eval_intern(ev, primitive->name),

@@ -20,7 +20,7 @@ struct Primitive {
 // Each table ends with an entry that has no name.
 extern const Primitive basic_primitives[], math_primitives[], shape_primitives[], network_primitives[],
     einsum_primitives[], training_primitives[], file_primitives[], scan_primitives[], attention_primitives[],
-    adapter_primitives[];
+    instance_primitives[], adapter_primitives[];
 
 void primitives_bind(Evaluator *ev, Scope *library);
 

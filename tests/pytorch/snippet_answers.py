@@ -1,7 +1,7 @@
 """Runs the snippets in PyTorch: snippet_answers.py FOLDER.
 
-The folder has data.npz. This adds first.npz with the weights, outputs.npz with each `y` in evaluation, and last.npz with
-the weights after a step of SGD. Snippet 3 is named `c3`, and its weight `dv` is a zero that it adds to the input `v`.
+The folder has data.npz. This adds first.npz with the weights, outputs.npz with each `y` in evaluation, and last.npz
+with the weights after a step of SGD. Snippet 3 is named `c3`, and its weight `dv` is a zero that it adds to `v`.
 """
 
 import sys
@@ -11,8 +11,7 @@ import numpy as np
 import torch
 from snippets import ROWS, SNIPPETS, spelling
 
-NAMES = vars(torch.nn.functional) | vars(torch.nn) | vars(torch) | {"ctc_loss": torch.nn.functional.ctc_loss}
-NAMES |= {name: getattr(torch.nn.functional, name) for name in ("kl_div", "group_norm", "instance_norm", "embedding")}
+NAMES = vars(torch.nn) | vars(torch) | vars(torch.nn.functional)
 NAMES |= {"torch": torch, "nn": torch.nn, "F": torch.nn.functional, "batch": ROWS, "range": range}
 NAMES |= {"true": True, "false": False, "none": None}
 
@@ -43,7 +42,7 @@ class Snippet(torch.nn.Module):
 
 
 def save(path, tensors):
-    np.savez(path, **{name: x.detach().numpy() for name, x in tensors.items() if x.is_floating_point()})
+    np.savez(path, **{name: x.detach().numpy() for name, x in tensors.items()})
 
 
 def main(folder):

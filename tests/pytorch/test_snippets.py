@@ -56,7 +56,8 @@ def results(pytestconfig, dlc, tmp_path_factory):
     run(executable, "fit", *given, "--steps", 1, "--no-shuffle", "--out", folder / "run")
     found = dict(np.load(folder / "found.npz")) | read_safetensors(folder / "run/last.safetensors")
     last = np.load(folder / "last.npz")
-    return found, dict(np.load(folder / "outputs.npz")) | {name: last[name] for name in first}
+    kept = [name for name in first if name in found or not name.endswith("num_batches_tracked")]
+    return found, dict(np.load(folder / "outputs.npz")) | {name: last[name] for name in kept}
 
 
 @pytest.mark.parametrize("number", range(len(SNIPPETS)))

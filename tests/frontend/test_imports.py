@@ -1,0 +1,96 @@
+"""`import ... as` keeps files' names apart, and new library names leave a program's own alone."""
+
+import numpy as np
+import pytest
+from helpers import read_safetensors, run, write_npz
+
+NET = """
+import "parts.dl"
+const width = 2
+flag gain = 1
+size length <= 4
+input x: f32[batch, length, 3]
+block = Block(width)
+output y = gain * sum(block(x), [1, 2])
+loss = mean(y)
+metric spread = std(y)
+train { optimizer = sgd(100) }
+"""
+PARTS = """
+layer Block(width) {
+  fc = Linear(3, width, bias = false, init = ones)
+  fn forward(x) { return dropout(fc(x), 1) }
+}
+"""
+BOTH = """
+const width = 7
+layer Block() { }
+import "net.dl" as teacher(width = width - 2, gain = 2)
+import "net.dl" as student
+input x: f32[batch, student.length, 3]
+output difference = teacher.y - student.y
+loss = teacher.loss + sum(student.block.fc.weight) * mean(teacher.y)
+train {
+  optimizer = sgd(1)
+  freeze = teacher
+}
+"""
+
+
+@pytest.fixture
+def main(tmp_path):
+    """Where the importing file goes."""
+    (tmp_path / "net.dl").write_text(NET)
+    (tmp_path / "parts.dl").write_text(PARTS)
+    return tmp_path / "main.dl"
+
+
+def test_one_file_twice(dlc, main, tmp_path):
+    main.write_text(BOTH)
+    model = dlc.compile(main, "-D", "student.width=4")
+    data = ["--data", write_npz(tmp_path / "data.npz", x=np.ones((2, 1, 3), "f4"))]
+    run(model, "fit", *data, "--steps", 1, "--out", tmp_path / "run")
+    weights = read_safetensors(tmp_path / "run/last.safetensors")
+    # Frozen, the teacher has no dropout, so its y is 2 * 5 * 3.
+    assert {name: weight.tolist() for name, weight in weights.items() if "/" not in name} == {
+        "teacher.block.fc.weight": [[1] * 3] * 5,
+        "student.block.fc.weight": [[1 - 30] * 3] * 4,
+    }
+    given = ["--weights", tmp_path / "run/last.safetensors", "--set", "student.gain=0", "--set", "teacher.gain=3"]
+    run(model, "predict", *data, *given, "--out", tmp_path / "out.npz")
+    assert {name: y.tolist() for name, y in np.load(tmp_path / "out.npz").items()} == {"difference": [45, 45]}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('import "net.dl" as a(widht = 3)', "net.dl has no `const` or `flag` named `widht`; did you mean `width`?"),
+        ('import "net.dl" as a(3)', "sets constants by their names"),
+        ('import "net.dl" like a', "this statement is written"),
+        ('import "net.dl" as a\nimport "parts.dl" as a', "a file is already imported as `a`"),
+        ('import "net.dl" as a\ninput x: f32[batch, 3]', "must be declared alike"),
+        ('import "net.dl" as a\nsize length <= 5', "must be declared alike"),
+        ('import "net.dl" as a\ny = block', "unknown name `block`"),
+        ('import "main.dl" as a', "nested more than"),
+        ('fn f() { import "parts.dl" as a }\nf()', "belongs at the top level"),
+    ],
+)
+def test_refused(dlc, main, text, cause):
+    main.write_text(text)
+    assert cause in dlc.check(main, status=1)
+
+
+def test_a_program_keeps_the_names_that_the_library_has_gained(dlc):
+    program = """
+const file = "a.txt"
+const pooling = none
+const total_steps = 3
+as, view = 1, 2
+fn repeat(n) { return [as] * n }
+layer Sequential(n) { width = n }
+input x: f32[batch, 2]
+assert [file, pooling, repeat(view), Sequential(total_steps).width] == ["eye/norm.txt", "prod", [1, 1], 3]
+output y = x.repeat(1, 2)
+assert y.shape == [batch, 4]
+"""
+    assert dlc.check(program, "-D", "file=eye/norm.txt", "-D", "pooling=prod") == ""
