@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <getopt.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -93,9 +94,23 @@ static bool apply_words(const CommandLine *line, const Spellings *spellings, int
     return true;
 }
 
+// getopt_long's state is global, and a library shares it with its other threads and with the program that calls it.
+static bool apply_words_in_turn(const CommandLine *line, const Spellings *spellings, int count, char **words,
+                                Error *error) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    int outer_index = optind;
+    char *outer_value = optarg;
+    bool ok = apply_words(line, spellings, count, words, error);
+    optind = outer_index;
+    optarg = outer_value;
+    pthread_mutex_unlock(&lock);
+    return ok;
+}
+
 bool command_line_parse(const CommandLine *line, int count, char **words, Error *error) {
     Spellings spellings = {0};
-    bool ok = list_spellings(line, &spellings, error) && apply_words(line, &spellings, count, words, error);
+    bool ok = list_spellings(line, &spellings, error) && apply_words_in_turn(line, &spellings, count, words, error);
     free(spellings.long_options);
     free(spellings.short_options);
     error->is_usage = !ok;

@@ -15,7 +15,7 @@
 struct Store {
     int holders;
     int descriptor; // -1 while there is no file
-    bool is_users_file;
+    bool is_users_file, borrows_buffer;
     char *name; // for messages
     int64_t file_bytes;
     char *buffer;
@@ -38,6 +38,16 @@ Store *store_of_bytes(const void *bytes, int64_t count, Error *error) {
     }
     memcpy(store->buffer, bytes, count);
     store->buffer_bytes = count;
+    return store;
+}
+
+Store *store_over_bytes(const void *bytes, int64_t count, Error *error) {
+    Store *store = store_new(&(FileOptions){0}, error);
+    if (store) {
+        store->buffer = (char *)bytes;
+        store->buffer_bytes = count;
+        store->borrows_buffer = true;
+    }
     return store;
 }
 
@@ -127,7 +137,8 @@ void store_release(Store *store) {
     if (store->descriptor >= 0)
         close(store->descriptor);
     free(store->name);
-    free(store->buffer);
+    if (!store->borrows_buffer)
+        free(store->buffer);
     free(store);
 }
 

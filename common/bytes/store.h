@@ -38,6 +38,9 @@ FILE *scratch_stream_open(const FileOptions *options, Error *error);
 // A copy of the bytes, all in memory. Nothing may be appended. NULL on failure.
 Store *store_of_bytes(const void *bytes, int64_t count, Error *error);
 
+// The same without a copy, for bytes that outlive the store.
+Store *store_over_bytes(const void *bytes, int64_t count, Error *error);
+
 // A store is freed when each holder has released it. Releasing NULL does nothing.
 Store *store_retain(Store *store);
 void store_release(Store *store);

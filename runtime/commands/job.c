@@ -154,13 +154,15 @@ bool job_load_weights(Job *job, Error *error) {
         .replaced = &arguments->data_options.files.replaced,
         .read_replaced = &job->read_replaced_weights,
     };
-    return !request.count || weights_load(job->session, &request, error);
+    return !request.count || job->session->lender.plan || weights_load(job->session, &request, error);
 }
 
 bool job_start_inference(Job *job, unsigned tasks, Error *error) {
     Session *session = job->session;
-    if (!session_plan(session, job_workload(job, tasks, job_batch_size(job)), error) ||
-        !group_barrier(job->group, error) || !session_start(session, error))
+    Workload workload = job_workload(job, tasks, job_batch_size(job));
+    if (session->device->cpu) // a library's context runs one command again and again
+        return true;
+    if (!session_plan(session, workload, error) || !group_barrier(job->group, error) || !session_start(session, error))
         return false;
     if (session_is_split(session))
         note(job->messages, "batches have %lld rows, to fit --memory-limit", (long long)session->rows);

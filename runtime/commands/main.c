@@ -9,6 +9,7 @@
 #include "runtime/commands/job.h"
 #include "runtime/commands/outputs.h"
 #include "runtime/commands/ranks.h"
+#include "runtime/commands/signals.h"
 #include "runtime/data/writers/predictions.h"
 #include "runtime/processor/processor.h"
 #include "runtime/ranks/threads.h"
@@ -89,6 +90,7 @@ int main(int argc, char **argv) {
     // A closed pipe or a limit on file size is then an error like any other, and no run is lost to one.
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    allow_catching_signals();
     occupy_standard_streams();
     Arguments arguments;
     Error error = {0};

@@ -10,6 +10,7 @@
 #include "common/base/clock.h"
 #include "common/base/tensor.h"
 #include "common/macros.h"
+#include "runtime/commands/watcher.h"
 
 enum { MIN_BAR = 5, MAX_BAR = 30 };
 static const double TERMINAL_INTERVAL = 0.1, PLAIN_INTERVAL = 5; // in seconds
@@ -18,15 +19,15 @@ Meter meter_start(const FILE *messages, const char *unit, int64_t first, int64_t
     const char *terminal = getenv("TERM");
     Meter meter = {
         .unit = unit, .first = first, .total = total, .start = clock_seconds(), .is_shown = messages != NULL};
-    meter.is_terminal = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+    meter.is_terminal = !thread_watcher && isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
     meter.shown = meter.start;
     return meter;
 }
 
 bool meter_advance(Meter *meter, int64_t rows) {
     meter->rows += rows;
-    return meter->is_shown &&
-           clock_seconds() - meter->shown >= (meter->is_terminal ? TERMINAL_INTERVAL : PLAIN_INTERVAL);
+    double interval = meter->is_terminal || thread_watcher ? TERMINAL_INTERVAL : PLAIN_INTERVAL;
+    return meter->is_shown && clock_seconds() - meter->shown >= interval;
 }
 
 static Description describe_duration(double seconds) {
@@ -64,6 +65,10 @@ static void show(Meter *meter, int64_t done, const char *status, bool is_final) 
     snprintf(text, sizeof text, "%s %lld/%lld  %.0f rows/s  %s %s%s%s", meter->unit, (long long)done,
              (long long)meter->total, (double)meter->rows / spent, describe_duration(is_final ? spent : left).text,
              is_final ? "spent" : "left", *status ? "  " : "", status);
+    if (thread_watcher) {
+        thread_watcher->show_progress(thread_watcher, done, meter->total, text);
+        return;
+    }
     if (meter->is_terminal)
         draw_bar(meter, done, text);
     if (!meter->is_terminal || is_final)

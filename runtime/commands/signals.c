@@ -7,6 +7,7 @@
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/macros.h"
+#include "runtime/commands/watcher.h"
 
 static atomic_bool is_requested;
 static atomic_llong insisted_at; // in milliseconds, or 0
@@ -25,7 +26,7 @@ static void insist_on_stop(int number) {
     }
 }
 
-void catch_stop_signals(void) {
+static void install_handlers(void) {
     struct sigaction insisting = {.sa_handler = insist_on_stop, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &insisting, NULL);
     sigaction(SIGTERM, &insisting, NULL);
@@ -36,6 +37,17 @@ void catch_stop_signals(void) {
             sigaction(WARNINGS[i], &requesting, NULL);
 }
 
+static void (*catcher)(void); // so that a library does not even link the handlers
+
+void allow_catching_signals(void) {
+    catcher = install_handlers;
+}
+
+void catch_stop_signals(void) {
+    if (catcher)
+        catcher();
+}
+
 bool stop_requested(void) {
-    return atomic_load(&is_requested);
+    return thread_watcher ? thread_watcher->wants_stop : atomic_load(&is_requested);
 }

@@ -118,6 +118,11 @@ static void place_exchange(MemoryPlan *plan, int id) {
                     &plan->entries[id].mirrors[i]);
 }
 
+static bool is_borrowed(const PlanRequest *request, const DlcBuffer *buffer) {
+    return request->lender.plan && buffer->kind == DLC_BUFFER_STATE &&
+           is_model_state(&request->program->states[buffer->index]);
+}
+
 static void place_fixed_buffers(MemoryPlan *plan, int id) {
     const DlcEntry *entry = &plan->request.code->entries[id];
     for (int64_t i = 0; i < entry->buffer_count; i++) {
@@ -125,6 +130,8 @@ static void place_fixed_buffers(MemoryPlan *plan, int id) {
         Side side = buffer_side(buffer);
         SidePlan *layout = &plan->sides[side];
         int64_t *offset = &plan->entries[id].offsets[i];
+        if (is_borrowed(&plan->request, buffer))
+            continue;
         if (buffer->kind == DLC_BUFFER_STATE) {
             const DlcState *state = &plan->request.program->states[buffer->index];
             reserve(plan, side, is_model_state(state) ? USE_WEIGHTS : USE_OPTIMIZER, plan_buffer_bytes(plan, id, i),
@@ -237,6 +244,11 @@ void plan_addresses(const MemoryPlan *plan, int entry, int slot, char *const bas
     for (int64_t i = 0; i < tables->buffer_count; i++) {
         const DlcBuffer *buffer = &tables->buffers[i];
         Side side = buffer_side(buffer);
+        if (is_borrowed(&plan->request, buffer)) {
+            const Lender *lender = &plan->request.lender;
+            addresses[i] = lender->bases[side] + lender->plan->sides[side].states[buffer->index];
+            continue;
+        }
         int64_t offset = buffer->kind == DLC_BUFFER_INPUT ? plan->sides[side].inputs[slot][buffer->index]
                                                           : plan->entries[entry].offsets[i];
         addresses[i] = offset == PLAN_ABSENT ? (void *)buffer->data : bases[side] + offset;

@@ -36,6 +36,12 @@ typedef enum { USE_WEIGHTS, USE_OPTIMIZER, USE_ACTIVATIONS, USE_SCRATCH, USE_DAT
 
 const char *memory_use_name(MemoryUse use);
 
+// Another device's plan and allocations. Its weights and buffers are read where they lie.
+typedef struct {
+    const struct MemoryPlan *plan; // or NULL
+    char *const *bases;
+} Lender;
+
 typedef struct {
     const DlcProgram *program;
     const DlcCode *code;       // the device's
@@ -51,6 +57,7 @@ typedef struct {
     int input_slots; // BATCH_SLOTS with a GPU. On the host alone, 1 to copy the inputs, or 0 to use them in place.
     int64_t gpu_workspace_bytes;
     int64_t gpu_check_bytes; // the GPU's temporaries get at least this much, which self-checks use between runs
+    Lender lender;
 } PlanRequest;
 
 // Offsets into one side's allocation. Any may be PLAN_ABSENT.
@@ -73,7 +80,7 @@ typedef struct {
     Packing packing[SIDE_COUNT];
 } EntryPlan;
 
-typedef struct {
+typedef struct MemoryPlan {
     PlanRequest request;
     SidePlan sides[SIDE_COUNT];
     EntryPlan entries[DLC_MAX_ENTRIES];

@@ -65,6 +65,8 @@ typedef struct {
     LaunchObserver *observer; // or NULL
     SizeValues sizes;         // of the next run: see packer.h
     int64_t *variables;       // room for working out what follows from sizes
+    // For inference with the weights of another session, which outlives this one, and was planned for all its tasks.
+    Lender lender;
     // Set by session_plan.
     Workload workload;
     int64_t rows;       // the most in a micro-batch, or in a run of evaluation or prediction

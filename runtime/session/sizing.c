@@ -94,6 +94,7 @@ static bool plan_ways(const Session *session, const Workload *workload, Ways way
         .threads = session->options.threads,
         .main_side = device->main_side,
         .input_slots = device->main_side == SIDE_GPU ? BATCH_SLOTS : is_split || !workload->inputs_are_padded,
+        .lender = session->lender,
     };
     if (device->methods->workspace_bytes)
         request.gpu_workspace_bytes = device->methods->workspace_bytes(device, &request);

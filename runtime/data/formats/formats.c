@@ -103,7 +103,17 @@ static bool load_by_format(Source *source, Error *error) {
     return load_text(source, error) || FAIL_WITHIN(error, "it holds text, whatever its name says: ");
 }
 
+static const GivenSource *find_given(const DataOptions *options, const char *name) {
+    for (int i = 0; i < MAX_GIVEN_SOURCES; i++)
+        if (options->given_sources[i].name == name)
+            return &options->given_sources[i];
+    return NULL;
+}
+
 static bool load_source(Source *source, Error *error) {
+    const GivenSource *given = find_given(source->options, source->path);
+    if (given)
+        return given->load(source, given->rows, error) || FAIL_WITHIN(error, "%s: ", source->path);
     struct stat status;
     if (stat(source->path, &status) == 0 && S_ISDIR(status.st_mode))
         return (check_reads_images(source, "a folder without Parquet files", error) &&
@@ -129,6 +139,8 @@ bool source_read(Dataset *dataset, const char *argument, Error *error) {
     Source source = {.dataset = dataset, .options = dataset->request.options, .first_row = -1};
     if (!source_split_argument(&source, argument, error))
         return false;
+    if (find_given(source.options, source.path))
+        return read_one(&source, error);
     if (names_standard_stream(source.path)) {
         source.path = STANDARD_INPUT;
         return read_one(&source, error);

@@ -69,6 +69,25 @@ bool label_maps_inherit(LabelMaps *maps, const char *input, const json_t *names,
     return true;
 }
 
+bool label_maps_copy(LabelMaps *target, const LabelMaps *source, Error *error) {
+    json_object_update(target->columns, source->columns);
+    json_object_update(target->learned, source->learned);
+    for (const LabelMap *map = source->first; map; map = map->next)
+        if (!load_map(target, map->input, map->names, error))
+            return false;
+    for (const LabelMap *map = source->suggestions ? source->suggestions->first : NULL; map; map = map->next)
+        if (!suggest(target, map->input, map->names, map->origin, error))
+            return false;
+    return true;
+}
+
+int64_t label_maps_count(const LabelMaps *maps) {
+    int64_t count = 0;
+    for (const LabelMap *map = maps->first; map; map = map->next)
+        count++;
+    return count;
+}
+
 bool label_map_is_open(const LabelMap *map) {
     return map->inherited > 0;
 }

@@ -34,5 +34,10 @@ struct json_t *label_maps_columns(const LabelMaps *maps);
 // Likewise, that of what each input's reader has learned: see encoders/encoder.h. Its members never change.
 struct json_t *label_maps_learned(const LabelMaps *maps);
 
+// Makes `target`, which is new, mean all that `source` does.
+bool label_maps_copy(LabelMaps *target, const LabelMaps *source, Error *error);
+
+int64_t label_maps_count(const LabelMaps *maps);
+
 // The form to store, which the caller frees; NULL if there are no maps.
 char *label_maps_to_json(const LabelMaps *maps);

@@ -106,7 +106,7 @@ static inline bool input_is_label_image(const DatasetRequest *request, int64_t i
 }
 
 // One FILE or NAME=FILE.
-typedef struct {
+typedef struct Source {
     Dataset *dataset;
     const DataOptions *options;
     const char *path;

@@ -48,6 +48,17 @@ typedef struct {
     const char *column; // of the classes, groups or times; NULL for the program's text label
 } SplitOptions;
 
+struct Source;
+
+// Rows that a caller of the library has in memory. Among the sources, they are known by the address of their name.
+typedef struct {
+    const char *name;
+    bool (*load)(struct Source *source, const void *rows, Error *error);
+    const void *rows;
+} GivenSource;
+
+enum { MAX_GIVEN_SOURCES = 2 };
+
 // All zero means the defaults. The strings are the command line's own.
 typedef struct {
     const char *columns;      // the names of the columns of a table without a header
@@ -74,6 +85,10 @@ typedef struct {
     double min_score; // of the shapes that are drawn
     SplitOptions split;
     FileOptions files;
+    // In a library, these take the place of files.
+    GivenSource given_sources[MAX_GIVEN_SOURCES];
+    const struct OutputFormat *given_output;
+    void *given_output_state;
 } DataOptions;
 
 // Its settings are DataOptions.

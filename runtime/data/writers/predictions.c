@@ -12,6 +12,8 @@ bool predictions_are_piped(const char *path) {
 static const OutputFormat *find_format(const char *path, const DataOptions *options, Error *error) {
     static const OutputFormat *const formats[] = {&csv_output, &tsv_output, &jsonl_output, &parquet_output,
                                                   &npz_output};
+    if (options->given_output)
+        return options->given_output;
     const char *dot = strrchr(path, '.');
     const char *name = options->format ? options->format : predictions_are_piped(path) ? "csv" : dot ? dot + 1 : "";
     for (int i = 0; i < COUNT_OF(formats); i++)
@@ -116,6 +118,13 @@ static bool choose_ids(Predictions *predictions, const Dataset *dataset, Error *
     return true;
 }
 
+static bool open_file(Predictions *predictions, const char *path, Error *error) {
+    if (predictions->options->given_output)
+        return true;
+    return predictions_are_piped(path) ? atomic_file_open_standard(&predictions->file, error)
+                                       : atomic_file_open(&predictions->file, path, error);
+}
+
 Predictions *predictions_open(const char *path, const DlcTensor *outputs, int64_t output_count, const Dataset *dataset,
                               Error *error) {
     Predictions *predictions = allocate(1, sizeof *predictions, error);
@@ -123,9 +132,7 @@ Predictions *predictions_open(const char *path, const DlcTensor *outputs, int64_
         return NULL;
     predictions->options = dataset->request.options;
     if (check_attributable(dataset, error) && choose_fields(predictions, path, outputs, output_count, dataset, error) &&
-        choose_ids(predictions, dataset, error) &&
-        (predictions_are_piped(path) ? atomic_file_open_standard(&predictions->file, error)
-                                     : atomic_file_open(&predictions->file, path, error)) &&
+        choose_ids(predictions, dataset, error) && open_file(predictions, path, error) &&
         (!predictions->format->begin || predictions->format->begin(predictions, error)))
         return predictions;
     predictions_close(predictions);
@@ -162,12 +169,13 @@ bool predictions_write(Predictions *predictions, const RaggedRows *outputs, int6
     if (!predictions->format->write(predictions, outputs, rows, error))
         return false;
     predictions->rows += rows;
-    return !ferror(predictions->file.stream) || FAIL_ERRNO(error, "cannot write %s", predictions->file.path);
+    return !predictions->file.stream || !ferror(predictions->file.stream) ||
+           FAIL_ERRNO(error, "cannot write %s", predictions->file.path);
 }
 
 bool predictions_commit(Predictions *predictions, Error *error) {
     return (!predictions->format->end || predictions->format->end(predictions, error)) &&
-           atomic_file_commit(&predictions->file, error);
+           (!predictions->file.stream || atomic_file_commit(&predictions->file, error));
 }
 
 void predictions_close(Predictions *predictions) {

@@ -20,7 +20,7 @@ typedef struct {
     IdReader reader;
 } IdField;
 
-typedef struct {
+typedef struct OutputFormat {
     const char *name; // which is also its files' ending
     bool (*begin)(Predictions *predictions, Error *error);
     bool (*write)(Predictions *predictions, const RaggedRows *outputs, int64_t rows, Error *error);
