@@ -5,7 +5,6 @@
 typedef struct {
     Tables *tables;
     const Model *model;
-    bool reads_files;
 } Describer;
 
 static DlcLocation describe_location(const Describer *describer, Location at) {
@@ -96,7 +95,7 @@ static DlcReader describe_reader(const Describer *describer, const DlcReader *gi
 #include "common/abi/readers.def"
     };
     DlcReader reader = *given;
-    if (describer->reads_files && given->kind < COUNT_OF(symbols) && symbols[given->kind])
+    if (given->kind < COUNT_OF(symbols) && symbols[given->kind])
         reader.code = table_symbol(describer->tables, symbols[given->kind]);
     const char **columns = NEW_ARRAY(describer->model->arena, const char *, given->column_count);
     for (int64_t i = 0; i < given->column_count; i++)
@@ -179,13 +178,12 @@ static const struct ImageSupport *describe_image_support(Tables *tables, const M
     return NULL;
 }
 
-void describe_program(CpuModule *module, const Compilation *compilation, DlcProgram program, const char *symbol,
-                      bool reads_files) {
+void describe_program(CpuModule *module, const Compilation *compilation, DlcProgram program, const char *symbol) {
     const Model *model = compilation->model;
     Tables *tables = cpu_module_tables(module);
     program.cpu = table_code(tables, &compilation->entries, NULL, NULL);
-    describe_declarations(&(Describer){tables, model, reads_files}, &program);
-    program.images = reads_files ? describe_image_support(tables, model) : NULL;
+    describe_declarations(&(Describer){tables, model}, &program);
+    program.images = describe_image_support(tables, model);
     program.source_name = table_string(tables, model->files.items[0]->path);
     program.cpu_name = table_string(tables, cpu_module_cpu_name(module));
     program.cpu_features = table_string(tables, needed_features(model->arena, module));

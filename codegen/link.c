@@ -5,7 +5,10 @@
 #include "support/diagnostic.h"
 #include "support/embedded.h"
 
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 // The runtime's archive, and then those that it needs. The second list is empty unless built with DLC_AARCH64.
 extern const EmbeddedFile native_archives[], aarch64_archives[];
@@ -52,6 +55,8 @@ typedef struct {
     Scratch scratch;
     const Toolchain *tools;
     Words inputs; // the objects and archives, in the order for linking
+    Words wraps;  // for the step that takes those: what runtime/portable/ replaces
+    Words glibc;  // for the last step
 } Linker;
 
 static void add_words(const Linker *linker, Words *words, const char *const *more, int count) {
@@ -86,6 +91,7 @@ static bool run(const Linker *linker, Words words) {
 // Finishes and runs a command that links something loadable.
 static bool link_loadable(const Linker *linker, Words words, const char *strip_flag, Text *out) {
     ADD_WORDS(linker, &words, "-o", "loadable", "-Wl,--gc-sections,--as-needed,-z,noexecstack", "-pthread", "-lm");
+    add_words(linker, &words, linker->glibc.items, linker->glibc.count);
     if (linker->tools->sanitized)
         ADD_WORDS(linker, &words, "-fsanitize=address,undefined");
     else
@@ -93,11 +99,45 @@ static bool link_loadable(const Linker *linker, Words words, const char *strip_f
     return run(linker, words) && scratch_read(&linker->scratch, "loadable", out);
 }
 
+// The folder in which a sysroot has glibc's files for linking. NULL after reporting an error.
+static const char *find_glibc(Arena *arena, const char *root, const Toolchain *tools) {
+    const char *folders[] = {"usr/lib64", arena_format(arena, "usr/lib/%s-linux-gnu", tools->triple_start), "usr/lib"};
+    for (int i = 0; i < COUNT_OF(folders); i++)
+        if (access(arena_format(arena, "%s/%s/crt1.o", root, folders[i]), R_OK) == 0)
+            return arena_format(arena, "%s/%s", root, folders[i]);
+    report(SEVERITY_ERROR, (Location){0}, "--sysroot: %s has no glibc to link with, such as usr/lib64/crt1.o", root);
+    return NULL;
+}
+
+// gcc looks beside itself before it looks in a sysroot, and would find this system's glibc there.
+static bool use_sysroot(Linker *linker, const char *given) {
+    Arena *arena = linker->scratch.arena;
+    char resolved[PATH_MAX];
+    const char *root = arena_format(arena, "%s", realpath(given, resolved) ? resolved : given);
+    const char *folder = find_glibc(arena, root, linker->tools);
+    ADD_WORDS(linker, &linker->wraps, "-Wl,--wrap=stat,--wrap=lstat,--wrap=fstat,--wrap=fstatat,--wrap=arc4random_buf",
+              "-Wl,--wrap=pthread_cond_clockwait,--wrap=pthread_clockjoin_np");
+    ADD_WORDS(linker, &linker->glibc, "--sysroot", root, "-B", folder, "-L", folder, "-ldl", "-Wl,--no-undefined");
+    return folder;
+}
+
+static bool choose_glibc(Linker *linker, const LinkJob *job) {
+    if (linker->tools->sanitized && (job->is_static || job->sysroot)) {
+        report(SEVERITY_ERROR, (Location){0}, "the sanitizers do not go with --static or --sysroot");
+        return false;
+    }
+    if (job->is_static) {
+        ADD_WORDS(linker, &linker->wraps, "-Wl,--wrap=dlopen,--wrap=iconv_open");
+        ADD_WORDS(linker, &linker->glibc, "-static");
+    }
+    return !job->sysroot || use_sysroot(linker, job->sysroot);
+}
+
 static bool linker_open(Linker *linker, const LinkJob *job) {
     *linker = (Linker){.tools = find_toolchain(job->triple)};
     if (!scratch_open(&linker->scratch, job->arena))
         return false;
-    if (add_inputs(linker, job))
+    if (choose_glibc(linker, job) && add_inputs(linker, job))
         return true;
     scratch_close(&linker->scratch);
     return false;
@@ -107,6 +147,7 @@ static Words cc_with_inputs(const Linker *linker) {
     Words words = {0};
     ADD_WORDS(linker, &words, linker->tools->cc);
     add_words(linker, &words, linker->inputs.items, linker->inputs.count);
+    add_words(linker, &words, linker->wraps.items, linker->wraps.count);
     return words;
 }
 
@@ -122,13 +163,14 @@ bool link_executable(const LinkJob *job, Text *executable) {
 // Joins all that the interface needs into library.o, and hides every other name. So a program can hold several models,
 // and its own copy of a library such as zlib.
 static bool seal_library(const Linker *linker, const char *prefix, bool has_sizes) {
-    static const char *const functions[] = {"create",     "error",   "load", "set_flag", "set_seed",
-                                            "train_step", "predict", "save", "destroy",  "output_shapes"};
+    static const char *const functions[] = {"create",  "error", "load",    "set_flag", "set_seed",     "train_step",
+                                            "predict", "save",  "destroy", "dlc_api",  "output_shapes"};
     Arena *arena = linker->scratch.arena;
     Words join = cc_with_inputs(linker), hide = {0};
     ADD_WORDS(linker, &join, "-r", "-nostdlib", "-Wl,--gc-sections,--force-group-allocation", "-o", "library.o");
-    // See runtime/library/library.c. ld 2.40 crashes on debugging information that names a wrapper.
-    ADD_WORDS(linker, &join, "-Wl,--wrap=stdin,--strip-debug");
+    // See runtime/library/library.c and runtime/api/listener.c. ld 2.40 crashes on debugging information that names a
+    // wrapper.
+    ADD_WORDS(linker, &join, "-Wl,--wrap=stdin,--wrap=stderr,--strip-debug");
     ADD_WORDS(linker, &hide, linker->tools->objcopy, "library.o");
     for (int i = 0; i < COUNT_OF(functions) - !has_sizes; i++) {
         const char *inner = arena_format(arena, "dlc_library_%s", functions[i]);
@@ -148,6 +190,7 @@ bool link_libraries(const LinkJob *job, const char *prefix, const char *soname, 
     Words pack = {0}, share = {0};
     ADD_WORDS(&linker, &pack, linker.tools->ar, "rcsD", "library.a", "library.o");
     ADD_WORDS(&linker, &share, linker.tools->cc, "-shared", "library.o", "-Xlinker", "-soname", "-Xlinker", soname);
+    ADD_WORDS(&linker, &share, arena_format(job->arena, "-Wl,--defsym=dlc_get_api=%s_dlc_api", prefix));
     // The names of functions stay in it, for those who debug or profile the program that calls it.
     bool linked = seal_library(&linker, prefix, has_sizes) && run(&linker, pack) &&
                   scratch_read(&linker.scratch, "library.a", archive) &&

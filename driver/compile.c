@@ -10,6 +10,7 @@
 #include "driver/stages.h"
 #include "driver/weights.h"
 #include "frontend/frontend.h"
+#include "frontend/sources.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -100,6 +101,8 @@ static bool lower_variants(Build *build) {
 
 // Why the executable gets no GPU code, or NULL if it does.
 static const char *why_no_cuda(const Options *options) {
+    if (options->is_static)
+        return "it was compiled with --static, and so cannot open the driver";
     return options->no_cuda ? "it was compiled with --no-cuda" : cuda_why_absent();
 }
 
@@ -164,20 +167,23 @@ static Text generate(const Build *build, const Variant *variant, const struct Dl
     if (variant == build->variants) {
         program.cuda = gpu_program;
         program.sharding = build->options->passes.sharding;
-        program.mpi = build->options->mpi || (program.sharding && DLC_HAVE_MPI);
+        program.mpi = build->options->mpi || (program.sharding && DLC_HAVE_MPI && !build->options->is_static);
         program.why_no_cuda = table_string(tables, why_no_cuda(build->options));
         program.weights =
             build->weights.length ? table_bytes(tables, build->weights.bytes, build->weights.length) : NULL;
         program.weights_bytes = (int64_t)build->weights.length;
     }
-    describe_program(variant->module, variant->compilation, program, variant->symbol, !build->options->library);
+    describe_program(variant->module, variant->compilation, program, variant->symbol);
     Text code = {.arena = build->arena};
     cpu_module_emit(variant->module, kind, &code);
     return code;
 }
 
 static bool write_product(Build *build, const struct DlcCudaProgram *gpu_program) {
-    LinkJob job = {.arena = build->arena, .triple = cpu_module_triple(build->variants[0].module)};
+    LinkJob job = {.arena = build->arena,
+                   .triple = cpu_module_triple(build->variants[0].module),
+                   .sysroot = build->options->sysroot,
+                   .is_static = build->options->is_static};
     for (int i = 0; i < build->variant_count; i++) {
         Text object = generate(build, &build->variants[i], gpu_program, CPU_OUTPUT_OBJECT);
         vec_push(build->arena, &job.objects, object);
@@ -211,10 +217,22 @@ static bool write_report(const Build *build) {
     return output_write(build->options->report, &page, false);
 }
 
+// All that decides the result beside the command line and dlc itself.
+static bool print_fingerprint(const Build *build) {
+    const Options *options = build->options;
+    CpuModule *native = cpu_module_create(build->arena, "native", 0, &options->passes);
+    if (!native)
+        return false;
+    const char *targets = arena_format(build->arena, "%s %d", cpu_module_cpu_name(native), !why_no_cuda(options));
+    printf("%016" PRIx64 "\n", (uint64_t)XXH3_64bits_withSeed(targets, strlen(targets), sources_fingerprint()));
+    cpu_module_destroy(native);
+    return true;
+}
+
 static bool run_stages(Build *build) {
     const Options *options = build->options;
     bool writes = options->output || options->report;
-    if (!load_model(build) || !check_outputs(build))
+    if (!load_model(build) || !check_outputs(build) || (options->fingerprint && !print_fingerprint(build)))
         return false;
     bool lowers = writes || build->dump >= DUMP_PASS;
     if (!lowers && !options->check)

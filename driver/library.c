@@ -8,12 +8,12 @@
 #include <ctype.h>
 #include <string.h>
 
-extern const EmbeddedFile library_files[]; // the header's template
+extern const EmbeddedFile library_files[]; // the template of a model's header, and the header for all models
 
 typedef struct {
     const char *prefix; // of the functions
     const char *soname;
-    const char *archive, *shared, *header;
+    const char *archive, *shared, *header, *api_header;
 } Names;
 
 static const char *identifier(Arena *arena, const char *name) {
@@ -37,15 +37,19 @@ static Names choose_names(Arena *arena, const char *path) {
                    .soname = arena_format(arena, "lib%s.so", name),
                    .archive = arena_format(arena, "%.*slib%s.a", folder, path, name),
                    .shared = arena_format(arena, "%.*slib%s.so", folder, path, name),
-                   .header = arena_format(arena, "%.*s%s.h", folder, path, name)};
+                   .header = arena_format(arena, "%.*s%s.h", folder, path, name),
+                   .api_header = arena_format(arena, "%.*s%s", folder, path, library_files[1].name)};
 }
 
 bool library_check(const char *path, const Model *model, const Options *options) {
     Names names = choose_names(model->arena, path);
-    if (!names.prefix)
-        report(SEVERITY_ERROR, (Location){0}, "-o %s gives the library no name", path);
-    return names.prefix && output_check(names.archive, model, options) && output_check(names.shared, model, options) &&
-           output_check(names.header, model, options);
+    if (!names.prefix || strcmp(names.header, names.api_header) == 0) {
+        report(SEVERITY_ERROR, (Location){0}, "-o %s gives the library no name%s", path,
+               names.prefix ? " of its own" : "");
+        return false;
+    }
+    return output_check(names.api_header, model, options) && output_check(names.archive, model, options) &&
+           output_check(names.shared, model, options) && output_check(names.header, model, options);
 }
 
 // The keywords of C and C++, and the macros in lower case that their common headers and compilers define.
@@ -196,7 +200,9 @@ static Text make_header(const Model *model, const char *prefix) {
 bool library_write(const LinkJob *job, const Model *model, const char *path) {
     Names names = choose_names(job->arena, path);
     Text archive = {.arena = job->arena}, shared = {.arena = job->arena}, header = make_header(model, names.prefix);
+    Text api_header = {.arena = job->arena};
+    text_printf(&api_header, "%s", library_files[1].start);
     return link_libraries(job, names.prefix, names.soname, model->declared_sizes.count > 0, &archive, &shared) &&
            output_write(names.archive, &archive, false) && output_write(names.shared, &shared, true) &&
-           output_write(names.header, &header, false);
+           output_write(names.header, &header, false) && output_write(names.api_header, &api_header, false);
 }

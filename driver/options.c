@@ -75,8 +75,11 @@ static const Option table[] = {
     {"--shard", "WHAT", "split among the ranks the optimizer's state, or the weights too", .set = set_sharding},
     {"--weights", "FILE", "embed the weights of a safetensors file", TEXT(weights)},
     {"--emit", "KIND", "exe (the default), or library for libFILE.a, libFILE.so and FILE.h", .set = set_emitted},
+    {"--static", NULL, "link glibc in, for any Linux or an empty container; no GPU or MPI", SWITCH(is_static)},
+    {"--sysroot", "DIR", "link with the older glibc in this folder, from 2.28 on", TEXT(sysroot)},
     {"-O0", NULL, "skip every optional pass", .set = set_unoptimized},
     {"--check", NULL, "report errors and warnings, and generate no code", SWITCH(check)},
+    {"--fingerprint", NULL, "print a hash of the files that the program reads, for a cache", SWITCH(fingerprint)},
     {"--summary", NULL, "list the layers with their shapes, weights and arithmetic", SWITCH(summary)},
     {"--dump", "STAGE", "print the program as it is at one of the stages below", .set = set_dump},
     {"--report", "FILE", "write a web page of the kernels and the memory plan", TEXT(report)},
@@ -122,7 +125,8 @@ static bool check_together(const Options *options, Error *error) {
         return FAIL(error, "no model file was given");
     if (options->check && (options->output || options->report || dump != DUMP_NONE))
         return FAIL(error, "--check generates nothing, so it does not go with -o, --report or --dump");
-    if (!options->output && !options->report && !options->check && !options->summary && dump == DUMP_NONE)
+    if (!options->output && !options->report && !options->check && !options->summary && !options->fingerprint &&
+        dump == DUMP_NONE)
         return FAIL(error, "say where the executable goes, with -o FILE");
     if (options->output && options->report && !strcmp(options->output, options->report))
         return FAIL(error, "-o and --report name the same file");
@@ -130,6 +134,12 @@ static bool check_together(const Options *options, Error *error) {
         return FAIL(error, "--mpi does not go with --emit library");
     if (options->passes.sharding && options->library)
         return FAIL(error, "--shard does not go with --emit library, which runs on one device");
+    if (options->fingerprint && options->weights)
+        return FAIL(error, "--fingerprint does not cover --weights");
+    if (options->is_static && (options->library || options->sysroot))
+        return FAIL(error, "--static does not go with --emit library or --sysroot");
+    if (options->is_static && (options->mpi || options->gpu_architectures))
+        return FAIL(error, "a --static executable cannot open MPI or a GPU's driver; for an old glibc, use --sysroot");
     if (options->no_cuda && options->gpu_architectures)
         return FAIL(error, "--gpu-arch does not go with --no-cuda");
     if (options->no_cuda && dump == DUMP_GPU)

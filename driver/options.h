@@ -9,11 +9,12 @@ typedef struct {
     const char *model;
     const char *output, *report; // each NULL if not asked for
     const char *weights;         // to embed, or NULL
+    const char *sysroot;         // whose glibc to link with, or NULL
     VEC(const char *) defines;
     const char *cpu;
     const char *gpu_architectures; // NULL for the default
     int lanes;                     // 0 for the processor's own
-    bool no_cuda, mpi, library, check, summary, help, version;
+    bool no_cuda, mpi, library, is_static, check, summary, fingerprint, help, version;
     PassOptions passes;
 } Options;
 

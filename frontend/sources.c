@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <xxhash.h>
 
 enum { MAX_FILE_MEGABYTES = 4, MAX_FILE_BYTES = MAX_FILE_MEGABYTES << 20, MAX_TEXT_MEGABYTES = 16 };
 
@@ -113,6 +114,12 @@ const Source *sources_add(Sources *sources, const char *path, const char *text, 
     return source->tree ? source : NULL;
 }
 
+static uint64_t fingerprint;
+
+uint64_t sources_fingerprint(void) {
+    return fingerprint;
+}
+
 // Stops soon after `limit` bytes. Gives why it failed, or NULL.
 static const char *read_file(const char *path, bool regular_only, size_t limit, Text *text) {
     struct stat status;
@@ -126,6 +133,8 @@ static const char *read_file(const char *path, bool regular_only, size_t limit, 
         text_append(text, block, fread(block, 1, sizeof block, stream));
     const char *problem = ferror(stream) ? strerror(errno) : NULL;
     fclose(stream);
+    fingerprint = XXH3_64bits_withSeed(path, strlen(path), fingerprint);
+    fingerprint = XXH3_64bits_withSeed(text->bytes, text->length, fingerprint);
     return problem;
 }
 

@@ -46,5 +46,8 @@ const TextFile *sources_load_text(Sources *sources, const char *path, Location a
 // Fills an empty text with a file's, in valid UTF-8. Gives why it failed, or NULL.
 const char *sources_read_text(const char *path, Text *text);
 
+// A hash of all the files that this process has read through the functions above, which is all that a program can read.
+uint64_t sources_fingerprint(void);
+
 // Adds a file whose text is given. NULL after reporting an error.
 const Source *sources_add(Sources *sources, const char *path, const char *text, size_t size);

@@ -2,6 +2,7 @@
 include(GNUInstallDirs)
 
 install(TARGETS dlc)
+install(FILES ../common/abi/dlc_api.h TYPE INCLUDE)
 
 configure_file(dlc.1.in dlc.1 @ONLY)
 file(ARCHIVE_CREATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/dlc.1.gz PATHS ${CMAKE_CURRENT_BINARY_DIR}/dlc.1

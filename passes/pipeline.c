@@ -237,10 +237,8 @@ bool pipeline_check(Model *model, const PassOptions *options) {
            pass_split_metrics(model, options);
 }
 
-// An executable may be given a limit when it runs. A library takes a batch in parts only for one that is known now.
 static unsigned unused_traits(const PassOptions *options) {
-    bool takes_parts = !options->for_library || options->memory_limit;
-    return (options->shards ? 0 : DLC_ENTRY_SHARED) | (takes_parts ? 0 : DLC_ENTRY_ON_PARTS);
+    return options->shards ? 0 : DLC_ENTRY_SHARED;
 }
 
 Compilation *pipeline_lower(Model *model, const Target *target, const PassOptions *options) {

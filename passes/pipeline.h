@@ -11,7 +11,7 @@ typedef struct {
     Precision precision;   // of activations and of the operands of products
     bool optimize;         // false under -O0
     bool force_fast_paths; // for tests: take each path that is meant for large sizes at any size
-    bool for_library;      // which has neither ranks nor a limit of its own
+    bool for_library;      // which has no ranks
     bool shards;           // also make the training step for several ranks
     DlcSharding sharding;  // then there is no other
     int64_t memory_limit;  // in bytes, or 0

@@ -44,6 +44,7 @@ def available(need, dlc):
         "cuda": lambda: "CUDA: yes" in dlc("--version").stdout,
         "aarch64": lambda: "aarch64" in dlc("--version").stdout and shutil.which("qemu-aarch64"),
         "mpi": lambda: "MPI: yes" in dlc("--version").stdout,
+        "sysroot": (dlc.path.parent / "glibc-2.28").exists,
         "gpu": Path("/dev/nvidiactl").exists,
         "torch": lambda: importlib.util.find_spec("torch"),
         # These build the project or change the machine. scripts/test is such a run, and test_install.py has the rest.
@@ -76,7 +77,7 @@ def test_commands(page, dlc, tmp_path):
             "-c",
             f"exec 2>&1\n{script}",
             cwd=tmp_path,
-            env={"PATH": path} | MPI_SETTINGS,
+            env={"PATH": path, "BUILD": dlc.path.parent} | MPI_SETTINGS,
             status=None,
         )
         assert done.returncode == 0, f"{script}\n{done.stdout[-4000:]}"

@@ -28,7 +28,7 @@ typedef enum { DLC_TOKEN_IDS, DLC_TOKEN_SEGMENTS, DLC_TOKEN_MASK } DlcTokenPart;
 
 typedef struct {
     int64_t kind;              // DlcReaderKind
-    const struct Reader *code; // see runtime/data/loading/reader.h. NULL in a library, and for those that have none.
+    const struct Reader *code; // see runtime/data/loading/reader.h. NULL for those that have none.
     const char *const *columns;
     int64_t column_count;
     const char *vocabulary; // the text of vocab.txt: a token on each line. It ends with a NUL.

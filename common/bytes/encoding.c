@@ -1,10 +1,12 @@
 #include "common/bytes/encoding.h"
 
+#include "common/bytes/bytes.h"
 #include "common/bytes/window.h"
 #include "common/macros.h"
 
 #include <errno.h>
 #include <iconv.h>
+#include <utf8proc.h>
 
 enum { SAMPLE_BYTES = 1024 };
 
@@ -44,11 +46,52 @@ static const char *find_encoding(Span sample, const FileOptions *options) {
     return NULL;
 }
 
-static bool convert_all(iconv_t converter, Window *window, Store *utf8, const char *encoding, Error *error) {
+// Unicode's own forms do without iconv, whose modules an empty container lacks.
+typedef struct {
+    int unit_bytes; // 2 or 4 for those, and otherwise 0
+    bool is_big_endian;
+    iconv_t other;
+} Converter;
+
+static uint32_t load_unit(const Converter *converter, const char *at) {
+    return (uint32_t)(converter->is_big_endian ? load_big : load_little)((const uint8_t *)at, converter->unit_bytes);
+}
+
+// As iconv, but gives its `errno`, or 0.
+static int convert_unicode(const Converter *converter, char **at, const char *end, char **put, const char *put_end) {
+    enum { HIGH_HALF = 0xD800, LOW_HALF = 0xDC00, HALF_BITS = 10, FIRST_PAIRED = 0x10000, MOST_BYTES = 4 };
+    while (*at < end) {
+        int bytes = converter->unit_bytes;
+        if (put_end - *put < MOST_BYTES)
+            return E2BIG;
+        if (end - *at < bytes)
+            return EINVAL;
+        uint32_t code = load_unit(converter, *at);
+        if (bytes == 2 && code >= HIGH_HALF && code < LOW_HALF) {
+            if (end - *at < (bytes = 4))
+                return EINVAL;
+            uint32_t low = load_unit(converter, *at + 2) - LOW_HALF;
+            code = low >> HALF_BITS ? code : FIRST_PAIRED + ((code - HIGH_HALF) << HALF_BITS) + low;
+        }
+        if (code > INT32_MAX || !utf8proc_codepoint_valid((int32_t)code))
+            return EILSEQ;
+        *put += utf8proc_encode_char((int32_t)code, (uint8_t *)*put);
+        *at += bytes;
+    }
+    return 0;
+}
+
+static int convert_some(const Converter *converter, Window *window, char **put, size_t room) {
+    if (converter->unit_bytes)
+        return convert_unicode(converter, &window->at, window->end, put, *put + room);
+    size_t left = window->end - window->at;
+    return iconv(converter->other, &window->at, &left, put, &room) == (size_t)-1 ? errno : 0;
+}
+
+static bool convert_all(const Converter *converter, Window *window, Store *utf8, const char *encoding, Error *error) {
     while (window->at < window->end || !window_has_all(window)) {
         char output[STORE_BUFFER_BYTES], *put = output;
-        size_t left = window->end - window->at, room = sizeof output;
-        int problem = iconv(converter, &window->at, &left, &put, &room) == (size_t)-1 ? errno : 0;
+        int problem = convert_some(converter, window, &put, sizeof output);
         if (problem == EILSEQ || (problem == EINVAL && window_has_all(window)))
             return FAIL(error, "it is not valid %s at byte %jd", encoding, window_offset(window));
         if (!store_append(utf8, output, put - output, error) ||
@@ -58,14 +101,32 @@ static bool convert_all(iconv_t converter, Window *window, Store *utf8, const ch
     return true;
 }
 
+static bool converter_open(Converter *converter, const char *encoding, Error *error) {
+    static const char *const UNICODE[] = {"UTF-16LE", "UTF-16BE", "UTF-32LE", "UTF-32BE"};
+    for (int i = 0; i < COUNT_OF(UNICODE); i++)
+        if (strcasecmp(encoding, UNICODE[i]) == 0) {
+            *converter = (Converter){.unit_bytes = i < 2 ? 2 : 4, .is_big_endian = i % 2};
+            return true;
+        }
+    *converter = (Converter){.other = iconv_open("UTF-8", encoding)};
+    if (converter->other != (iconv_t)-1)
+        return true;
+    if (errno == ENOSYS)
+        return FAIL(error,
+                    "a --static executable takes no --encoding %s; convert the file to UTF-8, and leave that out",
+                    encoding);
+    return FAIL(error, "the encoding %s is unknown on this system; `iconv -l` lists the known ones", encoding);
+}
+
 static bool convert_to_utf8(Extent file, const char *encoding, Store *utf8, Error *error) {
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    if (converter == (iconv_t)-1)
-        return FAIL(error, "the encoding %s is unknown on this system; `iconv -l` lists the known ones", encoding);
+    Converter converter;
+    if (!converter_open(&converter, encoding, error))
+        return false;
     Window window;
-    bool ok = window_open(&window, file, error) && convert_all(converter, &window, utf8, encoding, error);
+    bool ok = window_open(&window, file, error) && convert_all(&converter, &window, utf8, encoding, error);
     window_close(&window);
-    iconv_close(converter);
+    if (!converter.unit_bytes)
+        iconv_close(converter.other);
     return ok;
 }
 

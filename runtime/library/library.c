@@ -25,29 +25,17 @@ FILE *const __wrap_stdin = NULL;
 
 enum { FAILED = 1 };
 
-static void enter_thread(const Library *library) {
-    const Device *device = library->session ? library->session->device : NULL;
-    if (device && device->methods->enter_thread)
-        device->methods->enter_thread(device);
-}
-
-static void leave_thread(const Library *library) {
-    const Device *device = library->session ? library->session->device : NULL;
-    if (device && device->methods->leave_thread)
-        device->methods->leave_thread(device);
-}
-
 // Waits for the call's turn, which end_call ends. After a failed creation there is none, and that message stays.
 static bool begin_call(Library *library) {
     if (!library || !library->session)
         return false;
     turn_begin(&library->turns);
-    enter_thread(library);
+    session_enter_thread(library->session);
     return true;
 }
 
 static int end_call(Library *library, bool succeeded) {
-    leave_thread(library);
+    session_leave_thread(library->session);
     return turn_end(&library->turns, succeeded);
 }
 
@@ -224,7 +212,7 @@ int dlc_library_save(Library *library, const char *path) {
 void dlc_library_destroy(Library *library) {
     if (!library)
         return;
-    enter_thread(library);
+    session_enter_thread(library->session);
     stop(library);
     free(library->results);
     turns_close(&library->turns);

@@ -54,6 +54,16 @@ void session_close(Session *session) {
     free(session);
 }
 
+void session_enter_thread(const Session *session) {
+    if (session && session->device->methods->enter_thread)
+        session->device->methods->enter_thread(session->device);
+}
+
+void session_leave_thread(const Session *session) {
+    if (session && session->device->methods->leave_thread)
+        session->device->methods->leave_thread(session->device);
+}
+
 int task_entry(const DlcCode *code, Task task) {
     int entry = dlc_main_entry(code, __builtin_ctz(task));
     return entry == DLC_NO_ENTRY && task == TASK_VALIDATE ? dlc_main_entry(code, DLC_TASK_EVAL) : entry;

@@ -88,6 +88,11 @@ typedef struct {
 Session *session_open(const DlcProgram *program, SessionOptions options, Error *error);
 void session_close(Session *session); // accepts NULL
 
+// A library puts these around each call, so that its caller keeps any CUDA context of its own. An open session has
+// entered the thread, and must have when it is closed. Both accept NULL.
+void session_enter_thread(const Session *session);
+void session_leave_thread(const Session *session);
+
 // Plans the memory, and fails if it exceeds what is free or the limit. Under a limit, batches are split where that
 // gives the same result. Tasks that the program lacks are left out.
 bool session_plan(Session *session, Workload workload, Error *error);

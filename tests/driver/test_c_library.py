@@ -11,7 +11,7 @@ import pytest
 from helpers import ROOT, read_log, read_safetensors, run
 from small_model import MODEL, WEIGHTS, X, Y, guess, write_inputs
 
-FUNCTIONS = ["create", "destroy", "error", "load", "predict", "save", "set_flag", "set_seed", "train_step"]
+FUNCTIONS = ["create", "destroy", "dlc_api", "error", "load", "predict", "save", "set_flag", "set_seed", "train_step"]
 ODD = "input class: i32[batch]\ninput class_: bool[batch]\noutput new = tensor([10.0, 20, 30])[class] + class_\n"
 
 
@@ -37,10 +37,11 @@ def test_two_static_libraries_in_one_program(folder, build, sanitized, tmp_path)
 
 @pytest.mark.unsanitized
 def test_only_the_interface_is_exported_and_nothing_is_global(folder):
-    for name, flag in (("libnet.a", "--extern-only"), ("libnet.so", "--dynamic")):
+    for name, flag, shared in (("libnet.a", "--extern-only", []), ("libnet.so", "--dynamic", ["dlc_get_api"])):
         symbols = run("nm", flag, "--defined-only", "--just-symbols", folder / name).stdout
-        assert re.findall(r"^\w+$", symbols, re.MULTILINE) == [f"net_{function}" for function in FUNCTIONS]
-    called = set(run("nm", "--undefined-only", "--just-symbols", folder / "libnet.a").stdout.split())
+        assert re.findall(r"^\w+$", symbols, re.MULTILINE) == shared + [f"net_{function}" for function in FUNCTIONS]
+    imports = run("nm", "--dynamic", "--undefined-only", "--just-symbols", folder / "libnet.so").stdout
+    called = set(re.findall(r"^\w+", imports, re.MULTILINE))
     assert "malloc" in called or "calloc" in called
     assert not called & {"exit", "_exit", "signal", "sigaction", "stdout", "setlocale", "chdir"}
 

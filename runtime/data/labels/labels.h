@@ -4,6 +4,7 @@
 #include "common/base/error.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 
 typedef struct LabelMaps LabelMaps;
 struct json_t;

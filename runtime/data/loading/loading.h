@@ -119,6 +119,7 @@ typedef struct Source {
     const char *row_name;     // the file that the row being added comes from, if it has one of its own
     bool objects_fit_upright; // those of the row being added are known to be placed on the upright image
     bool has_inputs, has_numbered_objects;
+    const bool *is_taken; // by target: it has had its rows from another part of this source. Or NULL.
 } Source;
 
 // ---- source.c ----

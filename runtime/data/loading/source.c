@@ -44,7 +44,7 @@ bool source_split_argument(Source *source, const char *argument, Error *error) {
 }
 
 bool source_offers(const Source *source, const Target *target) {
-    if (!target_is_declared(target))
+    if (!target_is_declared(target) || (source->is_taken && source->is_taken[target - source->dataset->targets]))
         return false;
     return !source->named || source->named == target || (!target->tensor && source->has_inputs);
 }

@@ -181,7 +181,7 @@ static bool add_texts(Source *source, Target *target, const Array *array, Error 
     return ok;
 }
 
-static bool add_array(Source *source, Target *target, const Array *array, Error *error) {
+bool array_add(Source *source, Target *target, const Array *array, Error *error) {
     if (!target->plain_reader)
         return array_columns_add(source, target, array, error);
     const DlcTensor *ragged = target->column.ragged;
@@ -207,7 +207,7 @@ bool array_load_alone(Source *source, const Array *array, Error *error) {
     Target *target = source_sole_target(source, error);
     bool wanted = false;
     return target && source_claim(source, target, &wanted, error) &&
-           (!wanted || add_array(source, target, array, error));
+           (!wanted || array_add(source, target, array, error));
 }
 
 // Sets `is_found` if the folder has the columns of the target's reader.
@@ -239,7 +239,7 @@ static bool load_member(Source *source, Target *target, const ArrayFolder *folde
         return false;
     Array array = {0};
     bool ok =
-        !wanted || (folder->open(folder->context, index, &array, error) && add_array(source, target, &array, error));
+        !wanted || (folder->open(folder->context, index, &array, error) && array_add(source, target, &array, error));
     store_release(array.data.store);
     return ok || FAIL_WITHIN(error, "array %s: ", describe_span(folder->names[index]).text);
 }

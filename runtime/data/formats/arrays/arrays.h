@@ -30,6 +30,9 @@ bool npy_read_header(Extent file, Array *array, Error *error);
 // store, if they are in row-major order.
 bool array_add_rows(const Array *array, bool in_place, Column *column, Error *error);
 
+// Checks the shape, and adds the rows to a target that the source has claimed.
+bool array_add(Source *source, Target *target, const Array *array, Error *error);
+
 // Adds the only array of a file to the target that it is meant for.
 bool array_load_alone(Source *source, const Array *array, Error *error);
 

@@ -1,0 +1,17 @@
+// Turns what a command would show on a terminal into events for the caller.
+#pragma once
+
+#include "common/abi/dlc_api.h"
+#include "common/base/error.h"
+#include "runtime/commands/watcher.h"
+
+typedef struct {
+    Watcher watcher;
+    const dlc_call *call;
+    char line[ERROR_CAPACITY]; // the start of a message
+    size_t length;
+} Listener;
+
+// Between these two, the call hears all that its thread writes to `stderr`.
+void listener_begin(Listener *listener, const dlc_call *call);
+void listener_end(Listener *listener);

@@ -1,0 +1,29 @@
+// A set of weights on a device. Its session only holds them: contexts borrow them, and do the running.
+#pragma once
+
+#include "runtime/api/request.h"
+#include "runtime/commands/job.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct dlc_model {
+    atomic_int holders; // the caller, and each context
+    DlcProgram program; // for this processor
+    Session *session;
+    pthread_mutex_t saving;
+    const char *const *options; // the defaults of each call
+    const char *device;         // as they name it
+    int weight_count;           // the times that they have --weights
+    bool is_averaged;
+    Result *labels;
+    Pool pool;
+};
+
+// The request has been parsed. NULL on failure.
+dlc_model *model_open(Request *request);
+
+bool model_save(dlc_model *model, const char *path, Error *error);
+
+dlc_model *model_retain(dlc_model *model);
+void model_release(dlc_model *model); // accepts NULL
