@@ -166,20 +166,22 @@ static bool seal_library(const Linker *linker, const char *prefix, bool has_size
     static const char *const functions[] = {"create",  "error", "load",    "set_flag", "set_seed",     "train_step",
                                             "predict", "save",  "destroy", "dlc_api",  "output_shapes"};
     Arena *arena = linker->scratch.arena;
-    Words join = cc_with_inputs(linker), hide = {0};
+    Words join = cc_with_inputs(linker), hide = {0}, rename = {0};
     ADD_WORDS(linker, &join, "-r", "-nostdlib", "-Wl,--gc-sections,--force-group-allocation", "-o", "library.o");
     // See runtime/library/library.c and runtime/api/listener.c. ld 2.40 crashes on debugging information that names a
     // wrapper.
     ADD_WORDS(linker, &join, "-Wl,--wrap=stdin,--wrap=stderr,--strip-debug");
     ADD_WORDS(linker, &hide, linker->tools->objcopy, "library.o");
+    // Hiding comes first, since a new name may be that of one of the runtime's own functions, as weights_load is.
+    ADD_WORDS(linker, &rename, linker->tools->objcopy, "library.o");
     for (int i = 0; i < COUNT_OF(functions) - !has_sizes; i++) {
         const char *inner = arena_format(arena, "dlc_library_%s", functions[i]);
         const char *outer = arena_format(arena, "%s_%s", prefix, functions[i]);
         ADD_WORDS(linker, &join, arena_format(arena, "-Wl,--require-defined=%s", inner));
-        ADD_WORDS(linker, &hide, "--redefine-sym", arena_format(arena, "%s=%s", inner, outer), "--keep-global-symbol",
-                  outer);
+        ADD_WORDS(linker, &hide, "--keep-global-symbol", inner);
+        ADD_WORDS(linker, &rename, "--redefine-sym", arena_format(arena, "%s=%s", inner, outer));
     }
-    return run(linker, join) && run(linker, hide);
+    return run(linker, join) && run(linker, hide) && run(linker, rename);
 }
 
 bool link_libraries(const LinkJob *job, const char *prefix, const char *soname, bool has_sizes, Text *archive,

@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-dlc_api_getter pets_dlc_api;
+dlc_api_getter model_dlc_api;
 
 enum { ROWS = 6 };
 
@@ -106,8 +106,8 @@ static void check_refusals(dlc_context *context) {
 }
 
 int main(int count, char **words) {
-    CHECK(count == 2 && !pets_dlc_api(DLC_API_VERSION + 1));
-    api = pets_dlc_api(DLC_API_VERSION);
+    CHECK(count == 2 && !model_dlc_api(DLC_API_VERSION + 1));
+    api = model_dlc_api(DLC_API_VERSION);
     make_data();
     check_description();
     train(words[1]);

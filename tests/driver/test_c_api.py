@@ -14,11 +14,11 @@ HERE = Path(__file__).parent
 @pytest.fixture(scope="module")
 def user(dlc, build, sanitized, tmp_path_factory):
     folder = tmp_path_factory.mktemp("api")
-    dlc(HERE / "api_model.dl", "--emit", "library", "-o", folder / "pets")
+    dlc(HERE / "api_model.dl", "--emit", "library", "-o", folder / "model")  # the runtime has a model_save too
     cc = re.findall(r"CMAKE_C_COMPILER:\w+=(.*)", (build / "CMakeCache.txt").read_text())[0]
     flags = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-I", ROOT, "-I", folder]
     flags += ["-fsanitize=address,undefined"] if sanitized else []
-    run(cc, *flags, HERE / "api_user.c", folder / "libpets.a", "-lm", "-pthread", "-o", folder / "user")
+    run(cc, *flags, HERE / "api_user.c", folder / "libmodel.a", "-lm", "-pthread", "-o", folder / "user")
     return folder / "user"
 
 
