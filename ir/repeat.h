@@ -12,6 +12,7 @@ struct Repeat {
     Dim counter;         // goes from 0 to steps - 1, or with `reverse` the other way
     Dim steps;
     bool reverse;
+    bool takes_blocks; // its steps are few and large, and save memory: see passes/logits.h
 };
 
 // The loop that the node is in. Its operands know theirs.

@@ -38,6 +38,12 @@ Dim size_counter(SizeTable *table, int depth);
 // those of any number of ranks.
 Dim size_piece_start(SizeTable *table, int64_t slabs);
 Dim size_piece_slabs(SizeTable *table, int64_t slabs);
+// For an outermost loop that takes `total` items in blocks of `most`: the steps, and the items of the current one. The
+// first has no bound, so it is no tensor's size. dim_at gives its value at `likely_batch`.
+typedef struct {
+    Dim count, length;
+} SizeBlocks;
+SizeBlocks size_blocks(SizeTable *table, Dim total, int64_t most, int64_t likely_batch);
 // The variables that sizes have needed so far. The names in it are the compiler's own strings.
 DlcSizes size_table_describe(const SizeTable *table);
 

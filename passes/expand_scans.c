@@ -189,8 +189,9 @@ static Run begin_run(Expander *expander, const Results *results, const Run *with
                NEW_ARRAY(arena, bool, count),
                NEW_ARRAY(arena, Node *, count),
                NEW_ARRAY(arena, Tape *, count)};
-    *run.repeat = (Repeat){within ? within->repeat : NULL, depth,
-                           size_counter(expander->compilation->model->sizes, depth), body->steps, body->reverse};
+    *run.repeat =
+        (Repeat){within ? within->repeat : NULL, depth, size_counter(expander->compilation->model->sizes, depth),
+                 body->steps, .reverse = body->reverse};
     FOR_EACH (result, *results) {
         run.needed[scan_inner(*result)->id] = true;
         run.stacked[scan_inner(*result)->id] |= (*result)->op == OP_SCAN_STACK;

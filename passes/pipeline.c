@@ -6,6 +6,7 @@
 #include "ir/rewrite.h"
 #include "passes/graph_passes.h"
 #include "passes/kernels/plan.h"
+#include "passes/logits.h"
 #include "passes/place.h"
 #include "passes/projections.h"
 #include "passes/recompute.h"
@@ -49,6 +50,7 @@ static const Pass shared_passes[] = {
     {"parts", .on_model = pass_split_inference},
     {"average", .on_model = pass_average_weights},
     {"simplify", .on_model = pass_simplify, .optional = true},
+    {"token-slices", .on_model = pass_slice_before_logits, .optional = true},
     {"dot", .print = print_dot},
     {"gradient", .on_model = pass_differentiate},
     {"micro-batches", .on_model = pass_split_batches},
@@ -64,6 +66,7 @@ static const Pass target_passes[] = {
     {"placement", .on_compilation = place_or_unpin, .prints_itself = true},
     {"recompute", .on_compilation = pass_recompute},
     {"loops", .on_graph = pass_expand_scans},
+    {"logits", .on_graph = pass_block_logits, .optional = true},
     {"attention", .on_graph = pass_prepare_attention},
     {"convolutions", .on_graph = pass_lower_convolutions},
     {"sums", .on_graph = pass_shape_sums},

@@ -7,6 +7,7 @@
 #include "codegen/cpu/target.h"
 #include "common/macros.h"
 #include "ir/build.h"
+#include "ir/repeat.h"
 #include "ir/rewrite.h"
 
 enum { FEWEST_READERS = 4 };
@@ -34,7 +35,7 @@ static Node *packed(Graph *graph, Node *weight, int column_axis, int64_t width) 
 static Node *pack_shared_operand(Graph *into, const Node *old, Node *const *given, void *context) {
     const Packer *packer = context;
     if (old->op != OP_CONTRACT || target_of(packer->compilation->target, old) != &packer->cpu->target ||
-        old->attr.method || old->shape.rank == MAX_RANK)
+        (old->repeat && old->repeat->takes_blocks) || old->attr.method || old->shape.rank == MAX_RANK)
         return NULL;
     for (int i = 0; i < 2; i++) {
         AxisSet columns = shape_long_axes(&given[i]->shape) & ~old->attr.axes;

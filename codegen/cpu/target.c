@@ -43,6 +43,7 @@ CpuTarget cpu_target(int lanes, int registers) {
         .convolution_method = choose_winograd,
         .passes = cpu_passes,
         .converts_operands = true,
+        .blocks_logits = true,
         .joins_attention_gradients = true,
         .widens_scatters = true,
         .transposes_alone = true,

@@ -27,6 +27,7 @@ typedef enum {
     DLC_VARIABLE_GIVEN,       // by whoever starts the run
     DLC_VARIABLE_PRODUCT,     // of the first two terms of `operands`
     DLC_VARIABLE_QUOTIENT,    // `operands` / `divisor`, rounded down
+    DLC_VARIABLE_AT_MOST,     // `operands`, or `most` if that is less
     DLC_VARIABLE_PIECE_START, // the first of `divisor` slabs that this rank holds
     DLC_VARIABLE_PIECE_SLABS, // and how many it holds
 } DlcVariableKind;
@@ -116,6 +117,9 @@ static inline void dlc_sizes_derive(const DlcSizes *sizes, int64_t first, int64_
         } else if (variable->kind == DLC_VARIABLE_QUOTIENT) {
             int64_t sum = dlc_poly(&variable->operands, values);
             values[i] = sum / variable->divisor - (sum % variable->divisor < 0);
+        } else if (variable->kind == DLC_VARIABLE_AT_MOST) {
+            int64_t sum = dlc_poly(&variable->operands, values);
+            values[i] = sum < variable->most ? sum : variable->most;
         } else if (variable->kind != DLC_VARIABLE_GIVEN) {
             DlcPiece piece = dlc_held_piece(variable->divisor, sizes->rank, sizes->ranks);
             values[i] = variable->kind == DLC_VARIABLE_PIECE_START ? piece.start : piece.count;

@@ -34,7 +34,7 @@ struct SizeTable {
     VEC(DlcVariable) variables;
     VEC(DlcDeclaredSize) declared;
     int64_t seen_variable, new_variable;
-    Map monomials, derived, counters, pieces;
+    Map monomials, derived, counters, pieces, blocks;
 };
 
 static inline Dim dim_make(int64_t scale, const Monomial *symbols) {

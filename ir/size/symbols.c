@@ -110,6 +110,31 @@ Dim size_counter(SizeTable *table, int depth) {
     return dim_of_symbol(*slot);
 }
 
+// To the rest of the compiler it is like a given size, with no formula.
+static Dim computed_symbol(SizeTable *table, const char *name, DlcVariable variable) {
+    const Symbol *symbol = add_symbol((Symbol){table, name, .least = 1, .most = variable.most, .number = -1});
+    table->variables.items[symbol->alone->variable] = variable;
+    return dim_of_symbol(symbol);
+}
+
+SizeBlocks size_blocks(SizeTable *table, Dim total, int64_t most, int64_t likely_batch) {
+    DlcSize key[] = {dim_describe(total), {most, DLC_ONE}};
+    const SizeBlocks *known = map_get(&table->blocks, key, sizeof key);
+    if (known)
+        return *known;
+    Arena *arena = table->arena;
+    const char *text = arena_format(arena, "(%s, %" PRId64 ")", dim_text(arena, total), most);
+    Poly rounded_up = poly_add(poly_of(total), poly_of(dim_of(most - 1)));
+    Poly left = poly_sub(poly_of(total), poly_of(dim_times(size_counter(table, 0), most)));
+    DlcVariable count = {DLC_VARIABLE_QUOTIENT, poly_describe(rounded_up), .divisor = most,
+                         .most = CEIL_DIV(dim_at(total, likely_batch), most)};
+    DlcVariable length = {DLC_VARIABLE_AT_MOST, poly_describe(left), .most = most};
+    SizeBlocks blocks = {.count = computed_symbol(table, arena_format(arena, "blocks%s", text), count)};
+    blocks.length = computed_symbol(table, arena_format(arena, "block%s", text), length);
+    *map_slot(arena, &table->blocks, key, sizeof key) = arena_copy(arena, &blocks, sizeof blocks);
+    return blocks;
+}
+
 static Dim piece_symbol(SizeTable *table, DlcVariableKind kind, int64_t slabs) {
     int64_t key[] = {kind, slabs};
     void **slot = map_slot(table->arena, &table->pieces, key, sizeof key);
