@@ -128,6 +128,9 @@ static void describe_declarations(const Describer *describer, DlcProgram *progra
     DESCRIBE_LIST(describer, model->ties, DlcTie, describe_tie, program->ties, program->tie_count);
     DESCRIBE_LIST(describer, model->input_links, DlcInputLink, describe_link, program->input_links,
                   program->input_link_count);
+    program->adapter_count = model->adapters.count;
+    program->adapters = table_add(describer->tables, model->adapters.items, sizeof(DlcAdapter) * model->adapters.count);
+    program->export_config = table_string(describer->tables, model->export_class);
     DESCRIBE_LIST(describer, model->flags, DlcFlag, describe_flag, program->flags, program->flag_count);
     DESCRIBE_LIST(describer, model->rates, DlcFlag, describe_flag, program->rates, program->rate_count);
     DESCRIBE_LIST(describer, model->partials, DlcPartial, describe_partial, program->partials, program->partial_count);

@@ -241,7 +241,8 @@ static bool run_stages(Build *build) {
     if (!(options->check ? pipeline_check : pipeline_prepare)(build->model, &options->passes))
         return false;
     lap(build, "graph passes");
-    if (options->weights && !weights_for_embedding(build->model, options->weights, &build->weights))
+    if (options->weights.count &&
+        !weights_for_embedding(build->model, options->weights.items, options->weights.count, &build->weights))
         return false;
     if (!lowers)
         return true;

@@ -12,6 +12,11 @@ static bool add_define(UNUSED const Option *option, char *value, void *settings,
     return (*value != '=' && strchr(value, '=')) || FAIL(error, "-D takes NAME=VALUE, not '%s'", value);
 }
 
+static bool add_weights(const Option *option, char *path, void *settings, Error *error) {
+    Options *options = settings;
+    return option_set_text(option, path, &options->weights.items[options->weights.count++], error);
+}
+
 static bool set_precision(UNUSED const Option *option, char *value, void *settings, Error *error) {
     Options *options = settings;
     options->passes.precision = !strcmp(value, "bf16") ? PRECISION_BF16 : PRECISION_F32;
@@ -73,7 +78,7 @@ static const Option table[] = {
      FIELD(option_set_size, passes.memory_limit)},
     {"--mpi", NULL, "share each batch among the ranks that mpirun or srun starts", SWITCH(mpi)},
     {"--shard", "WHAT", "split among the ranks the optimizer's state, or the weights too", .set = set_sharding},
-    {"--weights", "FILE", "embed the weights of a safetensors file", TEXT(weights)},
+    {"--weights", "FILE", "embed the weights of a safetensors file or a folder; may repeat", .set = add_weights},
     {"--emit", "KIND", "exe (the default), or library for libFILE.a, libFILE.so and FILE.h", .set = set_emitted},
     {"--static", NULL, "link glibc in, for any Linux or an empty container; no GPU or MPI", SWITCH(is_static)},
     {"--sysroot", "DIR", "link with the older glibc in this folder, from 2.28 on", TEXT(sysroot)},
@@ -96,7 +101,8 @@ static const Option table[] = {
 void options_print_help(FILE *out) {
     enum { NAME_WIDTH = 22, PAGE_WIDTH = 96 };
     fputs("usage: dlc MODEL.dl -o EXE [OPTION]...\n"
-          "       dlc MODEL.dl --check | --summary | --dump STAGE | --report FILE.html\n\n"
+          "       dlc MODEL.dl --check | --summary | --dump STAGE | --report FILE.html\n"
+          "       dlc import FOLDER|FILE.pt2|FILE.onnx -o MODEL.dl   (see dlc import --help)\n\n"
           "Compiles a model into one executable that trains, evaluates and predicts.\n\n",
           out);
     for (const Option *option = table; option->help; option++)
@@ -134,7 +140,7 @@ static bool check_together(const Options *options, Error *error) {
         return FAIL(error, "--mpi does not go with --emit library");
     if (options->passes.sharding && options->library)
         return FAIL(error, "--shard does not go with --emit library, which runs on one device");
-    if (options->fingerprint && options->weights)
+    if (options->fingerprint && options->weights.count)
         return FAIL(error, "--fingerprint does not cover --weights");
     if (options->is_static && (options->library || options->sysroot))
         return FAIL(error, "--static does not go with --emit library or --sysroot");
@@ -150,6 +156,7 @@ static bool check_together(const Options *options, Error *error) {
 bool options_parse(Arena *arena, Options *options, int count, char **words) {
     *options = (Options){.cpu = "native", .passes.optimize = true};
     options->defines.items = NEW_ARRAY(arena, const char *, count); // no list is longer than the command line
+    options->weights.items = NEW_ARRAY(arena, const char *, count);
     CommandLine line = {&(OptionTable){table, options}, 1, "unknown option '%s'", .take_operand = take_model};
     Error error;
     bool ok = command_line_parse(&line, count, words, &error) &&

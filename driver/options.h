@@ -8,7 +8,7 @@
 typedef struct {
     const char *model;
     const char *output, *report; // each NULL if not asked for
-    const char *weights;         // to embed, or NULL
+    VEC(const char *) weights;   // to embed
     const char *sysroot;         // whose glibc to link with, or NULL
     VEC(const char *) defines;
     const char *cpu;

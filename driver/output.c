@@ -11,6 +11,15 @@ static bool is_file(const char *path, const struct stat *file) {
     return path && stat(path, &other) == 0 && other.st_dev == file->st_dev && other.st_ino == file->st_ino;
 }
 
+// Whether the file is the index or the config.json that --weights leads to. Its shards are known by their contents.
+static bool describes_weights(const struct stat *file, const Model *model, const char *weights) {
+    const char *slash = strrchr(weights, '/');
+    int folder_length = slash ? (int)(slash + 1 - weights) : 0;
+    return is_file(arena_format(model->arena, "%.*sconfig.json", folder_length, weights), file) ||
+           is_file(arena_format(model->arena, "%s/config.json", weights), file) ||
+           is_file(arena_format(model->arena, "%s/model.safetensors.index.json", weights), file);
+}
+
 static bool is_input(const struct stat *file, const Model *model, const Options *options) {
     FOR_EACH (source, model->files)
         if (is_file((*source)->path, file))
@@ -18,18 +27,10 @@ static bool is_input(const struct stat *file, const Model *model, const Options 
     FOR_EACH (path, model->text_files)
         if (is_file(*path, file))
             return true;
-    return is_file(options->weights, file) || is_file("/proc/self/exe", file);
-}
-
-// Whether the file is the index or the config.json that --weights leads to. Its shards are known by their contents.
-static bool describes_weights(const struct stat *file, const Model *model, const char *weights) {
-    if (!weights)
-        return false;
-    const char *slash = strrchr(weights, '/');
-    int folder_length = slash ? (int)(slash + 1 - weights) : 0;
-    return is_file(arena_format(model->arena, "%.*sconfig.json", folder_length, weights), file) ||
-           is_file(arena_format(model->arena, "%s/config.json", weights), file) ||
-           is_file(arena_format(model->arena, "%s/model.safetensors.index.json", weights), file);
+    FOR_EACH (path, options->weights)
+        if (is_file(*path, file) || describes_weights(file, model, *path))
+            return true;
+    return is_file("/proc/self/exe", file);
 }
 
 static bool holds_weights(const char *path) {
@@ -48,7 +49,7 @@ static bool report_failure(const Error *error) {
 static bool is_writable(const char *path, const Model *model, const Options *options, Error *error) {
     struct stat existing;
     if (stat(path, &existing) == 0) {
-        if (is_input(&existing, model, options) || describes_weights(&existing, model, options->weights))
+        if (is_input(&existing, model, options))
             return FAIL(error, "will not write %s, which is one of the inputs", path);
         if (S_ISDIR(existing.st_mode))
             return FAIL(error, "cannot write %s: it is a folder", path);

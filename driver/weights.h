@@ -4,6 +4,6 @@
 #include "ir/model.h"
 #include "support/text.h"
 
-// Checks a safetensors file against the model, and appends a copy of it without what only resuming needs.
-// False after reporting an error.
-bool weights_for_embedding(const Model *model, const char *path, Text *out);
+// Checks safetensors files or folders against the model, and appends one file that has the model's weights from them.
+// A later one replaces what an earlier one gave. False after reporting an error.
+bool weights_for_embedding(const Model *model, const char *const *paths, int count, Text *out);

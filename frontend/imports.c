@@ -90,6 +90,20 @@ static void import_as_instance(Evaluator *ev, Scope *importer, const Syntax *imp
     eval_bind(ev, importer, name, (Value){.kind = VALUE_INSTANCE, .instance = instance});
 }
 
+// A file that dlc carries has a scope of its own, so the program's names hide none of the library's from it.
+static void import_carried(Evaluator *ev, Scope *importer, const Source *source) {
+    Scope *file = map_get(&ev->imported, (const void *)&source, sizeof(const Source *));
+    if (!file) {
+        file = scope_create(ev, SCOPE_TOP, ev->library);
+        *map_slot(ev->arena, &ev->imported, (const void *)&source, sizeof(const Source *)) = file;
+        eval_block(ev, file, source->tree, NULL);
+    }
+    eval_spend(ev, file->bindings.count);
+    FOR_EACH (binding, file->bindings)
+        if (!scope_find(importer, (*binding)->name))
+            scope_bind(ev, importer, (*binding)->name, (*binding)->value);
+}
+
 void imports_run(Evaluator *ev, Scope *scope, const Syntax *import) {
     eval_spend(ev, 100); // it asks the file system
     const Source *source = sources_load(ev->sources, import->text, import->at);
@@ -97,6 +111,8 @@ void imports_run(Evaluator *ev, Scope *scope, const Syntax *import) {
         longjmp(*ev->on_error, 1);
     if (import->children.count)
         import_as_instance(ev, scope, import, source->tree);
+    else if (source->is_carried)
+        import_carried(ev, scope, source);
     else
         imports_run_file(ev, scope, source->tree);
 }

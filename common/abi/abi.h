@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "common/abi/adapter.h"
 #include "common/abi/reader.h"
 #include "common/abi/sizes.h"
 #include "common/abi/storage.h"
@@ -330,6 +331,10 @@ typedef struct {
     int64_t tie_count, input_link_count;
     const DlcTie *ties;
     const DlcInputLink *input_links;
+    int64_t adapter_count;
+    const DlcAdapter *adapters;
+    const char
+        *export_config; // JSON of what `exports_as` was given, {"architectures": [...], "labels": [...]}; or NULL
     const DlcFlag *flags;
     int64_t rate_count;
     const DlcFlag *rates; // each optimiser's, by its key in the log. Where one is NaN, RATES gives it.

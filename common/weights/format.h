@@ -12,6 +12,8 @@
 #define KEY_COLUMNS "dlc.columns"
 #define KEY_READERS "dlc.readers"
 #define KEY_CLASSES "dlc.classes"
+#define KEY_BASE "dlc.base"
+#define KEY_PUBLISHED "dlc.published"
 #define KEY_EMA "dlc.ema"
 #define KEY_RUN "dlc.run"
 #define KEY_SOURCE "dlc.source"

@@ -7,7 +7,7 @@
 
 enum { MAX_JSON_MEGABYTES = 64 };
 
-static json_t *parse_json(Extent text, Error *error) {
+static json_t *parse_json(Extent text, size_t flags, Error *error) {
     if (text.size > MAX_JSON_MEGABYTES << 20) {
         error_format(error, "it is larger than the limit of %d MiB", MAX_JSON_MEGABYTES);
         return NULL;
@@ -16,13 +16,13 @@ static json_t *parse_json(Extent text, Error *error) {
     json_t *json = NULL;
     json_error_t problem;
     if (bytes && extent_read(text, 0, bytes, text.size, error) &&
-        !(json = json_loadb(bytes, text.size, JSON_DECODE_INT_AS_REAL, &problem)))
+        !(json = json_loadb(bytes, text.size, flags, &problem)))
         error_format(error, "line %d is not JSON: %s", problem.line, problem.text);
     free(bytes);
     return json;
 }
 
-json_t *hub_read_json(const char *path, Error *error) {
+static json_t *read_json(const char *path, size_t flags, Error *error) {
     static const FileOptions defaults;
     Store *file = store_open(path, &defaults, error);
     if (!file)
@@ -30,13 +30,21 @@ json_t *hub_read_json(const char *path, Error *error) {
     Extent text = store_extent(file);
     json_t *json = NULL;
     if (text_to_utf8(&text, &defaults, error)) {
-        json = parse_json(text, error);
+        json = parse_json(text, flags, error);
         store_release(text.store);
     }
     store_release(file);
     if (!json)
         error_format_prefix(error, "%s: ", path);
     return json;
+}
+
+json_t *hub_read_json(const char *path, Error *error) {
+    return read_json(path, JSON_DECODE_INT_AS_REAL, error);
+}
+
+json_t *hub_read_json_with_integers(const char *path, Error *error) {
+    return read_json(path, 0, error);
 }
 
 json_t *hub_shard_names(const json_t *index) {

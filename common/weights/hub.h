@@ -5,7 +5,9 @@
 
 #include "common/base/error.h"
 
+// Every number is a real, since some files have integers of any size. The second keeps integers, to be written again.
 json_t *hub_read_json(const char *path, Error *error);
+json_t *hub_read_json_with_integers(const char *path, Error *error);
 
 // The files that model.safetensors.index.json names, each once. NULL if it is no such index.
 json_t *hub_shard_names(const json_t *index);

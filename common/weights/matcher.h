@@ -23,6 +23,11 @@ typedef struct {
     int64_t count, capacity;
 } Lines;
 
+// A published model's names start with `from` where the program's start with `to`.
+typedef struct {
+    char from[32], to[256];
+} Wrapper;
+
 typedef struct {
     const DlcProgram *program;
     FILE *messages;
@@ -30,10 +35,13 @@ typedef struct {
     const WeightFiles *files;
     Match *matches;
     bool *gave_something;  // by the request's sources
+    Wrapper *wrappers;     // likewise
     TextIndex state_named; // from stored names to states' numbers, or to PASSED_OVER
     UnknownTensor *unknown;
     int64_t unknown_count, unknown_capacity;
     Lines problems[PROBLEM_COUNT];
+    TextIndex new_layers, unused_heads;     // which are no problems: see published.h
+    bool has_new_adapters, lacks_new_layer; // the second, outside training
 } Matcher;
 
 static inline bool starts_with(const char *text, const char *prefix) {
@@ -44,6 +52,9 @@ static inline bool starts_with(const char *text, const char *prefix) {
 const int64_t *find_state(const Matcher *matcher, const char *name);
 
 bool suits(const DlcState *state, const StoredTensor *tensor);
+
+// With * for each position in a list, so that a stack of like layers takes one name.
+Description pattern_of(const char *name);
 
 // Fails if anything is amiss; or for a partial request, says what was loaded, and fails if a source gave nothing.
 bool report_mismatches(const Matcher *matcher, Error *error);

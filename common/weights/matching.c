@@ -5,9 +5,11 @@
 #include "common/base/file.h"
 #include "common/bytes/bytes.h"
 #include "common/macros.h"
+#include "common/weights/base.h"
 #include "common/weights/convert.h"
 #include "common/weights/format.h"
 #include "common/weights/names.h"
+#include "common/weights/published.h"
 
 enum { COMPARED_AT_ONCE = 2048 };
 
@@ -60,7 +62,10 @@ const int64_t *find_state(const Matcher *matcher, const char *name) {
     return number;
 }
 
-static char *mapped_name(const WeightSource *source, const char *name, Error *error) {
+static char *mapped_name(const Matcher *matcher, const WeightSource *source, const char *name, Error *error) {
+    const Wrapper *wrapper = &matcher->wrappers[source - matcher->request->sources];
+    if ((*wrapper->from || *wrapper->to) && starts_with(name, wrapper->from) && !find_state(matcher, name))
+        return allocate_text(error, "%s%s", wrapper->to, name + strlen(wrapper->from));
     for (int i = 0; i < source->map_count && !starts_with(name, RESUME_PREFIX); i++)
         if (starts_with(name, source->maps[i].from))
             return allocate_text(error, "%s%s", source->maps[i].to, name + strlen(source->maps[i].from));
@@ -132,10 +137,7 @@ static bool add_unknown(Matcher *matcher, const WeightFile *file, const StoredTe
         return false;
     char *copy = allocate_text(error, "%s", name);
     matcher->unknown[matcher->unknown_count++] = (UnknownTensor){file, tensor, copy};
-    return copy && add_line(&matcher->problems[PROBLEM_UNKNOWN],
-                            allocate_text(error, "not in the program: %s %s, of %s", name,
-                                          describe_dims(tensor->rank, tensor->dims).text, file->path),
-                            error);
+    return copy != NULL;
 }
 
 // Whether a tensor is a kind of state of this weight, as "resume/ema.w" and "resume/optimizer.exp_avg.w" are of "w".
@@ -177,9 +179,14 @@ static bool match_tensor(Matcher *matcher, const WeightFile *file, const StoredT
         (!number && (is_bookkeeping(name) || (starts_with(name, RESUME_PREFIX) && !matcher->request->resuming))))
         return true;
     if (!number)
-        return is_obsolete_state(matcher->program, file, name) || add_unknown(matcher, file, tensor, name, error);
+        return (file->is_published && is_stale_buffer(tensor)) || is_obsolete_state(matcher->program, file, name) ||
+               add_unknown(matcher, file, tensor, name, error);
     const DlcState *state = &matcher->program->states[*number];
     Match *match = &matcher->matches[*number];
+    if (file->is_published && !matcher->request->partial && scores_other_classes(state, tensor)) {
+        match->had_other_classes = true;
+        return true;
+    }
     match->was_offered = true;
     if (!suits(state, tensor))
         return add_line(&matcher->problems[PROBLEM_MISSHAPEN],
@@ -211,7 +218,7 @@ static bool match_file(Matcher *matcher, const WeightFile *file, Error *error) {
         return match_table(matcher, file, error);
     for (int64_t i = 0; i < file->contents.count; i++) {
         const StoredTensor *tensor = &file->contents.tensors[i];
-        char *name = mapped_name(file->source, tensor->name, error);
+        char *name = mapped_name(matcher, file->source, tensor->name, error);
         bool ok = name && match_tensor(matcher, file, tensor, name, error);
         free(name);
         if (!ok)
@@ -220,21 +227,72 @@ static bool match_file(Matcher *matcher, const WeightFile *file, Error *error) {
     return true;
 }
 
+static bool note_layer(TextIndex *layers, Span name, Error *error) {
+    char text[sizeof(Description)];
+    snprintf(text, sizeof text, "%.*s", (int)name.length, name.text);
+    return text_index_put(layers, span_of(pattern_of(text).text), 0, error);
+}
+
+static bool find_unknown(Matcher *matcher, Error *error) {
+    for (int64_t i = 0; i < matcher->unknown_count; i++) {
+        const UnknownTensor *unknown = &matcher->unknown[i];
+        Span head = matcher->request->partial ? (Span){0} : unused_head_of(matcher, unknown);
+        bool ok = head.length ? note_layer(&matcher->unused_heads, head, error)
+                              : add_line(&matcher->problems[PROBLEM_UNKNOWN],
+                                         allocate_text(error, "not in the program: %s %s, of %s", unknown->name,
+                                                       describe_dims(unknown->tensor->rank, unknown->tensor->dims).text,
+                                                       unknown->file->path),
+                                         error);
+        if (!ok)
+            return false;
+    }
+    return true;
+}
+
+// Either the files have no adapters, which then start as ones that change nothing; or they may lack the base.
+static void excuse_for_adapters(Matcher *matcher) {
+    const DlcProgram *program = matcher->program;
+    Match *matches = matcher->matches;
+    bool are_offered = matcher->request->resuming;
+    for (int64_t i = 0; i < program->adapter_count; i++)
+        are_offered |= matches[program->adapters[i].down].was_offered || matches[program->adapters[i].up].was_offered;
+    for (int64_t i = 0; i < program->adapter_count && !are_offered; i++)
+        matches[program->adapters[i].down].is_idle = matches[program->adapters[i].up].is_idle = true;
+    matcher->has_new_adapters = program->adapter_count && !are_offered;
+    for (int64_t i = 0; are_offered && i < program->state_count; i++)
+        matches[i].is_kept = !matches[i].was_offered && base_has(matcher->request->base, i);
+}
+
+static bool note_missing(Matcher *matcher, int64_t state, bool may_be_new, Error *error) {
+    const DlcTensor *tensor = &matcher->program->states[state].tensor;
+    const Match *match = &matcher->matches[state];
+    Span new_layer = may_be_new ? new_layer_of(matcher, state) : (Span){0};
+    if (match->had_other_classes)
+        new_layer = span_of(tensor->name);
+    if (new_layer.length && matcher->request->for_training)
+        return note_layer(&matcher->new_layers, new_layer, error);
+    matcher->lacks_new_layer |= new_layer.length > 0;
+    return add_line(&matcher->problems[PROBLEM_MISSING],
+                    allocate_text(error, "missing: %s%s %s%s", match->is_average ? "the moving average of " : "",
+                                  tensor->name, describe_dims(tensor->rank, tensor->dims).text,
+                                  match->had_other_classes ? ", since the folder's head has other classes" : ""),
+                    error);
+}
+
 // Training that is given only tables is meant to start the rest afresh.
 static bool find_missing(Matcher *matcher, Error *error) {
     const WeightsRequest *request = matcher->request;
     const DlcProgram *program = matcher->program;
-    bool only_tables = true;
+    bool only_tables = true, has_published = false;
     for (int i = 0; i < request->count; i++)
         only_tables &= request->sources[i].table != NULL;
+    for (const WeightFile *file = matcher->files->items; file < matcher->files->items + matcher->files->count; file++)
+        has_published |= file->is_published && matcher->gave_something[file->source - request->sources];
+    excuse_for_adapters(matcher);
     for (int64_t i = 0; i < program->state_count && !(only_tables && request->for_training); i++) {
-        const DlcTensor *tensor = &program->states[i].tensor;
-        if (is_wanted(matcher, &program->states[i]) && !matcher->matches[i].was_offered &&
-            !add_line(&matcher->problems[PROBLEM_MISSING],
-                      allocate_text(error, "missing: %s%s %s",
-                                    matcher->matches[i].is_average ? "the moving average of " : "", tensor->name,
-                                    describe_dims(tensor->rank, tensor->dims).text),
-                      error))
+        const Match *match = &matcher->matches[i];
+        if (is_wanted(matcher, &program->states[i]) && !match->was_offered && !match->is_kept && !match->is_idle &&
+            !note_missing(matcher, i, has_published && !request->partial, error))
             return false;
     }
     return true;
@@ -242,6 +300,9 @@ static bool find_missing(Matcher *matcher, Error *error) {
 
 static void free_matcher(Matcher *matcher) {
     free(matcher->gave_something);
+    free(matcher->wrappers);
+    text_index_free(&matcher->new_layers);
+    text_index_free(&matcher->unused_heads);
     text_index_free(&matcher->state_named);
     for (int64_t i = 0; i < matcher->unknown_count; i++)
         free(matcher->unknown[i].name);
@@ -260,11 +321,17 @@ bool match_weights(const DlcProgram *program, const WeightsRequest *request, con
                        .request = request,
                        .files = files,
                        .matches = matches,
-                       .gave_something = allocate(request->count, sizeof(bool), error)};
-    bool ok = matcher.gave_something && index_states(&matcher, error);
+                       .gave_something = allocate(request->count, sizeof(bool), error),
+                       .wrappers = allocate(request->count, sizeof(Wrapper), error)};
+    bool ok =
+        matcher.gave_something && matcher.wrappers && index_states(&matcher, error) && find_wrappers(&matcher, error);
     for (int64_t i = 0; ok && i < files->count; i++)
         ok = match_file(&matcher, &files->items[i], error);
-    ok = ok && find_missing(&matcher, error) && report_mismatches(&matcher, error);
+    ok = ok && find_unknown(&matcher, error) && find_missing(&matcher, error) && report_mismatches(&matcher, error);
+    Base unkept = {0};
+    if (ok && program->adapter_count)
+        ok = base_update(request->base ? request->base : &unkept, program, request, files, matches, messages, error);
+    base_free(&unkept);
     free_matcher(&matcher);
     return ok;
 }

@@ -3,6 +3,7 @@
 #include "common/base/tensor.h"
 #include "common/bytes/bytes.h"
 #include "common/macros.h"
+#include "common/weights/base.h"
 #include "common/weights/matcher.h"
 
 // The most that are shown.
@@ -18,8 +19,7 @@ static void append_problems(const Matcher *matcher, size_t most, Error *message)
     }
 }
 
-// With * for each position in a list, so that a stack of like layers takes one name.
-static Description pattern_of(const char *name) {
+Description pattern_of(const char *name) {
     Description pattern = {""};
     for (size_t used = 0; *name && used + 1 < sizeof pattern.text; used++) {
         bool starts_part = used == 0 || pattern.text[used - 1] == '.';
@@ -140,16 +140,65 @@ static bool report_partial(const Matcher *matcher, Error *error) {
     return true;
 }
 
+static void append_names(const TextIndex *names, Error *message) {
+    int64_t shown = 0, count = text_index_count(names);
+    for (const TextItem *item = NULL; shown < LAYERS && (item = text_index_next(names, item)); shown++)
+        error_append(message, "%s%s", shown ? ", " : "", item->key.text);
+    if (shown < count)
+        error_append(message, " and %jd more", count - shown);
+}
+
+static void report_new_and_unused(const Matcher *matcher) {
+    Error unused = {.message = "not used from the folder: "}, added = {.message = "new, and so at first values: "};
+    append_names(&matcher->unused_heads, &unused);
+    append_names(&matcher->new_layers, &added);
+    if (text_index_count(&matcher->unused_heads))
+        note(matcher->messages, "%s", unused.message);
+    if (text_index_count(&matcher->new_layers))
+        note(matcher->messages, "%s", added.message);
+    if (matcher->has_new_adapters && !matcher->request->for_training)
+        note(matcher->messages, "the weights have no adapters, so the model is as it was before LoRA");
+}
+
+// Gives whether the mismatch has a cause that only another file or program can cure.
+static bool explain_cause(const Matcher *matcher, Error *error) {
+    const WeightFile *files = matcher->files->items;
+    for (const WeightFile *file = files; file < files + matcher->files->count; file++) {
+        if (!holds_only_adapters(file))
+            continue;
+        if (!matcher->program->adapter_count)
+            error_append(error,
+                         "\n  %s holds adapters, and the program has none: compile it as it was for training, "
+                         "such as with -D lora=8.",
+                         file->path);
+        else if (file == files && matcher->problems[PROBLEM_MISSING].count)
+            error_format(error, "%s holds only what was trained. The weights that its run started from %s", file->path,
+                         matcher->request->resuming ? "must be given again, with --weights"
+                                                    : "must come before it, as in --weights FOLDER --weights FILE");
+        else
+            continue;
+        return true;
+    }
+    if (matcher->lacks_new_layer)
+        error_append(error, "\n  A head that the folder lacks is new, and means nothing until `fit` has trained it.");
+    return false;
+}
+
 bool report_mismatches(const Matcher *matcher, Error *error) {
     size_t total = 0;
     for (Problem kind = 0; kind < PROBLEM_COUNT; kind++)
         total += matcher->problems[kind].count;
-    if (total == 0)
+    if (total == 0) {
+        if (!matcher->request->keeps_meanings)
+            report_new_and_unused(matcher);
         return true;
+    }
     if (matcher->request->partial)
         return report_partial(matcher, error);
     error_format(error, "the weights do not match the program");
     append_problems(matcher, LINES_IN_ERROR, error);
+    if (explain_cause(matcher, error))
+        return false;
     if (!matcher->request->resuming)
         advise_prefix(matcher, error);
     error_append(error, matcher->request->resuming

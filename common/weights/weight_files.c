@@ -34,7 +34,7 @@ static bool add_file(WeightFiles *files, const WeightSource *source, char *path,
     return ok && stored_verify(&file->contents, error);
 }
 
-static char *beside(const char *path, const char *name, Error *error) {
+char *path_beside(const char *path, const char *name, Error *error) {
     const char *slash = strrchr(path, '/');
     return allocate_text(error, "%.*s%s", slash ? (int)(slash + 1 - path) : 0, path, name);
 }
@@ -43,24 +43,43 @@ static bool add_shards(WeightFiles *files, const WeightSource *source, const cha
     json_t *index = hub_read_json(index_path, error);
     json_t *shards = index ? hub_shard_names(index) : NULL;
     bool ok = index && (shards || FAIL(error, "%s is not an index of shards: it has no weight_map", index_path));
-    for (size_t i = 0; ok && i < json_array_size(shards); i++)
-        ok = add_file(files, source, beside(index_path, json_string_value(json_array_get(shards, i)), error), error);
+    for (size_t i = 0; ok && i < json_array_size(shards); i++) {
+        char *path = path_beside(index_path, json_string_value(json_array_get(shards, i)), error);
+        ok = add_file(files, source, path, error) || FAIL_WITHIN(error, "a shard that %s names: ", index_path);
+    }
     json_decref(shards);
     json_decref(index);
     return ok;
 }
 
+static bool folder_has(const char *folder, const char *name) {
+    Error ignored;
+    char *path = allocate_text(&ignored, "%s/%s", folder, name);
+    bool has = path && file_exists(path);
+    free(path);
+    return has;
+}
+
+static bool refuse_folder(const char *folder, Error *error) {
+    error_format(error, "%s is a folder without model.safetensors or an index of shards", folder);
+    if (folder_has(folder, "pytorch_model.bin") || folder_has(folder, "pytorch_model.bin.index.json"))
+        error_append(error, ". Its weights are pickled, and transformers' save_pretrained writes them as safetensors");
+    else if (folder_has(folder, "adapter_config.json"))
+        error_append(error, ". It holds PEFT's adapters, which merge_and_unload puts into their model");
+    else if (folder_has(folder, "config.json"))
+        error_append(error, ", so its download may be incomplete");
+    else
+        error_append(error, "; name a file, such as a run's best.safetensors");
+    return false;
+}
+
 static bool add_folder(WeightFiles *files, const WeightSource *source, Error *error) {
-    char *whole = allocate_text(error, "%s/model.safetensors", source->path);
+    char *whole = allocate_text(error, "%s%smodel.safetensors", source->path, has_suffix(source->path, "/") ? "" : "/");
     if (!whole || file_exists(whole))
         return add_file(files, source, whole, error);
     char *index = allocate_text(error, "%s.index.json", whole);
-    bool ok = index && (file_exists(index)
-                            ? add_shards(files, source, index, error)
-                            : FAIL(error,
-                                   "%s is a folder without model.safetensors or an index of shards; name a file, such "
-                                   "as a run's best.safetensors",
-                                   source->path));
+    bool ok =
+        index && (file_exists(index) ? add_shards(files, source, index, error) : refuse_folder(source->path, error));
     free(whole);
     free(index);
     return ok;
@@ -85,15 +104,31 @@ static bool add_source(WeightFiles *files, const WeightSource *source, Error *er
     return add_file(files, source, allocate_text(error, "%s", source->path), error);
 }
 
+// What a run wrote is never so, wherever it lies.
+static bool is_published(const WeightFile *file) {
+    if (file->source->table || file->source->memory)
+        return file->source->memory && safetensors_metadata(&file->contents, KEY_PUBLISHED);
+    const char *slash = strrchr(file->path, '/');
+    bool was_found = strcmp(file->path, file->source->path) != 0;
+    Error ignored;
+    char *config = path_beside(file->path, "config.json", &ignored);
+    bool is_beside_config =
+        config && file_exists(config) && strcmp(slash ? slash + 1 : file->path, "model.safetensors") == 0;
+    free(config);
+    return (was_found || is_beside_config) && !safetensors_metadata(&file->contents, KEY_FORMAT);
+}
+
 bool weight_files_open(WeightFiles *files, const WeightsRequest *request, Error *error) {
     *files = (WeightFiles){0};
     for (const WeightSource *source = request->sources; source < request->sources + request->count; source++)
         if (!check_not_replaced(request, source->path, error) || !check_not_replaced(request, source->words, error) ||
             !add_source(files, source, error))
             return false;
-    for (int64_t i = 0; i < files->count; i++)
+    for (int64_t i = 0; i < files->count; i++) {
+        files->items[i].is_published = is_published(&files->items[i]);
         if (!check_not_replaced(request, files->items[i].path, error))
             return false;
+    }
     return true;
 }
 
@@ -111,7 +146,7 @@ json_t *weight_file_classes(const WeightFile *file, FILE *messages) {
     if (embedded || file->source->memory || file->source->table)
         return embedded ? json_loads(embedded, 0, NULL) : NULL;
     Error error;
-    char *path = beside(file->path, "config.json", &error);
+    char *path = path_beside(file->path, "config.json", &error);
     json_t *config = NULL;
     if (path && file_exists(path) && !(config = hub_read_json(path, &error)))
         note(messages, "warning: no order of labels is taken from beside the weights: %s", error.message);

@@ -2,6 +2,7 @@
 #include "frontend/primitives/primitive.h"
 #include "frontend/weights.h"
 
+#include <jansson.h>
 #include <string.h>
 
 // An instance that has `in_features`, `out_features`, a `weight` of its own with those sizes, and a `forward`.
@@ -166,10 +167,23 @@ PRIMITIVE(adapt) {
     return value_none();
 }
 
-// _exports_as(the name of a class of transformers)
+// _exports_as(the name of a class of transformers, a list of labels or none)
 PRIMITIVE(exports_as) {
-    ev->model->export_class = arena_format(ev->model->arena, "%s", expect_string(ev, args[0]));
+    const char *class_name = expect_string(ev, args[0]);
+    const List *labels = args[1].value.kind == VALUE_NONE ? NULL : expect_list(ev, args[1]);
+    for (int i = 0; labels && i < labels->count; i++)
+        expect_string(ev, (Argument){labels->items[i], "each of `labels`"});
+    json_t *names = labels ? json_array() : NULL;
+    for (int i = 0; labels && i < labels->count; i++)
+        json_array_append_new(names, json_string(labels->items[i].string));
+    json_t *config = json_pack("{s[s] so*}", "architectures", class_name, "labels", names);
+    char *text = json_dumps(config, JSON_COMPACT);
+    json_decref(config);
+    if (!text)
+        eval_fail(ev, "the name of a class must be UTF-8");
+    ev->model->export_class = arena_format(ev->model->arena, "%s", text);
+    free(text);
     return value_none();
 }
 
-const Primitive adapter_primitives[] = {{"_adapt", 5, adapt}, {"_exports_as", 1, exports_as}, {0}};
+const Primitive adapter_primitives[] = {{"_adapt", 5, adapt}, {"_exports_as", 2, exports_as}, {0}};

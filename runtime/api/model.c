@@ -50,7 +50,7 @@ dlc_model *model_open(Request *request) {
 bool model_save(dlc_model *model, const char *path, Error *error) {
     pthread_mutex_lock(&model->saving);
     session_enter_thread(model->session);
-    bool ok = save_state(model->session, path, SAVE_WEIGHTS, NULL, error);
+    bool ok = save_state(model->session, path, SAVE_WEIGHTS, NULL, NULL, error);
     session_leave_thread(model->session);
     pthread_mutex_unlock(&model->saving);
     return ok;

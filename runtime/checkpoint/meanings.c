@@ -121,7 +121,8 @@ bool meanings_take(Session *session, const WeightsRequest *request, const Weight
     const DlcProgram *program = session->program;
     Inheritance inheritance = {.session = session, .matches = matches};
     for (int64_t i = 0; request->for_training && i < program->state_count; i++)
-        inheritance.skips_weights |= program->states[i].role == DLC_STATE_WEIGHT && !matches[i].file;
+        inheritance.skips_weights |= program->states[i].role == DLC_STATE_WEIGHT && !matches[i].file &&
+                                     !matches[i].is_kept && !matches[i].is_idle;
     json_object_clear(label_maps_learned(session->labels)); // what earlier weights brought
     for (int64_t i = 0; i < files->count; i++) {
         inheritance.file = &files->items[i];

@@ -14,6 +14,7 @@
 typedef struct {
     Session *session;
     SaveContent content;
+    const Base *base;
     json_t *header, *metadata;
     AtomicFile file;
     Checksum *checksum;
@@ -22,6 +23,8 @@ typedef struct {
 } Saver;
 
 static bool is_saved(const Saver *saver, const DlcState *state) {
+    if (base_has(saver->base, state - saver->session->program->states))
+        return false;
     return is_model_state(state) || (saver->content == SAVE_EVERYTHING && state->role != DLC_STATE_ACCUMULATOR);
 }
 
@@ -82,13 +85,13 @@ static bool build_header(Saver *saver, const char *run, Error *error) {
     char step[24], unknown_sum[CHECKSUM_DIGITS + 1], *labels = label_maps_to_json(saver->session->labels);
     json_t *orders = label_maps_columns(saver->session->labels);
     char *columns = json_object_size(orders) ? json_dumps(orders, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
-    char *decay = encode_decay(saver);
+    char *decay = encode_decay(saver), base[BASE_TEXT_BYTES];
     snprintf(step, sizeof step, "%lld", (long long)saver->session->step);
     snprintf(unknown_sum, sizeof unknown_sum, "%0*d", CHECKSUM_DIGITS, 0);
-    saver->header =
-        json_pack("{s{ss ss ss ss ss* ss* ss* ss* ss*}}", "__metadata__", "format", "pt", KEY_FORMAT, FORMAT_VERSION,
-                  KEY_CHECKSUM, unknown_sum, KEY_STEP, step, KEY_SOURCE, program->source_hash, KEY_LABELS, labels,
-                  KEY_COLUMNS, columns, KEY_EMA, decay, KEY_RUN, run);
+    saver->header = json_pack("{s{ss ss ss ss ss* ss* ss* ss* ss* ss*}}", "__metadata__", "format", "pt", KEY_FORMAT,
+                              FORMAT_VERSION, KEY_CHECKSUM, unknown_sum, KEY_STEP, step, KEY_SOURCE,
+                              program->source_hash, KEY_LABELS, labels, KEY_COLUMNS, columns, KEY_EMA, decay, KEY_RUN,
+                              run, KEY_BASE, base_describe(saver->base, program, base) ? base : NULL);
     free(labels);
     free(columns);
     free(decay);
@@ -177,7 +180,8 @@ static bool write_file(Saver *saver, const char *path, const char *run, Error *e
     return write_header(saver, error) && atomic_file_commit(&saver->file, error);
 }
 
-bool save_state(Session *session, const char *path, SaveContent content, const char *run, Error *error) {
+bool save_state(Session *session, const char *path, SaveContent content, const Base *base, const char *run,
+                Error *error) {
     if (!session_settle(session, error))
         return false;
     if (session->is_spoiled)
@@ -185,6 +189,7 @@ bool save_state(Session *session, const char *path, SaveContent content, const c
     Saver saver = {
         .session = session,
         .content = content,
+        .base = base,
         .checksum = checksum_open(error),
         .piece = allocate(TRANSFER_BYTES, 1, error),
         .is_trained = allocate(session->program->state_count, sizeof(bool), error),

@@ -11,5 +11,6 @@ typedef enum {
 } SaveContent;
 
 // The session must hold those states, as it does if TASK_INITIALIZE is among its tasks.
-// `run` is stored as the metadata "dlc.run", unless it is NULL.
-bool save_state(Session *session, const char *path, SaveContent content, const char *run, Error *error);
+// The weights of `base` are left out, and `run` is stored as the metadata "dlc.run". Each may be NULL.
+bool save_state(Session *session, const char *path, SaveContent content, const Base *base, const char *run,
+                Error *error);

@@ -149,6 +149,18 @@ static bool load_matches(Session *session, const WeightsRequest *request, const 
     return ok;
 }
 
+// Training has given them their first values instead.
+static bool zero_idle_adapters(Session *session, const Match *matches, Error *error) {
+    static const float zeros[1024];
+    bool ok = true;
+    for (int64_t i = 0; i < session->program->state_count; i++) {
+        ByteRange held = matches[i].is_idle && session_holds(session, i) ? held_bytes(session, i) : (ByteRange){0};
+        for (int64_t done = held.start; ok && done < held.end; done += sizeof zeros)
+            ok = write_held_bytes(session, i, done, zeros, MIN(held.end - done, (int64_t)sizeof zeros), error);
+    }
+    return ok;
+}
+
 static bool holds_averages(const Safetensors *file) {
     for (int64_t i = 0; i < file->count; i++)
         if (strncmp(file->tensors[i].name, AVERAGE_PREFIX, strlen(AVERAGE_PREFIX)) == 0)
@@ -180,14 +192,17 @@ static bool check_averages(const Session *session, const WeightsRequest *request
 }
 
 bool weights_load(Session *session, const WeightsRequest *request, Error *error) {
+    WeightsRequest with_base = *request;
+    with_base.base = &session->base;
     WeightFiles files = {0};
     Match *matches = allocate(session->program->state_count, sizeof *matches, error);
     bool ok = matches && session_settle(session, error) && weight_files_open(&files, request, error);
     for (int64_t i = 0; ok && i < files.count; i++)
         ok = check_averages(session, request, &files.items[i].contents, error);
-    ok = ok && match_weights(session->program, request, &files, matches, session->options.messages, error) &&
+    ok = ok && match_weights(session->program, &with_base, &files, matches, session->options.messages, error) &&
          (request->keeps_meanings || meanings_take(session, request, &files, matches, error)) &&
-         load_matches(session, request, matches, error);
+         load_matches(session, request, matches, error) &&
+         (request->for_training || zero_idle_adapters(session, matches, error));
     for (int64_t i = 0; ok && i < files.count && (request->resuming || !request->for_training); i++)
         if (files.items[i].contents.header)
             session->step = stored_step(&files.items[i].contents);

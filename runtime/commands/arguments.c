@@ -11,7 +11,7 @@
 
 enum { MAX_THREADS = 1024 };
 
-const char *const command_names[COMMAND_COUNT] = {"fit", "eval", "predict", "generate", "plan", "curves"};
+const char *const command_names[COMMAND_COUNT] = {"fit", "eval", "predict", "generate", "plan", "curves", "export"};
 
 bool parse_setting(const char *setting, char **name, double *value, Error *error) {
     const char *equals = strchr(setting, '=');
@@ -120,6 +120,12 @@ const Option command_options[] = {
     {"--out", "FILE", "where predictions go: .csv, .tsv, .jsonl, .parquet, .npz, or - for a pipe", TEXT(out),
      .commands = FOR_PREDICT},
     {"--out", "FILE", "where the page goes (default: curves.html)", TEXT(out), .commands = FOR_CURVES},
+    {"--out", "DIR", "the Hugging Face folder to write", TEXT(out), .commands = FOR_EXPORT},
+    {"--weights", "FOLDER|FILE", "first the published folder, and then what was trained", .set = add_weights,
+     .commands = FOR_EXPORT},
+    {"--dtype", "TYPE", "of the tensors: f32 (the default), or bf16, which rounds", TEXT(dtype),
+     .commands = FOR_EXPORT},
+    {"--overwrite", NULL, "write into a folder that is not empty", SWITCH(overwrite), .commands = FOR_EXPORT},
     {"--epochs", "N", "train until N epochs are done in all", NUMBER(epochs, 0, INT32_MAX), .commands = FOR_FIT},
     {"--steps", "N", "train until N updates are done in all", NUMBER(steps, 0, INT32_MAX), .commands = FOR_FIT},
     {"--resume", NULL, "go on from the folder's last checkpoint", SWITCH(resume), .commands = FOR_FIT},
@@ -142,10 +148,10 @@ const Option command_options[] = {
     {"--ranks", "N", "plan for N such devices that share each batch", NUMBER(ranks, 1, 1 << 16), .commands = FOR_PLAN},
     {"--watch", "DIR", "score each new checkpoint of a run, until interrupted", TEXT(watch), .commands = FOR_EVAL},
     {"--json", NULL, "print the result as JSON", SWITCH(json), .commands = FOR_EVAL | FOR_PLAN},
-    {"--weights", "[NAME=]FILE", "safetensors, or NPY or text vectors for one table; may repeat", .set = add_weights,
-     .commands = FOR_RUNNING},
+    {"--weights", "[NAME=]FILE", "safetensors, their folder, or NPY or text vectors for one table; may repeat",
+     .set = add_weights, .commands = FOR_RUNNING},
     {"--map-prefix", "FROM=TO", "rename tensors of the --weights before it; may repeat", .set = add_map,
-     .commands = FOR_RUNNING},
+     .commands = FOR_RUNNING | FOR_EXPORT},
     {"--words", "FILE", "the word of each row, for the vectors before it", .set = set_table_words,
      .commands = FOR_RUNNING},
     {"--partial", NULL, "load the weights that match, and list the rest", SWITCH(partial), .commands = FOR_RUNNING},
@@ -175,10 +181,11 @@ const Option command_options[] = {
     {"--alone", NULL, "under a launcher, run as a process of its own", SWITCH(alone), .commands = FOR_ALL},
     {"--timeout", "SECONDS", "how long one rank waits for the others (default: 600)", NUMBER(timeout, 1, INT32_MAX),
      .commands = FOR_ALL},
-    {"--help", NULL, "print this; after a command, its flags only", SWITCH(help), .commands = FOR_ALL | FOR_CURVES},
-    {"-h", NULL, NULL, SWITCH(help), .commands = FOR_ALL | FOR_CURVES},
+    {"--help", NULL, "print this; after a command, its flags only", SWITCH(help),
+     .commands = FOR_ALL | FOR_CURVES | FOR_EXPORT},
+    {"-h", NULL, NULL, SWITCH(help), .commands = FOR_ALL | FOR_CURVES | FOR_EXPORT},
     {"--version", NULL, "print the compiler, targets and source hash", SWITCH(version),
-     .commands = FOR_ALL | FOR_CURVES},
+     .commands = FOR_ALL | FOR_CURVES | FOR_EXPORT},
     {0},
 };
 
@@ -195,7 +202,9 @@ static bool parse_words(Arguments *arguments, int count, char **words, Error *er
         while (arguments->command < COMMAND_COUNT && strcmp(words[1], command_names[arguments->command]) != 0)
             arguments->command++;
         if (arguments->command == COMMAND_COUNT)
-            return FAIL(error, "unknown command '%s'; the commands are fit, eval, predict, plan and curves", words[1]);
+            return FAIL(error,
+                        "unknown command '%s'; the commands are fit, eval, predict, generate, plan, curves and export",
+                        words[1]);
         arguments->names_command = true;
     }
     const OptionTable tables[] = {{command_options, arguments}, {data_options, &arguments->data_options}};
@@ -222,7 +231,7 @@ static bool check_weights(const Arguments *arguments, const DlcProgram *program,
     if (!is_given && HAS_BIT(FOR_EVAL | FOR_PREDICT | FOR_GENERATE, arguments->command) && has_weights(program))
         return FAIL_USAGE(error, "%s needs --weights FILE, such as a run's best.safetensors",
                           command_names[arguments->command]);
-    if (arguments->watch && arguments->weight_count)
+    if (arguments->watch && arguments->weight_count && !program->adapter_count)
         return FAIL_USAGE(error, "--watch takes its weights from the run, so it cannot go with --weights");
     if (arguments->partial && !is_given)
         return FAIL_USAGE(error, "--partial needs --weights");

@@ -17,7 +17,7 @@ typedef struct {
     const DlcProgram *program;
     Command command;
     bool names_command, help, version;
-    const char *device, *validation_device, *out, *watch, *self_check, *no_fast_path;
+    const char *device, *validation_device, *out, *watch, *self_check, *no_fast_path, *dtype;
     FastPathOptions fast_paths; // from the last two
     Words data, validation, settings, runs;
     int64_t batch_size, threads, memory_limit, seed, timeout, ranks;

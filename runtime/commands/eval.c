@@ -120,7 +120,7 @@ bool command_eval(Job *job, Error *error) {
         return FAIL_USAGE(error, "--watch runs on one device");
     Evaluation evaluation = {.job = job};
     bool ok = job_start_inference(job, TASK_EVALUATE, error) &&
-              (job->arguments->watch ? watch_run(&evaluation, error)
+              (job->arguments->watch ? job_load_base(job, error) && watch_run(&evaluation, error)
                                      : job_load_weights(job, error) && score_weights(&evaluation, error));
     tally_close(evaluation.tally);
     free(evaluation.labels);

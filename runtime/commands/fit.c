@@ -89,9 +89,10 @@ static bool save_checkpoint(Fit *fit, Error *error) {
     }
     double start = clock_seconds();
     char *run = run_state_encode(&fit->state, fit->session, error);
-    bool ok = run && log_sync(&fit->log, error) &&
-              save_state(fit->session, checkpoint_path(&fit->folder), SAVE_EVERYTHING, run, error) &&
-              replacing_switch(&fit->folder, error) && release_lenders(fit->session, error);
+    bool ok =
+        run && log_sync(&fit->log, error) &&
+        save_state(fit->session, checkpoint_path(&fit->folder), SAVE_EVERYTHING, &fit->session->base, run, error) &&
+        replacing_switch(&fit->folder, error) && release_lenders(fit->session, error);
     free(run);
     if (ok)
         fit->saved_step = fit->session->step;

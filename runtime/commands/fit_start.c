@@ -69,11 +69,13 @@ static bool load_state(Fit *fit, bool resumes, Error *error) {
     if (!resumes)
         return session_initialize(fit->session, error) && job_load_weights(fit->job, error);
     WeightsRequest request = {&(WeightSource){.path = fit->folder.last}, 1, .for_training = true, .resuming = true};
-    if (!weights_load(fit->session, &request, error))
+    if (!job_load_base(fit->job, error) || !weights_load(fit->session, &request, error))
         return FAIL_WITHIN(error, "cannot resume from %s: ", fit->folder.last);
     fit->saved_step = fit->session->step;
     note(fit->job->messages, "resuming from step %lld%s", (long long)fit->saved_step,
-         fit->arguments->weight_count ? "; the checkpoint takes the place of --weights" : "");
+         fit->arguments->weight_count && !fit->job->program->adapter_count
+             ? "; the checkpoint takes the place of --weights"
+             : "");
     return true;
 }
 

@@ -98,8 +98,8 @@ static bool keep_if_best(Fit *fit, const Validation *validation, Error *error) {
     }
     if (validation->is_closing)
         return folder_set_best_aside(&fit->folder, error) &&
-               save_state(scored, fit->folder.best, SAVE_AVERAGED, CLOSING_MARK, error);
-    if (!save_state(scored, fit->folder.best, SAVE_AVERAGED, NULL, error))
+               save_state(scored, fit->folder.best, SAVE_AVERAGED, &fit->session->base, CLOSING_MARK, error);
+    if (!save_state(scored, fit->folder.best, SAVE_AVERAGED, &fit->session->base, NULL, error))
         return false;
     state->best_score = score;
     state->best_step = validation->step;

@@ -15,6 +15,7 @@ static const char *const SYNOPSES[COMMAND_COUNT] = {
     [COMMAND_GENERATE] = "generate --data SRC --weights FILE --out FILE",
     [COMMAND_PLAN] = "plan    [--json]",
     [COMMAND_CURVES] = "curves  RUN... [--out FILE]",
+    [COMMAND_EXPORT] = "export  --weights FOLDER [--weights FILE] --out DIR",
 };
 
 static void print_columns(const DlcReader *reader) {

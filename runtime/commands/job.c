@@ -141,20 +141,35 @@ Workload job_workload(Job *job, unsigned tasks, int64_t batch_size) {
     return (Workload){tasks, batch_size, .inputs_are_padded = true, .needs = &job->needs, .trains_in_groups = true};
 }
 
-bool job_load_weights(Job *job, Error *error) {
+// Adapters need their base, so for them --weights adds to the built-in weights. Otherwise it replaces those.
+static bool load_given_weights(Job *job, WeightsRequest request, Error *error) {
     const Arguments *arguments = job->arguments;
-    WeightSource built_in = {
-        .path = "the built-in weights", .memory = job->program->weights, .memory_bytes = job->program->weights_bytes};
-    WeightsRequest request = {
-        .sources = arguments->weight_count ? arguments->weights : &built_in,
-        .count = arguments->weight_count ? arguments->weight_count : built_in.memory != NULL,
-        .partial = arguments->partial,
-        .for_training = arguments->command == COMMAND_FIT,
-        .averaged = arguments->ema,
-        .replaced = &arguments->data_options.files.replaced,
-        .read_replaced = &job->read_replaced_weights,
-    };
-    return !request.count || job->session->lender.plan || weights_load(job->session, &request, error);
+    const DlcProgram *program = job->program;
+    WeightSource *sources = allocate(arguments->weight_count + 1, sizeof *sources, error);
+    if (!sources)
+        return false;
+    if (program->weights && (!arguments->weight_count || program->adapter_count))
+        sources[request.count++] = (WeightSource){
+            .path = "the built-in weights", .memory = program->weights, .memory_bytes = program->weights_bytes};
+    for (int i = 0; i < arguments->weight_count; i++)
+        sources[request.count++] = arguments->weights[i];
+    request.sources = sources;
+    request.partial = arguments->partial;
+    request.replaced = &arguments->data_options.files.replaced;
+    request.read_replaced = &job->read_replaced_weights;
+    bool ok = !request.count || job->session->lender.plan || weights_load(job->session, &request, error);
+    free(sources);
+    return ok;
+}
+
+bool job_load_weights(Job *job, Error *error) {
+    WeightsRequest request = {.for_training = job->arguments->command == COMMAND_FIT, .averaged = job->arguments->ema};
+    return load_given_weights(job, request, error);
+}
+
+bool job_load_base(Job *job, Error *error) {
+    WeightsRequest request = {.for_training = true, .keeps_meanings = true};
+    return !job->program->adapter_count || load_given_weights(job, request, error);
 }
 
 bool job_start_inference(Job *job, unsigned tasks, Error *error) {

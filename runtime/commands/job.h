@@ -64,6 +64,9 @@ Workload job_workload(Job *job, unsigned tasks, int64_t batch_size);
 // Loads --weights, or else those built into the executable, if there are any. The session has been started.
 bool job_load_weights(Job *job, Error *error);
 
+// The same, quietly and only for a program with adapters, whose checkpoint is about to be loaded over them.
+bool job_load_base(Job *job, Error *error);
+
 // Plans for evaluation or prediction, and takes the memory.
 bool job_start_inference(Job *job, unsigned tasks, Error *error);
 
@@ -85,4 +88,6 @@ bool command_eval(Job *job, Error *error);
 bool command_predict(Job *job, Error *error);
 bool command_generate(Job *job, Error *error);
 bool command_plan(Job *job, Error *error);
-bool command_curves(const Arguments *arguments, Error *error); // needs no device
+// These need no device.
+bool command_curves(const Arguments *arguments, Error *error);
+bool command_export(const Arguments *arguments, Error *error);

@@ -71,13 +71,15 @@ static bool run_ranks(const DlcProgram *program, const Arguments *arguments, Err
                           : run_command(program, arguments, group, error);
 }
 
-// --help, --version and `curves` run none of the program's code, so they work on any processor.
+// --help, --version, `curves` and `export` run none of the program's code, so they work on any processor.
 static bool run(Arguments *arguments, Error *error) {
     DlcProgram program;
     if (arguments->help)
         print_help(&dlc_program, arguments, program_invocation_short_name);
     else if (arguments->version)
         print_version(&dlc_program);
+    else if (arguments->command == COMMAND_EXPORT)
+        return command_export(arguments, error);
     else if (!list_replaced_files(arguments, &arguments->data_options.files.replaced, error) ||
              !(arguments->command == COMMAND_CURVES
                    ? command_curves(arguments, error)

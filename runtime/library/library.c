@@ -206,7 +206,7 @@ int dlc_library_save(Library *library, const char *path) {
     if (!begin_call(library))
         return FAILED;
     return end_call(library, may_train(library, "save") && is_given(library, path, "the path") &&
-                                 save_state(library->session, path, SAVE_WEIGHTS, NULL, &library->turns.error));
+                                 save_state(library->session, path, SAVE_WEIGHTS, NULL, NULL, &library->turns.error));
 }
 
 void dlc_library_destroy(Library *library) {

@@ -46,7 +46,8 @@ void session_close(Session *session) {
     device_close(session->device);
     plan_free(&session->plan);
     if (session->labels)
-        label_maps_free(session->labels);
+        base_free(&session->base);
+    label_maps_free(session->labels);
     free(session->flags);
     free(session->variables);
     free(session->part_inputs);

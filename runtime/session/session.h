@@ -3,6 +3,7 @@
 //   session_open, session_plan, session_start, session_initialize or weights_load, ... , session_close
 #pragma once
 
+#include "common/weights/base.h"
 #include "runtime/data/labels/labels.h"
 #include "runtime/device/device.h"
 
@@ -57,6 +58,7 @@ typedef struct {
     SessionOptions options;
     Device *device;
     LabelMaps *labels;
+    Base base;
     int ranks; // the size of the device's group, unless the caller wants a plan for another
     float *flags;
     bool flags_changed;

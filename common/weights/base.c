@@ -1,0 +1,103 @@
+#include "common/weights/base.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "common/macros.h"
+#include "common/weights/convert.h"
+#include "common/weights/format.h"
+
+enum { BASE_VERSION = 1, VALUES_HASHED = 256 };
+
+// Of a weight that is built into the executable, perhaps quantised, so that its values tell nothing.
+static const uint64_t UNKNOWN_HASH = 1;
+
+bool base_has(const Base *base, int64_t state) {
+    return base && base->hashes && base->hashes[state];
+}
+
+void base_free(Base *base) {
+    free(base->hashes);
+    base->hashes = NULL;
+}
+
+bool holds_only_adapters(const WeightFile *file) {
+    return safetensors_metadata(&file->contents, KEY_BASE) != NULL;
+}
+
+// The values count as f32, so a copy of the weights in a wider type is the same base.
+static bool hash_weight(const char *name, const Match *match, uint64_t *hash, Error *error) {
+    *hash = UNKNOWN_HASH;
+    if (!match->tensor || match->file->source->memory)
+        return true;
+    double stored[VALUES_HASHED];
+    float values[VALUES_HASHED];
+    const StoredTensor *tensor = match->tensor;
+    int64_t count = MIN(VALUES_HASHED, tensor->elements);
+    if (!safetensors_read(&match->file->contents, tensor, 0, stored, count * (tensor->bytes / tensor->elements), error))
+        return false;
+    convert_to_floats(tensor->dtype, stored, count, values);
+    *hash = MAX(XXH64(values, count * sizeof(float), XXH64(name, strlen(name), 0)), UNKNOWN_HASH + 1);
+    return true;
+}
+
+// 0 if it is not known.
+static uint64_t fingerprint_of(const Base *base, const DlcProgram *program) {
+    uint64_t sum = 0;
+    for (int64_t i = 0; i < program->state_count; i++) {
+        if (base->hashes[i] == UNKNOWN_HASH)
+            return 0;
+        sum += base->hashes[i];
+    }
+    return sum;
+}
+
+bool base_describe(const Base *base, const DlcProgram *program, char text[BASE_TEXT_BYTES]) {
+    bool has_weights = false;
+    for (int64_t i = 0; i < program->state_count; i++)
+        has_weights |= base_has(base, i);
+    if (has_weights)
+        snprintf(text, BASE_TEXT_BYTES, "{\"version\":%d,\"fingerprint\":\"%016" PRIx64 "\"}", BASE_VERSION,
+                 fingerprint_of(base, program));
+    return has_weights;
+}
+
+// A later version may work its fingerprint out differently, so that counts as not known.
+static uint64_t stored_fingerprint(const WeightFile *file) {
+    json_t *json = json_loads(safetensors_metadata(&file->contents, KEY_BASE), 0, NULL);
+    const char *digits = json_string_value(json_object_get(json, "fingerprint"));
+    bool is_known = digits && json_integer_value(json_object_get(json, "version")) == BASE_VERSION;
+    uint64_t fingerprint = is_known ? strtoull(digits, NULL, 16) : 0;
+    json_decref(json);
+    return fingerprint;
+}
+
+bool base_update(Base *base, const DlcProgram *program, const WeightsRequest *request, const WeightFiles *files,
+                 const Match *matches, FILE *messages, Error *error) {
+    if (!base->hashes && !(base->hashes = allocate(program->state_count, sizeof(uint64_t), error)))
+        return false;
+    // A run cannot count on a file that it will write over.
+    bool is_runs_own =
+        request->resuming || request->for_validation || (request->read_replaced && *request->read_replaced);
+    for (int64_t i = 0; i < program->state_count; i++) {
+        const DlcState *state = &program->states[i];
+        if (!matches[i].file || state->role != DLC_STATE_WEIGHT || state->trained)
+            continue;
+        base->hashes[i] = 0;
+        if (!is_runs_own && !holds_only_adapters(matches[i].file) &&
+            !hash_weight(state->tensor.name, &matches[i], &base->hashes[i], error))
+            return false;
+    }
+    uint64_t found = fingerprint_of(base, program);
+    for (const WeightFile *file = files->items; found && file < files->items + files->count; file++) {
+        uint64_t expected = holds_only_adapters(file) ? stored_fingerprint(file) : 0;
+        if (expected && expected != found && request->resuming)
+            return FAIL(error, "its adapters were trained over other weights than those of --weights");
+        if (expected && expected != found)
+            note(messages, "warning: the adapters of %s were trained over other weights than these", file->path);
+    }
+    return true;
+}

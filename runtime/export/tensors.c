@@ -1,0 +1,234 @@
+#include "runtime/export/parts.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/base/file.h"
+#include "common/base/tensor.h"
+#include "common/bytes/bytes.h"
+#include "common/macros.h"
+#include "common/weights/convert.h"
+#include "common/weights/names.h"
+
+enum { PIECE_ELEMENTS = 4096 };
+
+typedef struct {
+    char *name;
+    const WeightFile *file;
+    const StoredTensor *tensor;
+    const DlcAdapter *adapter; // to merge, or NULL
+} Item;
+
+typedef struct {
+    const Exporter *exporter;
+    Item *items;
+    int64_t count, capacity;
+    AtomicFile file;
+} Writer;
+
+// ---- Which tensors, under which names ----
+
+static bool add_item(Writer *writer, const char *name, Item item, Error *error) {
+    if (!RESERVE(writer->items, writer->capacity, writer->count + 1, error) ||
+        !(item.name = respelled_name(name, error)))
+        return false;
+    writer->items[writer->count++] = item;
+    return true;
+}
+
+// The adapter that the state is a part of, or whose weight it is.
+static const DlcAdapter *adapter_of(const DlcProgram *program, int64_t state) {
+    for (const DlcAdapter *each = program->adapters; each && each < program->adapters + program->adapter_count; each++)
+        if (state == each->weight || state == each->down || state == each->up)
+            return each;
+    return NULL;
+}
+
+// A program that names its class has that class's names. Any other gets those of the folder back.
+static bool add_states(Writer *writer, Error *error) {
+    const Exporter *exporter = writer->exporter;
+    const DlcProgram *program = exporter->program;
+    for (int64_t i = 0; i < program->state_count; i++) {
+        const Match *match = &exporter->matches[i];
+        const DlcAdapter *adapter = adapter_of(program, i);
+        const StoredTensor *published = exporter->in_origin[i].tensor;
+        const char *name = published && !exporter->class_name ? published->name : program->states[i].tensor.name;
+        if (!match->tensor || (adapter && adapter->weight != i))
+            continue;
+        if (!published && !exporter->class_name)
+            note(exporter->request->messages, "warning: the folder has no %s, so transformers may not know it", name);
+        Item item = {.file = match->file, .tensor = match->tensor};
+        item.adapter = adapter && exporter->matches[adapter->up].tensor ? adapter : NULL;
+        if (!add_item(writer, name, item, error))
+            return false;
+    }
+    return true;
+}
+
+// The first part of the names, with its dot, if all have the same. Otherwise empty.
+static Span shared_wrapper(const Writer *writer) {
+    Span wrapper = {writer->items[0].name, (int64_t)strcspn(writer->items[0].name, ".") + 1};
+    for (const Item *item = writer->items; item < writer->items + writer->count; item++)
+        if (strncmp(item->name, wrapper.text, wrapper.length) != 0 || !strchr(item->name, '.'))
+            wrapper.length = 0;
+    return wrapper;
+}
+
+// BERT without a head still has its pooler, though the program does not use it.
+static bool add_pooler(Writer *writer, Error *error) {
+    const Exporter *exporter = writer->exporter;
+    for (const Item *item = writer->items; item < writer->items + writer->count; item++)
+        if (strstr(item->name, "pooler.dense."))
+            return true;
+    for (const WeightFile *file = exporter->files.items; file < exporter->files.items + exporter->files.count; file++)
+        for (int64_t i = 0; file->source == exporter->origin->source && i < file->contents.count; i++) {
+            const StoredTensor *tensor = &file->contents.tensors[i];
+            const char *own_name = strstr(tensor->name, "pooler.dense.");
+            if (own_name && !add_item(writer, exporter->class_name ? own_name : tensor->name,
+                                      (Item){.file = file, .tensor = tensor}, error))
+                return false;
+        }
+    return true;
+}
+
+static bool list_items(Writer *writer, Error *error) {
+    if (!add_states(writer, error))
+        return false;
+    if (!exports_bare_model(writer->exporter))
+        return true;
+    int64_t dropped = writer->count && writer->exporter->class_name ? shared_wrapper(writer).length : 0;
+    for (Item *item = writer->items; item < writer->items + writer->count; item++)
+        memmove(item->name, item->name + dropped, strlen(item->name + dropped) + 1);
+    return add_pooler(writer, error);
+}
+
+// ---- Their bytes ----
+
+// Whole numbers keep their type.
+static const TypeFacts *written_type(const Writer *writer, const Item *item) {
+    return is_real_dtype(item->tensor->dtype) ? dlc_type_facts(writer->exporter->request->type)
+                                              : dtype_facts(item->tensor->dtype);
+}
+
+static bool write_header(Writer *writer, Error *error) {
+    json_t *header = json_pack("{s{ss}}", "__metadata__", "format", "pt");
+    json_int_t end = 0;
+    bool ok = true;
+    for (const Item *item = writer->items; ok && item < writer->items + writer->count; item++) {
+        const TypeFacts *type = written_type(writer, item);
+        json_t *shape = json_object_get(json_object_get(item->file->contents.header, item->tensor->name), "shape");
+        json_int_t start = end;
+        end += item->tensor->elements * type->bytes;
+        json_t *entry = json_pack("{ss sO s[II]}", "dtype", type->dtype, "shape", shape, "data_offsets", start, end);
+        ok = !json_object_get(header, item->name) || FAIL(error, "two tensors would have the name %s", item->name);
+        ok = (json_object_set_new(header, item->name, entry) == 0 || FAIL(error, "out of memory")) && ok;
+    }
+    char *text = ok ? json_dumps(header, JSON_COMPACT) : NULL;
+    json_decref(header);
+    if (!text)
+        return ok && FAIL(error, "out of memory");
+    uint64_t length = ROUND_UP(strlen(text), 8);
+    fwrite(&length, sizeof length, 1, writer->file.stream);
+    fprintf(writer->file.stream, "%-*s", (int)length, text);
+    free(text);
+    return true;
+}
+
+static bool read_floats(const WeightFile *file, const StoredTensor *tensor, int64_t first, int64_t count, float *floats,
+                        Error *error) {
+    double stored[PIECE_ELEMENTS];
+    int64_t size = tensor->bytes / tensor->elements;
+    for (int64_t done = 0; done < count; done += PIECE_ELEMENTS) {
+        int64_t now = MIN(PIECE_ELEMENTS, count - done);
+        if (!safetensors_read(&file->contents, tensor, (first + done) * size, stored, now * size, error))
+            return false;
+        convert_to_floats(tensor->dtype, stored, now, floats + done);
+    }
+    return true;
+}
+
+// A new array for free(), or NULL.
+static float *read_whole(const Match *match, Error *error) {
+    float *values = allocate(match->tensor->elements, sizeof(float), error);
+    if (values && read_floats(match->file, match->tensor, 0, match->tensor->elements, values, error))
+        return values;
+    free(values);
+    return NULL;
+}
+
+typedef struct {
+    const DlcAdapter *adapter;
+    float *down, *up;
+    int64_t rank, inputs, columns; // the last, of the weight
+} Change;
+
+// To element number `position` of the weight.
+static double change_at(const Change *change, int64_t position) {
+    int64_t row = position / change->columns, column = position % change->columns;
+    int64_t input = change->adapter->is_transposed ? row : column;
+    int64_t output = change->adapter->is_transposed ? column : row;
+    double sum = 0;
+    for (int64_t k = 0; k < change->rank; k++)
+        sum += (double)change->up[output * change->rank + k] * change->down[k * change->inputs + input];
+    return change->adapter->scale * sum;
+}
+
+static bool write_reals(Writer *writer, const Item *item, const Change *change, Error *error) {
+    DlcType type = writer->exporter->request->type;
+    float values[PIECE_ELEMENTS];
+    uint16_t halves[PIECE_ELEMENTS];
+    for (int64_t done = 0; done < item->tensor->elements; done += PIECE_ELEMENTS) {
+        int64_t count = MIN(PIECE_ELEMENTS, item->tensor->elements - done);
+        if (!read_floats(item->file, item->tensor, done, count, values, error))
+            return false;
+        for (int64_t i = 0; change && i < count; i++)
+            values[i] = (float)(values[i] + change_at(change, done + i));
+        for (int64_t i = 0; type == DLC_BF16 && i < count; i++)
+            halves[i] = bfloat_from_double(values[i]);
+        const void *bytes = type == DLC_BF16 ? (const void *)halves : values;
+        if (fwrite(bytes, dlc_type_bytes(type), count, writer->file.stream) != (size_t)count)
+            return FAIL_ERRNO(error, "cannot write %s", writer->file.path);
+    }
+    return true;
+}
+
+static bool write_merged(Writer *writer, const Item *item, Error *error) {
+    const Match *down = &writer->exporter->matches[item->adapter->down];
+    const Match *up = &writer->exporter->matches[item->adapter->up];
+    Change change = {item->adapter,         read_whole(down, error), read_whole(up, error),
+                     down->tensor->dims[0], down->tensor->dims[1],   item->tensor->dims[1]};
+    bool ok = change.down && change.up && write_reals(writer, item, &change, error);
+    free(change.down);
+    free(change.up);
+    return ok;
+}
+
+static bool write_as_stored(Writer *writer, const Item *item, Error *error) {
+    char bytes[PIECE_ELEMENTS];
+    for (int64_t done = 0; done < item->tensor->bytes; done += sizeof bytes) {
+        int64_t count = MIN((int64_t)sizeof bytes, item->tensor->bytes - done);
+        if (!safetensors_read(&item->file->contents, item->tensor, done, bytes, count, error))
+            return false;
+        fwrite(bytes, 1, count, writer->file.stream);
+    }
+    return true;
+}
+
+bool export_tensors(const Exporter *exporter, const char *path, Error *error) {
+    Writer writer = {.exporter = exporter};
+    bool ok = list_items(&writer, error) && atomic_file_open(&writer.file, path, error) && write_header(&writer, error);
+    int64_t merged = 0;
+    for (const Item *item = writer.items; ok && item < writer.items + writer.count; item++) {
+        merged += item->adapter != NULL;
+        ok = item->adapter                        ? write_merged(&writer, item, error)
+             : is_real_dtype(item->tensor->dtype) ? write_reals(&writer, item, NULL, error)
+                                                  : write_as_stored(&writer, item, error);
+    }
+    if ((ok = ok && atomic_file_commit(&writer.file, error)))
+        note(exporter->request->messages, "%s: %jd tensors, with adapters merged into %jd", path, writer.count, merged);
+    atomic_file_discard(&writer.file);
+    for (int64_t i = 0; i < writer.count; i++)
+        free(writer.items[i].name);
+    free(writer.items);
+    return ok;
+}
