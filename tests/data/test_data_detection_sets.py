@@ -59,7 +59,15 @@ def coco(prefix="", **changes):
 LISTED = {"s/classes.txt": "\n".join(CLASSES)}
 MAPPED = "names:\n" + "".join(f"  {number}: {name}  # a comment\n" for number, name in enumerate(CLASSES))
 OTHER_SPLIT = {"s/val/a.jpg": encoded(picture(8, 8)), "s/labels/val/a.txt": "0 0.5 0.5 1 1"}
+
+
+def with_capital_ending(files, path):
+    return {path[:-3] + path[-3:].upper() if name == path else name: content for name, content in files.items()}
+
+
 FORMS = [
+    ("s", images("s") | with_capital_ending(voc("s"), "s/a.xml")),
+    ("s", images("s") | with_capital_ending(yolo("s"), "s/c.txt") | LISTED),
     ("s s/images", images("s/images") | voc("s/annotations")),
     ("s/images/train", images("s/images/train") | voc("s/xmls/train") | {"s/xmls/val/a.xml": voc_xml()}),
     ("s s/_annotations.coco.json", images("s") | {"s/_annotations.coco.json": coco()}),

@@ -5,6 +5,7 @@
 #include "runtime/images/sets/nearby.h"
 #include "runtime/images/sets/sources.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -20,6 +21,11 @@ typedef struct {
     YoloConfig yolo;
 } FlatFolder;
 
+static void change_case_of_ending(char *path, int (*change)(int)) {
+    for (char *letter = strrchr(path, '.'); *letter; letter++)
+        *letter = (char)change(*letter);
+}
+
 // The path of an image's annotations in a folder, for free(); or NULL.
 static char *truth_path(ImageColumns columns, const char *folder, const char *image, Error *error) {
     Span stem = path_stem(image);
@@ -28,6 +34,11 @@ static char *truth_path(ImageColumns columns, const char *folder, const char *im
                                                               columns == IMAGES_WITH_VOC ? "xml" : "txt");
     char *path = name ? join_path(folder, name, error) : NULL;
     free(name);
+    if (path && !file_exists(path)) { // a set from Windows may have x.TXT
+        change_case_of_ending(path, toupper);
+        if (!file_exists(path))
+            change_case_of_ending(path, tolower);
+    }
     return path;
 }
 
@@ -35,7 +46,7 @@ static char *truth_path(ImageColumns columns, const char *folder, const char *im
 
 static bool has_xml(const Names *files) {
     for (int64_t i = 0; i < files->count; i++)
-        if (has_suffix(files->items[i], ".xml"))
+        if (name_ends_with(files->items[i], ".xml"))
             return true;
     return false;
 }
@@ -100,8 +111,8 @@ static bool find_truth(FlatFolder *flat, Error *error) {
 static Span annotated_stem(ImageColumns columns, const char *name) {
     if (columns == IMAGES_WITH_ICDAR)
         return is_icdar_truth_name(name) ? icdar_image_stem(name) : (Span){0};
-    bool is_truth = columns == IMAGES_WITH_VOC ? has_suffix(name, ".xml")
-                                               : has_suffix(name, ".txt") && !is_class_list_name(name) &&
+    bool is_truth = columns == IMAGES_WITH_VOC ? name_ends_with(name, ".xml")
+                                               : name_ends_with(name, ".txt") && !is_class_list_name(name) &&
                                                      !span_is_one_of(path_stem(name), LIST_STEMS);
     return is_truth ? path_stem(name) : (Span){0};
 }
