@@ -11,11 +11,8 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/dlc.1.gz DESTINATION ${CMAKE_INSTALL_M
 install(FILES dlc.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME dlc)
 install(FILES ../README.md TYPE DOC)
 install(DIRECTORY ../docs ../examples ../editors TYPE DOC USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
-# dlc holds these libraries, and puts parts of them into executables.
-foreach(package zlib1g libjansson libxxhash libutf8proc uthash libminizip libzstd libjpeg62-turbo libpng
-    libexpat1 libyajl libyaml)
-  install(FILES /usr/share/doc/${package}-dev/copyright DESTINATION ${CMAKE_INSTALL_DOCDIR}/licenses RENAME ${package} OPTIONAL)
-endforeach()
+include(../cmake/Licenses.cmake)
+dlc_install_licenses(${CMAKE_INSTALL_DOCDIR}/licenses)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_VERBATIM_VARIABLES ON)

@@ -77,7 +77,8 @@ def test_commands(page, dlc, tmp_path):
             "-c",
             f"exec 2>&1\n{script}",
             cwd=tmp_path,
-            env={"PATH": path, "BUILD": dlc.path.parent} | MPI_SETTINGS,
+            env={"PATH": path, "BUILD": dlc.path.parent, "PYTHONPATH": ROOT / "python", "XDG_CACHE_HOME": dlc.cache}
+            | MPI_SETTINGS,
             status=None,
         )
         assert done.returncode == 0, f"{script}\n{done.stdout[-4000:]}"

@@ -113,7 +113,7 @@ typedef struct {
     const dlc_table *data, *validation; /* in place of --data and --val */
     /* Is called on the caller's thread, and must not call the library. If it gives other than 0, the call stops soon.
      */
-    int (*listen)(void *user, const dlc_event *event);
+    int (*listen)(const dlc_event *event, void *user);
     void *user;
 } dlc_call;
 

@@ -4,7 +4,7 @@
 
 static void tell(Listener *listener, dlc_event event) {
     const dlc_call *call = listener->call;
-    if (call->listen && call->listen(call->user, &event))
+    if (call->listen && call->listen(&event, call->user))
         listener->watcher.wants_stop = true;
 }
 

@@ -47,7 +47,7 @@ static void check_description(void) {
     CHECK(described->weight_count == 3 && described->metric_count == 1 && described->flags[0].value == 1);
 }
 
-static int stop_at_validation(void *user, const dlc_event *event) {
+static int stop_at_validation(const dlc_event *event, void *user) {
     *(int *)user += event->kind == DLC_EVENT_MESSAGE && strstr(event->text, "validation at step") == event->text;
     return *(int *)user == 3;
 }

@@ -1,0 +1,120 @@
+"""Calls into the library, which Ctrl-C can stop."""
+
+import atexit
+import ctypes
+import os
+import queue
+import re
+import threading
+import weakref
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, NamedTuple
+
+from dlc import _abi
+from dlc._abi import Status
+from dlc._data import Table
+from dlc._errors import Error
+
+
+class Event(NamedTuple):
+    kind: int
+    text: str
+    token: int
+    done: int
+    total: int
+
+
+def _explain(failure: _abi.Failure, tables: Sequence[Table | None]) -> str:
+    message: str = failure.message.decode(errors="replace")
+    is_missing = "is missing from" in message or "no columns" in message or "none of its columns" in message
+    notes = [note for table in tables if table and is_missing for note in table.left_out]
+    if option := re.search(r"(?<!dlc) --(?!data\b)([a-z][a-z-]+)", " " + message):
+        notes.append(f"In Python, options are keywords: {option[1].replace('-', '_')}=... stands for --{option[1]}.")
+    return "\n  ".join([message, *notes])
+
+
+def check(status: int, failure: _abi.Failure, *tables: Table | None) -> None:
+    if status not in (Status.OK, Status.STOPPED):
+        raise Error(_explain(failure, tables))
+
+
+class Call:
+    """`function` is given the call and the place for a failure, and gives the status."""
+
+    def __init__(
+        self,
+        function: Callable[[_abi.Call, _abi.Failure], int],
+        words: Sequence[str],
+        data: Table | None = None,
+        validation: Table | None = None,
+    ) -> None:
+        self._function, self._words, self._tables = function, words, (data, validation)
+        self._wants_stop = False
+        self._problem: BaseException | None = None
+        self._has_ended = threading.Event()
+        self.status: int | None = None
+
+    def _listen(self, handle: Callable[[Event], object]) -> Generator[bool, Any, None]:
+        """Python raises KeyboardInterrupt in the first code that it runs, and ctypes drops one that leaves a callback.
+        A function has no `try` yet as it begins, but a generator resumes inside one."""
+        while True:
+            try:
+                while True:
+                    event = (yield self._wants_stop).contents
+                    if not self._problem:
+                        text = event.text.decode(errors="replace")
+                        handle(Event(event.kind, text, event.token, event.done, event.total))
+            except GeneratorExit:
+                return
+            except BaseException as problem:
+                self._problem, self._wants_stop = self._problem or problem, True
+
+    def run(self, handle: Callable[[Event], object]) -> None:
+        """On this thread, which costs least. An exception stops the call when that next has an event."""
+        options = (ctypes.c_char_p * (len(self._words) + 1))(*map(os.fsencode, self._words))
+        data, validation = (table and ctypes.pointer(table.struct) for table in self._tables)
+        failure, listener = _abi.Failure(), self._listen(handle)
+        next(listener)
+        self.status = self._function(_abi.Call(options, data, validation, _abi.Listener(listener.send)), failure)
+        if self._problem:
+            raise self._problem
+        check(self.status, failure, *self._tables)
+
+    def stop(self, timeout: float | None = None) -> None:
+        self._wants_stop = True
+        self._has_ended.wait(timeout)
+
+    def events(self) -> Generator[Event, None, None]:
+        """Runs it on a thread of its own. An exception in this one, or closing the iterator, stops it and waits.
+        A second Ctrl-C ends the waiting, which may be long while a large file is read."""
+        events: queue.SimpleQueue[Event | BaseException | None] = queue.SimpleQueue()
+
+        def work() -> None:
+            try:
+                self.run(events.put)
+            except BaseException as problem:
+                events.put(problem)
+            self._has_ended.set()
+            events.put(None)
+
+        _running.add(self)
+        thread = threading.Thread(target=work, name="dlc", daemon=True)
+        try:
+            thread.start()
+            while (event := events.get()) is not None:
+                if isinstance(event, BaseException):
+                    raise event
+                yield event
+        finally:
+            self.stop(timeout=None if thread.is_alive() and thread is not threading.current_thread() else 0)
+
+
+_running: weakref.WeakSet[Call] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_running.clear)
+
+
+@atexit.register
+def _stop_all() -> None:
+    """While Python can still run their listeners."""
+    for call in list(_running):
+        call.stop(timeout=10)
