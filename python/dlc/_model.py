@@ -71,6 +71,13 @@ def _first_free_folder() -> Path:
     raise AssertionError
 
 
+def _remove_if_unused(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        if [(file.name, file.stat().st_size) for file in folder.iterdir()] == [("log.jsonl", 0)]:
+            (folder / "log.jsonl").unlink()
+        folder.rmdir()
+
+
 class Model:
     """A compiled program with its weights. `dlc.compile` and `dlc.load` make one. Threads may share it.
 
@@ -209,8 +216,7 @@ class Model:
                 if call.status in (Status.OK, Status.STOPPED):
                     self._take_run(folder, takes_best=val is not None and call.status == Status.OK)
                 elif out is None and not reuses:
-                    with contextlib.suppress(OSError):
-                        folder.rmdir()
+                    _remove_if_unused(folder)
         return [json.loads(line) for line in (folder / "log.jsonl").read_bytes().splitlines()]
 
     def _take_run(self, folder: Path, takes_best: bool) -> None:
