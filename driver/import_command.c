@@ -22,6 +22,8 @@ static bool ignore_setting(const Option *option, char *key, void *settings, Erro
 
 static const Option table[] = {
     {"-o", "FILE", "write the program here", .set = option_set_text, .field = offsetof(ImportOptions, request.output)},
+    {"--training-graph", "FILE", "for a .pt2 file: the same model, exported in training mode", .set = option_set_text,
+     .field = offsetof(ImportOptions, request.training_graph)},
     {"--task", "TASK", "for a folder: language-model, classification, tagging or embedding", .set = option_set_text,
      .field = offsetof(ImportOptions, request.task)},
     {"--no-tokenizer", NULL, "for a folder: read the tokens' numbers instead of text", .set = option_set_switch,
@@ -33,7 +35,7 @@ static const Option table[] = {
 };
 
 static void print_help(void) {
-    enum { NAME_WIDTH = 16 };
+    enum { NAME_WIDTH = 23 };
     puts(USAGE "\n\nWrites a program for a Hugging Face folder, an exported PyTorch model or an ONNX file.\n");
     for (const Option *option = table; option->help; option++)
         printf("  %s %-*s%s\n", option->name, NAME_WIDTH - (int)strlen(option->name),

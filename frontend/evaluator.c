@@ -30,8 +30,11 @@ void eval_fail(Evaluator *ev, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    report(SEVERITY_ERROR, ev->graph->origin.at, "%s%s%s", ev->entry ? ev->entry : "", ev->entry ? ": " : "", message);
-    report_callers(ev);
+    ev->failure = arena_format(ev->arena, "%s%s%s", ev->entry ? ev->entry : "", ev->entry ? ": " : "", message);
+    if (!ev->is_rehearsal) {
+        report(SEVERITY_ERROR, ev->graph->origin.at, "%s", ev->failure);
+        report_callers(ev);
+    }
     longjmp(*ev->on_error, 1);
 }
 

@@ -133,6 +133,10 @@ struct Evaluator {
     const Evaluator *evaluation; // the finished run for evaluation, if this is the one for training
     jmp_buf *on_error;
     Slips *slips;
+    const char *failure; // the latest error's message
+    bool is_rehearsal;   // so nothing is reported
+    // If set, works out each expression outside the library, by way of eval_untraced.
+    Value (*trace)(Evaluator *ev, Scope *scope, const Syntax *expression);
 
     Scope *library, *top;
     const char *training_name, *loss_name;
@@ -191,6 +195,7 @@ const char *eval_intern(Evaluator *ev, const char *name);
 
 // expression.c
 Value eval_expression(Evaluator *ev, Scope *scope, const Syntax *expression);
+Value eval_untraced(Evaluator *ev, Scope *scope, const Syntax *expression);
 // The value, labelled with its name if the expression is one, and otherwise with `label`.
 Argument eval_argument(Evaluator *ev, Scope *scope, const Syntax *expression, const char *label);
 // The same for what is called, or has a member taken.

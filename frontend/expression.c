@@ -142,7 +142,7 @@ static Value operate(Evaluator *ev, Scope *scope, Operator op, const Syntax *lef
     return operator_binary(ev, op, a, b);
 }
 
-static Value evaluate(Evaluator *ev, Scope *scope, const Syntax *expression) {
+Value eval_untraced(Evaluator *ev, Scope *scope, const Syntax *expression) {
     Syntax *const *parts = expression->children.items;
     switch (expression->kind) {
     case SYNTAX_NONE: return value_none();
@@ -168,7 +168,7 @@ static Value evaluate(Evaluator *ev, Scope *scope, const Syntax *expression) {
 
 Value eval_expression(Evaluator *ev, Scope *scope, const Syntax *expression) {
     Location previous = eval_enter(ev, expression);
-    Value value = evaluate(ev, scope, expression);
+    Value value = (ev->trace && !scope->in_library ? ev->trace : eval_untraced)(ev, scope, expression);
     eval_leave(ev, previous);
     return value;
 }

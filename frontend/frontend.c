@@ -30,6 +30,13 @@ static void load_library(Evaluator *ev) {
         imports_run_file(ev, library, *file);
 }
 
+static void begin_run(Evaluator *ev) {
+    ev->graph = graph_create(ev->arena);
+    ev->training_name = eval_intern(ev, "training");
+    ev->loss_name = eval_intern(ev, "loss");
+    load_library(ev);
+}
+
 static void find_loss(Evaluator *ev) {
     const Binding *binding = scope_find(ev->top, ev->loss_name);
     if (!binding)
@@ -43,11 +50,8 @@ static void find_loss(Evaluator *ev) {
 
 // Runs the program for training if it has been run for evaluation, and otherwise for that.
 static void run_program(Evaluator *ev) {
-    ev->graph = graph_create(ev->arena);
     ev->training = ev->evaluation != NULL;
-    ev->training_name = eval_intern(ev, "training");
-    ev->loss_name = eval_intern(ev, "loss");
-    load_library(ev);
+    begin_run(ev);
     ev->top = scope_create(ev, SCOPE_TOP, ev->library);
     imports_run_file(ev, ev->top, ev->sources->files.items[0]->tree);
     weights_name(ev);
@@ -151,4 +155,14 @@ Model *frontend_load_text(Arena *arena, const char *name, const char *text, size
     if (!sources_begin(&sources, arena, options->library, options->defines, options->define_count))
         return NULL;
     return sources_add(&sources, name, text, size) ? evaluate_sources(arena, &sources, options) : NULL;
+}
+
+void frontend_begin_rehearsal(Evaluator *ev, Arena *arena, const Library *library) {
+    *ev = (Evaluator){.arena = arena, .sources = NEW(arena, Sources), .model = NEW(arena, Model)};
+    *ev->model = (Model){.arena = ev->arena, .sizes = size_table_create(arena)};
+    ev->is_rehearsal = true;
+    ev->limit_divisor = 1;
+    ev->slips = slips_create(ev->arena);
+    ENSURE(sources_begin(ev->sources, arena, library, NULL, 0));
+    begin_run(ev);
 }

@@ -18,3 +18,8 @@ Model *frontend_load(Arena *arena, const char *path, const FrontendOptions *opti
 // The same for a program given as `size` bytes of text, which may not import. `name` stands for its path in messages.
 Model *frontend_load_text(Arena *arena, const char *name, const char *text, size_t size,
                           const FrontendOptions *options);
+
+// Starts a run that has the library but no program, for a caller that tries code out to learn its shapes. It reports
+// nothing: an error sets the evaluator's `failure`, and leaves through its `on_error`.
+struct Evaluator;
+void frontend_begin_rehearsal(struct Evaluator *ev, Arena *arena, const struct Library *library);

@@ -40,7 +40,8 @@ const char *instance_name(Evaluator *ev, const Instance *instance) {
     for (; instance; instance = instance->owner) {
         if (!instance->key)
             return NULL;
-        name = name ? arena_format(ev->arena, "%s.%s", instance->key, name) : instance->key;
+        name = arena_format(ev->arena, "%s%s%s", instance->key, *instance->key && name && *name ? "." : "",
+                            name ? name : "");
         if (strlen(name) > MAX_NAME_BYTES)
             eval_fail(ev, "this instance's name is longer than %d bytes", MAX_NAME_BYTES);
     }

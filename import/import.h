@@ -10,6 +10,8 @@ typedef struct {
     const char *path;   // of the model
     const char *output; // where the program will be
     FILE *messages;     // for notes, or NULL
+    // For a .pt2 file: the same model, exported in training mode. May be NULL.
+    const char *training_graph;
     // For a folder:
     const char *task; // NULL unless the user chose one
     bool no_tokenizer;

@@ -14,7 +14,7 @@ MAY_INCLUDE = {
     "frontend": {"common", "support", "ir"},
     "passes": {"common", "support", "ir"},
     "codegen": {"common", "support", "ir", "passes"},
-    "import": {"common", "support"},
+    "import": {"common", "support", "ir", "frontend", "passes"},
     "driver": {"common", "support", "ir", "frontend", "import", "passes", "codegen"},
 }
 

@@ -1,5 +1,8 @@
 // Primitives for layers that hold other layers.
+#include "common/weights/format.h"
 #include "frontend/primitives/primitive.h"
+
+#include <string.h>
 
 static Instance *expect_instance(Evaluator *ev, Argument argument) {
     if (argument.value.kind != VALUE_INSTANCE)
@@ -26,4 +29,35 @@ PRIMITIVE(copy) {
     return eval_copy_instance(ev, expect_instance(ev, args[0]));
 }
 
-const Primitive instance_primitives[] = {{"_member", 2, member}, {"_unnamed", 1, unnamed}, {"_copy", 1, copy}, {0}};
+static void rename_holder(Evaluator *ev, Argument holder, const char *name) {
+    Value value = holder.value;
+    eval_spend(ev, 1);
+    if (value.kind == VALUE_LIST) {
+        for (int i = 0; i < value.list->count; i++)
+            if (value.list->items[i].kind == VALUE_INSTANCE || value.list->items[i].kind == VALUE_LIST)
+                rename_holder(ev, (Argument){value.list->items[i], holder.label},
+                              arena_format(ev->arena, "%s%s%d", name, *name ? "." : "", i));
+    } else if (value.kind == VALUE_INSTANCE && value.instance->key) {
+        value.instance->key = name;
+        value.instance->lent = false;
+    } else if (value.kind == VALUE_TENSOR && value.tensor->op == OP_STATE &&
+               value.tensor->attr.index < ev->weights.count) {
+        if (!*name)
+            eval_fail(ev, "a weight's name cannot be empty");
+        ev->weights.items[value.tensor->attr.index].key = eval_intern(ev, name);
+    } else {
+        expect_failed(ev, holder, "a weight, an instance that is bound to a name, or a list of instances");
+    }
+}
+
+// _save_as(holder, name)
+PRIMITIVE(save_as) {
+    const char *name = expect_string(ev, args[1]);
+    if (strncmp(name, RESUME_PREFIX, strlen(RESUME_PREFIX)) == 0)
+        eval_fail(ev, "a name cannot start with " RESUME_PREFIX ", which is for the state of training");
+    rename_holder(ev, args[0], name);
+    return value_none();
+}
+
+const Primitive instance_primitives[] = {
+    {"_save_as", 2, save_as}, {"_member", 2, member}, {"_unnamed", 1, unnamed}, {"_copy", 1, copy}, {0}};

@@ -10,7 +10,7 @@ Slips *slips_create(Arena *arena) {
 
 void slips_warn(Evaluator *ev, Location at, const char *format, ...) {
     void **warned = map_slot(ev->slips->arena, &ev->slips->warned, &at, sizeof at);
-    if (*warned)
+    if (*warned || ev->is_rehearsal)
         return;
     *warned = ev->slips;
     va_list arguments;

@@ -1,116 +1,9 @@
 #include "runtime/data/compression/zip.h"
 
-#include "common/bytes/bounds.h"
-#include "common/bytes/bytes.h"
 #include "common/macros.h"
 #include "runtime/data/compression/expand.h"
 
-#include <stdlib.h>
 #include <zlib.h>
-
-enum { METHOD_STORED = 0, METHOD_DEFLATED = 8, FLAG_ENCRYPTED = 1, MAX_COMMENT_BYTES = UINT16_MAX };
-
-// A field of 8 bytes may come out negative, which extent_read refuses.
-static int64_t field_at(const void *record, int offset, int bytes) {
-    return (int64_t)load_little((const char *)record + offset, bytes);
-}
-
-static bool damaged(const char *part, Error *error) {
-    return FAIL(error, "it is a damaged zip archive: %s is wrong", part);
-}
-
-// The last record is followed only by a comment.
-static bool find_end(Extent file, int64_t *offset, Error *error) {
-    uint8_t tail[ZIP_END_BYTES + MAX_COMMENT_BYTES];
-    int64_t count = MIN(file.size, (int64_t)sizeof tail);
-    if (!extent_read(file, file.size - count, tail, count, error))
-        return false;
-    for (int64_t at = count - ZIP_END_BYTES; at >= 0; at--)
-        if (field_at(tail + at, 0, 4) == ZIP_END && at + ZIP_END_BYTES + field_at(tail + at, 20, 2) <= count) {
-            *offset = file.size - count + at;
-            return true;
-        }
-    return FAIL(error, "it is cut short, or is not a zip archive: it has no list of members at its end");
-}
-
-static bool find_directory(Extent file, int64_t *offset, int64_t *size, Error *error) {
-    uint8_t record[ZIP64_END_BYTES];
-    int64_t end = 0;
-    if (!find_end(file, &end, error) || !extent_read(file, end, record, ZIP_END_BYTES, error))
-        return false;
-    *size = field_at(record, 12, 4);
-    *offset = field_at(record, 16, 4);
-    if (end < ZIP64_LOCATOR_BYTES)
-        return true;
-    if (!extent_read(file, end - ZIP64_LOCATOR_BYTES, record, ZIP64_LOCATOR_BYTES, error))
-        return false;
-    if (field_at(record, 0, 4) != ZIP64_LOCATOR)
-        return true;
-    if (!extent_read(file, field_at(record, 8, 8), record, ZIP64_END_BYTES, error))
-        return false;
-    *size = field_at(record, 40, 8);
-    *offset = field_at(record, 48, 8);
-    return field_at(record, 0, 4) == ZIP64_END || damaged("its last record", error);
-}
-
-// The fields that do not fit in 32 bits follow, in this order, in an extra field.
-static bool widen_fields(ZipMember *member, const char *extra, const char *end) {
-    while (end - extra >= 4 && field_at(extra, 0, 2) != ZIP64_EXTRA_TAG)
-        extra += MIN(4 + field_at(extra, 2, 2), end - extra);
-    int64_t *fields[] = {&member->size, &member->packed_size, &member->header_offset};
-    for (int i = 0, at = 4; i < COUNT_OF(fields); i++) {
-        if (*fields[i] != UINT32_MAX)
-            continue;
-        if (end - extra < at + 8 || (*fields[i] = field_at(extra, at, 8)) < 0)
-            return false;
-        at += 8;
-    }
-    return true;
-}
-
-static bool parse_directory(ZipArchive *archive, int64_t size, Error *error) {
-    for (const char *entry = archive->directory, *end = entry + size; entry < end;) {
-        if (end - entry < ZIP_ENTRY_BYTES || field_at(entry, 0, 4) != ZIP_ENTRY)
-            return damaged("its list of members", error);
-        int64_t name_bytes = field_at(entry, 28, 2), extra_bytes = field_at(entry, 30, 2);
-        int64_t entry_bytes = ZIP_ENTRY_BYTES + name_bytes + extra_bytes + field_at(entry, 32, 2);
-        ZipMember member = {.name = {entry + ZIP_ENTRY_BYTES, name_bytes},
-                            .flags = (int)field_at(entry, 8, 2),
-                            .method = (int)field_at(entry, 10, 2),
-                            .checksum = field_at(entry, 16, 4),
-                            .packed_size = field_at(entry, 20, 4),
-                            .size = field_at(entry, 24, 4),
-                            .header_offset = field_at(entry, 42, 4)};
-        if (entry_bytes > end - entry ||
-            !widen_fields(&member, span_end(member.name), span_end(member.name) + extra_bytes))
-            return damaged("its list of members", error);
-        if (archive->count == DATA_MAX_COLUMNS)
-            return FAIL(error, "it has more than %d members", DATA_MAX_COLUMNS);
-        if (!RESERVE(archive->members, archive->capacity, archive->count + 1, error))
-            return false;
-        archive->members[archive->count++] = member;
-        entry += entry_bytes;
-    }
-    return true;
-}
-
-bool zip_open(ZipArchive *archive, Extent file, Error *error) {
-    *archive = (ZipArchive){.file = file};
-    int64_t offset = 0, size = 0;
-    if (!find_directory(file, &offset, &size, error))
-        return false;
-    if (size < 0 || size > file.size)
-        return damaged("the size of its list of members", error);
-    if (size > DATA_MAX_RECORD_BYTES)
-        return FAIL(error, "its list of members is over the limit of %s", describe_bytes(DATA_MAX_RECORD_BYTES).text);
-    return (archive->directory = allocate(size, 1, error)) &&
-           extent_read(file, offset, archive->directory, size, error) && parse_directory(archive, size, error);
-}
-
-void zip_close(ZipArchive *archive) {
-    free(archive->directory);
-    free(archive->members);
-}
 
 static bool verify_checksum(Extent bytes, uint32_t expected, Error *error) {
     uint8_t chunk[STORE_BUFFER_BYTES];
@@ -124,29 +17,17 @@ static bool verify_checksum(Extent bytes, uint32_t expected, Error *error) {
     return checksum == expected || FAIL(error, "it is damaged: its checksum does not match");
 }
 
-static bool locate_member(Extent file, const ZipMember *member, Extent *packed, Error *error) {
-    uint8_t header[ZIP_LOCAL_BYTES];
-    if (!extent_read(file, member->header_offset, header, sizeof header, error))
-        return false;
-    int64_t start = member->header_offset + ZIP_LOCAL_BYTES + field_at(header, 26, 2) + field_at(header, 28, 2);
-    if (field_at(header, 0, 4) != ZIP_LOCAL || member->packed_size > file.size - start)
-        return damaged("a member's place", error);
-    *packed = (Extent){file.store, file.offset + start, member->packed_size};
-    return true;
-}
-
 bool zip_extract(const ZipArchive *archive, int64_t index, const DataOptions *options, Extent *bytes, Error *error) {
     const ZipMember *member = &archive->members[index];
     Extent packed;
     *bytes = (Extent){0};
-    if (member->flags & FLAG_ENCRYPTED)
-        return FAIL(error, "it is encrypted");
-    if (member->method != METHOD_STORED && member->method != METHOD_DEFLATED)
-        return FAIL(error, "it is compressed by zip's method %d; only deflate is known", member->method);
-    if (!locate_member(archive->file, member, &packed, error) ||
-        !check_expansion(member->packed_size, member->size, options, error))
+    if (!zip_locate(archive, index, &packed, error))
         return false;
-    if (member->method == METHOD_STORED) {
+    if (member->method != ZIP_STORED && member->method != ZIP_DEFLATED)
+        return FAIL(error, "it is compressed by zip's method %d; only deflate is known", member->method);
+    if (!check_expansion(member->packed_size, member->size, options, error))
+        return false;
+    if (member->method == ZIP_STORED) {
         *bytes = packed;
         store_retain(packed.store);
     } else {
@@ -156,5 +37,5 @@ bool zip_extract(const ZipArchive *archive, int64_t index, const DataOptions *op
         *bytes = store_extent(plain);
     }
     return bytes->size == member->size ? verify_checksum(*bytes, member->checksum, error)
-                                       : damaged("a member's size", error);
+                                       : FAIL(error, "it is a damaged zip archive: a member's size is wrong");
 }

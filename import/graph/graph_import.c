@@ -1,0 +1,166 @@
+#include "import/graph/graph_import.h"
+
+#include "common/macros.h"
+#include "frontend/frontend.h"
+#include "import/graph/calls.h"
+#include "import/graph/source.h"
+#include "import/graph/translate.h"
+#include "import/graph/weights_file.h"
+#include "passes/rows.h"
+
+#include <string.h>
+
+enum { MAX_PLACES_SHOWN = 3, MAX_BOUNDS_TRIED = 6, LEAST_BOUND_TRIED = 8 };
+
+typedef struct {
+    Arena *arena;
+    const Library *library;
+    const ForeignGraph *graph, *training;
+    const char *weights;
+} Job;
+
+static bool list_refusals(const Program *program, Error *error) {
+    error_format(error, "%s uses what dlc cannot import:", program->graph->path);
+    FOR_EACH (refusal, program->refusals) {
+        error_append(error, "\n  %.400s", refusal->what);
+        for (int i = 0; i < MIN(refusal->places.count, MAX_PLACES_SHOWN); i++)
+            error_append(error, "%s %s", i ? "," : "\n    in", foreign_shown(program->graph, refusal->places.items[i]));
+        if (refusal->places.count > MAX_PLACES_SHOWN)
+            error_append(error, " and %d more", refusal->places.count - MAX_PLACES_SHOWN);
+    }
+    return false;
+}
+
+// ---- Guesses ----
+
+static bool is_usable(const Program *program) {
+    bool has_output = program->rows == ROWS_ONE_BY_ONE;
+    FOR_EACH (output, program->outputs)
+        has_output |= output->row_axis >= 0 || strcmp(output->name, "loss") == 0;
+    return has_output && !program->refusals.count;
+}
+
+// The longest axis of any stored tensor that is shorter than `limit`, or 0.
+static int64_t next_bound(const ForeignGraph *graph, int64_t limit) {
+    int64_t bound = 0;
+    FOR_EACH (stored, graph->stored)
+        for (int axis = 0; axis < (*stored)->rank; axis++)
+            if ((*stored)->dims[axis] < limit && (*stored)->dims[axis] >= LEAST_BOUND_TRIED)
+                bound = MAX(bound, (*stored)->dims[axis]);
+    return bound;
+}
+
+// Where the file bounds no size, a table of positions may still be too short for the usual bound. And two symbols may
+// be one size. If nothing helps, this gives the first try, whose refusals are the plainest.
+static Program *translate_with_sizes(const Job *job, RowsKind rows) {
+    Program *first = translate(job->arena, job->library, job->graph, job->training, (Guess){.rows = rows});
+    if (is_usable(first) || first->lacks_rules)
+        return first;
+    int64_t bound = 0;
+    FOR_EACH (size, first->sizes)
+        bound = size->most ? bound : MAX(bound, size->bound);
+    for (int tries = 0; tries <= MAX_BOUNDS_TRIED && first->sizes.count; tries++) {
+        if (tries && !(bound = next_bound(job->graph, bound)))
+            break;
+        for (int merges = !tries; merges <= (first->sizes.count > 1); merges++) {
+            Guess guess = {rows, merges, tries ? bound : 0};
+            Program *program = translate(job->arena, job->library, job->graph, job->training, guess);
+            if (is_usable(program))
+                return program;
+        }
+    }
+    return first;
+}
+
+static bool keeps_rows_apart(Arena *arena, const Model *model) {
+    const Graph *graph = entries_graph(&model->entries, DLC_TASK_PREDICT);
+    Rows *known = graph ? NEW_ARRAY(arena, Rows, graph->nodes.count) : NULL;
+    for (int id = 0; graph && id < graph->nodes.count; id++) {
+        const Node *node = graph->nodes.items[id];
+        known[id] = rows_of(arena, node, known);
+        if (known[id].kind == ROWS_MIXED || known[id].kind == ROWS_REDUCED ||
+            (node->op == OP_SIZE && dim_has_rows(node->attr.size)))
+            return false;
+    }
+    return true;
+}
+
+// Writes the program, and has the front end check it. NULL if that finds fault.
+static const Model *write_source(const Job *job, Program *program, Text *text) {
+    *text = (Text){.arena = job->arena};
+    calls_settle(program);
+    source_write(program, job->weights, text);
+    return frontend_load_text(job->arena, "the imported program", text->bytes, text->length,
+                              &(FrontendOptions){.library = job->library});
+}
+
+static bool has_dynamic_rows(const ForeignGraph *graph) {
+    const ForeignValue *first = graph->inputs.items[0];
+    for (int axis = 0; axis < first->rank; axis++)
+        if (first->axes[axis].symbol && (axis == 0 || strcasestr(first->axes[axis].symbol, "batch")))
+            return true;
+    return false;
+}
+
+Program *graph_to_source(const Library *library, const ForeignGraph *graph, const ForeignGraph *training,
+                         const char *weights, Text *text, Error *error) {
+    Job job = {text->arena, library, graph, training, weights};
+    if (!graph->inputs.count || !graph->outputs.count) {
+        error_format(error, "%s: the model has no tensor among its %s", graph->path,
+                     graph->inputs.count ? "outputs" : "inputs");
+        return NULL;
+    }
+    RowsKind rows = has_dynamic_rows(graph)       ? ROWS_DYNAMIC
+                    : foreign_example_rows(graph) ? ROWS_RESTORED
+                                                  : ROWS_ONE_BY_ONE;
+    Program *first = translate_with_sizes(&job, rows), *program = first;
+    const Model *model = is_usable(program) ? write_source(&job, program, text) : NULL;
+    // A program that is right for one row, and keeps rows apart, is right for any number.
+    bool is_doubtful =
+        model && rows == ROWS_RESTORED && program->example_rows == 1 && !keeps_rows_apart(job.arena, model);
+    if (rows != ROWS_ONE_BY_ONE && !first->lacks_rules && (is_doubtful || !is_usable(first))) {
+        program = translate_with_sizes(&job, ROWS_ONE_BY_ONE);
+        model = is_usable(program) ? write_source(&job, program, text) : NULL;
+        program_warn(program,
+                     "the model's batch size cannot vary%s%.300s%s, so each row is one whole example, and they run "
+                     "one after another; a model that is exported with a dynamic batch size is faster",
+                     first->refusals.count ? " (" : "", first->refusals.count ? first->refusals.items[0].what : "",
+                     first->refusals.count ? ")" : "");
+    }
+    if (!is_usable(program))
+        list_refusals(rows == ROWS_DYNAMIC && first->refusals.count ? first : program, error);
+    else if (!model)
+        error_format(error, "%s translates to a program that does not compile, for the reason above", graph->path);
+    return model ? program : NULL;
+}
+
+// ---- Files ----
+
+static bool import_graphs(const ImportRequest *request, const ForeignGraph *graph, const ForeignGraph *training,
+                          Text *text, Error *error) {
+    Arena *arena = text->arena;
+    if (training && graph->is_training && !training->is_training)
+        return FAIL_USAGE(error, "%s was exported in training mode, and %s was not; swap them", graph->path,
+                          training->path);
+    int stem = (int)(strlen(request->output) - strlen(".dl"));
+    const char *weights = arena_format(arena, "%.*s.safetensors", stem, request->output);
+    const Program *program = graph_to_source(library_parse(arena), graph, training, basename(weights), text, error);
+    if (!program || !weights_file_write(program, weights, error))
+        return false;
+    FOR_EACH (warning, graph->warnings)
+        note(request->messages, "warning: %s", *warning);
+    FOR_EACH (warning, program->warnings)
+        note(request->messages, "warning: %s", *warning);
+    return true;
+}
+
+bool import_graph(const ImportRequest *request, ForeignReader *read, Text *text, Error *error) {
+    ForeignGraph graph = {0}, training = {0};
+    bool ok =
+        foreign_read(&graph, text->arena, request->path, read, error) &&
+        (!request->training_graph || foreign_read(&training, text->arena, request->training_graph, read, error)) &&
+        import_graphs(request, &graph, request->training_graph ? &training : NULL, text, error);
+    foreign_close(&graph);
+    foreign_close(&training);
+    return ok;
+}
