@@ -1,10 +1,12 @@
 #include "codegen/describe.h"
 
+#include "codegen/describe_tokenizer.h"
 #include "common/macros.h"
 
 typedef struct {
     Tables *tables;
     const Model *model;
+    Map *tokenizers; // the handles of those described so far
 } Describer;
 
 static DlcLocation describe_location(const Describer *describer, Location at) {
@@ -88,6 +90,23 @@ static DlcEncoding describe_encoding(const Describer *describer, DlcEncoding enc
     return encoding;
 }
 
+// Readers that share a tokenizer share its tables.
+static DlcTokenizing describe_tokenizing(const Describer *describer, DlcTokenizing settings) {
+    const Model *model = describer->model;
+    const DlcTokenizer *given = settings.tokenizer;
+    if (!given)
+        return settings;
+    bool generates =
+        model->generation.at.file && model->readers.items[model->generation.tokens].tokens.tokenizer == given;
+    void **described = map_slot(model->arena, describer->tokenizers, (const void *)&given, sizeof(void *));
+    if (!*described)
+        *described = (void *)describe_tokenizer_tables(describer->tables, given, generates);
+    settings.tokenizer = *described;
+    settings.messages = table_string(describer->tables, settings.messages);
+    settings.label_names = table_string(describer->tables, settings.label_names);
+    return settings;
+}
+
 static DlcReader describe_reader(const Describer *describer, const DlcReader *given) {
     static const char *const symbols[] = {
 #define READER(KIND, name) [DLC_READER_##KIND] = "dlc_" #name "_reader",
@@ -103,6 +122,7 @@ static DlcReader describe_reader(const Describer *describer, const DlcReader *gi
     reader.columns = table_add(describer->tables, columns, sizeof *columns * given->column_count);
     reader.encoding = describe_encoding(describer, given->encoding);
     reader.window.time_format = table_string(describer->tables, given->window.time_format);
+    reader.tokens = describe_tokenizing(describer, given->tokens);
     reader.vocabulary = table_string(describer->tables, given->vocabulary);
     reader.added_tokens = table_string(describer->tables, given->added_tokens);
     reader.padding_warning = table_string(describer->tables, given->padding_warning);
@@ -185,7 +205,7 @@ void describe_program(CpuModule *module, const Compilation *compilation, DlcProg
     const Model *model = compilation->model;
     Tables *tables = cpu_module_tables(module);
     program.cpu = table_code(tables, &compilation->entries, NULL, NULL);
-    describe_declarations(&(Describer){tables, model}, &program);
+    describe_declarations(&(Describer){tables, model, &(Map){0}}, &program);
     program.images = describe_image_support(tables, model);
     program.source_name = table_string(tables, model->files.items[0]->path);
     program.cpu_name = table_string(tables, cpu_module_cpu_name(module));

@@ -150,6 +150,8 @@ static const char *source_hash(const Build *build) {
     FOR_EACH (reader, build->model->readers) {
         if (reader->vocabulary)
             text_append(&all, reader->vocabulary, strlen(reader->vocabulary) + 1);
+        if (reader->tokens.tokenizer)
+            text_append(&all, &reader->tokens.tokenizer->hash, sizeof(uint64_t));
         if (reader->added_tokens)
             text_append(&all, reader->added_tokens, strlen(reader->added_tokens) + 1);
     }

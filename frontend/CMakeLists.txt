@@ -5,9 +5,10 @@ bison_target(parser parser.y ${CMAKE_CURRENT_BINARY_DIR}/parser.c COMPILE_FLAGS 
 flex_target(scanner scanner.l ${CMAKE_CURRENT_BINARY_DIR}/scanner.c)
 add_flex_bison_dependency(scanner parser)
 
-dlc_library(dlc_frontend . primitives slips)
+dlc_library(dlc_frontend . primitives slips tokenizer)
 target_sources(dlc_frontend PRIVATE ${BISON_parser_OUTPUTS} ${FLEX_scanner_OUTPUTS})
-target_link_libraries(dlc_frontend PUBLIC dlc_ir)
+dlc_find_archives(archives pcre2-8)
+target_link_libraries(dlc_frontend PUBLIC dlc_ir ${archives})
 
 file(GLOB library CONFIGURE_DEPENDS std/*.dl)
 dlc_embed(dlc_frontend std_files ${library})

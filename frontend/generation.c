@@ -71,6 +71,9 @@ static void export_stop_tokens(Evaluator *ev, int64_t vocabulary) {
         Argument token = {is_list ? given.value.list->items[i] : given.value, "a token of `stop`"};
         vec_push(ev->model->arena, &ev->model->generation.stop_tokens, expect_int_in(ev, token, 0, vocabulary - 1));
     }
+    const DlcTokenizer *tokenizer = ev->model->readers.items[ev->model->generation.tokens].tokens.tokenizer;
+    if (given.value.kind == VALUE_NONE && tokenizer && tokenizer->eos_token != DLC_NO_TOKEN)
+        vec_push(ev->model->arena, &ev->model->generation.stop_tokens, tokenizer->eos_token);
 }
 
 void generation_export(Evaluator *ev) {

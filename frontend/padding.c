@@ -200,7 +200,8 @@ void padding_choose(const Evaluator *training) {
     for (int input = 0; input < model->inputs.count; input++) {
         const LossTarget *target = losses[input].first, *rival = losses[input].rival;
         const Declaration *declared = &model->inputs.items[input];
-        if (!target || declared->type != TYPE_I32 || declared->shape.rank < 2)
+        bool has_own_padding = model->readers.items[input].part == DLC_TOKEN_LABELS;
+        if (!target || declared->type != TYPE_I32 || declared->shape.rank < 2 || has_own_padding)
             continue;
         if (target->ignore_index == 0 && !rival)
             continue;

@@ -14,3 +14,6 @@ typedef DlcReader Describe(Evaluator *ev, const Instance *instance, const Declar
 
 // encodings.c
 Describe describe_numbers, describe_category, describe_hashed, describe_date_parts, describe_window;
+
+// tokenizer_reader.c
+Describe describe_tokenizer;

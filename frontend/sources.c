@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <xxhash.h>
 
-enum { MAX_FILE_MEGABYTES = 4, MAX_FILE_BYTES = MAX_FILE_MEGABYTES << 20, MAX_TEXT_MEGABYTES = 16 };
+enum { MAX_FILE_MEGABYTES = 4, MAX_FILE_BYTES = MAX_FILE_MEGABYTES << 20, MAX_TEXT_MEGABYTES = 64 };
 
 #define CARRIED_PREFIX "dlc/"
 

@@ -20,7 +20,7 @@ endif()
 target_compile_options(dlc_runtime PRIVATE ${DLC_RUNTIME_FLAGS})
 dlc_optimize_for_size(commands/arguments.c commands/batch_sizes.c commands/eval.c commands/faulty_row.c commands/fit*.c
   commands/help.c commands/job.c commands/main.c commands/meter.c commands/outputs.c commands/plan.c commands/predict.c
-  commands/ranks.c commands/scores.c checkpoint/meanings.c data/loading/column_order.c
+  commands/prompts.c commands/ranks.c text/chat/parser.c commands/scores.c checkpoint/meanings.c data/loading/column_order.c
   data/formats/csv/table_layout.c data/options/options.c data/storage/origins.c data/formats/shards.c
   data/formats/parquet/columns.c data/formats/parquet/parquet.c data/formats/parquet/schema.c
   memory/available.c memory/plan.c observe/profile.c run/*.c session/session.c session/sizing.c)
@@ -32,7 +32,7 @@ if(DLC_HAVE_CUDA)
   target_include_directories(dlc_runtime SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endif()
 
-dlc_find_archives(archives jpeg png16 expat yajl_s yaml minizip z zstd jansson xxhash utf8proc)
+dlc_find_archives(archives jpeg png16 expat yajl_s yaml minizip z zstd jansson xxhash utf8proc pcre2-8)
 target_link_libraries(dlc_runtime PUBLIC ${archives} m)
 # The archives that an executable links after dlc_runtime.
 set(DLC_RUNTIME_ARCHIVES ${archives} CACHE INTERNAL "")

@@ -3,7 +3,7 @@
 
 # The libraries that are linked into executables: the last three only into those that read images.
 runtime_packages=(zlib1g-dev libjansson-dev libxxhash-dev libutf8proc-dev uthash-dev libminizip-dev libzstd-dev
-    libjpeg62-turbo-dev libpng-dev libexpat1-dev libyajl-dev libyaml-dev)
+    libpcre2-dev libjpeg62-turbo-dev libpng-dev libexpat1-dev libyajl-dev libyaml-dev)
 
 as_root() {
     if [ "$(id -u)" = 0 ]; then

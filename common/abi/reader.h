@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/abi/encoding.h"
+#include "common/abi/tokenizer.h"
 
 #include <stdint.h>
 
@@ -23,8 +24,8 @@ static inline int dlc_reader_is_hidden(int64_t kind) {
     return kind == DLC_READER_LENGTHS || kind == DLC_READER_ROW_NUMBERS;
 }
 
-// What a wordpiece reader gives for each token.
-typedef enum { DLC_TOKEN_IDS, DLC_TOKEN_SEGMENTS, DLC_TOKEN_MASK } DlcTokenPart;
+// What a wordpiece or tokenizer reader gives for each token.
+typedef enum { DLC_TOKEN_IDS, DLC_TOKEN_SEGMENTS, DLC_TOKEN_MASK, DLC_TOKEN_LABELS } DlcTokenPart;
 
 typedef struct {
     int64_t kind;              // DlcReaderKind
@@ -46,5 +47,6 @@ typedef struct {
     int64_t measured_input, measured_axis; // of lengths. The axis counts within a row, as a DlcTensor's do.
     DlcEncoding encoding;
     DlcWindow window;
+    DlcTokenizing tokens;
     int64_t has_class_weights, class_weights; // the state that `fit` fills from the counts of the input's classes
 } DlcReader;

@@ -1,7 +1,10 @@
 // Primitives that say how the executable reads its inputs, and for the files that readers embed in it.
 #include "frontend/primitives/primitive.h"
+#include "frontend/tokenizer_reader.h"
 #include "frontend/vocabulary.h"
 
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 static Vocabulary *expect_vocabulary(Evaluator *ev, Argument path) {
@@ -56,6 +59,41 @@ PRIMITIVE(line_number) {
     return wanted ? found : value_int(count);
 }
 
+static Value token_value(int64_t token) {
+    return token == DLC_NO_TOKEN ? value_none() : value_int(token);
+}
+
+// _tokenizer(file): its path from the root, the number of its tokens, its pad, bos, eos and mask tokens or none, and
+// whether it has a chat template.
+PRIMITIVE(tokenizer_facts) {
+    const char *path = expect_string(ev, args[0]);
+    const DlcTokenizer *tokenizer = tokenizer_load(ev->sources, path, ev->graph->origin.at);
+    char resolved[PATH_MAX];
+    if (!tokenizer)
+        longjmp(*ev->on_error, 1);
+    eval_spend(ev, 100);
+    Value facts[] = {value_string(realpath(sources_load_text(ev->sources, path, ev->graph->origin.at)->path, resolved)
+                                      ? eval_intern(ev, resolved)
+                                      : path),
+                     value_int(tokenizer->token_count),
+                     token_value(tokenizer->pad_token),
+                     token_value(tokenizer->bos_token),
+                     token_value(tokenizer->eos_token),
+                     token_value(tokenizer->mask_token),
+                     value_bool(tokenizer->chat_template != NULL)};
+    return value_list(ev, arena_copy(ev->arena, facts, sizeof facts), sizeof facts / sizeof *facts);
+}
+
+// _split_tag(name): the letter and the type of a tag such as B-PER, as seqeval has them.
+PRIMITIVE(split_tag) {
+    const char *name = expect_string(ev, args[0]);
+    if (!*name || !strchr("BIOES", *name) || (name[1] && name[1] != '-' && name[1] != '_'))
+        eval_fail(ev, "a tag must be O, or start with B-, I-, E- or S-, but one is \"%s\"", name);
+    const char *dash = strchr(name, '-'), *type = dash ? dash + 1 : name + 1;
+    Value parts[] = {value_string(arena_format(ev->arena, "%c", *name)), value_string(*type ? type : "_")};
+    return value_list(ev, arena_copy(ev->arena, parts, sizeof parts), 2);
+}
+
 // _pad_with(target, ignore_index): asks that the lists which the target is cut from be padded with that label. Gives
 // it.
 PRIMITIVE(pad_with) {
@@ -79,10 +117,7 @@ PRIMITIVE(count_classes) {
     return value_none();
 }
 
-const Primitive file_primitives[] = {{"_count_classes", 2, count_classes},
-                                     {"_pad_with", 2, pad_with},
-                                     {"_vocabulary", 3, vocabulary_text},
-                                     {"_added_tokens", 2, added_tokens},
-                                     {"_added_end", 1, added_end},
-                                     {"_line_number", 2, line_number},
-                                     {0}};
+const Primitive file_primitives[] = {
+    {"_count_classes", 2, count_classes}, {"_pad_with", 2, pad_with},   {"_vocabulary", 3, vocabulary_text},
+    {"_added_tokens", 2, added_tokens},   {"_added_end", 1, added_end}, {"_line_number", 2, line_number},
+    {"_tokenizer", 1, tokenizer_facts},   {"_split_tag", 1, split_tag}, {0}};

@@ -69,7 +69,7 @@ static bool put_id(Gathered *column, IdField *field, Error *error) {
 }
 
 static int32_t field_type(const OutputField *field) {
-    return field->labels ? DLC_TYPE_TEXT : api_type_of(field->tensor->type);
+    return output_is_text(field) ? DLC_TYPE_TEXT : api_type_of(field->tensor->type);
 }
 
 static void put_row(Gathered *column, const OutputField *field, RowView row) {
@@ -79,10 +79,10 @@ static void put_row(Gathered *column, const OutputField *field, RowView row) {
         memcpy(array.shape, row.shape.dims, tensor->rank * sizeof *array.shape);
         fwrite(&array, sizeof array, 1, column->rows.stream);
     }
-    if (!field->labels)
+    if (!output_is_text(field))
         fwrite(row.values, 1, row_bytes(tensor, &row.shape), column->values.stream);
-    for (int64_t i = 0; field->labels && i < row_elements(tensor, &row.shape); i++)
-        put_text(column, label_map_name(field->labels, (int64_t)output_value(tensor, row.values, i)));
+    for (int64_t i = 0; output_is_text(field) && i < row_elements(tensor, &row.shape); i++)
+        put_text(column, output_text(field, output_value(tensor, row.values, i)));
 }
 
 static bool write_result(Predictions *predictions, const RaggedRows *outputs, int64_t rows, Error *error) {

@@ -108,7 +108,15 @@ const Option command_options[] = {
      .commands = FOR_FIT},
     {"--out", "DIR", "the run's folder (default: run)", TEXT(out), .commands = FOR_FIT},
     {"--out", "FILE", "where predictions go: .npz, .csv, .tsv or .jsonl", TEXT(out), .commands = FOR_PREDICT},
-    {"--out", "FILE", "where each row's new tokens go, such as a .jsonl file", TEXT(out), .commands = FOR_GENERATE},
+    {"--out", "FILE", "where each row's new ids and text go, such as a .jsonl file", TEXT(out),
+     .commands = FOR_GENERATE},
+    {"--prompt", "TEXT", "continue this text, and print what is new", TEXT(prompt), .commands = FOR_GENERATE},
+    {"--chat", NULL, "answer as the assistant: --prompt, --data, or each line of standard input", SWITCH(chat),
+     .commands = FOR_GENERATE},
+    {"--system", "TEXT", "the system's message, at the start of a conversation", TEXT(system),
+     .commands = FOR_GENERATE},
+    {"--messages", "JSON", "answer this conversation, a list with a role and a content in each item", TEXT(messages),
+     .commands = FOR_GENERATE},
     {"--max-tokens", "N", "add at most N tokens to a text (default: 256)", NUMBER(max_tokens, 1, INT32_MAX),
      .commands = FOR_GENERATE},
     {"--temperature", "T", "divide the logits by T; 0 takes the likeliest token (default: 1)",
@@ -265,6 +273,17 @@ static bool read_held_out_share(Arguments *arguments, Error *error) {
            FAIL(error, "--val-stratify, --val-group and --val-time need a share, such as --val 20%%");
 }
 
+static bool check_prompts(const Arguments *arguments, Error *error) {
+    bool has_prompt = arguments->prompt || arguments->messages;
+    if (!arguments->data.count && !has_prompt && !arguments->chat)
+        return FAIL_USAGE(error, "generate needs --prompt TEXT, --chat or --data");
+    if (arguments->data.count && has_prompt)
+        return FAIL_USAGE(error, "give --data, or else --prompt or --messages");
+    if (!arguments->data.count && arguments->out)
+        return FAIL_USAGE(error, "--out needs --data; the answer to a prompt goes to standard output");
+    return !arguments->system || arguments->chat || arguments->messages || FAIL_USAGE(error, "--system needs --chat");
+}
+
 static bool check_combination(const Arguments *arguments, Error *error) {
     bool wants_validation = arguments->validation_device || arguments->eval_every != NOT_GIVEN ||
                             arguments->patience != NOT_GIVEN || arguments->max_batches != NOT_GIVEN;
@@ -275,13 +294,13 @@ static bool check_combination(const Arguments *arguments, Error *error) {
         return FAIL_USAGE(error, "--val-device takes cpu, cuda or cuda:N, not '%s'", second);
     if (arguments->command == COMMAND_CURVES && !arguments->runs.count)
         return FAIL_USAGE(error, "curves needs the folders of some runs, as in `curves run1 run2`");
-    if (HAS_BIT(FOR_RUNNING, arguments->command) && !arguments->data.count)
+    if (HAS_BIT(FOR_RUNNING & ~FOR_GENERATE, arguments->command) && !arguments->data.count)
         return FAIL_USAGE(error, "%s needs --data", command_names[arguments->command]);
     if (arguments->command == COMMAND_PREDICT && !arguments->out && !arguments->data_options.draw &&
         !arguments->data_options.masks)
         return FAIL_USAGE(error, "predict needs --out FILE");
-    if (arguments->command == COMMAND_GENERATE && !arguments->out)
-        return FAIL_USAGE(error, "generate needs --out FILE");
+    if (arguments->command == COMMAND_GENERATE && !check_prompts(arguments, error))
+        return false;
     if (arguments->epochs != NOT_GIVEN && arguments->steps != NOT_GIVEN)
         return FAIL_USAGE(error, "give --epochs or --steps, not both");
     if (arguments->resume && arguments->overwrite)
@@ -317,6 +336,8 @@ bool arguments_parse(Arguments *arguments, const DlcProgram *program, int count,
         arguments->out = "run";
     if (arguments->command == COMMAND_CURVES && !arguments->out)
         arguments->out = "curves.html";
+    if (arguments->command == COMMAND_GENERATE && !arguments->out)
+        arguments->batch_size = 1; // texts are streamed one by one
     arguments->sampling.top_k = MAX(arguments->sampling.top_k, 0);
     error->is_usage = !ok;
     return ok;

@@ -24,6 +24,8 @@ typedef struct {
     int64_t epochs, steps, log_every, eval_every, save_every, patience, max_batches;
     bool alone, tf32, partial, ema, resume, data_changed, overwrite, no_shuffle, no_train_metrics, json, profile,
         find_non_finite;
+    const char *prompt, *messages, *system;
+    bool chat;
     int64_t max_tokens;
     Sampling sampling; // without its seed
     WeightSource *weights;

@@ -1,109 +1,65 @@
-// `generate`: continues each row's tokens, and writes the new ones.
+// `generate`: continues each row's tokens, and writes the new ones. prompts.c takes over if there is no --data.
 #include <stdlib.h>
+#include <strings.h>
 
 #include "common/macros.h"
-#include "runtime/commands/job.h"
+#include "runtime/commands/continuing.h"
 #include "runtime/commands/signals.h"
 #include "runtime/data/writers/predictions.h"
-#include "runtime/generation/generator.h"
 
 enum { DEFAULT_MAX_TOKENS = 256 };
 
-// The texts of one batch.
+// The program's inputs and outputs, as generation has them.
 typedef struct {
-    Job *job;
-    Generator *generator;
+    DlcTensor *inputs;
+    DlcReader *readers;
+    DlcTensor outputs[2]; // the new tokens, and the place of their text in Texts.spellings
+    int64_t output_count;
+    int32_t *places;
     Predictions *predictions;
-    DlcTensor output; // describes `tokens`
-    Prompt *prompts;
-    Ending *endings;
-    int32_t *tokens; // the new ones, with room for the most in each row
-    RowShape *lengths;
-    int64_t cut_short; // in all batches: the texts that reached the model's bound
-} Texts;
+} Columns;
 
-static bool take_token(void *context, int64_t row, int32_t token) {
-    Texts *texts = context;
-    texts->tokens[row * texts->output.dims[0] + texts->lengths[row].dims[0]++] = token;
-    return !stop_requested();
+static bool write_batch(const Texts *texts, const Columns *columns, int64_t rows, Error *error) {
+    if (texts->streams)
+        return stream_text(span_of("\n"), error);
+    RaggedRows outputs = {(void *[]){texts->tokens, columns->places}, (RowShape *[]){texts->lengths, NULL}, NULL};
+    return predictions_write(columns->predictions, &outputs, rows, error);
 }
 
-static bool open_texts(Texts *texts, Error *error) {
-    const Job *job = texts->job;
-    int64_t rows = job->session->rows;
-    return (texts->prompts = allocate(rows, sizeof(Prompt), error)) &&
-           (texts->endings = allocate(rows, sizeof(Ending), error)) &&
-           (texts->tokens = allocate(rows * texts->output.dims[0], sizeof(int32_t), error)) &&
-           (texts->lengths = allocate(rows, sizeof(RowShape), error)) &&
-           (texts->generator = generator_open(job->session, error)) &&
-           (texts->predictions = predictions_open(job->arguments->out, &texts->output, 1, job->data.dataset, error));
-}
-
-static void close_texts(Texts *texts) {
-    predictions_close(texts->predictions);
-    generator_close(texts->generator);
-    free(texts->prompts);
-    free(texts->endings);
-    free(texts->tokens);
-    free(texts->lengths);
-}
-
-// The other inputs are padded as in prediction. Their sizes must suit the model at any length of the tokens.
-static void *const *pack_other_inputs(const Job *job, const Batch *batch, Error *error) {
-    const DlcProgram *program = job->program;
-    const DlcTensor *tokens = &program->inputs[program->generation.tokens];
-    SizeValues sizes = sizes_of_rows(program, &batch->inputs, NULL, batch->rows), longest = sizes;
-    if (tensor_is_ragged(tokens))
-        longest.of[size_of_axis(program, tokens, 0)] = tokens->dims[0];
-    if (!check_sizes(job->session, TASK_GENERATE_STEP, &longest, error))
-        return NULL;
-    return packer_pack(job->data.packer, &(RowChoice){&batch->inputs, NULL, batch->rows, sizes, batch->position.row});
-}
-
-static bool continue_batch(Texts *texts, const Batch *batch, Error *error) {
-    const Job *job = texts->job;
-    int64_t input = job->program->generation.tokens;
-    for (int64_t row = 0; row < batch->rows; row++) {
-        RowView prompt = ragged_row(&batch->inputs, &job->data.request.inputs[input], input, row);
-        texts->prompts[row] = (Prompt){prompt.values, prompt.shape.dims[0], batch->position.row + row};
-        texts->lengths[row] = (RowShape){0};
-        if (prompt.shape.dims[0] < 1)
-            return FAIL(error, "row %jd has no tokens to continue", batch->position.row + row + 1);
-    }
-    Continuation continuation = {texts->prompts,
-                                 batch->rows,
-                                 pack_other_inputs(job, batch, error),
-                                 .max_tokens = texts->output.dims[0],
-                                 .sampling = job->arguments->sampling,
-                                 .take_token = take_token,
-                                 .context = texts,
-                                 .endings = texts->endings};
-    continuation.sampling.seed = job->session->seed;
-    if (!continuation.inputs || !generator_continue(texts->generator, &continuation, error))
-        return false;
-    if (stop_requested())
-        return FAIL(error, "interrupted");
-    for (int64_t row = 0; row < batch->rows; row++)
-        texts->cut_short += texts->endings[row] == ENDED_BY_BOUND;
-    RaggedRows rows = {.values = (void *const *)&texts->tokens, .shapes = &texts->lengths};
-    return predictions_write(texts->predictions, &rows, batch->rows, error);
-}
-
-static bool continue_rows(Texts *texts, Error *error) {
-    const Job *job = texts->job;
-    const Rows *set = &job->data;
+static bool continue_rows(Texts *texts, const Columns *columns, Error *error) {
+    const Rows *set = &texts->job->data;
     for (Batch batch = {0}; batch.position.row + batch.rows < set->count;) {
         FeedPosition position = {.row = batch.position.row + batch.rows};
         if (!feed_read_before(set->feed, position, position.row + set->run_rows, &batch, error))
             return false;
         batch.rows = MIN(batch.rows, set->count - position.row);
-        if (!continue_batch(texts, &batch, error))
+        if (!texts_continue(texts, &batch.inputs, batch.rows, position.row, error) ||
+            !write_batch(texts, columns, batch.rows, error))
             return FAIL_WITHIN(error, "in rows %jd to %jd: ", position.row + 1, position.row + batch.rows);
     }
-    if (texts->cut_short)
-        note(job->messages, "%jd of the texts ended because the model can take only %jd tokens", texts->cut_short,
-             generation_most_tokens(job->program));
-    return predictions_commit(texts->predictions, error);
+    return texts->streams || predictions_commit(columns->predictions, error);
+}
+
+static bool open_predictions(const Texts *texts, Columns *columns, Error *error) {
+    const Job *job = texts->job;
+    if (!(columns->places = allocate(job->session->rows, sizeof *columns->places, error)))
+        return false;
+    for (int32_t row = 0; row < job->session->rows; row++)
+        columns->places[row] = row;
+    columns->predictions =
+        predictions_open_with_texts(job->arguments->out, columns->outputs, columns->output_count,
+                                    columns->output_count > 1 ? texts->spellings : NULL, job->data.dataset, error);
+    return columns->predictions != NULL;
+}
+
+// Rows that were conversations are answered, as with --chat.
+static bool generate_from_data(Texts *texts, Columns *columns, Error *error) {
+    Job *job = texts->job;
+    if (!job_open_in_order(job, &job->data, error))
+        return false;
+    texts->is_answer |= dataset_has_conversations(job->data.dataset, job->program->generation.tokens);
+    return (!texts->is_answer || texts->code->find_turn_end(job->program, &texts->turn_end, error)) &&
+           (texts->streams || open_predictions(texts, columns, error)) && continue_rows(texts, columns, error);
 }
 
 // Makes its axis ragged, if the model trains at one length.
@@ -114,13 +70,57 @@ static DlcTensor tokens_of_any_length(const DlcProgram *program, DlcTensor token
     return tokens;
 }
 
-static bool open_prompts(Job *job, DlcTensor *inputs, Error *error) {
+// A decoder's tokens are the same for every row, so they take their rows from the encoder's column.
+static void read_as_prompts(const Job *job, DlcReader *reader) {
+    int64_t encoder = generation_encoder_input(job->program);
+    reader->tokens.is_prompt = true;
+    reader->tokens.is_chat_prompt = job->arguments->chat;
+    reader->tokens.system_prompt = job->arguments->system;
+    if (encoder >= 0) {
+        reader->tokens.has_only_start = true;
+        reader->columns = job->program->readers[encoder].columns;
+        reader->column_count = 1;
+    }
+}
+
+static bool describe_inputs(Job *job, Columns *columns, Error *error) {
     const DlcProgram *program = job->program;
-    for (int64_t i = 0; i < program->input_count; i++)
-        inputs[i] = program->inputs[i];
-    inputs[program->generation.tokens] = tokens_of_any_length(program, inputs[program->generation.tokens]);
-    job->data.request.inputs = inputs;
-    return job_open_in_order(job, &job->data, error);
+    int64_t count = program->input_count, tokens = program->generation.tokens;
+    if (!(columns->inputs = allocate(count, sizeof *columns->inputs, error)) ||
+        !(columns->readers = allocate(count, sizeof *columns->readers, error)))
+        return false;
+    job->data.request.inputs = memcpy(columns->inputs, program->inputs, count * sizeof *columns->inputs);
+    job->data.request.readers = memcpy(columns->readers, program->readers, count * sizeof *columns->readers);
+    columns->inputs[tokens] = tokens_of_any_length(program, program->inputs[tokens]);
+    if (generation_tokenizing(program)->tokenizer)
+        read_as_prompts(job, &columns->readers[tokens]);
+    return true;
+}
+
+// NPZ has no texts of any length.
+static bool describe_outputs(const Texts *texts, Columns *columns, Error *error) {
+    const Arguments *arguments = texts->job->arguments;
+    const char *format = arguments->data_options.format, *dot = arguments->out ? strrchr(arguments->out, '.') : NULL;
+    bool is_npz = strcasecmp(format ? format : dot ? dot + 1 : "", "npz") == 0;
+    columns->outputs[0] = texts->output;
+    columns->outputs[1] = (DlcTensor){"text", .type = DLC_I32};
+    columns->output_count = texts->code && !is_npz ? 2 : 1;
+    return !arguments->out ||
+           predictions_check(arguments->out, columns->outputs, columns->output_count, &arguments->data_options, error);
+}
+
+static bool check_usage(const Texts *texts, Error *error) {
+    const DlcProgram *program = texts->job->program;
+    const Arguments *arguments = texts->job->arguments;
+    if (texts->job->group)
+        return FAIL_USAGE(error, "generate runs on one device");
+    if (!texts->code && (texts->is_answer || !arguments->data.count))
+        return FAIL_USAGE(error, "%s has no `tokenizer` reader for %s, so it takes only ids, from --data",
+                          program->source_name, program->inputs[program->generation.tokens].name);
+    if (texts->is_answer && generation_encoder_input(program) >= 0)
+        return FAIL_USAGE(error, "%s has an encoder, so it takes --prompt or --data but cannot chat",
+                          program->source_name);
+    return true;
 }
 
 bool command_generate(Job *job, Error *error) {
@@ -128,18 +128,27 @@ bool command_generate(Job *job, Error *error) {
     const Arguments *arguments = job->arguments;
     if (!program_can(program, TASK_GENERATE_STEP))
         return FAIL(error, "%s has no `generate` block", program->source_name);
-    if (job->group)
-        return FAIL_USAGE(error, "generate runs on one device");
     int64_t max_tokens = arguments->max_tokens == NOT_GIVEN ? DEFAULT_MAX_TOKENS : arguments->max_tokens;
     DlcTensor output = {"ids", DLC_I32, .rank = 1, .dims = {MIN(max_tokens, generation_most_tokens(program) + 1)}};
-    Texts texts = {job, .output = tokens_of_any_length(program, output)};
-    DlcTensor *inputs = allocate(program->input_count, sizeof *inputs, error);
-    catch_stop_signals();
-    bool ok = inputs && predictions_check(arguments->out, &texts.output, 1, &arguments->data_options, error) &&
-              job_start_inference(job, TASK_GENERATE, error) && job_load_weights(job, error) &&
-              open_prompts(job, inputs, error) && open_texts(&texts, error) && continue_rows(&texts, error);
-    close_texts(&texts);
+    const DlcTokenizer *tokenizer = generation_tokenizing(program)->tokenizer;
+    Texts texts = {job, tokens_of_any_length(program, output), tokenizer ? tokenizer->text_code : NULL,
+                   .is_answer = arguments->chat || arguments->messages};
+    Columns columns = {0};
+    if (arguments->out) // a stream has nothing to finish
+        catch_stop_signals();
+    bool ok =
+        check_usage(&texts, error) && describe_outputs(&texts, &columns, error) &&
+        job_start_inference(job, TASK_GENERATE, error) && job_load_weights(job, error) &&
+        describe_inputs(job, &columns, error) && texts_open(&texts, error) &&
+        (arguments->data.count ? generate_from_data(&texts, &columns, error) : generate_from_prompts(&texts, error));
+    if (ok && texts.cut_short)
+        note(job->messages, "%jd of the texts ended because the model can take only %jd tokens", texts.cut_short,
+             generation_most_tokens(program));
+    predictions_close(columns.predictions);
+    texts_close(&texts);
     rows_close(&job->data);
-    free(inputs);
+    free(columns.inputs);
+    free(columns.readers);
+    free(columns.places);
     return ok;
 }

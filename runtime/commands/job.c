@@ -126,6 +126,7 @@ static void describe_set(const Job *job, Rows *rows, Words sources, Task task) {
         .options = &job->arguments->data_options,
         .labels = job->session->labels,
         .for_training = task == TASK_TRAIN,
+        .answers_each_row = (task & (TASK_PREDICT | TASK_GENERATE)) != 0,
         .notes = job->messages,
         .used_in_validation = job->validation.used,
         .links = job->program->input_links,

@@ -43,6 +43,19 @@ static Target *find_flag_input(Dataset *dataset, const char *flag, const char *s
     return NULL;
 }
 
+// The parts of one text, such as its ids and its labels, must come from the same column.
+static void share_wanted_columns(Dataset *dataset, const Target *given) {
+    const DlcReader *reader = given->reader;
+    for (Target *other = dataset->targets; other < dataset->targets + dataset->request.input_count; other++) {
+        bool is_alike = reader && other->reader && reader->tokens.tokenizer && other->reader->tokens.tokenizer &&
+                        other->reader->column_count == reader->column_count && !other->wanted_columns;
+        for (int64_t i = 0; is_alike && i < reader->column_count; i++)
+            is_alike = strcmp(other->reader->columns[i], reader->columns[i]) == 0;
+        if (is_alike)
+            other->wanted_columns = given->wanted_columns;
+    }
+}
+
 static bool apply_flags(Dataset *dataset, Error *error) {
     const DataOptions *options = dataset->request.options;
     for (int i = 0; i < options->inputs.count; i++) {
@@ -50,6 +63,7 @@ static bool apply_flags(Dataset *dataset, Error *error) {
         if (!target)
             return false;
         target->wanted_columns = strchr(options->inputs.items[i], '=') + 1;
+        share_wanted_columns(dataset, target);
     }
     for (int i = 0; i < options->labels.count; i++) {
         Target *target = find_flag_input(dataset, "labels", options->labels.items[i], error);
@@ -120,6 +134,8 @@ static bool refuse_missing(const Dataset *dataset, const Target *target, Error *
         error_append(error, "; it is made from the %s of", target->reader->code->material);
     for (int64_t i = 0; target->reader && !target->wanted_columns && i < target->reader->column_count; i++)
         error_append(error, "%s \"%s\"", i ? " and" : "", target->reader->columns[i]);
+    if (target->reader && !target->wanted_columns && target->reader->tokens.messages)
+        error_append(error, " or \"%s\"", target->reader->tokens.messages);
     if (*target->hint.text)
         error_append(error, "; %s", target->hint.text);
     if (target->tensor && !target->hint_is_flag && !target->wanted_columns)
@@ -258,6 +274,10 @@ void dataset_close(Dataset *dataset) {
 
 int64_t dataset_rows(const Dataset *dataset) {
     return dataset->rows;
+}
+
+bool dataset_has_conversations(const Dataset *dataset, int64_t input) {
+    return dataset->targets[input].has_conversations;
 }
 
 bool dataset_find_stored_row(const Dataset *dataset, int64_t *row, Error *error) {

@@ -29,6 +29,9 @@ Dataset *dataset_open_held_out(const Dataset *training, const DatasetRequest *re
 
 int64_t dataset_rows(const Dataset *dataset);
 
+// Whether any of an input's rows was made from messages, through a chat template.
+bool dataset_has_conversations(const Dataset *dataset, int64_t input);
+
 // Changes a row of the set to its place in the inputs' columns, which differs if rows are held out.
 bool dataset_find_stored_row(const Dataset *dataset, int64_t *row, Error *error);
 

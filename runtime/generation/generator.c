@@ -137,7 +137,7 @@ static int64_t next_draw(const Generator *generator, const Continuation *continu
 static void note_ending(Generator *generator, const Continuation *continuation, int64_t row, int32_t token) {
     const DlcProgram *program = generator->session->program;
     Ending *ending = &continuation->endings[row];
-    if (is_stop_token(program, token))
+    if (is_stop_token(program, token) || (continuation->also_stops && *continuation->also_stops == token))
         *ending = ENDED_BY_TOKEN;
     else if (generator->seen + 1 - continuation->prompts[row].length == continuation->max_tokens)
         *ending = ENDED_BY_MAX_TOKENS;

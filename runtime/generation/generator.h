@@ -23,6 +23,7 @@ typedef struct {
     bool follows_on;
     int64_t max_tokens;
     Sampling sampling;
+    const int32_t *also_stops; // a token that ends a text, beside the program's; or NULL
     // Is given each new token, a token that ends the text included. If it gives false, all texts end.
     bool (*take_token)(void *context, int64_t row, int32_t token);
     void *context;

@@ -47,7 +47,8 @@ static void *take_rows(const DlcTensor *tensor, int64_t rows, Error *error) {
 }
 
 static int64_t padding_of(const DlcReader *reader) {
-    return reader->kind == DLC_READER_WORDPIECE ? reader->pad_token : reader->padding;
+    return reader->kind == DLC_READER_WORDPIECE || reader->kind == DLC_READER_TOKENIZER ? reader->pad_token
+                                                                                        : reader->padding;
 }
 
 static bool take_memory(Packer *packer, Task task, int64_t rows, Error *error) {

@@ -15,6 +15,7 @@ from data_files import example, idx_bytes, jsonl_bytes, npy_bytes, npz_bytes, re
 from helpers import write_safetensors
 from image_files import box_features, corner_features, encoded, exif_bytes, picture, png_bytes, voc_object, voc_xml
 from parquet_files import parquet_bytes
+from text import cases, templates
 
 ALL, PAIR, HEADERLESS, RENAMED, ONLY_X, ONLY_LABEL, ONLY_IDS, ONLY_PIXELS, TEXTS, PHOTOS = (
     bytes([n]) for n in range(10)
@@ -292,6 +293,11 @@ def cell() -> Iterator[bytes]:
     yield from (b"09:30:00.5", b"-1706693400123.000", b"0.30000000000000004", b"9007199254740993.0001e-3")
 
 
+def chat() -> Iterator[bytes]:
+    yield from (template.encode() for template in templates.FORMATS.values())
+    yield b"{% for m in messages[::-1] %}{{ m.content.split('n')|join('n') ~ m|length|tojson(indent=1) }}{% endfor %}"
+
+
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "language": language,
     "table": table,
@@ -312,6 +318,8 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "vectors": vectors,
     "hub": hub,
     "cell": cell,
+    "tokenizer": cases.tiny_descriptions,
+    "chat": chat,
 }
 
 

@@ -68,7 +68,8 @@ typedef struct {
     int64_t padding;    // see DlcReader
     const char *padding_warning;
     RowCount dotted_labels; // with a final full stop that the map's lack
-    RowCount cut_texts, cut_lists, padded_lists, non_finite, trimmed_ids;
+    RowCount cut_texts, cut_lists, padded_lists, non_finite, trimmed_ids, rows_without_labels;
+    bool has_conversations;
     // Signs that a table without a header has one after all.
     Description numbered_row; // the place of a first row that is 0, 1, 2, ...; or empty
     bool starts_without_header, first_label_recurs;

@@ -20,6 +20,7 @@ typedef struct {
     const DataOptions *options;
     LabelMaps *labels;          // load the stored maps into this first
     bool for_training;          // text labels without a map get one, and a small set stays in memory
+    bool answers_each_row;      // so readers must not pack rows together
     FILE *notes;                // for what the user should know, such as the number of lists cut; may be NULL
     const DlcReader *readers;   // for each input; may be NULL
     const ImageSupport *images; // if a reader needs it

@@ -154,6 +154,9 @@ static bool select_for_reader(const Target *target, const Span *names, int64_t c
     Span missing = {0};
     if (target->wanted_columns && !select_listed(target, names, count, selection, error))
         return false;
+    if (!target->wanted_columns && target->reader->tokens.messages &&
+        !add_item(span_of(target->reader->tokens.messages), names, count, selection, &missing, error))
+        return false;
     if (!target->wanted_columns && reader->alias[0] && strcmp(wanted[0], reader->alias[0]) == 0 &&
         !add_item(span_of(reader->alias[1]), names, count, selection, &missing, error))
         return false;

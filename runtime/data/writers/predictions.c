@@ -125,14 +125,26 @@ static bool open_file(Predictions *predictions, const char *path, Error *error) 
                                        : atomic_file_open(&predictions->file, path, error);
 }
 
+static bool give_texts(Predictions *predictions, int64_t output, const Span *texts) {
+    for (OutputField *field = predictions->fields; field < predictions->fields + predictions->field_count; field++)
+        field->texts = field->index == output ? texts : NULL;
+    return true;
+}
+
 Predictions *predictions_open(const char *path, const DlcTensor *outputs, int64_t output_count, const Dataset *dataset,
                               Error *error) {
+    return predictions_open_with_texts(path, outputs, output_count, NULL, dataset, error);
+}
+
+Predictions *predictions_open_with_texts(const char *path, const DlcTensor *outputs, int64_t output_count,
+                                         const Span *texts, const Dataset *dataset, Error *error) {
     Predictions *predictions = allocate(1, sizeof *predictions, error);
     if (!predictions)
         return NULL;
     predictions->options = dataset->request.options;
     if (check_attributable(dataset, error) && choose_fields(predictions, path, outputs, output_count, dataset, error) &&
-        choose_ids(predictions, dataset, error) && open_file(predictions, path, error) &&
+        give_texts(predictions, output_count - 1, texts) && choose_ids(predictions, dataset, error) &&
+        open_file(predictions, path, error) &&
         (!predictions->format->begin || predictions->format->begin(predictions, error)))
         return predictions;
     predictions_close(predictions);

@@ -17,6 +17,10 @@ bool predictions_check(const char *path, const DlcTensor *outputs, int64_t outpu
 Predictions *predictions_open(const char *path, const DlcTensor *outputs, int64_t output_count, const Dataset *dataset,
                               Error *error);
 
+// The same, if the last output's numbers are places in `texts`, which may change from batch to batch. Not for NPZ.
+Predictions *predictions_open_with_texts(const char *path, const DlcTensor *outputs, int64_t output_count,
+                                         const Span *texts, const Dataset *dataset, Error *error);
+
 // Appends the data set's next rows. `outputs` has all of the program's.
 bool predictions_write(Predictions *predictions, const RaggedRows *outputs, int64_t rows, Error *error);
 

@@ -119,8 +119,8 @@ static void add_elements(WrittenColumn *column, const OutputField *field, const 
         return;
     }
     double value = output_value(field->tensor, row->values, (*next)++);
-    if (field->labels)
-        add_text(column, label_map_name(field->labels, (int64_t)value));
+    if (output_is_text(field))
+        add_text(column, output_text(field, value));
     else
         add_number(column, value);
 }
@@ -267,7 +267,7 @@ static bool write_parquet(Predictions *predictions, const RaggedRows *outputs, i
 static WrittenColumn column_of_output(const OutputField *field) {
     int64_t type = field->tensor->type;
     WrittenColumn column = {field->tensor->name, PHYSICAL_INT32, NOT_CONVERTED, .depth = field->tensor->rank};
-    if (field->labels) {
+    if (output_is_text(field)) {
         column.physical = PHYSICAL_BYTE_ARRAY;
         column.converted = CONVERTED_UTF8;
     } else if (type == DLC_U8) {

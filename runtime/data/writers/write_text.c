@@ -46,8 +46,8 @@ static void put_json_value(FILE *stream, const OutputField *field, const RowView
         return;
     }
     double value = output_value(field->tensor, row->values, (*next)++);
-    if (field->labels)
-        put_json_string(stream, label_map_name(field->labels, (int64_t)value));
+    if (output_is_text(field))
+        put_json_string(stream, output_text(field, value));
     else if (field->tensor->type == DLC_BOOL)
         fputs(value != 0 ? "true" : "false", stream);
     else if (!isfinite(value))
@@ -90,8 +90,8 @@ static char separator_of(const Predictions *predictions) {
 }
 
 static void put_value_cell(FILE *stream, const OutputField *field, double value) {
-    if (field->labels)
-        put_cell(stream, label_map_name(field->labels, (int64_t)value));
+    if (output_is_text(field))
+        put_cell(stream, output_text(field, value));
     else
         put_number(stream, field->tensor, value);
 }

@@ -10,6 +10,7 @@ typedef struct {
     const DlcTensor *tensor;
     int64_t index;          // among the program's outputs
     const LabelMap *labels; // if its numbers are written as text
+    const Span *texts;      // or if they are places among these
     Store *spool;           // for a format that cannot interleave outputs
     RowShape longest;       // of the rows in the spool
 } OutputField;
@@ -42,6 +43,14 @@ struct Predictions {
 };
 
 extern const OutputFormat csv_output, tsv_output, jsonl_output, npz_output, parquet_output;
+
+static inline bool output_is_text(const OutputField *field) {
+    return field->labels || field->texts;
+}
+
+static inline Span output_text(const OutputField *field, double value) {
+    return field->texts ? field->texts[(int64_t)value] : label_map_name(field->labels, (int64_t)value);
+}
 
 RowView output_row(const OutputField *field, const RaggedRows *outputs, int64_t row);
 
