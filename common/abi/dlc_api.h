@@ -133,6 +133,7 @@ typedef struct dlc_api {
 
     /* Trains, and keeps a run's folder. Stopping it saves a checkpoint, from which --resume goes on. */
     int (*fit)(const dlc_call *call, dlc_error *error);
+    int (*export_folder)(const dlc_call *call, dlc_error *error); /* the executable's `export` */
 
     /* Loads --weights, or else the embedded ones, or else draws first values from --seed. It chooses --device, and its
      * other options, which every command must take, become the defaults of later calls. */

@@ -6,7 +6,8 @@ model.predict({"x": array})
 """
 
 from dlc._errors import CompileError, DlcWarning, Error
+from dlc._export import export
 from dlc._library import Tensor
 from dlc._model import Model, compile, load
 
-__all__ = ["CompileError", "DlcWarning", "Error", "Model", "Tensor", "compile", "load"]
+__all__ = ["CompileError", "DlcWarning", "Error", "Model", "Tensor", "compile", "export", "load"]

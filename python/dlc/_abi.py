@@ -116,6 +116,7 @@ class Api(Structure):
     _fields_ = (
         ("describe", CFUNCTYPE(c_void_p)),
         ("fit", CFUNCTYPE(c_int, POINTER(Call), POINTER(Failure))),
+        ("export_folder", CFUNCTYPE(c_int, POINTER(Call), POINTER(Failure))),
         ("open_model", CFUNCTYPE(c_int, POINTER(Call), POINTER(c_void_p), POINTER(Failure))),
         ("device", CFUNCTYPE(c_char_p, c_void_p)),
         ("labels", CFUNCTYPE(c_void_p, c_void_p)),

@@ -4,11 +4,9 @@ import contextlib
 import itertools
 import json
 import os
-import re
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -19,6 +17,7 @@ from dlc._data import Table, is_path, list_paths
 from dlc._errors import Error, warn
 from dlc._library import Library, Tensor, open_library
 from dlc._options import spell_options
+from dlc._origin import LOADING_OPTIONS, Origin
 from dlc._progress import finish, finish_here
 from dlc._weights import Weights
 
@@ -26,40 +25,7 @@ StrPath: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = StrPath | Sequence[StrPath]
 Data: TypeAlias = Paths | Mapping[str, Any] | Sequence[Mapping[str, Any]] | Any  # the last for data frames
 
-_LOADING_OPTIONS = ("partial", "map_prefix", "words", "ema")
 _COMPILER_OPTIONS = ("precision", "quantize", "cpu", "no_cuda", "gpu_arch")
-
-
-def _absolute(source: str) -> str:
-    """Of FILE or NAME=FILE, so that changing the current folder does no harm."""
-    name = re.match(r"[^/=]*=", source) if not os.path.exists(source) else None
-    start = name.end() if name else 0
-    return source[:start] + os.path.abspath(source[start:])
-
-
-def _stamp(sources: Sequence[str]) -> list[tuple[int, int, int]]:
-    """Changes if one of the files does."""
-    paths = [Path(source if source.startswith("/") else source.partition("=")[2]) for source in sources]
-    files = [file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
-    statuses = [file.stat() for file in files if file.is_file()]
-    return [(status.st_ino, status.st_size, status.st_mtime_ns) for status in statuses]
-
-
-@dataclass
-class _Origin:
-    """Where a model's weights came from. Training reads the files again, since they say what its labels are."""
-
-    sources: list[str] = field(default_factory=list)
-    options: Mapping[str, Any] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.stamp = _stamp(self.sources)
-
-    def words(self) -> list[str]:
-        return spell_options({"weights": self.sources, **self.options})
-
-    def serves_training(self) -> bool:
-        return not self.options.get("ema") and _stamp(self.sources) == self.stamp
 
 
 def _first_free_folder() -> Path:
@@ -86,13 +52,13 @@ class Model:
 
     def __init__(self, library: Library, weights: Paths | None, options: Mapping[str, Any]) -> None:
         self._library = library
-        self._defaults = spell_options({key: value for key, value in options.items() if key not in _LOADING_OPTIONS})
+        self._defaults = spell_options({key: value for key, value in options.items() if key not in LOADING_OPTIONS})
         self._lock = threading.RLock()  # over replacing the next two
-        self._origin = _Origin()
+        self._origin = Origin()
         self._weights: Weights | None = None  # until they are needed, if there are only first values
         self.run: Path | None = None
         """The folder of the latest `fit`."""
-        loading = {key: options[key] for key in _LOADING_OPTIONS if key in options}
+        loading = {key: options[key] for key in LOADING_OPTIONS if key in options}
         if weights is not None or Ability.HAS_WEIGHTS in library.abilities:
             self.load_weights(weights or [], **loading)
         elif any(loading.values()):
@@ -139,11 +105,11 @@ class Model:
             return self._weights
 
     def _trained(self) -> Weights:
-        if self._library.weights and not self._origin.sources and Ability.HAS_WEIGHTS not in self._library.abilities:
+        if self._library.weights and not self._origin.files and Ability.HAS_WEIGHTS not in self._library.abilities:
             warn("the model's weights have only their first values: call fit, or give it weights")
         return self._held()
 
-    def _hold(self, origin: _Origin) -> None:
+    def _hold(self, origin: Origin) -> None:
         weights = Weights(self._library, self._defaults + origin.words())
         with self._lock:
             self._origin, self._weights = origin, weights
@@ -156,13 +122,20 @@ class Model:
         sources = [] if isinstance(weights, list | tuple) and not weights else list_paths(weights)
         if sources is None:
             raise TypeError(f"weights are a path or a list of paths, not an object of type {type(weights).__name__}")
-        if unknown := options.keys() - set(_LOADING_OPTIONS):
+        if unknown := options.keys() - set(LOADING_OPTIONS):
             raise TypeError(f"load_weights does not take {', '.join(sorted(unknown))}")
-        self._hold(_Origin([_absolute(source) for source in sources], options))
+        self._hold(Origin.of(sources, options))
 
     def save(self, path: StrPath) -> None:
         """Writes the weights with their labels as a safetensors file, which PyTorch loads with `strict=True`."""
         self._held().save(Path(path))
+
+    def save_pretrained(self, folder: StrPath, **options: Any) -> None:
+        """Writes a Hugging Face folder, with any adapters merged. The model's first weights must have come from one."""
+        origin = self._origin
+        if not origin.is_unchanged():
+            raise Error("the files of the model's weights have changed since it loaded them; `save` writes what it has")
+        finish(Call(self._library.api.export_folder, origin.export_words() + spell_options({"out": folder, **options})))
 
     def _give(self, option: str, data: Data) -> tuple[list[str], Table | None]:
         """The words for files, or else a table."""
@@ -172,15 +145,15 @@ class Model:
         return [], Table(data, self._library.column_names)
 
     @contextlib.contextmanager
-    def _starting_weights(self) -> Iterator[list[str]]:
+    def _starting_weights(self) -> Iterator[Origin]:
         with self._lock:
             origin, weights = self._origin, self._weights
         if weights is None or origin.serves_training():
-            yield origin.words()
+            yield origin
             return
         with tempfile.TemporaryDirectory(prefix="dlc-") as folder:
             weights.save(Path(folder, "weights.safetensors"))
-            yield spell_options({"weights": Path(folder, "weights.safetensors")})
+            yield Origin.of([f"{folder}/weights.safetensors"], {})
 
     def fit(
         self,
@@ -206,23 +179,23 @@ class Model:
         words = data_words + val_words + spell_options({"epochs": epochs, **options})
         reuses = options.get("resume") or options.get("overwrite")
         folder = Path(out) if out is not None else (self.run or Path("run")) if reuses else _first_free_folder()
-        with self._starting_weights() as weights:
+        with self._starting_weights() as start:
             words += spell_options({"out": folder})
             folder = folder.absolute()
-            call = Call(self._library.api.fit, self._defaults + weights + words, table, val_table)
+            call = Call(self._library.api.fit, self._defaults + start.words() + words, table, val_table)
             try:
                 finish(call, verbose)
             finally:
                 if call.status in (Status.OK, Status.STOPPED):
-                    self._take_run(folder, takes_best=val is not None and call.status == Status.OK)
+                    self._take_run(start, folder, takes_best=val is not None and call.status == Status.OK)
                 elif out is None and not reuses:
                     _remove_if_unused(folder)
         return [json.loads(line) for line in (folder / "log.jsonl").read_bytes().splitlines()]
 
-    def _take_run(self, folder: Path, takes_best: bool) -> None:
+    def _take_run(self, start: Origin, folder: Path, takes_best: bool) -> None:
         self.run = folder
         best = folder / "best.safetensors"
-        self._hold(_Origin([str(best if takes_best and best.exists() else folder / "last.safetensors")]))
+        self._hold(start.after_training(best if takes_best and best.exists() else folder / "last.safetensors"))
 
     def _run(self, command: str, data: Data, options: Mapping[str, Any]) -> dict[str, Any]:
         words, table = self._give("data", data)

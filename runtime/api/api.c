@@ -29,6 +29,14 @@ static int fit(const dlc_call *call, dlc_error *error) {
     return request_end(&request, run_fit(&request), NULL, error);
 }
 
+static int write_folder(const dlc_call *call, dlc_error *error) {
+    Request request;
+    request_begin(&request, call);
+    bool ok =
+        request_parse(&request, COMMAND_EXPORT, NULL, false) && command_export(&request.arguments, &request.error);
+    return request_end(&request, ok, NULL, error);
+}
+
 static int open_model(const dlc_call *call, dlc_model **model, dlc_error *error) {
     Request request;
     request_begin(&request, call);
@@ -94,8 +102,8 @@ static void free_table(dlc_table *table) {
 
 // dlc renames it after the model.
 __attribute__((visibility("default"))) const dlc_api *dlc_library_dlc_api(int32_t version) {
-    static const dlc_api API = {describe_library, fit,          open_model,    device,  labels,   save,
-                                model_release,    open_context, context_close, predict, evaluate, generate,
-                                free_table};
+    static const dlc_api API = {describe_library, fit,      write_folder,  open_model,   device,
+                                labels,           save,     model_release, open_context, context_close,
+                                predict,          evaluate, generate,      free_table};
     return version >= 1 && version <= DLC_API_VERSION ? &API : NULL;
 }

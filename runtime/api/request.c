@@ -60,7 +60,7 @@ bool request_parse(Request *request, Command command, const char *const *default
     if (HAS_BIT(FOR_PREDICT | FOR_GENERATE, command))
         append_option(&next, "--out", RESULT_NAME);
     request->program = dlc_program;
-    if (command != COMMAND_FIT) // a model has its weights, as if they were built in
+    if (command != COMMAND_FIT && command != COMMAND_EXPORT) // a model has its weights, as if they were built in
         request->program.weights = "";
     if (!append_copies(&next, defaults, &request->pool, error) ||
         !append_copies(&next, call->options, &request->pool, error) ||

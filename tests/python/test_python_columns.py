@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from helpers import ROOT, run
 from PIL import Image
 
 pytestmark = [pytest.mark.unsanitized, pytest.mark.filterwarnings("ignore::dlc.DlcWarning")]
@@ -103,3 +104,8 @@ def test_one_row_may_be_plain_values_and_options_choose_columns(model, frame):
     row["question"] = row.pop("text")
     found = model.predict(row, input={"ids": "question"}, outputs=["e"], id=["file", "user"])
     np.testing.assert_equal(found, {"file": ["0.png"], "user": [9007199254740993], "e": [[2, 4, 5, 3, 0]]})
+
+
+def test_pytorch(pytestconfig):
+    python = pytestconfig.getoption("--pytorch") or pytest.skip("needs --pytorch")
+    run(python, Path(__file__).with_name("torch_user.py"), env={"PYTHONPATH": ROOT / "python"})
