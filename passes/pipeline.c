@@ -65,6 +65,7 @@ static const Pass target_passes[] = {
     {"decompose", .on_compilation = pass_decompose},
     {"placement", .on_compilation = place_or_unpin, .prints_itself = true},
     {"recompute", .on_compilation = pass_recompute},
+    {"dead-rows", .on_graph = pass_zero_dead_rows, .optional = true},
     {"loops", .on_graph = pass_expand_scans},
     {"logits", .on_graph = pass_block_logits, .optional = true},
     {"attention", .on_graph = pass_prepare_attention},

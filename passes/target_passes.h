@@ -20,6 +20,9 @@ Graph *pass_expand_scans(const Compilation *compilation, const Graph *graph);
 // Without a target, none is claimed.
 bool pass_decompose(Compilation *compilation);
 
+// For a target that skips them: makes zeros of the rows that go into a product, and whose results nothing needs.
+Graph *pass_zero_dead_rows(const Compilation *compilation, const Graph *graph);
+
 // Leaves claimed attention with operands that strides lead through, and with only the sums that its kernels can do.
 Graph *pass_prepare_attention(const Compilation *compilation, const Graph *graph);
 

@@ -10,7 +10,10 @@
 #include "ir/repeat.h"
 #include "ir/rewrite.h"
 
-enum { FEWEST_READERS = 4 };
+enum {
+    FEWEST_READERS = 4,
+    MOST_ROWS = 256, // outside a loop. With more, a product's own packing is lost in its arithmetic.
+};
 
 typedef struct {
     const Compilation *compilation;
@@ -32,6 +35,11 @@ static Node *packed(Graph *graph, Node *weight, int column_axis, int64_t width) 
     return graph_reshape(graph, graph_copy(graph, graph_reshape(graph, weight, cut), order), shape);
 }
 
+static bool has_many_rows(const Packer *packer, const Node *contraction, AxisSet columns) {
+    Dim rows = shape_extent(&contraction->shape, shape_all_axes(&contraction->shape) & ~columns);
+    return dim_at(rows, packer->compilation->model->batch_size) > MOST_ROWS;
+}
+
 static Node *pack_shared_operand(Graph *into, const Node *old, Node *const *given, void *context) {
     const Packer *packer = context;
     if (old->op != OP_CONTRACT || target_of(packer->compilation->target, old) != &packer->cpu->target ||
@@ -40,7 +48,8 @@ static Node *pack_shared_operand(Graph *into, const Node *old, Node *const *give
     for (int i = 0; i < 2; i++) {
         AxisSet columns = shape_long_axes(&given[i]->shape) & ~old->attr.axes;
         bool is_innermost_alone = __builtin_popcount(columns) == 1 && 2 * columns > shape_long_axes(&old->shape);
-        if (packer->readers[old->operands[i]->id] < packer->fewest_readers || !is_innermost_alone)
+        if (packer->readers[old->operands[i]->id] < packer->fewest_readers || !is_innermost_alone ||
+            (!old->repeat && has_many_rows(packer, old, columns)))
             continue;
         Node *operands[] = {given[0], given[1]};
         operands[i] = packed(into, given[i], __builtin_ctz(columns), packer->cpu->panel_width);

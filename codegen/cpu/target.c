@@ -44,6 +44,7 @@ CpuTarget cpu_target(int lanes, int registers) {
         .passes = cpu_passes,
         .converts_operands = true,
         .blocks_logits = true,
+        .skips_zero_rows = true,
         .joins_attention_gradients = true,
         .widens_scatters = true,
         .transposes_alone = true,

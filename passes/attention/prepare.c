@@ -31,13 +31,21 @@ static void unshare(Graph *graph, Node **in) {
         in[i] = for_each_head(graph, in[i], &scores, head_axes(&scores) & (i == ATTENTION_QUERY ? ~0u : own));
 }
 
+// With the heads inside the positions, as projections have them. The result and the gradient will lie alike.
+static Node *copy_matrix(Graph *graph, Node *x) {
+    int8_t order[MAX_RANK] = {0}, positions = (int8_t)(x->shape.rank - 2);
+    for (int8_t axis = 0; axis < x->shape.rank; axis++)
+        order[axis] = (int8_t)(axis == 0 || axis > positions ? axis : axis == 1 ? positions : axis - 1);
+    return graph_copy(graph, x, order);
+}
+
 static Node *prepare(Graph *into, const Node *old, Node *const *operands, void *context) {
     (void)context;
     if (!op_is_attention(old->op))
         return NULL;
     Node *in[ATTENTION_OPERAND_COUNT];
     for (int i = 0; i < old->operand_count; i++)
-        in[i] = tiled_reads_matrix(old, i) && !is_strided_matrix(operands[i]) ? graph_copy(into, operands[i], NULL)
+        in[i] = tiled_reads_matrix(old, i) && !is_strided_matrix(operands[i]) ? copy_matrix(into, operands[i])
                                                                               : operands[i];
     if (old->op != OP_ATTENTION_GRADIENT)
         return graph_clone(into, old, in);

@@ -8,7 +8,7 @@
 // keys. Either way each sum has the same terms in the same order, so the bits do not depend on the thread count.
 #include "common/abi/cpu_attention.h"
 #include "common/macros.h"
-#include "runtime/cpu/pool.h"
+#include "runtime/cpu/zero_lines.h"
 
 #include <math.h>
 #include <stdbool.h>
@@ -169,9 +169,20 @@ static Range strip_rows(const Work *work, int64_t strip) {
     return (Range){first, MIN(first + work->kernel->tile_rows, length(work->queries))};
 }
 
+// As for padding: then its queries have no gradient, and give none to the keys.
+static bool has_zero_gradient(const Work *work, Range rows) {
+    const CpuHeadMatrix *dy = &work->kernel->matrices[CPU_DY];
+    bool is_zero = dlc_size(dy->column_stride, work->job->sizes) == 1;
+    for (int64_t row = rows.first; row < rows.end && is_zero; row++)
+        is_zero = is_zero_line(row_address(work, CPU_DY, work->queries.first + row), dy->columns, dy->element_bytes);
+    return is_zero;
+}
+
 static Range seen_by_strip(const Work *work, int64_t strip, Range unmasked) {
     const CpuAttentionKernel *kernel = work->kernel;
     Range rows = strip_rows(work, strip), seen = {0};
+    if (kernel->differentiate && has_zero_gradient(work, rows))
+        return seen;
     for (int64_t query = work->queries.first + rows.first; query < work->queries.first + rows.end; query++) {
         Range allowed = {0, kernel->is_causal ? MIN(query + 1, work->job->keys) : work->job->keys};
         if (kernel->mask_varies_with_query)

@@ -6,10 +6,12 @@
 // is narrow, each tile's rows are widened first, once for all the panels. The
 // epilogue takes each tile's sums while they are in the first-level cache.
 //
-// Each block of depth is summed apart, and the blocks are added in order. Their depth follows from the sizes alone, so
+// The tables leave out the rows and the steps of depth that zero_lines.h finds, and blocks count only the rest.
+//
+// Each block of depth is summed apart, and the blocks are added in order. Their depth follows from the data alone, so
 // the result does not depend on the thread count.
 #include "common/macros.h"
-#include "runtime/cpu/product.h"
+#include "runtime/cpu/zero_lines.h"
 
 #include <assert.h>
 #include <stdalign.h>
@@ -50,6 +52,7 @@ typedef struct {
     };
     int64_t rows[MOST_ROWS + CPU_ROWS_READ];
     int64_t a_depth[MOST_DEPTH], b_depth[MOST_DEPTH], strip_depth[MOST_DEPTH];
+    int32_t live_rows[MOST_ROWS + 1], live_depth[MOST_DEPTH];
 } Scratch;
 
 static_assert(sizeof(Scratch) <= CPU_CONTRACTION_SCRATCH, "the compiler plans this much");
@@ -61,6 +64,8 @@ typedef struct {
 
 typedef struct {
     const Product *product;
+    const LiveLines *live_rows, *live_depth; // NULL for all
+    int64_t rows, depth;                     // that are live
     bool b_is_packed;
     bool is_deep; // summed in sections
     int64_t block_rows, block_columns, block_depth;
@@ -73,6 +78,7 @@ typedef struct {
 typedef struct {
     int64_t a, b; // the matrix's offsets in the operands
     const float *panels;
+    const int32_t *live_rows; // if any are left out: the number of each row, and of the next block's first
     int64_t matrix, first_row, rows, first_column, columns, first_depth, depth;
 } Block;
 
@@ -87,7 +93,6 @@ static const float *pack_panels(const Job *job, const Block *block, Scratch *scr
     if (job->b_is_packed)
         return operand_at(job->product, OPERAND_B, block->b + block->first_depth * job->product->columns);
     const CpuContractionKernel *kernel = job->product->kernel;
-    list_offsets(&job->product->depth, OPERAND_B, block->first_depth, block->depth, scratch->b_depth);
     bool transposed = kernel->full.pack_transposed && are_consecutive(scratch->b_depth, block->depth);
     int64_t full = full_columns(job, block);
     int64_t b = block->b + block->first_column * job->product->column_stride;
@@ -114,27 +119,54 @@ static void prefetch_streams(const Job *job, int64_t first_row, int64_t rows, in
         }
 }
 
+// Rows [first, end) of the matrix.
+static void finish_rows(const Job *job, const Block *block, int64_t first, int64_t end, const float *c,
+                        int64_t stride) {
+    const Product *product = job->product;
+    product->kernel->epilogue(product->arguments, product->sizes, block->matrix, first, end, block->first_column,
+                              block->first_column + block->columns, c, stride);
+}
+
+static void finish_zero_rows(const Job *job, const Block *block, int64_t first, int64_t end) {
+    static const float zeros[MOST_COLUMNS + 4 * LINE_FLOATS]; // an epilogue reads whole vectors
+    if (first < end)
+        finish_rows(job, block, first, end, zeros, 0);
+}
+
+// A tile's rows of the block, each with the zero rows that follow it.
+static void finish_tile(const Job *job, const Block *block, int64_t first, int64_t count, const float *c) {
+    int64_t stride = job->block_columns;
+    if (!block->live_rows) {
+        finish_rows(job, block, block->first_row + first, block->first_row + first + count, c, stride);
+        return;
+    }
+    for (int64_t done = 0, length; done < count; done += length) {
+        const int32_t *rows = block->live_rows + first + done;
+        length = run_length(rows, count - done);
+        finish_rows(job, block, rows[0], rows[0] + length, c + done * stride, stride);
+        finish_zero_rows(job, block, rows[0] + length, rows[length]);
+    }
+}
+
 // Rows [first, end) of the block. `row_offsets` starts at the first.
 static void multiply_rows(const Job *job, const Block *block, const float *a, const int64_t *row_offsets,
                           const int64_t *depth_offsets, int64_t first, int64_t end, float *sums) {
     const CpuContractionKernel *kernel = job->product->kernel;
     int64_t full = full_columns(job, block), stride = job->block_columns;
-    bool is_last = block->first_depth + block->depth == job->product->depth.points,
-         is_only = is_last && !block->first_depth;
+    bool is_last = block->first_depth + block->depth == job->depth, is_only = is_last && !block->first_depth;
     for (int64_t row = first; row < end; row += kernel->tile_rows) {
         int64_t rows = MIN(kernel->tile_rows, end - row);
         float *c = is_only ? sums : sums + row * stride;
         for (int64_t column = 0; column < block->columns; column += kernel->full.width) {
             if (is_last)
-                prefetch_streams(job, block->first_row + row, rows, block->first_column + column);
+                prefetch_streams(job, block->live_rows ? block->live_rows[row] : block->first_row + row, rows,
+                                 block->first_column + column);
             (column < full ? &kernel->full : &kernel->last)
                 ->tiles[rows](a, row_offsets + row - first, depth_offsets, block->depth,
                               block->panels + column * block->depth, c + column, stride, block->first_depth);
         }
         if (is_last)
-            kernel->epilogue(job->product->arguments, job->product->sizes, block->matrix, block->first_row + row,
-                             block->first_row + row + rows, block->first_column, block->first_column + block->columns,
-                             c, stride);
+            finish_tile(job, block, row, rows, c);
     }
 }
 
@@ -186,26 +218,52 @@ static void multiply_by_strips(const Job *job, const Block *block, Scratch *scra
     }
 }
 
+static void list_rows(const Job *job, Block *block, Scratch *scratch) {
+    const Nest *nest = &job->product->rows;
+    if (!job->live_rows) {
+        list_offsets(nest, OPERAND_A, block->first_row, block->rows, scratch->rows);
+        return;
+    }
+    scratch->live_rows[block->rows] = (int32_t)nest->points;
+    list_live_points(job->live_rows, block->first_row, MIN(block->rows + 1, job->rows - block->first_row),
+                     scratch->live_rows);
+    list_offsets_at(nest, OPERAND_A, scratch->live_rows, block->rows, scratch->rows);
+    block->live_rows = scratch->live_rows;
+    if (block->first_row == 0)
+        finish_zero_rows(job, block, 0, block->live_rows[0]);
+}
+
+static void list_depth(const Job *job, const Block *block, Scratch *scratch) {
+    int64_t *offsets[] = {[OPERAND_A] = scratch->a_depth, [OPERAND_B] = scratch->b_depth};
+    if (job->live_depth)
+        list_live_points(job->live_depth, block->first_depth, block->depth, scratch->live_depth);
+    for (int operand = OPERAND_A; operand <= (job->b_is_packed ? OPERAND_A : OPERAND_B); operand++)
+        if (job->live_depth)
+            list_offsets_at(&job->product->depth, operand, scratch->live_depth, block->depth, offsets[operand]);
+        else
+            list_offsets(&job->product->depth, operand, block->first_depth, block->depth, offsets[operand]);
+}
+
 static void run_block(const Job *job, int64_t number, Scratch *scratch) {
     Block block = {.matrix = number / (job->row_blocks * job->column_blocks),
                    .first_row = number / job->column_blocks % job->row_blocks * job->block_rows,
                    .first_column = number % job->column_blocks * job->block_columns};
-    block.rows = MIN(job->block_rows, job->product->rows.points - block.first_row);
+    block.rows = MIN(job->block_rows, job->rows - block.first_row);
     block.columns = MIN(job->block_columns, job->product->columns - block.first_column);
     list_offsets(&job->product->matrices, OPERAND_A, block.matrix, 1, &block.a);
     list_offsets(&job->product->matrices, OPERAND_B, block.matrix, 1, &block.b);
-    list_offsets(&job->product->rows, OPERAND_A, block.first_row, block.rows, scratch->rows);
+    list_rows(job, &block, scratch);
     for (int i = 0; i < CPU_ROWS_READ; i++) // a last tile may compute rows that nothing reads
         scratch->rows[block.rows + i] = scratch->rows[0];
 
-    for (; block.first_depth < job->product->depth.points; block.first_depth += job->block_depth) {
-        block.depth = MIN(job->block_depth, job->product->depth.points - block.first_depth);
-        list_offsets(&job->product->depth, OPERAND_A, block.first_depth, block.depth, scratch->a_depth);
+    for (; block.first_depth < job->depth; block.first_depth += job->block_depth) {
+        block.depth = MIN(job->block_depth, job->depth - block.first_depth);
+        list_depth(job, &block, scratch);
         block.panels = pack_panels(job, &block, scratch);
         if (job->is_deep)
             carry_sections(job->product, block.first_depth / job->block_depth,
-                           block.first_depth + block.depth == job->product->depth.points, scratch->deep_sums,
-                           scratch->totals, block.rows * job->block_columns);
+                           block.first_depth + block.depth == job->depth, scratch->deep_sums, scratch->totals,
+                           block.rows * job->block_columns);
         if (job->product->kernel->pack_strip)
             multiply_by_strips(job, &block, scratch);
         else
@@ -232,10 +290,9 @@ static int64_t parts_needed(int64_t total, int64_t largest, int64_t unit) {
 
 static void set_blocks(Job *job, int64_t row_parts, int64_t column_parts) {
     const CpuContractionKernel *kernel = job->product->kernel;
-    job->block_rows =
-        part_size(job->product->rows.points, row_parts, kernel->pack_strip ? kernel->strip_rows : kernel->tile_rows);
+    job->block_rows = part_size(job->rows, row_parts, kernel->pack_strip ? kernel->strip_rows : kernel->tile_rows);
     job->block_columns = part_size(job->product->columns, column_parts, kernel->full.width);
-    job->row_blocks = CEIL_DIV(job->product->rows.points, job->block_rows);
+    job->row_blocks = CEIL_DIV(job->rows, job->block_rows);
     job->column_blocks = CEIL_DIV(job->product->columns, job->block_columns);
     job->blocks = job->product->matrices.points * job->row_blocks * job->column_blocks;
 }
@@ -253,7 +310,7 @@ static double estimate_time(const Job *job, int64_t threads) {
 static void choose_blocks(Job *job, int64_t threads) {
     const CpuContractionKernel *kernel = job->product->kernel;
     int64_t width = kernel->full.width, row_unit = kernel->pack_strip ? kernel->strip_rows : kernel->tile_rows;
-    int64_t rows = job->product->rows.points, depth = job->product->depth.points;
+    int64_t rows = job->rows, depth = job->depth;
     bool uses_panels_once = rows <= kernel->tile_rows; // then one should never leave the first-level cache
     int64_t strip_depth = kernel->strip_rows > 24 ? MOST_DEPTH / 2 : MOST_DEPTH / 4; // wider vectors, larger caches
     int64_t most_depth = uses_panels_once ? SMALL_PANEL_FLOATS / width : kernel->pack_strip ? strip_depth : MOST_DEPTH;
@@ -306,8 +363,16 @@ static void locate_streams(Job *job) {
 }
 
 void multiply_in_blocks(CpuDevice *cpu, const Product *product) {
-    Job job = {.product = product};
-    job.b_is_packed = !product->kernel->operands[OPERAND_B].widen && product->column_stride == 1 &&
+    Job job = {.product = product, .rows = product->rows.points, .depth = product->depth.points};
+    LiveLines live;
+    if (find_live_rows(cpu, product, &live)) {
+        job.live_rows = &live;
+        job.rows = live.count;
+    } else if (find_live_depth(cpu, product, &live)) {
+        job.live_depth = &live;
+        job.depth = live.count;
+    }
+    job.b_is_packed = !job.live_depth && !product->kernel->operands[OPERAND_B].widen && product->column_stride == 1 &&
                       product->columns == product->kernel->full.width && product->depth.count == 1 &&
                       product->depth.loops[0].strides[OPERAND_B] == product->columns;
     // Packing costs as much as a few rows.
