@@ -89,6 +89,7 @@ typedef struct {
     int64_t input_count, output_count, weight_count, metric_count, flag_count;
     const dlc_tensor *inputs, *outputs, *weights, *metrics; /* buffers count as weights */
     const dlc_flag *flags;
+    const dlc_tensor *tokens; /* the input that generation continues, or NULL */
 } dlc_description;
 
 /* ---- Calls ---- */
@@ -97,7 +98,7 @@ enum { DLC_EVENT_MESSAGE = 1, DLC_EVENT_PROGRESS, DLC_EVENT_TOKEN };
 
 typedef struct {
     int32_t kind;
-    int32_t token;
+    int32_t token; /* -1 if the event only has the rest of a text */
     /* A message is one line, which may start with "warning: " or "note: ". Progress has a line that describes it. A
      * token has what it adds to the text, in whole UTF-8 characters. It ends with a NUL, and lasts until the listener
      * returns. */
@@ -152,8 +153,9 @@ typedef struct dlc_api {
     int (*predict)(dlc_context *context, const dlc_call *call, dlc_table **result, dlc_error *error);
     /* The loss and each metric over all rows, as doubles with no axis for rows. NaN is undefined. */
     int (*evaluate)(dlc_context *context, const dlc_call *call, dlc_table **result, dlc_error *error);
-    /* Tells the listener of each token as it comes. The result has each row's new `ids`, and `text` with a tokenizer.
-     */
+    /* For data, the result has each row's new `ids`, and `text` with a tokenizer. If `result` is NULL, or for --prompt
+     * or
+     * --messages, it takes one text after another instead, and tells the listener of each token as it comes. */
     int (*generate)(dlc_context *context, const dlc_call *call, dlc_table **result, dlc_error *error);
     void (*free_table)(dlc_table *table); /* accepts NULL */
 } dlc_api;

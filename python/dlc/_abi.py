@@ -78,6 +78,7 @@ class Description(Structure):
         ("weights", POINTER(Tensor)),
         ("metrics", POINTER(Tensor)),
         ("flags", POINTER(Flag)),
+        ("tokens", POINTER(Tensor)),
     )
 
 

@@ -66,6 +66,7 @@ class Library:
         self.weights = _describe_tensors(described.weights[: described.weight_count])
         self.metrics = _describe_tensors(described.metrics[: described.metric_count])
         self.flags: dict[str, float] = {f.name.decode(): f.value for f in described.flags[: described.flag_count]}
+        self.tokens: str | None = described.tokens.contents.name.decode() if described.tokens else None
         self.column_names = {name for key, tensor in self.inputs.items() for name in (key, *tensor.columns)}
 
 

@@ -6,9 +6,9 @@ import json
 import os
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 from dlc._abi import Ability, Status
 from dlc._calls import Call
@@ -18,7 +18,8 @@ from dlc._errors import Error, warn
 from dlc._library import Library, Tensor, open_library
 from dlc._options import spell_options
 from dlc._origin import LOADING_OPTIONS, Origin
-from dlc._progress import finish, finish_here
+from dlc._progress import finish, finish_here, follow
+from dlc._prompts import Messages, read_prompt
 from dlc._weights import Weights
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -215,6 +216,31 @@ class Model:
         `decode={"guess": "label"}` gives an output as an input's text labels.
         """
         return self._run("predict", data, options)
+
+    @overload
+    def generate(self, prompt: str | Messages, **options: Any) -> Generator[str, None, None]: ...
+    @overload
+    def generate(self, prompt: Any, **options: Any) -> Generator[Any, None, None]: ...
+    def generate(self, prompt: Any, **options: Any) -> Generator[Any, None, None]:
+        """Yields the continuation as it comes: pieces of text for a text or for messages, and tokens for a list of them.
+
+        The options include `max_tokens`, `temperature`, `top_k`, `top_p`, `seed`, `chat` and `system`. Closing the
+        iterator stops the generation. A model with further inputs takes a dict of columns with one row.
+        """
+        given = read_prompt(prompt, self._library)
+        call = self._trained().prepare("generate", spell_options(given.options | options), given.table, None)
+
+        def stream() -> Generator[Any, None, None]:
+            with contextlib.closing(follow(call, False)) as events:
+                for event in events:
+                    if event.text if given.is_text else event.token >= 0:
+                        yield event.text if given.is_text else event.token
+
+        return stream()
+
+    def generate_all(self, data: Data, **options: Any) -> dict[str, Any]:
+        """Continues many rows together. Gives each one's new `ids`, and its `text` if the model has a tokenizer."""
+        return self._run("generate", data, options)
 
 
 def load(path: StrPath, weights: Paths | None = None, **options: Any) -> Model:

@@ -62,15 +62,16 @@ class Weights:
             finally:
                 contexts.idle.append(context)
 
-    def prepare(self, command: str, words: Sequence[str], data: Table | None, result: dict[str, Any]) -> Call:
-        """A call of "predict", "evaluate" or "generate", which fills `result`."""
+    def prepare(self, command: str, words: Sequence[str], data: Table | None, result: dict[str, Any] | None) -> Call:
+        """A call of "predict", "evaluate" or "generate", which fills `result`. Without one, generation streams."""
 
         def run(call: _abi.Call, failure: _abi.Failure) -> int:
             table = ctypes.POINTER(_abi.Table)()
             with self._context() as context:
-                status: int = getattr(self._api, command)(context, call, table, failure)
+                status: int = getattr(self._api, command)(context, call, None if result is None else table, failure)
             try:
-                result.update(copy_table(table.contents) if table else {})
+                if table and result is not None:
+                    result.update(copy_table(table.contents))
             finally:
                 self._api.free_table(table)
             return status

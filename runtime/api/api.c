@@ -80,6 +80,7 @@ static int open_context(dlc_model *model, dlc_context **context, dlc_error *erro
 static int run(dlc_context *context, Command command, const dlc_call *call, dlc_table **result, dlc_error *error) {
     Request request;
     request_begin(&request, call);
+    request.wants_result = result != NULL;
     bool ok = is_given(&request, context, "the context") && context_run(context, command, &request);
     return request_end(&request, ok, result, error);
 }

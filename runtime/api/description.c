@@ -43,6 +43,8 @@ static bool describe_inputs(const DlcProgram *program, dlc_tensor *inputs) {
             continue;
         if (!describe_tensor(&program->inputs[i], true, inputs, &description.input_count))
             return false;
+        if (program_can(program, TASK_GENERATE_STEP) && i == program->generation.tokens)
+            description.tokens = &inputs[description.input_count - 1];
         if (program->readers)
             describe_reader(&program->readers[i], &inputs[description.input_count - 1]);
     }

@@ -43,6 +43,14 @@ static void give_table(Request *request, int number, const char *name, const dlc
         (GivenSource){name, given_table_load, &request->tables[number]};
 }
 
+// Generation streams, unless it has rows and a place for their result.
+static bool gathers_result(const Request *request, Command command) {
+    bool has_rows = request->call->data;
+    for (const char *const *word = request->call->options; word && *word; word++)
+        has_rows |= strcmp(*word, "--data") == 0 || strncmp(*word, "--data=", strlen("--data=")) == 0;
+    return command == COMMAND_PREDICT || (command == COMMAND_GENERATE && has_rows && request->wants_result);
+}
+
 bool request_parse(Request *request, Command command, const char *const *defaults, bool needs_no_data) {
     enum { MOST_OWN_WORDS = 8 };
     const dlc_call *call = request->call;
@@ -57,7 +65,7 @@ bool request_parse(Request *request, Command command, const char *const *default
         append_option(&next, "--data", DATA_NAME);
     if (call->validation)
         append_option(&next, "--val", VALIDATION_NAME);
-    if (HAS_BIT(FOR_PREDICT | FOR_GENERATE, command))
+    if (gathers_result(request, command))
         append_option(&next, "--out", RESULT_NAME);
     request->program = dlc_program;
     if (command != COMMAND_FIT && command != COMMAND_EXPORT) // a model has its weights, as if they were built in

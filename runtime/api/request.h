@@ -11,6 +11,7 @@ typedef struct {
     Listener listener;
     Arguments arguments;
     Error error;
+    bool wants_result;
     Result *result;
     // What the arguments point to.
     DlcProgram program;
