@@ -38,7 +38,8 @@ static bool fills_buffer_last(const Schedule *schedule, const Launch *launch, co
            dim_equal(bytes, schedule->buffers.items[launch->bindings[store->argument].buffer].bytes);
 }
 
-// Whether the launch reads the buffer only at the element that the store is about to write.
+// Whether the launch reads the buffer only at the element that the store is about to write, and as the same
+// type: a buffer keeps one, by which --find-non-finite reads it.
 static bool reads_only_there(const Launch *launch, int buffer, const Instr *store) {
     const Kernel *kernel = launch->kernel;
     for (int i = 0; i < kernel->arguments.count; i++)
@@ -50,7 +51,7 @@ static bool reads_only_there(const Launch *launch, int buffer, const Instr *stor
             continue;
         Poly apart = poly_sub(launch->bindings[load->argument].offset, launch->bindings[store->argument].offset);
         if (load == kernel->contraction.a || load == kernel->contraction.b || !poly_is_zero(apart) ||
-            type_bytes(load->type) != type_bytes(store->type) || !index_equal(&load->index, &store->index))
+            load->type != store->type || !index_equal(&load->index, &store->index))
             return false;
     }
     return true;
