@@ -35,6 +35,11 @@ static bool write_page(const RunLog *log, bool is_running, Error *error) {
     return curves_page_write(&(CurvesPage){log->title, &log->curves, 1, is_running}, log->folder->page, error);
 }
 
+// A page that cannot be written is no reason to stop before the next checkpoint. log_finish reports it.
+static void renew_page(const RunLog *log) {
+    write_page(log, true, &(Error){0});
+}
+
 // Reads the whole lines from the start while they belong to the run, and sets `bytes` and `seconds` from them.
 static bool read_kept_lines(RunLog *log, int64_t logged_step, int64_t validated_step, Error *error) {
     char *text = NULL;
@@ -74,7 +79,10 @@ bool log_open(RunLog *log, const RunFolder *folder, const char *title, int64_t l
     if (!stream)
         return FAIL_ERRNO(error, "cannot write %s", folder->events);
     events_start(&log->events, stream, log->wall_start);
-    return read_kept_lines(log, logged_step, validated_step, error) && write_page(log, true, error);
+    if (!read_kept_lines(log, logged_step, validated_step, error))
+        return false;
+    renew_page(log);
+    return true;
 }
 
 void log_close(RunLog *log) {
@@ -113,7 +121,8 @@ static bool refresh_views(RunLog *log, Error *error) {
     if (now - log->page_written < PAGE_INTERVAL)
         return true;
     log->page_written = now;
-    return write_page(log, true, error);
+    renew_page(log);
+    return true;
 }
 
 bool log_write(RunLog *log, json_t *line, Error *error) {
