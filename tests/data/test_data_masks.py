@@ -90,6 +90,7 @@ def write_pairs(folder, image, mask, numbers=(1, 2, 10)):
     [
         ("s/images/{}.jpg", "s/masks/{}.png", ["s", "s/images", "s/images/."]),
         ("s/images/training/{}.png", "s/annotations/training/{}.png", ["s/images/training"]),
+        ("s/rgb/val/{}.png", "s/labels/val/{}.png", ["s/rgb/val"]),
         ("s/img_dir/val/{}.jpg", "s/ann_dir/val/{}.png", ["s/img_dir/val"]),
         ("s/train/{}.jpg", "s/train_masks/{}_mask.png", ["s/train"]),
         ("s/train/{}.png", "s/trainannot/{}_L.png", ["s/train"]),
@@ -119,6 +120,11 @@ def test_layouts(copy, image, mask, sources):
         assert "warning" not in got.notes
     unused = copy.report(PAIR.replace("region", "?region"), dict.fromkeys(sources[0].split()))
     assert unused["rows"] == 3
+
+
+def test_the_images_of_another_set_are_not_taken_for_masks(copy):
+    write_pairs(copy.folder, "streets/train/{}.png", "segmentation-2024/train/{}.png")
+    assert "mask" in copy.refusal(PAIR, {"streets/train": None})
 
 
 @pytest.mark.parametrize("source", ["s", "photo=s/images region=s/masks", "region=s/masks photo=s/images"])

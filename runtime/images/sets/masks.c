@@ -127,8 +127,16 @@ static bool list_masks(const MaskFinder *finder, const char *folder, bool is_bes
     return ok;
 }
 
+// A name such as "segmentation-2024" may be another set's, whose images would pass for masks.
+static bool names_only_masks(const char *name, const Target *target) {
+    static const char *const words[] = {"mask", "masks", "label", "labels", "annotation", "annotations", "gt", NULL};
+    return judge_name(name, target) == IS_COLUMN || span_is_one_of(span_of(name), words);
+}
+
 static int rate_folder(const NearbyFolder *folder, void *context) {
     const MaskFinder *finder = context;
+    if (folder->is_doubtful_twin && !names_only_masks(folder->name, finder->target))
+        return 0;
     bool is_beside = *folder->name == '\0';
     FolderName name = is_beside ? IS_COLUMN : judge_name(folder->name, finder->target);
     if (name < (count_label_images(finder->source->dataset) > 1 ? HAS_COLUMN : FOR_OTHER_MASKS))
