@@ -104,21 +104,41 @@ static Node *positions_along(Graph *graph, const Node *x, int axis) {
     return graph_reshape(graph, graph_iota(graph, TYPE_I32, x->shape.dims[axis]), shape);
 }
 
-// Each part adds up its deviations from its own first element, the pivot, and so need not wait for the centre:
+// The first element of each part, or with `step` a later one along that axis.
+static Node *element_of_parts(Graph *graph, Node *x, AxisSet within, int stepped_axis, int64_t step) {
+    FOR_BITS (axis, within)
+        x = graph_slice(graph, x, axis, dim_of(axis == stepped_axis ? step : 0), 1, dim_of(1));
+    return x;
+}
+
+// A typical element of each part. The median of three is not an outlier, where the first alone may be one.
+static Node *choose_pivots(Graph *graph, Node *x, AxisSet within, AxisSet unpadded) {
+    FOR_BITS (axis, within & unpadded) {
+        if (dim_least(x->shape.dims[axis]) < 3)
+            continue;
+        Node *a = element_of_parts(graph, x, within, axis, 0), *b = element_of_parts(graph, x, within, axis, 1);
+        Node *c = element_of_parts(graph, x, within, axis, 2);
+        Node *lower = graph_binary(graph, OP_MINIMUM, a, b), *higher = graph_binary(graph, OP_MAXIMUM, a, b);
+        return graph_binary(graph, OP_MAXIMUM, lower, graph_binary(graph, OP_MINIMUM, higher, c));
+    }
+    return element_of_parts(graph, x, within, -1, 0);
+}
+
+// Each part adds up its deviations from one of its own elements, the pivot, and so need not wait for the centre:
 //
 //   u = x - pivot; shift = pivot - centre
 //   sum((x - centre) ** 2) = sum(u ** 2) + shift * (2 * sum(u) + count * shift)
 //
 // No term is more than `count` times the result, so unlike sum(x ** 2) this loses nothing to a large mean.
 static Node *sum_squares_by_parts(Graph *graph, const Node *deviation, Split split) {
-    Node *x = cut(graph, OP_SUM, deviation->operands[0], split), *pivot = x;
-    FOR_BITS (axis, split.first)
-        pivot = graph_slice(graph, pivot, axis, dim_of(0), 1, dim_of(1));
+    Node *x = cut(graph, OP_SUM, deviation->operands[0], split);
+    bool is_filled_up = !dim_equal(shape_elements(&x->shape), shape_elements(&deviation->shape));
+    Node *pivot = choose_pivots(graph, x, split.first, is_filled_up ? ~BIT(split.cut_axis + 1) : split.first);
     Node *centre = deviation->operands[1]->operands[0], *from_pivot = graph_binary(graph, OP_SUB, x, pivot);
     Node *count = graph_size(graph, x->type, shape_extent(&x->shape, split.first));
     if (split.cut_axis >= 0)
         centre = graph_reshape(graph, centre, shape_insert(centre->shape, split.cut_axis, dim_of(1)));
-    if (!dim_equal(shape_elements(&x->shape), shape_elements(&deviation->shape))) { // the last part is filled up
+    if (is_filled_up) {
         int axis = split.cut_axis;
         Node *left =
             graph_binary(graph, OP_SUB, graph_size(graph, TYPE_I32, deviation->shape.dims[axis]),
