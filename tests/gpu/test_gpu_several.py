@@ -41,7 +41,7 @@ def rig(dlc, build, tmp_path):
 
 def fit(rig, device, *options, status=0, **settings):
     out = rig.new_path("run")
-    common = ["--steps", 7, "--log-every", 1, "--out", out]
+    common = ["--steps", 7, "--log-every", 1, "--no-train-metrics", "--out", out]
     return out, rig.run("fit", device, *common, *options, status=status, devices=3, **settings).stderr
 
 

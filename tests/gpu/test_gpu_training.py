@@ -36,7 +36,8 @@ def test_checkpoints_move_between_devices(rig):
 def test_a_step_is_one_graph_that_moves_what_the_plan_says(rig):
     write_npz(rig.data, **classifier_rows(63))  # one epoch, since a checkpoint follows each
     plan = json.loads(rig.run("plan", "cuda", "--batch-size", 7, "--json").stdout)["fit"]
-    rig.run("fit", "cuda", "--batch-size", 7, "--steps", 9, "--log-every", 100, "--out", rig.new_path("run"))
+    options = ["--batch-size", 7, "--steps", 9, "--log-every", 100, "--no-train-metrics"]
+    rig.run("fit", "cuda", *options, "--out", rig.new_path("run"))
     steps = rig.counts("step")
     assert len(steps) == 9
     assert rig.counts("total")[0]["allocations"] == 2  # the plan's on the GPU, and the pinning of the host's

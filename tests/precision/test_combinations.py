@@ -29,7 +29,7 @@ train {
 """
 FLAGS = ["--precision", "bf16"]
 RECOMPUTING = ["--memory-limit", "100M"]
-BATCH_SIZE = 24
+BATCH_SIZE = 96
 
 
 @pytest.fixture

@@ -41,7 +41,7 @@ class Twin:
 
     def attend(self, block, x):
         parts = [y.unflatten(2, (2, 16)).transpose(1, 2) for y in self.linear(f"{block}.qkv", x).chunk(3, -1)]
-        attended = functional.scaled_dot_product_attention(*parts, is_causal=True)
+        attended = causal_attention(*parts)
         return self.linear(f"{block}.mix", attended.transpose(1, 2).flatten(2))
 
     def feed_forward(self, block, x, approximate):
@@ -80,6 +80,14 @@ class Twin:
             return getattr(self, kind)(data["x"])
         ids = data["ids"][:, :-1]
         return self.recurrent(ids) if kind == "recurrent" else self.transformer(ids, post_norm=kind.endswith("bert"))
+
+
+def causal_attention(query, key, value):
+    if hasattr(functional, "scaled_dot_product_attention"):  # from PyTorch 2.0 on
+        return functional.scaled_dot_product_attention(query, key, value, is_causal=True)
+    scores = (query @ key.mT).to(torch.promote_types(query.dtype, torch.float32)) / query.shape[-1] ** 0.5
+    is_later = torch.ones(scores.shape[-2:], dtype=torch.bool).triu(1)
+    return scores.masked_fill(is_later, -torch.inf).softmax(-1) @ value
 
 
 def lstm(from_input, from_hidden, states):

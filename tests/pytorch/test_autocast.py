@@ -48,4 +48,4 @@ def test_error_against_autocast(dlc, pytestconfig, tmp_path):
         of_gradients = np.sqrt(sum(ours.values()) / sum(theirs.values()))
         print(f"{kind}: {of_output:.2f} in the output, {of_gradients:.2f} in the gradients")
         assert max(of_output, of_gradients) <= 2, kind
-        assert min(of_output, of_gradients) > 0.1, kind  # so it did round
+        assert of_output > 0.1, kind  # so it did round

@@ -165,8 +165,14 @@ static bool run_copy(const Copy *copy, Error *error) {
 int main(int count, char **arguments) {
     Copy copy = {.order.batch_size = 7, .epochs = 1};
     const char **sources = calloc(count, sizeof *sources);
-    copy.request = (DatasetRequest){
-        sources, 0, copy.inputs, 0, copy.used, &copy.options, label_maps_new(), true, stderr, .readers = copy.readers};
+    copy.request = (DatasetRequest){.sources = sources,
+                                    .inputs = copy.inputs,
+                                    .used = copy.used,
+                                    .options = &copy.options,
+                                    .labels = label_maps_new(),
+                                    .for_training = true,
+                                    .notes = stderr,
+                                    .readers = copy.readers};
     Error error = {0};
     bool ok = true;
     for (int i = 1; ok && i < count; i++) {

@@ -314,6 +314,7 @@ static bool is_exempt(Op op) {
     case OP_RECORD:
     case OP_REPEAT:
     case OP_REWIND:
+    case OP_SPLICE: // only generation has it
     case OP_DETACH: return true;
     default: return op_operand_count(op) == 0 || op_moves_data(op) || op_is_decoder(op) || op_class(op) == CLASS_MARKER;
     }
