@@ -34,8 +34,12 @@ static DlcTensor describe_tensor(const Describer *describer, const Declaration *
 }
 
 static DlcState describe_state(const Describer *describer, const State *state) {
-    return (DlcState){describe_tensor(describer, &state->tensor), state->role, state->owner, state->trained,
-                      state->slabs};
+    return (DlcState){describe_tensor(describer, &state->tensor),
+                      state->role,
+                      state->owner,
+                      state->trained,
+                      state->slabs,
+                      state->compact};
 }
 
 static DlcTie describe_tie(const Describer *describer, const DlcTie *tie) {

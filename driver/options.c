@@ -24,6 +24,12 @@ static bool set_precision(UNUSED const Option *option, char *value, void *settin
            FAIL(error, "--precision takes f32 or bf16, not '%s'", value);
 }
 
+static bool set_quantization(UNUSED const Option *option, char *value, void *settings, Error *error) {
+    Options *options = settings;
+    options->passes.quantize = true;
+    return !strcmp(value, "int8") || FAIL(error, "--quantize takes int8, not '%s'", value);
+}
+
 static bool set_sharding(UNUSED const Option *option, char *value, void *settings, Error *error) {
     Options *options = settings;
     options->passes.sharding = !strcmp(value, "weights") ? DLC_SHARD_WEIGHTS : DLC_SHARD_OPTIMIZER;
@@ -71,6 +77,7 @@ static const Option table[] = {
     {"-o", "FILE", "write the executable here", TEXT(output)},
     {"-D", "NAME=VALUE", "replace one of the model's constants", .set = add_define},
     {"--precision", "TYPE", "f32 (the default), or bf16 for activations and products' operands", .set = set_precision},
+    {"--quantize", "TYPE", "int8, to hold the matrices that are not being trained in 8 bits", .set = set_quantization},
     {"--cpu", "CPU", "native (the default), portable, aarch64, or a name such as x86-64-v3", TEXT(cpu)},
     {"--no-cuda", NULL, "leave out the GPU code", SWITCH(no_cuda)},
     {"--gpu-arch", "LIST", "the GPUs that get machine code beside the PTX, as sm_80,sm_90", TEXT(gpu_architectures)},
@@ -146,6 +153,8 @@ static bool check_together(const Options *options, Error *error) {
         return FAIL(error, "--static does not go with --emit library or --sysroot");
     if (options->is_static && (options->mpi || options->gpu_architectures))
         return FAIL(error, "a --static executable cannot open MPI or a GPU's driver; for an old glibc, use --sysroot");
+    if (options->passes.sharding && options->passes.quantize)
+        return FAIL(error, "--quantize does not go with --shard");
     if (options->no_cuda && options->gpu_architectures)
         return FAIL(error, "--gpu-arch does not go with --no-cuda");
     if (options->no_cuda && dump == DUMP_GPU)

@@ -1,8 +1,10 @@
 #include "driver/weights.h"
 
 #include "common/base/tensor.h"
+#include "common/macros.h"
 #include "common/weights/format.h"
-#include "common/weights/matching.h"
+#include "common/weights/storage.h"
+#include "common/weights/values.h"
 
 #include <jansson.h>
 #include <stdlib.h>
@@ -11,18 +13,22 @@
 // Generated code reaches its data with 32-bit offsets.
 #define MAX_EMBEDDED_BYTES (INT64_C(3) << 29)
 
-// Asks the runtime's own loader, so that what is accepted here is accepted when the executable runs.
-static bool fits_model(const Model *model, const WeightsRequest *request, const WeightFiles *files, Match *matches,
-                       Error *error) {
+static const DlcState *describe_states(const Model *model) {
     DlcState *states = NEW_ARRAY(model->arena, DlcState, model->states.count);
     for (int i = 0; i < model->states.count; i++) {
         const State *state = &model->states.items[i];
         DlcTensor tensor = {.name = state->tensor.name, .type = state->tensor.type, .rank = state->tensor.shape.rank};
         for (int axis = 0; axis < tensor.rank; axis++)
-            tensor.dims[axis] = dim_constant(state->tensor.shape.dims[axis]);
-        states[i] = (DlcState){tensor, state->role, state->owner, .trained = state->trained};
+            tensor.dims[axis] = dim_at(state->tensor.shape.dims[axis], 1);
+        states[i] = (DlcState){tensor, state->role, state->owner, .trained = state->trained, .compact = state->compact};
     }
-    DlcProgram program = {.states = states,
+    return states;
+}
+
+// Asks the runtime's own loader, so that what is accepted here is accepted when the executable runs.
+static bool fits_model(const Model *model, const WeightsRequest *request, const WeightFiles *files, Match *matches,
+                       Error *error) {
+    DlcProgram program = {.states = describe_states(model),
                           .state_count = model->states.count,
                           .ties = model->ties.items,
                           .tie_count = model->ties.count,
@@ -57,22 +63,54 @@ static json_t *choose_metadata(const WeightFiles *files) {
     return metadata;
 }
 
+// A tensor on its way into the executable.
+typedef struct {
+    const DlcState *state;
+    const Match *match;
+    int64_t bytes;
+} Chosen;
+
+typedef VEC(Chosen) Tensors;
+
+// Those that may be read where they lie come first, so that they are aligned.
+static Tensors choose_tensors(const Model *model, const Match *matches) {
+    const DlcState *states = describe_states(model);
+    Tensors chosen = {0};
+    for (int plain = 0; plain < 2; plain++)
+        for (int i = 0; i < model->states.count; i++) {
+            if (!matches[i].tensor || (states[i].compact == DLC_STORAGE_PLAIN) != plain)
+                continue;
+            Chosen tensor = {&states[i], &matches[i], matches[i].tensor->bytes};
+            if (states[i].compact == DLC_STORAGE_INT8)
+                tensor.bytes = dlc_storage_bytes(DLC_STORAGE_INT8, dlc_tensor_elements(&states[i].tensor));
+            vec_push(model->arena, &chosen, tensor);
+        }
+    return chosen;
+}
+
+// For blocks, see common/weights/blocks.h.
+static json_t *describe_tensor(const Chosen *chosen) {
+    const int64_t *dims = chosen->state->tensor.dims;
+    if (chosen->state->compact != DLC_STORAGE_INT8)
+        return json_copy(json_object_get(chosen->match->file->contents.header, chosen->match->tensor->name));
+    return json_pack("{ss s[IIi]}", "dtype", "U8", "shape", (json_int_t)dims[0],
+                     (json_int_t)(dims[1] / DLC_BLOCK_ELEMENTS), (int)sizeof(DlcBlock));
+}
+
 // The tensors get the program's names. Gives the bytes that they will take.
-static int64_t append_header(const Model *model, const WeightFiles *files, const Match *matches, Text *out) {
+static int64_t append_header(const WeightFiles *files, Tensors chosen, Text *out) {
     json_t *header = json_pack("{so}", "__metadata__", choose_metadata(files));
     json_int_t end = 0;
-    for (int i = 0; i < model->states.count; i++) {
-        const StoredTensor *tensor = matches[i].tensor;
-        if (!tensor)
-            continue;
-        json_t *entry = json_copy(json_object_get(matches[i].file->contents.header, tensor->name));
-        json_object_set_new(entry, "data_offsets", json_pack("[II]", end, end + tensor->bytes));
-        json_object_set_new(header, model->states.items[i].tensor.name, entry);
-        end += tensor->bytes;
+    FOR_EACH (each, chosen) {
+        json_t *entry = describe_tensor(each);
+        json_object_set_new(entry, "data_offsets", json_pack("[II]", end, end + each->bytes));
+        json_object_set_new(header, each->state->tensor.name, entry);
+        end += each->bytes;
     }
     char *text = json_dumps(header, JSON_COMPACT);
     ENSURE(text);
-    int64_t length = (int64_t)strlen(text), padded = length + (-length & 7);
+    int64_t start = ROUND_UP(SAFETENSORS_PREFIX_BYTES + (int64_t)strlen(text), DLC_ALIGNMENT);
+    int64_t padded = start - SAFETENSORS_PREFIX_BYTES;
     text_append(out, &padded, sizeof padded);
     text_printf(out, "%-*s", (int)padded, text);
     free(text);
@@ -80,20 +118,31 @@ static int64_t append_header(const Model *model, const WeightFiles *files, const
     return end;
 }
 
+static bool write_tensor(const Chosen *chosen, ValuePiece *piece, char *to, Error *error) {
+    if (chosen->state->compact != DLC_STORAGE_INT8)
+        return safetensors_read(&chosen->match->file->contents, chosen->match->tensor, 0, to, chosen->bytes, error);
+    for (int64_t done = 0, total = dlc_tensor_elements(&chosen->state->tensor); done < total; done += VALUES_AT_ONCE) {
+        int64_t count = MIN(VALUES_AT_ONCE, total - done);
+        if (!read_values(chosen->state, chosen->match, done, count, piece, error))
+            return false;
+        storage_narrow(DLC_STORAGE_INT8, piece->floats, count, to + dlc_storage_bytes(DLC_STORAGE_INT8, done));
+    }
+    return true;
+}
+
 static bool copy_matches(const Model *model, const WeightFiles *files, const Match *matches, Text *out, Error *error) {
-    int64_t bytes = append_header(model, files, matches, out);
+    Tensors chosen = choose_tensors(model, matches);
+    int64_t bytes = append_header(files, chosen, out);
     if (bytes > MAX_EMBEDDED_BYTES)
         return FAIL(error, "the weights in %s take %s, and at most %s can be embedded. Keep them beside the executable",
                     files->items->source->path, describe_bytes(bytes).text, describe_bytes(MAX_EMBEDDED_BYTES).text);
     out->capacity = out->length + bytes + 1;
     out->bytes = memcpy(arena_alloc(out->arena, out->capacity), out->bytes, out->length);
-    for (const Match *match = matches; match < matches + model->states.count; match++) {
-        if (!match->tensor)
-            continue;
-        if (!safetensors_read(&match->file->contents, match->tensor, 0, out->bytes + out->length, match->tensor->bytes,
-                              error))
+    ValuePiece *piece = NEW(model->arena, ValuePiece);
+    FOR_EACH (each, chosen) {
+        if (!write_tensor(each, piece, out->bytes + out->length, error))
             return false;
-        out->length += match->tensor->bytes;
+        out->length += each->bytes;
     }
     return true;
 }

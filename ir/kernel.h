@@ -85,6 +85,7 @@ typedef struct {
 typedef struct {
     Type type;
     bool read, written;
+    DlcStorage storage; // of its floats, in the second kernel that a back end may make for compact weights
 } Argument;
 
 typedef enum {

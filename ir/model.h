@@ -17,10 +17,11 @@ typedef struct {
     bool trained; // a weight that is not frozen
     int owner;    // for an optimiser's state or an average: the weight's number. Otherwise -1.
     Place place;
-    Op combiner;       // of an accumulator that keeps no rows: ADD, MAXIMUM or MINIMUM
-    bool is_scattered; // a sum over micro-batches that --shard totals over the ranks in pieces
-    int64_t slabs;     // see DlcState
-    Shape piece;       // with slabs: what graphs read and write in the tensor's place
+    Op combiner;        // of an accumulator that keeps no rows: ADD, MAXIMUM or MINIMUM
+    bool is_scattered;  // a sum over micro-batches that --shard totals over the ranks in pieces
+    int64_t slabs;      // see DlcState
+    Shape piece;        // with slabs: what graphs read and write in the tensor's place
+    DlcStorage compact; // see DlcState
 } State;
 
 typedef struct {

@@ -10,10 +10,11 @@ typedef struct {
     Type type;
     Dim bytes;
     Place place;
-    const void *data; // of a constant
-    const Node *node; // the value that it holds, or NULL for scratch and control buffers
-    bool whole;       // in a shared entry: its size counts all ranks' rows
-    int first, last;  // the launches between which a temporary lives, once memory is planned
+    const void *data;   // of a constant
+    const Node *node;   // the value that it holds, or NULL for scratch and control buffers
+    bool whole;         // in a shared entry: its size counts all ranks' rows
+    int first, last;    // the launches between which a temporary lives, once memory is planned
+    DlcStorage compact; // the form that a state may have, unless this entry trains it
 } Buffer;
 
 // What one of a kernel's arguments points at.

@@ -9,6 +9,7 @@ typedef enum { PRECISION_F32, PRECISION_BF16 } Precision;
 
 typedef struct {
     Precision precision;   // of activations and of the operands of products
+    bool quantize;         // hold the matrices that are not being trained in blocks of 8 bits
     bool optimize;         // false under -O0
     bool force_fast_paths; // for tests: take each path that is meant for large sizes at any size
     bool for_library;      // which has no ranks

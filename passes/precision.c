@@ -7,6 +7,7 @@
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "ir/scan.h"
+#include "passes/compact_weights.h"
 #include "passes/graph_passes.h"
 #include "passes/precision/choice.h"
 
@@ -203,6 +204,7 @@ static Graph *narrow_entry(const Model *model, const Graph *given, Type type) {
 }
 
 bool pass_set_precision(Model *model, const PassOptions *options) {
+    choose_compact_weights(model, options);
     Type type = precision_type(options->precision);
     FOR_EACH (entry, model->entries.list)
         if (type_is_narrow(type) && entry->task != DLC_TASK_INIT && entry->task != DLC_TASK_METRICS)

@@ -146,14 +146,15 @@ static Graph *merge_projections(const Model *model, const PassOptions *options, 
     return merger.into;
 }
 
-// Joined weights are kept for the backward pass, which would leave sharded ones whole on every rank.
-static bool may_join_weights(const PassOptions *options) {
-    return options->sharding != DLC_SHARD_WEIGHTS;
+// Joined weights are kept for the backward pass, which would leave sharded ones whole on every rank. For one token,
+// joining them would take longer than the products.
+static bool may_join_weights(const PassOptions *options, const Entry *entry) {
+    return options->sharding != DLC_SHARD_WEIGHTS && entry->task != DLC_TASK_GENERATE;
 }
 
 bool pass_merge_narrow_projections(Model *model, const PassOptions *options) {
     FOR_EACH (entry, model->entries.list)
-        if (options->precision != PRECISION_F32 && may_join_weights(options))
+        if (options->precision != PRECISION_F32 && may_join_weights(options, entry))
             entry->graph = merge_projections(model, options, entry->graph);
     return true;
 }
@@ -161,7 +162,7 @@ bool pass_merge_narrow_projections(Model *model, const PassOptions *options) {
 bool pass_merge_projections(Compilation *compilation) {
     FOR_EACH (entry, compilation->entries.list)
         if (compilation->options.precision == PRECISION_F32 && compilation->target->merges_projections &&
-            may_join_weights(&compilation->options))
+            may_join_weights(&compilation->options, entry))
             entry->graph = merge_projections(compilation->model, &compilation->options, entry->graph);
     return true;
 }

@@ -61,7 +61,8 @@ Kernel *affine_copy(Arena *arena, const Kernel *source, const LoopOrder *order, 
         add(arena, kernel, (Instr){.kind = INSTR_LOOP, .type = TYPE_I64, .loop = loop, .loops = BIT(loop)});
     }
     for (int i = 0; i < 2; i++)
-        vec_push(arena, &kernel->arguments, (Argument){accesses[i].type, i != written, i == written});
+        vec_push(arena, &kernel->arguments,
+                 (Argument){accesses[i].type, .read = i != written, .written = i == written});
     Instr *load =
         add_access(arena, kernel, order, &accesses[1 - written], (Instr){.kind = INSTR_LOAD, .argument = 1 - written});
     Type type = accesses[written].type;

@@ -20,8 +20,11 @@ Body body_begin(Emitter *e, const Kernel *kernel, Vectorization vectors, Value a
                  .positions = NEW_ARRAY(arena, Value, count),
                  .totals = NEW_ARRAY(arena, Value, count),
                  .kept_count = variable(e, e->i64, 1)};
-    for (int i = 0; i < kernel->arguments.count; i++)
+    for (int i = 0; i < kernel->arguments.count; i++) {
         body.arguments[i] = load_element(e, e->pointer, arguments, integer(e, i));
+        if (kernel->arguments.items[i].storage == DLC_STORAGE_INT8)
+            body.origin = load_element(e, e->pointer, arguments, integer(e, kernel->arguments.count));
+    }
     return body;
 }
 

@@ -9,6 +9,7 @@ typedef struct {
     const Kernel *kernel;
     Vectorization vectors;
     Value sizes, *arguments;
+    Value origin;              // of the argument that is in blocks
     Value counters[MAX_LOOPS]; // of the open loops; for the vector loop, that of the first lane
     LoopSet open, innermost;
     Value mask;        // the lanes in use, or NULL for all

@@ -86,7 +86,7 @@ static CpuPanelKit describe_panels(CpuModule *module, const Kernel *kernel, Tile
         SET_FUNCTION(module, kit.tiles[needed], tile_function(module, computed == tile_rows ? tile : shorter));
     }
     bool along_columns = !contraction->column || dim_is(innermost_stride(contraction->b, contraction->column), 1);
-    OperandFormat format = operand_format(contraction, contraction->b);
+    OperandFormat format = operand_format(kernel, contraction->b);
     SET_FUNCTION(module, kit.pack, pack_function(module, along_columns ? PACK_ROWS : PACK_ANY, vectors, format));
     if (!along_columns && dim_is(innermost_stride(contraction->b, contraction->depth), 1))
         SET_FUNCTION(module, kit.pack_transposed, pack_function(module, PACK_TRANSPOSED, vectors, format));
@@ -94,15 +94,15 @@ static CpuPanelKit describe_panels(CpuModule *module, const Kernel *kernel, Tile
 }
 
 // Whether the tiles read a copy of their rows, rather than `a` itself.
-static bool widens_a(const Contraction *contraction) {
-    return !operand_is_plain(operand_format(contraction, contraction->a));
+static bool widens_a(const Kernel *kernel) {
+    return !operand_is_plain(operand_format(kernel, kernel->contraction.a));
 }
 
 static bool wants_strips(const CpuModule *module, const Kernel *kernel) {
     const Contraction *contraction = &kernel->contraction;
     Dim step = innermost_stride(contraction->a, contraction->depth);
     bool is_far = !dim_is_static(step) || dim_multiple(step) >= FAR_STRIDE || module->options.force_fast_paths;
-    return (is_far || widens_a(contraction)) && dim_is(innermost_stride(contraction->a, contraction->rows), 1);
+    return (is_far || widens_a(kernel)) && dim_is(innermost_stride(contraction->a, contraction->rows), 1);
 }
 
 static const CpuFewRows *few_rows_for(CpuModule *module, const Kernel *kernel, OperandFormat a, OperandFormat b) {
@@ -132,7 +132,7 @@ static const CpuWinograd *describe_winograd(CpuModule *module, const Kernel *ker
     bool for_weight = method == &winograd_for_weight;
     CpuWinograd winograd = {windows.height, windows.width, windows.channels, for_weight,
                             .workspace_argument = contraction->workspace};
-    OperandFormat a = operand_format(contraction, contraction->a), b = operand_format(contraction, contraction->b);
+    OperandFormat a = operand_format(kernel, contraction->a), b = operand_format(kernel, contraction->b);
     SET_FUNCTION(module, winograd.expand_a, transform_function(module, GRID_INPUT, true, a));
     SET_FUNCTION(module, winograd.expand_b,
                  transform_function(module, for_weight ? GRID_OUTPUT : GRID_WEIGHT, true, b));
@@ -152,7 +152,7 @@ static int run_stride(const Kernel *kernel, const CpuContractionKernel *descript
                    : 1;
     if (description->strip_rows) // rows that are not consecutive stay in place
         return description->rows.count == 1 ? (int)description->strip_rows : 0;
-    if (widens_a(contraction))
+    if (widens_a(kernel))
         return 1;
     if (!dim_is(innermost_stride(contraction->a, contraction->depth), 1))
         return 0;
@@ -194,7 +194,7 @@ static int64_t describe_dense(CpuModule *module, const Kernel *kernel, CpuContra
     description->winograd = describe_winograd(module, kernel);
     describe_streams(module, kernel, description);
     const Contraction *contraction = &kernel->contraction;
-    OperandFormat a = operand_format(contraction, contraction->a), b = operand_format(contraction, contraction->b);
+    OperandFormat a = operand_format(kernel, contraction->a), b = operand_format(kernel, contraction->b);
     description->few_rows = few_rows_for(module, kernel, a, b);
     if (wants_strips(module, kernel)) {
         description->strip_rows = MAX(24, 3 * lanes);
@@ -204,8 +204,7 @@ static int64_t describe_dense(CpuModule *module, const Kernel *kernel, CpuContra
     TileShape tile = {tile_rows_for(module, vectors), vectors, .run_stride = run_stride(kernel, description)};
     // Rows that lie side by side share their cache lines, and those that serve many panels are seldom new.
     int64_t panels = MIN(dim_at(columns, BLOCK_COLUMNS), BLOCK_COLUMNS) / ((int64_t)vectors * lanes);
-    tile.prefetches =
-        tile.run_stride <= 1 && (description->winograd || (panels < MANY_PANELS && !widens_a(contraction)));
+    tile.prefetches = tile.run_stride <= 1 && (description->winograd || (panels < MANY_PANELS && !widens_a(kernel)));
     description->tile_rows = tile.rows;
     description->full = describe_panels(module, kernel, tile);
     tile.vectors = dim_is_static(columns) ? (int)(CEIL_DIV(dim_constant(columns), lanes) % vectors) : 0;
@@ -226,10 +225,12 @@ static int64_t describe_sparse(CpuModule *module, const Kernel *kernel, CpuContr
     return is_b ? SPARSE_LINE_UNIT : sparse.width;
 }
 
-static CpuOperand describe_operand(CpuModule *module, const Contraction *contraction, const Instr *load) {
-    CpuOperand operand = {load->argument, poly_describe(load->index.constant), .element_bytes = type_bytes(load->type)};
-    if (!operand_is_plain(operand_format(contraction, load)))
-        SET_FUNCTION(module, operand.widen, widen_function(module, operand_format(contraction, load)));
+static CpuOperand describe_operand(CpuModule *module, const Kernel *kernel, const Instr *load) {
+    OperandFormat format = operand_format(kernel, load);
+    CpuOperand operand = {load->argument, poly_describe(load->index.constant), type_bytes(format.stored),
+                          .in_blocks = format.in_blocks};
+    if (!operand_is_plain(format))
+        SET_FUNCTION(module, operand.widen, widen_function(module, format));
     return operand;
 }
 
@@ -241,13 +242,17 @@ const void *emit_contraction_kernel(CpuModule *module, const Kernel *kernel, con
         .depth = describe_nest(module, kernel, contraction->depth),
         .columns = dim_describe(kernel_points(kernel, contraction->column)),
         .column_stride = dim_describe(innermost_stride(contraction->b, contraction->column)),
-        .operands = {describe_operand(module, contraction, contraction->a),
-                     describe_operand(module, contraction, contraction->b)},
+        .operands = {describe_operand(module, kernel, contraction->a),
+                     describe_operand(module, kernel, contraction->b)},
         .small_blocks = module->options.force_fast_paths,
     };
     int64_t column_unit =
         (sparse_operand(contraction) ? describe_sparse : describe_dense)(module, kernel, &description);
-    SET_FUNCTION(module, description.epilogue, emit_epilogue(module, kernel, name, column_unit));
+    // A kernel for compact weights has the same stages as the plain one.
+    void **epilogue = map_slot(module->arena, &module->epilogues, (const void *)&kernel->stages.items, sizeof(Stage *));
+    if (!*epilogue)
+        *epilogue = emit_epilogue(module, kernel, name, column_unit);
+    SET_FUNCTION(module, description.epilogue, *epilogue);
     module->scratch_bytes = MAX(module->scratch_bytes, CPU_CONTRACTION_SCRATCH);
     return table_add(&module->tables, &description, sizeof description);
 }

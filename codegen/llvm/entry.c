@@ -36,7 +36,7 @@ static const char *kernel_function(const Kernel *kernel) {
 
 static LaunchCode cpu_launch_code(CpuModule *module, const Launch *launch) {
     const Kernel *kernel = launch->kernel;
-    ENSURE(kernel->arguments.count <= CPU_MAX_ARGUMENTS);
+    ENSURE(kernel->arguments.count < CPU_MAX_ARGUMENTS);
     void **known = map_slot(module->arena, &module->kernels, (const void *)&kernel, sizeof(const Kernel *));
     if (!*known)
         *known = (void *)describe_kernel(module, launch);
@@ -79,7 +79,7 @@ static DlcLaunch describe_launch(Tables *tables, const Schedule *schedule, const
                        poly_describe(launch_flops(launch)),
                        poly_describe(launch_bytes(schedule, launch)),
                        launch->whole,
-                       launch->kernel->exchange};
+                       .exchange = launch->kernel->exchange};
 }
 
 static const DlcExchange *describe_exchange(Tables *tables, const Launch *launch) {
@@ -114,6 +114,20 @@ static void call_launch(Emitter *e, const Launch *launch, int number, const char
     } else {
         call_external(e, function, nothing, arguments, 2);
     }
+}
+
+// Gives the block that follows the launch.
+static LLVMBasicBlockRef unless_skipped(Emitter *e, int number) {
+    Value skipped = load(e, e->pointer, frame_field(e, offsetof(DlcFrame, skipped)));
+    Value mark = load_element(e, memory_type(e, TYPE_U8, 1), skipped, integer(e, number));
+    return branch_begin(e, compare_integers(e, LLVMIntEQ, mark, constant_like(mark, 0)), false);
+}
+
+static bool gives_compact_state(const Schedule *schedule, const Launch *launch) {
+    bool gives = false;
+    for (int i = 0; schedule->entry->task == DLC_TASK_INIT && i < launch->kernel->arguments.count; i++)
+        gives |= schedule->buffers.items[launch->bindings[i].buffer].compact != DLC_STORAGE_PLAIN;
+    return gives;
 }
 
 // ---- Loops ----
@@ -199,10 +213,16 @@ static DlcEntry describe_entry(Tables *tables, const Entry *entry, LaunchEmitter
                           : on_cpu                 ? cpu_launch_code(module, launch)
                                                    : gpu(tables, schedule, launch, context);
         launches[i] = describe_launch(tables, schedule, launch, code.kernel);
+        if (!gpu)
+            launches[i].compact =
+                describe_compact_launch(module, schedule, launch, function_name(module->arena, launch));
         open_loops(&e, &loops, i);
         if (on_cpu && fault_buffer >= 0 && launch_writes_state(schedule, launch)) // so a bad index leads to no update
             return_on_fault(&e, fault_buffer, end);
+        LLVMBasicBlockRef after = !gpu && gives_compact_state(schedule, launch) ? unless_skipped(&e, i) : NULL;
         call_launch(&e, launch, i, code.function);
+        if (after)
+            branch_end(&e, after);
         close_loops(&e, &loops, i + 1);
     }
     LLVMBuildBr(e.builder, end);

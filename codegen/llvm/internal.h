@@ -24,6 +24,7 @@ struct CpuModule {
     PassOptions options;
     Tables tables;
     Map kernels; // the handle of each kernel's description, by the kernel's address
+    Map compact_kernels, epilogues;
     int64_t scratch_bytes;
 };
 
@@ -43,6 +44,10 @@ void cpu_module_adopt(const CpuModule *module, LLVMValueRef function);
 const void *emit_loops_kernel(CpuModule *module, const Kernel *kernel, const char *name);
 const void *emit_contraction_kernel(CpuModule *module, const Kernel *kernel, const char *name);
 const void *emit_attention_kernel(CpuModule *module, const Kernel *kernel, const char *name);
+
+// The launch's second kernel, if it can have one. `name` is its first one's.
+DlcCompactLaunch describe_compact_launch(CpuModule *module, const Schedule *schedule, const Launch *launch,
+                                         const char *name);
 
 // For a call: the runtime's function, and the handle of the description that it takes.
 const char *call_function(const Node *node);

@@ -5,14 +5,12 @@
 
 #include <stddef.h>
 
-OperandFormat operand_format(const Contraction *contraction, const Instr *load) {
-    return (OperandFormat){.stored = load->type, .multiplied = contraction->multiplied};
-}
-
-OperandFormat compact_format(OperandFormat format, DlcStorage storage) {
-    format.in_blocks = storage == DLC_STORAGE_INT8;
-    format.stored = format.in_blocks ? TYPE_U8 : TYPE_BF16;
-    return format;
+OperandFormat operand_format(const Kernel *kernel, const Instr *load) {
+    DlcStorage storage = kernel->arguments.items[load->argument].storage;
+    bool in_blocks = storage == DLC_STORAGE_INT8;
+    Type stored = storage == DLC_STORAGE_PLAIN ? load->type : in_blocks ? TYPE_U8 : TYPE_BF16;
+    return (OperandFormat){stored, kernel->kind == KERNEL_CONTRACTION ? kernel->contraction.multiplied : TYPE_F32,
+                           .in_blocks = in_blocks};
 }
 
 bool operand_is_plain(OperandFormat format) {

@@ -13,11 +13,8 @@ typedef struct {
 
 #define PLAIN_OPERAND ((OperandFormat){.stored = TYPE_F32, .multiplied = TYPE_F32})
 
-// Of the contraction's `a` or `b`.
-OperandFormat operand_format(const Contraction *contraction, const Instr *load);
-
-// The format, for an operand of floats that is held in a compact form.
-OperandFormat compact_format(OperandFormat format, DlcStorage storage);
+// Of a contraction's `a` or `b`, or of any LOAD of compact weights.
+OperandFormat operand_format(const Kernel *kernel, const Instr *load);
 
 // Whether a tile can read it as it lies.
 bool operand_is_plain(OperandFormat format);

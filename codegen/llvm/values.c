@@ -2,6 +2,7 @@
 #include "codegen/llvm/access.h"
 #include "codegen/llvm/body.h"
 #include "codegen/llvm/maths.h"
+#include "codegen/llvm/operands.h"
 #include "common/macros.h"
 
 #include <stddef.h>
@@ -69,7 +70,8 @@ static Value active_lanes(Body *body, const Instr *instr) {
 Access body_access(Body *body, const Instr *instr) {
     Emitter *e = body->e;
     IndexParts parts = index_parts(body, &instr->index);
-    LLVMTypeRef element = memory_type(e, instr->type, 1);
+    bool is_compact = body->kernel->arguments.items[instr->argument].storage != DLC_STORAGE_PLAIN;
+    LLVMTypeRef element = memory_type(e, is_compact ? operand_format(body->kernel, instr).stored : instr->type, 1);
     Value constant = poly_value(e, instr->index.constant, body->sizes);
     Access access = {instr->type,
                      body_lanes(body, instr->loops),
@@ -82,6 +84,17 @@ Access body_access(Body *body, const Instr *instr) {
     else
         access.base = element_address(e, element, access.base, parts.inner);
     return access;
+}
+
+static Value loaded(Body *body, const Instr *load) {
+    Access access = body_access(body, load);
+    if (body->kernel->arguments.items[load->argument].storage == DLC_STORAGE_PLAIN)
+        return emit_load(body->e, access);
+    OperandFormat format = operand_format(body->kernel, load);
+    format.origin = body->origin;
+    if (format.in_blocks && lanes_of(access.first) < access.lanes) // the lanes may lie in different blocks
+        access.first = add_lanes(body, access.first, access.stride, TYPE_I64);
+    return load_operand(body->e, format, access);
 }
 
 void body_store(Body *body, const Instr *store) {
@@ -150,7 +163,7 @@ static Value compute(Body *body, const Instr *instr) {
     }
     case INSTR_INDEX: return index_value(body, &instr->index, TYPE_I64);
     case INSTR_DIVIDE: return divide_down(body, instr);
-    case INSTR_LOAD: return emit_load(e, body_access(body, instr));
+    case INSTR_LOAD: return loaded(body, instr);
     case INSTR_SCALAR: return scalar_op(body, instr);
     case INSTR_CHECK: return checked(body, instr);
     case INSTR_KEEP: return contiguous(body, instr->type, body_kept_address(body, instr), integer(e, 0));

@@ -54,6 +54,7 @@ typedef struct {
     int64_t trained; // a weight that is not frozen
     // If not 0, the elements lie in this many equal slabs, and each rank holds only its piece of them: see sizes.h.
     int64_t slabs;
+    int64_t compact; // the DlcStorage that it may have while it is not trained. Blocks then round it on every device.
 } DlcState;
 
 // Which states are cut into pieces.
@@ -219,6 +220,7 @@ typedef struct {
     DlcPoly flops, bytes;
     int64_t whole;    // in a shared entry: while it runs, the frame's `sizes` are the whole batch's
     int64_t exchange; // its kernel is a DlcExchange
+    DlcCompactLaunch compact;
 } DlcLaunch;
 
 // The launches [first, end) run `steps` times, all on one side, while the variable `counter` goes from 0 to steps - 1.
@@ -248,8 +250,11 @@ typedef struct {
 // One run of one entry.
 typedef struct DlcFrame {
     const struct DlcEntry *entry;
-    const int64_t *sizes; // the value of each of the program's variables
-    void **addresses;     // of each of the entry's buffers
+    const int64_t *sizes;       // the value of each of the program's variables
+    void **addresses;           // of each of the entry's buffers
+    const DlcHolding *holdings; // by state, or NULL if all are plain
+    const uint8_t
+        *skipped; // by launch: whether to leave it out. Only the CPU's own code heeds it, where it may be set.
     struct CpuDevice *cpu;
     struct CudaDevice *cuda;
     // If set, called after each launch, to profile or to look for the first value that is not finite.

@@ -6,6 +6,7 @@
 #include "common/bytes/bytes.h"
 #include "common/macros.h"
 #include "common/weights/base.h"
+#include "common/weights/blocks.h"
 #include "common/weights/convert.h"
 #include "common/weights/format.h"
 #include "common/weights/names.h"
@@ -75,6 +76,8 @@ static char *mapped_name(const Matcher *matcher, const WeightSource *source, con
 // Whole numbers suit a buffer, such as a mask. As a weight they would be quantised values, which need their scale.
 bool suits(const DlcState *state, const StoredTensor *tensor) {
     const DlcTensor *declared = &state->tensor;
+    if (holds_blocks_of(tensor, state))
+        return true;
     if (tensor->rank != declared->rank || memcmp(tensor->dims, declared->dims, tensor->rank * sizeof(int64_t)) != 0)
         return false;
     if (declared->type != DLC_F32)

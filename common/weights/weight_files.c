@@ -31,7 +31,7 @@ static bool add_file(WeightFiles *files, const WeightSource *source, char *path,
     bool ok = source->memory
                   ? safetensors_open_memory(&file->contents, source->memory, source->memory_bytes, path, error)
                   : safetensors_open(&file->contents, path, error);
-    return ok && stored_verify(&file->contents, error);
+    return ok && (files->only_headers || stored_verify(&file->contents, error));
 }
 
 char *path_beside(const char *path, const char *name, Error *error) {
@@ -119,7 +119,7 @@ static bool is_published(const WeightFile *file) {
 }
 
 bool weight_files_open(WeightFiles *files, const WeightsRequest *request, Error *error) {
-    *files = (WeightFiles){0};
+    *files = (WeightFiles){.only_headers = request->only_headers};
     for (const WeightSource *source = request->sources; source < request->sources + request->count; source++)
         if (!check_not_replaced(request, source->path, error) || !check_not_replaced(request, source->words, error) ||
             !add_source(files, source, error))

@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     WeightFile *items;
     int64_t count, capacity;
+    bool only_headers; // as the request says
 } WeightFiles;
 
 // Call weight_files_close whatever the result.

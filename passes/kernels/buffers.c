@@ -43,6 +43,10 @@ static Address dense_address(Buffers *buffers, const Node *node) {
         buffer.index = assigns_state(plan, node) ? plan_of(plan, node)->result->index : 0;
         buffer.data = node->attr.data;
     }
+    if (buffer.kind == DLC_BUFFER_STATE) {
+        const State *state = &plan->compilation->model->states.items[buffer.index];
+        buffer.compact = state->trained && plan->entry->task == DLC_TASK_TRAIN ? DLC_STORAGE_PLAIN : state->compact;
+    }
     bool is_own = buffer.kind == DLC_BUFFER_TEMPORARY || buffer.kind == DLC_BUFFER_CONSTANT;
     address.buffer = find_buffer(buffers, buffer, is_own ? node->id : buffer.index);
     Dim stride = dim_of(1);

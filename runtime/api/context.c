@@ -68,7 +68,7 @@ static bool open_job(KeptJob *kept, const dlc_model *model, const Arguments *arg
     if (!job_open(&kept->job, &model->program, arguments, NULL, stderr, error))
         return false;
     const Device *holder = model->session->device;
-    kept->job.session->lender = (Lender){&holder->plan, holder->bases};
+    kept->job.session->lender = (Lender){&holder->plan, holder->bases, holder->holdings};
     kept->job.session->step = model->session->step;
     return kept->job.session->device->main_side == holder->main_side ||
            FAIL(error, "the weights are on %s, which can no longer be opened", holder->name);

@@ -13,8 +13,9 @@ static bool hold_weights(Job *job, Error *error) {
     bool draws = arguments->partial || (!arguments->weight_count && !job->program->weights);
     unsigned tasks = TASK_EVALUATE | TASK_PREDICT | TASK_GENERATE | TASK_HOLD_WEIGHTS | (draws ? TASK_INITIALIZE : 0);
     session->options.threads = 1;
-    return session_plan(session, (Workload){tasks, .batch_size = 1}, error) && session_start(session, error) &&
-           (!draws || session_initialize(session, error)) && job_load_weights(job, error);
+    return job_foresee_weights(job, error) && session_plan(session, (Workload){tasks, .batch_size = 1}, error) &&
+           session_start(session, error) && (!draws || session_initialize(session, error)) &&
+           job_load_weights(job, error);
 }
 
 static bool start(dlc_model *model, Request *request) {

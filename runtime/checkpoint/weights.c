@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "common/base/file.h"
 #include "common/base/tensor.h"
@@ -9,12 +11,13 @@
 #include "common/weights/convert.h"
 #include "common/weights/format.h"
 #include "common/weights/names.h"
+#include "common/weights/storage.h"
+#include "common/weights/values.h"
 #include "runtime/checkpoint/meanings.h"
 #include "runtime/checkpoint/vectors.h"
 #include "runtime/data/formats/arrays/array_file.h"
+#include "runtime/device/holdings.h"
 #include "runtime/session/pieces.h"
-
-enum { PIECE_ELEMENTS = TRANSFER_BYTES / sizeof(double) };
 
 // One state on its way in.
 typedef struct {
@@ -22,11 +25,6 @@ typedef struct {
     int64_t state;
     bool has_non_finite;
 } Destination;
-
-typedef struct {
-    double stored[PIECE_ELEMENTS];
-    float floats[PIECE_ELEMENTS];
-} Piece;
 
 static const DlcTensor *declared_as(const Destination *destination) {
     return &destination->session->program->states[destination->state].tensor;
@@ -54,31 +52,81 @@ static Factors find_factors(const Destination *destination, const Safetensors *f
                      goes_to_average ? average_divisor(program->ema_decay, step) : 1};
 }
 
-static bool load_tensor(Destination *destination, const Safetensors *file, const Match *match, Piece *piece,
-                        Error *error) {
-    const StoredTensor *tensor = match->tensor;
-    ByteRange held = held_bytes(destination->session, destination->state);
-    int64_t held_size = dlc_type_bytes(declared_as(destination)->type), end = held.end / held_size;
-    Factors factors = find_factors(destination, file, match);
-    if (match->is_average && !stored_step(file))
-        return FAIL(error, "%s has no moving average yet, since no step was taken", file->path);
-    for (int64_t done = held.start / held_size; done < end; done += PIECE_ELEMENTS) {
-        int64_t count = MIN(PIECE_ELEMENTS, end - done), size = tensor->bytes / tensor->elements;
-        if (!safetensors_read(file, tensor, done * size, piece->stored, count * size, error))
-            return false;
-        if (declared_as(destination)->type != DLC_F32) {
-            if (!write_held_bytes(destination->session, destination->state, done * size, piece->stored, count * size,
-                                  error))
+static bool copy_integers(const Destination *destination, const Match *match, int64_t first, int64_t count,
+                          ValuePiece *piece, Error *error) {
+    int64_t size = dlc_type_bytes(declared_as(destination)->type);
+    return safetensors_read(&match->file->contents, match->tensor, first * size, piece->stored, count * size, error) &&
+           write_held_bytes(destination->session, destination->state, first * size, piece->stored, count * size, error);
+}
+
+// Under --quantize, a weight has the same values on a device that holds it in floats.
+static bool is_rounded_to_blocks(const Session *session, const DlcState *state) {
+    return state->compact == DLC_STORAGE_INT8 && !(state->trained && (session->workload.tasks & TASK_TRAIN));
+}
+
+static bool copy_tensor(Destination *destination, const Match *match, ValuePiece *piece, Error *error) {
+    Session *session = destination->session;
+    const DlcState *state = &session->program->states[destination->state];
+    ByteRange held = held_bytes(session, destination->state);
+    int64_t held_size = dlc_type_bytes(state->tensor.type), end = held.end / held_size;
+    Factors factors = find_factors(destination, &match->file->contents, match);
+    bool rounds = is_rounded_to_blocks(session, state);
+    device_choose_storage(session->device, destination->state, rounds);
+    for (int64_t done = held.start / held_size; done < end; done += VALUES_AT_ONCE) {
+        int64_t count = MIN(VALUES_AT_ONCE, end - done);
+        if (state->tensor.type != DLC_F32) {
+            if (!copy_integers(destination, match, done, count, piece, error))
                 return false;
             continue;
         }
-        convert_to_floats(tensor->dtype, piece->stored, count, piece->floats);
+        if (!read_values(state, match, done, count, piece, error))
+            return false;
         for (int64_t i = 0; factors.in_file != factors.in_session && i < count; i++)
             piece->floats[i] = piece->floats[i] / factors.in_file * factors.in_session;
+        if (rounds && !session->device->holdings[destination->state].storage)
+            round_to_blocks(piece->floats, count);
         if (!store_floats(destination, done, piece->floats, count, error))
             return false;
     }
     return true;
+}
+
+// The executable's own weights are pages of its file, which need not stay in memory beside their copy.
+static void release_built_in(const Session *session, const Match *match) {
+    const char *file = match->file->contents.memory;
+    if (!file || file != session->program->weights)
+        return;
+    uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE), start = (uintptr_t)(file + match->tensor->offset);
+    int64_t before = (int64_t)(-start % page), pages = (match->tensor->bytes - before) / (int64_t)page;
+    if (pages > 0)
+        madvise((char *)file + match->tensor->offset + before, (size_t)pages * page, MADV_DONTNEED);
+}
+
+// False if the tensor cannot be read where it lies.
+static bool hold_in_place(Destination *destination, const Match *match) {
+    Device *device = destination->session->device;
+    const DlcState *state = &device->program->states[destination->state];
+    const Safetensors *file = &match->file->contents;
+    if (!device_may_hold_compact(device, destination->state) || !is_stored_compact(state, match->tensor) ||
+        match->is_average || match->tensor->offset % sizeof(uint16_t))
+        return false;
+    if (file->memory && file->memory == device->program->weights)
+        device_hold_in_place(device, destination->state, file->memory + match->tensor->offset);
+    else if (file->memory || !device_map_state(device, destination->state, file->stream, match->tensor->offset))
+        return false;
+    destination->has_non_finite = !storage_is_finite(state->compact, device->holdings[destination->state].origin,
+                                                     dlc_tensor_elements(&state->tensor));
+    return true;
+}
+
+static bool load_tensor(Destination *destination, const Match *match, ValuePiece *piece, Error *error) {
+    if (match->is_average && !stored_step(&match->file->contents))
+        return FAIL(error, "%s has no moving average yet, since no step was taken", match->file->contents.path);
+    if (hold_in_place(destination, match))
+        return true;
+    bool copied = copy_tensor(destination, match, piece, error);
+    release_built_in(destination->session, match);
+    return copied;
 }
 
 static bool check_vector_coverage(const Destination *destination, const WeightsRequest *request,
@@ -121,6 +169,7 @@ static bool load_table(Destination *destination, const WeightsRequest *request, 
     FILE *stream = fopen(source->path, "re");
     if (!stream)
         return FAIL_ERRNO(error, "cannot open %s", source->path);
+    device_choose_storage(destination->session->device, destination->state, false);
     char magic[6] = {0};
     bool is_array = (fread(magic, sizeof magic, 1, stream) && memcmp(magic, "\x93NUMPY", sizeof magic) == 0) ||
                     has_suffix(source->path, ".npy.gz");
@@ -131,7 +180,7 @@ static bool load_table(Destination *destination, const WeightsRequest *request, 
 }
 
 static bool load_matches(Session *session, const WeightsRequest *request, const Match *matches, Error *error) {
-    Piece *piece = allocate(1, sizeof *piece, error);
+    ValuePiece *piece = allocate(1, sizeof *piece, error);
     bool ok = piece != NULL;
     for (int64_t i = 0; ok && i < session->program->state_count; i++) {
         const WeightFile *file = matches[i].file;
@@ -139,7 +188,7 @@ static bool load_matches(Session *session, const WeightsRequest *request, const 
             continue;
         int64_t average = request->for_validation ? average_of(session->program, i) : -1;
         Destination destination = {.session = session, .state = average >= 0 ? average : i};
-        ok = matches[i].tensor ? load_tensor(&destination, &file->contents, &matches[i], piece, error)
+        ok = matches[i].tensor ? load_tensor(&destination, &matches[i], piece, error)
                                : load_table(&destination, request, file->source, error);
         if (destination.has_non_finite && session->program->states[i].role == DLC_STATE_WEIGHT)
             note(session->options.messages, "warning: %s has values that are not finite in %s",
@@ -189,6 +238,39 @@ static bool check_averages(const Session *session, const WeightsRequest *request
              "warning: %s does not record the decay of its moving averages; they are wrong unless its ema was %g too",
              file->path, program->ema_decay);
     return true;
+}
+
+static bool promise_matches(Session *session, const WeightsRequest *request, Error *error) {
+    const DlcProgram *program = session->program;
+    WeightFiles files = {0};
+    Match *matches = allocate(program->state_count, sizeof *matches, error);
+    bool ok = matches && weight_files_open(&files, request, error) &&
+              match_weights(program, request, &files, matches, NULL, error);
+    for (int64_t i = 0; ok && i < program->state_count; i++) {
+        const DlcState *state = &program->states[i];
+        session->device->promised[i] =
+            matches[i].tensor && !(request->for_training && state->trained) &&
+            (state->compact == DLC_STORAGE_INT8 || is_stored_compact(state, matches[i].tensor));
+    }
+    weight_files_close(&files);
+    free(matches);
+    return ok;
+}
+
+bool weights_foresee(Session *session, WeightsRequest request, Error *error) {
+    const DlcProgram *program = session->program;
+    Device *device = session->device;
+    bool any = false;
+    for (int64_t i = 0; i < program->state_count; i++)
+        any |= program->states[i].compact && !(request.for_training && program->states[i].trained);
+    if (!any || device->main_side != SIDE_HOST)
+        return true;
+    if (!(device->promised = allocate(program->state_count, sizeof(bool), error)))
+        return false;
+    for (int64_t i = 0; !request.count && i < program->state_count; i++)
+        device->promised[i] = program->states[i].compact == DLC_STORAGE_INT8;
+    request.only_headers = true;
+    return !request.count || promise_matches(session, &request, error);
 }
 
 bool weights_load(Session *session, const WeightsRequest *request, Error *error) {

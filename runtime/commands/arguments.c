@@ -157,7 +157,7 @@ const Option command_options[] = {
     {"--watch", "DIR", "score each new checkpoint of a run, until interrupted", TEXT(watch), .commands = FOR_EVAL},
     {"--json", NULL, "print the result as JSON", SWITCH(json), .commands = FOR_EVAL | FOR_PLAN},
     {"--weights", "[NAME=]FILE", "safetensors, their folder, or NPY or text vectors for one table; may repeat",
-     .set = add_weights, .commands = FOR_RUNNING},
+     .set = add_weights, .commands = FOR_PLAN | FOR_RUNNING},
     {"--map-prefix", "FROM=TO", "rename tensors of the --weights before it; may repeat", .set = add_map,
      .commands = FOR_RUNNING | FOR_EXPORT},
     {"--words", "FILE", "the word of each row, for the vectors before it", .set = set_table_words,

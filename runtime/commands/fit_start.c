@@ -57,7 +57,8 @@ static void print_memory(const Session *session) {
 // Both tasks are planned, with or without --val, so that weights which can be trained can also be scored.
 static bool take_memory(Fit *fit, Error *error) {
     Session *session = fit->session;
-    if (!session_plan(session, job_workload(fit->job, TASK_FIT, fit->state.order.batch_size), error))
+    if (!job_foresee_weights(fit->job, error) ||
+        !session_plan(session, job_workload(fit->job, TASK_FIT, fit->state.order.batch_size), error))
         return false;
     if (job_leads(fit->job))
         print_memory(session);

@@ -143,23 +143,43 @@ Workload job_workload(Job *job, unsigned tasks, int64_t batch_size) {
 }
 
 // Adapters need their base, so for them --weights adds to the built-in weights. Otherwise it replaces those.
-static bool load_given_weights(Job *job, WeightsRequest request, Error *error) {
+// The caller frees the request's sources.
+static bool add_given_weights(Job *job, WeightsRequest *request, Error *error) {
     const Arguments *arguments = job->arguments;
     const DlcProgram *program = job->program;
     WeightSource *sources = allocate(arguments->weight_count + 1, sizeof *sources, error);
     if (!sources)
         return false;
     if (program->weights && (!arguments->weight_count || program->adapter_count))
-        sources[request.count++] = (WeightSource){
+        sources[request->count++] = (WeightSource){
             .path = "the built-in weights", .memory = program->weights, .memory_bytes = program->weights_bytes};
     for (int i = 0; i < arguments->weight_count; i++)
-        sources[request.count++] = arguments->weights[i];
-    request.sources = sources;
-    request.partial = arguments->partial;
-    request.replaced = &arguments->data_options.files.replaced;
-    request.read_replaced = &job->read_replaced_weights;
-    bool ok = !request.count || job->session->lender.plan || weights_load(job->session, &request, error);
-    free(sources);
+        sources[request->count++] = arguments->weights[i];
+    request->sources = sources;
+    request->partial |= arguments->partial;
+    request->replaced = &arguments->data_options.files.replaced;
+    request->read_replaced = &job->read_replaced_weights;
+    return true;
+}
+
+static bool load_given_weights(Job *job, WeightsRequest request, Error *error) {
+    bool ok = add_given_weights(job, &request, error) &&
+              (!request.count || job->session->lender.plan || weights_load(job->session, &request, error));
+    free((void *)request.sources);
+    return ok;
+}
+
+bool job_foresee_weights(Job *job, Error *error) {
+    const Arguments *arguments = job->arguments;
+    bool takes_checkpoints = arguments->watch || (arguments->resume && !job->program->adapter_count);
+    if (takes_checkpoints || job->session->lender.plan)
+        return true;
+    bool only_plans = arguments->command == COMMAND_PLAN;
+    WeightsRequest request = {
+        .partial = only_plans, .for_training = arguments->command == COMMAND_FIT, .averaged = arguments->ema};
+    bool ok = add_given_weights(job, &request, error) &&
+              (!(request.count || only_plans) || weights_foresee(job->session, request, error));
+    free((void *)request.sources);
     return ok;
 }
 
@@ -178,7 +198,8 @@ bool job_start_inference(Job *job, unsigned tasks, Error *error) {
     Workload workload = job_workload(job, tasks, job_batch_size(job));
     if (session->device->cpu) // a library's context runs one command again and again
         return true;
-    if (!session_plan(session, workload, error) || !group_barrier(job->group, error) || !session_start(session, error))
+    if (!job_foresee_weights(job, error) || !session_plan(session, workload, error) ||
+        !group_barrier(job->group, error) || !session_start(session, error))
         return false;
     if (session_is_split(session))
         note(job->messages, "batches have %lld rows, to fit --memory-limit", (long long)session->rows);

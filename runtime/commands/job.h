@@ -64,6 +64,9 @@ Workload job_workload(Job *job, unsigned tasks, int64_t batch_size);
 // Loads --weights, or else those built into the executable, if there are any. The session has been started.
 bool job_load_weights(Job *job, Error *error);
 
+// Before planning: see weights_foresee.
+bool job_foresee_weights(Job *job, Error *error);
+
 // The same, quietly and only for a program with adapters, whose checkpoint is about to be loaded over them.
 bool job_load_base(Job *job, Error *error);
 

@@ -241,6 +241,8 @@ bool command_plan(Job *job, Error *error) {
     json_t *report = NULL;
     if (!job_leads(job))
         return true;
+    if (!job_foresee_weights(job, error))
+        return false;
     if (job->arguments->ranks != NOT_GIVEN)
         session_pretend_ranks(job->session, (int)job->arguments->ranks);
     if (job->arguments->json &&

@@ -2,10 +2,21 @@
 #include "common/macros.h"
 #include "runtime/cpu/pool.h"
 
+#include <stdbool.h>
+
 enum {
     SMALLEST_TASK = 4000, // in cycles: less is done before another thread could take it
     TASKS_PER_THREAD = 8, // enough for the others to make up for one that is slow
 };
+
+static const void *take_compact_kernel(const DlcFrame *frame, const DlcLaunch *launch, void **arguments) {
+    const DlcHolding *holding = &frame->holdings[launch->compact.state];
+    int64_t first =
+        dlc_binding_offset(&launch->bindings[launch->compact.binding], frame->sizes) / (int64_t)sizeof(float);
+    arguments[launch->compact.binding] = (char *)holding->origin + first * dlc_storage_step(holding->storage);
+    arguments[launch->binding_count] = (char *)holding->origin;
+    return launch->compact.kernel;
+}
 
 const void *cpu_begin_launch(const DlcFrame *frame, int64_t number, void **arguments) {
     const DlcLaunch *launch = &frame->entry->launches[number];
@@ -13,7 +24,8 @@ const void *cpu_begin_launch(const DlcFrame *frame, int64_t number, void **argum
         const DlcBinding *binding = &launch->bindings[i];
         arguments[i] = (char *)frame->addresses[binding->buffer] + dlc_binding_offset(binding, frame->sizes);
     }
-    return launch->kernel;
+    bool is_compact = launch->compact.kernel && frame->holdings && frame->holdings[launch->compact.state].storage;
+    return is_compact ? take_compact_kernel(frame, launch, arguments) : launch->kernel;
 }
 
 void cpu_end_launch(DlcFrame *frame, int64_t launch) {

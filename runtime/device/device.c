@@ -7,6 +7,7 @@
 #include "common/base/tensor.h"
 #include "common/macros.h"
 #include "runtime/cpu/cpu.h"
+#include "runtime/device/holdings.h"
 
 enum { HUGE_PAGE_BYTES = 2 << 20 };
 
@@ -33,7 +34,7 @@ Device *device_open(const DlcProgram *program, DeviceChoice choice, Error *error
     return device;
 }
 
-// Zeroed memory that starts on a huge page. The kernel may use those for every whole one within `bytes`.
+// Zeroed memory that starts on a huge page. The kernel may use those for every whole one before the caches.
 static bool map_host_memory(Device *device, int64_t bytes, Error *error) {
     device->mapping_bytes = bytes + HUGE_PAGE_BYTES;
     char *mapping = mmap(NULL, device->mapping_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -41,7 +42,7 @@ static bool map_host_memory(Device *device, int64_t bytes, Error *error) {
         return FAIL_ERRNO(error, "cannot take %s of memory", describe_bytes(bytes).text);
     device->mapping = mapping;
     device->bases[SIDE_HOST] = mapping + (-(uintptr_t)mapping % HUGE_PAGE_BYTES);
-    madvise(device->bases[SIDE_HOST], bytes, MADV_HUGEPAGE);
+    madvise(device->bases[SIDE_HOST], device->plan.caches, MADV_HUGEPAGE);
     return true;
 }
 
@@ -49,7 +50,8 @@ bool device_start(Device *device, MemoryPlan *plan, Error *error) {
     device->plan = *plan;
     *plan = (MemoryPlan){0};
     const SidePlan *host = &device->plan.sides[SIDE_HOST];
-    if (!plan_verify(&device->plan, error) || !map_host_memory(device, host->bytes, error))
+    if (!plan_verify(&device->plan, error) || !map_host_memory(device, host->bytes, error) ||
+        !holdings_open(device, error))
         return false;
     int64_t variables = device->program->sizes.variable_count;
     if (!(device->sizes = allocate(variables, sizeof(int64_t), error)) ||
@@ -89,9 +91,11 @@ void device_close(Device *device) {
     device->methods->close(device);
     if (shared.cpu)
         cpu_close(shared.cpu);
+    holdings_close(&shared);
     if (shared.mapping)
         munmap(shared.mapping, shared.mapping_bytes);
     plan_free(&shared.plan);
+    free(shared.promised);
     free(shared.sizes);
     free(shared.whole_sizes);
 }

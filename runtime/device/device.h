@@ -91,12 +91,15 @@ struct Device {
     const char *why_no_gpu; // if "auto" chose the CPU
     bool never_captures;    // its owner may set this, to have every kernel launched directly
     bool is_alone;          // and this, to run without the other ranks, whose pieces are then zeros
+    bool *promised;         // and this, which it then frees, before a plan is made: see choose_state_rooms
     // Set by device_start, before `start`.
     MemoryPlan plan;
     char *bases[SIDE_COUNT]; // the GPU's is set by `start`
     struct CpuDevice *cpu;   // the host's threads
     void *mapping;           // which contains the host's allocation
     int64_t mapping_bytes;
+    DlcHolding *holdings; // by state, as is the next: see holdings.h
+    struct FileMapping *file_mappings;
     // Set by device_run: the latest run's table of sizes, and that with the rows of all ranks.
     int64_t *sizes, *whole_sizes;
     // A GPU's own measure of the steps that it shared, up to the latest `wait`, for the caller to read and reset.

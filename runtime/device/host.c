@@ -1,4 +1,5 @@
 // The CPU as a device. Its runs are synchronous, and its kernels read the caller's inputs where they lie.
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -6,12 +7,16 @@
 #include "common/macros.h"
 #include "runtime/device/collectives.h"
 #include "runtime/device/device.h"
+#include "runtime/device/holdings.h"
 #include "runtime/device/repeats.h"
+
+enum { FLOAT_BYTES = sizeof(float) };
 
 typedef struct {
     Device base;
     Group *group;
     void **addresses[DLC_MAX_ENTRIES]; // by buffer
+    uint8_t *skipped[DLC_MAX_ENTRIES]; // by launch
     int64_t *input_buffers[DLC_MAX_ENTRIES], input_counts[DLC_MAX_ENTRIES];
     const DeviceRun *current;
     double launch_start;
@@ -21,13 +26,25 @@ static char *at_offset(const Device *device, int64_t offset) {
     return device->bases[SIDE_HOST] + offset;
 }
 
+// A state that has no room for floats gets no first value.
+static void skip_first_values(const Device *device, const DlcEntry *entry, uint8_t *skipped) {
+    for (int64_t number = 0; number < entry->launch_count; number++)
+        for (int64_t i = 0; i < entry->launches[number].binding_count; i++) {
+            const DlcBuffer *buffer = &entry->buffers[entry->launches[number].bindings[i].buffer];
+            skipped[number] |= buffer->kind == DLC_BUFFER_STATE && device->plan.rooms[buffer->index] == ROOM_COMPACT;
+        }
+}
+
 static bool host_start(Device *device, Error *error) {
     HostDevice *host = (HostDevice *)device;
     FOR_BITS (id, device->plan.request.wanted) {
         const DlcEntry *entry = device_entry(device, id);
         if (!(host->addresses[id] = allocate(entry->buffer_count, sizeof(void *), error)) ||
-            !(host->input_buffers[id] = allocate(device->program->input_count, sizeof(int64_t), error)))
+            !(host->input_buffers[id] = allocate(device->program->input_count, sizeof(int64_t), error)) ||
+            !(host->skipped[id] = allocate(entry->launch_count, 1, error)))
             return false;
+        if (entry->task == DLC_TASK_INIT)
+            skip_first_values(device, entry, host->skipped[id]);
         plan_addresses(&device->plan, id, 0, device->bases, host->addresses[id]);
         for (int64_t i = 0; i < entry->buffer_count; i++)
             if (entry->buffers[i].kind == DLC_BUFFER_INPUT)
@@ -37,14 +54,19 @@ static bool host_start(Device *device, Error *error) {
 }
 
 static bool host_write_state(Device *device, int64_t state, int64_t offset, const void *source, int64_t bytes,
-                             UNUSED Error *error) {
+                             Error *error) {
+    if (device->holdings[state].storage)
+        return write_compact_state(device, state, offset / FLOAT_BYTES, source, bytes / FLOAT_BYTES, error);
     memcpy(at_offset(device, device->plan.sides[SIDE_HOST].states[state] + offset), source, bytes);
     return true;
 }
 
 static bool host_read_state(Device *device, int64_t state, int64_t offset, void *target, int64_t bytes,
                             UNUSED Error *error) {
-    memcpy(target, at_offset(device, device->plan.sides[SIDE_HOST].states[state] + offset), bytes);
+    if (device->holdings[state].storage)
+        read_compact_state(device, state, offset / FLOAT_BYTES, target, bytes / FLOAT_BYTES);
+    else
+        memcpy(target, at_offset(device, device->plan.sides[SIDE_HOST].states[state] + offset), bytes);
     return true;
 }
 
@@ -83,10 +105,16 @@ static bool host_run(Device *device, const DeviceRun *run, UNUSED Error *error) 
     HostDevice *host = (HostDevice *)device;
     const SidePlan *layout = &device->plan.sides[SIDE_HOST];
     const DlcEntry *entry = device_entry(device, run->entry);
+    const Lender *lender = &device->plan.request.lender;
+    assert(!lender->plan || lender->holdings);
+    for (int64_t state = 0; entry->task == DLC_TASK_INIT && state < device->program->state_count; state++)
+        device_choose_storage(device, state, false);
     SizeTables tables = device_size_tables(device);
     DlcFrame frame = {.entry = entry,
                       .sizes = device->sizes,
                       .addresses = host->addresses[run->entry],
+                      .holdings = lender->plan ? lender->holdings : device->holdings,
+                      .skipped = host->skipped[run->entry],
                       .cpu = device->cpu,
                       .whole_sizes = device->whole_sizes,
                       .exchange = exchange_through_group,
@@ -133,7 +161,10 @@ static bool host_clear_buffer(Device *device, int64_t buffer, int64_t bytes, UNU
 }
 
 static bool host_read_buffer(Device *device, int64_t buffer, int64_t offset, void *target, int64_t bytes,
-                             UNUSED Error *error) {
+                             Error *error) {
+    const DlcBuffer *described = &device_entry(device, ((HostDevice *)device)->current->entry)->buffers[buffer];
+    if (described->kind == DLC_BUFFER_STATE)
+        return host_read_state(device, described->index, offset, target, bytes, error);
     memcpy(target, running_buffer(device, buffer) + offset, bytes);
     return true;
 }
@@ -142,6 +173,7 @@ static void host_close(Device *device) {
     HostDevice *host = (HostDevice *)device;
     for (int id = 0; id < DLC_MAX_ENTRIES; id++) {
         free(host->addresses[id]);
+        free(host->skipped[id]);
         free(host->input_buffers[id]);
     }
     free(host);

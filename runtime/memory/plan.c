@@ -26,6 +26,8 @@ static int64_t *absent_offsets(int64_t count, Error *error) {
 
 static bool allocate_tables(MemoryPlan *plan, Error *error) {
     const DlcProgram *program = plan->request.program;
+    if (!(plan->rooms = allocate(program->state_count, 1, error)))
+        return false;
     for (Side side = 0; side < SIDE_COUNT; side++) {
         SidePlan *layout = &plan->sides[side];
         layout->flags = layout->control = layout->fault = layout->scratch = layout->temporaries = PLAN_ABSENT;
@@ -123,18 +125,37 @@ static bool is_borrowed(const PlanRequest *request, const DlcBuffer *buffer) {
            is_model_state(&request->program->states[buffer->index]);
 }
 
-static void place_fixed_buffers(MemoryPlan *plan, int id) {
+// Memory comes in huge pages, so what may never be touched does not lie among what is.
+typedef enum { GROUP_ORDINARY, GROUP_MAPPABLE, GROUP_CACHES } StateGroup;
+
+static StateGroup group_of(const MemoryPlan *plan, const DlcEntry *entry, const DlcBuffer *buffer) {
+    if (buffer->kind != DLC_BUFFER_STATE)
+        return GROUP_ORDINARY;
+    const DlcState *state = &plan->request.program->states[buffer->index];
+    if (entry->task == DLC_TASK_GENERATE && state->role == DLC_STATE_ACCUMULATOR)
+        return GROUP_CACHES;
+    return plan->rooms[buffer->index] == ROOM_PLAIN ? GROUP_ORDINARY : GROUP_MAPPABLE;
+}
+
+static int64_t state_bytes(const MemoryPlan *plan, int id, int64_t buffer) {
+    int64_t number = plan->request.code->entries[id].buffers[buffer].index;
+    const DlcState *state = &plan->request.program->states[number];
+    return plan->rooms[number] == ROOM_COMPACT ? dlc_storage_bytes(state->compact, dlc_tensor_elements(&state->tensor))
+                                               : plan_buffer_bytes(plan, id, buffer);
+}
+
+static void place_fixed_buffers(MemoryPlan *plan, int id, StateGroup group) {
     const DlcEntry *entry = &plan->request.code->entries[id];
     for (int64_t i = 0; i < entry->buffer_count; i++) {
         const DlcBuffer *buffer = &entry->buffers[i];
         Side side = buffer_side(buffer);
         SidePlan *layout = &plan->sides[side];
         int64_t *offset = &plan->entries[id].offsets[i];
-        if (is_borrowed(&plan->request, buffer))
+        if (is_borrowed(&plan->request, buffer) || group_of(plan, entry, buffer) != group)
             continue;
         if (buffer->kind == DLC_BUFFER_STATE) {
             const DlcState *state = &plan->request.program->states[buffer->index];
-            reserve(plan, side, is_model_state(state) ? USE_WEIGHTS : USE_OPTIMIZER, plan_buffer_bytes(plan, id, i),
+            reserve(plan, side, is_model_state(state) ? USE_WEIGHTS : USE_OPTIMIZER, state_bytes(plan, id, i),
                     &layout->states[buffer->index]);
             *offset = layout->states[buffer->index];
         } else if (buffer->kind == DLC_BUFFER_CONSTANT && side == SIDE_GPU) {
@@ -211,8 +232,11 @@ bool plan_memory(MemoryPlan *plan, PlanRequest request, Error *error) {
     for (Side side = SIDE_HOST; side <= request.main_side; side++)
         place_scratch(plan, side);
     unsigned only_for_groups = way_entries(request.grouped_way) & ~way_entries(request.way);
-    FOR_BITS (id, request.wanted & ~only_for_groups)
-        place_fixed_buffers(plan, id);
+    if (request.main_side == SIDE_HOST && !request.lender.plan)
+        choose_state_rooms(request.program, request.wanted, request.promised, plan->rooms);
+    for (StateGroup group = GROUP_ORDINARY; group <= GROUP_MAPPABLE; group++)
+        FOR_BITS (id, group == GROUP_ORDINARY ? request.wanted & ~only_for_groups : request.wanted)
+            place_fixed_buffers(plan, id, group);
     if (request.holds_weights)
         place_unlisted_weights(plan);
     for (Side side = SIDE_HOST; side <= request.main_side; side++)
@@ -220,13 +244,17 @@ bool plan_memory(MemoryPlan *plan, PlanRequest request, Error *error) {
             return false;
     // Batches may never need groups, and at the end, their sums then share fewer huge pages with what is used.
     FOR_BITS (id, only_for_groups)
-        place_fixed_buffers(plan, id);
+        place_fixed_buffers(plan, id, GROUP_ORDINARY);
+    plan->caches = plan->sides[SIDE_HOST].bytes;
+    FOR_BITS (id, request.wanted)
+        place_fixed_buffers(plan, id, GROUP_CACHES);
     int64_t tail = PLAN_ABSENT;
     reserve(plan, SIDE_HOST, USE_SCRATCH, DLC_ALIGNMENT, &tail); // a vector load may reach past the last buffer
     return true;
 }
 
 void plan_free(MemoryPlan *plan) {
+    free(plan->rooms);
     for (Side side = 0; side < SIDE_COUNT; side++) {
         free(plan->sides[side].states);
         for (int slot = 0; slot < BATCH_SLOTS; slot++)

@@ -1,12 +1,13 @@
 // Where everything lies in a device's memory, for one batch size and a set of entries.
 //
 // Each side, the host and the GPU, has one allocation. Its fixed regions come first; then come the temporaries, whose
-// space the entries share, and last the sums that only groups of like length need.
+// space the entries share, then the sums that only groups of like length need, and last the caches of generation.
 #pragma once
 
 #include "common/abi/abi.h"
 #include "common/base/error.h"
 #include "common/memory/packing.h"
+#include "runtime/memory/compact.h"
 
 typedef enum { SIDE_HOST, SIDE_GPU, SIDE_COUNT } Side;
 
@@ -40,6 +41,7 @@ const char *memory_use_name(MemoryUse use);
 typedef struct {
     const struct MemoryPlan *plan; // or NULL
     char *const *bases;
+    const DlcHolding *holdings;
 } Lender;
 
 typedef struct {
@@ -58,6 +60,7 @@ typedef struct {
     int64_t gpu_workspace_bytes;
     int64_t gpu_check_bytes; // the GPU's temporaries get at least this much, which self-checks use between runs
     Lender lender;
+    const bool *promised; // see choose_state_rooms
 } PlanRequest;
 
 // Offsets into one side's allocation. Any may be PLAN_ABSENT.
@@ -84,6 +87,8 @@ typedef struct MemoryPlan {
     PlanRequest request;
     SidePlan sides[SIDE_COUNT];
     EntryPlan entries[DLC_MAX_ENTRIES];
+    uint8_t *rooms;  // by state: its StateRoom on the host
+    int64_t caches;  // from here on, the host has what generation keeps, of which a short text touches little
     int64_t records; // MAX_PENDING_RUNS of RunRecord, on the host
 } MemoryPlan;
 

@@ -95,6 +95,7 @@ static bool plan_ways(const Session *session, const Workload *workload, Ways way
         .main_side = device->main_side,
         .input_slots = device->main_side == SIDE_GPU ? BATCH_SLOTS : is_split || !workload->inputs_are_padded,
         .lender = session->lender,
+        .promised = device->promised,
     };
     if (device->methods->workspace_bytes)
         request.gpu_workspace_bytes = device->methods->workspace_bytes(device, &request);

@@ -1,0 +1,7 @@
+// Chooses the compact form in which a device may hold each weight that it does not train: see common/abi/storage.h.
+#pragma once
+
+#include "passes/pipeline.h"
+
+// Sets each state's `compact`, and changes no graph. Under `quantize`, it warns if no weight can be.
+void choose_compact_weights(Model *model, const PassOptions *options);
