@@ -1,6 +1,7 @@
 #include "codegen/llvm/vectorize.h"
 
 #include "codegen/llvm/access.h"
+#include "common/abi/cpu_abi.h"
 #include "common/macros.h"
 
 enum {
@@ -76,6 +77,8 @@ static Vectorization along(const Kernel *kernel, int loop, int target_lanes) {
     int unrolling = estimate.cost > (estimate.reduces ? MEDIUM_BODY : SHORT_BODY) ? 1
                     : estimate.reduces && estimate.cost <= SHORT_BODY             ? 4
                                                                                   : 2;
+    if (estimate.reduces && HAS_BIT(kernel->parallel, loop)) // or each cache line would be fetched for several walks
+        unrolling = MAX(unrolling, MIN(LINE_FLOATS / lanes, 2));
     if (estimate.lane_by_lane || (estimate.keeps && HAS_BIT(kernel->parallel, loop)))
         unrolling = 1;
     // A remainder doubles the code, so unroll only where it leaves none, or where the loop is long.

@@ -63,6 +63,14 @@ PROGRAMS = {
         "output y = conv2d(tanh(conv2d(x, a, padding = 2, dilation = 2)), b, stride = [2, 3], padding = 1, groups = 2)",
         [("llvm", "@pack_rows")],
     ),
+    # Depthwise, with strides and dilation; and phases that have no taps, or unequally many.
+    "depthwise": probed(
+        (9, 13, 12),
+        {"scale": (9, 1, 1), "a": (9, 1, 3, 5), "b": (9, 1, 2, 3), "c": (5, 9, 1, 4)},
+        "h = tanh(conv2d(x * scale, a, stride = [2, 1], padding = [1, 4], dilation = [1, 2], groups = 9))\n"
+        "output y = conv2d(tanh(conv2d(h, b, stride = [1, 2], padding = 2, groups = 9)), c, stride = [2, 3])",
+        [("convolutions", r"f32\[batch, 1, 1, 1, 15, 1, 9, 1\] = concat")],
+    ),
     "prepacked": probed(
         (4, 64),
         {"a": (64, 64), "b": (64, 128)},
@@ -102,6 +110,15 @@ def test_zeros_are_skipped_unforced_in_long_sums(dlc, build, tmp_path):
     assert dlc.dump(program.text, "sparsity").count(" sparse=") >= 2
     case = Case.draw(dlc, build, program, 0, 9)
     assert_agree(case.execute(dlc.compile(program.text), tmp_path), case.expected, program)
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_strided_input_gradient_multiplies_no_padded_taps(dlc, size):
+    body = f"output y = conv2d(x * a, b, stride = 2, padding = {size // 2})"
+    program, _ = probed((32, 8, 8), {"a": (32, 1, 1), "b": (24, 32, size, size)}, body, [])
+    step = dlc.dump(program.text, "convolutions").split("== train ==")[1].split("\n==")[0]
+    taps = re.findall(r"f32\[(\d+), (\d+), 24, (\d+)\] = copy", step)
+    assert sum(int(high) * int(wide) * int(channels) for high, wide, channels in taps) == size * size * 32
 
 
 @pytest.mark.parametrize("cpu", ["x86-64-v3", "x86-64-v4"])
