@@ -3,6 +3,7 @@
 #include "common/base/file.h"
 #include "import/graph/graph_import.h"
 #include "import/hub/folder.h"
+#include "import/onnx/onnx.h"
 #include "import/pt2/pt2.h"
 
 #include <sys/stat.h>
@@ -20,5 +21,8 @@ bool import_model(const ImportRequest *request, Text *program, Error *error) {
                           request->path);
     if (has_suffix(request->path, ".pt2"))
         return import_graph(request, pt2_read, program, error);
-    return FAIL(error, "%s is not a kind of model that dlc imports", request->path);
+    if (has_suffix(request->path, ".onnx"))
+        return import_graph(request, onnx_read, program, error);
+    return FAIL(error, "%s is not a kind of model that dlc imports: a folder, a .pt2 file or an .onnx file",
+                request->path);
 }

@@ -35,7 +35,8 @@ install_packages() {
 
 # install_build_packages [PACKAGE]...: those that a build needs, and these.
 install_build_packages() {
-    install_packages gcc libc6-dev cmake ninja-build flex bison llvm-19-dev "${runtime_packages[@]}" "$@"
+    install_packages gcc libc6-dev cmake ninja-build flex bison llvm-19-dev libprotobuf-c-dev protobuf-c-compiler \
+        "${runtime_packages[@]}" "$@"
 }
 
 # configure FOLDER [CMAKE OPTION]...: a folder that is already configured keeps its generator.

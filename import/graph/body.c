@@ -11,7 +11,12 @@
 
 #include <string.h>
 
-enum { MAX_INLINE_WIDTH = 64, NAME_WIDTH = 6, LITERAL_WIDTH = 4 }; // rough numbers of characters
+enum {
+    MAX_INLINE_WIDTH = 64,
+    MAX_STATEMENT_WIDTH = 90,
+    NAME_WIDTH = 6,
+    LITERAL_WIDTH = 4
+}; // rough numbers of characters
 
 typedef struct Work Work;
 
@@ -129,14 +134,26 @@ static bool may_be_inline(const Body *body, const Work *work) {
     return !was_named && work->width <= MAX_INLINE_WIDTH;
 }
 
-static void choose_statements(Body *body) {
-    for (Work *work = body->works; work < body->works + body->count - 1; work++) {
+// Also makes statements of the widest operands, for as long as the work is too wide.
+static void measure(const Body *body, Work *work) {
+    for (bool is_too_wide = true; is_too_wide;) {
+        Work *widest = NULL;
         work->width = work->step.term ? own_width(work->step.term) : 2 * NAME_WIDTH;
         FOR_EACH (read, work->reads) {
             const Variable *variable = find_variable(body, *read);
-            work->width +=
-                variable && variable->maker && variable->maker->is_inline ? variable->maker->width : NAME_WIDTH;
+            Work *part = variable && variable->maker && variable->maker->is_inline ? variable->maker : NULL;
+            work->width += part ? part->width : NAME_WIDTH;
+            widest = part && (!widest || part->width > widest->width) ? part : widest;
         }
+        is_too_wide = work->width > MAX_STATEMENT_WIDTH && widest && widest->width > MAX_INLINE_WIDTH / 3;
+        if (is_too_wide)
+            widest->is_inline = false;
+    }
+}
+
+static void choose_statements(Body *body) {
+    for (Work *work = body->works; work < body->works + body->count - 1; work++) {
+        measure(body, work);
         work->is_inline = may_be_inline(body, work);
     }
     for (int i = body->count - 1; i >= 0; i--) {
@@ -174,6 +191,20 @@ static void give_name_like(Body *body, Variable *variable, const char *wanted) {
     give_name(body, variable, name);
 }
 
+// What the function or the call that reads the term last calls it, if that says anything. Otherwise NULL.
+static const char *role_name(const Body *body, const Term *term) {
+    static const char *const vague[] = {"input", "other", "x", "a", "b", "tensors", "condition", "src"};
+    const Work *reader = find_variable(body, term)->reader;
+    const char *name = NULL;
+    for (int i = 0; reader && reader->step.term && i < reader->step.term->operands.count; i++)
+        name = operand_of(reader->step.term, i) == term ? reader->step.term->operands.items[i].name : name;
+    for (int i = 1; reader && reader->step.callee && i < reader->reads.count; i++)
+        name = reader->reads.items[i] == term ? reader->step.callee->parameter_names[i] : name;
+    for (size_t i = 0; i < sizeof vague / sizeof *vague; i++)
+        name = same_text(name, vague[i]) ? NULL : name;
+    return name;
+}
+
 static const char *plain_name(const Term *term) {
     if (term->value.kind != VALUE_TENSOR)
         return "parts";
@@ -190,7 +221,8 @@ static const char *parameter_name(const Body *body, const Term *term, int positi
         reader->value.kind == VALUE_TENSOR && shape_equal(&reader->value.tensor->shape, &term->value.tensor->shape))
         return "residual";
     const char *assigned = line_at(term, term->call->depth).assigned;
-    return position > 0 && assigned ? assigned : plain_name(term);
+    const char *known = assigned ? assigned : role_name(body, term);
+    return position > 0 && known ? known : plain_name(term);
 }
 
 static void name_parameters(Body *body) {
@@ -208,6 +240,7 @@ static void name_parameters(Body *body) {
         const char **shared = (const char **)map_slot(body->arena, body->setting->parameter_names, key, strlen(key));
         *shared = *shared ? *shared : parameter_name(body, term, i);
         give_name_like(body, find_variable(body, term), *shared);
+        call->parameter_names[i] = *shared;
     }
 }
 
@@ -232,6 +265,7 @@ static void name_results(Body *body, const Work *work) {
         const char *spent = calls_item(work) ? spent_name(body, work, *result) : NULL;
         const char *own =
             work->results.count > 1 ? line_at(*result, (*result)->call->depth).assigned : work->line.assigned;
+        own = own ? own : role_name(body, *result);
         if (spent)
             give_name(body, find_variable(body, *result), spent);
         else

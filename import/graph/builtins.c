@@ -129,6 +129,15 @@ PRIMITIVE(layer_within) {
     return claim_layer(tracer_of(ev), args, true);
 }
 
+PRIMITIVE(limit_size) {
+    Program *program = tracer_of(ev)->program;
+    FOR_EACH (size, program->sizes)
+        if (!size->most && args[1].value.kind == VALUE_INT && dim_equal(size->size, expect_dim(ev, args[0])))
+            program->likely_bound =
+                MIN(args[1].value.integer, program->likely_bound ? program->likely_bound : INT32_MAX);
+    return value_none();
+}
+
 PRIMITIVE(warn) {
     program_warn(tracer_of(ev)->program, "%s", expect_string(ev, args[0]));
     return value_none();
@@ -136,8 +145,9 @@ PRIMITIVE(warn) {
 
 void builtins_bind(Tracer *tracer) {
     static const Primitive builtins[] = {
-        {"subscript", 2, subscript}, {"made_by", 2, made_by},           {"elements", 1, elements},
-        {"layer_of", 3, layer_of},   {"layer_within", 3, layer_within}, {"warn", 1, warn},
+        {"subscript", 2, subscript},   {"made_by", 2, made_by},           {"elements", 1, elements},
+        {"layer_of", 3, layer_of},     {"layer_within", 3, layer_within}, {"warn", 1, warn},
+        {"limit_size", 2, limit_size},
     };
     for (int i = 0; i < COUNT_OF(builtins); i++)
         tracer_define(tracer, builtins[i].name, (Value){.kind = VALUE_PRIMITIVE, .primitive = &builtins[i]});

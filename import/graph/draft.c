@@ -32,25 +32,36 @@ static void fill_hole(Text *out, const Hole *hole, const char *filling) {
                     *hole->keyword ? " = " : "", text);
 }
 
-// Breaks a line after commas within brackets, where the language allows that.
+// Where to break a line that starts at `depth` brackets, or NULL. It is after a comma within brackets, which the
+// language allows: the last of those in the fewest brackets, among those that leave the first part neither short nor
+// long.
+static const char *find_break(Span line, int width, int *depth) {
+    const char *best = NULL;
+    int level = *depth;
+    bool in_string = false;
+    for (const char *at = line.text; at + 1 < span_end(line) && (in_string || *at != '#'); at++) {
+        if (at - line.text >= width && best)
+            break;
+        in_string ^= *at == '"';
+        level += in_string ? 0 : (*at == '(' || *at == '[') - (*at == ')' || *at == ']');
+        bool is_better = !best || level <= *depth || best - line.text < width / 3;
+        if (!in_string && level > 0 && *at == ',' && at[1] == ' ' && is_better)
+            best = at, *depth = level;
+    }
+    return best;
+}
+
 static void print_line(Text *out, Span line) {
     int indent = 0, depth = 0, column = 0;
     while (indent < line.length && line.text[indent] == ' ')
         indent++;
-    const char *start = line.text, *comma = NULL;
-    bool in_string = false;
-    for (const char *at = line.text; at < span_end(line) && (in_string || *at != '#'); at++) {
-        in_string ^= *at == '"';
-        depth += in_string ? 0 : (*at == '(' || *at == '[') - (*at == ')' || *at == ']');
-        if (column + at - start >= LINE_WIDTH && comma) {
-            column = indent + CONTINUATION_INDENT;
-            text_printf(out, "%.*s\n%*s", (int)(comma + 1 - start), start, column, "");
-            start = comma + 2, comma = NULL;
-        }
-        if (!in_string && depth > 0 && *at == ',' && at + 1 < span_end(line) && at[1] == ' ')
-            comma = at;
+    for (const char *comma;
+         column + line.length > LINE_WIDTH && (comma = find_break(line, LINE_WIDTH - column, &depth));) {
+        column = indent + CONTINUATION_INDENT;
+        text_printf(out, "%.*s\n%*s", (int)(comma + 1 - line.text), line.text, column, "");
+        line = span_between(comma + 2, span_end(line));
     }
-    text_printf(out, "%.*s", (int)(span_end(line) - start), start);
+    text_append(out, line.text, line.length);
 }
 
 void draft_print(Text *out, const Draft *draft, const char *const *fillings) {

@@ -54,6 +54,11 @@ static int64_t next_bound(const ForeignGraph *graph, int64_t limit) {
 // be one size. If nothing helps, this gives the first try, whose refusals are the plainest.
 static Program *translate_with_sizes(const Job *job, RowsKind rows) {
     Program *first = translate(job->arena, job->library, job->graph, job->training, (Guess){.rows = rows});
+    if (is_usable(first) && first->likely_bound) {
+        Program *bounded =
+            translate(job->arena, job->library, job->graph, job->training, (Guess){rows, .bound = first->likely_bound});
+        return is_usable(bounded) ? bounded : first;
+    }
     if (is_usable(first) || first->lacks_rules)
         return first;
     int64_t bound = 0;
@@ -116,8 +121,11 @@ Program *graph_to_source(const Library *library, const ForeignGraph *graph, cons
     Program *first = translate_with_sizes(&job, rows), *program = first;
     const Model *model = is_usable(program) ? write_source(&job, program, text) : NULL;
     // A program that is right for one row, and keeps rows apart, is right for any number.
-    bool is_doubtful =
-        model && rows == ROWS_RESTORED && program->example_rows == 1 && !keeps_rows_apart(job.arena, model);
+    bool mixes_rows = model && rows == ROWS_RESTORED && !keeps_rows_apart(job.arena, model);
+    bool is_doubtful = mixes_rows && program->example_rows == 1;
+    if (mixes_rows && !is_doubtful)
+        program_warn(program, "the model mixes its rows, and is known to be right only at its own batch size of %lld",
+                     (long long)program->example_rows);
     if (rows != ROWS_ONE_BY_ONE && !first->lacks_rules && (is_doubtful || !is_usable(first))) {
         program = translate_with_sizes(&job, ROWS_ONE_BY_ONE);
         model = is_usable(program) ? write_source(&job, program, text) : NULL;

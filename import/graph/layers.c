@@ -41,11 +41,19 @@ typedef struct {
 
 // ---- Names ----
 
+static void list_functions(Arena *arena, const Term *term, NameSet *names) {
+    if (term->kind == TERM_FUNCTION)
+        names_add(arena, names, term->text);
+    FOR_EACH (operand, term->operands)
+        if (operand->term->value.kind == VALUE_FUNCTION)
+            names_add(arena, names, operand->term->text);
+}
+
 void layers_list_globals(Program *program, const Module *module, bool is_deep, NameSet *names) {
     FOR_EACH (call, module->calls)
         FOR_EACH (step, (*call)->steps)
-            if ((*step)->term && (*step)->term->kind == TERM_FUNCTION)
-                names_add(program->arena, names, (*step)->term->text);
+            if ((*step)->term)
+                list_functions(program->arena, (*step)->term, names);
     if (is_deep && module->constructor)
         names_add(program->arena, names, module->constructor->text);
     FOR_EACH (child, module->children)
@@ -211,6 +219,7 @@ static void write_children(Writer *writer, Draft *draft, const Module *module, c
 static void write_methods(Writer *writer, Draft *draft, const Module *module, const BodySetting *setting) {
     VEC(Draft) bodies = {0};
     FOR_EACH (call, module->calls) {
+        (*call)->parameter_names = NEW_ARRAY(writer->arena, const char *, (*call)->parameters.count);
         Draft body = body_write(setting, *call);
         int number = 0;
         while (number < bodies.count && !draft_equal(&bodies.items[number], &body))

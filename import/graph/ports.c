@@ -167,6 +167,8 @@ static Member *add_member(Translation *translation, const Stored *stored) {
     bool is_inline = member->definition && strlen(member->definition) <= MAX_INLINE_BYTES;
     if (!is_inline) {
         place_member(program, member, stored->name);
+        while (member->owner->constructor) // the library's layer has no room for a constant
+            member->owner = member->owner->parent;
         const char *first = member->name;
         for (int number = member->owner->members.count; has_member(member->owner, member->name); number++)
             member->name = arena_format(program->arena, "%s_%d", first, number);

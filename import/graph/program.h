@@ -62,6 +62,7 @@ struct Call {
     int term_count; // in it, and in the calls within it
     Term *last;     // likewise
     Terms parameters, results;
+    const char **parameter_names;
     VEC(struct Step *) steps;
     Terms updates;
     const char *method; // the name of the function that it became
@@ -148,6 +149,7 @@ typedef struct {
     RowsKind rows;
     int64_t example_rows; // see foreign_example_rows
     VEC(RunTimeSize) sizes;
+    int64_t likely_bound; // for those that the file does not bound, going by a table of positions. Or 0.
     VEC(Port) inputs, outputs;
     Terms terms;
     Module *model;

@@ -32,8 +32,8 @@ static void choose_helpers(Page *page) {
     }
 }
 
-static void name_port(Page *page, Port *port, const char *kind) {
-    const char *name = names_take(page->arena, &page->globals, port->name);
+static void name_port(Page *page, NameSet *taken, Port *port, const char *kind) {
+    const char *name = names_take(page->arena, taken, port->name);
     if (strcmp(name, port->name) != 0)
         program_warn(page->program, "the %s %.100s is called %s in the program", kind, port->name, name);
     port->name = name;
@@ -43,23 +43,27 @@ static bool is_loss(const Port *output) {
     return strcmp(output->name, "loss") == 0 && !output->term->value.tensor->shape.rank;
 }
 
-// Inputs and outputs come first, since their names matter most.
+// Inputs and outputs come first, since their names matter most. An output is bound once the model has run, and so it
+// may hide a function that the model calls.
 static void name_ports(Page *page) {
     Program *program = page->program;
-    names_add_words(page->arena, &page->globals, LAYERS_FIXED_NAMES " loss scan one_example", false);
+    NameSet *ports = NEW(page->arena, NameSet);
+    names_add_words(page->arena, ports, LAYERS_FIXED_NAMES " loss scan one_example", false);
+    FOR_EACH (size, program->sizes) {
+        names_add(page->arena, ports, size->name);
+        names_add(page->arena, ports, arena_format(page->arena, "max_%s", size->name));
+    }
+    page->globals.outer = ports;
     layers_list_globals(program, program->model, true, &page->globals);
     choose_helpers(page);
-    FOR_EACH (size, program->sizes) {
-        names_add(page->arena, &page->globals, size->name);
-        names_add(page->arena, &page->globals, arena_format(page->arena, "max_%s", size->name));
-    }
     FOR_EACH (input, program->inputs) {
-        name_port(page, input, "input");
+        name_port(page, &page->globals, input, "input");
+        names_add(page->arena, ports, input->name);
         input->term->text = input->name;
     }
     FOR_EACH (output, program->outputs)
         if (!is_loss(output) || program->rows == ROWS_ONE_BY_ONE)
-            name_port(page, output, "output");
+            name_port(page, ports, output, "output");
 }
 
 // ---- Inputs ----

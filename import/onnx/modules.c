@@ -1,0 +1,230 @@
+#include "import/onnx/modules.h"
+
+#include "common/base/file.h"
+#include "common/bytes/span.h"
+#include "common/macros.h"
+
+enum { MAX_COPIED_ELEMENTS = 4096 }; // a constant of this size is each user's own
+
+static const char *copy_of(Arena *arena, Span span) {
+    return arena_format(arena, "%.*s", (int)span.length, span.text);
+}
+
+static bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+// ---- Frames ----
+
+// ": Net/blocks.0: my.Block/add_1: aten.add.Tensor" has the model, the modules, and then the operator.
+static void read_namespace(ForeignGraph *graph, Operation *operation, const char *text) {
+    Span rest = span_of(text), frame, path;
+    while (span_next_item(&rest, '/', &frame) && rest.text && operation->frames.count < FOREIGN_MAX_DEPTH) {
+        if (!span_next_item(&frame, ':', &path) || !frame.text || !path.length)
+            continue;
+        const char *dot = memrchr(frame.text, '.', frame.length), *own_path = copy_of(graph->arena, path);
+        Span class_name = span_trim(span_between(dot ? dot + 1 : frame.text, span_end(frame)));
+        vec_push(graph->arena, &operation->frames,
+                 (ForeignFrame){own_path, own_path, copy_of(graph->arena, class_name)});
+    }
+}
+
+// The older exporter calls a node "/layer1/layer1.0/conv/Conv", where an item of a list repeats the list's name.
+static void read_node_name(ForeignGraph *graph, Operation *operation, const char *name) {
+    Span rest = span_of(name + 1), part;
+    const char *path = "", *previous = NULL;
+    while (span_next_item(&rest, '/', &part) && rest.text && operation->frames.count < FOREIGN_MAX_DEPTH) {
+        const char *own = copy_of(graph->arena, part);
+        bool repeats = previous && starts_with(own, previous) && own[strlen(previous)] == '.';
+        path = arena_format(graph->arena, "%s%s%s", path, *path ? "." : "", repeats ? own + strlen(previous) + 1 : own);
+        previous = own;
+        vec_push(graph->arena, &operation->frames, (ForeignFrame){.key = path, .path = path});
+    }
+}
+
+// A node that an optimiser made does not say where it is. It goes with the first that reads its result.
+void onnx_read_frames(ForeignGraph *graph, const Onnx__Node *const *nodes) {
+    const Operation **readers = NEW_ARRAY(graph->arena, const Operation *, graph->values.count);
+    for (int i = graph->operations.count - 1; i >= 0; i--) {
+        Operation *operation = graph->operations.items[i];
+        const Onnx__Node *node = nodes[i];
+        const char *namespace = onnx_property(node->properties, node->n_properties, "namespace");
+        const char *trace = onnx_property(node->properties, node->n_properties, "pkg.torch.onnx.stack_trace");
+        const ForeignValue *result = operation->results.count ? operation->results.items[0] : NULL;
+        if (namespace)
+            read_namespace(graph, operation, namespace);
+        else if (*node->name == '/')
+            read_node_name(graph, operation, node->name);
+        else if (result && readers[result->number])
+            operation->frames = readers[result->number]->frames;
+        if (trace)
+            foreign_read_trace(graph, operation, trace);
+        FOR_EACH (argument, operation->arguments)
+            if (argument->value)
+                readers[argument->value->number] = operation;
+    }
+}
+
+// ---- Weights ----
+
+typedef struct {
+    ForeignGraph *graph;
+    const char *signature;
+    Map by_name;        // the stored tensors that have each name, as far as known
+    Map renamed;        // values, by the original and the part that it plays
+    Map is_listed;      // by tensor
+    const char *folded; // a module into whose weights a batch norm was folded
+} Namer;
+
+// What PyTorch's layers call an operator's input, or NULL if that is no weight.
+static const char *member_at(const Operation *operation, int position) {
+    static const struct {
+        const char *operation, *members[5];
+    } layers[] = {
+        {"MatMul", {NULL, "weight"}},
+        {"Gather", {"weight"}},
+        {"Gemm", {NULL, "weight", "bias"}},
+        {"Conv", {NULL, "weight", "bias"}},
+        {"ConvTranspose", {NULL, "weight", "bias"}},
+        {"LayerNormalization", {NULL, "weight", "bias"}},
+        {"RMSNormalization", {NULL, "weight"}},
+        {"BatchNormalization", {NULL, "weight", "bias", "running_mean", "running_var"}},
+        {"PRelu", {NULL, "weight"}},
+        {"LSTM", {NULL, "weight_ih", "weight_hh", "bias"}},
+        {"GRU", {NULL, "weight_ih", "weight_hh", "bias"}},
+        {"RNN", {NULL, "weight_ih", "weight_hh", "bias"}},
+    };
+    for (int i = 0; i < COUNT_OF(layers); i++)
+        if (position < COUNT_OF(layers[i].members) && strcmp(layers[i].operation, operation->name) == 0)
+            return layers[i].members[position];
+    return NULL;
+}
+
+static bool is_made_up(const Namer *namer, const char *name) {
+    if (namer->signature)
+        return !strstr(namer->signature, arena_format(namer->graph->arena, "target='%s'", name));
+    const char *number = starts_with(name, "val_") ? name + strlen("val_") : name;
+    return starts_with(name, "onnx::") || !number[strspn(number, "0123456789")];
+}
+
+static const char *last_part(const char *name) {
+    return strrchr(name, '.') ? strrchr(name, '.') + 1 : name;
+}
+
+static StoredRole role_of(const Namer *namer, const Stored *stored) {
+    bool is_buffer = starts_with(last_part(stored->name), "running_") ||
+                     (namer->signature &&
+                      strstr(namer->signature, arena_format(namer->graph->arena, "BUFFER target='%s'", stored->name)));
+    return is_buffer ? STORED_BUFFER : STORED_PARAMETER;
+}
+
+// The module whose weights an operation reads: that of its named weight, or else the one that it is in.
+static const char *owner_of(const Namer *namer, const Operation *operation) {
+    const ForeignValue *second = operation->arguments.count > 1 ? operation->arguments.items[1].value : NULL;
+    const char *name = second && second->stored && second->stored->rank > 1 ? second->stored->name : "";
+    if (has_suffix(name, ".weight"))
+        return arena_format(namer->graph->arena, "%.*s", (int)(strlen(name) - strlen(".weight")), name);
+    return operation->frames.count ? operation->frames.items[operation->frames.count - 1].path : "";
+}
+
+static bool is_taken(const Namer *namer, const char *name) {
+    return map_get(&namer->by_name, name, strlen(name));
+}
+
+// A value with the same elements under the name OWNER.MEMBER, or the nearest that is free. A large one is not copied
+// for a second owner.
+static ForeignValue *renamed(Namer *namer, const ForeignValue *original, const char *owner, const char *member,
+                             bool is_transposed) {
+    Arena *arena = namer->graph->arena;
+    const Stored *stored = original->stored;
+    bool is_constant = strcmp(member, "constant") == 0;
+    bool is_copied = stored->rank < 2 || (is_constant && stored->count <= MAX_COPIED_ELEMENTS);
+    const char *key =
+        arena_format(arena, "%d %s %d %s", original->number, member, is_transposed, is_copied ? owner : "");
+    ForeignValue *value = map_get(&namer->renamed, key, strlen(key));
+    if (value)
+        return value;
+    const char *stem = arena_format(arena, "%s%s%s", owner, *owner ? "." : "", member), *name = stem;
+    for (int number = 2; !is_constant && is_taken(namer, name); number++)
+        name = arena_format(arena, "%s_%d", stem, number);
+    value = foreign_add_value(namer->graph, name);
+    Stored *copy = value->stored = arena_copy(arena, stored, sizeof *stored);
+    copy->name = name;
+    copy->role = STORED_CONSTANT;
+    if (is_transposed) {
+        copy->dims[0] = stored->dims[1], copy->strides[0] = stored->strides[1];
+        copy->dims[1] = stored->dims[0], copy->strides[1] = stored->strides[0];
+    }
+    *map_slot(arena, &namer->by_name, name, strlen(name)) = copy;
+    *map_slot(arena, &namer->renamed, key, strlen(key)) = value;
+    return value;
+}
+
+// The optimiser keeps one of all equal tensors, so a fresh model's biases all have the first one's name.
+static bool is_borrowed(const Namer *namer, const Stored *stored, const char *owner, const char *member) {
+    const char *own_name = arena_format(namer->graph->arena, "%s.%s", owner, member);
+    const Stored *holder = map_get(&namer->by_name, own_name, strlen(own_name));
+    return stored->rank == 1 && strchr(stored->name, '.') && (!holder || holder->bytes == stored->bytes) &&
+           !starts_with(stored->name, arena_format(namer->graph->arena, "%s.", owner));
+}
+
+static void note_folding(Namer *namer, const Operation *operation, const Stored *weight) {
+    const ForeignFrame *frame = operation->frames.count ? &operation->frames.items[operation->frames.count - 1] : NULL;
+    bool is_in_norm = frame && frame->class_name && strstr(frame->class_name, "BatchNorm");
+    bool is_product = starts_with(operation->name, "Conv") || strcmp(operation->name, "Gemm") == 0;
+    if (is_product && !namer->folded &&
+        (is_in_norm || starts_with(weight->name, "onnx::Conv") || has_suffix(weight->name, "weight_bias")))
+        namer->folded = owner_of(namer, operation);
+}
+
+// Gives whether the value is now the transpose of what the operation takes.
+static bool name_argument(Namer *namer, const Operation *operation, int position) {
+    ForeignArgument *argument = &operation->arguments.items[position];
+    Stored *stored = argument->value->stored;
+    const char *owner = owner_of(namer, operation), *member = argument->keyword ? NULL : member_at(operation, position);
+    bool is_unnamed = argument->keyword || is_made_up(namer, stored->name) || has_suffix(stored->name, "weight_bias");
+    bool may_be_weight = kind_is_float(stored->type->kind) && !argument->keyword &&
+                         (stored->count > 1 || member || (!is_unnamed && strchr(stored->name, '.')));
+    note_folding(namer, operation, stored);
+    if (!may_be_weight || (is_unnamed && !member)) {
+        if (is_unnamed)
+            argument->value = renamed(namer, argument->value, owner, "constant", false);
+        return false;
+    }
+    if (!member)
+        member = strcmp(operation->name, "Add") == 0 ? "bias" : last_part(stored->name);
+    bool is_renamed = *owner && (is_unnamed || is_borrowed(namer, stored, owner, member));
+    bool is_transposed = is_renamed && strcmp(operation->name, "MatMul") == 0 && stored->rank == 2;
+    if (is_renamed)
+        argument->value = renamed(namer, argument->value, owner, member, is_transposed);
+    stored = argument->value->stored;
+    stored->role = role_of(namer, stored);
+    void **is_listed = map_slot(namer->graph->arena, &namer->is_listed, (const void *)&stored, sizeof stored);
+    if (!*is_listed)
+        vec_push(namer->graph->arena, &namer->graph->stored, stored);
+    *is_listed = stored;
+    return is_transposed;
+}
+
+void onnx_name_weights(ForeignGraph *graph, const char *signature) {
+    Namer namer = {graph, .signature = signature};
+    FOR_EACH (value, graph->values)
+        if ((*value)->stored)
+            *map_slot(graph->arena, &namer.by_name, (*value)->name, strlen((*value)->name)) = (*value)->stored;
+    FOR_EACH (each, graph->operations) {
+        Operation *operation = *each;
+        bool is_transposed = false;
+        for (int i = 0; i < operation->arguments.count; i++)
+            if (operation->arguments.items[i].value && operation->arguments.items[i].value->stored)
+                is_transposed |= name_argument(&namer, operation, i);
+        if (is_transposed)
+            vec_push(graph->arena, &operation->arguments,
+                     (ForeignArgument){.keyword = "is_transposed", .kind = GIVEN_BOOL, .integer = true});
+    }
+    if (namer.folded)
+        vec_push(graph->arena, &graph->warnings,
+                 arena_format(graph->arena,
+                              "the exporter folded batch norm into other weights%s%s, so the program predicts as the "
+                              "original does, but trains differently; to train, import the model from torch.export",
+                              *namer.folded ? ", such as those of " : "", foreign_shown(graph, namer.folded)));
+}
