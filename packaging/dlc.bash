@@ -21,13 +21,18 @@ _dlc() {
     --emit) _dlc_words 'exe library' "$word" ;;
     --shard) _dlc_words 'optimizer weights' "$word" ;;
     --precision) _dlc_words 'f32 bf16' "$word" ;;
+    --task) _dlc_words 'language-model classification tagging embedding' "$word" ;;
     --lanes) _dlc_words '4 8 16' "$word" ;;
     --dump) _dlc_words "$("$program" --help | sed -n '/^Stages:/,/^$/{s/^Stages://;p}')" "$word" ;;
     --weights) _dlc_files '*.safetensors' "$word" ;;
     -o | --report) _dlc_files '*' "$word" ;;
     -D | --memory-limit) ;;
     *)
-        if [[ $word = -* ]]; then
+        if [[ ${COMP_WORDS[1]} = import && $COMP_CWORD -gt 1 && $word = -* ]]; then
+            _dlc_words "$("$program" import --help | sed -n 's/^  \(-[^ ]*\).*/\1/p')" "$word"
+        elif [[ ${COMP_WORDS[1]} = import && $COMP_CWORD -gt 1 ]]; then
+            _dlc_files '*' "$word"
+        elif [[ $word = -* ]]; then
             _dlc_words "$("$program" --help | sed -n 's/^  \(-[^ ]*\).*/\1/p')" "$word"
         else
             _dlc_files '*.dl' "$word"

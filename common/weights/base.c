@@ -25,7 +25,7 @@ void base_free(Base *base) {
 }
 
 bool holds_only_adapters(const WeightFile *file) {
-    return safetensors_metadata(&file->contents, KEY_BASE) != NULL;
+    return file->is_peft || safetensors_metadata(&file->contents, KEY_BASE);
 }
 
 // The values count as f32, so a copy of the weights in a wider type is the same base.

@@ -10,6 +10,7 @@
 #include "common/weights/convert.h"
 #include "common/weights/format.h"
 #include "common/weights/names.h"
+#include "common/weights/peft.h"
 #include "common/weights/published.h"
 
 enum { COMPARED_AT_ONCE = 2048 };
@@ -221,7 +222,8 @@ static bool match_file(Matcher *matcher, const WeightFile *file, Error *error) {
         return match_table(matcher, file, error);
     for (int64_t i = 0; i < file->contents.count; i++) {
         const StoredTensor *tensor = &file->contents.tensors[i];
-        char *name = mapped_name(matcher, file->source, tensor->name, error);
+        bool has_prefix = file->is_peft && starts_with(tensor->name, PEFT_PREFIX);
+        char *name = mapped_name(matcher, file->source, tensor->name + (has_prefix ? strlen(PEFT_PREFIX) : 0), error);
         bool ok = name && match_tensor(matcher, file, tensor, name, error);
         free(name);
         if (!ok)
@@ -331,6 +333,10 @@ bool match_weights(const DlcProgram *program, const WeightsRequest *request, con
     for (int64_t i = 0; ok && i < files->count; i++)
         ok = match_file(&matcher, &files->items[i], error);
     ok = ok && find_unknown(&matcher, error) && find_missing(&matcher, error) && report_mismatches(&matcher, error);
+    for (int64_t i = 0; ok && program->adapter_count && i < files->count; i++)
+        ok = !files->items[i].is_peft || peft_check(program, &files->items[i], matches, error);
+    if (request->has_new_layers)
+        *request->has_new_layers = text_index_count(&matcher.new_layers) > 0;
     Base unkept = {0};
     if (ok && program->adapter_count)
         ok = base_update(request->base ? request->base : &unkept, program, request, files, matches, messages, error);

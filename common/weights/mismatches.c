@@ -157,7 +157,7 @@ static void report_new_and_unused(const Matcher *matcher) {
     if (text_index_count(&matcher->new_layers))
         note(matcher->messages, "%s", added.message);
     if (matcher->has_new_adapters && !matcher->request->for_training)
-        note(matcher->messages, "the weights have no adapters, so the model is as it was before LoRA");
+        note(matcher->messages, "these weights have no adapters, so the program's own add nothing");
 }
 
 // Gives whether the mismatch has a cause that only another file or program can cure.

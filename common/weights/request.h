@@ -33,5 +33,6 @@ typedef struct {
     bool keeps_meanings;     // leave the session's label maps and orders of columns alone
     const FileSet *replaced; // the files that the command will write over, or NULL. Unless it trains, they are refused.
     bool *read_replaced;     // if it trains, this is set instead
+    bool *has_new_layers;    // is set to whether a published folder lacks a head, unless it is NULL
     struct Base *base;       // what earlier loads gave a program with adapters, to be brought up to date; or NULL
 } WeightsRequest;

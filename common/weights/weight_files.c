@@ -8,6 +8,7 @@
 #include "common/bytes/bytes.h"
 #include "common/weights/format.h"
 #include "common/weights/hub.h"
+#include "common/weights/peft.h"
 
 static bool check_not_replaced(const WeightsRequest *request, const char *path, Error *error) {
     const char *output = path && request->replaced ? file_set_find_path(request->replaced, path) : NULL;
@@ -65,7 +66,7 @@ static bool refuse_folder(const char *folder, Error *error) {
     if (folder_has(folder, "pytorch_model.bin") || folder_has(folder, "pytorch_model.bin.index.json"))
         error_append(error, ". Its weights are pickled, and transformers' save_pretrained writes them as safetensors");
     else if (folder_has(folder, "adapter_config.json"))
-        error_append(error, ". It holds PEFT's adapters, which merge_and_unload puts into their model");
+        error_append(error, ", and PEFT's adapters are read only from " PEFT_WEIGHTS);
     else if (folder_has(folder, "config.json"))
         error_append(error, ", so its download may be incomplete");
     else
@@ -77,6 +78,11 @@ static bool add_folder(WeightFiles *files, const WeightSource *source, Error *er
     char *whole = allocate_text(error, "%s%smodel.safetensors", source->path, has_suffix(source->path, "/") ? "" : "/");
     if (!whole || file_exists(whole))
         return add_file(files, source, whole, error);
+    if (folder_has(source->path, PEFT_WEIGHTS)) {
+        char *adapters = path_beside(whole, PEFT_WEIGHTS, error);
+        free(whole);
+        return add_file(files, source, adapters, error);
+    }
     char *index = allocate_text(error, "%s.index.json", whole);
     bool ok =
         index && (file_exists(index) ? add_shards(files, source, index, error) : refuse_folder(source->path, error));
@@ -125,8 +131,10 @@ bool weight_files_open(WeightFiles *files, const WeightsRequest *request, Error 
             !add_source(files, source, error))
             return false;
     for (int64_t i = 0; i < files->count; i++) {
-        files->items[i].is_published = is_published(&files->items[i]);
-        if (!check_not_replaced(request, files->items[i].path, error))
+        WeightFile *file = &files->items[i];
+        file->is_peft = !file->source->table && !file->source->map_count && has_suffix(file->path, PEFT_WEIGHTS);
+        file->is_published = !file->is_peft && is_published(file);
+        if (!check_not_replaced(request, file->path, error))
             return false;
     }
     return true;

@@ -10,6 +10,7 @@ typedef struct {
     char *path;
     Safetensors contents; // verified; or empty, if the source is a table's own file
     bool is_published;    // it belongs to a Hugging Face folder, or was embedded from one
+    bool is_peft;         // see peft.h
 } WeightFile;
 
 typedef struct {

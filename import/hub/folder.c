@@ -148,11 +148,12 @@ bool import_folder(const ImportRequest *request, Text *program, Error *error) {
     int length = (int)strlen(request->path);
     while (length > 1 && request->path[length - 1] == '/')
         length--;
-    Folder folder = {arena, arena_format(arena, "%.*s", length, request->path), .holes.arena = arena};
+    Folder folder = {arena, arena_format(arena, "%.*s", length, request->path), .holes.arena = arena,
+                     .messages = request->messages};
     if (!file_exists(folder_file(&folder, "config.json")))
         return FAIL(error, "%s has no config.json, so it is not the folder of a Hugging Face model%s", folder.path,
                     file_exists(folder_file(&folder, "adapter_config.json"))
-                        ? ". It holds PEFT's adapters: merge them into their model first"
+                        ? ". It holds PEFT's adapters: import their base model, and give both to --weights"
                         : "");
     folder.config = hub_read_json(folder_file(&folder, "config.json"), error);
     bool ok = folder.config && write_program(&folder, request, program, error);

@@ -50,10 +50,27 @@ static bool fill_end_tokens(Folder *folder, const json_t *source, const char *fi
     return true;
 }
 
+// They are defaults for the options of transformers' generate(), and no part of the model.
+static void note_sampling_settings(const Folder *folder, json_t *generation) {
+    Text keys = {.arena = folder->arena};
+    for (void *at = json_object_iter(generation); at; at = json_object_iter_next(generation, at)) {
+        const char *key = json_object_iter_key(at);
+        bool is_neutral = *key == '_' || has_suffix(key, "_version") || strcmp(key, "use_cache") == 0 ||
+                          (has_suffix(key, "_token_id") && strncmp(key, "forced", strlen("forced")) != 0) ||
+                          json_is_null(json_object_iter_value(at)) || json_is_false(json_object_iter_value(at));
+        if (!is_neutral)
+            text_printf(&keys, "%s%s", keys.length ? ", " : "", spell_comment(folder->arena, key));
+    }
+    if (keys.length)
+        note(folder->messages, "`generate` follows its own flags, and not these of generation_config.json: %s",
+             keys.bytes);
+}
+
 static bool fill_special_tokens(Folder *folder, Error *error) {
     json_t *generation;
     if (!read_if_there(folder, "generation_config.json", &generation, error))
         return false;
+    note_sampling_settings(folder, generation);
     int start = setting_number(folder->config, "decoder_start_token_id", 0);
     fill_number(folder, "start_token", setting_number(generation, "decoder_start_token_id", start));
     bool ok = json_object_get(generation, "eos_token_id")
@@ -154,7 +171,7 @@ static bool draft_tagging(Folder *folder, Draft *draft, Error *error) {
                                                     "I-LOC", "B-MISC", "I-MISC");
     count = names ? (int)json_array_size(names) : MIN(count, MOST_UNNAMED);
     Text list = {.arena = folder->arena};
-    bool ok = true, has_entities = false;
+    bool ok = true, has_entities = true;
     for (int i = 0, line_start = 0; ok && i < count; i++) {
         const json_t *given = json_array_get(names, i);
         const char *name = given ? json_string_value(given) : arena_format(folder->arena, "LABEL_%d", i);
@@ -164,12 +181,12 @@ static bool draft_tagging(Folder *folder, Draft *draft, Error *error) {
         bool wraps = ok && list.length - line_start + strlen(string) > LINE_WIDTH;
         line_start = wraps ? (int)list.length : line_start;
         text_printf(&list, "%s%s", !i ? "" : wraps ? ",\n              " : ", ", ok ? string : "");
-        has_entities |= strncmp(name, "B-", 2) == 0 || strncmp(name, "I-", 2) == 0;
+        has_entities &= strcmp(name, "O") == 0 || (*name && strchr("BIES", *name) && name[1] == '-');
     }
     json_decref(names);
     draft->program = "tagging";
     holes_fill(&folder->holes, "tags", arena_format(folder->arena, "[%s]", text_string(&list)));
-    holes_switch(&folder->holes, "has_entities", has_entities);
+    holes_fill(&folder->holes, "entities", has_entities ? "true" : "false");
     return ok;
 }
 

@@ -17,6 +17,7 @@ typedef struct {
     const char *tokenizer; // its file, as a string of the program; or NULL if the data has the ids
     int tokens;            // the most in a row
     Holes holes;
+    FILE *messages; // or NULL
 } Folder;
 
 static inline const char *folder_file(const Folder *folder, const char *name) {

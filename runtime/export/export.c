@@ -93,7 +93,8 @@ static bool prepare_folder(const Exporter *exporter, Error *error) {
 
 // A link in the place of the file is replaced, not followed: a folder of Hugging Face's cache holds nothing else.
 static char *clear_place(const Exporter *exporter, const char *name, Error *error) {
-    char *path = allocate_text(error, "%s/%s", exporter->request->out, name);
+    const char *out = exporter->request->out;
+    char *path = allocate_text(error, "%s%s%s", out, has_suffix(out, "/") ? "" : "/", name);
     struct stat status;
     if (path && lstat(path, &status) == 0 && S_ISLNK(status.st_mode) && !remove_file(path, error)) {
         free(path);

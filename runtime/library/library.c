@@ -14,6 +14,7 @@ struct Library {
     DlcProgram program;
     Session *session; // NULL if creation failed
     bool predict_only, has_weights;
+    bool has_new_head;           // which no step has trained yet
     Call *training, *prediction; // the first is NULL with predict_only
     const void **results;        // by output
     Turns turns;
@@ -40,12 +41,14 @@ static int end_call(Library *library, bool succeeded) {
 }
 
 static bool load(Library *library, WeightSource source) {
-    WeightsRequest request = {.sources = &source, .count = 1, .for_training = !library->predict_only};
+    bool has_new_head = false;
+    WeightsRequest request = {&source, 1, .for_training = !library->predict_only, .has_new_layers = &has_new_head};
     call_forget_weights(library->training);
     call_forget_weights(library->prediction);
     if (!weights_load(library->session, &request, &library->turns.error))
         return false;
     library->has_weights = true;
+    library->has_new_head = has_new_head;
     return true;
 }
 
@@ -152,6 +155,7 @@ static bool train_step(Library *library, int64_t rows, void *const *inputs, doub
         has_inputs(library, library->training, inputs) ? call_take_batch(library->training, 0, rows, error) : NULL;
     if (!batch || !session_train(session, batch, rows, error) || !session_settle(session, error))
         return false;
+    library->has_new_head = false;
     if (loss)
         *loss = session->loss_sum / (double)session->loss_rows;
     return true;
@@ -178,6 +182,8 @@ static bool predict(Library *library, int64_t rows, void *const *inputs, void *c
         return FAIL(error, "%s has no output, so it cannot predict", library->program.source_name);
     if (!library->has_weights)
         return FAIL(error, "the model has no weights yet: load some first");
+    if (library->has_new_head)
+        return FAIL(error, "the model's head is new, since the folder lacks it: train it first, or load a trained one");
     if (rows < 0)
         return FAIL(error, "cannot predict %" PRId64 " rows", rows);
     if (!has_inputs(library, library->prediction, inputs) || !is_given(library, outputs, "outputs"))

@@ -288,6 +288,31 @@ def hub() -> Iterator[bytes]:
     yield '{"hidden_size": 4, "id2label": {"1": "CAT", "0": "dog", "2": "n\u00e9"}}'.encode("utf-16")
 
 
+def folder() -> Iterator[bytes]:
+    yield (
+        b'{"model_type": "llama", "hidden_size": 8, "num_attention_heads": 2, "rope_theta": 1e4, "rope_scaling": {'
+        b'"rope_type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4, '
+        b'"original_max_position_embeddings": 64}}\0{"eos_token_id": [1, 2]}'
+    )
+    yield (
+        b'{"model_type": "qwen2", "num_hidden_layers": 2, "use_sliding_window": true, "max_window_layers": 1, '
+        b'"layer_types": ["full_attention", "sliding_attention"], "rope_parameters": {"type": "linear", "factor": 2}}'
+    )
+    yield b'{"model_type": "t5", "feed_forward_proj": "gated-gelu", "tie_word_embeddings": false, "eos_token_id": 1}'
+    yield b'{"model_type": "roberta", "architectures": ["XForTokenClassification"], "id2label": {"0": "O", "1": "B-X"}}'
+    yield b'{"model_type": "gpt2", "architectures": ["XForSequenceClassification"], "problem_type": "regression"}'
+    yield (
+        b'{"model_type": "bert", "hidden_act": "gelu_new", "pruned_heads": {}}\0{}\0'
+        b'[{"type": "x.Pooling", "path": "pool"}, {"type": "x.Normalize"}]\0{"pooling_mode": "cls"}\0'
+        b'{"max_seq_length": 9}'
+    )
+
+
+def published() -> Iterator[bytes]:
+    yield b"bert.embeddings.weight\nbert.layer.0.norm.gamma\nbert.layer.0.norm.beta\ncls.bias\n3classifier.bias"
+    yield b"embeddings.weight\nlayer.0.norm.weight\nlayer.0.norm.bias\npooler.dense.bias\nlayer.0.attn.masked_bias"
+
+
 def cell() -> Iterator[bytes]:
     yield from (b"2024-02-29T23:59:59.123456789+05:30", b"1969/7/20 20:17 UTC", b"31.01.2024 09:30:00,25 -0100")
     yield from (b"09:30:00.5", b"-1706693400123.000", b"0.30000000000000004", b"9007199254740993.0001e-3")
@@ -317,6 +342,8 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "yolo_config": yolo_config,
     "vectors": vectors,
     "hub": hub,
+    "folder": folder,
+    "published": published,
     "cell": cell,
     "tokenizer": cases.tiny_descriptions,
     "chat": chat,
