@@ -143,6 +143,12 @@ def test_packed_rows_hold_every_token_once(dlc, tmp_path, gpt2):
     assert [row["ids_out"] for row in answers(executable, "predict", data)] == [
         [*gpt2.encode(t).ids, 2][:16] for t in texts
     ]
+    book = tmp_path / "book.txt"
+    book.write_bytes(b"One, two\r\n\r\n  three\r\n" * 9000)
+    stream = [*gpt2.encode(book.read_text()).ids, 2]
+    assert f"packed into {(len(stream) + 14) // 16} rows" in run(executable, "eval", "--data", book).stderr
+    lines = [[*gpt2.encode(line).ids, 2] for line in ("One, two", "  three")]
+    assert [row["ids_out"] for row in answers(executable, "predict", book)] == lines * 9000
     data = write_rows(tmp_path / "chats.jsonl", [{"messages": conversation("Hi")}])
     assert "the tokenizer has no chat format" in run(executable, "eval", "--data", data, status=1).stderr
 

@@ -214,6 +214,9 @@ static bool suggest_records(const JsonReader *reader) {
 // Whether the object just scanned is all that the file has, and seems to hold a table: all of its members are lists or
 // objects, or one is a list of objects.
 static bool holds_whole_table(JsonReader *reader) {
+    const Target *first = records_target(&reader->records, 0);
+    if (first && first->reader && (first->has_conversations || first->reader->tokens.has_words))
+        return false; // such lists are what a row should have
     bool all_nested = true, has_objects = false;
     for (const Cell *cell = reader->row.cells; cell < reader->row.cells + reader->row.count; cell++) {
         bool is_nested = cell->kind == CELL_JSON && (*cell->span.text == '[' || *cell->span.text == '{');

@@ -36,7 +36,9 @@ static bool load_utf8(Source *source, Error *error) {
         return false;
     if (looks_binary(sample))
         return FAIL(error, "it is not in a known format: CSV, TSV, JSON Lines, NPY, NPZ, IDX, safetensors or TFRecord");
-    return is_json(source, sample) ? jsonl_load(source, error) : table_load(source, error);
+    if (is_json(source, sample))
+        return jsonl_load(source, error);
+    return is_prose(source, sample) ? prose_load(source, error) : table_load(source, error);
 }
 
 bool text_file_load(Source *source, Error *error) {

@@ -121,6 +121,17 @@ Target *source_sole_target(Source *source, Error *error) {
     return NULL;
 }
 
+static void append_text_columns(const Dataset *dataset, Error *error) {
+    for (const Target *target = dataset->targets; target < dataset->targets + dataset->target_count; target++) {
+        if (!target->used || !target->reader || !target->reader->tokens.tokenizer)
+            continue;
+        error_append(error, "; %s is made from the column \"%s\"", target->name, target->reader->columns[0]);
+        if (target->reader->tokens.messages)
+            error_append(error, " or \"%s\"", target->reader->tokens.messages);
+        return;
+    }
+}
+
 bool source_refuse_names(const Source *source, const Span *names, int64_t count, const char *noun, Error *error) {
     error_format(error, "none of its %s (%s) is named after ", noun, describe_names(names, count).text);
     if (source->named) {
@@ -129,6 +140,7 @@ bool source_refuse_names(const Source *source, const Span *names, int64_t count,
         error_append(error, "an input: ");
         append_inputs(source->dataset, true, error);
     }
+    append_text_columns(source->dataset, error);
     for (int64_t i = 0; i < source->dataset->target_count; i++)
         if (source->dataset->targets[i].used && source->dataset->targets[i].hint_is_flag) {
             error_append(error, "; %s", source->dataset->targets[i].hint.text);

@@ -163,6 +163,10 @@ static const TokenRow *make_row(Binding *binding, const Cell *cells, Error *erro
         row_begin(reader->maker);
         return row_finish(reader->maker, error);
     }
+    if (reader->settings->messages && !cell_check_present(cell, error)) {
+        error_append(error, "; texts and conversations must be in separate files");
+        return NULL;
+    }
     if (reader->has_messages || (reader->settings->messages && is_list)) {
         binding->target->has_conversations = true;
         return read_conversation(reader, cell, false, error);
