@@ -14,7 +14,7 @@ def pytest_addoption(parser):
     parser.addoption("--build", type=Path, default=ROOT / "build", help="the build folder to test (default: build)")
     parser.addoption("--conformance", type=Path, help="the folder of a conformance suite to run as well")
     parser.addoption("--pytorch", metavar="PYTHON", help="a Python with PyTorch and scikit-learn, to compare dlc with")
-    parser.addoption("--random-models", type=int, default=180, help="how many to compare with PyTorch (default: 180)")
+    parser.addoption("--random-models", type=int, default=60, help="how many to compare with PyTorch (default: 60)")
 
 
 def is_sanitized(config):

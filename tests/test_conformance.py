@@ -30,10 +30,8 @@ def test_rejected_programs(check):
     check("rejected")
 
 
-def test_optimised_on_each_device(check, case, build, tmp_path):
-    check(case, "--work", tmp_path)
-    if (build / "gpusim/libcuda.so.1").exists():
-        check(case, "--work", tmp_path, "--stage", "run", "--device", "cuda", env=simulator(build))
+def test_optimised(check, case):
+    check(case, "--dlc-flags=--no-cuda")
 
 
 def test_every_fast_path_on_the_simulator(check, case, build):

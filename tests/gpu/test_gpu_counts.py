@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 import pytest
+from gpusim.simulated import simulator
+from helpers import ROOT, run
 
 from gpu.rig import Rig
 
@@ -74,3 +76,20 @@ def test_the_plan_counts_what_the_simulator_does(dlc, build, tmp_path, case):
         assert planned["tensor_core_flops"] == step["tensor_core_flops"]
         # The plan cannot know which rows a lookup repeats.
         assert planned["bytes_moved"] == pytest.approx(step["bytes_moved"], rel=0.03)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    ("model", "launches", "gigabytes_moved", "on_tensor_cores", "gibibytes"),
+    [("gpt2", 350, 58, 0.99, 9.5), ("bert", 350, 16, 0.99, 3.3), ("resnet50", 520, 56, 0.95, 6)],
+)
+def test_full_size_models_stay_within_their_counts(
+    dlc, build, model, launches, gigabytes_moved, on_tensor_cores, gibibytes
+):
+    simulator(build)  # skips without CUDA
+    exe = dlc.compile(ROOT / f"bench/models/{model}.dl", "--precision", "bf16", cuda=True)
+    plan = json.loads(run(exe, "plan", "--device", "cuda", "--json", env={"CUDA_VISIBLE_DEVICES": ""}).stdout)
+    assert plan["fit"]["launches"] <= launches
+    assert plan["fit"]["bytes_moved"] <= gigabytes_moved * 1e9
+    assert plan["fit"]["tensor_core_flops"] >= on_tensor_cores * plan["fit"]["flops"]
+    assert plan["fit_bytes"] <= gibibytes * 2**30

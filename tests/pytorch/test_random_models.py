@@ -23,7 +23,7 @@ pytestmark = pytest.mark.unsanitized
 
 OPERATIONS, SIZED_OPERATIONS = 11, 8  # in each model
 # How many models with constant sizes there are for each of a test's own.
-RARITY = {"test_sizes_on_the_cpu": 20, "test_sizes_on_simulated_gpus": 90, "test_sizes_on_mpi_ranks": 90}
+RARITY = {"test_sizes_on_the_cpu": 15, "test_sizes_on_simulated_gpus": 60, "test_sizes_on_mpi_ranks": 60}
 
 
 def pytest_generate_tests(metafunc):
