@@ -1,6 +1,7 @@
 #include "common/base/command_line.h"
 
 #include "common/base/size.h"
+#include "common/base/spelling.h"
 #include "common/macros.h"
 
 #include <errno.h>
@@ -9,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MAX_NAME_BYTES = 64, SHORTEST_PART = 3 };
 enum { OPERAND = 1 }; // what getopt_long gives for a word that is not an option
 
 // The options as getopt_long takes them.
@@ -64,6 +66,38 @@ static bool apply(const Option *option, void *settings, char *value, bool is_nex
     return option->set(option, option->value ? value : NULL, (char *)settings + option->field, error);
 }
 
+// The long option that a name without its dashes most likely means, or NULL: one that is spelt nearly so, or else the
+// longest that is a part of it, as "epochs" is of "num-epochs".
+static const char *nearest_option(const CommandLine *line, const char *name) {
+    Suggestion suggestion = {.written = name};
+    const char *part = NULL;
+    for (const OptionTable *table = line->tables; table < line->tables + line->table_count; table++)
+        for (const Option *option = table->options; option->name; option++) {
+            if (!is_long(option->name) || !is_taken(line, option))
+                continue;
+            const char *known = option->name + 2;
+            suggestion_consider(&suggestion, known);
+            if (strstr(name, known) && strlen(known) >= (part ? strlen(part) + 1 : SHORTEST_PART))
+                part = known;
+        }
+    return suggestion.nearest ? suggestion.nearest : part;
+}
+
+static bool refuse_unknown(const CommandLine *line, const char *word, Error *error) {
+    char name[MAX_NAME_BYTES];
+    const char *start = word + strspn(word, "-");
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(start, "="), start);
+    error_format(error, line->unknown_format, word);
+    if (line->advise && line->advise(name, line->tables[0].settings, error))
+        return false;
+    for (char *c = strchr(name, '_'); c; c = strchr(c, '_'))
+        *c = '-';
+    const char *nearest = nearest_option(line, name);
+    if (nearest)
+        error_append(error, "; did you mean --%s?", nearest);
+    return false;
+}
+
 static bool apply_word(const CommandLine *line, const char *word, char *value, bool is_next_word, Error *error) {
     const Option *of_other_command = NULL;
     for (const OptionTable *table = line->tables; table < line->tables + line->table_count; table++)
@@ -74,7 +108,7 @@ static bool apply_word(const CommandLine *line, const char *word, char *value, b
         }
     if (of_other_command)
         return FAIL(error, "%s does not take %s", line->command_name, of_other_command->name);
-    return FAIL(error, line->unknown_format, word);
+    return refuse_unknown(line, word, error);
 }
 
 static bool apply_words(const CommandLine *line, const Spellings *spellings, int count, char **words, Error *error) {

@@ -33,6 +33,9 @@ typedef struct {
     int command;
     // Takes a word that is not an option, and the first table's settings.
     bool (*take_operand)(const char *word, void *settings, Error *error);
+    // May add to the error what to write in place of an unknown option, given without its dashes, and says whether it
+    // did. Otherwise the nearest option is suggested. It may be NULL.
+    bool (*advise)(const char *name, const void *settings, Error *error);
 } CommandLine;
 
 // Applies the words after the first, in order. Every failure is wrong usage. Names may not be abbreviated, so that a

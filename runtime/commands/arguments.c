@@ -205,6 +205,33 @@ static bool take_operand(const char *word, void *settings, Error *error) {
     return true;
 }
 
+// Whether two names are the same but for `-` and `_`.
+static bool is_spelt_alike(const char *a, const char *b) {
+    while (*a && (*a == *b || (*a == '-' && *b == '_')))
+        a++, b++;
+    return !*a && !*b;
+}
+
+static bool is_rate(const char *name) {
+    return is_spelt_alike(name, "lr") || is_spelt_alike(name, "learning_rate");
+}
+
+// What other training scripts take as an option may be one of the program's flags here.
+static bool advise_setting(const char *name, const void *settings, Error *error) {
+    const DlcProgram *program = ((const Arguments *)settings)->program;
+    for (int64_t i = 0; i < program->flag_count; i++) {
+        const char *flag = program->flags[i].name;
+        if (is_spelt_alike(name, flag) || (is_rate(name) && is_rate(flag))) {
+            error_append(error, "; did you mean --set %s=VALUE?", flag);
+            return true;
+        }
+    }
+    if (is_rate(name))
+        error_append(error, "; the rate is fixed in %s, where `flag lr = 1e-3` would let --set lr=VALUE change it",
+                     program->source_name);
+    return is_rate(name);
+}
+
 static bool parse_words(Arguments *arguments, int count, char **words, Error *error) {
     if (count > 1 && *words[1] != '-') {
         while (arguments->command < COMMAND_COUNT && strcmp(words[1], command_names[arguments->command]) != 0)
@@ -217,8 +244,8 @@ static bool parse_words(Arguments *arguments, int count, char **words, Error *er
     }
     const OptionTable tables[] = {{command_options, arguments}, {data_options, &arguments->data_options}};
     CommandLine line = {
-        tables,      COUNT_OF(tables), "unknown flag %s", command_names[arguments->command], (int)arguments->command,
-        take_operand};
+        tables,       COUNT_OF(tables), "unknown flag %s", command_names[arguments->command], (int)arguments->command,
+        take_operand, advise_setting};
     return command_line_parse(&line, count - arguments->names_command, words + arguments->names_command, error);
 }
 
