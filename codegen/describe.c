@@ -222,6 +222,7 @@ void describe_program(CpuModule *module, const Compilation *compilation, DlcProg
     program.batch_size = model->batch_size;
     program.epochs = model->epochs;
     program.ema_decay = model->ema_decay;
+    program.reads_total_steps = entries_read_control(&model->entries, DLC_CONTROL_TOTAL_STEPS);
     program.best_metric = model->best_metric;
     program.best_is_lowest = model->best_is_lowest;
     program.thread_scratch_bytes = cpu_module_scratch_bytes(module);

@@ -66,12 +66,13 @@ Value update_few_lookups(Evaluator *ev, const Node *weight) {
 Node *update_add_slot(Evaluator *ev, const Node *weight, DlcStateRole role, const char *prefix, Value first) {
     const Weight *owner = &ev->weights.items[weight->attr.index];
     const char *name = eval_intern(ev, arena_format(ev->arena, "%s.%s", prefix, owner->name));
-    Slot slot = {.state = {.tensor = {name, TYPE_F32, weight->shape, owner->at},
+    Shape shape = first.kind == VALUE_TENSOR ? first.tensor->shape : weight->shape;
+    Slot slot = {.state = {.tensor = {name, TYPE_F32, shape, owner->at},
                            .role = role,
                            .owner = weight->attr.index,
                            .place = weight->origin.place},
-                 .initial = tensor_assign(ev, first, name, TYPE_F32, &weight->shape)};
-    Node *node = graph_leaf(ev->graph, OP_STATE, TYPE_F32, weight->shape, ev->weights.count + ev->slots.count);
+                 .initial = tensor_assign(ev, first, name, TYPE_F32, &shape)};
+    Node *node = graph_leaf(ev->graph, OP_STATE, TYPE_F32, shape, ev->weights.count + ev->slots.count);
     node->name = name;
     vec_push(ev->arena, &ev->slots, slot);
     return node;

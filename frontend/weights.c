@@ -62,6 +62,7 @@ static bool depends_on_rows(Evaluator *ev, const Node *node) {
     while (ev->reads_rows.count <= node->id) {
         const Node *next = ev->graph->nodes.items[ev->reads_rows.count];
         bool reads = next->op == OP_SIZE || node_has_rows(next) || shape_is_ragged(&next->shape); // as every input has
+        reads |= next->op == OP_CONTROL && next->attr.index == DLC_CONTROL_TOTAL_STEPS;           // which the rows give
         for (int i = 0; i < next->operand_count; i++)
             reads |= ev->reads_rows.items[next->operands[i]->id];
         vec_push(ev->arena, &ev->reads_rows, reads);
@@ -83,8 +84,10 @@ Value weight_declare(Evaluator *ev, Scope *scope, const Declaration *tensor, Val
     Weight weight = {.key = tensor->name, .owner = scope->instance, .is_buffer = is_buffer, .at = tensor->at};
     weight.initial = tensor_assign(ev, initial, tensor->name, tensor->type, &tensor->shape);
     if (depends_on_rows(ev, weight.initial))
-        eval_fail(ev, "the first value of `%s` cannot depend on an input, on `batch` or on a run-time size",
-                  tensor->name);
+        eval_fail(
+            ev,
+            "the first value of `%s` cannot depend on an input, on `batch` or on a run-time size, nor on `total_steps`",
+            tensor->name);
     weight.state = graph_leaf(ev->graph, OP_STATE, tensor->type, tensor->shape, ev->weights.count);
     vec_push(ev->arena, &ev->weights, weight);
     Value value = tensor_value(ev, weight.state);

@@ -95,3 +95,11 @@ Entries entries_without(Arena *arena, const Entries *entries, unsigned traits) {
             vec_push(arena, &kept.list, *entry);
     return kept;
 }
+
+bool entries_read_control(const Entries *entries, DlcControl control) {
+    FOR_EACH (entry, entries->list)
+        FOR_EACH (node, entry->graph->nodes)
+            if ((*node)->op == OP_CONTROL && (*node)->attr.index == (int)control)
+                return true;
+    return false;
+}

@@ -39,6 +39,9 @@ void entries_add(Entries *entries, Entry entry);
 // Adds a way made of the named entries, less those that are NULL or do not exist.
 void entries_add_way(Arena *arena, Entries *entries, const char *const *names, int count);
 
+// Whether any entry's graph reads this DlcControl.
+bool entries_read_control(const Entries *entries, DlcControl control);
+
 // The traits of all its entries.
 unsigned way_traits(const Entries *entries, const Way *way);
 

@@ -46,6 +46,7 @@ void node_print_attributes(Text *out, const Model *model, const Node *node) {
         [DLC_CONTROL_SHARD_ROWS] = "shard_rows",
         [DLC_CONTROL_RANK] = "rank",
         [DLC_CONTROL_IDLE] = "idle",
+        [DLC_CONTROL_TOTAL_STEPS] = "total_steps",
     };
     const Attributes *attr = &node->attr;
     switch (node->op) {

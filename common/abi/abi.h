@@ -140,7 +140,8 @@ typedef enum {
     DLC_CONTROL_SHARD_START, // in training: this rank's first row within the batch; 0 if it has none
     DLC_CONTROL_SHARD_ROWS,  // and how many it has, which may be 0
     DLC_CONTROL_RANK,
-    DLC_CONTROL_IDLE, // 1 if the micro-batch runs only because other ranks have one more, and counts for nothing
+    DLC_CONTROL_IDLE,        // 1 if the micro-batch runs only because other ranks have one more, and counts for nothing
+    DLC_CONTROL_TOTAL_STEPS, // the updates that the run will have done at its end; at least 1
     DLC_CONTROL_COUNT
 } DlcControl;
 
@@ -347,7 +348,8 @@ typedef struct {
     const DlcMetric *metrics;
     const DlcSite *sites;
     int64_t batch_size, epochs;
-    double ema_decay;    // 0 without a moving average
+    double ema_decay; // 0 without a moving average
+    int64_t reads_total_steps;
     int64_t best_metric; // the metric that selects the best weights, or -1 for the loss
     int64_t best_is_lowest;
     const char *loss_mixes_rows_at; // as for a metric

@@ -103,10 +103,18 @@ bool stored_verify(const Safetensors *file, Error *error) {
     return ok;
 }
 
+static int64_t stored_count(const Safetensors *file, const char *key) {
+    const char *text = safetensors_metadata(file, key);
+    int64_t count = text ? strtoll(text, NULL, 10) : 0;
+    return count > 0 && count <= INT32_MAX ? count : 0;
+}
+
 int64_t stored_step(const Safetensors *file) {
-    const char *text = safetensors_metadata(file, KEY_STEP);
-    int64_t step = text ? strtoll(text, NULL, 10) : 0;
-    return step > 0 && step <= INT32_MAX ? step : 0;
+    return stored_count(file, KEY_STEP);
+}
+
+int64_t stored_total_steps(const Safetensors *file) {
+    return stored_count(file, KEY_TOTAL_STEPS);
 }
 
 bool has_other_source(const Safetensors *file, const DlcProgram *program) {

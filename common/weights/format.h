@@ -8,6 +8,7 @@
 #define KEY_FORMAT "dlc.format"
 #define KEY_CHECKSUM "dlc.checksum"
 #define KEY_STEP "dlc.step"
+#define KEY_TOTAL_STEPS "dlc.total_steps"
 #define KEY_LABELS "dlc.labels"
 #define KEY_COLUMNS "dlc.columns"
 #define KEY_READERS "dlc.readers"
@@ -53,6 +54,7 @@ bool stored_verify(const Safetensors *file, Error *error);
 
 // The updates that led to a file's weights, or 0 if it does not say.
 int64_t stored_step(const Safetensors *file);
+int64_t stored_total_steps(const Safetensors *file);
 
 // Whether a file says that a program other than this one wrote it.
 bool has_other_source(const Safetensors *file, const DlcProgram *program);

@@ -37,6 +37,14 @@ PRIMITIVE(store) {
     return args[1].value;
 }
 
+// _total_steps(): see DLC_CONTROL_TOTAL_STEPS.
+PRIMITIVE(total_steps) {
+    (void)args;
+    Node *node = graph_control(ev->graph, DLC_CONTROL_TOTAL_STEPS);
+    node->name = eval_intern(ev, "total_steps");
+    return tensor_value(ev, node);
+}
+
 // _lookups(weight)
 PRIMITIVE(lookups) {
     return update_lookups(ev, args[0].value.tensor);
@@ -71,9 +79,15 @@ PRIMITIVE(by_class) {
 }
 
 const Primitive training_primitives[] = {
-    {"_param", 3, param},     {"_parameters", 1, parameters},
-    {"_slot", 3, slot},       {"_store", 2, store},
-    {"_lookups", 1, lookups}, {"_few_lookups", 1, few_lookups},
-    {"_explain", 4, explain}, {"_by_class", 3, by_class},
-    {"_named", 2, named},     {0},
+    {"_param", 3, param},
+    {"_parameters", 1, parameters},
+    {"_slot", 3, slot},
+    {"_store", 2, store},
+    {"_lookups", 1, lookups},
+    {"_few_lookups", 1, few_lookups},
+    {"_explain", 4, explain},
+    {"_by_class", 3, by_class},
+    {"_named", 2, named},
+    {"_total_steps", 0, total_steps},
+    {0},
 };

@@ -80,6 +80,14 @@ static bool add_readers(Saver *saver, Error *error) {
     return ok || FAIL(error, "out of memory");
 }
 
+static bool add_total_steps(Saver *saver, Error *error) {
+    const Session *session = saver->session;
+    if (!session->program->reads_total_steps)
+        return true;
+    json_t *text = json_sprintf("%lld", (long long)session->total_steps);
+    return json_object_set_new(saver->metadata, KEY_TOTAL_STEPS, text) == 0 || FAIL(error, "out of memory");
+}
+
 static bool build_header(Saver *saver, const char *run, Error *error) {
     const DlcProgram *program = saver->session->program;
     char step[24], unknown_sum[CHECKSUM_DIGITS + 1], *labels = label_maps_to_json(saver->session->labels);
@@ -97,7 +105,7 @@ static bool build_header(Saver *saver, const char *run, Error *error) {
     free(decay);
     if (!(saver->metadata = json_object_get(saver->header, "__metadata__")))
         return FAIL(error, "out of memory");
-    if (!add_readers(saver, error))
+    if (!add_readers(saver, error) || !add_total_steps(saver, error))
         return false;
     int64_t offset = 0;
     for (int64_t i = 0; i < program->state_count; i++)

@@ -286,8 +286,10 @@ bool weights_load(Session *session, const WeightsRequest *request, Error *error)
          load_matches(session, request, matches, error) &&
          (request->for_training || zero_idle_adapters(session, matches, error));
     for (int64_t i = 0; ok && i < files.count && (request->resuming || !request->for_training); i++)
-        if (files.items[i].contents.header)
+        if (files.items[i].contents.header) {
             session->step = stored_step(&files.items[i].contents);
+            session->total_steps = stored_total_steps(&files.items[i].contents);
+        }
     weight_files_close(&files);
     free(matches);
     return ok;

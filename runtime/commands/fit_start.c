@@ -131,6 +131,18 @@ static int64_t find_last_step(const Fit *fit) {
            later_epochs * epoch_steps;
 }
 
+// A run that has nothing left to do keeps the length that its steps were taken with.
+static void set_total_steps(Fit *fit) {
+    Session *session = fit->session;
+    int64_t before = session->total_steps;
+    if (before && fit->last_step <= session->step)
+        return;
+    session->total_steps = MIN(MAX(fit->last_step, 1), INT32_MAX);
+    if (before && before != session->total_steps)
+        note(fit->job->messages, "warning: `total_steps` changes from %lld to %lld, so the schedule does too",
+             (long long)before, (long long)session->total_steps);
+}
+
 // Without a checkpoint, --resume starts again, so that one command line serves a job that may be killed at any time.
 static bool prepare_folder(Fit *fit, bool resumes, Error *error) {
     RunFolder *folder = &fit->folder;
@@ -170,6 +182,7 @@ bool fit_start(Fit *fit, Job *job, Error *error) {
         !check_ranks_agree(job, "checkpoint", fit->session->step, error) || !open_data(fit, resumes, error))
         return false;
     fit->last_step = find_last_step(fit);
+    set_total_steps(fit);
     return !job_leads(job) || prepare_folder(fit, resumes, error);
 }
 

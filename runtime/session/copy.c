@@ -21,6 +21,7 @@ bool session_copy_labels(Session *target, const Session *source, Error *error) {
 bool session_copy_model(Session *target, Session *source, Error *error) {
     const DlcProgram *program = source->program;
     target->step = source->step;
+    target->total_steps = source->total_steps;
     target->seed = source->seed;
     target->flags_changed = true;
     memcpy(target->flags, source->flags, program->flag_count * sizeof *target->flags);

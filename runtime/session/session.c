@@ -129,6 +129,8 @@ void session_control(const Session *session, int32_t control[DLC_CONTROL_COUNT],
     control[DLC_CONTROL_SHARD_ROWS] = (int32_t)share.rows;
     control[DLC_CONTROL_RANK] = group_rank(session->options.device.group);
     control[DLC_CONTROL_IDLE] = 0;
+    control[DLC_CONTROL_TOTAL_STEPS] =
+        (int32_t)MIN(session->total_steps ? session->total_steps : MAX(session->step, 1), INT32_MAX);
 }
 
 bool fail_with_fault(const DlcProgram *program, DlcFault fault, Error *error) {
@@ -219,6 +221,11 @@ bool session_check_rows(int64_t rows, int64_t most, Error *error) {
 }
 
 bool session_train(Session *session, void *const *inputs, int64_t rows, Error *error) {
+    if (session->program->reads_total_steps && !session->total_steps)
+        return FAIL(error,
+                    "%s reads `total_steps`, which only `fit` knows; declare `flag total_steps = ...` in it, "
+                    "and pass that to the schedule",
+                    session->program->source_name);
     return step_take(session, (StepBatch){rows, session->sizes, .inputs = inputs}, error);
 }
 

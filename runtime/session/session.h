@@ -64,6 +64,7 @@ typedef struct {
     bool flags_changed;
     uint64_t seed;
     int64_t step;             // the updates begun so far
+    int64_t total_steps;      // those that the run will have done at its end; 0 if that is not known
     LaunchObserver *observer; // or NULL
     SizeValues sizes;         // of the next run: see packer.h
     int64_t *variables;       // room for working out what follows from sizes

@@ -82,7 +82,18 @@ LAYERS = [
     "y = m(s, s[:, 1:4], tgt_mask = triu(full([3, 3], -1e9), 1))",
 ]
 
-SNIPPETS = SPELLINGS + SUBSCRIPTS + LAYERS
+LOSSES = [
+    'y = nll_loss(x, k[:, none].repeat(1, 5, 1), abs(v[0, :4]).detach(), ignore_index = 2, reduction = "none")',
+    "y = v * nll_loss(log_softmax(v, 1), n, ignore_index = 4) + huber_loss(v, s[:, 0, :6], delta = 0.7)",
+    'y = kl_div(v, softmax(s[:, 1, :6], 1), reduction = "none") '
+    '+ kl_div(v, s[:, 0, :6], reduction = "batchmean", log_target = true)',
+    'y = binary_cross_entropy(sigmoid(v), k / 3, reduction = "none")',
+    "scores = log_softmax(s.permute(2, 0, 1), 2)\n"
+    'y = ctc_loss(scores, k // 2 + 1, 8 - n // 2, n, reduction = "none", zero_infinity = true) '
+    "+ ctc_loss(scores, k[:, :3], n + 4, n // 2, 4)",
+]
+
+SNIPPETS = SPELLINGS + SUBSCRIPTS + LAYERS + LOSSES
 
 
 def spelling(snippet, side):
