@@ -10,6 +10,7 @@
 #include "runtime/cpu/cpu.h"
 #include "runtime/device/pci.h"
 #include "runtime/generation/generator.h"
+#include "runtime/memory/available.h"
 
 static int64_t set_bytes(const Job *job, const Rows *set, int64_t rows) {
     return dataset_planned_bytes(&set->request, rows) + packer_planned_bytes(job->program, set->task, rows) +
@@ -215,8 +216,19 @@ static bool open_dataset(const Job *job, Rows *rows, Error *error) {
     return check_ranks_agree(job, "number of rows", rows->count, error);
 }
 
+// Half of what the machine has beyond the plan, of which little has been touched yet. A limit from the user leaves
+// none.
+static int64_t spare_data_bytes(const Job *job) {
+    const Session *session = job->session;
+    if (job->arguments->data_options.resident_bytes || session->options.memory_limit)
+        return 0;
+    int64_t share = host_memory_available("").bytes / (job->group ? job->group->local_size : 1);
+    return MAX(share - session->device->plan.sides[SIDE_HOST].bytes, 0) / 2;
+}
+
 bool job_open_feed(const Job *job, Rows *rows, FeedOrder order, Error *error) {
     const Session *session = job->session;
+    order.spare_bytes = order.shuffle ? spare_data_bytes(job) : 0;
     order.computes_elsewhere = session->device->main_side == SIDE_GPU;
     order.has_spare_core = order.computes_elsewhere ||
                            session->options.threads * (job->group ? job->group->local_size : 1) < cpu_default_threads();

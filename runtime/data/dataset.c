@@ -184,12 +184,6 @@ static void check_numbered_rows(const Dataset *dataset) {
     note(dataset->request.notes, "warning: %s is read as a row, but it " NUMBERED_ROW_ADVICE, place);
 }
 
-static double resident_bytes(const Column *column) {
-    if (column->ragged)
-        return (double)column->ragged_bytes + resident_bytes(column->places);
-    return (double)column->row_bytes * (double)column->rows;
-}
-
 // A shuffled batch costs a system call for each row of each column that is not resident, so the small ones go first.
 static bool make_resident(Dataset *dataset, Error *error) {
     for (double allowance = (double)resident_allowance(&dataset->request);;) {
@@ -197,12 +191,12 @@ static bool make_resident(Dataset *dataset, Error *error) {
         for (int64_t i = 0; i < dataset->request.input_count; i++) {
             Column *column = &dataset->targets[i].column;
             if (dataset->request.used[i] && !dataset->targets[i].images.places && !column->resident &&
-                (!smallest || resident_bytes(column) < resident_bytes(smallest)))
+                (!smallest || column_resident_bytes(column) < column_resident_bytes(smallest)))
                 smallest = column;
         }
-        if (!smallest || resident_bytes(smallest) > allowance)
+        if (!smallest || column_resident_bytes(smallest) > allowance)
             return true;
-        allowance -= resident_bytes(smallest);
+        allowance -= column_resident_bytes(smallest);
         if (!(smallest->ragged ? ragged_column_make_resident : column_make_resident)(smallest, error))
             return false;
     }

@@ -2,7 +2,7 @@
 //
 // Opening reads and checks every value, so a bad row stops a command before its first step. Plain arrays then stay in
 // their files, and everything else is converted once into a nameless file in the cache folder. Resident memory
-// therefore does not depend on the number of rows. Of an image only the header is checked; it is decoded for each
+// therefore need not depend on the number of rows. Of an image only the header is checked; it is decoded for each
 // batch.
 //
 // Each folder includes only those below it here:
@@ -62,6 +62,7 @@ typedef struct {
     int64_t shard, shard_count; // read only this contiguous share of each batch; a count of 0 or 1 means all
     bool has_spare_core;        // computing leaves a core idle, so reading ahead is free
     bool computes_elsewhere;    // on a GPU, so that the host's threads are free during a step
+    int64_t spare_bytes;        // in which rows may be kept, if the caller proves to wait for them
     bool is_one_pass;           // no next epoch is worth reading ahead
 } FeedOrder;
 

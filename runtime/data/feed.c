@@ -6,6 +6,7 @@
 #include "common/base/clock.h"
 #include "common/macros.h"
 #include "runtime/data/dataset.h"
+#include "runtime/data/held_columns.h"
 #include "runtime/data/images/image_threads.h"
 #include "runtime/data/loading/loading.h"
 #include "runtime/data/shuffle.h"
@@ -32,6 +33,8 @@ typedef enum { HELPER_IDLE, HELPER_FILLING, HELPER_DONE, HELPER_STOPPING } Helpe
 struct Feed {
     const Dataset *dataset;
     FeedOrder order;
+    HeldColumns held;
+    double last_read_end; // by the clock, or 0
     Slot slots[2];
     Slot *current, *spare;
     ImageThreads *image_threads; // NULL without images
@@ -87,7 +90,7 @@ int64_t feed_row_at(const Dataset *dataset, const FeedOrder *order, FeedPosition
 }
 
 static bool read_input(const Feed *feed, Slot *slot, int64_t input, int64_t count) {
-    const Column *column = &feed->dataset->targets[input].column;
+    const Column *column = &feed->held.columns[input];
     char *values = slot->inputs[input];
     if (!column->ragged)
         return feed->order.shuffle || feed->dataset->own_rows.rows
@@ -106,19 +109,19 @@ static bool read_rows(const Feed *feed, Slot *slot) {
             count = MAX(slot->batch.rows, 1);
     if (feed->order.shuffle) {
         Shuffle shuffle = shuffle_new(dataset->rows, feed->order.seed, slot->batch.position.epoch);
-        for (int64_t i = 0; i < count; i++)
-            slot->rows[i] = shuffle_row(&shuffle, first + i);
+        shuffle_rows(&shuffle, first, count, slot->rows);
     }
     for (int64_t i = 0; !feed->order.shuffle && i < count; i++)
         slot->rows[i] = first + i;
-    for (int64_t i = 0; dataset->own_rows.rows && i < count; i++)
-        if (!dataset_find_stored_row(dataset, &slot->rows[i], &slot->error))
+    const Column *own_rows = &feed->held.columns[dataset->request.input_count];
+    for (int64_t i = 0; own_rows->rows && i < count; i++)
+        if (!column_read(own_rows, slot->rows[i], 1, &slot->rows[i], &slot->error))
             return false;
     bool from_disk =
         feed->order.shuffle && !feed->image_threads && feed->fill_seconds > DISK_SECONDS_PER_ROW * (double)count;
     for (int64_t i = 0; from_disk && i < dataset->request.input_count; i++)
         if (slot->inputs[i] && !slot->shapes[i])
-            column_will_gather(&dataset->targets[i].column, slot->rows, count);
+            column_will_gather(&feed->held.columns[i], slot->rows, count);
     for (int64_t i = 0; i < dataset->request.input_count; i++) {
         if (slot->inputs[i] && !read_input(feed, slot, i, count))
             return false;
@@ -201,6 +204,10 @@ bool feed_read_before(Feed *feed, FeedPosition position, int64_t next_row, Batch
     if (!feed->current->ok)
         return FAIL(error, "%s", feed->current->error.message);
     *batch = feed->current->batch;
+    feed->held.waited_seconds += clock_seconds() - start;
+    feed->held.other_seconds += feed->last_read_end ? start - feed->last_read_end : 0;
+    if (!held_columns_take_if_due(&feed->held, feed->dataset, error))
+        return false;
     double worthwhile = feed->order.has_spare_core ? WAKING_SECONDS : SLOW_FILL_SECONDS;
     FeedPosition next = next_row < feed->dataset->rows ? (FeedPosition){position.epoch, next_row}
                                                        : (FeedPosition){position.epoch + 1, 0};
@@ -209,7 +216,8 @@ bool feed_read_before(Feed *feed, FeedPosition position, int64_t next_row, Batch
         place_batch(feed, next, feed->spare);
         set_state(feed, HELPER_FILLING);
     }
-    batch->wait_seconds = clock_seconds() - start;
+    feed->last_read_end = clock_seconds();
+    batch->wait_seconds = feed->last_read_end - start;
     return true;
 }
 
@@ -257,7 +265,8 @@ Feed *feed_open(const Dataset *dataset, const FeedOrder *order, Error *error) {
     feed->spare = &feed->slots[1];
     pthread_mutex_init(&feed->lock, NULL);
     pthread_cond_init(&feed->changed, NULL);
-    if (allocate_slot(feed, feed->current, error) && allocate_slot(feed, feed->spare, error) &&
+    if (held_columns_open(&feed->held, dataset, order->spare_bytes, error) &&
+        allocate_slot(feed, feed->current, error) && allocate_slot(feed, feed->spare, error) &&
         open_image_threads(feed, error))
         return feed;
     feed_close(feed);
@@ -273,6 +282,7 @@ void feed_close(Feed *feed) {
         pthread_join(feed->helper, NULL);
     }
     image_threads_close(feed->image_threads);
+    held_columns_close(&feed->held);
     for (Slot *slot = feed->slots; slot < feed->slots + COUNT_OF(feed->slots); slot++) {
         for (int64_t i = 0; slot->shapes && i < feed->dataset->request.input_count; i++) {
             free(slot->inputs[i]);

@@ -105,7 +105,7 @@ const Option data_options[] = {
      1, INT64_MAX, .commands = FOR_ALL},
     {"--cache-dir", "DIR", "where converted rows are kept (default $TMPDIR or /var/tmp)", TEXT(files.cache_dir),
      .commands = FOR_ALL},
-    {"--data-memory", "SIZE", "keep up to this much training data in memory (default 8M)",
+    {"--data-memory", "SIZE", "keep up to this much training data in memory (8M, or more if steps wait)",
      FIELD(option_set_size, resident_bytes), .commands = FOR_ALL},
     {"--id", "A,B,...", "copy these columns of the data to the predictions", FIELD(add_repeat, ids),
      .commands = FOR_PREDICT | FOR_GENERATE},

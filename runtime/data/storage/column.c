@@ -161,6 +161,8 @@ bool column_read(const Column *column, int64_t first_row, int64_t count, void *t
 }
 
 bool column_gather(const Column *column, const int64_t *rows, int64_t count, void *target, Error *error) {
+    for (int64_t i = 0; i < count && column->resident; i++) // so that the misses of the cache overlap
+        __builtin_prefetch(column->resident + rows[i] * column->row_bytes, 0, 1);
     for (int64_t i = 0; i < count; i++)
         if (!column_read(column, rows[i], 1, (char *)target + i * column->row_bytes, error))
             return false;
@@ -174,6 +176,12 @@ void column_will_gather(const Column *column, const int64_t *rows, int64_t count
         if (segment->store)
             store_will_read(segment->store, segment->offset + (rows[i] - segment->first_row) * bytes, bytes);
     }
+}
+
+double column_resident_bytes(const Column *column) {
+    if (column->ragged)
+        return (double)column->ragged_bytes + column_resident_bytes(column->places);
+    return (double)column->row_bytes * (double)column->rows;
 }
 
 bool column_make_resident(Column *column, Error *error) {

@@ -53,6 +53,7 @@ bool column_remove_rows(Column *column, const int64_t *rows, int64_t count, Erro
 
 // Reads the whole column into memory.
 bool column_make_resident(Column *column, Error *error);
+double column_resident_bytes(const Column *column); // that this would take
 
 // The reading functions may run on several threads at once.
 bool column_read(const Column *column, int64_t first_row, int64_t count, void *target, Error *error);
