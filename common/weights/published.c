@@ -132,6 +132,8 @@ Span unused_head_of(const Matcher *matcher, const UnknownTensor *unknown) {
     Span head = pooler_of(name), first = first_part(name), none = {name, 0};
     if (span_is_one_of(first, token_heads) || span_is_one_of(first, class_heads) || span_is_one_of(first, other_heads))
         head = first;
+    if (starts_with(name, "cls.seq_relationship.")) // BERT's second task, beside the head that scores tokens
+        head = parent_of(span_of(name));
     for (int64_t i = 0; head.length && i < matcher->program->state_count; i++) {
         const Match *match = &matcher->matches[i];
         if (match->tensor && match->file->source == unknown->file->source && is_within(match->tensor->name, head))

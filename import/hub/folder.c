@@ -82,14 +82,22 @@ static const char *path_between(Arena *arena, const char *from, const char *to) 
     return arena_format(arena, "%s%s", text_string(&path), to + shared);
 }
 
-// A program's relative paths start from its own folder.
+// The real path of the folder that holds the path's last part, or NULL.
+static const char *real_parent(Arena *arena, const char *path) {
+    const char *slash = strrchr(path, '/');
+    char real[PATH_MAX];
+    bool exists = realpath(slash ? arena_format(arena, "%.*s", (int)(slash + 1 - path), path) : ".", real);
+    return exists ? arena_format(arena, "%s", real) : NULL;
+}
+
+// A program's relative paths start from its own folder. If the model's folder is a link, the path goes through it.
 static const char *seen_from_program(const Folder *folder, const char *program, const char *name) {
-    const char *slash = strrchr(program, '/');
-    char from[PATH_MAX], to[PATH_MAX];
-    if (*folder->path == '/' || !slash || !realpath(folder->path, to) ||
-        !realpath(arena_format(folder->arena, "%.*s", (int)(slash + 1 - program), program), from))
+    const char *from = real_parent(folder->arena, program), *to = real_parent(folder->arena, folder->path);
+    const char *slash = strrchr(folder->path, '/');
+    if (*folder->path == '/' || !strchr(program, '/') || !from || !to)
         return folder_file(folder, name);
-    return arena_format(folder->arena, "%s%s", path_between(folder->arena, from, to), name);
+    return arena_format(folder->arena, "%s%s/%s", path_between(folder->arena, from, to),
+                        slash ? slash + 1 : folder->path, name);
 }
 
 static bool find_tokenizer(Folder *folder, const ImportRequest *request, Error *error) {

@@ -95,6 +95,15 @@ def test_the_pooling_of_sentence_transformers_is_followed(dlc, tmp_path):
     assert "normalize(first_token(bert(" in imported(dlc, tmp_path, BERT["config"])[1]
 
 
+def test_the_tokenizer_is_found_from_the_programs_folder(dlc, tmp_path):
+    (tmp_path / "programs").mkdir()
+    (tmp_path / "link").symlink_to(write_folder(tmp_path / "store/bert", BERT["config"], {}))
+    (tmp_path / "link/vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n")
+    dlc("import", "link/", "-o", "programs/bert.dl", cwd=tmp_path)
+    assert '"../link/vocab.txt"' in (tmp_path / "programs/bert.dl").read_text()
+    dlc(tmp_path / "programs/bert.dl", "--summary")
+
+
 def test_a_programs_names_do_not_reach_an_architecture(dlc):
     program = 'dropout, LayerNorm = 1, 2\nimport "dlc/gpt2"\ninput ids: i32[batch, 4]\n'
     program += "net = GPT2Model(GPT2Config(8, 4, 4, 1, 2))\noutput states = net(ids)"
@@ -180,6 +189,13 @@ def test_damaged_folders_get_their_cause(gpt2, tmp_path):
     assert "model.safetensors.index.json names: cannot open" in refusal()
     (folder / "model.safetensors.index.json").rename(folder / "pytorch_model.bin")
     assert "save_pretrained" in refusal()
+
+
+def test_berts_head_for_sentence_pairs_is_left_out(dlc, tmp_path):
+    weights = seeded_weights(BERT["shapes"] | {"cls.seq_relationship.bias": [2], "bert.pooler.dense.bias": [16]})
+    folder = write_folder(tmp_path / "folder", BERT["config"], weights)
+    messages = dlc.check(import_program(dlc.path, folder), "--weights", folder)
+    assert messages == "not used from the folder: cls.seq_relationship, bert.pooler\n"
 
 
 def test_a_new_head_trains_and_is_exported_with_its_labels(dlc, tmp_path):
