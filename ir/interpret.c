@@ -2,6 +2,7 @@
 
 #include "common/macros.h"
 #include "ir/interpret_attention.h"
+#include "ir/op_cases.h"
 #include "ir/random.h"
 #include "ir/scalar.h"
 #include "ir/scan.h"
@@ -116,8 +117,13 @@ static double leaf_element(const Step *step, int64_t position) {
     case OP_CONTROL: return environment->control[index];
     case OP_SIZE: return (double)size_in(step, step->attr->size);
     case OP_IOTA: return (double)position;
-    default: return random_element(step, position);
+    case OP_ARGUMENT: // a loop fills it
+#define OP(...) CASE_UNLESS_CLASS(LEAF, __VA_ARGS__)
+#include "ir/ops.def"
+    case OP_COUNT: break;
     }
+    ENSURE(step->node->op == OP_RANDOM);
+    return random_element(step, position);
 }
 
 static double elementwise_element(const Step *step, int64_t position) {
@@ -150,9 +156,15 @@ static double view_element(const Step *step, Point point) {
         FOR_BITS (axis, attr->axes)
             source.at[axis] = x->dims[axis] - 1 - point.at[axis];
         break;
-    default:
+    case OP_PERMUTE:
         for (int axis = 0; axis < x->rank; axis++)
             source.at[attr->order[axis]] = point.at[axis];
+        break;
+    case OP_RESHAPE:
+    case OP_STEP:
+#define OP(...) CASE_UNLESS_CLASS(VIEW, __VA_ARGS__)
+#include "ir/ops.def"
+    case OP_COUNT: INTERNAL_ERROR("%s moves no point", op_name(step->node->op));
     }
     return *element(x, source);
 }
@@ -453,7 +465,33 @@ static void compute_whole(const Step *step) {
         for (int64_t i = 0; i < in[1].count; i++)
             combine(step, OP_ADD, table_element(out, &in[0], i), in[1].data[i]);
         break;
-    default: INTERNAL_ERROR("%s cannot be interpreted", op_name(step->node->op));
+        // These are defined element by element.
+#define OP(...) CASE_IF_CLASS(LEAF, __VA_ARGS__)
+#include "ir/ops.def"
+#define OP(...) CASE_IF_CLASS(ELEMENTWISE, __VA_ARGS__)
+#include "ir/ops.def"
+#define OP(...) CASE_IF_CLASS(VIEW, __VA_ARGS__)
+#include "ir/ops.def"
+    case OP_RANDOM:
+    case OP_TRANSFER:
+    case OP_DETACH:
+    case OP_JOIN:
+    case OP_LOOKUP:
+    case OP_PAD:
+    case OP_CONCAT:
+    case OP_GATHER:
+    case OP_STANDARDIZE:
+    // These need all ranks, or belong to an earlier or a later stage.
+    case OP_ALL_SUM:
+    case OP_ALL_GATHER:
+    case OP_SCATTER_SUM:
+    case OP_SPLICE:
+    case OP_TAPE:
+    case OP_RECORD:
+    case OP_REPEAT:
+    case OP_REWIND:
+    case OP_GRADIENT:
+    case OP_COUNT: INTERNAL_ERROR("%s cannot be interpreted", op_name(step->node->op));
     }
 }
 

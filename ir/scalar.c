@@ -22,6 +22,7 @@ static double rounded(Type type, double x) {
 #define TYPE(NAME, kind, Bits, widen, narrow, ...)                                                                     \
     case TYPE_##NAME: return widen(narrow(x));
 #include "common/abi/types.def"
+#include "ir/op_cases.h"
     }
     return x;
 }
@@ -49,19 +50,10 @@ static int64_t integer_modulo(int64_t a, int64_t b) {
     return rest && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-static int64_t apply_to_integers(Op op, int64_t a, int64_t b) {
-    uint64_t x = (uint64_t)a, y = (uint64_t)b;
-    switch (op) {
-    case OP_NEG: return (int64_t)-x;
-    case OP_ABS: return (int64_t)(a < 0 ? -x : x);
-    case OP_ADD: return (int64_t)(x + y);
-    case OP_SUB: return (int64_t)(x - y);
-    case OP_MUL: return (int64_t)(x * y);
-    case OP_FLOORDIV: return b == 0 ? 0 : b == -1 ? (int64_t)-x : a / b - (a % b != 0 && (a < 0) != (b < 0));
-    case OP_MOD: return integer_modulo(a, b);
-    case OP_HASH: return mix(mix((uint32_t)y + HASH_OFFSET) ^ (uint32_t)x);
-    default: INTERNAL_ERROR("%s does not take integers", op_name(op));
-    }
+static int64_t integer_floor_divide(int64_t a, int64_t b) {
+    if (b == 0 || b == -1)
+        return b == 0 ? 0 : (int64_t)-(uint64_t)a;
+    return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
 
 static double float_modulo(double a, double b) {
@@ -75,7 +67,8 @@ static double float_floor_divide(double a, double b) {
     return b == 0 ? a / b : nearbyint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0));
 }
 
-static double apply_to_floats(Op op, double a, double b) {
+static double apply_to_reals(Op op, const double *operands) {
+    double a = operands[0], b = op_operand_count(op) > 1 ? operands[1] : 0;
     switch (op) {
     case OP_NEG: return -a;
     case OP_ABS: return fabs(a);
@@ -101,13 +94,6 @@ static double apply_to_floats(Op op, double a, double b) {
     case OP_FLOORDIV: return float_floor_divide(a, b);
     case OP_MOD: return float_modulo(a, b);
     case OP_POW: return pow(a, b);
-    default: INTERNAL_ERROR("%s does not take floats", op_name(op));
-    }
-}
-
-double scalar_apply(Op op, Type type, const double *operands) {
-    double a = operands[0], b = op_operand_count(op) > 1 ? operands[1] : 0;
-    switch (op) {
     case OP_SIGN: return (a > 0) - (a < 0);
     case OP_RELU: return a < 0 ? 0 : a;
     case OP_NOT: return a == 0;
@@ -122,8 +108,32 @@ double scalar_apply(Op op, Type type, const double *operands) {
     case OP_SELECT: return a != 0 ? b : operands[2];
     case OP_CHECK: return b != 0 ? a : 0;
     case OP_COPY: return a;
-    default:
-        return type_is_float(type) ? apply_to_floats(op, a, b)
-                                   : wrapped(type, apply_to_integers(op, int64_from_double(a), int64_from_double(b)));
+    case OP_CAST: // see scalar_cast
+    case OP_HASH:
+#define OP(...) CASE_UNLESS_CLASS(ELEMENTWISE, __VA_ARGS__)
+#include "ir/ops.def"
+    case OP_COUNT: break;
     }
+    INTERNAL_ERROR("%s does not take floats", op_name(op));
+}
+
+// Integers wrap, and may have more digits than a double. For the ops not listed here, neither matters.
+static double apply_to_integers(Op op, Type type, const double *operands) {
+    int64_t a = int64_from_double(operands[0]), b = op_operand_count(op) > 1 ? int64_from_double(operands[1]) : 0;
+    uint64_t x = (uint64_t)a, y = (uint64_t)b;
+    switch (op) {
+    case OP_NEG: return wrapped(type, (int64_t)-x);
+    case OP_ABS: return wrapped(type, (int64_t)(a < 0 ? -x : x));
+    case OP_ADD: return wrapped(type, (int64_t)(x + y));
+    case OP_SUB: return wrapped(type, (int64_t)(x - y));
+    case OP_MUL: return wrapped(type, (int64_t)(x * y));
+    case OP_FLOORDIV: return wrapped(type, integer_floor_divide(a, b));
+    case OP_MOD: return wrapped(type, integer_modulo(a, b));
+    case OP_HASH: return wrapped(type, mix(mix((uint32_t)y + HASH_OFFSET) ^ (uint32_t)x));
+    default: return apply_to_reals(op, operands);
+    }
+}
+
+double scalar_apply(Op op, Type type, const double *operands) {
+    return type_is_float(type) ? apply_to_reals(op, operands) : apply_to_integers(op, type, operands);
 }

@@ -5,6 +5,7 @@
 
 #include "common/macros.h"
 #include "ir/build.h"
+#include "ir/op_cases.h"
 #include "ir/random.h"
 #include "ir/rewrite.h"
 #include "passes/attention/take_apart.h"
@@ -236,8 +237,15 @@ Node *decompose_composite(Graph *graph, const Node *node, Node *const *in, const
     case OP_MAX_AT: return graph_reduce(graph, OP_MAX, in[0], node->attr.axes);
     case OP_FOLD: return decompose_fold(graph, node, in[0]);
     case OP_ROW_SUMS: return decompose_row_sums(graph, node, in[0], in[1], row_sums_are_sparse(node, model, options));
-    default: return NULL;
+    case OP_RANDOM: // it needs the setting, and the convolutions have a pass of their own
+    case OP_CONV:
+    case OP_CONV_INPUT:
+    case OP_CONV_WEIGHT:
+#define OP(...) CASE_UNLESS_CLASS(COMPOSITE, __VA_ARGS__)
+#include "ir/ops.def"
+    case OP_COUNT: break;
     }
+    return NULL;
 }
 
 // A node that is not pinned stays with the device that claims it: see place.c. Metrics are always on the host.

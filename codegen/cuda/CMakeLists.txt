@@ -1,4 +1,5 @@
 # The CUDA back end. NVRTC is opened when it is first needed, so nothing of the toolkit is linked.
+include(check_prelude.cmake)
 if(DLC_HAVE_CUDA)
   file(GLOB sources CONFIGURE_DEPENDS *.c attention/*.c)
   list(FILTER sources EXCLUDE REGEX "/absent\\.c$")

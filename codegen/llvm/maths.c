@@ -1,6 +1,7 @@
 #include "codegen/llvm/maths.h"
 
 #include "common/macros.h"
+#include "ir/op_cases.h"
 #include "ir/random.h"
 
 static Value is_less(Emitter *e, Type type, Value a, Value b) {
@@ -97,8 +98,24 @@ Value emit_op(Emitter *e, Op op, Type type, const Value *operands) {
     case OP_OR: return binary(e, LLVMOr, a, b);
     case OP_HASH: return mix(e, binary(e, LLVMXor, mix(e, add(e, b, constant_like(b, HASH_OFFSET))), a));
     case OP_SELECT: return choose(e, a, b, operands[2]);
-    default: return emit_transcendental(e, op, type, a, b);
+    case OP_EXP:
+    case OP_EXPM1:
+    case OP_LOG:
+    case OP_LOG1P:
+    case OP_SIN:
+    case OP_COS:
+    case OP_TANH:
+    case OP_ERF:
+    case OP_SIGMOID:
+    case OP_POW: return emit_transcendental(e, op, type, a, b);
+    case OP_CAST: // these three have code of their own
+    case OP_CHECK:
+    case OP_COPY:
+#define OP(...) CASE_UNLESS_CLASS(ELEMENTWISE, __VA_ARGS__)
+#include "ir/ops.def"
+    case OP_COUNT: break;
     }
+    INTERNAL_ERROR("%s is no arithmetic", op_name(op));
 }
 
 // In integers, since few processors have an instruction for it. See bfloat_from_double.

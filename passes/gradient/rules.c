@@ -3,6 +3,7 @@
 #include "common/macros.h"
 #include "ir/attention.h"
 #include "ir/build.h"
+#include "ir/op_cases.h"
 
 #include <math.h>
 
@@ -55,30 +56,6 @@ static Node *mean(Graph *graph, Node *x, AxisSet axes) {
 
 // ---- Elementwise ----
 
-static Node *unary_gradient(Graph *graph, Node *y, Node *x, Node *dy) {
-    switch (y->op) {
-    case OP_CAST: return graph_cast(graph, dy, x->type);
-    case OP_COPY: return dy;
-    case OP_NEG: return neg(graph, dy);
-    case OP_ABS: return mul(graph, dy, graph_unary(graph, OP_SIGN, x));
-    case OP_RELU: return except_where(graph, graph_binary_number(graph, OP_LE, y, 0), dy);
-    case OP_EXP: return chain(graph, dy, y);
-    case OP_EXPM1: return chain(graph, dy, graph_binary_number(graph, OP_ADD, y, 1));
-    case OP_LOG: return chain_over(graph, dy, x);
-    case OP_LOG1P: return chain_over(graph, dy, graph_binary_number(graph, OP_ADD, x, 1));
-    case OP_SQRT: return chain_over(graph, dy, graph_binary_number(graph, OP_MUL, y, 2));
-    case OP_SIN: return chain(graph, dy, graph_unary(graph, OP_COS, x));
-    case OP_COS: return neg(graph, chain(graph, dy, graph_unary(graph, OP_SIN, x)));
-    case OP_TANH: return chain(graph, dy, one_minus(graph, mul(graph, y, y)));
-    case OP_SIGMOID: return chain(graph, chain(graph, dy, one_minus(graph, y)), y);
-    case OP_ERF: {
-        Node *bell = graph_unary(graph, OP_EXP, neg(graph, mul(graph, x, x)));
-        return chain(graph, dy, graph_binary_number(graph, OP_MUL, bell, M_2_SQRTPI));
-    }
-    default: INTERNAL_ERROR("%s has no gradient rule", op_name(y->op));
-    }
-}
-
 static Node *power_gradient(Graph *graph, Node *y, int operand, Node *dy) {
     Node *base = y->operands[0], *exponent = y->operands[1];
     if (operand == 0) {
@@ -100,11 +77,27 @@ static Node *extreme_gradient(Graph *graph, Op op, Node *own, Node *other, Node 
 }
 
 static Node *elementwise_gradient(Graph *graph, Node *y, int operand, Node *dy) {
-    if (y->operand_count == 1)
-        return unary_gradient(graph, y, y->operands[0], dy);
-    Node *a = y->operands[0], *b = y->operands[1];
+    Node *a = y->operands[0], *b = y->operand_count > 1 ? y->operands[1] : a;
     bool first = operand == 0;
     switch (y->op) {
+    case OP_CAST: return graph_cast(graph, dy, a->type);
+    case OP_COPY: return dy;
+    case OP_NEG: return neg(graph, dy);
+    case OP_ABS: return mul(graph, dy, graph_unary(graph, OP_SIGN, a));
+    case OP_RELU: return except_where(graph, graph_binary_number(graph, OP_LE, y, 0), dy);
+    case OP_EXP: return chain(graph, dy, y);
+    case OP_EXPM1: return chain(graph, dy, graph_binary_number(graph, OP_ADD, y, 1));
+    case OP_LOG: return chain_over(graph, dy, a);
+    case OP_LOG1P: return chain_over(graph, dy, graph_binary_number(graph, OP_ADD, a, 1));
+    case OP_SQRT: return chain_over(graph, dy, graph_binary_number(graph, OP_MUL, y, 2));
+    case OP_SIN: return chain(graph, dy, graph_unary(graph, OP_COS, a));
+    case OP_COS: return neg(graph, chain(graph, dy, graph_unary(graph, OP_SIN, a)));
+    case OP_TANH: return chain(graph, dy, one_minus(graph, mul(graph, y, y)));
+    case OP_SIGMOID: return chain(graph, chain(graph, dy, one_minus(graph, y)), y);
+    case OP_ERF: {
+        Node *bell = graph_unary(graph, OP_EXP, neg(graph, mul(graph, a, a)));
+        return chain(graph, dy, graph_binary_number(graph, OP_MUL, bell, M_2_SQRTPI));
+    }
     case OP_ADD:
     case OP_CHECK: return dy;
     case OP_SUB: return first ? dy : neg(graph, dy);
@@ -115,8 +108,11 @@ static Node *elementwise_gradient(Graph *graph, Node *y, int operand, Node *dy) 
     case OP_MAXIMUM:
     case OP_MINIMUM: return extreme_gradient(graph, y->op, first ? a : b, first ? b : a, dy);
     case OP_SELECT: return operand == 1 ? only_where(graph, a, dy) : except_where(graph, a, dy);
-    default: INTERNAL_ERROR("%s has no gradient rule", op_name(y->op));
+#define OP CASE_UNLESS_ELEMENTWISE_GRADIENT
+#include "ir/ops.def"
+    case OP_COUNT: break;
     }
+    INTERNAL_ERROR("%s has no gradient rule", op_name(y->op));
 }
 
 // ---- The rest ----
@@ -244,6 +240,11 @@ Node *gradient_of_operand(Graph *graph, Node *y, int operand, Node *dy) {
     case OP_CONV:
     case OP_CONV_INPUT:
     case OP_CONV_WEIGHT: return convolution_gradient(graph, y, operand, dy);
-    default: INTERNAL_ERROR("%s has no gradient rule", op_name(y->op));
+    case OP_SCAN_LAST: // a loop is reversed whole: see reverse_scan.c
+    case OP_SCAN_STACK:
+#define OP CASE_UNLESS_OTHER_GRADIENT
+#include "ir/ops.def"
+    case OP_COUNT: break;
     }
+    INTERNAL_ERROR("%s has no gradient rule", op_name(y->op));
 }

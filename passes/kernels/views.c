@@ -1,6 +1,7 @@
 #include "passes/kernels/views.h"
 
 #include "common/macros.h"
+#include "ir/op_cases.h"
 
 enum { MOST_SPLIT_LOOPS = 24 };
 
@@ -115,7 +116,10 @@ Position view_source(KernelBuilder *builder, const Node *view, Position position
             index_add_scaled(builder, start, position.along[source->rank], dim_of(attr->dilation));
         break;
     }
-    default: ENSURE(view->op == OP_BROADCAST);
+    case OP_BROADCAST: break;
+#define OP(...) CASE_UNLESS_CLASS(VIEW, __VA_ARGS__)
+#include "ir/ops.def"
+    case OP_COUNT: INTERNAL_ERROR("%s is no view", op_name(view->op));
     }
     return position_within(builder, result, source);
 }

@@ -36,8 +36,12 @@ static MPI_Datatype datatype_of(const MpiLibrary *mpi, DlcType type) {
     case DLC_I64: return MPI_INT64_T;
     case DLC_F32: return MPI_FLOAT;
     case DLC_F64: return MPI_DOUBLE;
-    default: return MPI_UINT8_T;
+    case DLC_BOOL:
+    case DLC_U8:
+    case DLC_BF16: // nothing is reduced in a narrow type
+    case DLC_TYPE_COUNT: break;
     }
+    return MPI_UINT8_T;
 }
 
 static MPI_Op operation_of(const World *world, DlcType type, GroupReduction how) {
