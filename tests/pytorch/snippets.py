@@ -64,6 +64,7 @@ LAYERS = [
     "y = avg_pool3d(x[:, none], 2, 1)[:, :, 1, 1:, 1:] + max_pool3d(x[:, none], 2, 1)[:, :, 0, 1:, 1:]",
     'y = interpolate(x, [7, 4], mode = "bicubic") + interpolate(x, [7, 4], mode = "area")',
     'y = interpolate(x, [2, 9], mode = "bicubic", antialias = true) + Upsample([2, 9], none, "bicubic", true)(x)',
+    "y = avg_pool2d(x, [5, 4], 3, 2, true)",
     "y = PixelShuffle(2)(x)",
     "grid = s.view(batch, 4, 5, 2)\ny = grid_sample(x, grid, align_corners = false) "
     '+ grid_sample(x, grid, "bicubic", "reflection", true) + grid_sample(x, grid, "nearest", "border", false)',

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_HOLES = 12, DEFAULT_TRIES = 5 };
+enum { MAX_HOLES = 16, DEFAULT_TRIES = 5 };
 
 static const char prelude[] = "input x: f32[batch, 2, 4, 4]\ninput k: i32[batch]\nparam w: f32[2, 2, 3, 3] = 1\n"
                               "v = x[:, 0, 0]\nloss = sum(w[k])\n";
@@ -87,6 +87,10 @@ static const char *const operators[] = {
     "$[$]",  "$[$, $]", "$[$:$]", "$[$:$:$]", "$[..., $]", "$[:, $:$, $]", "cat([$, $], $)",
 };
 
+static const char *const assignments[] = {
+    "x[$] = $",    "x[$, $] += $",   "x[:, $:$:$] = $", "v[..., $, $] = $", "x[arange(batch), $, :, $] = $",
+    "k[$:$] *= $", "l = $\nl[$] = $"};
+
 typedef struct {
     const Library *library;
     uint64_t random;
@@ -159,13 +163,13 @@ static const char *call_form(Arena *arena, const char *name, const Syntax *defin
     return arena_format(arena, "%s)", text_string(&form));
 }
 
-// `Name = _named("Name", _factory(...))` stands for the layer with which that factory begins.
+// `Name = _named("Name", _factory(...))` stands for the layer or the function with which that factory begins.
 static const Syntax *definition_of(const Syntax *file, const Syntax *statement, const char **name) {
     *name = statement->text;
     if (statement->kind != SYNTAX_ASSIGN)
         return statement;
     const Syntax *value = statement->children.items[1];
-    if (value->kind != SYNTAX_CALL)
+    if (value->kind != SYNTAX_CALL || strcmp(value->children.items[0]->text, "_named") != 0)
         return NULL;
     *name = statement->children.items[0]->text;
     FOR_EACH (factory, file->children)
@@ -199,6 +203,8 @@ int main(int count, char **arguments) {
         explore_file(&search, arena, *file);
     for (int i = 0; i < COUNT_OF(operators); i++)
         explore(&search, arena_format(arena, "r = %s", operators[i]));
+    for (int i = 0; i < COUNT_OF(assignments); i++)
+        explore(&search, assignments[i]);
     arena_destroy(arena);
     CHECK(search.accepted > 2 * search.tries && search.refused > 2 * search.tries);
     return 0;
