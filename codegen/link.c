@@ -127,7 +127,7 @@ static bool choose_glibc(Linker *linker, const LinkJob *job) {
         return false;
     }
     if (job->is_static) {
-        ADD_WORDS(linker, &linker->wraps, "-Wl,--wrap=dlopen,--wrap=iconv_open");
+        ADD_WORDS(linker, &linker->wraps, "-Wl,--wrap=dlopen,--wrap=iconv_open,--undefined=dlc_glibc_notices");
         ADD_WORDS(linker, &linker->glibc, "-static");
     }
     return !job->sysroot || use_sysroot(linker, job->sysroot);

@@ -32,7 +32,17 @@ if(DLC_HAVE_CUDA)
   target_include_directories(dlc_runtime SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endif()
 
-dlc_find_archives(archives jpeg png16 expat yajl_s yaml minizip z zstd jansson xxhash utf8proc pcre2-8)
+# By what brings them into an executable, which then has their notices too: see commands/notices.c.
+set(for_images jpeg png16 expat yajl_s yaml)
+set(for_all minizip z zstd jansson xxhash utf8proc)
+set(for_patterns pcre2-8)
+include(../cmake/Licenses.cmake)
+dlc_add_notices(dlc_runtime dlc_common_notices LIBRARIES ${for_all} uthash)
+dlc_add_notices(dlc_runtime dlc_image_notices LIBRARIES ${for_images})
+dlc_add_notices(dlc_runtime dlc_pattern_notices LIBRARIES ${for_patterns})
+dlc_add_notices(dlc_runtime dlc_glibc_notices LIBRARIES c TEXTS ${DLC_COMMON_LICENSES}/LGPL-2.1)
+
+dlc_find_archives(archives ${for_images} ${for_all} ${for_patterns})
 target_link_libraries(dlc_runtime PUBLIC ${archives} m)
 # The archives that an executable links after dlc_runtime.
 set(DLC_RUNTIME_ARCHIVES ${archives} CACHE INTERNAL "")

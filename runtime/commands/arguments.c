@@ -194,6 +194,8 @@ const Option command_options[] = {
     {"-h", NULL, NULL, SWITCH(help), .commands = FOR_ALL | FOR_CURVES | FOR_EXPORT},
     {"--version", NULL, "print the compiler, targets and source hash", SWITCH(version),
      .commands = FOR_ALL | FOR_CURVES | FOR_EXPORT},
+    {"--licenses", NULL, "print the notices of the libraries that it contains", SWITCH(licenses),
+     .commands = FOR_ALL | FOR_CURVES | FOR_EXPORT},
     {0},
 };
 
@@ -355,7 +357,7 @@ bool arguments_parse(Arguments *arguments, const DlcProgram *program, int count,
         return false;
     bool ok =
         parse_words(arguments, count, words, error) &&
-        (arguments->help || arguments->version ||
+        (arguments->help || arguments->version || arguments->licenses ||
          (check_combination(arguments, error) && read_held_out_share(arguments, error) &&
           parse_fast_path_options(arguments->self_check, arguments->no_fast_path, &arguments->fast_paths, error) &&
           check_weights(arguments, program, error)));

@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     const DlcProgram *program;
     Command command;
-    bool names_command, help, version;
+    bool names_command, help, version, licenses;
     const char *device, *validation_device, *out, *watch, *self_check, *no_fast_path, *dtype;
     FastPathOptions fast_paths; // from the last two
     Words data, validation, settings, runs;

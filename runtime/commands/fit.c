@@ -11,6 +11,7 @@
 #include "runtime/commands/faulty_row.h"
 #include "runtime/commands/padding_claim.h"
 #include "runtime/commands/signals.h"
+#include "runtime/commands/token_counts.h"
 #include "runtime/run/replacing.h"
 #include "runtime/session/pieces.h"
 
@@ -59,6 +60,11 @@ static bool settle_steps(Fit *fit, Error *error) {
     return ok;
 }
 
+static BatchPlace batch_at(const Fit *fit, FeedPosition position) {
+    int64_t rows = MIN(fit->state.order.batch_size, fit->state.data_rows - position.row);
+    return (BatchPlace){&fit->job->data, fit->state.order, position, rows};
+}
+
 static bool take_step(Fit *fit, Error *error) {
     Batch batch = fit->batch;
     fit->positions[fit->session->step % RECENT_STEPS] = batch.position;
@@ -70,7 +76,8 @@ static bool take_step(Fit *fit, Error *error) {
     fit->unlogged.data_seconds += batch.wait_seconds;
     fit->unlogged.rows += batch.rows;
     fit->state.position = batch.next;
-    if (meter_advance(&fit->meter, batch.whole_rows))
+    BatchPlace place = batch_at(fit, batch.position);
+    if (meter_advance(&fit->meter, batch.whole_rows, count_tokens(fit->job->program, &place)))
         meter_show(&fit->meter, fit->session->step, describe_progress(fit).text);
     return true;
 }
@@ -129,11 +136,6 @@ static bool is_out_of_patience(const Fit *fit) {
     const Arguments *arguments = fit->arguments;
     return arguments->patience != NOT_GIVEN && fit->state.stale_validations >= arguments->patience &&
            (!arguments->validation_device || is_due(fit, arguments->eval_every));
-}
-
-static BatchPlace batch_at(const Fit *fit, FeedPosition position) {
-    int64_t rows = MIN(fit->state.order.batch_size, fit->state.data_rows - position.row);
-    return (BatchPlace){&fit->job->data, fit->state.order, position, rows};
 }
 
 static bool read_next_batch(Fit *fit, Error *error) {

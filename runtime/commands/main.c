@@ -7,6 +7,7 @@
 #include "common/macros.h"
 #include "runtime/commands/help.h"
 #include "runtime/commands/job.h"
+#include "runtime/commands/notices.h"
 #include "runtime/commands/outputs.h"
 #include "runtime/commands/ranks.h"
 #include "runtime/commands/signals.h"
@@ -71,13 +72,15 @@ static bool run_ranks(const DlcProgram *program, const Arguments *arguments, Err
                           : run_command(program, arguments, group, error);
 }
 
-// --help, --version, `curves` and `export` run none of the program's code, so they work on any processor.
+// --help, --version, --licenses, `curves` and `export` run none of the program's code, so they work on any processor.
 static bool run(Arguments *arguments, Error *error) {
     DlcProgram program;
     if (arguments->help)
         print_help(&dlc_program, arguments, program_invocation_short_name);
     else if (arguments->version)
         print_version(&dlc_program);
+    else if (arguments->licenses)
+        print_notices();
     else if (arguments->command == COMMAND_EXPORT)
         return command_export(arguments, error);
     else if (!list_replaced_files(arguments, &arguments->data_options.files.replaced, error) ||

@@ -24,8 +24,9 @@ Meter meter_start(const FILE *messages, const char *unit, int64_t first, int64_t
     return meter;
 }
 
-bool meter_advance(Meter *meter, int64_t rows) {
+bool meter_advance(Meter *meter, int64_t rows, int64_t tokens) {
     meter->rows += rows;
+    meter->tokens += tokens;
     double interval = meter->is_terminal || thread_watcher ? TERMINAL_INTERVAL : PLAIN_INTERVAL;
     return meter->is_shown && clock_seconds() - meter->shown >= interval;
 }
@@ -62,8 +63,9 @@ static void show(Meter *meter, int64_t done, const char *status, bool is_final) 
     double spent = fmax(meter->shown - meter->start, 1e-9);
     double left = spent * (double)(meter->total - done) / (double)MAX(done - meter->first, 1);
     char text[448];
-    snprintf(text, sizeof text, "%s %lld/%lld  %.0f rows/s  %s %s%s%s", meter->unit, (long long)done,
-             (long long)meter->total, (double)meter->rows / spent, describe_duration(is_final ? spent : left).text,
+    snprintf(text, sizeof text, "%s %lld/%lld  %.0f %s/s  %s %s%s%s", meter->unit, (long long)done,
+             (long long)meter->total, (double)(meter->tokens ? meter->tokens : meter->rows) / spent,
+             meter->tokens ? "tokens" : "rows", describe_duration(is_final ? spent : left).text,
              is_final ? "spent" : "left", *status ? "  " : "", status);
     if (thread_watcher) {
         thread_watcher->show_progress(thread_watcher, done, meter->total, text);

@@ -6,6 +6,7 @@
 #include "runtime/commands/padding_claim.h"
 #include "runtime/commands/parcels.h"
 #include "runtime/commands/signals.h"
+#include "runtime/commands/token_counts.h"
 #include "runtime/session/pieces.h"
 
 typedef struct {
@@ -74,8 +75,9 @@ bool sweep_rows(const Job *job, const Rows *rows, BatchSink *sink, void *context
         ok = take_run(&sweep, run + group_rank(job->group), &mine, error) &&
              (parcels ? parcels_exchange(parcels, &mine, sink, context, error) : sink(context, &mine, error));
         int64_t count = run_start(&sweep, run + group_size(job->group)) - done;
+        BatchPlace place = {rows, .position = {.row = done}, .rows = count};
         done += count;
-        if (meter_advance(&meter, count))
+        if (meter_advance(&meter, count, count_tokens(job->program, &place)))
             meter_show(&meter, done, "");
     }
     meter_hide(&meter);

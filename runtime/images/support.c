@@ -92,6 +92,8 @@ static bool decode_for_input(Extent file, const Target *target, uint8_t *row, Im
     return ok;
 }
 
-const ImageSupport dlc_image_support = {image_folder_load, image_file_load,  image_text_load,
-                                        check_for_input,   decode_for_input, canvas_draw,
-                                        canvas_write_mask, objects_read,     image_example_complete};
+extern const char dlc_image_notices[]; // see cmake/Licenses.cmake
+
+const ImageSupport dlc_image_support = {image_folder_load,      image_file_load,  image_text_load,   check_for_input,
+                                        decode_for_input,       canvas_draw,      canvas_write_mask, objects_read,
+                                        image_example_complete, dlc_image_notices};

@@ -51,4 +51,6 @@ static bool find_pattern(Pattern *pattern, Span text, int64_t from, Match *match
     return result >= PCRE2_ERROR_NOMATCH || FAIL(error, "the tokenizer's pattern takes too much work on this text");
 }
 
-const PatternCode dlc_pattern_code = {open_pattern, find_pattern, close_pattern};
+extern const char dlc_pattern_notices[]; // see cmake/Licenses.cmake
+
+const PatternCode dlc_pattern_code = {open_pattern, find_pattern, close_pattern, dlc_pattern_notices};

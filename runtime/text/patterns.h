@@ -15,6 +15,7 @@ typedef struct PatternCode {
     Pattern *(*open)(Span source, Error *error); // NULL on failure
     bool (*find)(Pattern *pattern, Span text, int64_t from, Match *match, Error *error);
     void (*close)(Pattern *pattern);
+    const char *notices; // PCRE2's
 } PatternCode;
 
 extern const PatternCode dlc_pattern_code;

@@ -73,6 +73,8 @@ struct ImageSupport {
     // See image_objects.h and image_example.h.
     bool (*read_objects)(Binding *binding, const Cell *cell, Error *error);
     bool (*complete_example)(ImageExample *example, Records *records, NamedCells *row, Error *error);
+
+    const char *notices; // of those libraries
 };
 
 extern const ImageSupport dlc_image_support;
