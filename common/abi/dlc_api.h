@@ -137,7 +137,8 @@ typedef struct dlc_api {
     int (*export_folder)(const dlc_call *call, dlc_error *error); /* the executable's `export` */
 
     /* Loads --weights, or else the embedded ones, or else draws first values from --seed. It chooses --device, and its
-     * other options, which every command must take, become the defaults of later calls. */
+     * other options, which every command must take, become the defaults of later calls. Weights that only
+     * `fit` would take, as a folder without the program's head, are refused when they are run. */
     int (*open_model)(const dlc_call *call, dlc_model **model, dlc_error *error);
     const char *(*device)(const dlc_model *model);
     const dlc_table *(*labels)(const dlc_model *model); /* for each input that has text labels, those in order */

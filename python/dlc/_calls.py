@@ -1,17 +1,17 @@
 """Calls into the library, which Ctrl-C can stop."""
 
+import _thread
 import atexit
 import ctypes
 import os
 import queue
 import re
 import threading
-import weakref
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple
 
 from dlc import _abi
-from dlc._abi import Status
+from dlc._abi import EventKind, Status
 from dlc._data import Table
 from dlc._errors import Error
 
@@ -51,7 +51,7 @@ class Call:
         self._function, self._words, self._tables = function, words, (data, validation)
         self._wants_stop = False
         self._problem: BaseException | None = None
-        self._has_ended = threading.Event()
+        self._is_busy = threading.RLock()  # held by the thread of `stream`
         self.status: int | None = None
 
     def _listen(self, handle: Callable[[Event], object]) -> Generator[bool, Any, None]:
@@ -59,11 +59,13 @@ class Call:
         A function has no `try` yet as it begins, but a generator resumes inside one."""
         while True:
             try:
+                pointer = yield self._wants_stop
                 while True:
-                    event = (yield self._wants_stop).contents
+                    event = pointer.contents
                     if not self._problem:
                         text = event.text.decode(errors="replace")
                         handle(Event(event.kind, text, event.token, event.done, event.total))
+                    pointer = yield self._wants_stop
             except GeneratorExit:
                 return
             except BaseException as problem:
@@ -80,36 +82,49 @@ class Call:
             raise self._problem
         check(self.status, failure, *self._tables)
 
-    def stop(self, timeout: float | None = None) -> None:
+    def stop(self, timeout: float = -1) -> None:
         self._wants_stop = True
-        self._has_ended.wait(timeout)
+        if self._is_busy.acquire(timeout=timeout):
+            self._is_busy.release()
 
-    def events(self) -> Generator[Event, None, None]:
-        """Runs it on a thread of its own. An exception in this one, or closing the iterator, stops it and waits.
-        A second Ctrl-C ends the waiting, which may be long while a large file is read."""
-        events: queue.SimpleQueue[Event | BaseException | None] = queue.SimpleQueue()
+    def stream(self, handle: Callable[[Event], object]) -> Generator[Event, None, None]:
+        """Runs it on a thread of its own, and yields its tokens. This thread handles the other events.
+
+        An exception here, or closing the iterator, stops the call and waits. A second Ctrl-C ends the waiting, which
+        may be long while a large file is read.
+        """
+        events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
+        problems: list[BaseException] = []
 
         def work() -> None:
-            try:
-                self.run(events.put)
-            except BaseException as problem:
-                events.put(problem)
-            self._has_ended.set()
+            with self._is_busy:
+                _running.add(self)
+                try:
+                    if not self._wants_stop:
+                        self.run(events.put)
+                except BaseException as problem:
+                    problems.append(problem)
+                _running.remove(self)
             events.put(None)
 
-        _running.add(self)
-        thread = threading.Thread(target=work, name="dlc", daemon=True)
         try:
-            thread.start()
-            while (event := events.get()) is not None:
-                if isinstance(event, BaseException):
-                    raise event
-                yield event
-        finally:
-            self.stop(timeout=None if thread.is_alive() and thread is not threading.current_thread() else 0)
+            _thread.start_new_thread(work, ())  # Ctrl-C within Thread.start can turn into a RuntimeError
+            for event in iter(events.get, None):
+                if event.kind == EventKind.TOKEN:
+                    yield event
+                else:
+                    handle(event)
+        except BaseException as interruption:
+            self.stop()
+            problems.append(interruption)  # a failure to stop well, as to save, comes first
+            for last in [events.get() for _ in range(events.qsize())]:
+                if last and last.kind == EventKind.MESSAGE:
+                    handle(last)
+        if problems:
+            raise problems[0]
 
 
-_running: weakref.WeakSet[Call] = weakref.WeakSet()
+_running: set[Call] = set()
 os.register_at_fork(after_in_child=_running.clear)
 
 

@@ -180,8 +180,28 @@ class Table:
         self._kept += (items, values)
         return _abi.Array(kind, 1, (len(items),), ctypes.addressof(values))
 
+    def _describe_strings(self, rows: list[Any], has_others: bool) -> _abi.Array | None:
+        """The short cut for strings and gaps, which encodes them all at once."""
+        gaps = [number for number, row in enumerate(rows) if type(row) is not str] if has_others else []
+        if not all(_is_missing(rows[number]) for number in gaps):
+            return None
+        strings = rows.copy()
+        for number in gaps:
+            strings[number] = ""
+        joined = np.frombuffer("\0".join(["", *strings, ""]).encode(errors="surrogateescape"), np.uint8)
+        addresses = np.flatnonzero(joined == 0)[:-1] + (joined.ctypes.data + 1)
+        if len(addresses) != len(rows):  # one has a NUL in it
+            return None
+        if gaps:
+            addresses[gaps] = 0
+        self._kept.append(joined)
+        return self._refer(Type.TEXT, addresses)
+
     def _describe_objects(self, rows: list[Any]) -> _abi.Array:
-        if all(issubclass(kind, _NUMBERS) for kind in set(map(type, rows))):
+        kinds = set(map(type, rows))
+        if str in kinds and (texts := self._describe_strings(rows, has_others=len(kinds) > 1)):
+            return texts
+        if all(issubclass(kind, _NUMBERS) for kind in kinds):
             numbers = np.array(rows)
             if numbers.dtype != object:
                 return self._describe_array(_to_array(numbers))

@@ -222,7 +222,7 @@ class Model:
     @overload
     def generate(self, prompt: Any, **options: Any) -> Generator[Any, None, None]: ...
     def generate(self, prompt: Any, **options: Any) -> Generator[Any, None, None]:
-        """Yields the continuation as it comes: pieces of text for a text or for messages, and tokens for a list of them.
+        """Yields the continuation as it comes: pieces of text for a text or for messages, and tokens for tokens.
 
         The options include `max_tokens`, `temperature`, `top_k`, `top_p`, `seed`, `chat` and `system`. Closing the
         iterator stops the generation. A model with further inputs takes a dict of columns with one row.

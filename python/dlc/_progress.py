@@ -1,6 +1,5 @@
 """Shows a call's events: a bar on a terminal or in a notebook, and otherwise a plain line now and then."""
 
-import contextlib
 import logging
 import shutil
 import sys
@@ -77,16 +76,11 @@ def follow(call: Call, is_verbose: bool | None = None) -> Generator[Event, None,
     """Runs the call and yields its tokens. With None, only a long call has a bar, and no message is printed."""
     display = _Display(is_verbose)
     try:
-        with contextlib.closing(call.events()) as events:
-            for event in events:
-                display.show(event)
-                if event.kind == EventKind.TOKEN:
-                    yield event
+        yield from call.stream(display.show)
     finally:
         display.hide()
 
 
 def finish(call: Call, is_verbose: bool | None = None) -> None:
-    with contextlib.closing(follow(call, is_verbose)) as tokens:
-        for _ in tokens:
-            pass
+    """For a call that has no tokens."""
+    list(follow(call, is_verbose))

@@ -1,11 +1,11 @@
 """One set of weights in the library, with the contexts that run them."""
 
-import contextlib
 import ctypes
+import itertools
 import os
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +17,17 @@ from dlc._progress import finish
 from dlc._results import copy_table
 
 
-class _Contexts:
-    """One for each call that is running, up to the number of cores. Further calls wait."""
+class _Context:
+    """It is opened by the first call that holds its lock."""
 
     def __init__(self) -> None:
-        self.idle: list[ctypes.c_void_p] = []
-        self.turns = threading.Semaphore(max(len(os.sched_getaffinity(0)), 2))
+        self.lock = threading.Lock()  # a semaphore is written in Python, and Ctrl-C could leave it locked
+        self.handle = ctypes.c_void_p()
 
 
-def _close(api: _abi.Api, handle: ctypes.c_void_p, contexts: dict[int, _Contexts]) -> None:
-    for context in contexts.get(os.getpid(), _Contexts()).idle:
-        api.close_context(context)
+def _close(api: _abi.Api, handle: ctypes.c_void_p, contexts: dict[int, list[_Context]]) -> None:
+    for context in contexts.get(os.getpid(), []):
+        api.close_context(context.handle)
     api.close_model(handle)
 
 
@@ -37,7 +37,8 @@ class Weights:
     def __init__(self, library: Library, words: Sequence[str]) -> None:
         self._api = api = library.api
         self._handle = ctypes.c_void_p()
-        self._contexts: dict[int, _Contexts] = {}  # by process, since a context's threads do not survive a fork
+        self._contexts: dict[int, list[_Context]] = {}  # by process, since their threads do not survive a fork
+        self._turns = itertools.count()
         weakref.finalize(self, _close, api, self._handle, self._contexts).atexit = False
         finish(Call(lambda call, failure: api.open_model(call, self._handle, failure), words))
         self.device: str = api.device(self._handle).decode()
@@ -48,28 +49,25 @@ class Weights:
         failure = _abi.Failure()
         check(self._api.save(self._handle, bytes(path), failure), failure)
 
-    @contextlib.contextmanager
-    def _context(self) -> Iterator[ctypes.c_void_p]:
-        contexts = self._contexts.get(os.getpid()) or self._contexts.setdefault(os.getpid(), _Contexts())
-        with contexts.turns:
-            try:
-                context = contexts.idle.pop()
-            except IndexError:
-                context, failure = ctypes.c_void_p(), _abi.Failure()
-                check(self._api.open_context(self._handle, context, failure), failure)
-            try:
-                yield context
-            finally:
-                contexts.idle.append(context)
+    def _choose_context(self) -> _Context:
+        """There is one for each core. If none is free, calls queue at each in turn."""
+        if os.getpid() not in self._contexts:
+            self._contexts.setdefault(os.getpid(), [_Context() for _ in range(max(len(os.sched_getaffinity(0)), 2))])
+        contexts = self._contexts[os.getpid()]
+        free = (context for context in contexts if not context.lock.locked())
+        return next(free, None) or contexts[next(self._turns) % len(contexts)]
 
     def prepare(self, command: str, words: Sequence[str], data: Table | None, result: dict[str, Any] | None) -> Call:
         """A call of "predict", "evaluate" or "generate", which fills `result`. Without one, generation streams."""
 
         def run(call: _abi.Call, failure: _abi.Failure) -> int:
-            table = ctypes.POINTER(_abi.Table)()
-            with self._context() as context:
-                status: int = getattr(self._api, command)(context, call, None if result is None else table, failure)
+            context, table = self._choose_context(), ctypes.POINTER(_abi.Table)()
             try:
+                with context.lock:
+                    if not context.handle:
+                        check(self._api.open_context(self._handle, context.handle, failure), failure)
+                    function = getattr(self._api, command)
+                    status: int = function(context.handle, call, None if result is None else table, failure)
                 if table and result is not None:
                     result.update(copy_table(table.contents))
             finally:

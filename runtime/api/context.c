@@ -139,6 +139,8 @@ bool context_run(dlc_context *context, Command command, Request *request) {
     Arguments *arguments = &request->arguments;
     if (!request_parse(request, command, model->options, false))
         return false;
+    if (model->refusal)
+        return FAIL(&request->error, "%s", model->refusal);
     bool averages = arguments->ema && !model->is_averaged;
     if (arguments->weight_count != model->weight_count || averages || strcmp(arguments->device, model->device) != 0)
         return FAIL_USAGE(&request->error, "--weights, --ema and --device are chosen when the model is opened");

@@ -10,12 +10,33 @@
 static bool hold_weights(Job *job, Error *error) {
     const Arguments *arguments = job->arguments;
     Session *session = job->session;
-    bool draws = arguments->partial || (!arguments->weight_count && !job->program->weights);
+    bool draws =
+        arguments->partial || arguments->command == COMMAND_FIT || (!arguments->weight_count && !job->program->weights);
     unsigned tasks = TASK_EVALUATE | TASK_PREDICT | TASK_GENERATE | TASK_HOLD_WEIGHTS | (draws ? TASK_INITIALIZE : 0);
     session->options.threads = 1;
     return job_foresee_weights(job, error) && session_plan(session, (Workload){tasks, .batch_size = 1}, error) &&
            session_start(session, error) && (!draws || session_initialize(session, error)) &&
            job_load_weights(job, error);
+}
+
+static bool open_session(dlc_model *model, const Arguments *arguments, Error *error) {
+    Job job;
+    bool ok = job_open(&job, &model->program, arguments, NULL, stderr, error) && hold_weights(&job, error);
+    if (ok) {
+        model->session = job.session;
+        job.session = NULL;
+        session_leave_thread(model->session);
+    }
+    job_close(&job);
+    return ok;
+}
+
+// Training takes weights that inference refuses, as a folder without the program's head. `error` has that refusal.
+static bool open_for_training(dlc_model *model, Arguments arguments, Error *error) {
+    Error ignored;
+    arguments.command = COMMAND_FIT;
+    return program_can(&model->program, TASK_TRAIN) && !arguments.ema && open_session(model, &arguments, &ignored) &&
+           (model->refusal = pool_keep(&model->pool, allocate_text(error, "%s", error->message), error));
 }
 
 static bool start(dlc_model *model, Request *request) {
@@ -27,13 +48,8 @@ static bool start(dlc_model *model, Request *request) {
         !(model->device = pool_keep(&model->pool, allocate_text(error, "%s", arguments->device), error)) ||
         !processor_select(&model->program, error))
         return false;
-    Job job;
-    bool ok = job_open(&job, &model->program, arguments, NULL, stderr, error) && hold_weights(&job, error);
-    model->session = job.session;
-    job.session = NULL;
-    job_close(&job);
-    session_leave_thread(model->session);
-    return ok && (model->labels = result_of_labels(&model->program, model->session->labels, error));
+    return (open_session(model, arguments, error) || open_for_training(model, *arguments, error)) &&
+           (model->labels = result_of_labels(&model->program, model->session->labels, error));
 }
 
 dlc_model *model_open(Request *request) {

@@ -16,6 +16,7 @@ struct dlc_model {
     const char *device;         // as they name it
     int weight_count;           // the times that they have --weights
     bool is_averaged;
+    const char *refusal; // if the weights can only be trained from: why they cannot be run
     Result *labels;
     Pool pool;
 };

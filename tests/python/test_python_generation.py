@@ -1,7 +1,7 @@
 """Generating from Python, and training adapters."""
 
 import json
-import threading
+import time
 from pathlib import Path
 
 import dlc as package
@@ -67,13 +67,11 @@ def test_bad_prompts(model):
 def test_tokens_come_before_the_end_and_closing_stops_it(model):
     streams = [model.generate([0], max_tokens=99999, flags={"period": period}) for period in (2, 3)]
     assert [[next(stream) for stream in streams] for _ in range(3)] == [[1, 1], [0, 2], [1, 0]]
-    workers = [thread for thread in threading.enumerate() if thread.name == "dlc"]
-    assert len(workers) >= 2
+    closing = time.process_time()
     for stream in streams:
         stream.close()
-    for worker in workers:
-        worker.join(10)
-        assert not worker.is_alive()
+    time.sleep(0.2)
+    assert time.process_time() - closing < 0.1, "a stream still takes the processor"
     assert list(model.generate([5])) == [6, 7]
 
 
@@ -94,3 +92,16 @@ def test_adapters_keep_their_base_from_run_to_run():
         assert "fc.weight" not in trained and model.evaluate(data)["loss"] < before
         change = 2 * trained["fc.lora_B.weight"] @ trained["fc.lora_A.weight"]
         np.testing.assert_allclose(model.predict(data)["y"], (base + change).T, rtol=1e-6)
+
+
+def test_weights_that_only_training_can_start_from():
+    Path("model.dl").write_text(
+        "input id: i32[batch]\ntable, fc = Embedding(2, 2), Linear(2, 1)\noutput row = table(id)\n"
+        "loss = mean(fc(row))\ntrain { freeze = [table] }\n"
+    )
+    np.save("table.npy", np.eye(2))
+    model = package.compile("model.dl", weights="table.weight=table.npy", device="cpu")
+    with pytest.raises(package.Error, match=r"missing: fc\.weight"):
+        model.predict({"id": [0, 1]})
+    model.fit({"id": [0, 1]})
+    np.testing.assert_equal(model.predict({"id": [0, 1]})["row"], np.eye(2))

@@ -4,9 +4,11 @@ import gc
 import json
 import multiprocessing
 import os
+import re
 import signal
 import sys
 import threading
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -158,14 +160,14 @@ def interrupt_when(condition):
     threading.Thread(target=wait, daemon=True).start()
 
 
-def test_ctrl_c_saves_a_run_that_resumes_to_the_same_bits():
+def test_ctrl_c_saves_a_run_that_resumes_to_the_same_bits(capsys):
     model, whole = compiled(threads=1), compiled(threads=1)
     options = {"log_every": 10**6, "no_train_metrics": True}
     interrupt_when(Path("run/log.jsonl").exists)
     with pytest.raises(KeyboardInterrupt):
         model.fit(DATA, steps=10**9, **options)
     assert model.labels == {"kind": ["cat", "dog"]}
-    steps = int(json.loads(Path("run/last.safetensors").read_bytes()[8:].split(b'"dlc.step":')[1].split(b",")[0])) + 5
+    steps = int(re.findall(r"interrupted after step (\d+)", capsys.readouterr().err)[0]) + 5
     model.fit(DATA, steps=steps, resume=True, **options)
     whole.fit(DATA, steps=steps, **options)
     np.testing.assert_equal(model.predict(DATA)["probs"], whole.predict(DATA)["probs"])
@@ -183,6 +185,25 @@ def test_ctrl_c_stops_a_prediction_and_a_notebook_sees_its_bar(monkeypatch):
         model.predict({"x": np.zeros(10**7, "f4")})
     assert shown[0].startswith("\r[-") and "/10000000" in shown[0]
     assert model.predict({"x": [0]})["y"] == [0]
+
+
+def test_an_interruption_at_any_moment_is_raised_and_does_no_harm(trained):
+    def predict_until_interrupted():
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 1e-3))
+        while signal.getitimer(signal.ITIMER_REAL)[0]:
+            trained.predict(DATA, threads=1)
+
+    gc.disable()  # Python drops an exception in any finalizer
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for _ in range(300):
+            with pytest.raises(KeyboardInterrupt):
+                predict_until_interrupted()
+                time.sleep(1)
+    finally:
+        signal.signal(signal.SIGALRM, before)
+        gc.enable()
+    assert trained.evaluate(DATA)["acc"] == 1
 
 
 def test_threads_share_a_model_while_its_weights_are_replaced(trained):
