@@ -28,6 +28,9 @@ typedef struct {
 
 Windows winograd_windows(const Node *contraction);
 
+// Whether a kernel has one of those methods, and its other operand, too, lies as the method needs.
+bool runs_by_winograd(const Kernel *kernel);
+
 // ---- sparsity.c ----
 
 // These skip the zeros of the node's first operand, or of its second.

@@ -33,6 +33,16 @@ static const char *describe(Arena *arena, const Contraction *contraction) {
 const Method winograd_forward = {"winograd", describe, workspace_bytes};
 const Method winograd_for_weight = {"winograd", describe, workspace_bytes};
 
+bool runs_by_winograd(const Kernel *kernel) {
+    const Contraction *contraction = &kernel->contraction;
+    const Method *method = contraction->node->attr.method;
+    Dim stride;
+    return (method == &winograd_forward || method == &winograd_for_weight) && contraction->column &&
+           dim_is(kernel_points(kernel, contraction->column), winograd_windows(contraction->node).outputs) &&
+           contraction->a->argument == 0 &&
+           index_stride(&contraction->b->index, __builtin_ctz(contraction->column), &stride) && dim_is(stride, 1);
+}
+
 static bool suits_winograd(const Compilation *compilation, const Convolution *convolution) {
     ConvGeometry geometry = convolution->geometry;
     const Shape *weight = convolution->weight;

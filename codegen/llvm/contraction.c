@@ -119,17 +119,12 @@ static const CpuFewRows *few_rows_for(CpuModule *module, const Kernel *kernel, O
         module, (FewRowsProduct){a, b, along_depth, is_large, dim_multiple(kernel_points(kernel, contraction->rows))});
 }
 
-// NULL unless the kernel is a convolution whose other operand, too, lies as the method needs.
 static const CpuWinograd *describe_winograd(CpuModule *module, const Kernel *kernel) {
     const Contraction *contraction = &kernel->contraction;
-    const Method *method = contraction->node->attr.method;
-    if (method != &winograd_forward && method != &winograd_for_weight)
+    if (!runs_by_winograd(kernel))
         return NULL;
     Windows windows = winograd_windows(contraction->node);
-    if (!dim_is(kernel_points(kernel, contraction->column), windows.outputs) || contraction->a->argument != 0 ||
-        !dim_is(innermost_stride(contraction->b, contraction->column), 1))
-        return NULL;
-    bool for_weight = method == &winograd_for_weight;
+    bool for_weight = contraction->node->attr.method == &winograd_for_weight;
     CpuWinograd winograd = {windows.height, windows.width, windows.channels, for_weight,
                             .workspace_argument = contraction->workspace};
     OperandFormat a = operand_format(kernel, contraction->a), b = operand_format(kernel, contraction->b);

@@ -1,4 +1,5 @@
 // Describes a schedule to the runtime, and generates the host code that runs it.
+#include "codegen/cpu/steady.h"
 #include "codegen/llvm/emit.h"
 #include "common/abi/cpu_abi.h"
 #include "ir/repeat.h"
@@ -193,6 +194,15 @@ static void return_on_fault(Emitter *e, int fault_buffer, LLVMBasicBlockRef end)
     LLVMPositionBuilderAtEnd(e->builder, next);
 }
 
+static DlcSteady describe_steady(Tables *tables, const Schedule *schedule, DlcSteady steady) {
+    size_t launches = (size_t)schedule->launches.count, buffers = (size_t)schedule->buffers.count;
+    if (!steady.bytes)
+        return (DlcSteady){0};
+    return (DlcSteady){steady.bytes, table_bytes(tables, steady.skipped, launches),
+                       table_bytes(tables, steady.buffers, buffers * sizeof(int64_t)),
+                       table_bytes(tables, steady.panels, launches * sizeof(int64_t))};
+}
+
 static DlcEntry describe_entry(Tables *tables, const Entry *entry, LaunchEmitter *gpu, void *context) {
     const Schedule *schedule = entry->schedule;
     CpuModule *module = tables->module;
@@ -202,6 +212,8 @@ static DlcEntry describe_entry(Tables *tables, const Entry *entry, LaunchEmitter
 
     DlcLaunch *launches = NEW_ARRAY(module->arena, DlcLaunch, schedule->launches.count);
     int fault_buffer = host_fault_buffer(schedule);
+    bool may_keep = !gpu && entry->task == DLC_TASK_PREDICT && module->options.optimize;
+    DlcSteady steady = may_keep ? find_steady_work(schedule) : (DlcSteady){0};
     HostLoops loops = {.ranges = schedule_find_repeats(schedule)};
     loops.tops = NEW_ARRAY(module->arena, LLVMBasicBlockRef, loops.ranges.count);
     Emitter e = function_begin(module, arena_format(module->arena, "run_%s", entry->name), "p");
@@ -219,7 +231,8 @@ static DlcEntry describe_entry(Tables *tables, const Entry *entry, LaunchEmitter
         open_loops(&e, &loops, i);
         if (on_cpu && fault_buffer >= 0 && launch_writes_state(schedule, launch)) // so a bad index leads to no update
             return_on_fault(&e, fault_buffer, end);
-        LLVMBasicBlockRef after = !gpu && gives_compact_state(schedule, launch) ? unless_skipped(&e, i) : NULL;
+        bool may_skip = steady.bytes ? steady.skipped[i] : !gpu && gives_compact_state(schedule, launch);
+        LLVMBasicBlockRef after = may_skip ? unless_skipped(&e, i) : NULL;
         call_launch(&e, launch, i, code.function);
         if (after)
             branch_end(&e, after);
@@ -237,6 +250,7 @@ static DlcEntry describe_entry(Tables *tables, const Entry *entry, LaunchEmitter
         .result_count = schedule->results.count,
         .repeat_count = loops.ranges.count,
         .repeats = describe_repeats(tables, loops.ranges),
+        .steady = describe_steady(tables, schedule, steady),
         .buffers = table_add(tables, buffers, (size_t)schedule->buffers.count * sizeof(DlcBuffer)),
         .launches = table_add(tables, launches, (size_t)schedule->launches.count * sizeof(DlcLaunch)),
         .results = table_add(tables, schedule->results.items, (size_t)schedule->results.count * sizeof(DlcResult)),

@@ -7,6 +7,7 @@
 #include "common/abi/adapter.h"
 #include "common/abi/reader.h"
 #include "common/abi/sizes.h"
+#include "common/abi/steady.h"
 #include "common/abi/storage.h"
 
 enum { DLC_MAX_RANK = 8, DLC_ALIGNMENT = 64 };
@@ -255,7 +256,9 @@ typedef struct DlcFrame {
     void **addresses;           // of each of the entry's buffers
     const DlcHolding *holdings; // by state, or NULL if all are plain
     const uint8_t
-        *skipped; // by launch: whether to leave it out. Only the CPU's own code heeds it, where it may be set.
+        *skipped;        // by launch: whether to leave it out. Only the CPU's own code heeds it, where it may be set.
+    char *kept;          // or NULL: where the entry's steady work leaves its results
+    int64_t is_prepared; // and an earlier run has left them there
     struct CpuDevice *cpu;
     struct CudaDevice *cuda;
     // If set, called after each launch, to profile or to look for the first value that is not finite.
@@ -285,6 +288,7 @@ typedef struct DlcEntry {
     const DlcResult *results;
     int64_t repeat_count;
     const DlcRepeat *repeats; // in the order in which they begin, so each comes before those inside it
+    DlcSteady steady;
 } DlcEntry;
 
 // One way to take a training step. All ways give the same result, to rounding.

@@ -1,6 +1,7 @@
 #include "passes/kernels/buffers.h"
 
 #include "common/macros.h"
+#include "passes/compact_weights.h"
 
 // `identity` tells apart the buffers of one kind and place.
 static int find_buffer(Buffers *buffers, Buffer buffer, int identity) {
@@ -43,10 +44,8 @@ static Address dense_address(Buffers *buffers, const Node *node) {
         buffer.index = assigns_state(plan, node) ? plan_of(plan, node)->result->index : 0;
         buffer.data = node->attr.data;
     }
-    if (buffer.kind == DLC_BUFFER_STATE) {
-        const State *state = &plan->compilation->model->states.items[buffer.index];
-        buffer.compact = state->trained && plan->entry->task == DLC_TASK_TRAIN ? DLC_STORAGE_PLAIN : state->compact;
-    }
+    if (buffer.kind == DLC_BUFFER_STATE)
+        buffer.compact = compact_form_in(plan->entry, &plan->compilation->model->states.items[buffer.index]);
     bool is_own = buffer.kind == DLC_BUFFER_TEMPORARY || buffer.kind == DLC_BUFFER_CONSTANT;
     address.buffer = find_buffer(buffers, buffer, is_own ? node->id : buffer.index);
     Dim stride = dim_of(1);

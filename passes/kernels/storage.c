@@ -6,6 +6,7 @@
 // addition on their own, so both computations give the same bits.
 #include "common/macros.h"
 #include "ir/tiled_attention.h"
+#include "passes/compact_weights.h"
 #include "passes/kernels/plan.h"
 #include "passes/precision/casts.h"
 #include "passes/target_passes.h"
@@ -118,9 +119,17 @@ static bool rounds_as_it_reads(const Plan *plan, const Node *contraction, const 
            target_of(plan->compilation->target, contraction)->converts_operands;
 }
 
+// A launch reads only one weight in its compact form, so a lookup in an epilogue would leave its table in floats.
+static bool looks_up_compact_table(const Plan *plan, const Node *node) {
+    const Node *table = node->op == OP_LOOKUP ? view_base(node->operands[0]) : node;
+    if (table == node || table->op != OP_STATE || plan->compilation->target->host)
+        return false;
+    return compact_form_in(plan->entry, &plan->compilation->model->states.items[table->attr.index]);
+}
+
 static void mark_required(Plan *plan, const Node *node) {
     OpClass class = op_class(node->op);
-    if (class == CLASS_REDUCTION || op_is_opaque(node->op) || node->op == OP_COPY)
+    if (class == CLASS_REDUCTION || op_is_opaque(node->op) || node->op == OP_COPY || looks_up_compact_table(plan, node))
         require_storage(plan, node);
     if (node_rounds(node) && !leaf_in_memory(view_base(node->operands[0]))) // it is rounded in order to be stored
         require_storage(plan, node);

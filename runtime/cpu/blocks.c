@@ -89,9 +89,7 @@ static int64_t full_columns(const Job *job, const Block *block) {
     return rest <= kernel->last.width ? block->columns - rest : block->columns;
 }
 
-static const float *pack_panels(const Job *job, const Block *block, Scratch *scratch) {
-    if (job->b_is_packed)
-        return operand_at(job->product, OPERAND_B, block->b + block->first_depth * job->product->columns);
+static void pack_panels(const Job *job, const Block *block, const Scratch *scratch, float *panels) {
     const CpuContractionKernel *kernel = job->product->kernel;
     bool transposed = kernel->full.pack_transposed && are_consecutive(scratch->b_depth, block->depth);
     int64_t full = full_columns(job, block);
@@ -99,12 +97,35 @@ static const float *pack_panels(const Job *job, const Block *block, Scratch *scr
     if (full)
         (transposed ? kernel->full.pack_transposed
                     : kernel->full.pack)(operand_at(job->product, OPERAND_B, b), scratch->b_depth, block->depth,
-                                         job->product->column_stride, full, scratch->panels, job->product->origin);
+                                         job->product->column_stride, full, panels, job->product->origin);
     if (full < block->columns)
         (transposed ? kernel->last.pack_transposed : kernel->last.pack)(
             operand_at(job->product, OPERAND_B, b + full * job->product->column_stride), scratch->b_depth, block->depth,
-            job->product->column_stride, block->columns - full, scratch->panels + full * block->depth,
-            job->product->origin);
+            job->product->column_stride, block->columns - full, panels + full * block->depth, job->product->origin);
+}
+
+// Kept panels lie a block of depth after another, each with all the columns.
+static float *kept_panels(const Job *job, const Block *block) {
+    const Product *product = job->product;
+    return product->kept + block->first_depth * ROUND_UP(product->columns, LINE_FLOATS) +
+           block->first_column * block->depth;
+}
+
+static void keep_panels(const void *opaque, int64_t task, void *room) {
+    const Job *job = opaque;
+    Scratch *scratch = room;
+    Block block = {.columns = job->product->columns, .first_depth = task * job->block_depth};
+    block.depth = MIN(job->block_depth, job->depth - block.first_depth);
+    list_offsets(&job->product->depth, OPERAND_B, block.first_depth, block.depth, scratch->b_depth);
+    pack_panels(job, &block, scratch, kept_panels(job, &block));
+}
+
+static const float *find_panels(const Job *job, const Block *block, Scratch *scratch) {
+    if (job->product->kept)
+        return kept_panels(job, block);
+    if (job->b_is_packed)
+        return operand_at(job->product, OPERAND_B, block->b + block->first_depth * job->product->columns);
+    pack_panels(job, block, scratch, scratch->panels);
     return scratch->panels;
 }
 
@@ -259,7 +280,7 @@ static void run_block(const Job *job, int64_t number, Scratch *scratch) {
     for (; block.first_depth < job->depth; block.first_depth += job->block_depth) {
         block.depth = MIN(job->block_depth, job->depth - block.first_depth);
         list_depth(job, &block, scratch);
-        block.panels = pack_panels(job, &block, scratch);
+        block.panels = find_panels(job, &block, scratch);
         if (job->is_deep)
             carry_sections(job->product, block.first_depth / job->block_depth,
                            block.first_depth + block.depth == job->depth, scratch->deep_sums, scratch->totals,
@@ -311,7 +332,8 @@ static void choose_blocks(Job *job, int64_t threads) {
     const CpuContractionKernel *kernel = job->product->kernel;
     int64_t width = kernel->full.width, row_unit = kernel->pack_strip ? kernel->strip_rows : kernel->tile_rows;
     int64_t rows = job->rows, depth = job->depth;
-    bool uses_panels_once = rows <= kernel->tile_rows; // then one should never leave the first-level cache
+    // Then one should never leave the first-level cache. Kept panels have one depth, whatever the rows.
+    bool uses_panels_once = rows <= kernel->tile_rows && !job->product->kept;
     int64_t strip_depth = kernel->strip_rows > 24 ? MOST_DEPTH / 2 : MOST_DEPTH / 4; // wider vectors, larger caches
     int64_t most_depth = uses_panels_once ? SMALL_PANEL_FLOATS / width : kernel->pack_strip ? strip_depth : MOST_DEPTH;
     most_depth = kernel->small_blocks ? 16 : MIN(most_depth, MOST_DEPTH);
@@ -368,7 +390,7 @@ void multiply_in_blocks(CpuDevice *cpu, const Product *product) {
     if (find_live_rows(cpu, product, &live)) {
         job.live_rows = &live;
         job.rows = live.count;
-    } else if (find_live_depth(cpu, product, &live)) {
+    } else if (!product->kept && find_live_depth(cpu, product, &live)) {
         job.live_depth = &live;
         job.depth = live.count;
     }
@@ -380,6 +402,8 @@ void multiply_in_blocks(CpuDevice *cpu, const Product *product) {
     int64_t most_tasks = product->kernel->small_blocks ? INT32_MAX : MAX(1, work / SMALLEST_TASK);
     int64_t threads = MIN(cpu_thread_count(cpu), most_tasks);
     choose_blocks(&job, threads);
+    if (product->kept && !product->is_prepared)
+        cpu_run_tasks(cpu, keep_panels, &job, CEIL_DIV(job.depth, job.block_depth));
     locate_streams(&job);
     job.tasks = MIN(MIN(job.blocks, most_tasks), TASKS_PER_THREAD * threads);
     cpu_run_tasks(cpu, run_task, &job, job.tasks);

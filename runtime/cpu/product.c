@@ -81,13 +81,17 @@ void dlc_cpu_contraction(DlcFrame *frame, int64_t launch) {
     evaluate_nest(&product.matrices, &kernel->matrices, sizes);
     evaluate_nest(&product.rows, &kernel->rows, sizes);
     evaluate_nest(&product.depth, &kernel->depth, sizes);
+    if (frame->kept && frame->entry->steady.panels[launch] != DLC_NOT_KEPT) {
+        product.kept = (float *)(frame->kept + frame->entry->steady.panels[launch]);
+        product.is_prepared = frame->is_prepared;
+    }
     if (kernel->winograd)
         multiply_by_winograd(frame->cpu, &product);
     else if (kernel->sparse)
         multiply_sparsely(frame->cpu, &product);
     else if (has_very_few_rows(&product))
         multiply_very_few_rows(frame->cpu, &product);
-    else if (is_better_turned(&product))
+    else if (!product.kept && is_better_turned(&product))
         multiply_turned(frame->cpu, &product);
     else
         multiply_in_blocks(frame->cpu, &product);

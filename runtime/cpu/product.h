@@ -24,6 +24,8 @@ typedef struct {
     void *const *arguments;
     const void *operands[2];
     const char *origin; // of the one that is in blocks
+    float *kept;        // or NULL: room for all of b, packed, which lasts from run to run
+    bool is_prepared;   // it is there already, and b itself is not
     const int64_t *sizes;
     Nest matrices, rows, depth;
     int64_t columns, column_stride;

@@ -21,6 +21,7 @@ enum {
     POINTS = WINOGRAD_POINTS,
     BLOCK = WINOGRAD_BLOCK,
     CHANNELS_PER_TASK = 16,
+    CHANNELS_PER_SHARED_TILE = 4,
     GRADIENT_TILES = 32, // taken at once
     FEWEST_TILES_IN_PART = 96,
     PREFETCHED_CHANNELS = 64,
@@ -44,6 +45,7 @@ typedef struct {
     int64_t patch[POINTS];  // a whole tile's offsets in the image
     int64_t channel_stride; // in the image's points
     int64_t block;          // the tiles taken at once
+    int64_t panel_parts;    // among which tasks share the panels of one block
     int64_t tiles_ahead;    // to prefetch
     Points weights;
     float *parts; // of the gradient: [part_count, taps * channels, panels * width]
@@ -126,7 +128,8 @@ static void expand_weights(const void *opaque, int64_t task, void *scratch) {
 
 static void convolve_block(const void *opaque, int64_t task, void *scratch) {
     const Job *job = opaque;
-    int64_t first = task * job->block, count = MIN(job->block, job->tiles - first);
+    int64_t part = task % job->panel_parts, first = task / job->panel_parts * job->block,
+            count = MIN(job->block, job->tiles - first);
     int64_t channels = job->winograd->channels, tile_rows = job->product->kernel->tile_rows;
     Points image = points_at(scratch, job->block * job->channel_stride),
            sums = points_at(after(&image), job->block * job->width);
@@ -138,7 +141,8 @@ static void convolve_block(const void *opaque, int64_t task, void *scratch) {
     for (int64_t i = 0; i < count; i++)
         expand_image(job, tiles[i] = tile_at(job, first + i), 0, channels, image.start + job->tile_offsets[i],
                      image.offsets);
-    for (int64_t panel = 0; panel < job->panels; panel++) {
+    int64_t end_panel = job->panels * (part + 1) / job->panel_parts;
+    for (int64_t panel = job->panels * part / job->panel_parts; panel < end_panel; panel++) {
         const CpuPanelKit *kit = panel_kit(job->product, panel * job->width);
         const float *weights = panel_row(job, &job->weights, panel, channels, 0);
         for (int point = 0; point < POINTS; point++)
@@ -159,15 +163,20 @@ static void convolve_block(const void *opaque, int64_t task, void *scratch) {
 
 static void convolve(CpuDevice *cpu, Job *job, float *workspace) {
     int64_t channels = job->winograd->channels, threads = cpu_thread_count(cpu), unit = job->product->kernel->tile_rows;
-    job->weights = points_at(workspace, channels * job->panels * job->width);
-    cpu_run_tasks(cpu, expand_weights, job, CEIL_DIV(channels, CHANNELS_PER_TASK));
+    job->weights = points_at(job->product->kept ? job->product->kept : workspace, channels * job->panels * job->width);
+    if (!job->product->is_prepared)
+        cpu_run_tasks(cpu, expand_weights, job, CEIL_DIV(channels, CHANNELS_PER_TASK));
     // Small blocks leave the cache to the weights. Weights that cannot fit anyway are better read less often.
     int64_t most = job->weights.offsets[1] > 128L * 128 && !job->product->kernel->small_blocks
                        ? WINOGRAD_MOST_TILES
                        : WINOGRAD_MOST_TILES / 2;
-    int64_t blocks = ROUND_UP(CEIL_DIV(job->tiles, most), threads);
+    // With few tiles, threads that shared those out would each read all the weights for next to nothing.
+    bool shares_panels = job->tiles < MIN(channels / CHANNELS_PER_SHARED_TILE, most * threads);
+    int64_t blocks = ROUND_UP(CEIL_DIV(job->tiles, most), shares_panels ? 1 : threads);
     job->block = ROUND_UP(CEIL_DIV(job->tiles, blocks), unit);
-    cpu_run_tasks(cpu, convolve_block, job, CEIL_DIV(job->tiles, job->block));
+    blocks = CEIL_DIV(job->tiles, job->block);
+    job->panel_parts = MIN(CEIL_DIV(threads, blocks), job->panels);
+    cpu_run_tasks(cpu, convolve_block, job, blocks * job->panel_parts);
 }
 
 // ---- The weight's gradient. A task sums one part of the tiles for a block of channels and columns, in its own

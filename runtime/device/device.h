@@ -91,6 +91,7 @@ struct Device {
     const char *why_no_gpu; // if "auto" chose the CPU
     bool never_captures;    // its owner may set this, to have every kernel launched directly
     bool is_alone;          // and this, to run without the other ranks, whose pieces are then zeros
+    bool keeps_nothing;     // and this, before a plan is made, to have every run do the steady work
     bool *promised;         // and this, which it then frees, before a plan is made: see choose_state_rooms
     // Set by device_start, before `start`.
     MemoryPlan plan;
@@ -100,6 +101,7 @@ struct Device {
     int64_t mapping_bytes;
     DlcHolding *holdings; // by state, as is the next: see holdings.h
     struct FileMapping *file_mappings;
+    unsigned prepared; // a mask of the entries whose steady work is done for the weights as they are
     // Set by device_run: the latest run's table of sizes, and that with the rows of all ranks.
     int64_t *sizes, *whole_sizes;
     // A GPU's own measure of the steps that it shared, up to the latest `wait`, for the caller to read and reset.

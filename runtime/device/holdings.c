@@ -56,6 +56,7 @@ void device_choose_storage(Device *device, int64_t state, bool compact) {
 }
 
 void device_hold_in_place(Device *device, int64_t state, const void *stored) {
+    device->prepared = 0;
     unmap_state(device, state);
     device->holdings[state] = (DlcHolding){device->program->states[state].compact, stored};
 }

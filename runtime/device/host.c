@@ -26,6 +26,11 @@ static char *at_offset(const Device *device, int64_t offset) {
     return device->bases[SIDE_HOST] + offset;
 }
 
+static char *kept_memory(const Device *device, int entry) {
+    int64_t offset = device->plan.entries[entry].kept;
+    return offset ? at_offset(device, offset) : NULL;
+}
+
 // A state that has no room for floats gets no first value.
 static void skip_first_values(const Device *device, const DlcEntry *entry, uint8_t *skipped) {
     for (int64_t number = 0; number < entry->launch_count; number++)
@@ -46,15 +51,19 @@ static bool host_start(Device *device, Error *error) {
         if (entry->task == DLC_TASK_INIT)
             skip_first_values(device, entry, host->skipped[id]);
         plan_addresses(&device->plan, id, 0, device->bases, host->addresses[id]);
-        for (int64_t i = 0; i < entry->buffer_count; i++)
+        for (int64_t i = 0; i < entry->buffer_count; i++) {
             if (entry->buffers[i].kind == DLC_BUFFER_INPUT)
                 host->input_buffers[id][host->input_counts[id]++] = i;
+            if (kept_memory(device, id) && entry->steady.buffers[i] != DLC_NOT_KEPT)
+                host->addresses[id][i] = kept_memory(device, id) + entry->steady.buffers[i];
+        }
     }
     return true;
 }
 
 static bool host_write_state(Device *device, int64_t state, int64_t offset, const void *source, int64_t bytes,
                              Error *error) {
+    device->prepared = 0;
     if (device->holdings[state].storage)
         return write_compact_state(device, state, offset / FLOAT_BYTES, source, bytes / FLOAT_BYTES, error);
     memcpy(at_offset(device, device->plan.sides[SIDE_HOST].states[state] + offset), source, bytes);
@@ -109,12 +118,15 @@ static bool host_run(Device *device, const DeviceRun *run, UNUSED Error *error) 
     assert(!lender->plan || lender->holdings);
     for (int64_t state = 0; entry->task == DLC_TASK_INIT && state < device->program->state_count; state++)
         device_choose_storage(device, state, false);
+    bool is_prepared = HAS_BIT(device->prepared, run->entry);
     SizeTables tables = device_size_tables(device);
     DlcFrame frame = {.entry = entry,
                       .sizes = device->sizes,
                       .addresses = host->addresses[run->entry],
                       .holdings = lender->plan ? lender->holdings : device->holdings,
-                      .skipped = host->skipped[run->entry],
+                      .skipped = is_prepared ? entry->steady.skipped : host->skipped[run->entry],
+                      .kept = kept_memory(device, run->entry),
+                      .is_prepared = is_prepared,
                       .cpu = device->cpu,
                       .whole_sizes = device->whole_sizes,
                       .exchange = exchange_through_group,
@@ -130,6 +142,8 @@ static bool host_run(Device *device, const DeviceRun *run, UNUSED Error *error) 
     }
     entry->run(&frame);
     host->current = NULL;
+    bool changes_weights = entry->task == DLC_TASK_INIT || entry->task == DLC_TASK_TRAIN;
+    device->prepared = changes_weights ? 0 : device->prepared | (frame.kept ? BIT(run->entry) : 0);
     memcpy(&run->record->fault, at_offset(device, layout->fault), sizeof(DlcFault));
     for (int64_t i = 0; i < entry->result_count; i++)
         if (entry->results[i].role == DLC_RESULT_LOSS)

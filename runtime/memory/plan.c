@@ -253,6 +253,24 @@ bool plan_memory(MemoryPlan *plan, PlanRequest request, Error *error) {
     return true;
 }
 
+int64_t plan_steady_bytes(const MemoryPlan *plan) {
+    int64_t bytes = 0;
+    FOR_BITS (id, plan->request.wanted)
+        bytes += plan->request.code->entries[id].steady.bytes;
+    return bytes;
+}
+
+void plan_keep_steady_work(MemoryPlan *plan) {
+    FOR_BITS (id, plan->request.wanted) {
+        int64_t bytes = plan->request.code->entries[id].steady.bytes, offset = PLAN_ABSENT;
+        if (!bytes)
+            continue;
+        reserve(plan, SIDE_HOST, USE_WEIGHTS, bytes, &offset);
+        plan->entries[id].kept = offset;
+        plan->caches = plan->sides[SIDE_HOST].bytes;
+    }
+}
+
 void plan_free(MemoryPlan *plan) {
     free(plan->rooms);
     for (Side side = 0; side < SIDE_COUNT; side++) {

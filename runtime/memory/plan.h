@@ -81,6 +81,7 @@ typedef struct {
     int64_t *offsets;
     int64_t *mirrors; // by result: where the host receives one that is made on the GPU
     Packing packing[SIDE_COUNT];
+    int64_t kept; // on the host: what its steady work leaves, or 0 if that is done in every run
 } EntryPlan;
 
 typedef struct MemoryPlan {
@@ -95,6 +96,10 @@ typedef struct MemoryPlan {
 // Allocates nothing on a device. Sizes stop growing at PACKING_TOO_LARGE. Call plan_free whatever the result.
 bool plan_memory(MemoryPlan *plan, PlanRequest request, Error *error);
 void plan_free(MemoryPlan *plan);
+
+// The room on the host that the wanted entries' steady work would need, and its addition to the plan.
+int64_t plan_steady_bytes(const MemoryPlan *plan);
+void plan_keep_steady_work(MemoryPlan *plan);
 
 // Checks, independently of the planning, that no two temporaries in use together overlap.
 bool plan_verify(const MemoryPlan *plan, Error *error);

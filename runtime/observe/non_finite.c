@@ -181,6 +181,7 @@ static void trace_launch(LaunchObserver *observer, int entry, int64_t launch, UN
 }
 
 NonFiniteTracer *tracer_open(Session *session, Error *error) {
+    session->device->keeps_nothing = true; // it follows each value from where it is made
     int64_t most_buffers = 0;
     for (int id = 0; id < session->device->code->entry_count; id++)
         most_buffers = MAX(most_buffers, session->device->code->entries[id].buffer_count);

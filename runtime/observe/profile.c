@@ -22,7 +22,7 @@ struct Profile {
 
 static void reset_costs(Profile *profile, int entry) {
     for (int64_t i = 0; i < profile->entries[entry].launch_count; i++)
-        profile->costs[entry][i] = (Cost){.launch = &profile->entries[entry].launches[i], .launches = 1};
+        profile->costs[entry][i] = (Cost){.launch = &profile->entries[entry].launches[i]};
 }
 
 static void record_launch(LaunchObserver *observer, int entry, int64_t launch, double seconds) {
@@ -35,6 +35,7 @@ static void record_launch(LaunchObserver *observer, int entry, int64_t launch, d
     Cost *cost = &profile->costs[entry][launch];
     const Device *device = profile->session->device;
     const int64_t *sizes = cost->launch->whole ? device->whole_sizes : device->sizes;
+    cost->launches = 1;
     cost->seconds += seconds;
     cost->flops += (double)dlc_poly(&cost->launch->flops, sizes);
     cost->bytes += (double)dlc_poly(&cost->launch->bytes, sizes);
@@ -86,6 +87,8 @@ static int64_t merge_costs(Cost *costs, int64_t count) {
     qsort(costs, count, sizeof *costs, compare_work);
     int64_t merged = 0;
     for (int64_t i = 0; i < count; i++) {
+        if (!costs[i].launches) // it ran only the first time
+            continue;
         if (merged && compare_work(&costs[merged - 1], &costs[i]) == 0)
             add_cost(&costs[merged - 1], &costs[i]);
         else

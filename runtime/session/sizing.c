@@ -277,9 +277,21 @@ static bool add_grouped_way(const Session *session, const Workload *workload, Me
     return ok;
 }
 
+// That only saves time too, so it may take at most half of the room that is left.
+static void add_steady_work(const Session *session, const Workload *workload, MemoryPlan *plan) {
+    if (!plan_steady_bytes(plan) || session->device->keeps_nothing)
+        return;
+    int64_t left = room_for(session).sides[SIDE_HOST].bytes - footprint_of(plan, workload).bytes[SIDE_HOST];
+    if (plan_steady_bytes(plan) <= left / 2)
+        plan_keep_steady_work(plan);
+}
+
 bool plan_workload(const Session *session, const Workload *workload, MemoryPlan *plan, Error *error) {
-    return plan_within_limit(session, workload, plan, error) &&
-           (!plan->request.way || !workload->trains_in_groups || add_grouped_way(session, workload, plan, error));
+    if (!plan_within_limit(session, workload, plan, error) ||
+        (plan->request.way && workload->trains_in_groups && !add_grouped_way(session, workload, plan, error)))
+        return false;
+    add_steady_work(session, workload, plan);
+    return true;
 }
 
 static int64_t way_number(const Session *session, const DlcWay *way) {

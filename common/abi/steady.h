@@ -1,0 +1,14 @@
+// The work of an entry that depends on the weights alone. A device with room for what it leaves need do it only in the
+// first run after the weights change. See codegen/cpu/steady.h.
+#pragma once
+
+#include <stdint.h>
+
+enum { DLC_NOT_KEPT = -1 };
+
+typedef struct {
+    int64_t bytes;          // of all that is kept. The offsets count from its start.
+    const uint8_t *skipped; // by launch: whether later runs leave it out
+    const int64_t *buffers; // by buffer: where it lies instead of among the temporaries, or DLC_NOT_KEPT
+    const int64_t *panels;  // by launch: likewise, for the packed form of a contraction's second operand
+} DlcSteady;

@@ -1,0 +1,82 @@
+"""Prediction does what depends on the weights alone once, and again when they change."""
+
+import ctypes
+import json
+
+import numpy as np
+import pytest
+from helpers import run, write_npz
+
+# Winograd's method and plain panels, each with a narrower last panel; a depthwise layer; a product of weights; and a
+# mask, which is made of no weights.
+MODEL = """input x: f32[batch, 5, 9, 9]
+first, norm, second = Conv2d(5, 20, 3, padding = 1), BatchNorm2d(20), Conv2d(20, 37, 3, stride = 2)
+depthwise, left, right = Conv2d(37, 37, 3, padding = 1, groups = 37), Linear(37, 6), Linear(6, 3)
+h = depthwise(relu(second(relu(norm(first(x))))))
+output y = h.flatten(2).transpose(1, 2) @ (right.weight @ left.weight).T * (arange(16)[:, none] > arange(3))
+loss = mean(y ** 2)
+train {
+  optimizer = sgd(0.5)
+  batch_size = 2
+}
+"""
+FORCED = "--force-fast-paths"
+X = np.random.default_rng(0).normal(size=(5, 5, 9, 9)).astype("f4")
+
+
+def test_later_batches_launch_less_and_give_the_same_bits(dlc, tmp_path):
+    executable, data = dlc.compile(MODEL, FORCED), write_npz(tmp_path / "x.npz", x=X)
+    run(executable, "fit", "--data", data, "--steps", 2, "--out", tmp_path / "run")
+
+    def predict(program, *options):
+        options = ["--weights", tmp_path / "run/last.safetensors", "--out", tmp_path / "y.npz", *options]
+        printed = run(program, "predict", "--data", data, *options).stdout
+        return np.load(tmp_path / "y.npz")["y"], printed
+
+    kept, profile = predict(executable, "--profile")
+    assert np.array_equal(kept, predict(executable, "--find-non-finite")[0])  # which keeps nothing
+    assert np.array_equal(kept, predict(executable, "--threads", 3)[0])
+    np.testing.assert_allclose(kept, predict(dlc.compile(MODEL, "-O0"))[0], atol=1e-5)
+    first_run = predict(executable, "--profile", "--max-batches", 1)[1]
+    later, first = (int(text.split()[-2]) for text in (profile, first_run))
+    assert first - later >= 5  # three layouts of taps, the norm's scale and the product of weights
+    assert "sqrt" in first_run
+    assert "sqrt" not in profile
+
+
+def test_nothing_is_kept_without_room(dlc):
+    def planned(*options):
+        return json.loads(run(dlc.compile(MODEL, FORCED), "plan", "--json", *options).stdout)["predict"]
+
+    free = planned()
+    tight = planned("--memory-limit", free["host_bytes"] - 1)
+    assert tight["fits"]
+    assert tight["micro_batch_size"] == 2
+    assert free["weight_bytes"] - tight["weight_bytes"] >= 4 * (36 * 5 * 20 + 9 * 20 * 37)
+
+
+@pytest.mark.unsanitized
+def test_a_library_sees_its_weights_change(dlc, tmp_path):
+    dlc(dlc.source(MODEL), FORCED, "--no-cuda", "--emit", "library", "-o", tmp_path / "net")
+    library, model = ctypes.CDLL(str(tmp_path / "libnet.so")), ctypes.c_void_p()
+    inputs = (ctypes.c_void_p * 1)(X.ctypes.data)
+
+    def call(name, *arguments):
+        assert getattr(library, f"net_{name}")(model, *arguments) == 0
+
+    def predict():
+        y = np.zeros((len(X), 16, 3), "f4")
+        call("predict", ctypes.c_int64(len(X)), inputs, (ctypes.c_void_p * 1)(y.ctypes.data))
+        return y
+
+    assert library.net_create(ctypes.byref(model), None) == 0
+    before = predict()
+    call("save", bytes(tmp_path / "before.safetensors"))
+    call("train_step", ctypes.c_int64(2), inputs, None)
+    after = predict()
+    call("save", bytes(tmp_path / "after.safetensors"))
+    assert not np.allclose(before, after)
+    for name, wanted in [("before", before), ("after", after)]:
+        call("load", bytes(tmp_path / f"{name}.safetensors"))
+        assert np.array_equal(predict(), wanted)
+    library.net_destroy(model)
