@@ -3,6 +3,7 @@
 #include "common/base/file.h"
 #include "common/macros.h"
 #include "common/weights/hub.h"
+#include "common/weights/weight_files.h"
 #include "import/hub/settings.h"
 #include "import/hub/tasks.h"
 #include "import/spelling.h"
@@ -135,6 +136,16 @@ static bool fill_positions(Folder *folder, Error *error) {
     return true;
 }
 
+// The program does not depend on the weights, so a folder without them can still be trained from nothing.
+static void warn_of_unreadable_weights(const Folder *folder) {
+    WeightFiles files;
+    Error problem;
+    WeightsRequest request = {.sources = &(WeightSource){.path = folder->path}, .count = 1};
+    if (!weight_files_open(&files, &request, &problem))
+        note(folder->messages, "warning: --weights will not take this folder: %s", problem.message);
+    weight_files_close(&files);
+}
+
 static bool write_program(Folder *folder, const ImportRequest *request, Text *program, Error *error) {
     if (!json_is_object(folder->config))
         return FAIL(error, "%s is not a JSON object", folder_file(folder, "config.json"));
@@ -165,6 +176,8 @@ bool import_folder(const ImportRequest *request, Text *program, Error *error) {
                         : "");
     folder.config = hub_read_json(folder_file(&folder, "config.json"), error);
     bool ok = folder.config && write_program(&folder, request, program, error);
+    if (ok)
+        warn_of_unreadable_weights(&folder);
     json_decref(folder.config);
     return ok;
 }

@@ -14,7 +14,7 @@ enum { PIECE_ELEMENTS = 4096 };
 
 typedef struct {
     char *name;
-    const WeightFile *file;
+    const WeightFile *file; // NULL for a layer that passes its input on: an identity matrix, or a bias of zeros
     const StoredTensor *tensor;
     const DlcAdapter *adapter; // to merge, or NULL
 } Item;
@@ -23,6 +23,7 @@ typedef struct {
     const Exporter *exporter;
     Item *items;
     int64_t count, capacity;
+    StoredTensor pooler[2]; // describes one that no file has
     AtomicFile file;
 } Writer;
 
@@ -74,12 +75,18 @@ static Span shared_wrapper(const Writer *writer) {
     return wrapper;
 }
 
+static const Item *item_ending_in(const Writer *writer, const char *ending) {
+    for (int64_t i = 0; i < writer->count; i++)
+        if (has_suffix(writer->items[i].name, ending))
+            return &writer->items[i];
+    return NULL;
+}
+
 // BERT without a head still has its pooler, though the program does not use it.
 static bool add_pooler(Writer *writer, Error *error) {
     const Exporter *exporter = writer->exporter;
-    for (const Item *item = writer->items; item < writer->items + writer->count; item++)
-        if (strstr(item->name, "pooler.dense."))
-            return true;
+    if (item_ending_in(writer, "pooler.dense.weight"))
+        return true;
     for (const WeightFile *file = exporter->files.items; file < exporter->files.items + exporter->files.count; file++)
         for (int64_t i = 0; file->source == exporter->origin->source && i < file->contents.count; i++) {
             const StoredTensor *tensor = &file->contents.tensors[i];
@@ -91,6 +98,20 @@ static bool add_pooler(Writer *writer, Error *error) {
     return true;
 }
 
+// Only BERT and RoBERTa have such a table. Their classes expect a pooler, which not every folder has.
+static bool make_missing_pooler(Writer *writer, Error *error) {
+    const Item *table = item_ending_in(writer, "token_type_embeddings.weight");
+    if (!writer->exporter->class_name || !table || table->tensor->rank != 2 ||
+        item_ending_in(writer, "pooler.dense.weight"))
+        return true;
+    int64_t width = table->tensor->dims[1];
+    writer->pooler[0] = (StoredTensor){"pooler.dense.weight", "F32", 2, {width, width}, .elements = width * width};
+    writer->pooler[1] = (StoredTensor){"pooler.dense.bias", "F32", 1, {width}, .elements = width};
+    note(writer->exporter->request->messages, "the folder has no pooler, so one with an identity matrix is written");
+    return add_item(writer, writer->pooler[0].name, (Item){.tensor = &writer->pooler[0]}, error) &&
+           add_item(writer, writer->pooler[1].name, (Item){.tensor = &writer->pooler[1]}, error);
+}
+
 static bool list_items(Writer *writer, Error *error) {
     if (!add_states(writer, error))
         return false;
@@ -99,7 +120,7 @@ static bool list_items(Writer *writer, Error *error) {
     int64_t dropped = writer->count && writer->exporter->class_name ? shared_wrapper(writer).length : 0;
     for (Item *item = writer->items; item < writer->items + writer->count; item++)
         memmove(item->name, item->name + dropped, strlen(item->name + dropped) + 1);
-    return add_pooler(writer, error);
+    return add_pooler(writer, error) && make_missing_pooler(writer, error);
 }
 
 // ---- Their bytes ----
@@ -116,10 +137,12 @@ static bool write_header(Writer *writer, Error *error) {
     bool ok = true;
     for (const Item *item = writer->items; ok && item < writer->items + writer->count; item++) {
         const TypeFacts *type = written_type(writer, item);
-        json_t *shape = json_object_get(json_object_get(item->file->contents.header, item->tensor->name), "shape");
+        json_t *shape = json_array();
+        for (int axis = 0; axis < item->tensor->rank; axis++)
+            json_array_append_new(shape, json_integer(item->tensor->dims[axis]));
         json_int_t start = end;
         end += item->tensor->elements * type->bytes;
-        json_t *entry = json_pack("{ss sO s[II]}", "dtype", type->dtype, "shape", shape, "data_offsets", start, end);
+        json_t *entry = json_pack("{ss so s[II]}", "dtype", type->dtype, "shape", shape, "data_offsets", start, end);
         ok = !json_object_get(header, item->name) || FAIL(error, "two tensors would have the name %s", item->name);
         ok = (json_object_set_new(header, item->name, entry) == 0 || FAIL(error, "out of memory")) && ok;
     }
@@ -179,8 +202,10 @@ static bool write_reals(Writer *writer, const Item *item, const Change *change, 
     uint16_t halves[PIECE_ELEMENTS];
     for (int64_t done = 0; done < item->tensor->elements; done += PIECE_ELEMENTS) {
         int64_t count = MIN(PIECE_ELEMENTS, item->tensor->elements - done);
-        if (!read_floats(item->file, item->tensor, done, count, values, error))
+        if (item->file && !read_floats(item->file, item->tensor, done, count, values, error))
             return false;
+        for (int64_t i = 0; !item->file && i < count; i++)
+            values[i] = item->tensor->rank == 2 && (done + i) % (item->tensor->dims[1] + 1) == 0 ? 1 : 0;
         for (int64_t i = 0; change && i < count; i++)
             values[i] = (float)(values[i] + change_at(change, done + i));
         for (int64_t i = 0; type == DLC_BF16 && i < count; i++)
@@ -224,8 +249,11 @@ bool export_tensors(const Exporter *exporter, const char *path, Error *error) {
              : is_real_dtype(item->tensor->dtype) ? write_reals(&writer, item, NULL, error)
                                                   : write_as_stored(&writer, item, error);
     }
-    if ((ok = ok && atomic_file_commit(&writer.file, error)))
-        note(exporter->request->messages, "%s: %jd tensors, with adapters merged into %jd", path, writer.count, merged);
+    ok = ok && atomic_file_commit(&writer.file, error);
+    if (ok && merged)
+        note(exporter->request->messages, "merged the adapters of %jd layers", merged);
+    if (ok)
+        note(exporter->request->messages, "wrote %jd tensors to %s", writer.count, path);
     atomic_file_discard(&writer.file);
     for (int64_t i = 0; i < writer.count; i++)
         free(writer.items[i].name);

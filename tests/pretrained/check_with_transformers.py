@@ -41,9 +41,7 @@ def check_export(executable, folder, task, columns):
     trained = work / "run/last.safetensors"
     run(executable, "export", "--weights", folder, "--weights", trained, "--out", work / "tuned", "--overwrite")
     model, problems = load(work / "tuned", task)
-    if task == "embedding" and not (folder / "model.safetensors").read_bytes().count(b"pooler.dense"):
-        problems["missing_keys"] = [name for name in problems.get("missing_keys", []) if "pooler" not in name]
-    assert not any(problems.values()), problems
+    assert not problems, problems
     assert type(model).__name__ == model.config.architectures[0]
     if model.config.pad_token_id is None:  # a decoder's classifier finds each row's end by it
         model.config.pad_token_id = 1
@@ -91,8 +89,9 @@ def check_published(dlc, work, name):
     executable = compiled(dlc, import_program(dlc, folder), "-D", "tokens=64")
     data = write_rows(work / "rows.jsonl", texts)
     run(executable, "predict", "--data", data, "--weights", folder, "--out", work / "out.npz")
-    with torch.no_grad():
-        expected, loss = forward(model, task, columns)
+    with torch.no_grad():  # in f32, PyTorch's sum over the vocabulary drops terms that matter to a small loss
+        expected, loss = forward(model.double(), task, columns)
+    model.float()
     logits = np.load(work / "out.npz")["logits"]
     error = max(np.abs(own[: len(row)] - row.numpy()).max() / row.abs().max() for own, row in zip(logits, expected))
     own_loss = loss_of(executable, data, folder)

@@ -175,7 +175,7 @@ def test_the_backbone_must_match(gpt2, tmp_path, changes, cause):
     )
 
 
-def test_damaged_folders_get_their_cause(gpt2, tmp_path):
+def test_damaged_folders_get_their_cause(dlc, gpt2, tmp_path):
     def refusal():
         return run(gpt2[1], "eval", "--data", gpt2[2], "--weights", folder, status=1).stderr
 
@@ -189,6 +189,7 @@ def test_damaged_folders_get_their_cause(gpt2, tmp_path):
     assert "model.safetensors.index.json names: cannot open" in refusal()
     (folder / "model.safetensors.index.json").rename(folder / "pytorch_model.bin")
     assert "save_pretrained" in refusal()
+    assert "warning: --weights will not take this folder" in imported(dlc, folder, GPT2["config"])[0]
 
 
 def test_berts_head_for_sentence_pairs_is_left_out(dlc, tmp_path):
@@ -196,6 +197,16 @@ def test_berts_head_for_sentence_pairs_is_left_out(dlc, tmp_path):
     folder = write_folder(tmp_path / "folder", BERT["config"], weights)
     messages = dlc.check(import_program(dlc.path, folder), "--weights", folder)
     assert messages == "not used from the folder: cls.seq_relationship, bert.pooler\n"
+
+
+def test_a_model_without_a_head_is_exported_as_bert_model(dlc, tmp_path):
+    weights = seeded_weights(BERT["shapes"])
+    folder = write_folder(tmp_path / "folder", BERT["config"], weights)
+    executable = dlc.compile(import_program(dlc.path, folder, "--task", "embedding"))
+    run(executable, "export", "--weights", folder, "--out", tmp_path / "bare")
+    wanted = {name.removeprefix("bert."): value for name, value in weights.items() if name.startswith("bert.")}
+    wanted |= {"pooler.dense.weight": np.eye(16), "pooler.dense.bias": np.zeros(16)}
+    np.testing.assert_equal(read_safetensors(tmp_path / "bare/model.safetensors"), wanted)
 
 
 def test_a_new_head_trains_and_is_exported_with_its_labels(dlc, tmp_path):
