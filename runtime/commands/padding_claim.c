@@ -309,13 +309,16 @@ static bool make_runs(Trial *trial) {
 }
 
 bool test_padding_claim(const Job *job, const Rows *set, Error *error) {
-    if (!masked_sizes(job->program))
+    if (!masked_sizes(job->program) || job->session->has_tested_padding)
         return true;
     Trial trial = {job, job->session, set, .task = choose_task(job, set)};
     if (!trial.task || (trial.first_row = find_short_row(&trial)) < 0)
         return true;
-    bool ok = session_settle(job->session, error) && open_trial(&trial, error) &&
-              (!make_runs(&trial) || judge(&trial, error));
+    bool ok = session_settle(job->session, error) && open_trial(&trial, error);
+    if (ok && make_runs(&trial)) {
+        ok = judge(&trial, error);
+        job->session->has_tested_padding = ok && job->session->lender.plan;
+    }
     close_trial(&trial);
     return ok;
 }

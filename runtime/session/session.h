@@ -70,6 +70,7 @@ typedef struct {
     int64_t *variables;       // room for working out what follows from sizes
     // For inference with the weights of another session, which outlives this one, and was planned for all its tasks.
     Lender lender;
+    bool has_tested_padding; // its weights never change, so a `masked` size is not put to the test in every call
     // Set by session_plan.
     Workload workload;
     int64_t rows;       // the most in a micro-batch, or in a run of evaluation or prediction

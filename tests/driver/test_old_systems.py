@@ -9,6 +9,7 @@ import pytest
 from gpusim.simulated import simulator
 from helpers import run
 from PIL import Image
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 pytestmark = pytest.mark.unsanitized
 
@@ -16,15 +17,19 @@ pytestmark = pytest.mark.unsanitized
 MODEL = """\
 input photo: u8[batch, 3, 4, 4] = image("file")
 input ids: i32[batch, 4] = wordpiece("text")
+input pieces: i32[batch, 2] = tokenizer("text")
 input kind: i32[batch]
 head = Linear(48, 2)
 logits = head(photo.flatten(1) / 255)
 output guess = argmax(logits, -1)
-output tokens = ids
+output tokens = ids + 10 * pieces[:, :1]
 loss = cross_entropy(logits, kind)
 train { optimizer = adam(0.1) }
 """
-ANSWERS = [{"guess": "dark", "tokens": [2, 4, 3, 0]}, {"guess": "light \N{SUN WITH FACE}", "tokens": [2, 5, 3, 0]}]
+ANSWERS = [
+    {"guess": "dark", "tokens": [12, 14, 13, 10]},
+    {"guess": "light \N{SUN WITH FACE}", "tokens": [22, 25, 23, 20]},
+]
 ENTER = ["unshare", "--map-root-user", "--root"]
 
 
@@ -35,6 +40,9 @@ def root(tmp_path):
         pytest.skip("needs a user namespace")
     (tmp_path / "model.dl").write_text(MODEL)
     (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\nnight\nday\n")
+    tokenizer = Tokenizer(models.WordPiece({"?": 0, "N": 1, "D": 2}, unk_token="?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(r"\p{Lu}"), "isolated")
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
     Image.fromarray(np.zeros((8, 8, 3), "u1")).save(tmp_path / "a.png")
     Image.fromarray(np.full((8, 8, 3), 255, "u1")).save(tmp_path / "b.jpg")
     rows = f"file,text,kind\na.png,Night,dark\nb.jpg,Day,{ANSWERS[1]['guess']}\n"
@@ -59,7 +67,12 @@ def assert_trains_and_predicts(root, *command, env=None):
 
 def test_a_static_executable_needs_nothing(dlc, root):
     assert dlc("model.dl", "--static", "-o", "exe", cwd=root).stderr == ""
-    assert_trains_and_predicts(root, *ENTER, root, "/exe")
+    assert "warning" not in assert_trains_and_predicts(root, *ENTER, root, "/exe")
+    card = root / "sys/bus/pci/devices/0000:01:00.0"
+    card.mkdir(parents=True)
+    (card / "vendor").write_text("0x10de\n")
+    (card / "class").write_text("0x030200\n")
+    assert re.search("warning: .*GPU is not used.*--static", run(*ENTER, root, "/exe", "plan").stderr)
     refused = run(root / "exe", "plan", "--device", "cuda", status=1)
     assert "compiled with --static" in refused.stderr
     (root / "old.csv").write_text("file,kind\n")
