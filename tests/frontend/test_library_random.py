@@ -17,6 +17,8 @@ custom = Linear(3, 2, init = ones)
 norm = BatchNorm1d(3)
 param xavier: f32[60, 30, 3] = xavier_uniform([60, 30, 3])
 param kaiming: f32[60, 30, 3] = kaiming_normal([60, 30, 3])
+param truncated: f32[5000] = trunc_normal([5000], 1, 2, -2, 2)
+encoder = TransformerEncoder(TransformerEncoderLayer(32, 2, 8), 2)
 param shifted: f32[5000] = normal([5000], 3, 0.5)
 param copied: f32[5000] = 2 * shifted
 param listed: f32[2, 3] = [1, 2, 3]
@@ -29,7 +31,11 @@ earlier := first
 first := rand([5000])
 second := rand([5000])
 dropped := dropout(ones([5000]), 0.3)
+buffer paths: f32[5000, 2] = 0
+paths := drop_path(ones(5000, 2), 0.2)
 
+output picks = multinomial(f32([1, 0, 3, 4]).expand(batch, 4), 1000, replacement = true)
+output orders = multinomial(f32([1, 0, 3, 4]).expand(batch * 1000, 4), 3).view(batch, 1000, 3)
 output normals = randn([batch, 1000])
 output dice = randint(-2, 4, [batch, 1000])
 output wide = randint(3 * 2 ** 29, [batch, 1000])
@@ -73,6 +79,8 @@ def assert_normal(values, mean, deviation):
         ("grow.weight", (5 * 2 * 2) ** -0.5),
         ("lstm.weight_ih_l0", 1 / 6),
         ("lstm.weight_hh_l0", 1 / 6),
+        ("encoder.layers.0.self_attn.in_proj_weight", math.sqrt(6 / (96 + 32))),
+        ("encoder.layers.0.self_attn.out_proj.weight", 32**-0.5),
         ("xavier", math.sqrt(6 / (180 + 90))),
     ],
 )
@@ -112,3 +120,28 @@ def test_random_outputs(drawn):
     faces, counts = np.unique(drawn["dice"], return_counts=True)
     assert faces.tolist() == [-2, -1, 0, 1, 2, 3]
     assert np.abs(counts - 8000 / 6).max() < 4 * math.sqrt(8000 * 5 / 36)
+
+
+def test_truncated_first_values(drawn):
+    def below(values):
+        return np.vectorize(math.erf)((values - 1) / 2 / math.sqrt(2))
+
+    assert_uniform((below(drawn["truncated"].astype(float)) - below(-2)) / (below(2) - below(-2)))
+
+
+def test_a_stack_starts_with_equal_layers(drawn):
+    np.testing.assert_array_equal(drawn["encoder.layers.1.linear1.weight"], drawn["encoder.layers.0.linear1.weight"])
+    assert not drawn["encoder.layers.1.self_attn.out_proj.bias"].any()
+
+
+def test_drop_path_drops_whole_rows(drawn):
+    assert np.unique(drawn["paths"], axis=0).tolist() == [[0, 0], [1.25, 1.25]]
+    assert np.mean(drawn["paths"] == 0) == pytest.approx(0.2, abs=4 * math.sqrt(0.2 * 0.8 / 5000))
+
+
+def test_multinomial(drawn):
+    orders, margin = drawn["orders"].reshape(-1, 3), 4 * math.sqrt(0.25 / 8000)
+    for draws in drawn["picks"].ravel(), orders[:, 0]:
+        assert np.bincount(draws) / 8000 == pytest.approx([1 / 8, 0, 3 / 8, 4 / 8], abs=margin)
+    assert (np.sort(orders) == [0, 2, 3]).all()
+    assert np.mean((orders == [3, 2, 0]).all(1)) == pytest.approx(4 / 8 * 3 / 4, abs=margin)

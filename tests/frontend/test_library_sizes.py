@@ -17,6 +17,12 @@ param kernel: f32[2, 2, 3, 3] = 0
 x = image * gain[:, :h, :w]
 s = x[:, :, 0]
 """
+CHANGED = """fn changed(x) {
+  x[:, 0, -1, 1::2] *= 2
+  x[arange(batch), :, ids[:, 0]] = s
+  return x
+}
+"""
 
 USES = {
     "convolutions": [
@@ -64,6 +70,18 @@ USES = {
         "layer_norm(x, [h, w]) + normalize(x, dim = 2) + std(x, [2, 3], true) + cumsum(x, 3)",
         'cross_entropy(x[:, 0].T, ids[:, :1].expand([batch, h]), reduction = "none", label_smoothing = 0.1)',
     ],
+    "spellings": [
+        "adaptive_avg_pool2d(x, [3, 5]) + adaptive_max_pool2d(x, [3, 5])",
+        "conv3d(x[:, none], kernel[:, none], padding = 1)",
+        "conv_transpose1d(s, kernel[:, :, 0], padding = 1)",
+        'interpolate(x, [5, 6], mode = "bicubic") + interpolate(x, [5, 6], mode = "bilinear", antialias = true)',
+        'grid_sample(x, permute(x[..., :2], [0, 2, 3, 1]), padding_mode = "reflection")',
+        "prod(tanh(x), 3) + rotary(x.permute(0, 3, 2, 1))[:, 0].T + linspace(0, 1, h)",
+        "s.repeat(1, 1, 2).unfold(2, 3, 2) + s[arange(batch), :, ids[:, 0]][..., none, none]",
+        "changed(x)",
+        "ctc_loss(log_softmax(x[:, 0, :4].permute(2, 0, 1), 2), ids[:, :h // 3] % 3 + 1, full([batch], w), "
+        'ids[:, 0] % 2, reduction = "none")',
+    ],
     "decoders": [
         "nms(x[:, 0, :4].T * 0.2 + f32([0, 0, 0.5, 0.5]), s[:, 0], top_k = 4, keep = 3)[0] * s[:, :1, :1]",
         "connected_components(image[:, 0] > 0)",
@@ -74,7 +92,7 @@ USES = {
 
 
 def program(sizes, uses):
-    outputs = "".join(f"output y{i} = {use}\n" for i, use in enumerate(uses))
+    outputs = CHANGED + "".join(f"output y{i} = {use}\n" for i, use in enumerate(uses))
     loss = " + ".join(f"mean(sin(y{i} + {i}))" for i in range(len(uses)))
     return f"{sizes}{INPUTS}{outputs}loss = {loss} + mean(kernel)\ntrain {{ optimizer = sgd(1) }}\n"
 

@@ -65,7 +65,22 @@ train {
 }
 """
 
-MODELS = {"adapted": WIDE + ADAPTED, "sparse": WIDE + SPARSE}
+# Updates that see a weight whole, state with shapes of its own, the run's length, and subscripts that keep rows apart.
+MATRICES = """
+input ids: i32[batch, 5]
+input label: i32[batch]
+table, fc = Embedding(257, 14), Linear(14, 257)
+h = table(ids)
+h[arange(batch), label % 5] *= 2
+output logits = fc(wide(h[arange(batch), ids[:, 0] % 5] + mean(h, 1)))
+loss = cross_entropy(logits, label)
+train {
+  optimizer = [muon(linear_decay(0.02), fc.weight), adafactor(one_cycle(0.05), eps = [1e-4, 1e-3])]
+  batch_size = 8
+}
+"""
+
+MODELS = {"adapted": WIDE + ADAPTED, "matrices": WIDE + MATRICES, "sparse": WIDE + SPARSE}
 
 
 def write_rows(path, name, count=12):
@@ -74,9 +89,9 @@ def write_rows(path, name, count=12):
     rows = []
     for _ in range(count):
         ids = (
-            generator.integers(0, 257, 5) if name == "adapted" else generator.integers(0, 31, generator.integers(1, 6))
+            generator.integers(0, 257, 5) if name != "sparse" else generator.integers(0, 31, generator.integers(1, 6))
         )
-        rows.append({"ids": (ids * (1 if name == "adapted" else 100)).tolist(), "label": int(generator.integers(9))})
+        rows.append({"ids": (ids * (100 if name == "sparse" else 1)).tolist(), "label": int(generator.integers(9))})
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path
 

@@ -18,6 +18,7 @@ CASES = [
     ("sparse", "optimizer", "cuda"),
     pytest.param("adapted", "optimizer", "mpi", marks=pytest.mark.unsanitized),
     pytest.param("sparse", "weights", "mpi", marks=pytest.mark.unsanitized),
+    pytest.param("matrices", "weights", "mpi", marks=pytest.mark.unsanitized),
 ]
 TRAINING = ["--batch-size", 11, "--steps", 4, "--log-every", 1]
 
