@@ -87,7 +87,7 @@ static Value run_body(Evaluator *ev, Scope *scope, const Syntax *definition) {
 }
 
 static Value construct(Evaluator *ev, Scope *scope, Making making) {
-    const Syntax *layer = making.layer->definition;
+    const Syntax *layer = sources_definition(ev->sources, making.layer->definition);
     Instance *instance = instance_create(ev, layer, scope);
     instance->making = arena_copy(ev->arena, &making, sizeof making);
     instance->first_weight = ev->weights.count;
@@ -122,7 +122,7 @@ static const char *entry_name(const Function *function) {
 }
 
 static Value invoke(Evaluator *ev, const Function *function, const Given *given, int count) {
-    const Syntax *definition = function->definition;
+    const Syntax *definition = sources_definition(ev->sources, function->definition);
     bool is_layer = definition->kind == SYNTAX_LAYER, training = ev->training;
     Scope *scope = scope_create(ev, is_layer ? SCOPE_LAYER : SCOPE_LOCAL, function->home);
     bind_given(ev, scope, definition, given, count);

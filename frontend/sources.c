@@ -41,12 +41,16 @@ static bool add_define(Sources *sources, const char *argument) {
 
 bool sources_begin(Sources *sources, Arena *arena, const Library *library, const char *const *defines,
                    int define_count) {
-    library = library ? library : library_parse(arena);
+    library = library ? library : library_outline(arena);
     *sources = (Sources){.names = {.arena = arena, .earlier = &library->names}, .library = library};
     for (int i = 0; i < define_count; i++)
         if (!add_define(sources, defines[i]))
             return false;
     return true;
+}
+
+const Syntax *sources_definition(Sources *sources, const Syntax *definition) {
+    return library_definition(definition, &sources->names, &sources->parsed_definitions);
 }
 
 // Fills an empty text. Gives why it failed, or NULL.

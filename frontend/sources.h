@@ -28,12 +28,16 @@ typedef struct {
     VEC(const char *) text_paths; // of those
     Map vocabularies, tokenizers; // by their files' paths
     const Library *library;
+    Map parsed_definitions; // see library_definition
     VEC(Define) defines;
 } Sources;
 
 // Parses the defines, each "NAME=VALUE", and the library if that is NULL. False after reporting an error.
 bool sources_begin(Sources *sources, Arena *arena, const Library *library, const char *const *defines,
                    int define_count);
+
+// A function's or a layer's definition, with its parameters and its body.
+const Syntax *sources_definition(Sources *sources, const Syntax *definition);
 
 // The file, which is read and parsed the first time. A relative path starts from the file of `importer`, if there is
 // one, and "dlc/NAME" is models/NAME.dl. NULL after reporting an error.

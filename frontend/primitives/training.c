@@ -14,7 +14,7 @@ PRIMITIVE(param) {
 // _named(name, layer): the layer, under the name that messages and the summary give it.
 PRIMITIVE(named) {
     Function *layer = arena_copy(ev->arena, args[1].value.function, sizeof *layer);
-    Syntax *definition = arena_copy(ev->arena, layer->definition, sizeof *definition);
+    Syntax *definition = arena_copy(ev->arena, sources_definition(ev->sources, layer->definition), sizeof *definition);
     definition->text = expect_string(ev, args[0]);
     layer->definition = definition;
     return (Value){.kind = VALUE_FUNCTION, .function = layer};

@@ -88,9 +88,7 @@ def write_rows(path, name, count=12):
     generator = np.random.default_rng(0)
     rows = []
     for _ in range(count):
-        ids = (
-            generator.integers(0, 257, 5) if name != "sparse" else generator.integers(0, 31, generator.integers(1, 6))
-        )
+        ids = generator.integers(0, 257, 5) if name != "sparse" else generator.integers(0, 31, generator.integers(1, 6))
         rows.append({"ids": (ids * (100 if name == "sparse" else 1)).tolist(), "label": int(generator.integers(9))})
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path
