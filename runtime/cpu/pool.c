@@ -3,26 +3,29 @@
 // holds nothing up unless it is in the middle of a task.
 #include "runtime/cpu/pool.h"
 
+#include "common/base/clock.h"
 #include "runtime/thread.h"
 
 #include <errno.h>
 #include <linux/futex.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
     CACHE_LINE = 128,
-    SPINS_PER_YIELD = 256,
-    YIELDS_BEFORE_SLEEP = 200, // about a millisecond, which outlasts the gap between two steps
+    SPINS_PER_ROUND = 256,     // a few microseconds, which is about what waking a thread costs
+    ROUNDS_BEFORE_SLEEP = 200, // about a millisecond, which outlasts the gap between two steps
     STACK_BYTES = 8 << 20,
 };
+
+static const double CROWDED_SECONDS = 0.02; // several of the system's time slices
 
 typedef struct {
     alignas(CACHE_LINE) _Atomic uint64_t run; // the next task in the low half, and the end in the high half
@@ -77,19 +80,31 @@ static void relax(void) {
 }
 #endif
 
+// Whether the system has lately taken this thread's core for another.
+static bool is_crowded(void) {
+    static _Thread_local long preemptions;
+    static _Thread_local double crowded_until;
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    double now = clock_seconds();
+    if (usage.ru_nivcsw != preemptions)
+        crowded_until = now + CROWDED_SECONDS;
+    preemptions = usage.ru_nivcsw;
+    return now < crowded_until;
+}
+
+// On a crowded core, spinning uses up the thread's share of it, and yielding gives a whole time slice away. A thread
+// that sleeps keeps its claim, and gets the core back when it is woken.
 static void wait_for_change(Signal *signal, uint32_t seen) {
-    for (int spin = 1; atomic_load(&signal->value) == seen; spin++) {
-        if (spin % SPINS_PER_YIELD) {
+    for (int round = 0; round < ROUNDS_BEFORE_SLEEP && !(round == 1 && is_crowded()); round++)
+        for (int spin = 0; spin < SPINS_PER_ROUND; spin++) {
+            if (atomic_load(&signal->value) != seen)
+                return;
             relax();
-        } else if (spin < SPINS_PER_YIELD * YIELDS_BEFORE_SLEEP) {
-            sched_yield();
-        } else {
-            atomic_fetch_add(&signal->sleepers, 1);
-            syscall(SYS_futex, &signal->value, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
-            atomic_fetch_sub(&signal->sleepers, 1);
-            return;
         }
-    }
+    atomic_fetch_add(&signal->sleepers, 1);
+    syscall(SYS_futex, &signal->value, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+    atomic_fetch_sub(&signal->sleepers, 1);
 }
 
 static void wake_sleepers(Signal *signal) {
