@@ -9,7 +9,9 @@ import argparse
 import json
 import math
 import os
+import re
 import statistics
+import subprocess
 import tempfile
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -21,11 +23,21 @@ from workloads import WORKLOADS, Workload
 PEERS = ("torch", "torch-compile", "jax")
 
 
+def step_gflop(workload: Workload, exe: Path, data: Path, out: Path) -> float:
+    """The plain algorithm's arithmetic in a step, as --profile counts it. Work that is skipped counts too."""
+    command = [*harness.fit_command(replace(workload, steps=2), exe, data, out), "--profile"]
+    printed = subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout
+    kernels = re.findall(r"^ *([\d.]+) +[\d.]+% +([\d.]+) ", printed, re.MULTILINE)
+    return sum(float(ms) * float(speed) for ms, speed in kernels) / 1000
+
+
 def contest(workload: Workload, folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     data, exe = folder / "data.npz", folder / "model"
     harness.write_training_data(workload, data)
     seconds = harness.compile_model(args.dlc, workload.model, workload.defines, exe, args.device)
     result: dict[str, Any] = {"batch": workload.batch, "defines": workload.defines, "compile_seconds": seconds}
+    if args.device == "cpu":
+        result["gflop"] = step_gflop(workload, exe, data, folder / "profile")
 
     def measure(name: str) -> harness.Run:
         out = folder / name
@@ -63,8 +75,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", choices=list(harness.UNLOGGED_SECONDS), default="cpu")
     parser.add_argument("--batch-size", type=harness.positive, metavar="N", help="instead of each workload's own")
     parser.add_argument("--json", type=Path, metavar="FILE")
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "dlc-bench")
-    parser.add_argument("--cache", type=Path, default=cache, metavar="DIR", help="for the peers' compiled code")
+    parser.add_argument("--cache", type=Path, default=harness.CACHE, metavar="DIR", help="for the peers' compiled code")
     args = parser.parse_args()
     if unknown := [peer for peer in args.peers if peer not in PEERS]:
         parser.error(f"unknown peer: {', '.join(unknown)}")

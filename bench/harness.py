@@ -20,6 +20,7 @@ from workloads import HERE, Workload
 
 BATCHES = 50  # the most that a data file holds; longer runs go round again
 UNLOGGED_SECONDS = {"cpu": 1.0, "cuda": 5.0}  # with a fifth of the run: what dlc may spend outside its logged time
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "dlc-bench")
 
 
 @dataclass

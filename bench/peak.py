@@ -14,13 +14,23 @@ SIZE, DEPTH = 2048, 4
 PRODUCTS = {"forward": DEPTH, "training": 3 * DEPTH - 1}  # in a step; the input needs no gradient
 
 
+def build_probe(folder: Path) -> Path:
+    flags = ["-O2", "-march=native", "-ffp-contract=fast", "-pthread"]
+    harness.timed("cc", *flags, HERE / "peak.c", "-o", folder / "peak")
+    return folder / "peak"
+
+
+def run_probe(probe: Path) -> list[float]:
+    """GFLOP/s and GB/s, on all cores."""
+    return [float(word) for word in harness.timed(probe, len(os.sched_getaffinity(0)))[1].split()]
+
+
 def main() -> None:
     args = harness.make_parser(__doc__, list(PRODUCTS)).parse_args()
     cores = len(os.sched_getaffinity(0))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        flags = ["-O2", "-march=native", "-ffp-contract=fast", "-pthread"]
-        harness.timed("cc", *flags, HERE / "peak.c", "-o", folder / "peak")
+        probe = build_probe(folder)
         np.savez(folder / "data.npz", x=np.random.default_rng(0).normal(size=(SIZE, SIZE)).astype(np.float32))
         commands = {}
         for name in args.only:
@@ -31,7 +41,7 @@ def main() -> None:
 
         peak, bandwidth, speeds = 0.0, 0.0, dict.fromkeys(commands, 0.0)
         for _ in range(args.rounds):
-            arithmetic, memory = map(float, harness.timed(folder / "peak", cores)[1].split())
+            arithmetic, memory = run_probe(probe)
             peak, bandwidth = max(peak, arithmetic), max(bandwidth, memory)
             for name, command in commands.items():
                 run = harness.measure(command, None, folder / name, 6, harness.UNLOGGED_SECONDS["cpu"])

@@ -78,6 +78,10 @@ def resnet(random: RandomState, rows: int, **_: float) -> Rows:
     return {"image": images(random, rows, 3, 32, 32), "label": random.randint(0, 10, rows)}
 
 
+def mobile(random: RandomState, rows: int, **_: float) -> Rows:
+    return {"image": images(random, rows, 3, 112, 112), "label": random.randint(0, 100, rows)}
+
+
 def gpt(random: RandomState, rows: int, words: int = 8000, tokens: int = 128, **_: float) -> Rows:
     return {"ids": random.randint(0, words, (rows, tokens + 1))}
 

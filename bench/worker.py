@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import synthetic
-from workloads import WORKLOADS, Workload
+from workloads import MOBILE, WORKLOADS, Workload
 
 
 def write_data(workload: Workload, path: str, count: str) -> None:
@@ -20,18 +20,20 @@ def write_data(workload: Workload, path: str, count: str) -> None:
     np.savez(path, **{name: x.astype(np.int32) if x.dtype == np.int64 else x for name, x in rows.items()})
 
 
-def log_steps(take_step: Callable[[int], float], workload: Workload, path: Path) -> None:
+def log_steps(take_step: Callable[[int], float], steps: int, path: Path) -> None:
     """Logs as dlc's executables do."""
     with path.open("w", buffering=1) as log:
         start = time.perf_counter()
-        for step in range(workload.steps):
+        for step in range(steps):
             loss = take_step(step)
             log.write(json.dumps({"step": step + 1, "loss": loss, "seconds": time.perf_counter() - start}) + "\n")
 
 
 def train(workload: Workload, peer: str, data: str, out: str, device: str, batch: str) -> None:
     twin = importlib.import_module(f"{peer.removesuffix('-compile')}_models").TWINS[workload.name](**workload.defines)
-    log_steps(twin.trainer(dict(np.load(data)), int(batch), device, peer != "torch"), workload, Path(out, "log.jsonl"))
+    log_steps(
+        twin.trainer(dict(np.load(data)), int(batch), device, peer != "torch"), workload.steps, Path(out, "log.jsonl")
+    )
 
 
 def train_ranks(workload: Workload, data: str, out: str, sharing: str) -> None:
@@ -44,7 +46,7 @@ def train_ranks(workload: Workload, data: str, out: str, sharing: str) -> None:
         distributed.init_process_group("gloo", Path(out, "meeting").as_uri(), rank=rank, world_size=ranks)
     share = {name: x[rank::ranks] for name, x in np.load(data).items()}
     take_step = TWINS[workload.name](**workload.defines).trainer(share, workload.batch // ranks, "cpu", False, sharing)
-    log_steps(take_step, workload, Path(os.devnull) if rank else Path(out, "log.jsonl"))
+    log_steps(take_step, workload.steps, Path(os.devnull) if rank else Path(out, "log.jsonl"))
     if ranks > 1:
         distributed.destroy_process_group()
 
@@ -72,4 +74,4 @@ JOBS: dict[str, Callable[..., None]] = {
 }
 
 if __name__ == "__main__":
-    JOBS[sys.argv[1]](WORKLOADS[sys.argv[2]], *sys.argv[3:])
+    JOBS[sys.argv[1]]({**WORKLOADS, MOBILE.name: MOBILE}[sys.argv[2]], *sys.argv[3:])

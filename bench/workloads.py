@@ -40,6 +40,9 @@ WORKLOADS = {
     ]
 }
 
+# For sweep.py: it has no twins.
+MOBILE = Workload("mobile", HERE / "models/mobile.dl", 16, 10, {})
+
 # For a GPU, in bf16. Their twins are in torch_large.py.
 LARGE_WORKLOADS = {
     name: Workload(name, HERE / f"models/{name}.dl", batch, 200, {})

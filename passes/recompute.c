@@ -236,7 +236,20 @@ static void report_choice(const Compilation *compilation, int64_t ranks, Outcome
                model->batch_size, before, device_name(compilation, ranks));
 }
 
+static void recompute_thriftily(Compilation *compilation) {
+    const Model *model = compilation->model;
+    FOR_EACH (entry, compilation->entries.list) {
+        if (!(entry->traits & DLC_ENTRY_DIFFERENTIATES))
+            continue;
+        const CutChoice *choices = ladder_thrifty_choices(ladder_create(entry->graph, model->batch_size));
+        if (choices)
+            entry->graph = with_copies(model->arena, entry->graph, choices);
+    }
+}
+
 bool pass_recompute(Compilation *compilation) {
+    if (!compilation->options.memory_limit && compilation->options.optimize && compilation->target->is_thrifty)
+        recompute_thriftily(compilation);
     if (!compilation->options.memory_limit || !compilation->entries.ways.count)
         return true;
     int64_t ranks = fewest_ranks(compilation);

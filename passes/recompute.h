@@ -7,5 +7,6 @@
 
 // Recomputes as little as makes a training step fit the limit at the default batch size, and reports what that costs.
 // If whole batches cannot fit, it recomputes as little as allows the fewest micro-batches, and leaves the limit for the
-// runtime to split by. False, after reporting an error, if those do not fit either. Without a limit it does nothing.
+// runtime to split by. False, after reporting an error, if those do not fit either. Without a limit, a thrifty
+// target redoes elementwise work where that saves much memory.
 bool pass_recompute(Compilation *compilation);

@@ -24,6 +24,10 @@ def test_compare(dlc, tmp_path):
     assert all(figure > 0 for figure in result["best"]["dlc"].values())
 
 
+def test_the_training_table(dlc):
+    assert re.search(r"^mlp +- +[1-9]\d*%", bench(dlc, "training.py", "--compare-peers", ""), re.MULTILINE)
+
+
 @pytest.mark.parametrize(
     "command", [["scaling.py"], ["latency.py", "--no-peer"], ["compile_time.py"], ["precision.py"]], ids=lambda c: c[0]
 )
@@ -38,6 +42,11 @@ def test_ranks_and_estimates(dlc, build):
     assert re.search(r"^\| mlp \| 128 \| .* \| 3 MB \|", bench(dlc, "estimate.py"), re.MULTILINE)
 
 
-@pytest.mark.parametrize("name", ["resnet", "gpt", "recurrent"])
+@pytest.mark.parametrize("name", ["resnet", "gpt", "recurrent", "mobile"])
 def test_the_added_networks_are_valid(dlc, name):
     assert dlc.check(ROOT / f"bench/models/{name}.dl") == ""
+
+
+def test_the_sweep_finds_its_constants():
+    script = "from sweep import *\nfor name, (path, _) in CONSTANTS.items(): with_value((HERE.parent / path).read_text(), name, 1)"
+    run(sys.executable, "-c", script, cwd=ROOT / "bench")

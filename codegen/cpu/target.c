@@ -45,6 +45,7 @@ CpuTarget cpu_target(int lanes, int registers) {
         .converts_operands = true,
         .blocks_logits = true,
         .skips_zero_rows = true,
+        .is_thrifty = true,
         .joins_attention_gradients = true,
         .widens_scatters = true,
         .transposes_alone = true,

@@ -6,6 +6,7 @@
 #include "passes/recompute/choice.h"
 
 #include "common/macros.h"
+#include "ir/scan.h"
 #include "passes/precision/casts.h"
 #include "passes/shard.h"
 
@@ -15,6 +16,9 @@ enum {
     PRICE_COUNT = 20,
     MOST_STRETCHES = 256,
     STORE_COST = 4, // of writing an element and reading it back, in the units of op_cost
+    THRIFTY_LEVEL = 6, // whose price buys a sigmoid or an erf, but no product
+    FEWEST_SPARED_BYTES = 512 << 20,
+    MULTIPLICATIONS_A_SPARED_BYTE = 200, // a byte of elementwise work takes as long as 4, so that is 2% of the time
 };
 
 #define LOWEST_PRICE 0.5 // in those units, for each byte
@@ -166,4 +170,23 @@ const CutChoice *ladder_choices(const Ladder *ladder, int rung) {
         cheapest_cut(graph, first, end, costs, choices);
     }
     return choices;
+}
+
+const CutChoice *ladder_thrifty_choices(const Ladder *ladder) {
+    const Graph *graph = ladder->graph;
+    double held = 0, multiplications = 0, spared = 0;
+    for (int id = 0; id < graph->nodes.count; id++) {
+        held += ladder->held[id];
+        multiplications += node_multiplications(graph->nodes.items[id], ladder->rows);
+    }
+    if (held < FEWEST_SPARED_BYTES)
+        return NULL;
+    const CutChoice *choices = ladder_choices(ladder, THRIFTY_LEVEL * ladder->ends.count);
+    for (int id = 0; id < ladder->forward_count; id++) {
+        const Node *node = graph->nodes.items[id];
+        if (choices[id] == CUT_REDONE && (node_multiplications(node, ladder->rows) > 0 || node_is_scan(node)))
+            return NULL;
+        spared += choices[id] == CUT_REDONE ? ladder->held[id] : 0;
+    }
+    return spared >= FEWEST_SPARED_BYTES && spared * MULTIPLICATIONS_A_SPARED_BYTE <= multiplications ? choices : NULL;
 }

@@ -16,3 +16,7 @@ int ladder_height(const Ladder *ladder);
 
 // By id: CUT_REDONE for each node that the backward pass computes again on this rung.
 const CutChoice *ladder_choices(const Ladder *ladder, int rung);
+
+// The same for what is worth doing without a limit: elementwise work, where it saves much memory for next to no time.
+// NULL if it would not.
+const CutChoice *ladder_thrifty_choices(const Ladder *ladder);

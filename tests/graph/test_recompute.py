@@ -105,3 +105,18 @@ def test_random_programs_at_their_least_memory(dlc, build, tmp_path):
         if checked == 2:
             break
     assert checked == 2
+
+
+GATED = """input x: f32[batch, 1024, 512]
+for gate, up, down in layers { x += down(silu(gate(x)) * up(x)) }
+loss = mean(x * x)
+"""
+
+
+def test_without_a_limit_only_large_and_cheap_values_are_recomputed(dlc):
+    layers = "layers = [[Linear(512, 2048), Linear(512, 2048), Linear(2048, 512)] for _ in range(4)]\n"
+    large, small = (dlc.dump(f"{layers}{GATED}train {{ batch_size = {rows} }}", "recompute") for rows in (16, 1))
+    redone = set(re.findall(r"= (\w+) .*version=1", large))
+    assert "sigmoid" in redone
+    assert "contract" not in redone
+    assert "version=1" not in small

@@ -1,0 +1,126 @@
+"""Times the fine-tuning of two published models, as `dlc import` writes them, against transformers.
+
+minilm: all-MiniLM-L6-v2 scores the STS benchmark's shuffled sentence pairs, from raw text, in batches of 32. The peer
+pads each batch to its longest row. smollm: SmolLM2-135M learns one row of 1,024 tokens a step. Both use Adam, and clip
+the gradients' norm. Every run is a process of its own, the contenders take turns, and a figure is its best round's.
+"""
+
+from __future__ import annotations
+
+import argparse
+import csv
+import json
+import math
+import random
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import harness
+from workloads import HERE
+
+PEERS = ("transformers", "transformers-compiled")
+SMOLLM_TOKENS = 1024
+
+
+def replace_once(program: Path, old: str, new: str) -> None:
+    text = program.read_text()
+    if text.count(old) != 1:
+        sys.exit(f"{program}: expected `{old}` once in what dlc import wrote")
+    program.write_text(text.replace(old, new))
+
+
+def prepare_minilm(args: argparse.Namespace, program: Path, data: Path) -> None:
+    harness.timed(args.dlc, "import", args.minilm, "--task", "classification", "-o", program)
+    replace_once(program, "const pair = none", 'const pair = "other"')
+    replace_once(program, "const classes = 2", "const classes = 1")
+    text = program.read_text()
+    start, end = text.index("loss = "), text.index("train {")
+    replace_once(program, text[start:end], "loss = mse_loss(logits[:, 0], label)\n\n")
+    replace_once(program, "input label: i32", "input label: f32")
+    replace_once(program, "  keep_best = acc\n", "")
+    with args.stsb.open(newline="", encoding="utf-8") as file:
+        rows = [{"text": text, "other": other, "label": float(score)} for text, other, score in csv.reader(file)]
+    data.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def prepare_smollm(args: argparse.Namespace, program: Path, data: Path) -> None:
+    harness.timed(args.dlc, "import", args.smollm, "--no-tokenizer", "-o", program)
+    words = json.loads((args.smollm / "config.json").read_text())["vocab_size"]
+    draw = random.Random(0)
+    rows = [{"ids": [draw.randrange(3, words) for _ in range(SMOLLM_TOKENS)]} for _ in range(8)]
+    data.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+@dataclass(frozen=True)
+class Task:
+    prepare: Callable[[argparse.Namespace, Path, Path], None]
+    batch: int
+    steps: int
+
+
+TASKS = {"minilm": Task(prepare_minilm, 32, 40), "smollm": Task(prepare_smollm, 1, 4)}
+
+
+def mean_step_ms(log: Path, steps: int) -> float:
+    """Batches differ in length, so a median would not do. The first fifth of the steps warm up."""
+    seconds = harness.logged_seconds(log, steps, log.parent.name)[steps // 5 :]
+    return 1000 * (seconds[-1] - seconds[0]) / (len(seconds) - 1)
+
+
+def contest(name: str, folder: Path, args: argparse.Namespace) -> dict[str, tuple[float, float]]:
+    """Each contender's milliseconds a step, and peak MiB."""
+    task, model = TASKS[name], getattr(args, name)
+    program, data, exe = folder / "model.dl", folder / "data.jsonl", folder / "model"
+    task.prepare(args, program, data)
+    harness.compile_model(args.dlc, program, {}, exe)
+    steps = args.steps or task.steps
+    runs: dict[str, list[tuple[float, float]]] = {contender: [] for contender in [*args.peers, "dlc"]}
+    for _ in range(args.rounds):
+        for contender, found in runs.items():
+            out = folder / contender
+            if contender == "dlc":
+                words = [exe, "fit", "--data", data, "--weights", model, "--batch-size", task.batch, "--steps", steps]
+                words, environment = [*words, "--log-every", 1, "--device", "cpu", "--out", out], None
+            else:
+                words = [sys.executable, HERE / "fine_tuning_peer.py", name, contender, model, data, out]
+                words, environment = [*words, task.batch, steps], harness.peer_environment(args.cache)
+            run = harness.measure([str(word) for word in words], environment, out, steps, math.inf)
+            found.append((mean_step_ms(out / "log.jsonl", steps), run.peak_mib))
+    return {contender: (min(ms for ms, _ in found), min(mib for _, mib in found)) for contender, found in runs.items()}
+
+
+def show(name: str, best: dict[str, tuple[float, float]]) -> None:
+    print(f"\n{name + ', batch ' + str(TASKS[name].batch):<26}{'step ms':>10}{'peak MiB':>10}")
+    for contender, (ms, mib) in best.items():
+        print(f"  {contender:<24}{ms:10.1f}{mib:10.0f}")
+    own = best.pop("dlc")
+    if best:
+        speed, memory = (min(peer[i] for peer in best.values()) / own[i] for i in range(2))
+        print(f"  best peer / dlc: speed {speed:.2f}x, memory {memory:.2f}x", flush=True)
+
+
+def main() -> None:
+    parser = harness.make_parser(__doc__, list(TASKS))
+    parser.add_argument("--minilm", type=Path, metavar="FOLDER", help="sentence-transformers/all-MiniLM-L6-v2")
+    parser.add_argument("--smollm", type=Path, metavar="FOLDER", help="HuggingFaceTB/SmolLM2-135M, or its -Instruct")
+    parser.add_argument("--stsb", type=Path, metavar="FILE", help="two sentences and a score a line, as CSV")
+    parser.add_argument("--peers", type=harness.names, default=list(PEERS), metavar=",".join(PEERS))
+    parser.add_argument("--steps", type=harness.positive, metavar="N", help="instead of each task's own; at least 2")
+    parser.add_argument("--cache", type=Path, default=harness.CACHE, metavar="DIR", help="for the peers' compiled code")
+    args = parser.parse_args()
+    if unknown := [peer for peer in args.peers if peer not in PEERS]:
+        parser.error(f"unknown peer: {', '.join(unknown)}")
+    for name in args.only:
+        if missing := [key for key in ([name, "stsb"] if name == "minilm" else [name]) if not getattr(args, key)]:
+            parser.error(f"{name} needs --{missing[0]}")
+    for name in args.only:
+        with tempfile.TemporaryDirectory() as scratch:
+            (folder := Path(scratch, name)).mkdir()
+            show(name, contest(name, folder, args))
+
+
+if __name__ == "__main__":
+    main()

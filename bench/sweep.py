@@ -1,0 +1,97 @@
+"""Times training steps with each tuning constant changed, to show whether its value still suits this machine.
+
+It builds a copy of the source once, and again for each value. A figure is the step's time over that with the source as
+it is, each from its best round. The variants take turns.
+"""
+
+from __future__ import annotations
+
+import re
+import shutil
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import harness
+from workloads import HERE, MOBILE, WORKLOADS, Workload
+
+# Each constant's file, and the other values to try.
+CONSTANTS = {
+    "PANEL_SHARE": ("runtime/cpu/blocks.c", [1, 4]),
+    "STRIP_SHARE": ("runtime/cpu/blocks.c", [1, 4]),
+    "MOST_ROWS": ("runtime/cpu/blocks.c", [256]),
+    "TASKS_PER_THREAD": ("runtime/cpu/blocks.c", [2]),
+    "PACKING_CYCLES": ("runtime/cpu/blocks.c", [4, 64]),
+    "SHARED_COST": ("passes/kernels/storage.c", [6, 96]),
+    "BACKWARD_COST": ("passes/kernels/storage.c", [12, 192]),
+    "BROADCAST_COST": ("passes/kernels/storage.c", [1, 16]),
+    "MOST_BYTES": ("passes/kernels/storage.c", [4, 16]),
+    "MOST_COST": ("passes/kernels/fuse.c", [100]),
+    "FURTHEST_SIBLING": ("passes/kernels/fuse.c", [0, 48]),
+}
+SWEPT = {**WORKLOADS, MOBILE.name: MOBILE}
+
+
+def with_value(text: str, name: str, value: int) -> str:
+    changed, count = re.subn(rf"^(\s*{name} = )[^,]+,", rf"\g<1>{value},", text, flags=re.MULTILINE)
+    if count != 1:
+        raise SystemExit(f"{name} is defined {count} times in {CONSTANTS[name][0]}")
+    return changed
+
+
+def build_variant(source: Path, workloads: list[Workload], folder: Path) -> None:
+    harness.timed("cmake", "--build", source / "build", "--target", "dlc")
+    folder.mkdir()
+    for workload in workloads:
+        harness.compile_model(str(source / "build/dlc"), workload.model, workload.defines, folder / workload.name)
+
+
+def build_variants(names: list[str], workloads: list[Workload], scratch: Path) -> list[str]:
+    """Gives the folders with their executables, of which the first has the source as it is."""
+    source = shutil.copytree(HERE.parent, scratch / "source", ignore=shutil.ignore_patterns(".git", "build*"))
+    harness.timed("cmake", "-S", source, "-B", source / "build", "-G", "Ninja")
+    variants = ["unchanged"]
+    build_variant(source, workloads, scratch / variants[0])
+    for name in names:
+        path, values = source / CONSTANTS[name][0], CONSTANTS[name][1]
+        original = path.read_text()
+        for value in values:
+            path.write_text(with_value(original, name, value))
+            variants.append(f"{name}={value}")
+            build_variant(source, workloads, scratch / variants[-1])
+        path.write_text(original)
+    return variants
+
+
+def step_ms(workload: Workload, folder: Path) -> float:
+    out = folder / "run"
+    command = harness.fit_command(workload, folder / workload.name, folder.parent / f"{workload.name}.npz", out)
+    return harness.measure(command, None, out, workload.steps, harness.UNLOGGED_SECONDS["cpu"]).step_ms
+
+
+def main() -> None:
+    parser = harness.make_parser(__doc__, list(SWEPT), ["gpt", "lstm", "mobile"])
+    parser.add_argument("--constants", type=harness.names, default=list(CONSTANTS), metavar=",".join(CONSTANTS))
+    parser.add_argument("--steps", type=harness.positive, metavar="N", help="instead of each workload's own")
+    args = parser.parse_args()
+    if unknown := [name for name in args.constants if name not in CONSTANTS]:
+        parser.error(f"unknown constant: {', '.join(unknown)}")
+    workloads = [replace(SWEPT[name], steps=args.steps or SWEPT[name].steps) for name in args.only]
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        for workload in workloads:
+            harness.write_training_data(workload, scratch / f"{workload.name}.npz")
+        variants = build_variants(args.constants, workloads, scratch)
+        rounds = [
+            {(variant, each.name): step_ms(each, scratch / variant) for each in workloads for variant in variants}
+            for _ in range(args.rounds)
+        ]
+    best = {key: min(times[key] for times in rounds) for key in rounds[0]}
+    print(f"{'':<24}" + "".join(f"{name:>10}" for name in args.only))
+    print(f"{'unchanged, ms':<24}" + "".join(f"{best[variants[0], name]:10.1f}" for name in args.only))
+    for variant in variants[1:]:
+        print(f"{variant:<24}" + "".join(f"{best[variant, name] / best[variants[0], name]:10.2f}" for name in args.only))
+
+
+if __name__ == "__main__":
+    main()
