@@ -64,12 +64,6 @@ class Task:
 TASKS = {"minilm": Task(prepare_minilm, 32, 40), "smollm": Task(prepare_smollm, 1, 4)}
 
 
-def mean_step_ms(log: Path, steps: int) -> float:
-    """Batches differ in length, so a median would not do. The first fifth of the steps warm up."""
-    seconds = harness.logged_seconds(log, steps, log.parent.name)[steps // 5 :]
-    return 1000 * (seconds[-1] - seconds[0]) / (len(seconds) - 1)
-
-
 def contest(name: str, folder: Path, args: argparse.Namespace) -> dict[str, tuple[float, float]]:
     """Each contender's milliseconds a step, and peak MiB."""
     task, model = TASKS[name], getattr(args, name)
@@ -88,7 +82,7 @@ def contest(name: str, folder: Path, args: argparse.Namespace) -> dict[str, tupl
                 words = [sys.executable, HERE / "fine_tuning_peer.py", name, contender, model, data, out]
                 words, environment = [*words, task.batch, steps], harness.peer_environment(args.cache)
             run = harness.measure([str(word) for word in words], environment, out, steps, math.inf)
-            found.append((mean_step_ms(out / "log.jsonl", steps), run.peak_mib))
+            found.append((harness.mean_step_ms(out / "log.jsonl", steps), run.peak_mib))
     return {contender: (min(ms for ms, _ in found), min(mib for _, mib in found)) for contender, found in runs.items()}
 
 

@@ -116,6 +116,12 @@ def logged_seconds(log: Path, steps: int, label: str) -> list[float]:
     return seconds
 
 
+def mean_step_ms(log: Path, steps: int) -> float:
+    """For steps that differ. The first fifth of them warm up."""
+    seconds = logged_seconds(log, steps, log.parent.name)[steps // 5 :]
+    return 1000 * (seconds[-1] - seconds[0]) / (len(seconds) - 1)
+
+
 def measure(command: list[str], environment: dict[str, str] | None, out: Path, steps: int, unlogged: float) -> Run:
     """Runs a command that writes out/log.jsonl, and checks the log against the clock."""
     shutil.rmtree(out, ignore_errors=True)

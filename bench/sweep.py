@@ -17,8 +17,8 @@ from workloads import HERE, MOBILE, WORKLOADS, Workload
 
 # Each constant's file, and the other values to try.
 CONSTANTS = {
-    "PANEL_SHARE": ("runtime/cpu/blocks.c", [1, 4]),
-    "STRIP_SHARE": ("runtime/cpu/blocks.c", [1, 4]),
+    "PANEL_SHARE": ("runtime/cpu/blocks.c", [4]),
+    "STRIP_STEPS": ("runtime/cpu/blocks.c", [64, 256]),
     "MOST_ROWS": ("runtime/cpu/blocks.c", [256]),
     "TASKS_PER_THREAD": ("runtime/cpu/blocks.c", [2]),
     "PACKING_CYCLES": ("runtime/cpu/blocks.c", [4, 64]),
@@ -90,7 +90,9 @@ def main() -> None:
     print(f"{'':<24}" + "".join(f"{name:>10}" for name in args.only))
     print(f"{'unchanged, ms':<24}" + "".join(f"{best[variants[0], name]:10.1f}" for name in args.only))
     for variant in variants[1:]:
-        print(f"{variant:<24}" + "".join(f"{best[variant, name] / best[variants[0], name]:10.2f}" for name in args.only))
+        print(
+            f"{variant:<24}" + "".join(f"{best[variant, name] / best[variants[0], name]:10.2f}" for name in args.only)
+        )
 
 
 if __name__ == "__main__":

@@ -57,10 +57,10 @@ struct Target {
     // Independent kernels run as one launch with up to this many arguments. 0 if launches cost too little for that.
     int bundle_arguments;
 
-    bool converts_operands;         // its contractions can round an f32 operand as they read it
-    bool blocks_logits;             // a loop over blocks of tokens costs it little: see logits.h
-    bool skips_zero_rows;           // its contractions spend nothing on them
-    bool is_thrifty; // its products take so long that elementwise work is redone, to save memory, unasked
+    bool converts_operands; // its contractions can round an f32 operand as they read it
+    bool blocks_logits;     // a loop over blocks of tokens costs it little: see logits.h
+    bool skips_zero_rows;   // its contractions spend nothing on them
+    bool is_thrifty;        // its products take so long that elementwise work is redone, to save memory, unasked
     bool joins_attention_gradients; // one launch gives them all, since a thread can own a whole head
     bool merges_projections;        // in f32: one large product is worth a copy of the weights
     bool recomputes_windows;        // computing again what overlapping windows share is cheaper than a pass over memory

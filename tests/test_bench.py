@@ -29,7 +29,9 @@ def test_the_training_table(dlc):
 
 
 @pytest.mark.parametrize(
-    "command", [["scaling.py"], ["latency.py", "--no-peer"], ["compile_time.py"], ["precision.py"]], ids=lambda c: c[0]
+    "command",
+    [["scaling.py"], ["crowding.py"], ["latency.py", "--no-peer"], ["compile_time.py"], ["precision.py"]],
+    ids=lambda c: c[0],
 )
 def test_tables(dlc, command):
     assert re.search(r"^mlp +[\d.]+ ", bench(dlc, *command), re.MULTILINE)

@@ -11,11 +11,12 @@
 
 #include <string.h>
 
+// bench/sweep.py tries other values.
 enum {
-    MOST_COST = 1400,
-    MOST_OPERANDS = 160,
+    MOST_COST = 1400,        // of a kernel, in the units of op_cost. It bounds the time to compile one, and its spills.
+    MOST_OPERANDS = 160,     // far below what a launch can take, since one member may bring many more
     FURTHEST_PRODUCER = 256, // in groups; this keeps the pass linear
-    FURTHEST_SIBLING = 12,
+    FURTHEST_SIBLING = 12,   // likewise. Joining an older one would keep its results alive for long.
 };
 
 typedef struct {
@@ -300,6 +301,12 @@ static bool join_some_group(Fuser *fuser, Group *alone, const Loops *loops) {
             return true;
         alone->why_apart = alone->why_apart ? alone->why_apart : why_not;
     }
+    // A sibling would have to wait for the loss's kernel, which the gradient could then not join if it needs that
+    // sibling.
+    const Group *producer = latest_producer(plan, node, plan->groups.count);
+    if (producer && node->origin.part == PART_FORWARD && op_class(node->op) == CLASS_REDUCTION &&
+        ends_forward_pass(plan, producer))
+        return false;
     for (int i = plan->groups.count - 1; i >= MAX(0, plan->groups.count - FURTHEST_SIBLING); i--)
         if (are_siblings(plan, node, plan->groups.items[i]) && !try_to_join(fuser, alone, loops, plan->groups.items[i]))
             return true;

@@ -11,17 +11,19 @@
 #include "passes/precision/casts.h"
 #include "passes/target_passes.h"
 
+// Costs are in the units of op_cost. To store a vector and load it again from the last cache takes as long as 20 or 30
+// of them, and more from memory. bench/sweep.py tries other values.
 enum {
-    HEAVY_OP = 8,       // the cost from which an op is done once in each direction at most
-    MOST_COST = 300,    // bounds the size of a kernel
-    BROADCAST_COST = 4, // the most that is redone for every element of a broadcast
-    SERIAL_COST = 12,   // the most that is left to a reader that runs serially
-    SCALAR_COST = 64,   // likewise, for a scalar, which a kernel computes outside its loops
-    SHARED_COST = 24,   // the most that several readers each redo
-    BACKWARD_COST = 48, // the most that one reader in the backward pass redoes
-    MOST_BYTES = 7,     // read for each element that is redone
-    MOST_LARGE_READS = 4,
-    MOST_SOURCES = 480, // each is an argument, and a GPU's kernel takes 500
+    HEAVY_OP = 8,         // the cost from which an op is done once in each direction at most
+    MOST_COST = 300,      // bounds the size of a kernel
+    BROADCAST_COST = 4,   // the most that is redone for every element of a broadcast
+    SERIAL_COST = 12,     // the most that is left to a reader that runs serially
+    SCALAR_COST = 64,     // likewise, for a scalar, which a kernel computes outside its loops
+    SHARED_COST = 24,     // the most that several readers each redo: about a store and a load
+    BACKWARD_COST = 48,   // for one reader in the backward pass, by when a stored value has left the caches
+    MOST_BYTES = 7,       // read for each element that is redone: a float and a mask, but not two floats
+    MOST_LARGE_READS = 4, // that are kept track of
+    MOST_SOURCES = 480,   // each is an argument, and a GPU's kernel takes 500
 };
 
 typedef struct {

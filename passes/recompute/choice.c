@@ -15,7 +15,7 @@
 enum {
     PRICE_COUNT = 20,
     MOST_STRETCHES = 256,
-    STORE_COST = 4, // of writing an element and reading it back, in the units of op_cost
+    STORE_COST = 4,    // of writing an element and reading it back, in the units of op_cost
     THRIFTY_LEVEL = 6, // whose price buys a sigmoid or an erf, but no product
     FEWEST_SPARED_BYTES = 512 << 20,
     MULTIPLICATIONS_A_SPARED_BYTE = 200, // a byte of elementwise work takes as long as 4, so that is 2% of the time

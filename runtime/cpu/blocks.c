@@ -19,19 +19,27 @@
 #include <stddef.h>
 #include <string.h>
 
+// The blocks' depth decides the order of the additions. So that a program gives the same bits on every machine that
+// runs the same code, it follows from these constants, and only their width from the caches. bench/sweep.py tries other
+// values.
 enum {
-    MOST_ROWS = 1024,
-    MOST_DEPTH = 512,
-    MOST_COLUMNS = 512,
-    PANEL_FLOATS = 64 * 1024,
-    SMALL_PANEL_FLOATS = 4 * 1024,
-    SUM_FLOATS = 272 * 1024,
+    MOST_ROWS = 1024,   // that share one packing of b, which then takes a hundredth of their time
+    MOST_DEPTH = 512,   // a tile's rows of a stay in the first cache, while the panels go by
+    MOST_COLUMNS = 512, // likewise for its sums
+    STRIP_STEPS = 128,  // of depth, for a strip of 24 rows to stay there. Wider vectors come with larger caches.
+    PANEL_SHARE = 2,    // the panels get this part of the second cache, and the rest is for a and the sums
+    FEWEST_PANEL_FLOATS = 32 * 1024,
+    PANEL_FLOATS = 64 * 1024,         // at the most: every thread has this much room
+    SMALL_PANEL_FLOATS = 4 * 1024,    // half of the smallest first cache
+    SUM_FLOATS = 272 * 1024,          // a block of 512 x 512, with the spare rows of a tile
     DEEP_SUM_FLOATS = SUM_FLOATS / 3, // which leaves room for as many doubles
     DEEP_SECTIONS = 4,                // with fewer, that room is worth more than the last bit or two
-    STRIP_FLOATS = 48 * MOST_DEPTH,
+    MOST_STRIP_ROWS = 48,
+    STRIP_FLOATS = MOST_STRIP_ROWS * MOST_DEPTH,
     WIDENED_STRIDE = MOST_DEPTH + LINE_FLOATS, // which keeps the rows out of one another's cache sets
-    SMALLEST_TASK = 100 * 1000,                // multiplications
-    TASKS_PER_THREAD = 64,
+    SMALLEST_TASK = 100 * 1000,                // multiplications: a microsecond, which another thread needs to take it
+    TASKS_PER_THREAD = 64,                     // so that the last one leaves the others waiting only briefly
+    PACKING_CYCLES = 16,                       // for a panel's step of depth, where a row of a tile takes 2
 };
 
 typedef struct {
@@ -220,7 +228,7 @@ static void multiply_without_strips(const Job *job, const Block *block, int64_t 
 // When a is stored transposed, a tile would take a few floats from each of hundreds of far-apart cache lines, which
 // evict one another. So its rows are first copied out, a strip at a time.
 static void multiply_by_strips(const Job *job, const Block *block, Scratch *scratch) {
-    static const int64_t consecutive[48 + CPU_ROWS_READ] = {
+    static const int64_t consecutive[MOST_STRIP_ROWS + CPU_ROWS_READ] = {
         0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23,
         24, 25, 26, 27, 28, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40, 41, 42, 43, 44, 45, 46, 47};
     int64_t strip_rows = job->product->kernel->strip_rows;
@@ -322,26 +330,29 @@ static void set_blocks(Job *job, int64_t row_parts, int64_t column_parts) {
 static double estimate_time(const Job *job, int64_t threads) {
     const CpuContractionKernel *kernel = job->product->kernel;
     double rows = (double)job->block_rows, panels = (double)job->block_columns / (double)kernel->full.width;
-    double packing = job->b_is_packed ? 0 : 16 * panels, reading_a = rows * (kernel->pack_strip ? 0.4 : 0.1);
+    double packing = job->b_is_packed ? 0 : PACKING_CYCLES * panels,
+           reading_a = rows * (kernel->pack_strip ? 0.4 : 0.1);
     int64_t rounds = CEIL_DIV(job->blocks, threads);
     // Threads seldom finish together, and the first to do so waits for part of a block.
     return ((double)rounds + (threads > 1 ? 0.15 : 0)) * (2 * rows * panels + packing + reading_a + 2);
 }
 
-static void choose_blocks(Job *job, int64_t threads) {
+static void choose_blocks(Job *job, int64_t threads, int64_t cache_bytes) {
     const CpuContractionKernel *kernel = job->product->kernel;
     int64_t width = kernel->full.width, row_unit = kernel->pack_strip ? kernel->strip_rows : kernel->tile_rows;
     int64_t rows = job->rows, depth = job->depth;
     // Then one should never leave the first-level cache. Kept panels have one depth, whatever the rows.
     bool uses_panels_once = rows <= kernel->tile_rows && !job->product->kept;
-    int64_t strip_depth = kernel->strip_rows > 24 ? MOST_DEPTH / 2 : MOST_DEPTH / 4; // wider vectors, larger caches
+    int64_t strip_depth = kernel->strip_rows == MOST_STRIP_ROWS ? 2 * STRIP_STEPS : STRIP_STEPS;
     int64_t most_depth = uses_panels_once ? SMALL_PANEL_FLOATS / width : kernel->pack_strip ? strip_depth : MOST_DEPTH;
     most_depth = kernel->small_blocks ? 16 : MIN(most_depth, MOST_DEPTH);
     job->block_depth = MIN(part_size(depth, parts_needed(depth, most_depth, 16), 16), depth);
     job->is_deep = depth > DEEP_SECTIONS * section_blocks(job->product) * job->block_depth;
     int64_t sum_floats = job->is_deep ? DEEP_SUM_FLOATS : SUM_FLOATS;
     int64_t widest = job->is_deep ? MOST_COLUMNS / 2 : MOST_COLUMNS;
-    int64_t most_columns = uses_panels_once ? width : MIN(widest, PANEL_FLOATS / job->block_depth);
+    int64_t panel_floats =
+        MIN(MAX(cache_bytes / PANEL_SHARE / (int64_t)sizeof(float), FEWEST_PANEL_FLOATS), PANEL_FLOATS);
+    int64_t most_columns = uses_panels_once ? width : MIN(widest, panel_floats / job->block_depth);
     int64_t column_parts = parts_needed(job->product->columns, kernel->small_blocks ? 2 * width : most_columns, width);
     int64_t most_rows =
         depth == job->block_depth
@@ -401,7 +412,7 @@ void multiply_in_blocks(CpuDevice *cpu, const Product *product) {
     int64_t work = product->matrices.points * (product->rows.points + 8) * product->columns * product->depth.points;
     int64_t most_tasks = product->kernel->small_blocks ? INT32_MAX : MAX(1, work / SMALLEST_TASK);
     int64_t threads = MIN(cpu_thread_count(cpu), most_tasks);
-    choose_blocks(&job, threads);
+    choose_blocks(&job, threads, cpu_cache_bytes(cpu));
     if (product->kept && !product->is_prepared)
         cpu_run_tasks(cpu, keep_panels, &job, CEIL_DIV(job.depth, job.block_depth));
     locate_streams(&job);

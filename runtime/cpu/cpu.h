@@ -12,3 +12,6 @@ int cpu_default_threads(void);
 // The calling thread counts as one of the threads. Gives NULL, with errno set, if they cannot be started.
 CpuDevice *cpu_open(int threads, void *scratch, int64_t scratch_bytes_each);
 void cpu_close(CpuDevice *cpu);
+
+// Of a core's second-level cache.
+int64_t cpu_cache_bytes(const CpuDevice *cpu);

@@ -23,6 +23,7 @@ enum {
     SPINS_PER_ROUND = 256,     // a few microseconds, which is about what waking a thread costs
     ROUNDS_BEFORE_SLEEP = 200, // about a millisecond, which outlasts the gap between two steps
     STACK_BYTES = 8 << 20,
+    USUAL_CACHE_BYTES = 512 << 10, // for a system that does not say
 };
 
 static const double CROWDED_SECONDS = 0.02; // several of the system's time slices
@@ -46,6 +47,7 @@ struct CpuDevice {
     const void *job;
     atomic_bool closing;
     int threads;
+    int64_t cache_bytes;
     Worker workers[]; // the first is the caller
 };
 
@@ -176,6 +178,10 @@ int cpu_thread_count(const CpuDevice *cpu) {
     return cpu->threads;
 }
 
+int64_t cpu_cache_bytes(const CpuDevice *cpu) {
+    return cpu->cache_bytes > 0 ? cpu->cache_bytes : USUAL_CACHE_BYTES;
+}
+
 static void stop_workers(CpuDevice *cpu, int started) {
     atomic_store(&cpu->closing, true);
     post(cpu);
@@ -200,6 +206,7 @@ CpuDevice *cpu_open(int threads, void *scratch, int64_t scratch_bytes_each) {
         return NULL;
     memset(cpu, 0, bytes);
     cpu->threads = threads;
+    cpu->cache_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
     for (int i = 0; i < threads; i++) {
         cpu->workers[i].cpu = cpu;
         cpu->workers[i].scratch = scratch_bytes_each ? (char *)scratch + i * scratch_bytes_each : NULL;

@@ -264,7 +264,7 @@ static bool plan_within_limit(const Session *session, const Workload *workload, 
 // Groups need accumulators beside what whole batches need. They only save time, so without room there are none.
 static bool add_grouped_way(const Session *session, const Workload *workload, MemoryPlan *plan, Error *error) {
     const DlcWay *plain = plan->request.way;
-    if (plain->traits & DLC_ENTRY_ON_PARTS)
+    if ((plain->traits & DLC_ENTRY_ON_PARTS) || workload->batch_size == 1) // one row makes one group
         return true;
     Room room = room_for(session);
     MemoryPlan both;
