@@ -77,9 +77,11 @@ def _to_array(values: Any) -> NDArray[Any]:
     return array.astype(array.dtype.newbyteorder("=") if array.dtype.kind in "iu" else np.float64)
 
 
-def _has_gaps(values: Any) -> bool:
-    """Whether an array would lose the difference between a gap and a value, or round large integers to hold it."""
+def _is_lost_in_array(values: Any) -> bool:
+    """Whether an array would lose its gaps, round large integers to hold them, or drop the names of a struct."""
     if hasattr(values, "null_count"):  # Arrow and Polars
+        if "Struct(" in str(getattr(values, "dtype", "")):
+            return True
         return bool(values.null_count() if callable(values.null_count) else values.null_count)
     if hasattr(values, "hasnans"):  # pandas
         return not isinstance(values.dtype, np.dtype) and bool(values.hasnans)
@@ -152,7 +154,7 @@ class Table:
     def _describe(self, values: Any) -> _abi.Array:
         if isinstance(values, (*_TEXTS, *_BYTES, *_NUMBERS, *_TIMES)) or _is_image(values):
             return self._describe_objects([values])
-        if hasattr(values, "__array__") and not _has_gaps(values):
+        if hasattr(values, "__array__") and not _is_lost_in_array(values):
             return self._describe_array(_to_array(values))
         if isinstance(values, Mapping | set | frozenset) or not isinstance(values, Iterable):
             raise TypeError(f"it is {_kind_of(values)}, not an array or a list")
@@ -228,7 +230,7 @@ class Table:
             return _abi.Array()
         if isinstance(row, _BYTES) or _is_image(row):
             return self._refer(Type.BYTES, np.frombuffer(_encode_image(row) if _is_image(row) else row, np.uint8))
-        if hasattr(row, "__array__") and not _has_gaps(row):
+        if hasattr(row, "__array__") and not _is_lost_in_array(row):
             array = _to_array(row)
             if array.dtype in _TYPES and array.ndim < _abi.MAX_RANK:
                 return self._refer(_TYPES[array.dtype], array)

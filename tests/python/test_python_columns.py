@@ -106,6 +106,16 @@ def test_one_row_may_be_plain_values_and_options_choose_columns(model, frame):
     np.testing.assert_equal(found, {"file": ["0.png"], "user": [9007199254740993], "e": [[2, 4, 5, 3, 0]]})
 
 
+def test_a_value_is_one_category_whether_or_not_its_column_has_gaps():
+    Path("model.dl").write_text('input c: i32[batch, 3] = hashed(["truth", "whole", "real"], 100000)\noutput y = c\n')
+    model = package.compile("model.dl", device="cpu")
+    row = {"truth": True, "whole": 3, "real": 0.1}
+    expected = model.predict(row)["y"][0]
+    with_gaps = {name: [value, None] for name, value in row.items()}
+    for table in (with_gaps, pd.DataFrame(with_gaps), pd.DataFrame(with_gaps).convert_dtypes(), pa.table(with_gaps)):
+        np.testing.assert_equal(model.predict(table)["y"], [expected, [0, 0, 0]])
+
+
 def test_pytorch(pytestconfig):
     python = pytestconfig.getoption("--pytorch") or pytest.skip("needs --pytorch")
     run(python, Path(__file__).with_name("torch_user.py"), env={"PYTHONPATH": ROOT / "python"})
