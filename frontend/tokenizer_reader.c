@@ -79,10 +79,10 @@ DlcReader describe_tokenizer(Evaluator *ev, const Instance *instance, const Decl
     static const char *const parts[] = {[DLC_TOKEN_IDS] = "ids",
                                         [DLC_TOKEN_SEGMENTS] = "type_ids",
                                         [DLC_TOKEN_MASK] = "mask",
-                                        [DLC_TOKEN_LABELS] = "labels"};
+                                        [DLC_TOKEN_LABELS] = "labels",
+                                        [DLC_TOKEN_WORDS] = "word_ids"};
     DlcReader reader = {0};
-    while (reader.part < DLC_TOKEN_LABELS &&
-           strcmp(parts[reader.part], reader_member(ev, instance, "part").string) != 0)
+    while (reader.part < DLC_TOKEN_WORDS && strcmp(parts[reader.part], reader_member(ev, instance, "part").string) != 0)
         reader.part++;
     reader_add_columns(ev, &reader, reader_member(ev, instance, "text"));
     reader_add_columns(ev, &reader, reader_member(ev, instance, "text_pair"));
@@ -102,6 +102,8 @@ DlcReader describe_tokenizer(Evaluator *ev, const Instance *instance, const Decl
     int64_t pad_token = reader.tokens.tokenizer->pad_token;
     if (reader.part == DLC_TOKEN_IDS && pad_token != DLC_NO_TOKEN)
         reader.pad_token = reader.padding = pad_token;
+    if (reader.part == DLC_TOKEN_WORDS)
+        reader.pad_token = reader.padding = DLC_NO_WORD;
     if (reader.part == DLC_TOKEN_LABELS) {
         reader.pad_token = reader.padding = DLC_IGNORED_LABEL;
         reader_add_columns(ev, &reader, reader_member(ev, instance, "word_labels"));

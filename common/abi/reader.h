@@ -25,7 +25,7 @@ static inline int dlc_reader_is_hidden(int64_t kind) {
 }
 
 // What a wordpiece or tokenizer reader gives for each token.
-typedef enum { DLC_TOKEN_IDS, DLC_TOKEN_SEGMENTS, DLC_TOKEN_MASK, DLC_TOKEN_LABELS } DlcTokenPart;
+typedef enum { DLC_TOKEN_IDS, DLC_TOKEN_SEGMENTS, DLC_TOKEN_MASK, DLC_TOKEN_LABELS, DLC_TOKEN_WORDS } DlcTokenPart;
 
 typedef struct {
     int64_t kind;              // DlcReaderKind

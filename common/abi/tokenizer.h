@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-enum { DLC_NO_TOKEN = -1, DLC_IGNORED_LABEL = -100 };
+enum { DLC_NO_TOKEN = -1, DLC_NO_WORD = -1, DLC_IGNORED_LABEL = -100 };
 
 typedef enum {
     // Normalisers, which rewrite a text.

@@ -291,10 +291,20 @@ static void append_image(const Target *target, int64_t row, Error *message) {
     encoded_image_close(&image);
 }
 
+static bool is_packed(const Dataset *dataset) {
+    for (const Target *target = dataset->targets; target < dataset->targets + dataset->target_count; target++)
+        if (target->used && target->reader && target->reader->tokens.packs)
+            return !dataset->request.answers_each_row;
+    return false;
+}
+
 void dataset_append_origin(const Dataset *dataset, int64_t row, Error *message) {
     if (!dataset_find_stored_row(dataset, &row, &(Error){0}))
         return;
-    origins_append(&dataset->origins, dataset_row_in_sources(dataset, row), message);
+    if (is_packed(dataset))
+        error_append(message, "row %jd of the packed texts", row + 1);
+    else
+        origins_append(&dataset->origins, dataset_row_in_sources(dataset, row), message);
     for (const Target *target = dataset->targets; target < dataset->targets + dataset->target_count; target++)
         if (target->images.places)
             append_image(target, row, message);

@@ -12,7 +12,9 @@ struct RowMaker {
     int64_t width;
     TextEncoder *encoder;
     Chat *chat; // opened for the first conversation
-    Tokens texts[2], word_labels;
+    Tokens texts[2];
+    Tokens of_words[2]; // for each of those tokens: its word's number if that is the part, or else its label
+    int32_t word_counts[2];
     TextBuffer word;
     TokenRow row;
 };
@@ -36,14 +38,17 @@ void row_maker_close(RowMaker *maker) {
         maker->settings->tokenizer->chat->close(maker->chat);
     free(maker->texts[0].items);
     free(maker->texts[1].items);
-    free(maker->word_labels.items);
+    free(maker->of_words[0].items);
+    free(maker->of_words[1].items);
     free(maker->word.text);
     free(maker->row.values.items);
     free(maker);
 }
 
 void row_begin(RowMaker *maker) {
-    maker->texts[0].count = maker->texts[1].count = maker->word_labels.count = maker->row.values.count = 0;
+    for (int which = 0; which < 2; which++)
+        maker->texts[which].count = maker->of_words[which].count = maker->word_counts[which] = 0;
+    maker->row.values.count = 0;
 }
 
 // How a pair is cut depends on which text is longer, so both are read whole.
@@ -66,15 +71,20 @@ bool row_add_word(RowMaker *maker, int which, Span word, int32_t label, Error *e
     if (!buffer_add(&maker->word, span_of(lacks_space ? " " : ""), error) || !buffer_add(&maker->word, word, error) ||
         !row_add_text(maker, which, buffer_span(&maker->word), error))
         return false;
-    for (; maker->word_labels.count < maker->texts[0].count; label = DLC_IGNORED_LABEL)
-        if (!tokens_add(&maker->word_labels, label, error))
+    int32_t number = maker->word_counts[which]++;
+    for (; maker->of_words[which].count < maker->texts[which].count; label = DLC_IGNORED_LABEL)
+        if (!tokens_add(&maker->of_words[which], maker->part == DLC_TOKEN_WORDS ? number : label, error))
             return false;
     return true;
 }
 
+// Where the part is the words' numbers, the label is that number.
 static bool add_position(RowMaker *maker, int32_t token, int32_t type_id, int32_t label, Error *error) {
-    const int32_t by_part[] = {
-        [DLC_TOKEN_IDS] = token, [DLC_TOKEN_SEGMENTS] = type_id, [DLC_TOKEN_MASK] = 1, [DLC_TOKEN_LABELS] = label};
+    const int32_t by_part[] = {[DLC_TOKEN_IDS] = token,
+                               [DLC_TOKEN_SEGMENTS] = type_id,
+                               [DLC_TOKEN_MASK] = 1,
+                               [DLC_TOKEN_LABELS] = label,
+                               [DLC_TOKEN_WORDS] = MAX(label, DLC_NO_WORD)};
     return tokens_add(&maker->row.values, by_part[maker->part], error);
 }
 
@@ -84,13 +94,10 @@ static bool add_special(RowMaker *maker, int64_t token, int32_t type_id, Error *
 }
 
 static bool add_text(RowMaker *maker, int which, int32_t type_id, Error *error) {
-    const Tokens *text = &maker->texts[which];
-    for (int64_t i = 0; i < text->count; i++) {
-        int32_t word_label = which == 0 && maker->settings->has_words ? maker->word_labels.items[i] : DLC_IGNORED_LABEL;
-        if (!add_position(maker, text->items[i], type_id, maker->settings->has_words ? word_label : text->items[i],
-                          error))
+    const Tokens *text = &maker->texts[which], *labels = maker->settings->has_words ? &maker->of_words[which] : text;
+    for (int64_t i = 0; i < text->count; i++)
+        if (!add_position(maker, text->items[i], type_id, labels->items[i], error))
             return false;
-    }
     return true;
 }
 

@@ -173,6 +173,8 @@ size length <= 64
 input ids: i32[batch, length] = tokenizer({words})
 input tags: i32[batch, length] = tokenizer({labels}, word_labels = "ner_tags")
 input guess: i32[batch, length] = tokenizer({labels}, word_labels = "guess")
+input word: i32[batch, length] = tokenizer({words}, part = "word_ids")
+output word_out = word
 output ids_out = ids
 output tags_out = tags
 metric f1 = entity_f1(maximum(guess, 0), tags, names)
@@ -194,6 +196,7 @@ metric f1 = entity_f1(maximum(guess, 0), tags, names)
         tokens = bert.encode(given["tokens"], is_pretokenized=True)
         firsts = zip([None, *tokens.word_ids], tokens.word_ids)
         assert row["ids_out"] == tokens.ids
+        assert row["word_out"] == [-1 if word is None else word for word in tokens.word_ids]
         assert row["tags_out"] == [
             IGNORED if word in (None, last) else given["ner_tags"][word] for last, word in firsts
         ]
