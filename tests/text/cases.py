@@ -4,8 +4,9 @@ import json
 import random
 import struct
 from collections.abc import Iterator
+from pydoc_data.topics import topics
 
-from helpers import ROOT, run
+from helpers import run
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, processors, trainers
 from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
@@ -38,7 +39,8 @@ LLAMA3_PATTERN = "|".join(
 
 
 def prose() -> list[str]:
-    return (ROOT / "docs/language.md").read_text().splitlines()
+    """Some of Python's manual, which comes with it."""
+    return topics["formatstrings"].splitlines()
 
 
 def awkward_strings(count: int, extra: list[str], seed: int = 0) -> Iterator[str]:
