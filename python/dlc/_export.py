@@ -70,6 +70,19 @@ def _in_mode(module: Any, training: bool) -> Iterator[None]:
             part.training = mode
 
 
+@contextlib.contextmanager
+def _without_fast_path() -> Iterator[None]:
+    """That of nn.TransformerEncoder gives zeros for padding, unlike the module's own code, which is exported."""
+    import torch
+
+    was_enabled = torch.backends.mha.get_fastpath_enabled()
+    try:
+        torch.backends.mha.set_fastpath_enabled(False)
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(was_enabled)
+
+
 def _save_graph(module: Any, example: Example, shapes: Any, training: bool, path: Path) -> None:
     import torch
 
@@ -119,7 +132,7 @@ def export(
     if path.suffix != ".dl":
         raise Error(f"the program's name must end in .dl, and {path} does not")
     module, example = _in_f32_on_cpu(module), _example_of(inputs)
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), _without_fast_path():
         for line in _import(module, example, _torch_shapes(module, example, dynamic_shapes), path).splitlines():
             warn(line.removeprefix("warning: "))
         model = compile(path, weights=path.with_suffix(".safetensors"), device="cpu")

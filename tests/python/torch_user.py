@@ -67,6 +67,9 @@ def export_check():
             assert case in str(problem) and "differs by 0.0099" in str(problem), problem
         else:
             raise AssertionError(case)
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 1).bfloat16()
+    padding = torch.arange(5) > torch.arange(3)[:, None]
+    dlc.export(encoder, {"src": torch.randn(3, 5, 8), "src_key_padding_mask": padding}, "encoder.dl")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         dlc.export(nn.Softmax(0), torch.randn(4, 6), "mixing.dl")
