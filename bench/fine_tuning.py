@@ -77,7 +77,7 @@ def contest(name: str, folder: Path, args: argparse.Namespace) -> dict[str, tupl
             out = folder / contender
             if contender == "dlc":
                 words = [exe, "fit", "--data", data, "--weights", model, "--batch-size", task.batch, "--steps", steps]
-                words, environment = [*words, "--log-every", 1, "--device", "cpu", "--out", out], None
+                words, environment = [*words, *harness.ONLY_STEPS, "--device", "cpu", "--out", out], None
             else:
                 words = [sys.executable, HERE / "fine_tuning_peer.py", name, contender, model, data, out]
                 words, environment = [*words, task.batch, steps], harness.peer_environment(args.cache)

@@ -20,6 +20,7 @@ from workloads import HERE, Workload
 
 BATCHES = 50  # the most that a data file holds; longer runs go round again
 UNLOGGED_SECONDS = {"cpu": 1.0, "cuda": 5.0}  # with a fifth of the run: what dlc may spend outside its logged time
+ONLY_STEPS = ["--log-every", "1", "--no-train-metrics"]  # the peers score no sample either
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "dlc-bench")
 
 
@@ -86,7 +87,7 @@ def write_training_data(workload: Workload, path: Path) -> None:
 
 def fit_command(workload: Workload, exe: Path, data: Path, out: Path, device: str = "cpu") -> list[str]:
     words = [exe, "fit", "--data", data, "--batch-size", workload.batch, "--steps", workload.steps]
-    return [str(word) for word in [*words, "--log-every", 1, "--device", device, "--out", out]]
+    return [str(word) for word in [*words, *ONLY_STEPS, "--device", device, "--out", out]]
 
 
 def peer_environment(cache: Path) -> dict[str, str]:

@@ -50,5 +50,7 @@ def test_the_added_networks_are_valid(dlc, name):
 
 
 def test_the_sweep_finds_its_constants():
-    script = "from sweep import *\nfor name, (path, _) in CONSTANTS.items(): with_value((HERE.parent / path).read_text(), name, 1)"
+    script = """from sweep import CONSTANTS, HERE, with_value
+for name, (path, _) in CONSTANTS.items():
+    with_value((HERE.parent / path).read_text(), name, 1)"""
     run(sys.executable, "-c", script, cwd=ROOT / "bench")

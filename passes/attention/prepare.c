@@ -34,7 +34,7 @@ static void unshare(Graph *graph, Node **in) {
 // With the heads inside the positions, as projections have them. The result and the gradient will lie alike.
 static Node *copy_matrix(Graph *graph, Node *x) {
     int8_t order[MAX_RANK] = {0}, positions = (int8_t)(x->shape.rank - 2);
-    for (int8_t axis = 0; axis < x->shape.rank; axis++)
+    for (int axis = 0; axis < x->shape.rank; axis++)
         order[axis] = (int8_t)(axis == 0 || axis > positions ? axis : axis == 1 ? positions : axis - 1);
     return graph_copy(graph, x, order);
 }

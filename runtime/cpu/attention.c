@@ -29,8 +29,15 @@ typedef struct {
     int64_t first, end;
 } Range;
 
+// A matrix's strides at this run's sizes, and their multiples for a block.
+typedef struct {
+    int64_t row_stride, column_stride;
+    int64_t row_offsets[ATTENTION_BLOCK], column_offsets[ATTENTION_LARGEST_HEAD];
+} Strides;
+
 typedef struct {
     const CpuAttentionKernel *kernel;
+    const Strides *strides; // of each matrix
     void *const *arguments;
     const int64_t *sizes;
     int64_t groups, members, queries, keys;
@@ -113,8 +120,7 @@ static void call(const Work *work, CpuStripFunction *function, CpuStrip *strip) 
 
 static const void *row_address(const Work *work, int matrix, int64_t row) {
     const CpuHeadMatrix *facts = &work->kernel->matrices[matrix];
-    return (const char *)work->matrices[matrix] +
-           row * dlc_size(facts->row_stride, work->job->sizes) * facts->element_bytes;
+    return (const char *)work->matrices[matrix] + row * work->job->strides[matrix].row_stride * facts->element_bytes;
 }
 
 // `count` is a multiple of 4, for the compiler to make vector code.
@@ -127,14 +133,13 @@ static void make_finite(float *floats, int64_t count) {
 // The panels' depth runs along the matrix's rows, or if `transposes` along its columns.
 static void pack(const Work *work, int matrix, Range rows, bool transposes, float *panels) {
     const CpuHeadMatrix *facts = &work->kernel->matrices[matrix];
-    int64_t strides[] = {dlc_size(facts->row_stride, work->job->sizes),
-                         dlc_size(facts->column_stride, work->job->sizes)};
-    int64_t extents[] = {length(rows), facts->columns}, depth = extents[transposes], columns = extents[!transposes];
-    int64_t offsets[ATTENTION_LARGEST_HEAD];
-    for (int64_t k = 0; k < depth; k++)
-        offsets[k] = k * strides[transposes];
-    (transposes ? facts->pack_transposed : facts->pack)(row_address(work, matrix, rows.first), offsets, depth,
-                                                        strides[!transposes], columns, panels, NULL);
+    const Strides *strides = &work->job->strides[matrix];
+    const void *first = row_address(work, matrix, rows.first);
+    int64_t depth = transposes ? facts->columns : length(rows), columns = transposes ? length(rows) : facts->columns;
+    if (transposes)
+        facts->pack_transposed(first, strides->column_offsets, depth, strides->row_stride, columns, panels, NULL);
+    else
+        facts->pack(first, strides->row_offsets, depth, strides->column_stride, columns, panels, NULL);
     if (facts->is_made_finite)
         make_finite(panels, depth * ROUND_UP(columns, work->kernel->panel_width));
 }
@@ -172,7 +177,7 @@ static Range strip_rows(const Work *work, int64_t strip) {
 // As for padding: then its queries have no gradient, and give none to the keys.
 static bool has_zero_gradient(const Work *work, Range rows) {
     const CpuHeadMatrix *dy = &work->kernel->matrices[CPU_DY];
-    bool is_zero = dlc_size(dy->column_stride, work->job->sizes) == 1;
+    bool is_zero = work->job->strides[CPU_DY].column_stride == 1;
     for (int64_t row = rows.first; row < rows.end && is_zero; row++)
         is_zero = is_zero_line(row_address(work, CPU_DY, work->queries.first + row), dy->columns, dy->element_bytes);
     return is_zero;
@@ -295,7 +300,7 @@ static void attend_in_place(Work *work) {
     CpuStrip strip = strip_of(work, strip_rows(work, 0), work->keys, 0);
     for (int64_t row = 0; row < length(work->queries); row++)
         kernel->dots(row_address(work, CPU_QUERY, strip.first_row + row), row_address(work, CPU_KEY, strip.first_key),
-                     key->columns, dlc_size(key->row_stride, work->job->sizes), length(work->keys),
+                     key->columns, work->job->strides[CPU_KEY].row_stride, length(work->keys),
                      strip.scores + row * ATTENTION_SCORE_STRIDE);
     call(work, kernel->weigh, &strip);
     if (kernel->has_result)
@@ -477,11 +482,22 @@ static void run_task(const void *opaque, int64_t task, void *scratch) {
         (job->kernel->weigh ? run_forward : run_backward)(&work, unit);
 }
 
+static void find_strides(const Job *job, const CpuHeadMatrix *matrix, Strides *strides) {
+    strides->row_stride = dlc_size(matrix->row_stride, job->sizes);
+    strides->column_stride = dlc_size(matrix->column_stride, job->sizes);
+    for (int64_t row = 0; row < MIN(MAX(job->queries, job->keys), ATTENTION_BLOCK); row++)
+        strides->row_offsets[row] = row * strides->row_stride;
+    for (int64_t column = 0; column < matrix->columns; column++)
+        strides->column_offsets[column] = column * strides->column_stride;
+}
+
 void dlc_cpu_attention(DlcFrame *frame, int64_t launch) {
     void *arguments[CPU_MAX_ARGUMENTS];
     const CpuAttentionKernel *kernel = cpu_begin_launch(frame, launch, arguments);
     const int64_t *sizes = frame->sizes;
+    Strides strides[CPU_HEAD_MATRICES];
     Job job = {.kernel = kernel,
+               .strides = strides,
                .arguments = arguments,
                .sizes = sizes,
                .groups = dlc_size(kernel->groups, sizes),
@@ -490,6 +506,8 @@ void dlc_cpu_attention(DlcFrame *frame, int64_t launch) {
                .keys = dlc_size(kernel->keys, sizes),
                .block_queries = kernel->small_blocks ? 2 * kernel->tile_rows : ATTENTION_BLOCK,
                .block_keys = kernel->small_blocks ? kernel->panel_width : ATTENTION_BLOCK};
+    for (int i = 0; i < CPU_HEAD_MATRICES; i++)
+        find_strides(&job, &kernel->matrices[i], &strides[i]);
     for (int64_t i = 0; i < ATTENTION_BLOCK; i++) {
         job.consecutive[i] = i;
         job.score_rows[i] = i * ATTENTION_SCORE_STRIDE;

@@ -4,10 +4,12 @@
 
 #include "runtime/session/session.h"
 
-// The cost of some entries together is a sum with a term for each of the program's variables.
+// The cost of an entry's launches outside loops, and that of a step of each loop, is a sum with a term for each of the
+// program's variables.
 typedef struct {
     const Session *session;
-    double *weights; // by variable
+    unsigned entries;
+    double *weights; // by sum, and then by variable
 } Cost;
 
 // `entries` is a mask. Call cost_close whatever the result.
