@@ -43,7 +43,8 @@ static DlcState describe_state(const Describer *describer, const State *state) {
 }
 
 static DlcTie describe_tie(const Describer *describer, const DlcTie *tie) {
-    return (DlcTie){table_string(describer->tables, tie->alias), table_string(describer->tables, tie->name)};
+    return (DlcTie){table_string(describer->tables, tie->alias), table_string(describer->tables, tie->name),
+                    tie->is_saved};
 }
 
 static DlcInputLink describe_link(const Describer *describer, const DlcInputLink *link) {

@@ -166,10 +166,23 @@ static Value declare_input(Evaluator *ev, Scope *scope, const Syntax *statement)
         ev, graph_leaf(ev->graph, OP_INPUT, input.type, input.shape, eval_number_input(ev, &input, &reader)));
 }
 
+// False if there is none of that name.
+static bool withdraw_output(Evaluator *ev, const char *name) {
+    int before = ev->outputs.count, kept = 0;
+    eval_spend(ev, before);
+    FOR_EACH (output, ev->outputs)
+        if (output->name != name)
+            ev->outputs.items[kept++] = *output;
+    ev->outputs.count = kept;
+    return kept < before;
+}
+
 static Value declare_output(Evaluator *ev, Scope *scope, const Syntax *statement) {
     eval_require_top_level(ev, scope, "output");
     Value value = eval_expression(ev, scope, statement->children.items[0]);
     if (ev->evaluation || scope != ev->top) // an import's output is only a member
+        return value;
+    if (value.kind == VALUE_NONE && withdraw_output(ev, statement->text))
         return value;
     NamedTensor output = {statement->text, statement->at, expect_tensor(ev, (Argument){value, "an output"})};
     require_rows(ev, "an output", &output.node->shape);

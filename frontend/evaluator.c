@@ -52,8 +52,9 @@ typedef struct {
 
 static Shares shares_used(const Evaluator *ev) {
     double scale = ev->limit_divisor;
-    return (Shares){scale / MAX_STEPS * (double)ev->steps, scale / MAX_NODES * ev->graph->nodes.count,
-                    scale / MAX_MEGABYTES * (double)(arena_used(ev->arena) >> 20)};
+    return (Shares){scale / MAX_STEPS * (double)ev->steps,
+                    scale / MAX_NODES * (ev->graph->nodes.count - ev->nodes_forgiven),
+                    scale / MAX_MEGABYTES * (double)((arena_used(ev->arena) - ev->bytes_forgiven) >> 20)};
 }
 
 static double spent(const Evaluator *ev) {
@@ -82,6 +83,14 @@ void eval_spend(Evaluator *ev, int64_t steps) {
     if (shares_used(ev).steps > 1)
         eval_fail(ev, "this takes more than %d steps at compile time", MAX_STEPS);
     eval_fail(ev, "this takes more than %d MB at compile time", MAX_MEGABYTES);
+}
+
+void eval_start_afresh(Evaluator *ev) {
+    ev->frame = NULL, ev->entry = NULL, ev->instance = NULL;
+    ev->steps = ev->nesting = ev->call_depth = ev->scan_depth = 0;
+    ev->nodes_forgiven = ev->graph->nodes.count;
+    ev->bytes_forgiven = arena_used(ev->arena);
+    ev->training = true;
 }
 
 Location eval_enter(Evaluator *ev, const Syntax *syntax) {

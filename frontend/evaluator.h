@@ -46,8 +46,9 @@ struct Instance {
 // A `param` or a `buffer`. Its STATE node has this run's number for it, which is its place in the run's list.
 typedef struct {
     const char *key;
-    const char *name; // in full, once the run has ended
-    Instance *owner;  // NULL at the top level
+    const char *name;         // in full, once the run has ended
+    VEC(const char *) copies; // further full names under which it is saved
+    Instance *owner;          // NULL at the top level
     bool is_buffer, frozen;
     Location at;
     Node *state, *initial, *latest;
@@ -146,6 +147,8 @@ struct Evaluator {
     const char *entry; // the library function that the user called, while it runs
     int64_t steps;
     int limit_divisor;
+    int nodes_forgiven; // these two do not count towards the limits
+    size_t bytes_forgiven;
     int nesting, call_depth, random_calls;
     Map imported, constants, instances_made;
     Map given_constants;  // see imports.h
@@ -182,6 +185,9 @@ Location eval_move(Evaluator *ev, Location at);
 
 // Counts work, and fails once the run has passed a limit.
 void eval_spend(Evaluator *ev, int64_t steps);
+
+// For a rehearsal: forgets the calls that an error abandoned, and all work so far, so that the limits hold anew.
+void eval_start_afresh(Evaluator *ev);
 
 // Bracket the evaluation of any piece of syntax.
 Location eval_enter(Evaluator *ev, const Syntax *syntax);

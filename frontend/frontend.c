@@ -161,6 +161,7 @@ void frontend_begin_rehearsal(Evaluator *ev, Arena *arena, const Library *librar
     *ev = (Evaluator){.arena = arena, .sources = NEW(arena, Sources), .model = NEW(arena, Model)};
     *ev->model = (Model){.arena = ev->arena, .sizes = size_table_create(arena)};
     ev->is_rehearsal = true;
+    ev->bytes_forgiven = arena_used(arena);
     ev->limit_divisor = 1;
     ev->slips = slips_create(ev->arena);
     ENSURE(sources_begin(ev->sources, arena, library, NULL, 0));

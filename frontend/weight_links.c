@@ -28,7 +28,7 @@ static void tie_value(Evaluator *ev, const char *alias, Value value) {
     }
     const char *name = own_name(ev, value);
     if (name && strcmp(name, alias) != 0) {
-        DlcTie tie = {arena_format(model->arena, "%s", alias), arena_format(model->arena, "%s", name)};
+        DlcTie tie = {arena_format(model->arena, "%s", alias), arena_format(model->arena, "%s", name), false};
         vec_push(model->arena, &model->ties, tie);
     }
 }
@@ -42,7 +42,26 @@ static void tie_members(Evaluator *ev, const Scope *scope, const char *owner) {
     }
 }
 
+static void tie_copies(Evaluator *ev) {
+    Model *model = ev->model;
+    Map taken = {0};
+    FOR_EACH (weight, ev->weights)
+        *map_slot(ev->arena, &taken, weight->name, strlen(weight->name)) = weight;
+    FOR_EACH (weight, ev->weights)
+        FOR_EACH (copy, weight->copies) {
+            void **holder = map_slot(ev->arena, &taken, *copy, strlen(*copy));
+            eval_move(ev, weight->owner ? weight->owner->at : weight->at);
+            if (*holder)
+                eval_fail(ev, "`%s` cannot also be saved as `%s`, since that name is taken", weight->name, *copy);
+            *holder = weight;
+            DlcTie tie = {arena_format(model->arena, "%s", *copy), arena_format(model->arena, "%s", weight->name),
+                          true};
+            vec_push(model->arena, &model->ties, tie);
+        }
+}
+
 void links_find_ties(Evaluator *training) {
+    tie_copies(training);
     tie_members(training, training->top, NULL);
     FOR_EACH (instance, training->instances) {
         const char *name = instance_name(training, *instance);

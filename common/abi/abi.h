@@ -64,6 +64,7 @@ typedef enum { DLC_SHARD_NOTHING, DLC_SHARD_OPTIMIZER, DLC_SHARD_WEIGHTS } DlcSh
 // A further name of an instance or a weight, as `head = embedding` gives. A file of weights may use either.
 typedef struct {
     const char *alias, *name;
+    int64_t is_saved; // files get the weight under this name too. Such ties come first.
 } DlcTie;
 
 // A weight that gives an input's numbers their meaning: the first that the input passes through, such as its table;

@@ -265,7 +265,10 @@ static void name_results(Body *body, const Work *work) {
         const char *spent = calls_item(work) ? spent_name(body, work, *result) : NULL;
         const char *own =
             work->results.count > 1 ? line_at(*result, (*result)->call->depth).assigned : work->line.assigned;
-        own = own ? own : role_name(body, *result);
+        const Work *reader = find_variable(body, *result)->reader;
+        bool is_within_line = reader && same_text(reader->line.place, work->line.place);
+        if ((!own || is_within_line) && role_name(body, *result))
+            own = role_name(body, *result);
         if (spent)
             give_name(body, find_variable(body, *result), spent);
         else

@@ -36,7 +36,7 @@ static bool list_refusals(const Program *program, Error *error) {
 static bool is_usable(const Program *program) {
     bool has_output = program->rows == ROWS_ONE_BY_ONE;
     FOR_EACH (output, program->outputs)
-        has_output |= output->row_axis >= 0 || strcmp(output->name, "loss") == 0;
+        has_output |= output->row_axis >= 0 || output->is_loss;
     return has_output && !program->refusals.count;
 }
 
@@ -90,10 +90,22 @@ static bool keeps_rows_apart(Arena *arena, const Model *model) {
     return true;
 }
 
+static bool draws_random_numbers(const Program *program) {
+    static const char *const draws[] = {"rand", "randn", "randint", "uniform", "normal", "multinomial"};
+    FOR_EACH (term, program->terms)
+        for (int i = 0; (*term)->is_live && (*term)->kind == TERM_FUNCTION && i < COUNT_OF(draws); i++)
+            if (same_text((*term)->text, draws[i]))
+                return true;
+    return false;
+}
+
 // Writes the program, and has the front end check it. NULL if that finds fault.
 static const Model *write_source(const Job *job, Program *program, Text *text) {
     *text = (Text){.arena = job->arena};
     calls_settle(program);
+    if (job->graph->is_training && !job->training && draws_random_numbers(program))
+        program_warn(program, "the model draws random numbers in training, and so will the program's evaluation; "
+                              "give both graphs, with --training-graph");
     source_write(program, job->weights, text);
     return frontend_load_text(job->arena, "the imported program", text->bytes, text->length,
                               &(FrontendOptions){.library = job->library});

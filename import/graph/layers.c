@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MAX_ITEMS_IN_LINE = 3 };
 enum { LEAST_WIDTH = 8 }; // a smaller number is not taken for the unit of others
 
 typedef struct {
@@ -161,7 +162,10 @@ static Draft list_draft(Writer *writer, const Module *module, const char *indent
         first_alike--;
     if (first_alike == count - 1)
         first_alike = count;
-    bool is_tall = first_alike > 3;
+    int shown = 0;
+    for (int i = 0; i < first_alike; i++)
+        shown += items[i].text.length > 0;
+    bool is_tall = shown > MAX_ITEMS_IN_LINE;
     for (int i = 0; i < first_alike; i++) {
         text_printf(&draft.text, "%s%s%s", i ? "," : "[", is_tall ? "\n" : i ? " " : "", is_tall ? inner : "");
         text_printf(&draft.text, "%s", items[i].text.length ? "" : "none");

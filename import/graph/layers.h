@@ -5,7 +5,7 @@
 
 // What any body may use, and so nothing may hide.
 #define LAYERS_FIXED_NAMES                                                                                             \
-    "batch training inf forward forward_in_training save_as range normal tensor full arange where tril _"
+    "batch training inf forward forward_in_training save_as also_save_as range normal tensor full arange where tril _"
 
 // Adds the names that a module's body, or with `is_deep` any within it, needs from outside.
 void layers_list_globals(Program *program, const Module *module, bool is_deep, NameSet *names);

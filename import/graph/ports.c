@@ -242,9 +242,9 @@ void ports_add_output(Translation *translation, const char *name, Term *term) {
     for (int axis = 0; axis < shape->rank; axis++)
         if (dim_equal(shape->dims[axis], dim_batch()))
             port.row_axis = axis;
-    bool is_loss = strcmp(name, "loss") == 0 && !shape->rank;
+    port.is_loss = strcmp(name, "loss") == 0 && !shape->rank && term->reads_weights && program->rows != ROWS_ONE_BY_ONE;
     bool has_rows = port.row_axis >= 0 && shape_batch_power(shape) == 1;
-    if (program->rows == ROWS_RESTORED && !has_rows && !is_loss)
+    if (program->rows == ROWS_RESTORED && !has_rows && !port.is_loss)
         eval_fail(&translation->tracer.ev, "the output %s has no axis of rows", foreign_shown(program->graph, name));
     if (!has_rows)
         port.row_axis = -1;

@@ -130,6 +130,7 @@ typedef struct {
     const char *name;
     Term *term;
     int row_axis; // where the model has its rows, or -1 if it has none
+    bool is_loss;
 } Port;
 
 typedef struct {

@@ -39,10 +39,6 @@ static void name_port(Page *page, NameSet *taken, Port *port, const char *kind) 
     port->name = name;
 }
 
-static bool is_loss(const Port *output) {
-    return strcmp(output->name, "loss") == 0 && !output->term->value.tensor->shape.rank;
-}
-
 // Inputs and outputs come first, since their names matter most. An output is bound once the model has run, and so it
 // may hide a function that the model calls.
 static void name_ports(Page *page) {
@@ -62,7 +58,7 @@ static void name_ports(Page *page) {
         input->term->text = input->name;
     }
     FOR_EACH (output, program->outputs)
-        if (!is_loss(output) || program->rows == ROWS_ONE_BY_ONE)
+        if (!output->is_loss)
             name_port(page, ports, output, "output");
 }
 
@@ -121,7 +117,7 @@ static void write_output(Page *page, const Port *output, const char *value) {
                      output->name, output->row_axis);
         value = arena_format(page->arena, "%s.movedim(%d, 0)", value, output->row_axis);
     }
-    if (output->row_axis < 0 && !is_loss(output))
+    if (output->row_axis < 0 && !output->is_loss)
         program_warn(page->program, "%s has no axis of rows, so it is a name in the program but not an output",
                      output->name);
     if (output->row_axis >= 0 || strcmp(value, output->name) != 0)
@@ -166,7 +162,21 @@ static void write_outputs_one_by_one(Page *page) {
         text_printf(page->out, "output %s = %s\n", output->name, output->name);
 }
 
-// ---- Frozen weights ----
+// ---- Tied and frozen weights ----
+
+static void write_ties(Page *page, const Module *module, const char **gap) {
+    FOR_EACH (member, module->members)
+        FOR_EACH (name, (*member)->stored->other_names) {
+            const char *quoted = spell_string(page->arena, *name);
+            if ((*member)->is_kept && quoted) {
+                text_printf(page->out, "%salso_save_as(%s, %s)\n", *gap,
+                            member_reference(page->arena, *member, page->program->model), quoted);
+                *gap = "";
+            }
+        }
+    FOR_EACH (child, module->children)
+        write_ties(page, *child, gap);
+}
 
 // Gives how many weights are trained.
 static int list_frozen(Page *page, const Module *module, Text *frozen) {
@@ -203,6 +213,7 @@ void source_write(Program *program, const char *weights, Text *out) {
         if (helper->is_used)
             text_printf(out, "%s\n", helper->text);
     layers_write(program, &page.globals, out);
+    write_ties(&page, program->model, &(const char *){"\n"});
     text_printf(out, "\n");
     if (program->rows == ROWS_ONE_BY_ONE)
         write_outputs_one_by_one(&page);

@@ -259,9 +259,8 @@ static const char *attempt(Translation *translation, void (*run)(Translation *tr
     Evaluator *ev = &translation->tracer.ev;
     jmp_buf on_error;
     ev->on_error = &on_error;
-    ev->frame = NULL, ev->entry = NULL, ev->instance = NULL;
-    ev->nesting = ev->call_depth = ev->scan_depth = translation->tracer.evaluated.count = 0;
-    ev->training = true;
+    eval_start_afresh(ev);
+    translation->tracer.evaluated.count = 0;
     if (setjmp(on_error))
         return ev->failure;
     run(translation);

@@ -42,23 +42,46 @@ static void read_node_name(ForeignGraph *graph, Operation *operation, const char
     }
 }
 
-// A node that an optimiser made does not say where it is. It goes with the first that reads its result.
+// False if the node does not say where it is.
+static bool read_own_frames(ForeignGraph *graph, Operation *operation, const Onnx__Node *node) {
+    const char *namespace = onnx_property(node->properties, node->n_properties, "namespace");
+    const char *trace = onnx_property(node->properties, node->n_properties, "pkg.torch.onnx.stack_trace");
+    if (namespace)
+        read_namespace(graph, operation, namespace);
+    else if (*node->name == '/')
+        read_node_name(graph, operation, node->name);
+    if (trace)
+        foreign_read_trace(graph, operation, trace);
+    return namespace || *node->name == '/';
+}
+
+// The frames of the one operation, as far as the other, which may be NULL, has them too.
+static void share_frames(Operation *operation, const Operation *one, const Operation *other) {
+    int count = other ? 0 : one->frames.count;
+    while (other && count < MIN(one->frames.count, other->frames.count) &&
+           strcmp(one->frames.items[count].key, other->frames.items[count].key) == 0)
+        count++;
+    operation->frames = one->frames;
+    operation->frames.count = count;
+}
+
+// A node that an optimiser made is put in the innermost module that holds both its input's maker and its first reader.
 void onnx_read_frames(ForeignGraph *graph, const Onnx__Node *const *nodes) {
+    const Operation **makers = NEW_ARRAY(graph->arena, const Operation *, graph->values.count);
     const Operation **readers = NEW_ARRAY(graph->arena, const Operation *, graph->values.count);
+    bool *is_placed = NEW_ARRAY(graph->arena, bool, graph->operations.count);
+    for (int i = 0; i < graph->operations.count; i++) {
+        is_placed[i] = read_own_frames(graph, graph->operations.items[i], nodes[i]);
+        FOR_EACH (result, graph->operations.items[i]->results)
+            if (*result && is_placed[i])
+                makers[(*result)->number] = graph->operations.items[i];
+    }
     for (int i = graph->operations.count - 1; i >= 0; i--) {
         Operation *operation = graph->operations.items[i];
-        const Onnx__Node *node = nodes[i];
-        const char *namespace = onnx_property(node->properties, node->n_properties, "namespace");
-        const char *trace = onnx_property(node->properties, node->n_properties, "pkg.torch.onnx.stack_trace");
         const ForeignValue *result = operation->results.count ? operation->results.items[0] : NULL;
-        if (namespace)
-            read_namespace(graph, operation, namespace);
-        else if (*node->name == '/')
-            read_node_name(graph, operation, node->name);
-        else if (result && readers[result->number])
-            operation->frames = readers[result->number]->frames;
-        if (trace)
-            foreign_read_trace(graph, operation, trace);
+        const ForeignValue *input = operation->arguments.count ? operation->arguments.items[0].value : NULL;
+        if (!is_placed[i] && result && readers[result->number])
+            share_frames(operation, readers[result->number], input ? makers[input->number] : NULL);
         FOR_EACH (argument, operation->arguments)
             if (argument->value)
                 readers[argument->value->number] = operation;
@@ -164,7 +187,9 @@ static ForeignValue *renamed(Namer *namer, const ForeignValue *original, const c
 static bool is_borrowed(const Namer *namer, const Stored *stored, const char *owner, const char *member) {
     const char *own_name = arena_format(namer->graph->arena, "%s.%s", owner, member);
     const Stored *holder = map_get(&namer->by_name, own_name, strlen(own_name));
-    return stored->rank == 1 && strchr(stored->name, '.') && (!holder || holder->bytes == stored->bytes) &&
+    bool is_of_layer =
+        has_suffix(stored->name, ".weight") || has_suffix(stored->name, ".bias") || strstr(stored->name, ".running_");
+    return stored->rank == 1 && is_of_layer && (!holder || holder->bytes == stored->bytes) &&
            !starts_with(stored->name, arena_format(namer->graph->arena, "%s.", owner));
 }
 

@@ -18,6 +18,7 @@ typedef struct {
     json_t *header, *metadata;
     AtomicFile file;
     Checksum *checksum;
+    int64_t described_bytes; // of the tensors that the header has so far
     float *piece;
     bool *is_trained; // by state: whether a training step writes it
 } Saver;
@@ -44,17 +45,35 @@ static void find_trained_states(Saver *saver) {
     }
 }
 
-static bool describe_tensor(Saver *saver, const DlcState *state, int64_t *offset, Error *error) {
+// Adds a state to the file under one name.
+typedef bool TensorWriter(Saver *saver, int64_t number, const char *name, Error *error);
+
+static bool for_each_tensor(Saver *saver, TensorWriter *write, Error *error) {
+    const DlcProgram *program = saver->session->program;
+    bool ok = true;
+    for (int64_t i = 0; ok && i < program->state_count; i++) {
+        if (!is_saved(saver, &program->states[i]))
+            continue;
+        char *name = stored_name(&program->states[i], error);
+        ok = name && write(saver, i, name, error);
+        for (int64_t tie = 0; ok && tie < program->tie_count && program->ties[tie].is_saved; tie++)
+            if (strcmp(program->ties[tie].name, name) == 0)
+                ok = write(saver, i, program->ties[tie].alias, error);
+        free(name);
+    }
+    return ok;
+}
+
+static bool describe_tensor(Saver *saver, int64_t number, const char *name, Error *error) {
+    const DlcState *state = &saver->session->program->states[number];
     json_t *shape = json_array();
     bool ok = true;
     for (int axis = 0; axis < state->tensor.rank; axis++)
         ok &= json_array_append_new(shape, json_integer(state->tensor.dims[axis])) == 0;
-    json_int_t start = *offset, end = *offset += dlc_tensor_bytes(&state->tensor);
+    json_int_t start = saver->described_bytes, end = saver->described_bytes += dlc_tensor_bytes(&state->tensor);
     json_t *entry = json_pack("{ss so s[II]}", "dtype", dlc_type_facts(state->tensor.type)->dtype, "shape", shape,
                               "data_offsets", start, end);
-    char *name = stored_name(state, error);
     ok &= json_object_set_new(saver->header, name, entry) == 0;
-    free(name);
     return ok || FAIL(error, "out of memory");
 }
 
@@ -105,13 +124,7 @@ static bool build_header(Saver *saver, const char *run, Error *error) {
     free(decay);
     if (!(saver->metadata = json_object_get(saver->header, "__metadata__")))
         return FAIL(error, "out of memory");
-    if (!add_readers(saver, error) || !add_total_steps(saver, error))
-        return false;
-    int64_t offset = 0;
-    for (int64_t i = 0; i < program->state_count; i++)
-        if (is_saved(saver, &program->states[i]) && !describe_tensor(saver, &program->states[i], &offset, error))
-            return false;
-    return true;
+    return add_readers(saver, error) && add_total_steps(saver, error) && for_each_tensor(saver, describe_tensor, error);
 }
 
 // Spaces pad the header so that the tensors start on a multiple of eight.
@@ -155,23 +168,14 @@ static bool write_values(Saver *saver, int64_t number, Error *error) {
     return true;
 }
 
-static bool write_tensors(Saver *saver, Error *error) {
-    const DlcProgram *program = saver->session->program;
-    for (int64_t i = 0; i < program->state_count; i++) {
-        const DlcState *state = &program->states[i];
-        if (!is_saved(saver, state))
-            continue;
-        if (!session_holds(saver->session, i))
-            return FAIL(error, "cannot write %s: %s is not in memory", saver->file.path, state->tensor.name);
-        char *name = stored_name(state, error);
-        if (!name)
-            return false;
-        checksum_start_entry(saver->checksum, name, dlc_type_facts(state->tensor.type)->dtype);
-        free(name);
-        if (!write_values(saver, i, error))
-            return false;
-        checksum_end_entry(saver->checksum);
-    }
+static bool write_tensor(Saver *saver, int64_t number, const char *name, Error *error) {
+    const DlcTensor *tensor = &saver->session->program->states[number].tensor;
+    if (!session_holds(saver->session, number))
+        return FAIL(error, "cannot write %s: %s is not in memory", saver->file.path, tensor->name);
+    checksum_start_entry(saver->checksum, name, dlc_type_facts(tensor->type)->dtype);
+    if (!write_values(saver, number, error))
+        return false;
+    checksum_end_entry(saver->checksum);
     return true;
 }
 
@@ -179,7 +183,7 @@ static bool write_tensors(Saver *saver, Error *error) {
 static bool write_file(Saver *saver, const char *path, const char *run, Error *error) {
     find_trained_states(saver);
     if (!build_header(saver, run, error) || !atomic_file_open(&saver->file, path, error) ||
-        !write_header(saver, error) || !write_tensors(saver, error))
+        !write_header(saver, error) || !for_each_tensor(saver, write_tensor, error))
         return false;
     char digits[CHECKSUM_DIGITS + 1];
     checksum_finish(saver->checksum, saver->metadata, digits);

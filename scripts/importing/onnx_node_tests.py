@@ -36,7 +36,11 @@ class Refused(Exception):
 
 def is_plain(value: Any) -> bool:
     """Whether it is a tensor of a type that dlc has, or stands in for."""
-    return isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf" and value.dtype.isbuiltin == 1
+    return (
+        isinstance(value, np.ndarray | np.generic)
+        and value.dtype.kind in "biuf"
+        and value.dtype.type.__module__ == "numpy"
+    )
 
 
 def load_cases(cache: Path) -> list[Case]:

@@ -14,6 +14,7 @@ import pyarrow as pa
 from data_files import example, idx_bytes, jsonl_bytes, npy_bytes, npz_bytes, record, tfrecord_bytes
 from helpers import write_safetensors
 from image_files import box_features, corner_features, encoded, exif_bytes, picture, png_bytes, voc_object, voc_xml
+from model_files import member_bytes, onnx_bytes, onnx_input, onnx_node, onnx_tensor, pt2_members
 from parquet_files import parquet_bytes
 from text import cases, templates
 
@@ -323,6 +324,51 @@ def chat() -> Iterator[bytes]:
     yield b"{% for m in messages[::-1] %}{{ m.content.split('n')|join('n') ~ m|length|tojson(indent=1) }}{% endfor %}"
 
 
+def onnx() -> Iterator[bytes]:
+    def model(nodes: list[bytes], shape: list[Any], **tensors: Any) -> bytes:
+        stored = [onnx_tensor(name.replace("_", "."), np.asarray(tensor)) for name, tensor in tensors.items()]
+        return onnx_bytes(nodes, [onnx_input("x", shape)], ["y"], stored)
+
+    def ones(*shape: int) -> Any:
+        return np.ones(shape, "f4")
+
+    convolution = [
+        onnx_node("Conv", "x c.weight", "a", "/c/Conv", pads=[1, 0, 1, 1], strides=[1, 2]),
+        onnx_node("BatchNormalization", "a n.weight n.bias n.running n.running", "b", "/n/Norm", epsilon=0.5),
+        onnx_node("MaxPool", "b", "c", kernel_shape=[2, 2], auto_pad="SAME_UPPER"),
+        onnx_node("Resize", "c _ s", "y", mode="linear"),
+    ]
+    norm = dict.fromkeys(["n_weight", "n_bias", "n_running"], ones(2))
+    yield model(convolution, [1, 1, 4, 4], c_weight=ones(2, 1, 2, 2), s=np.array([1, 1, 2, 1.5], "f4"), **norm)
+    shapes = [
+        onnx_node("Shape", "x", "a"),
+        onnx_node("Slice", "a i j", "b"),
+        onnx_node("Concat", "b j", "c", axis=0),
+        onnx_node("Expand", "x c", "d", "/b/b.0/Expand"),
+        onnx_node("MatMul", "d 7", "e", "/b/b.0/fc/MatMul"),
+        onnx_node("Softmax", "e", "f", "/b/b.1/Softmax"),
+        onnx_node("Split", "f", "y z", axis=-1),
+    ]
+    yield model(shapes, ["N", "L", 1], i=[0], j=[2], **{"7": ones(2, 2)})
+    yield model([onnx_node("GRU", "x w w", "_ y", direction="reverse")], [3, "batch", 1], w=ones(1, 3, 1))
+    table = onnx_node("Constant", "", "i", value=np.array([[1, 0], [0, 1]]))
+    yield model([table, onnx_node("GatherND", "x i", "y")], [2, 2])
+
+
+def pt2() -> Iterator[bytes]:
+    linear = ("aten.linear.default", "a", "blocks.0.fc", {"input": "x", "weight": "w"})
+    for nodes in (
+        [linear, ("aten.dropout.default", "y", "drop", {"input": "a", "p": 0.5, "train": True})],
+        [
+            ("aten.mm.default", "y", "fc", {"self": "x", "mat2": "w"}),
+            ("aten.slice.Tensor", "b", "fc", {"self": "y", "dim": 1, "start": 1, "end": 9}),
+            ("aten.view.default", "c", "0", {"self": "b", "size": [-1]}),
+            ("aten.mul_.Tensor", "d", "1", {"self": "c", "other": float("-inf")}),
+        ],
+    ):
+        yield b"|".join(member_bytes(member) for member in pt2_members(nodes).values())
+
+
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "language": language,
     "table": table,
@@ -345,6 +391,8 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "folder": folder,
     "published": published,
     "cell": cell,
+    "onnx": onnx,
+    "pt2": pt2,
     "tokenizer": cases.tiny_descriptions,
     "chat": chat,
 }

@@ -22,7 +22,7 @@ def test_seeds_are_read_and_damage_is_survived(build, tmp_path, target):
     assert run(fuzzer, *seeds).stdout.splitlines() == ["read"] * len(seeds) + [f"{len(seeds)} replayed"]
 
     generator = random.Random(1)
-    copies = [tmp_path / f"copy-{number}" for number in range(30 if target == "language" else 300)]
+    copies = [tmp_path / f"copy-{number}" for number in range({"language": 30, "onnx": 100}.get(target, 300))]
     for copy in copies:
         copy.write_bytes(damage(generator.choice(seeds).read_bytes(), generator))
     lines = run(fuzzer, *copies).stdout.splitlines()
