@@ -16,6 +16,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -26,7 +27,21 @@ enum {
     USUAL_CACHE_BYTES = 512 << 10, // for a system that does not say
 };
 
-static const double CROWDED_SECONDS = 0.02; // several of the system's time slices
+static const double WATCH_SECONDS = 0.04; // several of the system's time slices
+static const double CROWDED_SECONDS =
+    0.5; // that a verdict stands, since a thread that sleeps sees little of the others
+static const double CROWDED_SHARE =
+    0.75; // of the time that a thread was awake: if it ran for less, its core is crowded
+
+// What a thread has seen of its core since it last judged that.
+typedef struct {
+    double start, asleep; // by the clock
+    double ran;           // in all, by the start
+    long preemptions;     // likewise
+    double crowded_until;
+} Watch;
+
+static _Thread_local Watch watch;
 
 typedef struct {
     alignas(CACHE_LINE) _Atomic uint64_t run; // the next task in the low half, and the end in the high half
@@ -82,17 +97,19 @@ static void relax(void) {
 }
 #endif
 
-// Whether the system has lately taken this thread's core for another.
 static bool is_crowded(void) {
-    static _Thread_local long preemptions;
-    static _Thread_local double crowded_until;
-    struct rusage usage;
-    getrusage(RUSAGE_THREAD, &usage);
     double now = clock_seconds();
-    if (usage.ru_nivcsw != preemptions)
-        crowded_until = now + CROWDED_SECONDS;
-    preemptions = usage.ru_nivcsw;
-    return now < crowded_until;
+    if (now < watch.start + WATCH_SECONDS)
+        return now < watch.crowded_until;
+    struct rusage usage;
+    struct timespec time;
+    getrusage(RUSAGE_THREAD, &usage);
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    double ran = (double)time.tv_sec + 1e-9 * (double)time.tv_nsec, awake = now - watch.start - watch.asleep;
+    bool was_preempted = usage.ru_nivcsw != watch.preemptions; // rather than waiting for a file
+    bool is_short = watch.start > 0 && was_preempted && ran - watch.ran < CROWDED_SHARE * awake;
+    watch = (Watch){now, 0, ran, usage.ru_nivcsw, is_short ? now + CROWDED_SECONDS : watch.crowded_until};
+    return now < watch.crowded_until;
 }
 
 // On a crowded core, spinning uses up the thread's share of it, and yielding gives a whole time slice away. A thread
@@ -104,9 +121,11 @@ static void wait_for_change(Signal *signal, uint32_t seen) {
                 return;
             relax();
         }
+    double start = clock_seconds();
     atomic_fetch_add(&signal->sleepers, 1);
     syscall(SYS_futex, &signal->value, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
     atomic_fetch_sub(&signal->sleepers, 1);
+    watch.asleep += clock_seconds() - start;
 }
 
 static void wake_sleepers(Signal *signal) {
