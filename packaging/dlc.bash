@@ -21,6 +21,7 @@ _dlc() {
     --emit) _dlc_words 'exe library' "$word" ;;
     --shard) _dlc_words 'optimizer weights' "$word" ;;
     --precision) _dlc_words 'f32 bf16' "$word" ;;
+    --quantize) _dlc_words 'int8' "$word" ;;
     --task) _dlc_words 'language-model classification tagging embedding' "$word" ;;
     --lanes) _dlc_words '4 8 16' "$word" ;;
     --dump) _dlc_words "$("$program" --help | sed -n '/^Stages:/,/^$/{s/^Stages://;p}')" "$word" ;;

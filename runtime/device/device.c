@@ -34,7 +34,7 @@ Device *device_open(const DlcProgram *program, DeviceChoice choice, Error *error
     return device;
 }
 
-// Zeroed memory that starts on a huge page. The kernel may use those for every whole one before the caches.
+// Zeroed memory that starts on a huge page. The kernel may use those where the plan wants them.
 static bool map_host_memory(Device *device, int64_t bytes, Error *error) {
     device->mapping_bytes = bytes + HUGE_PAGE_BYTES;
     char *mapping = mmap(NULL, device->mapping_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -42,7 +42,9 @@ static bool map_host_memory(Device *device, int64_t bytes, Error *error) {
         return FAIL_ERRNO(error, "cannot take %s of memory", describe_bytes(bytes).text);
     device->mapping = mapping;
     device->bases[SIDE_HOST] = mapping + (-(uintptr_t)mapping % HUGE_PAGE_BYTES);
-    madvise(device->bases[SIDE_HOST], device->plan.caches, MADV_HUGEPAGE);
+    int64_t start = ROUND_UP(device->plan.huge_start, HUGE_PAGE_BYTES);
+    if (start < device->plan.huge_end)
+        madvise(device->bases[SIDE_HOST] + start, device->plan.huge_end - start, MADV_HUGEPAGE);
     return true;
 }
 

@@ -87,7 +87,11 @@ int64_t plan_request_buffer_bytes(const PlanRequest *request, int entry, int64_t
 }
 
 int64_t plan_buffer_bytes(const MemoryPlan *plan, int entry, int64_t buffer) {
-    return plan_request_buffer_bytes(&plan->request, entry, buffer);
+    const DlcBuffer *declared = &plan->request.code->entries[entry].buffers[buffer];
+    if (declared->kind != DLC_BUFFER_STATE || plan->rooms[declared->index] != ROOM_COMPACT)
+        return plan_request_buffer_bytes(&plan->request, entry, buffer);
+    const DlcState *state = &plan->request.program->states[declared->index];
+    return dlc_storage_bytes(state->compact, dlc_tensor_elements(&state->tensor));
 }
 
 // Entries have an input's room in common, and one may take more rows than another.
@@ -137,13 +141,6 @@ static StateGroup group_of(const MemoryPlan *plan, const DlcEntry *entry, const 
     return plan->rooms[buffer->index] == ROOM_PLAIN ? GROUP_ORDINARY : GROUP_MAPPABLE;
 }
 
-static int64_t state_bytes(const MemoryPlan *plan, int id, int64_t buffer) {
-    int64_t number = plan->request.code->entries[id].buffers[buffer].index;
-    const DlcState *state = &plan->request.program->states[number];
-    return plan->rooms[number] == ROOM_COMPACT ? dlc_storage_bytes(state->compact, dlc_tensor_elements(&state->tensor))
-                                               : plan_buffer_bytes(plan, id, buffer);
-}
-
 static void place_fixed_buffers(MemoryPlan *plan, int id, StateGroup group) {
     const DlcEntry *entry = &plan->request.code->entries[id];
     for (int64_t i = 0; i < entry->buffer_count; i++) {
@@ -155,7 +152,7 @@ static void place_fixed_buffers(MemoryPlan *plan, int id, StateGroup group) {
             continue;
         if (buffer->kind == DLC_BUFFER_STATE) {
             const DlcState *state = &plan->request.program->states[buffer->index];
-            reserve(plan, side, is_model_state(state) ? USE_WEIGHTS : USE_OPTIMIZER, state_bytes(plan, id, i),
+            reserve(plan, side, is_model_state(state) ? USE_WEIGHTS : USE_OPTIMIZER, plan_buffer_bytes(plan, id, i),
                     &layout->states[buffer->index]);
             *offset = layout->states[buffer->index];
         } else if (buffer->kind == DLC_BUFFER_CONSTANT && side == SIDE_GPU) {
@@ -222,6 +219,15 @@ static bool place_temporaries(MemoryPlan *plan, Side side, Error *error) {
     return true;
 }
 
+// Then all but the weights is planned for far more tokens than most steps have.
+static bool only_generates(const PlanRequest *request) {
+    bool only = true;
+    FOR_BITS (id, request->wanted)
+        only &= request->code->entries[id].task == DLC_TASK_GENERATE ||
+                request->code->entries[id].task == DLC_TASK_BEGIN_GENERATION;
+    return only;
+}
+
 bool plan_memory(MemoryPlan *plan, PlanRequest request, Error *error) {
     *plan = (MemoryPlan){.request = request, .records = PLAN_ABSENT};
     if (!allocate_tables(plan, error))
@@ -231,6 +237,7 @@ bool plan_memory(MemoryPlan *plan, PlanRequest request, Error *error) {
         place_exchange(plan, id);
     for (Side side = SIDE_HOST; side <= request.main_side; side++)
         place_scratch(plan, side);
+    int64_t weights_start = plan->sides[SIDE_HOST].bytes;
     unsigned only_for_groups = way_entries(request.grouped_way) & ~way_entries(request.way);
     if (request.main_side == SIDE_HOST && !request.lender.plan)
         choose_state_rooms(request.program, request.wanted, request.promised, plan->rooms);
@@ -245,7 +252,8 @@ bool plan_memory(MemoryPlan *plan, PlanRequest request, Error *error) {
     // Batches may never need groups, and at the end, their sums then share fewer huge pages with what is used.
     FOR_BITS (id, only_for_groups)
         place_fixed_buffers(plan, id, GROUP_ORDINARY);
-    plan->caches = plan->sides[SIDE_HOST].bytes;
+    plan->huge_start = only_generates(&request) ? weights_start : 0;
+    plan->huge_end = only_generates(&request) ? plan->sides[SIDE_HOST].temporaries : plan->sides[SIDE_HOST].bytes;
     FOR_BITS (id, request.wanted)
         place_fixed_buffers(plan, id, GROUP_CACHES);
     int64_t tail = PLAN_ABSENT;
@@ -267,7 +275,7 @@ void plan_keep_steady_work(MemoryPlan *plan) {
             continue;
         reserve(plan, SIDE_HOST, USE_WEIGHTS, bytes, &offset);
         plan->entries[id].kept = offset;
-        plan->caches = plan->sides[SIDE_HOST].bytes;
+        plan->huge_end = plan->sides[SIDE_HOST].bytes;
     }
 }
 

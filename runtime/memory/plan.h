@@ -89,7 +89,7 @@ typedef struct MemoryPlan {
     SidePlan sides[SIDE_COUNT];
     EntryPlan entries[DLC_MAX_ENTRIES];
     uint8_t *rooms;  // by state: its StateRoom on the host
-    int64_t caches;  // from here on, the host has what generation keeps, of which a short text touches little
+    int64_t huge_start, huge_end; // the part of the host's allocation that is worth huge pages
     int64_t records; // MAX_PENDING_RUNS of RunRecord, on the host
 } MemoryPlan;
 
@@ -113,7 +113,7 @@ int plan_gradient_entry(const MemoryPlan *plan);
 // The most rows in a run of the entry. In a shared one, those of all ranks if `whole`, and otherwise one rank's.
 int64_t plan_rows_in(const PlanRequest *request, int number, bool whole);
 
-// The room that a buffer is given.
+// The room that a buffer is given. The second takes no account of compact weights.
 int64_t plan_buffer_bytes(const MemoryPlan *plan, int entry, int64_t buffer);
 int64_t plan_request_buffer_bytes(const PlanRequest *request, int entry, int64_t buffer);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/tensor.h"
 #include "common/macros.h"
 
 // The sums for one launch, or for several once they are merged.
@@ -25,6 +26,16 @@ static void reset_costs(Profile *profile, int entry) {
         profile->costs[entry][i] = (Cost){.launch = &profile->entries[entry].launches[i]};
 }
 
+// By a launch that reads all of a matrix in its compact form.
+static int64_t bytes_spared(const Device *device, const DlcLaunch *launch, const int64_t *sizes) {
+    if (!launch->compact.kernel)
+        return 0;
+    int64_t elements = dlc_tensor_elements(&device->program->states[launch->compact.state].tensor);
+    int64_t plain = dlc_storage_bytes(DLC_STORAGE_PLAIN, elements);
+    bool reads_all = dlc_poly(&launch->bytes, sizes) >= plain;
+    return reads_all ? plain - dlc_storage_bytes(device->holdings[launch->compact.state].storage, elements) : 0;
+}
+
 static void record_launch(LaunchObserver *observer, int entry, int64_t launch, double seconds) {
     Profile *profile = (Profile *)observer;
     if (launch < 0) {
@@ -38,7 +49,7 @@ static void record_launch(LaunchObserver *observer, int entry, int64_t launch, d
     cost->launches = 1;
     cost->seconds += seconds;
     cost->flops += (double)dlc_poly(&cost->launch->flops, sizes);
-    cost->bytes += (double)dlc_poly(&cost->launch->bytes, sizes);
+    cost->bytes += (double)(dlc_poly(&cost->launch->bytes, sizes) - bytes_spared(device, cost->launch, sizes));
 }
 
 Profile *profile_open(Session *session, Error *error) {
