@@ -2,9 +2,8 @@
 
 #include "common/base/tensor.h"
 #include "common/macros.h"
+#include "common/weights/blocks.h"
 #include "common/weights/format.h"
-#include "common/weights/storage.h"
-#include "common/weights/values.h"
 
 #include <jansson.h>
 #include <stdlib.h>
@@ -118,16 +117,17 @@ static int64_t append_header(const WeightFiles *files, Tensors chosen, Text *out
     return end;
 }
 
-static bool write_tensor(const Chosen *chosen, ValuePiece *piece, char *to, Error *error) {
+static bool write_tensor(const Chosen *chosen, char *to, Error *error) {
     if (chosen->state->compact != DLC_STORAGE_INT8)
         return safetensors_read(&chosen->match->file->contents, chosen->match->tensor, 0, to, chosen->bytes, error);
-    for (int64_t done = 0, total = dlc_tensor_elements(&chosen->state->tensor); done < total; done += VALUES_AT_ONCE) {
-        int64_t count = MIN(VALUES_AT_ONCE, total - done);
-        if (!read_values(chosen->state, chosen->match, done, count, piece, error))
-            return false;
-        storage_narrow(DLC_STORAGE_INT8, piece->floats, count, to + dlc_storage_bytes(DLC_STORAGE_INT8, done));
-    }
-    return true;
+    BlockReader reader;
+    bool ok = block_reader_open(&reader, chosen->state, chosen->match, error);
+    int64_t total = dlc_tensor_elements(&chosen->state->tensor);
+    for (int64_t done = 0; ok && done < total; done += VALUES_AT_ONCE)
+        ok = read_blocks(&reader, done, MIN(VALUES_AT_ONCE, total - done), (DlcBlock *)to + done / DLC_BLOCK_ELEMENTS,
+                         error);
+    block_reader_close(&reader);
+    return ok;
 }
 
 static bool copy_matches(const Model *model, const WeightFiles *files, const Match *matches, Text *out, Error *error) {
@@ -138,9 +138,8 @@ static bool copy_matches(const Model *model, const WeightFiles *files, const Mat
                     files->items->source->path, describe_bytes(bytes).text, describe_bytes(MAX_EMBEDDED_BYTES).text);
     out->capacity = out->length + bytes + 1;
     out->bytes = memcpy(arena_alloc(out->arena, out->capacity), out->bytes, out->length);
-    ValuePiece *piece = NEW(model->arena, ValuePiece);
     FOR_EACH (each, chosen) {
-        if (!write_tensor(each, piece, out->bytes + out->length, error))
+        if (!write_tensor(each, out->bytes + out->length, error))
             return false;
         out->length += each->bytes;
     }

@@ -12,8 +12,9 @@ enum {
     LINE_BYTES = 64,
     PREFETCH_BYTES = 2048, // ahead of each stream: what arrives in the time that one request takes
     MOST_DOT_LINES = 4,    // read side by side. One stream alone gets two thirds of a core's bandwidth.
-    BLENDED_LINES = 8,
-    TURNED_RUN = 8, // steps of depth for each round of prefetches
+    BLENDED_LINES = 4,
+    BLENDED_AHEAD = 16, // lines, each of which may be short
+    TURNED_RUN = 8,     // steps of depth for each round of prefetches
 };
 
 static Value floats_on(Emitter *e, Value base, Value count) {
@@ -150,7 +151,8 @@ static Value streaming_dots_function(CpuModule *module, int rows, OperandFormat 
     if (LLVMGetNamedFunction(module->llvm, name))
         return LLVMGetNamedFunction(module->llvm, name);
     Emitter emitter = function_begin(module, name, "ppiiip"), *e = &emitter;
-    Dots dots = {format, rows, .line_count = MIN(MOST_DOT_LINES, (module->target.registers - 1) / (rows + 1))};
+    int registers_each = rows + 1 + format.in_blocks; // a line's sums, its elements, and their scale
+    Dots dots = {format, rows, .line_count = MIN(MOST_DOT_LINES, (module->target.registers - 1) / registers_each)};
     Value last = sub(e, parameter(e, 4), integer(e, 1));
     Value apart = add(e, binary(e, LLVMUDiv, last, integer(e, dots.line_count)), integer(e, 1));
     EMIT_FOR (e, first, integer(e, 0), apart, 1) {
@@ -180,6 +182,7 @@ static void add_to_blend(Emitter *e, const Value *factors, const Value *b, int c
 
 static void blend_lines(Emitter *e, OperandFormat format, Value k, int count) {
     int lanes = e->module->target.lanes, stretch = stretch_elements(format);
+    bool scales_factors = format.in_blocks && format.multiplied == TYPE_F32;
     Value columns = parameter(e, 4), lines[BLENDED_LINES], factors[BLENDED_LINES], b[BLENDED_LINES];
     for (int line = 0; line < count; line++) {
         Value step = add(e, k, integer(e, line));
@@ -187,15 +190,17 @@ static void blend_lines(Emitter *e, OperandFormat format, Value k, int count) {
         factors[line] = splat(e, load_element(e, e->f32, parameter(e, 0), step), lanes);
     }
     EMIT_FOR (e, number, integer(e, 0), binary(e, LLVMUDiv, columns, integer(e, stretch)), 1) {
-        Value stretches[BLENDED_LINES];
+        Value stretches[BLENDED_LINES], scaled[BLENDED_LINES];
         for (int line = 0; line < count; line++) {
             stretches[line] = bytes_on(e, lines[line], times(e, number.counter, stretch_bytes(format)));
-            prefetch(e, bytes_on(e, stretches[line], times(e, parameter(e, 2), BLENDED_LINES)), CACHE_SECOND);
+            prefetch(e, bytes_on(e, stretches[line], times(e, parameter(e, 2), BLENDED_AHEAD)), CACHE_SECOND);
+            scaled[line] = scales_factors ? mul(e, factors[line], block_scale(e, stretches[line])) : factors[line];
         }
         for (int first = 0; first < stretch; first += lanes) {
             for (int line = 0; line < count; line++)
-                b[line] = load_in_stretch(e, format, stretches[line], first);
-            add_to_blend(e, factors, b, count, add(e, times(e, number.counter, stretch), integer(e, first)));
+                b[line] = scales_factors ? block_codes(e, stretches[line], integer(e, first), lanes)
+                                         : load_in_stretch(e, format, stretches[line], first);
+            add_to_blend(e, scaled, b, count, add(e, times(e, number.counter, stretch), integer(e, first)));
         }
     }
     if (format.in_blocks)

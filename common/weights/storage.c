@@ -22,12 +22,15 @@ static float largest_magnitude(const float *floats) {
     return float_from_bits((uint32_t)largest);
 }
 
-// The scale errs by at most a part in 256, so the largest value always gets the largest code, and the block's own
-// values give the same block again. A value that is not finite makes its whole block NaN.
-static DlcBlock make_block(const float *floats) {
+// It errs by at most a part in 256, so the largest value gets the largest code, and a block's values give it again.
+uint16_t finest_scale(const float *floats) {
+    return bfloat_from_double(largest_magnitude(floats) / LARGEST_CODE);
+}
+
+DlcBlock block_with_scale(const float *floats, uint16_t bits) {
     const float rounder = 0x1.8p23F; // a sum with this has no fraction
-    DlcBlock block = {.scale = bfloat_from_double(largest_magnitude(floats) / LARGEST_CODE)};
-    float scale = float_from_bfloat(block.scale);
+    DlcBlock block = {.scale = bits};
+    float scale = float_from_bfloat(bits);
     if (!(scale >= FLT_MIN && scale <= FLT_MAX))
         return block;
     for (int i = 0; i < DLC_BLOCK_ELEMENTS; i++)
@@ -49,7 +52,7 @@ bool storage_narrow(DlcStorage storage, const float *floats, int64_t count, void
         lost |= bits_of(floats[i]) & UINT16_MAX;
     }
     for (int64_t i = 0; storage == DLC_STORAGE_INT8 && i < count; i += DLC_BLOCK_ELEMENTS)
-        ((DlcBlock *)stored)[i / DLC_BLOCK_ELEMENTS] = make_block(floats + i);
+        ((DlcBlock *)stored)[i / DLC_BLOCK_ELEMENTS] = block_with_scale(floats + i, finest_scale(floats + i));
     return !lost;
 }
 
@@ -59,13 +62,6 @@ void storage_widen(DlcStorage storage, const void *stored, int64_t count, float 
         floats[i] = float_from_bfloat(((const uint16_t *)stored)[i]);
     for (int64_t i = 0; storage == DLC_STORAGE_INT8 && i < count; i += DLC_BLOCK_ELEMENTS)
         widen_block((const DlcBlock *)stored + i / DLC_BLOCK_ELEMENTS, floats + i);
-}
-
-void round_to_blocks(float *floats, int64_t count) {
-    for (int64_t i = 0; i < count; i += DLC_BLOCK_ELEMENTS) {
-        DlcBlock block = make_block(floats + i);
-        widen_block(&block, floats + i);
-    }
 }
 
 static inline bool bfloats_are_finite(const uint16_t *values, int64_t count, int64_t stride) {

@@ -5,11 +5,13 @@
 
 #include <stdbool.h>
 
-// Blocks round the values, but never those that came out of blocks. False if bf16 would have to.
+// Blocks round the values, with their finest scales. False if bf16 would have to.
 bool storage_narrow(DlcStorage storage, const float *floats, int64_t count, void *stored);
 void storage_widen(DlcStorage storage, const void *stored, int64_t count, float *floats);
 
-// Gives the floats the values that they would have in blocks.
-void round_to_blocks(float *floats, int64_t count);
+// For one block's floats. The scale, in bf16, must be at least their finest. A value that is not finite makes the whole
+// block NaN.
+uint16_t finest_scale(const float *floats);
+DlcBlock block_with_scale(const float *floats, uint16_t bits);
 
 bool storage_is_finite(DlcStorage storage, const void *stored, int64_t count);

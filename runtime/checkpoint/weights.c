@@ -8,6 +8,7 @@
 #include "common/base/file.h"
 #include "common/base/tensor.h"
 #include "common/macros.h"
+#include "common/weights/blocks.h"
 #include "common/weights/convert.h"
 #include "common/weights/format.h"
 #include "common/weights/names.h"
@@ -64,14 +65,33 @@ static bool is_rounded_to_blocks(const Session *session, const DlcState *state) 
     return state->compact == DLC_STORAGE_INT8 && !(state->trained && (session->workload.tasks & TASK_TRAIN));
 }
 
+static bool round_tensor(Destination *destination, const Match *match, ValuePiece *piece, Error *error) {
+    Device *device = destination->session->device;
+    const DlcState *state = &device->program->states[destination->state];
+    DlcBlock *held = device_choose_storage(device, destination->state, true);
+    BlockReader reader;
+    bool ok = block_reader_open(&reader, state, match, error);
+    for (int64_t done = 0, total = dlc_tensor_elements(&state->tensor); ok && done < total; done += VALUES_AT_ONCE) {
+        int64_t count = MIN(VALUES_AT_ONCE, total - done);
+        DlcBlock *blocks = held ? held + done / DLC_BLOCK_ELEMENTS : (DlcBlock *)piece->stored;
+        ok = read_blocks(&reader, done, count, blocks, error);
+        destination->has_non_finite |= ok && !storage_is_finite(DLC_STORAGE_INT8, blocks, count);
+        if (ok && !held) {
+            storage_widen(DLC_STORAGE_INT8, blocks, count, piece->floats);
+            ok = store_floats(destination, done, piece->floats, count, error);
+        }
+    }
+    block_reader_close(&reader);
+    return ok;
+}
+
 static bool copy_tensor(Destination *destination, const Match *match, ValuePiece *piece, Error *error) {
     Session *session = destination->session;
     const DlcState *state = &session->program->states[destination->state];
     ByteRange held = held_bytes(session, destination->state);
     int64_t held_size = dlc_type_bytes(state->tensor.type), end = held.end / held_size;
     Factors factors = find_factors(destination, &match->file->contents, match);
-    bool rounds = is_rounded_to_blocks(session, state);
-    device_choose_storage(session->device, destination->state, rounds);
+    device_choose_storage(session->device, destination->state, false);
     for (int64_t done = held.start / held_size; done < end; done += VALUES_AT_ONCE) {
         int64_t count = MIN(VALUES_AT_ONCE, end - done);
         if (state->tensor.type != DLC_F32) {
@@ -83,8 +103,6 @@ static bool copy_tensor(Destination *destination, const Match *match, ValuePiece
             return false;
         for (int64_t i = 0; factors.in_file != factors.in_session && i < count; i++)
             piece->floats[i] = piece->floats[i] / factors.in_file * factors.in_session;
-        if (rounds && !session->device->holdings[destination->state].storage)
-            round_to_blocks(piece->floats, count);
         if (!store_floats(destination, done, piece->floats, count, error))
             return false;
     }
@@ -124,8 +142,10 @@ static bool load_tensor(Destination *destination, const Match *match, ValuePiece
         return FAIL(error, "%s has no moving average yet, since no step was taken", match->file->contents.path);
     if (hold_in_place(destination, match))
         return true;
-    bool copied = copy_tensor(destination, match, piece, error);
-    release_built_in(destination->session, match);
+    const Session *session = destination->session;
+    bool rounds = is_rounded_to_blocks(session, &session->program->states[destination->state]);
+    bool copied = (rounds ? round_tensor : copy_tensor)(destination, match, piece, error);
+    release_built_in(session, match);
     return copied;
 }
 

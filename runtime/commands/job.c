@@ -199,7 +199,8 @@ bool job_start_inference(Job *job, unsigned tasks, Error *error) {
     Workload workload = job_workload(job, tasks, job_batch_size(job));
     if (session->device->cpu) // a library's context runs one command again and again
         return true;
-    if (!job_foresee_weights(job, error) || !session_plan(session, workload, error) ||
+    bool gets_copies = tasks & TASK_HOLD_WEIGHTS; // of another session's weights, rather than loading any
+    if (!(gets_copies || job_foresee_weights(job, error)) || !session_plan(session, workload, error) ||
         !group_barrier(job->group, error) || !session_start(session, error))
         return false;
     if (session_is_split(session))

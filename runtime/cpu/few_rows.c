@@ -18,6 +18,7 @@
 enum {
 
     BLENDED_AT_ONCE = 32,   // lines, which stay in the caches from one row to the next
+    BLENDED_SECTION = 2048, // lines, whose sums no lanes share
     SMALLEST_TASK = 24000,  // elements of b: fewer are read before another thread could take them
     LONG_TASK = 256 * 1024, // likewise: enough to forget the wait with which each stream begins
     TASKS_PER_THREAD = 16,
@@ -76,7 +77,8 @@ static void take_blends(const Product *product, const Block *block, int64_t firs
 
 // A deep sum is taken in sections, which are added in 64 bits.
 static void sum_block(const Product *product, const Block *block, Scratch *scratch) {
-    int64_t depth = product->depth.points, most = product->kernel->small_blocks ? DLC_BLOCK_ELEMENTS : CPU_DOT_LENGTH;
+    int64_t depth = product->depth.points, most = product->kernel->few_rows->blend ? BLENDED_SECTION : CPU_DOT_LENGTH;
+    most = product->kernel->small_blocks ? DLC_BLOCK_ELEMENTS : most;
     for (int64_t first = 0; first < depth; first += most) {
         int64_t count = MIN(most, depth - first);
         copy_rows(product, block, first, count, scratch);

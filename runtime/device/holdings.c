@@ -48,11 +48,12 @@ bool device_may_hold_compact(const Device *device, int64_t state) {
     return room_of(device, state) != ROOM_PLAIN;
 }
 
-void device_choose_storage(Device *device, int64_t state, bool compact) {
+void *device_choose_storage(Device *device, int64_t state, bool compact) {
     unmap_state(device, state);
-    device->holdings[state] = (DlcHolding){DLC_STORAGE_PLAIN, NULL};
-    if (room_of(device, state) >= (compact ? ROOM_EITHER : ROOM_COMPACT))
-        device->holdings[state] = (DlcHolding){device->program->states[state].compact, own_memory(device, state)};
+    device->prepared = 0;
+    char *memory = room_of(device, state) >= (compact ? ROOM_EITHER : ROOM_COMPACT) ? own_memory(device, state) : NULL;
+    device->holdings[state] = (DlcHolding){memory ? device->program->states[state].compact : DLC_STORAGE_PLAIN, memory};
+    return memory;
 }
 
 void device_hold_in_place(Device *device, int64_t state, const void *stored) {
@@ -75,9 +76,9 @@ bool device_map_state(Device *device, int64_t state, FILE *file, int64_t offset)
 
 bool write_compact_state(Device *device, int64_t state, int64_t first, const float *floats, int64_t count,
                          Error *error) {
-    device_choose_storage(device, state, true);
+    char *memory = device_choose_storage(device, state, true);
     DlcStorage storage = device->holdings[state].storage;
-    return storage_narrow(storage, floats, count, own_memory(device, state) + dlc_storage_bytes(storage, first)) ||
+    return storage_narrow(storage, floats, count, memory + dlc_storage_bytes(storage, first)) ||
            FAIL(error, "%s is held in bf16, as --weights gave it, and its new values have more digits than that",
                 device->program->states[state].tensor.name);
 }

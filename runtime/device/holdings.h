@@ -13,7 +13,8 @@ void holdings_close(Device *device);
 bool device_may_hold_compact(const Device *device, int64_t state);
 
 // Call it before the whole state is written, which is then kept in its compact form or not, as far as its room allows.
-void device_choose_storage(Device *device, int64_t state, bool compact);
+// Gives the memory for that form, or NULL if it is plain.
+void *device_choose_storage(Device *device, int64_t state, bool compact);
 
 // A state that may be compact is read where it lies in that form: in memory that outlives the device, or in a file,
 // which must then not be written over. The second gives false if the file cannot be mapped.

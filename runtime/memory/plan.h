@@ -88,9 +88,9 @@ typedef struct MemoryPlan {
     PlanRequest request;
     SidePlan sides[SIDE_COUNT];
     EntryPlan entries[DLC_MAX_ENTRIES];
-    uint8_t *rooms;  // by state: its StateRoom on the host
+    uint8_t *rooms;               // by state: its StateRoom on the host
     int64_t huge_start, huge_end; // the part of the host's allocation that is worth huge pages
-    int64_t records; // MAX_PENDING_RUNS of RunRecord, on the host
+    int64_t records;              // MAX_PENDING_RUNS of RunRecord, on the host
 } MemoryPlan;
 
 // Allocates nothing on a device. Sizes stop growing at PACKING_TOO_LARGE. Call plan_free whatever the result.

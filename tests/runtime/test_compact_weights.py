@@ -204,6 +204,31 @@ def test_values_that_are_not_finite_get_their_warning(dlc, tmp_path):
         assert "down has values that are not finite" in done.stderr
 
 
+def test_a_column_that_hardly_varies_is_rounded_with_more_care(dlc, tmp_path):
+    model = """input x: f32[batch, 64]
+fc, head = Linear(64, 300, bias = false), Linear(300, 1)
+output y = fc(x)
+loss = mean(head(y))
+train { freeze = fc }
+"""
+    weight = np.random.default_rng(1).normal(0, 0.1, (300, 64)).astype("f4")
+    weight[:, 5] = 0.2 + weight[:, 5] / 50
+    head = {"head.weight": np.zeros((1, 300), "f4"), "head.bias": np.zeros(1, "f4")}
+    given = write_safetensors(tmp_path / "given.safetensors", {"fc.weight": weight} | head)
+    options = ["--data", write_npz(tmp_path / "x.npz", x=np.eye(64, dtype="f4")), "--weights"]
+    executable = dlc.compile(model, *INT8)
+    run(executable, "fit", *options, given, "--steps", 1, "--out", tmp_path / "run")
+    held = []
+    for path in (given, tmp_path / "run/last.safetensors"):
+        run(executable, "predict", *options, path, "--out", tmp_path / "y.npz")
+        held.append(np.load(tmp_path / "y.npz")["y"].T)
+    assert np.array_equal(*held), "rounding again changed the values"
+    errors, plain = ((x - weight).std(0) for x in (held[0], to_blocks(weight)))
+    assert errors[5] < plain[5] / 3
+    assert errors[:32].mean() < 1.05 * plain[:32].mean()
+    assert np.array_equal(held[0][:, 32:], to_blocks(weight)[:, 32:])
+
+
 def test_misuse(dlc):
     small = "input x: f32[batch, 3]\nfc = Linear(3, 40)\noutput y = fc(x)"
     assert "--quantize changes nothing" in dlc(dlc.source(small), *INT8, "--no-cuda", "--dump", "precision").stderr
