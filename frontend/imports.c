@@ -1,6 +1,7 @@
 #include "frontend/imports.h"
 
 #include "frontend/suggestion.h"
+#include "frontend/summary.h"
 #include "frontend/weights.h"
 
 #include <string.h>
@@ -82,7 +83,9 @@ static void import_as_instance(Evaluator *ev, Scope *importer, const Syntax *imp
     eval_push(ev, &frame, import);
     Instance *instance = instance_create(ev, import, file);
     ev->training &= !instance_is_frozen(ev, instance);
+    double flops = summary_flops(ev);
     imports_run_file(ev, file, block);
+    instance->flops = summary_flops(ev) - flops;
     ev->training = training;
     eval_pop(ev);
 

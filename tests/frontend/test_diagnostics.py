@@ -38,6 +38,8 @@ REFUSED = [
     ("y = x.▸relu_()", "nothing changes in place, so bind the result of `relu()`"),
     ("fc = ▸nn.Linear(4, 1)", "the library's names need no prefix"),
     ("blocks = ▸ModuleList([])", "write a plain list"),
+    ("net = Sequential(Tanh(), ReLU)\ny = ▸net(x)", "was given the layer `ReLU`; add `()`"),
+    ("param ▸w: f32[] = total_steps", "nor on `total_steps`"),
     ("y = x.▸float()", "f32() converts a tensor"),
     ("s = x[:, none]\nm = MultiheadAttention(4, 2)\ny = ▸m(s, s, s)", "without `batch_first = true`"),
     ("fc = Linear(4, 1)\ny = fc.▸wieght", "`Linear` has no member `wieght`; did you mean `weight`?"),

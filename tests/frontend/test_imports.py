@@ -92,5 +92,20 @@ input x: f32[batch, 2]
 assert [file, pooling, repeat(view), Sequential(total_steps).width] == ["eye/norm.txt", "prod", [1, 1], 3]
 output y = x.repeat(1, 2)
 assert y.shape == [batch, 4]
+assert [flip(x, none).shape, reshape(x, shape = [-1]).shape, zeros(size = []).shape] == [[batch, 2], [2 * batch], []]
 """
     assert dlc.check(program, "-D", "file=eye/norm.txt", "-D", "pooling=prod") == ""
+
+
+def test_a_stack_copies_a_programs_own_layer_with_its_parts(dlc):
+    program = """
+layer Block(inner) {
+  fn forward(x, mask, padding, is_causal) { return x + inner(x) }
+}
+input x: f32[batch, 3, 2]
+first = Block(Sequential(Linear(2, 2, bias = false)))
+encoder = TransformerEncoder(first, 2)
+output y = encoder(x)
+"""
+    names = [line.split()[0] for line in dlc(dlc.source(program), "--summary").stdout.splitlines() if "Linear" in line]
+    assert names == ["encoder.layers.0.inner.0", "encoder.layers.1.inner.0"]
