@@ -116,6 +116,8 @@ void emit_store(Emitter *e, Access access, Value value) {
     if (access.type == TYPE_BOOL)
         value = LLVMBuildZExt(e->builder, value, memory_type(e, TYPE_BOOL, access.lanes), "");
     int stride = access.lanes > 1 ? short_stride(&access) : 0;
+    if (stride > 1 && !access.mask && e->module->target.lanes < 16) // AVX2's masked stores are slow on AMD's processors
+        stride = 0;
     if (access.lanes == 1) {
         ENSURE(!access.mask);
         store(e, first_address(e, &access), value);

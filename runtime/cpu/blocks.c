@@ -39,6 +39,7 @@ enum {
     WIDENED_STRIDE = MOST_DEPTH + LINE_FLOATS, // which keeps the rows out of one another's cache sets
     SMALLEST_TASK = 100 * 1000,                // multiplications: a microsecond, which another thread needs to take it
     TASKS_PER_THREAD = 64,                     // so that the last one leaves the others waiting only briefly
+    READING_CYCLES = 2,                        // for a step of a panel that is packed already
     PACKING_CYCLES = 16,                       // for a panel's step of depth, where a row of a tile takes 2
 };
 
@@ -332,6 +333,13 @@ static double estimate_time(const Job *job, int64_t threads) {
     double rows = (double)job->block_rows, panels = (double)job->block_columns / (double)kernel->full.width;
     double packing = job->b_is_packed ? 0 : PACKING_CYCLES * panels,
            reading_a = rows * (kernel->pack_strip ? 0.4 : 0.1);
+    // Kept panels need only be read. What is left to save is the traffic between cores: the launches before and after
+    // share out rows, so threads that share out columns fetch half of a, and hand over half of their results.
+    if (job->product->kept) {
+        packing = READING_CYCLES * panels;
+        if (job->column_blocks >= threads)
+            reading_a = rows * (double)(job->depth + job->product->columns) / (double)job->depth / 2;
+    }
     int64_t rounds = CEIL_DIV(job->blocks, threads);
     // Threads seldom finish together, and the first to do so waits for part of a block.
     return ((double)rounds + (threads > 1 ? 0.15 : 0)) * (2 * rows * panels + packing + reading_a + 2);
