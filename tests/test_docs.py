@@ -1,7 +1,8 @@
 """Runs every command in the README and in docs/.
 
 A page's `sh` blocks run in order, under `bash -e`, in one new folder. It has `examples/`, and a little of Fashion-MNIST
-as `train.npz` and `test.npz`; `dlc` is on PATH. Comments on lines of their own direct the test:
+as `train.npz` and `test.npz`, except for the tutorial, whose folder is empty. `dlc` is on PATH. Comments on lines of
+their own direct the test:
 
     <!-- file: NAME -->     saves the next block under that name
     <!-- setup: COMMAND --> runs a command that the reader need not see
@@ -63,9 +64,10 @@ def assert_shows(expected, printed):
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_commands(page, dlc, tmp_path):
-    shutil.copytree(EXAMPLES, tmp_path / "examples")
-    np.savez(tmp_path / "train.npz", **fashion("train", 512))
-    np.savez(tmp_path / "test.npz", **fashion("t10k", 256))
+    if page.name != "tutorial.md":
+        shutil.copytree(EXAMPLES, tmp_path / "examples")
+        np.savez(tmp_path / "train.npz", **fashion("train", 512))
+        np.savez(tmp_path / "test.npz", **fashion("t10k", 256))
     path = os.pathsep.join([str(dlc.path.parent), str(Path(sys.executable).parent), os.environ["PATH"]])
 
     def shell(script):
@@ -103,11 +105,33 @@ def test_commands(page, dlc, tmp_path):
             directions = {}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_links(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!\w+:)([^)#]+)[^)]*\)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def without_blocks(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", without_blocks(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def resolves(link, page):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+def test_links():
+    broken = []
+    for page in [*PAGES, ROOT / "bench/README.md"]:
+        links = re.findall(r"\]\((?!\w+:)([^)]+)\)", re.sub(r"`[^`\n]*`", "", without_blocks(page)))
+        broken += [f"{page.relative_to(ROOT)}: {link}" for link in links if not resolves(link, page)]
+    assert not broken, "\n".join(broken)
+
+
+def test_the_chart_shows_the_stored_results(tmp_path):
+    run(sys.executable, ROOT / "bench/chart.py", "--out", tmp_path / "chart.svg")
+    assert (tmp_path / "chart.svg").read_text() == (ROOT / "docs/training-step.svg").read_text(), "run bench/chart.py"
 
 
 def test_readme_lists_every_page():

@@ -91,5 +91,4 @@ def test_completion(prefix, tmp_path, previous, word, expected):
 
 
 def test_the_manual_has_every_option_of_an_executable(dlc):
-    pages = "".join((ROOT / "docs" / name).read_text() for name in ("command-line.md", "data.md"))
-    assert undocumented(dlc.compile(MODEL), pages) == []
+    assert undocumented(dlc.compile(MODEL), (ROOT / "docs/command-line.md").read_text()) == []
