@@ -21,7 +21,8 @@ import harness
 from workloads import HERE
 
 LONG_PROMPT, NEW_TOKENS = 512, 128
-PERPLEXITY_ROWS = 16  # each as long as the long prompt
+REPEATS = 3  # of a text in one of dlc's runs, so that the time to load the weights matters less
+PERPLEXITY_ROWS = 8  # each as long as the long prompt
 CONTENDERS = {
     "32": ["dlc", "transformers", "llama.cpp f32"],
     "16": ["dlc", "llama.cpp bf16", "llama.cpp f16"],
@@ -69,13 +70,15 @@ def build(bits: str, work: Path, args: argparse.Namespace) -> list[object]:
 def run_dlc(executable: list[object], work: Path, figures: Figures) -> None:
     exe, *weights = executable
     out = work / "out.jsonl"
-    for name, length, new in [("start", 1, 1), ("prompt", LONG_PROMPT + 1, 1), ("new", 1, NEW_TOKENS + 1)]:
+    starts = [("start", 1, 1)] * REPEATS
+    for name, length, new in [*starts, ("prompt", LONG_PROMPT + 1, 1), *starts, ("new", 1, NEW_TOKENS + 1)]:
         prompt = work / "prompt.jsonl"
-        prompt.write_text(json.dumps({"ids": list(range(1000, 1000 + length))}))
+        prompt.write_text(REPEATS * (json.dumps({"ids": list(range(1000, 1000 + length))}) + "\n"))
         options = ["--data", prompt, "--max-tokens", new, "--temperature", 0, "--batch-size", 1, "--out", out]
-        figures.add(name, harness.timed(exe, "generate", *weights, *options)[0])
-        if len(json.loads(out.read_text())["ids"]) != new:
+        figures.add(name, harness.timed(exe, "generate", *weights, *options)[0] / REPEATS)
+        if any(len(json.loads(line)["ids"]) != new for line in out.read_text().splitlines()):
             sys.exit("dlc's text ended early")
+    options += ["--max-batches", 1]
     figures.peak_mib = min(figures.peak_mib, peak_mib(exe, "generate", *weights, *options)[0])
 
 

@@ -1,14 +1,15 @@
 """Times `predict` beside ONNX Runtime on all cores: one row of five networks, and MiniLM's sentences a second.
 
 The image networks have random weights, and come from PyTorch through `dlc import`. The two contenders must give the
-same outputs. dlc's time is the difference between a run over many rows and a run over one, so it includes reading the
-rows and writing the answers. ONNX Runtime's is that of its calls alone, after a warm-up.
+same outputs. Neither's time includes files or a first run: dlc's is what --profile adds up, and ONNX Runtime's is that
+of its calls.
 """
 
 from __future__ import annotations
 
 import argparse
 import math
+import re
 import statistics
 import sys
 import tempfile
@@ -26,23 +27,24 @@ def peer(job: str, *arguments: object) -> str:
     return harness.timed(sys.executable, HERE / "inference_peers.py", job, *arguments)[1]
 
 
-def write_rows(name: str, work: Path, args: argparse.Namespace) -> tuple[Path, Path, int]:
-    """Gives a file of one row, a file of many, and their number."""
+def write_rows(name: str, work: Path, args: argparse.Namespace) -> Path:
     if name == "sentences":
-        one, many = work / "one.jsonl", work / "sentences.jsonl"
-        peer("sentences", args.minilm, args.sentences, many)
-        lines = many.read_text().splitlines(keepends=True)
-        one.write_text(lines[0])
-        return one, many, len(lines)
+        peer("sentences", args.minilm, args.sentences, work / "rows.jsonl")
+        return work / "rows.jsonl"
     generator, count = np.random.default_rng(0), ROWS[name]
     if name == "minilm":
-        key, rows = "ids", generator.integers(1000, 20000, (count, TOKENS), "i4")
+        np.savez(work / "rows.npz", ids=generator.integers(1000, 20000, (count, TOKENS), "i4"))
     else:
-        key, rows = "x", generator.standard_normal((count, 3, 224, 224), "f4")
-    one, many = work / "one.npz", work / "many.npz"
-    np.savez(one, allow_pickle=False, **{key: rows[:1]})
-    np.savez(many, allow_pickle=False, **{key: rows})
-    return one, many, count
+        np.savez(work / "rows.npz", x=generator.standard_normal((count, 3, 224, 224), "f4"))
+    return work / "rows.npz"
+
+
+def profiled_seconds(command: list[object]) -> float:
+    """Of all the batches, with the first counted as any other."""
+    runs, milliseconds = re.findall(
+        r"the mean of (\d+) run.*^ *([\d.]+) [^\n]* total$", harness.timed(*command)[1], re.S | re.M
+    )[0]
+    return (int(runs) + 1) * float(milliseconds) / 1000
 
 
 def build(network: str, work: Path, args: argparse.Namespace) -> list[object]:
@@ -63,16 +65,15 @@ def contest(name: str, work: Path, args: argparse.Namespace) -> float:
     """Prints a line, and gives the ratio."""
     predict = [*build(network_of(name), work, args), "--out", work / "found.npz"]
     predict += [] if name == "sentences" else ["--batch-size", 1]
-    one, many, count = write_rows(name, work, args)
-    start = whole = rival = math.inf
+    rows = write_rows(name, work, args)
+    whole = rival = math.inf
     for _ in range(args.rounds):
-        start = min(start, harness.timed(*predict, "--data", one)[0])
-        whole = min(whole, harness.timed(*predict, "--data", many)[0])
-        rival = min(rival, float(peer("time", work / f"{network_of(name)}.onnx", many, work / "wanted.npy")))
+        whole = min(whole, profiled_seconds([*predict, "--data", rows, "--profile"]))
+        rival = min(rival, float(peer("time", work / f"{network_of(name)}.onnx", rows, work / "wanted.npy")))
     (found,), wanted = np.load(work / "found.npz").values(), np.load(work / "wanted.npy")
     if not np.abs(found - wanted).max() <= 1e-4 * np.abs(wanted).max():
         sys.exit(f"{name}: the outputs differ by {np.abs(found - wanted).max()}")
-    own = (whole - start) / (count - 1)
+    own = whole / len(found)
     print(f"{name:<15}{1000 * rival:18.3f}{1000 * own:10.3f}{rival / own:8.2f}x", flush=True)
     return rival / own
 
