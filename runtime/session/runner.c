@@ -20,7 +20,7 @@ struct Runner {
 };
 
 bool runner_regroups(const DlcProgram *program, Task task) {
-    if (!masked_sizes(program) || task == TASK_TRAIN)
+    if (!masked_sizes(program) || (task & (TASK_TRAIN | TASK_GENERATE)))
         return false;
     return task == TASK_PREDICT ? program->predicts_in_parts
                                 : program->evaluates_in_parts && !program->scores_at_one_size;

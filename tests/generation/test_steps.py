@@ -125,6 +125,12 @@ def test_each_new_token_is_the_whole_models_choice(dlc, tmp_path, case, length, 
     assert_follows_the_model(model, prompts([8, 11, 8, 17, 1, 5, BOUND]), "--batch-size", 4)
 
 
+def test_a_masked_length_with_more_prompts_than_a_batch_has(dlc, tmp_path):
+    text = program(BODIES["attention"]).replace(f"<= {BOUND}", f"<= {BOUND}, masked")
+    model = Model(dlc.compile(text.replace("loss = mean(scores)", "loss = mean(scores[:, 0])")), tmp_path)
+    assert_follows_the_model(model, prompts([3, 7, 2, 5, 4]), "--batch-size", 2)
+
+
 def test_on_a_gpu(dlc, build, tmp_path):
     body = BODIES["attention"] + BODIES["carries"]
     model = Model(dlc.compile(program(body), cuda=True), tmp_path)
