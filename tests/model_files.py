@@ -72,8 +72,8 @@ def onnx_bytes(nodes, inputs, outputs, tensors=(), opset=17):
 
 
 def pt2_members(nodes, output="y"):
-    """A model of x, which is [batch, 2], and of fc.weight, [2, 2]. A node is an operator, its result, its module and its
-    arguments, in which a string names a tensor."""
+    """A model of x, which is [batch, 2], and of fc.weight, [2, 2]. A node is an operator, its result, its module and
+    its arguments, in which a string names a tensor."""
 
     def tensor(name):
         return {"as_tensor": {"name": name}}

@@ -334,7 +334,11 @@ static void read_outputs(Reader *reader, const json_t *module) {
     const json_t *specs = field_of(archive, json_object_get(module, "signature"), "output_specs", JSON_ARRAY);
     for (size_t i = 0, leaf = 0; i < json_array_size(specs); i++) {
         json_t *spec;
-        if (strcmp(choice_of(archive, json_array_get(specs, i), &spec), "user_output") != 0)
+        const char *kind = choice_of(archive, json_array_get(specs, i), &spec);
+        if (strcmp(kind, "buffer_mutation") == 0)
+            foreign_fail(reader->graph, "it was decomposed, and changes the buffer %s; export it without run_decompositions",
+                         foreign_shown(reader->graph, text_of(archive, spec, "buffer_name")));
+        if (strcmp(kind, "user_output") != 0)
             continue;
         ForeignOutput output = {leaf < (size_t)names.count ? names.items[leaf] : "output",
                                 read_argument(reader, json_object_get(spec, "arg")).value};

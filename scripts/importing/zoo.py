@@ -215,7 +215,83 @@ def segformer() -> Specimen:
     return image_model(transformers.SegformerForSemanticSegmentation(config), 32, "pixel_values")
 
 
+@architecture
+def bloom() -> Specimen:
+    config = transformers.BloomConfig(**VOCABULARY, hidden_size=WIDTH, n_layer=LAYERS, n_head=HEADS, use_cache=False)
+    return text_model(transformers.BloomForCausalLM(config))
+
+
+@architecture
+def mpnet() -> Specimen:
+    return text_model(transformers.MPNetModel(transformers.MPNetConfig(**ENCODER, vocab_size=WORDS)))
+
+
+@architecture
+def modernbert() -> Specimen:
+    config = transformers.ModernBertConfig(**ENCODER, **VOCABULARY, cls_token_id=1, sep_token_id=2, local_attention=4)
+    return text_model(transformers.ModernBertForSequenceClassification(config))
+
+
+@architecture
+def mixtral() -> Specimen:
+    config = transformers.MixtralConfig(
+        **ENCODER, **VOCABULARY, num_key_value_heads=2, num_local_experts=3, use_cache=False
+    )
+    module = transformers.MixtralForCausalLM(config)
+    module.set_experts_implementation("batched_mm")
+    return text_model(module)
+
+
+@architecture
+def whisper() -> Specimen:
+    sizes: dict[str, Any] = {"d_model": WIDTH, "num_mel_bins": 6, "max_source_positions": 10, "use_cache": False}
+    for side in ("encoder", "decoder"):
+        sizes |= {f"{side}_layers": 1, f"{side}_attention_heads": HEADS, f"{side}_ffn_dim": HIDDEN}
+    config = transformers.WhisperConfig(**sizes, **VOCABULARY, decoder_start_token_id=1)
+    inputs = {"input_features": torch.randn(BATCH, 6, 20), "decoder_input_ids": ids(TARGET_LENGTH)}
+    axes = {"input_features": ROWS, "decoder_input_ids": TARGETS}
+    return Specimen(transformers.WhisperForConditionalGeneration(config), inputs, axes)
+
+
+@architecture
+def mobilevit() -> Specimen:
+    sizes: dict[str, Any] = {"hidden_sizes": [8, 8, 8], "neck_hidden_sizes": [8] * 7, "num_attention_heads": 2}
+    module = transformers.MobileViTForImageClassification(transformers.MobileViTConfig(**sizes, image_size=64))
+    return image_model(module, 64, "pixel_values")
+
+
 # ---- More images ----
+
+
+@architecture
+def nfnet() -> Specimen:
+    return image_model(timm.create_model("test_nfnet", num_classes=CLASSES))
+
+
+@architecture
+def resnet_of_any_size() -> Specimen:
+    specimen = resnet()
+    specimen.dynamic_axes = {"x": {0: "batch", 2: "height", 3: "width"}}
+    specimen.inputs = {"x": torch.randn(BATCH, 3, 96, 128)}
+    return specimen
+
+
+@architecture
+def eva_of_one_row() -> Specimen:
+    sizes: dict[str, Any] = {"embed_dim": WIDTH, "depth": 2, "num_heads": 2, "use_rot_pos_emb": True, "swiglu_mlp": True}
+    module = timm.models.Eva(img_size=32, patch_size=8, num_classes=CLASSES, **sizes)
+    return Specimen(module, {"x": torch.randn(1, 3, 32, 32)}, {})
+
+
+@architecture
+def bert_of_one_row() -> Specimen:
+    specimen = bert()
+    return Specimen(specimen.module, {name: tensor[1:2] for name, tensor in specimen.inputs.items()}, {})
+
+
+@architecture
+def swin_of_one_row() -> Specimen:
+    return Specimen(swin().module, {"x": torch.randn(1, 3, 64, 64)}, {})
 
 
 @architecture
