@@ -68,19 +68,13 @@ static bool check_request(const ImportRequest *request, Error *error) {
            FAIL_USAGE(error, "the program's name must end in .dl, and %s does not", request->output);
 }
 
-// A program that is there already may have been edited, so it gets the first free name of the form MODEL.dl.~1~.
+// A program that is there already may have been edited.
 static bool keep_earlier_program(const char *path, const Text *program, Error *error) {
     Text earlier = {.arena = program->arena};
     if (!is_regular_file(path) ||
         (!sources_read_text(path, &earlier) && strcmp(text_string(&earlier), text_string(program)) == 0))
         return true;
-    const char *backup = path;
-    for (int number = 1; file_exists(backup); number++)
-        backup = arena_format(program->arena, "%s.~%d~", path, number);
-    if (!move_file(path, backup, error))
-        return false;
-    note(stderr, "the earlier %s is kept as %s", path, backup);
-    return true;
+    return import_move_aside(program->arena, path, error);
 }
 
 static bool import_and_write(Arena *arena, const ImportRequest *request, Error *error) {

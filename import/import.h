@@ -23,3 +23,6 @@ typedef bool Importer(const ImportRequest *request, Text *program, Error *error)
 
 // Chooses an importer by what the path is.
 Importer import_model;
+
+// Gives a file that is in the way the first free name of the form PATH.~1~, and says so.
+bool import_move_aside(Arena *arena, const char *path, Error *error);

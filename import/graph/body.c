@@ -225,6 +225,11 @@ static const char *parameter_name(const Body *body, const Term *term, int positi
     return position > 0 && known ? known : plain_name(term);
 }
 
+// The same for modules that may come out alike.
+static const char *kind_of_module(const Module *module) {
+    return module->class_name ? module->class_name : module_position(module) < 0 ? module->name : "";
+}
+
 static void name_parameters(Body *body) {
     const Call *call = body->call;
     for (int i = 0; i < call->parameters.count; i++) {
@@ -233,10 +238,8 @@ static void name_parameters(Body *body) {
             give_name(body, find_variable(body, term), term->text);
             continue;
         }
-        const char *class_name = call->module->class_name ? call->module->class_name : call->module->name;
-        const char *key = arena_format(body->arena, "%s %d %d %s",
-                                       module_position(call->module) < 0 || call->module->class_name ? class_name : "",
-                                       i, call->parameters.count, plain_name(term));
+        const char *key = arena_format(body->arena, "%s %d %d %s", kind_of_module(call->module), i,
+                                       call->parameters.count, plain_name(term));
         const char **shared = (const char **)map_slot(body->arena, body->setting->parameter_names, key, strlen(key));
         *shared = *shared ? *shared : parameter_name(body, term, i);
         give_name_like(body, find_variable(body, term), *shared);

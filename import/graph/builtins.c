@@ -41,7 +41,7 @@ PRIMITIVE(made_by) {
 PRIMITIVE(elements) {
     const Stored *stored =
         args[0].value.kind == VALUE_TENSOR ? tracer_term(tracer_of(ev), args[0].value)->stored : NULL;
-    return stored && constant_is_listable(stored) ? constant_value(ev, stored) : value_none();
+    return stored && constant_is_small(stored) ? constant_value(ev, stored) : value_none();
 }
 
 // ---- Layers ----

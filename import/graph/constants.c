@@ -22,8 +22,8 @@ Shape constant_shape(const Stored *tensor) {
     return shape;
 }
 
-bool constant_is_listable(const Stored *tensor) {
-    return tensor->rank <= 1 && tensor->count <= MAX_LISTED;
+bool constant_is_small(const Stored *tensor) {
+    return tensor->count <= MAX_LISTED;
 }
 
 // A float becomes the double with the fewest digits that rounds to the same f32, which is how it is then spelled.

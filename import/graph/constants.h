@@ -9,8 +9,8 @@ Type type_standing_for(const TypeFacts *foreign);
 
 Shape constant_shape(const Stored *tensor);
 
-// Whether it is small, and has at most one axis. Its value is then a number or a list.
-bool constant_is_listable(const Stored *tensor);
+// A small one has a value: a number, or one list of all its elements.
+bool constant_is_small(const Stored *tensor);
 Value constant_value(Evaluator *ev, const Stored *tensor);
 
 // An expression that makes the tensor. NULL if that would list more than `most` elements.

@@ -119,6 +119,30 @@ static bool has_dynamic_rows(const ForeignGraph *graph) {
     return false;
 }
 
+// Gives whether the program will do, and is written.
+static bool write_for_batches(const Job *job, Program *program, Text *text) {
+    const Model *model = is_usable(program) ? write_source(job, program, text) : NULL;
+    if (!model || keeps_rows_apart(job->arena, model))
+        return model;
+    if (program->rows == ROWS_DYNAMIC)
+        program_warn(program, "the model may mix the rows of a batch; if so, its results depend on --batch-size");
+    else
+        program_warn(program, "the model mixes its rows, and is known to be right only at its own batch size of %lld",
+                     (long long)program->example_rows);
+    // What is right for one row is right for any number only if it keeps them apart.
+    return program->rows == ROWS_DYNAMIC || program->example_rows > 1;
+}
+
+static Program *translate_one_by_one(const Job *job, const Program *batched) {
+    Program *program = translate_with_sizes(job, ROWS_ONE_BY_ONE);
+    const char *why = batched->refusals.count ? arena_format(job->arena, " (%.300s)", batched->refusals.items[0].what) : "";
+    program_warn(program,
+                 "the model's batch size cannot vary%s, so each row is one whole example, and they run one after "
+                 "another; a model that is exported with a dynamic batch size is faster",
+                 why);
+    return program;
+}
+
 Program *graph_to_source(const Library *library, const ForeignGraph *graph, const ForeignGraph *training,
                          const char *weights, Text *text, Error *error) {
     Job job = {text->arena, library, graph, training, weights};
@@ -127,31 +151,20 @@ Program *graph_to_source(const Library *library, const ForeignGraph *graph, cons
                      graph->inputs.count ? "outputs" : "inputs");
         return NULL;
     }
-    RowsKind rows = has_dynamic_rows(graph)       ? ROWS_DYNAMIC
-                    : foreign_example_rows(graph) ? ROWS_RESTORED
-                                                  : ROWS_ONE_BY_ONE;
-    Program *first = translate_with_sizes(&job, rows), *program = first;
-    const Model *model = is_usable(program) ? write_source(&job, program, text) : NULL;
-    // A program that is right for one row, and keeps rows apart, is right for any number.
-    bool mixes_rows = model && rows == ROWS_RESTORED && !keeps_rows_apart(job.arena, model);
-    bool is_doubtful = mixes_rows && program->example_rows == 1;
-    if (mixes_rows && !is_doubtful)
-        program_warn(program, "the model mixes its rows, and is known to be right only at its own batch size of %lld",
-                     (long long)program->example_rows);
-    if (rows != ROWS_ONE_BY_ONE && !first->lacks_rules && (is_doubtful || !is_usable(first))) {
-        program = translate_with_sizes(&job, ROWS_ONE_BY_ONE);
-        model = is_usable(program) ? write_source(&job, program, text) : NULL;
-        program_warn(program,
-                     "the model's batch size cannot vary%s%.300s%s, so each row is one whole example, and they run "
-                     "one after another; a model that is exported with a dynamic batch size is faster",
-                     first->refusals.count ? " (" : "", first->refusals.count ? first->refusals.items[0].what : "",
-                     first->refusals.count ? ")" : "");
+    Program *first = NEW(job.arena, Program);
+    if (has_dynamic_rows(graph) || foreign_example_rows(graph)) {
+        first = translate_with_sizes(&job, has_dynamic_rows(graph) ? ROWS_DYNAMIC : ROWS_RESTORED);
+        if (write_for_batches(&job, first, text))
+            return first;
     }
-    if (!is_usable(program))
-        list_refusals(rows == ROWS_DYNAMIC && first->refusals.count ? first : program, error);
-    else if (!model)
+    Program *second = first->lacks_rules ? first : translate_one_by_one(&job, first);
+    if (!is_usable(second))
+        list_refusals(first->rows == ROWS_DYNAMIC && first->refusals.count ? first : second, error);
+    else if (write_source(&job, second, text))
+        return second;
+    else
         error_format(error, "%s translates to a program that does not compile, for the reason above", graph->path);
-    return model ? program : NULL;
+    return NULL;
 }
 
 // ---- Files ----

@@ -343,6 +343,12 @@ static int list_layers(Arena *arena, Module *module, Modules *modules) {
     return module->layer->height = height + 1;
 }
 
+// A layer hides nothing of the library's, which a file that imports the program may want.
+static const char *take_layer_name(Writer *writer, const char *wanted) {
+    NameSet library = {writer->program->library_names, writer->globals}, unavailable = {.outer = &library};
+    return names_take(writer->arena, writer->globals, names_take(writer->arena, &unavailable, wanted));
+}
+
 // Layers of one height need only lower ones, whose parameters are settled by then.
 static void write_height(Writer *writer, Modules modules, int height, Text *out) {
     VEC(Definition *) definitions = {0};
@@ -358,12 +364,7 @@ static void write_height(Writer *writer, Modules modules, int height, Text *out)
         Definition **shared = (Definition **)map_slot(writer->arena, &by_text, key, strlen(key));
         if (!*shared) {
             *shared = NEW(writer->arena, Definition);
-            NameSet unavailable = {writer->program->library_names, writer->globals};
-            const char *free_name = name;
-            for (int number = 2; names_have(&unavailable, free_name); number++)
-                free_name = arena_format(writer->arena, "%s%s%d", name,
-                                         isdigit((unsigned char)name[strlen(name) - 1]) ? "_" : "", number);
-            (*shared)->name = names_take(writer->arena, writer->globals, free_name);
+            (*shared)->name = take_layer_name(writer, name);
             vec_push(writer->arena, &definitions, *shared);
         }
         module->layer->definition = *shared;

@@ -3,6 +3,7 @@
 #include "common/base/file.h"
 #include "common/macros.h"
 #include "common/weights/safetensors.h"
+#include "import/import.h"
 
 #include <jansson.h>
 #include <stdlib.h>
@@ -85,15 +86,7 @@ static bool keep_earlier_file(Arena *arena, const char *path, Error *error) {
         safetensors_open(&earlier, path, &(Error){0}) ? safetensors_metadata(&earlier, KEY_WRITER) : NULL;
     bool is_replaceable = !file_exists(path) || (writer && strcmp(writer, WRITER) == 0);
     safetensors_close(&earlier);
-    if (is_replaceable)
-        return true;
-    const char *backup = path;
-    for (int number = 1; file_exists(backup); number++)
-        backup = arena_format(arena, "%s.~%d~", path, number);
-    if (!move_file(path, backup, error))
-        return false;
-    note(stderr, "the earlier %s is kept as %s", path, backup);
-    return true;
+    return is_replaceable || import_move_aside(arena, path, error);
 }
 
 bool weights_file_write(const Program *program, const char *path, Error *error) {
