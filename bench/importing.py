@@ -20,6 +20,7 @@ from workloads import HERE
 
 ROWS, STEPS, TOKENS, SIDE = 8, 5, 64, 96
 
+IMPORT = 'const has_outputs = false\nimport "model.dl"'
 BERT_INPUTS = f"""
 input ids: i32[batch, {TOKENS}]
 input label: i32[batch]
@@ -34,12 +35,12 @@ PROGRAMS = {
     "bert": (
         f'import "{HERE.parent}/examples/bert/bert.dl"{BERT_INPUTS}'
         "loss = cross_entropy(head(embed(ids, ids % 2, ids != 0)), label)\n",
-        f'import "model.dl"{BERT_INPUTS}visible = ids != 0\nstates = forward(ids, i32(visible), ids % 2)\n'
+        f"{IMPORT}{BERT_INPUTS}visible = ids != 0\nstates = forward(ids, i32(visible), ids % 2)\n"
         "loss = cross_entropy(head(sum(states * visible[..., none], 1) / sum(visible, 1, true)), label)\n",
     ),
     "resnet": (
         f'const side = {SIDE}\nimport "{HERE}/models/resnet50.dl"\n',
-        f'import "model.dl"{IMAGE_INPUTS}loss = cross_entropy(forward(image / 255), label)\n',
+        f"{IMPORT}{IMAGE_INPUTS}loss = cross_entropy(forward(image / 255), label)\n",
     ),
 }
 SETTINGS = f"train {{\n  optimizer = sgd(1e-6, momentum = 0.9)\n  batch_size = {ROWS}\n}}\n"

@@ -135,7 +135,8 @@ static bool write_for_batches(const Job *job, Program *program, Text *text) {
 
 static Program *translate_one_by_one(const Job *job, const Program *batched) {
     Program *program = translate_with_sizes(job, ROWS_ONE_BY_ONE);
-    const char *why = batched->refusals.count ? arena_format(job->arena, " (%.300s)", batched->refusals.items[0].what) : "";
+    const char *why =
+        batched->refusals.count ? arena_format(job->arena, " (%.300s)", batched->refusals.items[0].what) : "";
     program_warn(program,
                  "the model's batch size cannot vary%s, so each row is one whole example, and they run one after "
                  "another; a model that is exported with a dynamic batch size is faster",

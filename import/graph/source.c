@@ -44,7 +44,7 @@ static void name_port(Page *page, NameSet *taken, Port *port, const char *kind) 
 static void name_ports(Page *page) {
     Program *program = page->program;
     NameSet *ports = NEW(page->arena, NameSet);
-    names_add_words(page->arena, ports, LAYERS_FIXED_NAMES " loss scan one_example", false);
+    names_add_words(page->arena, ports, LAYERS_FIXED_NAMES " loss scan one_example has_outputs", false);
     FOR_EACH (size, program->sizes) {
         names_add(page->arena, ports, size->name);
         names_add(page->arena, ports, arena_format(page->arena, "max_%s", size->name));
@@ -121,7 +121,7 @@ static void write_output(Page *page, const Port *output, const char *value) {
         program_warn(page->program, "%s has no axis of rows, so it is a name in the program but not an output",
                      output->name);
     if (output->row_axis >= 0 || strcmp(value, output->name) != 0)
-        print_wrapped(page, arena_format(page->arena, "%s%s = %s\n", output->row_axis >= 0 ? "output " : "",
+        print_wrapped(page, arena_format(page->arena, "  %s%s = %s\n", output->row_axis >= 0 ? "output " : "",
                                          output->name, value));
 }
 
@@ -135,7 +135,7 @@ static void write_outputs(Page *page) {
     }
     const char *call = forward_call(page, arguments.bytes);
     if (program->outputs.count > 1)
-        print_wrapped(page, arena_format(page->arena, "%s = %s\n",
+        print_wrapped(page, arena_format(page->arena, "  %s = %s\n",
                                          names_listed(page, program->outputs.items, program->outputs.count), call));
     FOR_EACH (output, program->outputs)
         write_output(page, output, program->outputs.count > 1 ? output->name : call);
@@ -152,14 +152,15 @@ static void write_outputs_one_by_one(Page *page) {
                     leads_with_one_row(program, output) ? "[0]" : "");
     const char *inputs = names_listed(page, program->inputs.items, program->inputs.count);
     const char *outputs = names_listed(page, program->outputs.items, program->outputs.count);
-    print_wrapped(page, arena_format(page->arena,
-                                     "# The model has no batch size that can vary, so it takes one row after another.\n"
-                                     "fn one_example(_, _row) {\n  %s = %s\n  return none, [%s]\n}\n\n"
-                                     "%s%s = scan(one_example, none, [%s])[1]\n",
-                                     outputs, forward_call(page, arguments.bytes), results.bytes, outputs,
-                                     program->outputs.count == 1 ? "," : "", inputs));
+    print_wrapped(page,
+                  arena_format(page->arena,
+                               "  # The model has no batch size that can vary, so it takes one row after another.\n"
+                               "  fn one_example(_, _row) {\n    %s = %s\n    return none, [%s]\n  }\n"
+                               "  %s%s = scan(one_example, none, [%s])[1]\n",
+                               outputs, forward_call(page, arguments.bytes), results.bytes, outputs,
+                               program->outputs.count == 1 ? "," : "", inputs));
     FOR_EACH (output, program->outputs)
-        text_printf(page->out, "output %s = %s\n", output->name, output->name);
+        text_printf(page->out, "  output %s = %s\n", output->name, output->name);
 }
 
 // ---- Tied and frozen weights ----
@@ -214,10 +215,13 @@ void source_write(Program *program, const char *weights, Text *out) {
             text_printf(out, "%s\n", helper->text);
     layers_write(program, &page.globals, out);
     write_ties(&page, program->model, &(const char *){"\n"});
-    text_printf(out, "\n");
+    // A second call would need the model's own inputs in every command, and would update each batch norm twice.
+    text_printf(out, "\nconst has_outputs = true   # a file that calls `forward` itself sets this to false first\n"
+                     "if has_outputs {\n");
     if (program->rows == ROWS_ONE_BY_ONE)
         write_outputs_one_by_one(&page);
     else
         write_outputs(&page);
+    text_printf(out, "}\n");
     write_frozen(&page);
 }

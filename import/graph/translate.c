@@ -62,8 +62,8 @@ static Value current_value(Translation *translation, Standing *standing) {
 
 // ONNX keeps shapes and axes in tensors. Those that are small constants count as numbers and lists.
 static bool is_plain_constant(const Translation *translation, const Stored *stored) {
-    return translation->graph->dialect == DIALECT_ONNX && stored->role == STORED_CONSTANT &&
-           stored->rank <= 1 && constant_is_small(stored);
+    return translation->graph->dialect == DIALECT_ONNX && stored->role == STORED_CONSTANT && stored->rank <= 1 &&
+           constant_is_small(stored);
 }
 
 static Value read_value(Translation *translation, const ForeignValue *value) {

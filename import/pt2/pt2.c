@@ -336,7 +336,8 @@ static void read_outputs(Reader *reader, const json_t *module) {
         json_t *spec;
         const char *kind = choice_of(archive, json_array_get(specs, i), &spec);
         if (strcmp(kind, "buffer_mutation") == 0)
-            foreign_fail(reader->graph, "it was decomposed, and changes the buffer %s; export it without run_decompositions",
+            foreign_fail(reader->graph,
+                         "it was decomposed, and changes the buffer %s; export it without run_decompositions",
                          foreign_shown(reader->graph, text_of(archive, spec, "buffer_name")));
         if (strcmp(kind, "user_output") != 0)
             continue;

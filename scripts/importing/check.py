@@ -57,7 +57,7 @@ def check(dlc: Path, stem: Path, route: str, work: Path) -> str:
     files = [f"{stem}.{suffix}" for suffix in ROUTES[route]]
     said = run(dlc, "import", files[0], *(["--training-graph", files[1]] if files[1:] else []), "-o", work / "model.dl")
     source = (work / "model.dl").read_text()
-    outputs = re.findall(r"^output (\w+)", source, re.MULTILINE)
+    outputs = re.findall(r"^  output (\w+)", source, re.MULTILINE)
     trains = route in ("train", "both")
     (work / "without_dropout.dl").write_text(re.sub(r"\b(dropout(_p)? = )[\d.e-]+", r"\g<1>0.0", source))
     (work / "trainer.dl").write_text(TRAINER.format(loss=" + ".join(f"mean(sin({name}))" for name in outputs)))

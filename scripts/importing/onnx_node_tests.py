@@ -134,7 +134,7 @@ def judge(args: argparse.Namespace, case: Case, work: Path) -> str | None:
     declared = re.findall(r"^input (\w+): \w+\[batch(.*)\]", source, re.MULTILINE)
     rows = {name: x.reshape([-1, *map(int, re.findall(r"\d+", sizes))]) for (name, sizes), x in zip(declared, inputs)}
     found = (execute if args.compile else interpret)(args.build, work, rows)
-    outputs = re.findall(r"^output (\w+) = .*?(?:\.movedim\((\d), 0\))?$", source, re.MULTILINE)
+    outputs = re.findall(r"^  output (\w+) = .*?(?:\.movedim\((\d), 0\))?$", source, re.MULTILINE)
     for (name, row_axis), answer in zip(outputs, wanted, strict=True):
         expected = np.moveaxis(answer, int(row_axis), 0) if row_axis else np.asarray(answer)
         if found[name].size != expected.size:

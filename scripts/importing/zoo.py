@@ -278,7 +278,13 @@ def resnet_of_any_size() -> Specimen:
 
 @architecture
 def eva_of_one_row() -> Specimen:
-    sizes: dict[str, Any] = {"embed_dim": WIDTH, "depth": 2, "num_heads": 2, "use_rot_pos_emb": True, "swiglu_mlp": True}
+    sizes: dict[str, Any] = {
+        "embed_dim": WIDTH,
+        "depth": 2,
+        "num_heads": 2,
+        "use_rot_pos_emb": True,
+        "swiglu_mlp": True,
+    }
     module = timm.models.Eva(img_size=32, patch_size=8, num_classes=CLASSES, **sizes)
     return Specimen(module, {"x": torch.randn(1, 3, 32, 32)}, {})
 
