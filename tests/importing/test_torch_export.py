@@ -61,10 +61,10 @@ def test_a_model_becomes_layers_that_predict_and_train_as_it_does(dlc, tmp_path)
     assert "exported for a length of at most 12" in dlc.check(tmp_path / "model.dl", "-D", "max_length=13", status=1)
 
     # A file that calls the model itself needs none of the model's inputs, and may withdraw an output.
-    own = "input words: i32[batch, length]\noutput logits = forward(words)\nloss = mean(logits)\n"
+    own = "input own: i32[batch, length]\noutput logits = forward(own)\nloss = mean(logits)\n"
     (tmp_path / "own.dl").write_text(f'const has_outputs = false\nimport "model.dl"\n{own}output logits = none\n')
     graphs = dlc.dump(tmp_path / "own.dl", "graph")
-    assert "= input words" in graphs
+    assert "= input own" in graphs
     assert not re.search("= input ids|output logits", graphs)
 
     # Either graph alone gives the same program, but for the drop path that only the one for training has.
