@@ -1,5 +1,6 @@
 #include "frontend/frontend.h"
 
+#include "common/macros.h"
 #include "frontend/entries.h"
 #include "frontend/generation.h"
 #include "frontend/imports.h"
@@ -16,6 +17,7 @@
 #include "frontend/weights.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static void load_library(Evaluator *ev) {
@@ -141,12 +143,53 @@ static Model *evaluate_sources(Arena *arena, Sources *sources, const FrontendOpt
     return built ? model : NULL;
 }
 
-Model *frontend_load(Arena *arena, const char *path, const FrontendOptions *options) {
+enum { MOST_NAMES = 4 };
+
+// One way to read the -D options that are a single name, and what came of it.
+typedef struct {
+    int name_count; // of those options
+    Model *model;
+    char *reports; // for free()
+} Attempt;
+
+// `as_words` has a bit for each of those options.
+static Attempt attempt_load(Arena *arena, const char *path, const FrontendOptions *options, unsigned as_words) {
+    Attempt attempt = {0};
+    size_t length;
+    FILE *reports = open_memstream(&attempt.reports, &length);
+    ENSURE(reports);
+    divert_reports(reports);
     Sources sources;
-    if (!sources_begin(&sources, arena, options->library, options->defines, options->define_count))
-        return NULL;
-    sources.reads_files = true;
-    return sources_load(&sources, path, (Location){0}) ? evaluate_sources(arena, &sources, options) : NULL;
+    if (sources_begin(&sources, arena, options->library, options->defines, options->define_count)) {
+        FOR_EACH (define, sources.defines) {
+            if (!define->expression || define->expression->kind != SYNTAX_NAME || attempt.name_count == MOST_NAMES)
+                continue;
+            if (HAS_BIT(as_words, attempt.name_count))
+                define->expression = NULL;
+            attempt.name_count++;
+        }
+        sources.reads_files = true;
+        if (sources_load(&sources, path, (Location){0}))
+            attempt.model = evaluate_sources(arena, &sources, options);
+    }
+    divert_reports(NULL);
+    fclose(reports);
+    return attempt;
+}
+
+// `-D column=category` gave a string until the library had a function of that name, and must keep working. So where a
+// program fails with the names' values, it is tried with some of them as words.
+Model *frontend_load(Arena *arena, const char *path, const FrontendOptions *options) {
+    Attempt chosen = attempt_load(arena, path, options, 0);
+    for (unsigned as_words = 1; !chosen.model && as_words < BIT(chosen.name_count); as_words++) {
+        Attempt other = attempt_load(arena, path, options, as_words);
+        free(other.model ? chosen.reports : other.reports);
+        if (other.model)
+            chosen = other;
+    }
+    fputs(chosen.reports, stderr);
+    free(chosen.reports);
+    return chosen.model;
 }
 
 Model *frontend_load_text(Arena *arena, const char *name, const char *text, size_t size,

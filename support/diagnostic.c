@@ -10,26 +10,36 @@ const char *source_file_name(const SourceFile *file) {
     return slash ? slash + 1 : file->path;
 }
 
+static FILE *diverted;
+
+void divert_reports(FILE *stream) {
+    diverted = stream;
+}
+
+static FILE *report_stream(void) {
+    return diverted ? diverted : stderr;
+}
+
 static void show_line(Location at) {
     const char *start = at.file->text;
     for (int line = 1; line < at.line && strchr(start, '\n'); line++)
         start = strchr(start, '\n') + 1;
     int length = (int)strcspn(start, "\r\n");
-    fprintf(stderr, "%5d | %.*s\n      | ", at.line, length, start);
+    fprintf(report_stream(), "%5d | %.*s\n      | ", at.line, length, start);
     for (int i = 0; i < at.column - 1 && i < length; i++)
         if ((start[i] & 0xC0) != 0x80) // a UTF-8 continuation byte takes no column
-            fputc(start[i] == '\t' ? '\t' : ' ', stderr);
-    fputs("^\n", stderr);
+            fputc(start[i] == '\t' ? '\t' : ' ', report_stream());
+    fputs("^\n", report_stream());
 }
 
 void vreport(Severity severity, Location at, const char *format, va_list arguments) {
     static const char *const words[] = {"error", "warning", "note"};
     if (at.file)
-        fprintf(stderr, "%s:%d:%d: %s: ", at.file->path, at.line, at.column, words[severity]);
+        fprintf(report_stream(), "%s:%d:%d: %s: ", at.file->path, at.line, at.column, words[severity]);
     else
-        fprintf(stderr, "dlc: %s: ", words[severity]);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
+        fprintf(report_stream(), "dlc: %s: ", words[severity]);
+    vfprintf(report_stream(), format, arguments);
+    fputc('\n', report_stream());
     if (at.file)
         show_line(at);
 }

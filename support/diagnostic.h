@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdarg.h>
+#include <stdio.h>
 
 typedef struct {
     const char *path; // as the user wrote it
@@ -22,6 +23,9 @@ typedef enum { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE } Severity;
 void report(Severity severity, Location at, const char *format, ...) __attribute__((format(printf, 3, 4)));
 void vreport(Severity severity, Location at, const char *format, va_list arguments)
     __attribute__((format(printf, 3, 0)));
+
+// Sends later reports there instead, or with NULL to standard error again.
+void divert_reports(FILE *stream);
 
 // A fault of dlc's own, never the user's: says so and aborts.
 _Noreturn void internal_error(const char *file, int line, const char *format, ...)

@@ -109,3 +109,13 @@ output y = encoder(x)
 """
     names = [line.split()[0] for line in dlc(dlc.source(program), "--summary").stdout.splitlines() if "Linear" in line]
     assert names == ["encoder.layers.0.inner.0", "encoder.layers.1.inner.0"]
+
+
+def test_a_word_after_d_stays_one_when_the_library_gains_that_name(dlc):
+    program = """const column = none
+const act = none
+input x: f32[batch, 1] = numbers([column])
+output y = act(x)
+"""
+    assert dlc.check(program, "-D", "column=category", "-D", "act=gelu") == ""
+    assert dlc.check(program, "-D", "column=category", "-D", "act=gelo", status=1).count("error:") == 1
