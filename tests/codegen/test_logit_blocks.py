@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from graph.random_check import Case, FixedProgram, assert_agree
 from helpers import read_log, read_safetensors, run, write_npz
+from mpi.launcher import mpirun
 
 START = """train { optimizer = sgd(0.1) }
 labels = i32(abs(x[..., 0]) * 9) % 20
@@ -71,3 +72,18 @@ def test_real_blocks_train_as_whole_logits_do(dlc, tmp_path, precision):
         found.append((read_safetensors(out / "last.safetensors")["word.weight"], read_log(out)[-1]["val_loss"]))
     np.testing.assert_allclose(found[0][0], found[1][0], rtol=0, atol=1e-6 if precision == "f32" else 1e-4)
     assert found[0][1] == pytest.approx(found[1][1], rel=1e-5)
+
+
+@pytest.mark.unsanitized
+def test_ranks_with_unequal_numbers_of_blocks_agree_with_one(dlc, build, tmp_path):
+    """Of 7 rows of 299 tokens, one rank has two blocks, and the other has one."""
+    data = write_npz(tmp_path / "data.npz", ids=np.random.default_rng(0).integers(0, 4096, (7, 300)).astype("i4"))
+    found = []
+    for words in (
+        [dlc.compile(TIED, "--precision", "f32")],
+        [*mpirun(build, 2), dlc.compile(TIED, "--mpi", "--shard", "weights")],
+    ):
+        out = tmp_path / str(len(words))
+        run(*words, "fit", "--data", data, "--threads", 1, "--out", out)
+        found.append(read_safetensors(out / "last.safetensors")["word.weight"])
+    np.testing.assert_allclose(*found, rtol=0, atol=1e-6)
