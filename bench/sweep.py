@@ -46,9 +46,13 @@ def build_variant(source: Path, workloads: list[Workload], folder: Path) -> None
         harness.compile_model(str(source / "build/dlc"), workload.model, workload.defines, folder / workload.name)
 
 
+def not_source(folder: str, names: list[str]) -> list[str]:
+    return [name for name in names if name == ".git" or Path(folder, name, "CMakeCache.txt").exists()]
+
+
 def build_variants(names: list[str], workloads: list[Workload], scratch: Path) -> list[str]:
     """Gives the folders with their executables, of which the first has the source as it is."""
-    source = shutil.copytree(HERE.parent, scratch / "source", ignore=shutil.ignore_patterns(".git", "build*"))
+    source = shutil.copytree(HERE.parent, scratch / "source", ignore=not_source)
     harness.timed("cmake", "-S", source, "-B", source / "build", "-G", "Ninja")
     variants = ["unchanged"]
     build_variant(source, workloads, scratch / variants[0])
