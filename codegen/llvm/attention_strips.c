@@ -379,7 +379,8 @@ static void differentiate_scores(Body *body, void *context) {
     Emitter *e = body->e;
     Value probabilities = probabilities_of(body, strip), address = score_address(body, strip, strip->score_gradients);
     Value d = if_kept(body, strip, mul(e, load_floats(body, address), float_part(body, strip, ATTENTION_KEPT_SCALE)));
-    Value gradients = mul(e, probabilities, sub(e, d, strip->delta));
+    // The gradient of a key that has all the weight is zero. Its d and the delta are equal but for their rounding.
+    Value gradients = only_where(e, is_not(e, probabilities, 1), mul(e, probabilities, sub(e, d, strip->delta)), 0);
     store(e, score_address(body, strip, strip->scores), if_kept(body, strip, probabilities));
     store(e, address, gradients);
     if (strip->parts[TILED_GRADIENTS + ATTENTION_MASK])

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from graph.random_check import Case, FixedProgram, assert_agree
-from helpers import run, write_npz, write_safetensors
+from helpers import read_safetensors, run, write_npz, write_safetensors
 
 HEADS = """fn heads(y, count) { return y.reshape([batch, y.shape[1], count, -1]).transpose(1, 2) }
 fn probe(y) { return sum(y * sin(arange(y.shape[1]) + 1)) / batch }
@@ -83,3 +83,23 @@ def test_memory_grows_with_the_length(dlc):
     plans = [json.loads(run(dlc.compile(LONG, f"-Dtokens={n}"), "plan", "--json").stdout) for n in (4096, 8 * 4096)]
     short, long = (plan["fit_bytes"] for plan in plans)
     assert long < 8 * short
+
+
+SATURATED = """input x: f32[batch, 3, 250, 8]
+param shift: f32[3, 250, 8] = 0
+q, k, v = [(x + shift)[:, i] for i in range(3)]
+loss = sum(scaled_dot_product_attention(q, k, v) * x[:, 2])
+train { optimizer = sgd(1) }
+"""
+
+
+def test_a_saturated_softmax_passes_no_gradient(dlc, tmp_path):
+    """Each query is its own key, whose score is higher than any other by hundreds."""
+    generator = np.random.default_rng(0)
+    keys, values = generator.normal(size=(2, 250, 8))
+    keys *= 1000 / np.linalg.norm(keys, axis=1, keepdims=True)
+    data = write_npz(tmp_path / "data.npz", x=np.stack([keys, keys, 100 * values])[None].astype("f4"))
+    run(dlc.compile(SATURATED), "fit", "--data", data, "--steps", 1, "--out", tmp_path / "run")
+    moved = read_safetensors(tmp_path / "run/last.safetensors")["shift"]
+    np.testing.assert_array_equal(moved[:2], 0)
+    np.testing.assert_allclose(moved[2], -100 * values, rtol=1e-6)
