@@ -15,6 +15,11 @@ enum {
     MAX_NAME_BYTES = 900,
 };
 
+static void note_precision(Program *program, const TypeFacts *type) {
+    if (kind_is_float(type->kind) && type->bytes != sizeof(float))
+        program_warn(program, "the model computes in %s, and the program in f32", type->dtype);
+}
+
 // ---- Inputs ----
 
 static bool names_rows(const ForeignAxis *axis) {
@@ -91,6 +96,7 @@ static void add_input(Translation *translation, Map *sizes, const ForeignValue *
     const char *shown = foreign_shown(translation->graph, input->name);
     if (!input->type || input->rank < 0)
         eval_fail(ev, "the input %s must be a tensor of real numbers, with a known number of axes", shown);
+    note_precision(program, input->type);
     Port port = {.name = input->name, .row_axis = find_row_axis(translation, input)};
     if (port.row_axis < 0 && translation->guess.rows != ROWS_ONE_BY_ONE)
         eval_fail(ev, "the input %s has no axis of rows", shown);
@@ -219,7 +225,6 @@ Value ports_stored_value(Translation *translation, const Stored *stored, Member 
 }
 
 void ports_bind_stored(Translation *translation) {
-    bool is_narrowed = false;
     FOR_EACH (stored, translation->graph->stored) {
         if ((*stored)->role == STORED_CONSTANT && translation->graph->dialect == DIALECT_ONNX)
             continue;
@@ -227,10 +232,9 @@ void ports_bind_stored(Translation *translation) {
             member_for(translation, *stored);
         else if ((*stored)->role != STORED_CONSTANT)
             program_warn(translation->program, "%s is empty, and is left out", (*stored)->name);
-        is_narrowed |= (*stored)->role == STORED_PARAMETER && (*stored)->type->bytes != sizeof(float);
+        if ((*stored)->role == STORED_PARAMETER)
+            note_precision(translation->program, (*stored)->type);
     }
-    if (is_narrowed)
-        program_warn(translation->program, "the model's weights are not all f32; the program computes in f32");
 }
 
 // ---- Outputs ----

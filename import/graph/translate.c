@@ -39,7 +39,8 @@ static Standing *standing_of(const Translation *translation, const ForeignValue 
     return translation->aliases[value->number];
 }
 
-static Value apply_rule(Translation *translation, const Operation *operation, const Function *rule, const Value *extra);
+static Value apply_rule(Translation *translation, const Operation *operation, const Function *rule,
+                        const Value *written);
 static const Function *rule_for(Translation *translation, const Operation *operation, const char *suffix);
 
 // None for a result that the rule does not give, such as a pool's indices.

@@ -35,7 +35,9 @@ class Refused(Exception):
 
 
 def is_plain(value: Any) -> bool:
-    """Whether it is a tensor of a type that dlc has, or stands in for."""
+    """Whether it is a tensor of a type that dlc has, or stands in for. f32 cannot stand in for float64."""
+    if getattr(value, "dtype", None) == np.float64:
+        return False
     return (
         isinstance(value, np.ndarray | np.generic)
         and value.dtype.kind in "biuf"
@@ -159,7 +161,7 @@ def main() -> int:
         if not re.search(args.only, case[0]):
             continue
         if not all(map(is_plain, [*case[2], *case[3]])):
-            counts["not tried, for their strings, sequences or narrow floats"] += 1
+            counts["not tried, for their strings, sequences, float64 or narrow floats"] += 1
             continue
         with tempfile.TemporaryDirectory() as work:
             try:
