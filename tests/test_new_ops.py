@@ -5,8 +5,8 @@ from helpers import ROOT, run
 
 PLACES = {
     "ELEMENTWISE": ["ir/scalar.c", "passes/gradient/rules.c"],
-    "VIEW": ["ir/interpret.c", "passes/gradient/rules.c", "passes/kernels/views.c"],
-    "COMPOSITE": ["ir/interpret.c", "passes/gradient/rules.c", "passes/decompose.c"],
+    "VIEW": ["tests/oracle/interpret.c", "passes/gradient/rules.c", "passes/kernels/views.c"],
+    "COMPOSITE": ["tests/oracle/interpret.c", "passes/gradient/rules.c", "passes/decompose.c"],
 }
 
 

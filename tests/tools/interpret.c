@@ -13,7 +13,7 @@
 //   run ENTRY                 prints "KIND NAME VALUE..." for each result and then "end", and updates the states
 //
 // Each run of `eval` or `validate` gathers its partials, and `metrics` takes all that were gathered.
-#include "ir/interpret.h"
+#include "tests/oracle/interpret.h"
 #include "common/abi/exchange.h"
 #include "common/macros.h"
 #include "frontend/frontend.h"

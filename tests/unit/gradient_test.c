@@ -3,9 +3,9 @@
 #include "ir/attention.h"
 #include "ir/build.h"
 #include "ir/inspect.h"
-#include "ir/interpret.h"
 #include "passes/graph_passes.h"
 #include "passes/target_passes.h"
+#include "tests/oracle/interpret.h"
 #include "tests/unit/check.h"
 
 #include <math.h>

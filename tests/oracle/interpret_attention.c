@@ -1,4 +1,4 @@
-#include "ir/interpret_attention.h"
+#include "tests/oracle/interpret_attention.h"
 
 #include "common/macros.h"
 #include "ir/attention.h"

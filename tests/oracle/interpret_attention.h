@@ -1,7 +1,7 @@
 // The interpreter's attention: each element straight from the definition in attention.h.
 #pragma once
 
-#include "ir/interpret.h"
+#include "tests/oracle/interpret.h"
 
 // For a node that op_is_attention. `out` starts as zeros.
 void interpret_attention(Arena *arena, const Node *node, const Array *in, const Array *out);

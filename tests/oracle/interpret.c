@@ -1,11 +1,11 @@
-#include "ir/interpret.h"
+#include "tests/oracle/interpret.h"
 
 #include "common/macros.h"
-#include "ir/interpret_attention.h"
 #include "ir/op_cases.h"
 #include "ir/random.h"
 #include "ir/scalar.h"
 #include "ir/scan.h"
+#include "tests/oracle/interpret_attention.h"
 
 #include <math.h>
 #include <string.h>
