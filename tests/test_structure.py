@@ -2,6 +2,7 @@
 
 import re
 from graphlib import TopologicalSorter
+from pathlib import PurePath
 
 from helpers import ROOT
 
@@ -40,6 +41,23 @@ def test_includes_point_one_way():
         assert header.split("/")[0] in MAY_INCLUDE[folder] | {folder}, f"{path} includes {header}"
 
 
+def test_every_folder_of_c_has_a_rule():
+    with_c = {path.relative_to(ROOT).parts[0] for path in ROOT.glob("*/*.c")}
+    assert with_c - {"bench", "examples", "tests", "build"} <= MAY_INCLUDE.keys()
+
+
+def test_no_sibling_folders_include_each_other():
+    """At any depth. A folder may share headers with those inside it, which hold its parts."""
+    folders = TopologicalSorter()
+    for path, header in includes(*MAY_INCLUDE):
+        for user, used in zip(PurePath(path).parents[::-1], PurePath(header).parents[::-1]):
+            if user != used:
+                folders.add(user.as_posix(), used.as_posix())
+                break
+    order = list(folders.static_order())  # a cycle raises an error that names its folders
+    assert order.index("import/graph") < order.index("import/onnx")
+
+
 def test_no_folders_of_the_runtime_include_each_other():
     folders = TopologicalSorter()
     for path, header in includes("runtime", "common"):
@@ -59,3 +77,19 @@ def test_only_the_size_module_looks_inside_sizes():
     users = {path for path, text in sources(*MAY_INCLUDE, "tests").items() if re.search(r"(\.|->)private_", text)}
     assert users
     assert {path for path in users if not path.startswith("ir/size")} == set()
+
+
+def test_the_architecture_page_has_every_stage():
+    page = (ROOT / "docs/architecture.md").read_text()
+    tables = [
+        (ROOT / path).read_text() for path in ("passes/pipeline.c", "codegen/cpu/target.c", "codegen/cuda/passes.c")
+    ]
+    stages = set(re.findall(r'\{"([a-z0-9-]+)", (?:\.on_|\.print|pass_)', "".join(tables)))
+    first_cells = re.findall(r"^\|([^|]*)\|", page.partition("| Stage |")[2], re.MULTILINE)
+    assert stages and set(re.findall(r"`([^`]+)`", "".join(first_cells))) == stages
+
+
+def test_the_architecture_page_names_files_that_exist():
+    page = (ROOT / "docs/architecture.md").read_text()
+    paths = re.findall(rf"`((?:{'|'.join(MAY_INCLUDE)}|tests)/[^`]*)`", page)
+    assert paths and [path for path in paths if not (ROOT / path).exists()] == []
