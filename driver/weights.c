@@ -33,12 +33,8 @@ static bool fits_model(const Model *model, const WeightsRequest *request, const 
                           .tie_count = model->ties.count,
                           .adapters = model->adapters.items,
                           .adapter_count = model->adapters.count};
-    if (match_weights(&program, request, files, matches, stderr, error))
-        return true;
-    char *advice = strstr(error->message, "\n  --"); // about flags that only the executable has
-    if (advice)
-        *advice = '\0';
-    return FAIL_WITHIN(error, "cannot embed %s: ", request->sources->path);
+    return match_weights(&program, request, files, matches, stderr, error) ||
+           FAIL_WITHIN(error, "cannot embed %s: ", request->sources->path);
 }
 
 // That of all files, with what a config.json says of the classes. A later file's replaces an earlier one's.
@@ -153,7 +149,8 @@ bool weights_for_embedding(const Model *model, const char *const *paths, int cou
     for (int i = 0; i < count; i++)
         sources[i].path = paths[i];
     // An executable that can train may start with a new head.
-    WeightsRequest request = {sources, count, .for_training = entries_graph(&model->entries, DLC_TASK_TRAIN) != NULL};
+    WeightsRequest request = {sources, count, .for_training = entries_graph(&model->entries, DLC_TASK_TRAIN) != NULL,
+                              .for_embedding = true};
     Match *matches = NEW_ARRAY(model->arena, Match, model->states.count);
     bool copied = weight_files_open(&files, &request, &error) && fits_model(model, &request, &files, matches, &error) &&
                   copy_matches(model, &files, matches, out, &error);

@@ -117,19 +117,23 @@ static Value run_function(Evaluator *ev, Scope *scope, const Syntax *definition)
 
 // What messages call a function of the library: a method goes by its layer's name.
 static const char *entry_name(const Function *function) {
-    const char *name = function->home->instance ? function->home->instance->layer->text : function->definition->text;
+    const char *name =
+        function->defined_in->instance ? function->defined_in->instance->layer->text : function->definition->text;
     return *name == '_' ? NULL : name;
 }
 
 static Value invoke(Evaluator *ev, const Function *function, const Given *given, int count) {
     const Syntax *definition = sources_definition(ev->sources, function->definition);
     bool is_layer = definition->kind == SYNTAX_LAYER, training = ev->training;
-    Scope *scope = scope_create(ev, is_layer ? SCOPE_LAYER : SCOPE_LOCAL, function->home);
+    Scope *scope = scope_create(ev, is_layer ? SCOPE_LAYER : SCOPE_LOCAL, function->defined_in);
     bind_given(ev, scope, definition, given, count);
     if (scope->in_library && !ev->entry && !scope->instance)
         slips_see_call(ev, definition->text, scope);
     const char *entry = ev->entry;
-    ev->entry = !scope->in_library ? NULL : entry ? entry : entry_name(function);
+    if (!scope->in_library)
+        ev->entry = NULL;
+    else if (!entry)
+        ev->entry = entry_name(function);
     Frame frame;
     eval_push(ev, &frame, definition);
     Value result =

@@ -19,10 +19,10 @@ static bool names_resolve(const Scope *scope, const Syntax *expression, bool are
     if (!expression)
         return true;
     if (expression->kind == SYNTAX_NAME) {
-        const Scope *home = scope_resolve(scope, expression->text);
+        const Scope *bound_in = scope_resolve(scope, expression->text);
         bool is_library_function =
-            home && home->in_library && scope_find(home, expression->text)->value.kind == VALUE_FUNCTION;
-        return home && !(are_operands && is_library_function);
+            bound_in && bound_in->in_library && scope_find(bound_in, expression->text)->value.kind == VALUE_FUNCTION;
+        return bound_in && !(are_operands && is_library_function);
     }
     FOR_EACH (child, expression->children)
         if (!names_resolve(scope, *child, true))
@@ -203,8 +203,8 @@ static void declare_weight(Evaluator *ev, Scope *scope, const Syntax *statement)
 }
 
 static void update_buffer(Evaluator *ev, Scope *scope, const Syntax *statement) {
-    const Scope *home = scope_resolve(scope, statement->text);
-    Binding *binding = home ? scope_find(home, statement->text) : NULL;
+    const Scope *bound_in = scope_resolve(scope, statement->text);
+    Binding *binding = bound_in ? scope_find(bound_in, statement->text) : NULL;
     if (!binding || !binding->buffer)
         eval_fail(ev, "`:=` sets a buffer, and `%s` is not one", statement->text);
     int number = binding->buffer - 1;

@@ -27,14 +27,14 @@ static const char *hint_for_unknown(Evaluator *ev, const Scope *scope, const cha
 }
 
 static Value read_name(Evaluator *ev, const Scope *scope, const char *name) {
-    const Scope *home = scope_resolve(scope, name);
-    if (!home)
+    const Scope *bound_in = scope_resolve(scope, name);
+    if (!bound_in)
         eval_fail(ev, "unknown name `%s`%s", name, hint_for_unknown(ev, scope, name, false));
-    if (home == ev->library && name == ev->training_name)
+    if (bound_in == ev->library && name == ev->training_name)
         return value_bool(ev->training);
-    const Binding *binding = scope_find(home, name);
+    const Binding *binding = scope_find(bound_in, name);
     slips_see_read(binding);
-    return metric_view(ev, home, binding->value);
+    return metric_view(ev, bound_in, binding->value);
 }
 
 Argument eval_subject(Evaluator *ev, Scope *scope, const Syntax *expression) {

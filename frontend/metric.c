@@ -22,8 +22,8 @@ static Value joined(Evaluator *ev, Value value) {
     return value_list(ev, items, value.list->count);
 }
 
-Value metric_view(Evaluator *ev, const Scope *home, Value value) {
-    return ev->metric && home->metric != ev->metric ? joined(ev, value) : value;
+Value metric_view(Evaluator *ev, const Scope *bound_in, Value value) {
+    return ev->metric && bound_in->metric != ev->metric ? joined(ev, value) : value;
 }
 
 static void add_details(Evaluator *ev, RecordedMetric *metric, const List *details) {

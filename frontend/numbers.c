@@ -49,7 +49,10 @@ static bool integer_overflows(Operator op, int64_t a, int64_t b, int64_t *result
     if (b == -1)
         return __builtin_mul_overflow(a, op == OPERATOR_MODULO ? 0 : -1, result);
     bool rounded_up = a % b != 0 && (a < 0) != (b < 0);
-    *result = op == OPERATOR_MODULO ? a % b + (rounded_up ? b : 0) : a / b - rounded_up;
+    if (op == OPERATOR_MODULO)
+        *result = a % b + (rounded_up ? b : 0);
+    else
+        *result = a / b - rounded_up;
     return false;
 }
 
@@ -74,12 +77,17 @@ Value number_binary(Evaluator *ev, Operator op, Value a, Value b) {
     return value_int(integer_binary(ev, op, a.integer, b.integer));
 }
 
+// The least sign, -1, 0 or 1, that the value can be shown to have.
+static int least_sign(Poly value) {
+    if (poly_never_negative(poly_sub(value, poly_of(dim_of(1)))))
+        return 1;
+    return poly_never_negative(value) ? 0 : -1;
+}
+
 // A comparison is settled if it comes out alike in every order that the two sizes may be in.
 static bool compare_sizes(Operator op, Dim a, Dim b, Value *result) {
-    Poly difference = poly_sub(poly_of(a), poly_of(b)), one = poly_of(dim_of(1));
-    Poly negated = poly_mul(difference, dim_of(-1));
-    int lowest = poly_never_negative(poly_sub(difference, one)) ? 1 : poly_never_negative(difference) ? 0 : -1;
-    int highest = poly_never_negative(poly_sub(negated, one)) ? -1 : poly_never_negative(negated) ? 0 : 1;
+    Poly difference = poly_sub(poly_of(a), poly_of(b));
+    int lowest = least_sign(difference), highest = -least_sign(poly_mul(difference, dim_of(-1)));
     *result = value_bool(holds(op, lowest));
     for (int order = lowest; order <= highest; order++)
         if (holds(op, order) != holds(op, lowest))

@@ -60,7 +60,7 @@ void eval_bind_loop_target(Evaluator *ev, Scope *scope, const Syntax *target, Va
 
 static void define(Evaluator *ev, Scope *scope, const Syntax *definition) {
     Function *function = NEW(ev->arena, Function);
-    *function = (Function){.definition = definition, .home = scope};
+    *function = (Function){.definition = definition, .defined_in = scope};
     eval_bind(ev, scope, definition->text, (Value){.kind = VALUE_FUNCTION, .function = function});
 }
 

@@ -132,8 +132,13 @@ Node *tensor_take(Evaluator *ev, Node *x, int axis, Node *indices) {
     int added = (int)indices->shape.rank;
     tensor_check_rank(ev, x->shape.rank - 1 + added);
     Node *rows = graph_lookup(ev->graph, graph_move_axis(ev->graph, x, axis, 0), indices);
+    // The indices' axes come first, and go where `axis` was.
     int8_t order[MAX_RANK] = {0};
-    for (int i = 0; i < rows->shape.rank; i++)
-        order[i] = (int8_t)(i < axis ? added + i : i < axis + added ? i - axis : i);
+    for (int i = 0; i < rows->shape.rank; i++) {
+        if (i < axis)
+            order[i] = (int8_t)(added + i);
+        else
+            order[i] = (int8_t)(i < axis + added ? i - axis : i);
+    }
     return tensor_value(ev, graph_permute(ev->graph, rows, order)).tensor;
 }

@@ -50,7 +50,7 @@ struct List {
 
 struct Function {
     const Syntax *definition;
-    Scope *home;
+    Scope *defined_in;
     const Value *receiver; // the x of `x.f`, or NULL
 };
 

@@ -1,5 +1,6 @@
 #include "ir/scalar.h"
 
+#include "ir/op_cases.h"
 #include "ir/random.h"
 #include "support/diagnostic.h"
 
@@ -22,7 +23,6 @@ static double rounded(Type type, double x) {
 #define TYPE(NAME, kind, Bits, widen, narrow, ...)                                                                     \
     case TYPE_##NAME: return widen(narrow(x));
 #include "common/abi/types.def"
-#include "ir/op_cases.h"
     }
     return x;
 }

@@ -75,7 +75,10 @@ static Node *convolve_arrays(const Arranger *arranger, Graph *graph, const Node 
     Node *arrays[2];
     for (int i = 0; i < COUNT_OF(arrays); i++) {
         Node *shared = arranger->arrays[old->operands[i]->id];
-        arrays[i] = shared ? shared : lies_in_order(operands[i]) ? operands[i] : copy_of(graph, operands[i]);
+        if (shared)
+            arrays[i] = shared;
+        else
+            arrays[i] = lies_in_order(operands[i]) ? operands[i] : copy_of(graph, operands[i]);
     }
     Node convolution = *old;
     convolution.type = arrays[0]->type;

@@ -163,9 +163,13 @@ static Node *weight_gradient(const Compilation *compilation, Graph *graph, Node 
                        SHAPE(y[0], y[2], y[3], one, one, one, groups, dim_div(w[0], groups)));
     AxisSet positions = BIT(CONV_AXIS_N) | BIT(CONV_AXIS_H) | BIT(CONV_AXIS_W);
     bool is_matrix = dim_is(dim_mul(w[2], w[3]), 1); // then either order is as fast, and the update can choose
-    Node *sums = is_depthwise(compilation, weight, geometry) ? sum_for_each_tap(graph, windows, dy)
-                 : is_matrix                                 ? graph_contract(graph, windows, dy, positions)
-                                                             : contract_in_order(graph, windows, dy, positions, method);
+    Node *sums;
+    if (is_depthwise(compilation, weight, geometry))
+        sums = sum_for_each_tap(graph, windows, dy);
+    else if (is_matrix)
+        sums = graph_contract(graph, windows, dy, positions);
+    else
+        sums = contract_in_order(graph, windows, dy, positions, method);
     Node *dw =
         graph_permute(graph, graph_reshape(graph, sums, SHAPE(w[2], w[3], w[1], w[0])), (int8_t[MAX_RANK]){3, 2, 0, 1});
     if (is_matrix || !target_at(compilation->target, graph->origin.place)->transposes_alone)

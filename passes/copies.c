@@ -39,21 +39,21 @@ static Node *private_copy(Copier *copier, Graph *graph, Node *x) {
 // ---- Concatenations and tapes. ----
 
 // A tape's first value may be overwritten, and its order is always row-major.
-static bool may_lie_in(const Node *part, const Node *home) {
-    if (part->attr.serial == SERIAL_OF_SHARED_OPERAND || home->op == OP_TAPE ||
-        (home->op == OP_RECORD && part->op == OP_COPY))
+static bool may_lie_in(const Node *part, const Node *container) {
+    if (part->attr.serial == SERIAL_OF_SHARED_OPERAND || container->op == OP_TAPE ||
+        (container->op == OP_RECORD && part->op == OP_COPY))
         return false;
-    return part->repeat == home->repeat && part->op != OP_REWIND && !op_needs_dense_arrays(part->op);
+    return part->repeat == container->repeat && part->op != OP_REWIND && !op_needs_dense_arrays(part->op);
 }
 
-static Node *placed_part(Copier *copier, Graph *graph, Node *part, const Node *home) {
+static Node *placed_part(Copier *copier, Graph *graph, Node *part, const Node *container) {
     OpClass class = op_class(part->op);
     bool has_own_kernel = class != CLASS_VIEW && class != CLASS_LEAF;
-    if (!has_own_kernel || !may_lie_in(part, home) || map_get(&copier->placed, &part->id, sizeof part->id)) {
+    if (!has_own_kernel || !may_lie_in(part, container) || map_get(&copier->placed, &part->id, sizeof part->id)) {
         Node proposed = part->op == OP_COPY ? *part : *graph_copy(graph, part, NULL);
         proposed.attr.serial = ++copier->copies;
         proposed.attr.any_order |= part->op != OP_COPY;
-        proposed.attr.repeat = home->repeat;
+        proposed.attr.repeat = container->repeat;
         part = graph_add(graph, &proposed);
     }
     *map_slot(graph->arena, &copier->placed, &part->id, sizeof part->id) = part;

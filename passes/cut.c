@@ -97,7 +97,11 @@ void cheapest_cut(const Graph *graph, int first, int end, const CutCosts *costs,
         augment(&network);
     for (int id = first; id < end; id++) {
         bool needed = costs[id].keep > 0 && network.reaches_sink[exit_of(id - first)];
-        choices[id] = !needed ? CUT_UNUSED : network.reaches_sink[entry_of(id - first)] ? CUT_REDONE : CUT_KEPT;
+        bool is_redone = needed && network.reaches_sink[entry_of(id - first)];
+        if (is_redone)
+            choices[id] = CUT_REDONE;
+        else
+            choices[id] = needed ? CUT_KEPT : CUT_UNUSED;
     }
     arena_destroy(arena);
 }

@@ -201,22 +201,33 @@ static void find_needs(const Finder *finder, const Graph *graph) {
     }
 }
 
+// Whether it is both possible and worth while to zero the dead rows of the product's operand.
+static bool should_zero(const Finder *finder, const Node *product, int operand) {
+    const Node *factor = product->operands[operand], *weight = product->operands[1 - operand], *x = view_base(factor);
+    Need need = finder->needs[x->id];
+    if (!axes_of(need_of_operand(finder, product, operand)) || !axes_of(need))
+        return false;
+    bool has_batch_axes = shape_long_axes(&weight->shape) & shape_long_axes(&factor->shape) & ~product->attr.axes;
+    if (has_batch_axes || !x->operand_count || finder->is_data[x->id])
+        return false;
+    if (need.mask && need.mask->origin.sharded != x->origin.sharded)
+        return false;
+    const Compilation *compilation = finder->compilation;
+    int64_t saved = dim_at(shape_elements(&weight->shape), compilation->model->batch_size);
+    return saved >= FEWEST_SAVED || compilation->options.force_fast_paths;
+}
+
 // Gives whether there is any.
 static bool choose_zeroed(const Finder *finder, const Graph *graph) {
     bool any = false;
-    const Compilation *compilation = finder->compilation;
-    FOR_EACH (item, graph->nodes)
-        for (int i = 0; i < 2 && (*item)->op == OP_CONTRACT && (*item)->origin.part == PART_FORWARD; i++) {
-            const Node *x = view_base((*item)->operands[i]), *weight = (*item)->operands[1 - i];
-            AxisSet rows = axes_of(need_of_operand(finder, *item, i)), of_weight = shape_long_axes(&weight->shape);
-            Need need = finder->needs[x->id];
-            int64_t saved = dim_at(shape_elements(&weight->shape), compilation->model->batch_size);
-            bool is_plain = !(of_weight & shape_long_axes(&(*item)->operands[i]->shape) & ~(*item)->attr.axes);
-            if (rows && is_plain && axes_of(need) && x->operand_count && !finder->is_data[x->id] &&
-                (!need.mask || need.mask->origin.sharded == x->origin.sharded) &&
-                (saved >= FEWEST_SAVED || compilation->options.force_fast_paths))
-                any = finder->is_zeroed[x->id] = true;
-        }
+    FOR_EACH (item, graph->nodes) {
+        const Node *product = *item;
+        if (product->op != OP_CONTRACT || product->origin.part != PART_FORWARD)
+            continue;
+        for (int i = 0; i < 2; i++)
+            if (should_zero(finder, product, i))
+                any = finder->is_zeroed[view_base(product->operands[i])->id] = true;
+    }
     return any;
 }
 

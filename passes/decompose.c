@@ -27,9 +27,9 @@ typedef struct {
 // ---- Random numbers: see random.h ----
 
 static Node *random_key(Graph *graph, DlcTask task, int32_t call) {
-    Node *step = task == DLC_TASK_TRAIN
-                     ? graph_control(graph, DLC_CONTROL_STEP)
-                     : graph_constant(graph, TYPE_I32, SHAPE_SCALAR, task == DLC_TASK_INIT ? RANDOM_INIT_STEP : 0);
+    double fixed_step = task == DLC_TASK_INIT ? RANDOM_INIT_STEP : 0;
+    Node *step = task == DLC_TASK_TRAIN ? graph_control(graph, DLC_CONTROL_STEP)
+                                        : graph_constant(graph, TYPE_I32, SHAPE_SCALAR, fixed_step);
     // As data rather than a constant, the number does not make the kernels of different calls differ.
     Node *number = graph_literal(graph, TYPE_I32, SHAPE_SCALAR, arena_copy(graph->arena, &call, sizeof call));
     Node *seed_low = graph_control(graph, DLC_CONTROL_SEED_LOW),

@@ -13,13 +13,13 @@
 #include "passes/parts.h"
 
 typedef enum {
-    HOME_WHOLE,  // every rank computes all of it
-    HOME_SHARD,  // each rank computes its rows, or its share of a sum
-    HOME_EITHER, // it has rows but reads no data, so it is computed in whichever form is needed
-} Home;
+    FORM_WHOLE,  // every rank computes all of it
+    FORM_SHARD,  // each rank computes its rows, or its share of a sum
+    FORM_EITHER, // it has rows but reads no data, so it is computed in whichever form is needed
+} Form;
 
 typedef struct {
-    Home home;
+    Form form;
     bool counts_rows; // to compute it takes the whole batch's `batch`, which a sharded kernel does not have
     Node *whole, *shard;
 } Facts;
@@ -28,12 +28,12 @@ typedef struct {
     const Model *model;
     const PassOptions *options;
     Graph *graph;
-    Rows *rows; // of a value whose home is whole: how a rank would take its rows of it
+    Rows *rows; // of a value whose form is whole: how a rank would take its rows of it
     Facts *facts;
     const bool *deferred;
 } Partition;
 
-// ---- Homes ----
+// ---- Each node's form ----
 
 // A large table's gradient is made on every rank from all ranks' rows, which are less to exchange than the table.
 static bool is_summed_over_ranks(const Partition *partition, const Node *node) {
@@ -41,31 +41,33 @@ static bool is_summed_over_ranks(const Partition *partition, const Node *node) {
     return rows_combiner(node) == OP_ADD && !is_sparse;
 }
 
-static Home choose_home(const Partition *partition, const Node *node, Rows rows) {
+static Form choose_form(const Partition *partition, const Node *node, Rows rows) {
     bool reads_shard = node->op == OP_INPUT, reads_whole = false;
     for (int i = 0; i < node->operand_count; i++) {
         const Node *operand = node->operands[i];
-        reads_shard |= node_has_rows(operand) && partition->facts[operand->id].home == HOME_SHARD;
-        reads_whole |= node_has_rows(operand) && partition->facts[operand->id].home == HOME_WHOLE;
+        reads_shard |= node_has_rows(operand) && partition->facts[operand->id].form == FORM_SHARD;
+        reads_whole |= node_has_rows(operand) && partition->facts[operand->id].form == FORM_WHOLE;
     }
     if (node->origin.part == PART_UPDATE && node->op != OP_INPUT && (reads_shard || rows.kind != ROWS_APART))
-        return HOME_WHOLE;
+        return FORM_WHOLE;
+    if (rows.kind == ROWS_APART && reads_shard)
+        return FORM_SHARD;
     if (rows.kind == ROWS_APART)
-        return reads_shard ? HOME_SHARD : reads_whole ? HOME_WHOLE : HOME_EITHER;
-    return rows.kind == ROWS_REDUCED && reads_shard && is_summed_over_ranks(partition, node) ? HOME_SHARD : HOME_WHOLE;
+        return reads_whole ? FORM_WHOLE : FORM_EITHER;
+    return rows.kind == ROWS_REDUCED && reads_shard && is_summed_over_ranks(partition, node) ? FORM_SHARD : FORM_WHOLE;
 }
 
-static void choose_homes(Partition *partition, const Graph *train) {
+static void choose_forms(Partition *partition, const Graph *train) {
     FOR_EACH (item, train->nodes) {
         const Node *node = *item;
         Rows rows = rows_of(train->arena, node, partition->rows);
-        Home home = partition->facts[node->id].home = choose_home(partition, node, rows);
-        partition->rows[node->id] = home == HOME_WHOLE ? rows_of_whole(train->arena, node) : rows;
+        Form form = partition->facts[node->id].form = choose_form(partition, node, rows);
+        partition->rows[node->id] = form == FORM_WHOLE ? rows_of_whole(train->arena, node) : rows;
     }
     partition->deferred = parts_defer_sums(train, partition->rows);
     FOR_EACH (node, train->nodes)
         if (partition->rows[(*node)->id].kind == ROWS_REDUCED)
-            partition->facts[(*node)->id].home = HOME_SHARD;
+            partition->facts[(*node)->id].form = FORM_SHARD;
 }
 
 // ---- Between the two forms ----
@@ -163,12 +165,12 @@ bool pass_partition(Model *model, const PassOptions *options) {
                            .graph = graph_successor(train),
                            .rows = NEW_ARRAY(model->arena, Rows, train->nodes.count),
                            .facts = NEW_ARRAY(model->arena, Facts, train->nodes.count)};
-    choose_homes(&partition, train);
+    choose_forms(&partition, train);
     FOR_EACH (old, train->nodes) {
-        Home home = partition.facts[(*old)->id].home;
-        if (home != HOME_SHARD)
+        Form form = partition.facts[(*old)->id].form;
+        if (form != FORM_SHARD)
             build_whole(&partition, *old);
-        if (home != HOME_WHOLE)
+        if (form != FORM_WHOLE)
             build_shard(&partition, *old);
     }
     FOR_EACH (result, train->results)

@@ -65,7 +65,8 @@ Node *part_iota(Graph *graph, const Node *iota, DlcControl start) {
     return graph_binary(graph, OP_ADD, graph_clone(graph, iota, NULL), offset);
 }
 
-Node *part_is_first(Graph *graph, DlcControl start) {
+// Whether the part begins the batch.
+static Node *part_is_first(Graph *graph, DlcControl start) {
     return graph_binary_number(graph, OP_EQ, graph_control(graph, start), 0);
 }
 

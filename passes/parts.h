@@ -13,9 +13,6 @@ Node *part_rows_back(Graph *graph, Node *x, const Node *old, Rows rows);
 Node *part_size(Graph *graph, const Node *size);
 Node *part_iota(Graph *graph, const Node *iota, DlcControl start);
 
-// Whether the part begins the batch.
-Node *part_is_first(Graph *graph, DlcControl start);
-
 // The part's share of a ROWS_REDUCED node. Only the first part counts what a scatter adds to.
 Node *part_share(Graph *graph, const Node *old, Node *const *operands, DlcControl start);
 

@@ -10,18 +10,18 @@
 #include <inttypes.h>
 #include <math.h>
 
-// A way to take a step on one device or on each of several, and the ladder of its entry that has the backward pass.
+// A way to take a step on one device or on each of several, and the trade-off of its entry with the backward pass.
 typedef struct {
     const Compilation *compilation;
     const Entry *entry;
-    const Ladder *ladder;
+    const Tradeoff *tradeoff;
     Schedules others; // of the way's other entries
     bool has_parts;
     int64_t ranks;
 } Candidate;
 
 typedef struct {
-    int rung, height;
+    int effort, most_effort;
     int64_t parts; // the fewest in which a batch fits, or DOES_NOT_FIT
     int64_t bytes; // in that many parts, or else in as many as the way allows
     double flops;  // of the entry with the backward pass, on a whole batch
@@ -40,30 +40,34 @@ static Candidate candidate_of(const Compilation *compilation, const Way *way, in
         else
             vec_push(model->arena, &candidate.others, pipeline_try(compilation, entry));
     }
-    candidate.ladder = ladder_create(candidate.entry->graph, model->batch_size);
+    candidate.tradeoff = tradeoff_create(candidate.entry->graph, model->batch_size);
     return candidate;
 }
 
 // Sets `parts` and `bytes`.
 static void find_fewest_parts(const Candidate *candidate, const Schedules *schedules, Outcome *outcome) {
     const Compilation *compilation = candidate->compilation;
-    int64_t batch = CEIL_DIV(compilation->model->batch_size, candidate->ranks),
-            limit = compilation->options.memory_limit;
-    int64_t too_few = candidate->has_parts, enough = candidate->has_parts ? batch : 1;
+    int64_t batch = CEIL_DIV(compilation->model->batch_size, candidate->ranks);
+    int64_t limit = compilation->options.memory_limit;
+    int64_t too_few = candidate->has_parts ? 1 : 0, enough = candidate->has_parts ? batch : 1;
     outcome->bytes = planned_bytes(compilation, schedules, CEIL_DIV(batch, enough), candidate->ranks);
     while (outcome->bytes <= limit && enough - too_few > 1) {
         int64_t parts = MIN(2 * too_few, (too_few + enough) / 2);
         int64_t bytes = planned_bytes(compilation, schedules, CEIL_DIV(batch, parts), candidate->ranks);
-        *(bytes <= limit ? &enough : &too_few) = parts;
-        outcome->bytes = bytes <= limit ? bytes : outcome->bytes;
+        if (bytes <= limit) {
+            enough = parts;
+            outcome->bytes = bytes;
+        } else {
+            too_few = parts;
+        }
     }
     outcome->parts = outcome->bytes <= limit ? enough : DOES_NOT_FIT;
 }
 
 // The first is that of the entry with the backward pass.
-static Schedules schedules_at_rung(Arena *arena, const Candidate *candidate, int rung) {
+static Schedules schedules_at_effort(Arena *arena, const Candidate *candidate, int effort) {
     Entry *entry = arena_copy(arena, candidate->entry, sizeof *entry);
-    entry->graph = with_copies(arena, entry->graph, ladder_choices(candidate->ladder, rung));
+    entry->graph = with_copies(arena, entry->graph, tradeoff_choices(candidate->tradeoff, effort));
     Schedules schedules = {0};
     vec_push(arena, &schedules, pipeline_try(candidate->compilation, entry));
     FOR_EACH (other, candidate->others)
@@ -71,11 +75,11 @@ static Schedules schedules_at_rung(Arena *arena, const Candidate *candidate, int
     return schedules;
 }
 
-static Outcome try_rung(const Candidate *candidate, int rung) {
+static Outcome try_effort(const Candidate *candidate, int effort) {
     Arena *arena = arena_create();
-    Schedules schedules = schedules_at_rung(arena, candidate, rung);
+    Schedules schedules = schedules_at_effort(arena, candidate, effort);
     const Schedule *schedule = schedules.items[0];
-    Outcome outcome = {rung, .height = ladder_height(candidate->ladder)};
+    Outcome outcome = {effort, .most_effort = tradeoff_most_effort(candidate->tradeoff)};
     find_fewest_parts(candidate, &schedules, &outcome);
     int64_t rows = candidate->compilation->model->batch_size;
     FOR_EACH (launch, schedule->launches)
@@ -88,25 +92,25 @@ static bool is_better(Outcome a, Outcome b) {
     return a.parts < b.parts || (b.parts == DOES_NOT_FIT && a.bytes < b.bytes);
 }
 
-// The lowest rung that fits in the fewest parts, or else the one that comes nearest. Memory falls with the rungs, but
+// The least effort that fits in the fewest parts, or else the one that comes nearest. Memory falls as effort rises, but
 // not strictly.
-static Outcome climb(const Candidate *candidate, Outcome plain) {
+static Outcome find_least_effort(const Candidate *candidate, Outcome plain) {
     enum { COARSE_STEPS = 5 };
     Outcome best = plain;
     int too_low = 0, fewest_possible = candidate->has_parts ? 2 : 1;
     for (int step = 1; step <= COARSE_STEPS && best.parts > fewest_possible; step++) {
-        Outcome outcome = try_rung(candidate, plain.height * step / COARSE_STEPS);
+        Outcome outcome = try_effort(candidate, plain.most_effort * step / COARSE_STEPS);
         if (is_better(outcome, best)) {
             best = outcome;
-            too_low = plain.height * (step - 1) / COARSE_STEPS;
+            too_low = plain.most_effort * (step - 1) / COARSE_STEPS;
         }
     }
-    while (best.parts != DOES_NOT_FIT && best.rung - too_low > 1) {
-        Outcome outcome = try_rung(candidate, (too_low + best.rung) / 2);
+    while (best.parts != DOES_NOT_FIT && best.effort - too_low > 1) {
+        Outcome outcome = try_effort(candidate, (too_low + best.effort) / 2);
         if (outcome.parts <= best.parts)
             best = outcome;
         else
-            too_low = outcome.rung;
+            too_low = outcome.effort;
     }
     return best;
 }
@@ -125,7 +129,7 @@ static int64_t fewest_ranks(const Compilation *compilation) {
             break;
         Arena *arena = arena_create();
         Candidate candidate = candidate_of(compilation, way, 1);
-        Schedules schedules = schedules_at_rung(arena, &candidate, ladder_height(candidate.ladder));
+        Schedules schedules = schedules_at_effort(arena, &candidate, tradeoff_most_effort(candidate.tradeoff));
         for (int64_t ranks = 1; ranks < fewest; ranks *= 2) {
             int64_t rows = candidate.has_parts ? 1 : CEIL_DIV(batch, ranks);
             if (planned_bytes(compilation, &schedules, rows, ranks) <= compilation->options.memory_limit)
@@ -137,13 +141,13 @@ static int64_t fewest_ranks(const Compilation *compilation) {
 }
 
 // The best of the ways that take micro-batches, with `plain_flops` as it has them without copies.
-static Outcome climb_in_parts(const Compilation *compilation, int64_t ranks, double *plain_flops) {
+static Outcome best_way_in_parts(const Compilation *compilation, int64_t ranks, double *plain_flops) {
     Outcome best = {.parts = DOES_NOT_FIT, .bytes = INT64_MAX};
     FOR_EACH (way, compilation->entries.ways) {
         if (!(way_traits(&compilation->entries, way) & DLC_ENTRY_ON_PARTS) || !is_planned_for(compilation, way))
             continue;
         Candidate candidate = candidate_of(compilation, way, ranks);
-        Outcome plain = try_rung(&candidate, 0), outcome = climb(&candidate, plain);
+        Outcome plain = try_effort(&candidate, 0), outcome = find_least_effort(&candidate, plain);
         if (is_better(outcome, best)) {
             best = outcome;
             *plain_flops = plain.flops;
@@ -152,15 +156,15 @@ static Outcome climb_in_parts(const Compilation *compilation, int64_t ranks, dou
     return best;
 }
 
-// Every entry with a backward pass goes as far up its own ladder.
+// Every entry with a backward pass makes the same share of its own most effort.
 static void recompute_entries(Compilation *compilation, Outcome chosen) {
     const Model *model = compilation->model;
     FOR_EACH (entry, compilation->entries.list) {
-        if (!chosen.rung || !(entry->traits & DLC_ENTRY_DIFFERENTIATES))
+        if (!chosen.effort || !(entry->traits & DLC_ENTRY_DIFFERENTIATES))
             continue;
-        const Ladder *ladder = ladder_create(entry->graph, model->batch_size);
-        int rung = CEIL_DIV(chosen.rung * ladder_height(ladder), chosen.height);
-        entry->graph = with_copies(model->arena, entry->graph, ladder_choices(ladder, rung));
+        const Tradeoff *tradeoff = tradeoff_create(entry->graph, model->batch_size);
+        int effort = CEIL_DIV(chosen.effort * tradeoff_most_effort(tradeoff), chosen.most_effort);
+        entry->graph = with_copies(model->arena, entry->graph, tradeoff_choices(tradeoff, effort));
     }
 }
 
@@ -221,7 +225,7 @@ static void report_choice(const Compilation *compilation, int64_t ranks, Outcome
     Arena *arena = model->arena;
     const char *before = size_text(arena, plain.bytes), *after = size_text(arena, chosen.bytes);
     const char *parts = arena_format(arena, "%" PRId64 " micro-batches", chosen.parts);
-    if (chosen.rung)
+    if (chosen.effort)
         report(SEVERITY_NOTE, (Location){0},
                "with recomputation%s%s, a batch of %" PRId64
                " takes %s instead of %s on %s, for %.1f%% more arithmetic",
@@ -241,7 +245,7 @@ static void recompute_thriftily(Compilation *compilation) {
     FOR_EACH (entry, compilation->entries.list) {
         if (!(entry->traits & DLC_ENTRY_DIFFERENTIATES))
             continue;
-        const CutChoice *choices = ladder_thrifty_choices(ladder_create(entry->graph, model->batch_size));
+        const CutChoice *choices = tradeoff_thrifty_choices(tradeoff_create(entry->graph, model->batch_size));
         if (choices)
             entry->graph = with_copies(model->arena, entry->graph, choices);
     }
@@ -254,9 +258,9 @@ bool pass_recompute(Compilation *compilation) {
         return true;
     int64_t ranks = fewest_ranks(compilation);
     Candidate at_once = candidate_of(compilation, &compilation->entries.ways.items[0], ranks);
-    Outcome plain = try_rung(&at_once, 0), whole = climb(&at_once, plain), chosen = whole;
+    Outcome plain = try_effort(&at_once, 0), whole = find_least_effort(&at_once, plain), chosen = whole;
     if (whole.parts == DOES_NOT_FIT)
-        chosen = climb_in_parts(compilation, ranks, &plain.flops);
+        chosen = best_way_in_parts(compilation, ranks, &plain.flops);
     if (whole.parts == DOES_NOT_FIT || ranks > 1)
         compilation->entries.memory_limit = compilation->options.memory_limit;
     if (chosen.parts == DOES_NOT_FIT) {

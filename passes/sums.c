@@ -106,7 +106,9 @@ static Node *split_reduction(const Reducer *reducer, Node *x, AxisSet axes) {
 
     Reducer of_parts = *reducer;
     of_parts.is_part = true;
-    int64_t shortest = forced ? 2 : rows < ENOUGH_ROWS ? LONGEST_PART : SHORTEST_PART;
+    int64_t shortest = rows < ENOUGH_ROWS ? LONGEST_PART : SHORTEST_PART;
+    if (forced)
+        shortest = 2;
     AxisSet deferred = axes_to_defer(compilation, shape, axes, shortest);
     Node *by_parts = deferred ? NULL : reduce_by_parts(&of_parts, x, axes, shortest);
     if (by_parts)

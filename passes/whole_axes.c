@@ -12,7 +12,8 @@ static int axis_below_reshape(const Shape *from, const Shape *to, int axis) {
     return -1;
 }
 
-int axis_below_view(const Node *view, int axis) {
+// The same axis of the node's operand, or -1 unless the node is a view that keeps it whole. Its size must not be 1.
+static int axis_below_view(const Node *view, int axis) {
     switch (view->op) {
     case OP_RESHAPE: return axis_below_reshape(&view->operands[0]->shape, &view->shape, axis);
     case OP_PERMUTE: return view->attr.order[axis];

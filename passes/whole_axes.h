@@ -9,9 +9,6 @@ typedef struct {
     int axis;
 } NodeAxis;
 
-// The same axis of the node's operand, or -1 unless the node is a view that keeps it whole. Its size must not be 1.
-int axis_below_view(const Node *view, int axis);
-
 // Where following it ends.
 NodeAxis axis_below_views(const Node *node, int axis);
 

@@ -36,11 +36,12 @@ const Method winograd_for_weight = {"winograd", describe, workspace_bytes};
 bool runs_by_winograd(const Kernel *kernel) {
     const Contraction *contraction = &kernel->contraction;
     const Method *method = contraction->node->attr.method;
-    Dim stride;
-    return (method == &winograd_forward || method == &winograd_for_weight) && contraction->column &&
-           dim_is(kernel_points(kernel, contraction->column), winograd_windows(contraction->node).outputs) &&
-           contraction->a->argument == 0 &&
-           index_stride(&contraction->b->index, __builtin_ctz(contraction->column), &stride) && dim_is(stride, 1);
+    if ((method != &winograd_forward && method != &winograd_for_weight) || !contraction->column)
+        return false;
+    Dim columns = kernel_points(kernel, contraction->column), stride;
+    if (!dim_is(columns, winograd_windows(contraction->node).outputs) || contraction->a->argument != 0)
+        return false;
+    return index_stride(&contraction->b->index, __builtin_ctz(contraction->column), &stride) && dim_is(stride, 1);
 }
 
 static bool suits_winograd(const Compilation *compilation, const Convolution *convolution) {

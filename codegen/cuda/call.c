@@ -38,10 +38,6 @@ bool moves_by(const Index *index, int loop, int64_t elements) {
            (dim_is(stride, elements) || dim_is(stride, -elements));
 }
 
-bool dim_fills_lanes(Dim dim) {
-    return dim_multiple(dim) % LANE_COUNT == 0;
-}
-
 bool poly_fills_lanes(Poly poly) {
     return poly_is_multiple(poly, LANE_COUNT);
 }

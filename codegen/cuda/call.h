@@ -45,6 +45,5 @@ bool is_combining_store(const Instr *instr);
 bool moves_by(const Index *index, int loop, int64_t elements);
 
 // Whether it is a multiple of LANE_COUNT at every batch.
-bool dim_fills_lanes(Dim dim);
 bool poly_fills_lanes(Poly poly);
 bool poly_is_multiple(Poly poly, int64_t count);

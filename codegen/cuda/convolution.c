@@ -192,15 +192,20 @@ static const Kernel *build_kernel(Convolver *self, const Call *call) {
 
 static Convolver convolver_for(const Node *node) {
     const Shape *first = &node->operands[0]->shape, *second = &node->operands[1]->shape;
-    Convolver self = {
-        .geometry = node->attr.conv,
-        .type = node->type,
-        .x = node->op == OP_CONV_INPUT ? &node->shape : first,
-        .weight = node->op == OP_CONV_WEIGHT ? &node->shape : second,
-        .y = node->op == OP_CONV         ? &node->shape
-             : node->op == OP_CONV_INPUT ? first
-                                         : second,
-    };
+    Convolver self = {.geometry = node->attr.conv, .type = node->type};
+    if (node->op == OP_CONV) {
+        self.x = first;
+        self.weight = second;
+        self.y = &node->shape;
+    } else if (node->op == OP_CONV_INPUT) {
+        self.y = first;
+        self.weight = second;
+        self.x = &node->shape;
+    } else {
+        self.x = first;
+        self.y = second;
+        self.weight = &node->shape;
+    }
     self.channels = self.weight->dims[1];
     self.out_channels = dim_div(self.weight->dims[0], dim_of(self.geometry.groups));
     return self;

@@ -15,7 +15,9 @@ Spread index_spread(const Lanes *lanes, const Index *index) {
         else
             is_consecutive &= spread == SPREAD_CONSECUTIVE && dim_is(term->coefficient, 1);
     }
-    return differing == 0 ? SPREAD_UNIFORM : differing == 1 && is_consecutive ? SPREAD_CONSECUTIVE : SPREAD_VARYING;
+    if (differing == 0)
+        return SPREAD_UNIFORM;
+    return differing == 1 && is_consecutive ? SPREAD_CONSECUTIVE : SPREAD_VARYING;
 }
 
 // Whether this compares consecutive values with a bound that never falls among them, as the edge of padding may.

@@ -100,7 +100,11 @@ static Plan group_loops(const Call *call, const Instr *a, const Instr *b) {
     read_access(&plan, C, store);
     for (int loop = 0; loop < kernel->loop_count; loop++) {
         bool in_a = distance(&plan, A, loop) != 0, in_b = distance(&plan, B, loop) != 0;
-        int group = HAS_BIT(kernel->contraction.depth, loop) ? K : in_a == in_b ? BATCH : in_a ? M : N;
+        int group = BATCH;
+        if (HAS_BIT(kernel->contraction.depth, loop))
+            group = K;
+        else if (in_a != in_b)
+            group = in_a ? M : N;
         if (!dim_is(kernel->extents[loop], 1))
             plan.groups[group].loops[plan.groups[group].count++] = loop;
     }
@@ -189,12 +193,14 @@ static bool fits_in_place(const Plan *plan, int matrix) {
     // cuBLAS cannot hold back from writing a state after a fault, but a copy can.
     if ((matrix == C && plan->call->gated) || !describe_layout(plan, matrix, access, &layout))
         return false;
+    if (!plan->outer_batch.count || matrix > C)
+        return true;
+    // Each matrix in a list of them must be aligned.
     const Pointer *pointer = &plan->call->pointers[access->argument];
     int together = LIST_ALIGNMENT / type_bytes(access->type);
-    return !plan->outer_batch.count || matrix > C ||
-           ((together > LANE_COUNT ? pointer->widely_aligned : pointer->aligned) &&
-            poly_is_multiple(access->offset, together) && layout.batch_strides[0].scale % together == 0 &&
-            layout.batch_strides[1].scale % together == 0);
+    bool is_aligned = together > LANE_COUNT ? pointer->widely_aligned : pointer->aligned;
+    return is_aligned && poly_is_multiple(access->offset, together) && layout.batch_strides[0].scale % together == 0 &&
+           layout.batch_strides[1].scale % together == 0;
 }
 
 static Dim elements_of(const Plan *plan, int matrix) {

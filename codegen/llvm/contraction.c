@@ -80,29 +80,45 @@ static CpuNest describe_nest(CpuModule *module, const Kernel *kernel, LoopSet se
 // As many rows as leave registers for a row of b and an element of a. Each count divides a strip.
 static int tile_rows_for(const CpuModule *module, int vectors) {
     int fitting = (module->target.registers - vectors - 2) / vectors;
-    return fitting >= 24 ? 12 : fitting >= 8 ? 8 : 6; // each row takes an address register too
+    if (fitting >= 24)
+        return 12; // and no more, since each row takes an address register too
+    return fitting >= 8 ? 8 : 6;
 }
 
-static CpuPanelKit describe_panels(CpuModule *module, const Kernel *kernel, TileShape tile) {
+// Only the last tile of a matrix is short. It deserves code of its own if it can have `needed` rows, and they are not
+// few of many.
+static bool deserves_short_tile(Dim rows, int needed, int tile_rows) {
+    int64_t fewest = dim_multiple(rows);
+    if (!dim_is_static(rows))
+        return fewest < 16L * tile_rows;
+    return fewest % tile_rows == needed && fewest < 32L * tile_rows;
+}
+
+// Short tiles come with 1, 2, 4 or 8 rows.
+static int short_tile_rows(int needed, int tile_rows) {
+    if (needed <= 2)
+        return needed;
+    if (needed <= 4)
+        return 4;
+    return needed <= 8 ? MIN(8, tile_rows) : tile_rows;
+}
+
+static CpuPanelCode describe_panels(CpuModule *module, const Kernel *kernel, TileShape tile) {
     const Contraction *contraction = &kernel->contraction;
     int tile_rows = tile.rows, vectors = tile.vectors;
-    CpuPanelKit kit = {.width = (int64_t)vectors * module->target.lanes};
+    CpuPanelCode code = {.width = (int64_t)vectors * module->target.lanes};
     Dim rows = kernel_points(kernel, contraction->rows);
     for (int needed = 1; needed <= tile_rows; needed++) {
-        // Only the last tile of a matrix is short. If its rows are few of many, a full tile will do.
-        bool occurs = !dim_is_static(rows)
-                          ? dim_multiple(rows) < 16L * tile_rows
-                          : dim_multiple(rows) % tile_rows == needed && dim_multiple(rows) < 32L * tile_rows;
-        int computed = !occurs || needed > 8 ? tile_rows : needed > 4 ? MIN(8, tile_rows) : needed > 2 ? 4 : needed;
+        int computed = deserves_short_tile(rows, needed, tile_rows) ? short_tile_rows(needed, tile_rows) : tile_rows;
         TileShape shorter = {computed, vectors, .run_stride = 0}; // seldom run, and so shared by all strides
-        SET_FUNCTION(module, kit.tiles[needed], tile_function(module, computed == tile_rows ? tile : shorter));
+        SET_FUNCTION(module, code.tiles[needed], tile_function(module, computed == tile_rows ? tile : shorter));
     }
     bool along_columns = !contraction->column || dim_is(innermost_stride(contraction->b, contraction->column), 1);
     OperandFormat format = operand_format(kernel, contraction->b);
-    SET_FUNCTION(module, kit.pack, pack_function(module, along_columns ? PACK_ROWS : PACK_ANY, vectors, format));
+    SET_FUNCTION(module, code.pack, pack_function(module, along_columns ? PACK_ROWS : PACK_ANY, vectors, format));
     if (!along_columns && dim_is(innermost_stride(contraction->b, contraction->depth), 1))
-        SET_FUNCTION(module, kit.pack_transposed, pack_function(module, PACK_TRANSPOSED, vectors, format));
-    return kit;
+        SET_FUNCTION(module, code.pack_transposed, pack_function(module, PACK_TRANSPOSED, vectors, format));
+    return code;
 }
 
 // Whether the tiles read a copy of their rows, rather than `a` itself.

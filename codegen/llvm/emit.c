@@ -85,9 +85,10 @@ Value integer(const Emitter *e, int64_t number) {
 Value constant_of(LLVMTypeRef type, double number) {
     LLVMTypeRef element = element_of(type);
     Value lanes[2 * MOST_LANES];
-    lanes[0] = !is_integer(type)
-                   ? LLVMConstReal(element, number)
-                   : LLVMConstInt(element, number >= 0x1p63 ? INT64_MAX : (uint64_t)(int64_t)number, true);
+    if (is_integer(type))
+        lanes[0] = LLVMConstInt(element, number >= 0x1p63 ? INT64_MAX : (uint64_t)(int64_t)number, true);
+    else
+        lanes[0] = LLVMConstReal(element, number);
     for (int i = 1; i < type_lanes(type); i++)
         lanes[i] = lanes[0];
     return element == type ? lanes[0] : LLVMConstVector(lanes, (unsigned)type_lanes(type));

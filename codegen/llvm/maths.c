@@ -13,10 +13,13 @@ static Value is_less(Emitter *e, Type type, Value a, Value b) {
 static Value comparison(Emitter *e, Op op, Type type, Value a, Value b) {
     if (op == OP_LT)
         return is_less(e, type, a, b);
-    if (type_is_float(type))
-        return compare_floats(e, op == OP_EQ ? LLVMRealOEQ : op == OP_NE ? LLVMRealUNE : LLVMRealOLE, a, b);
+    bool is_float = type_is_float(type);
+    if (op == OP_EQ)
+        return is_float ? compare_floats(e, LLVMRealOEQ, a, b) : compare_integers(e, LLVMIntEQ, a, b);
+    if (op == OP_NE)
+        return is_float ? compare_floats(e, LLVMRealUNE, a, b) : compare_integers(e, LLVMIntNE, a, b);
     LLVMIntPredicate at_most = type_bytes(type) == 1 ? LLVMIntULE : LLVMIntSLE;
-    return compare_integers(e, op == OP_EQ ? LLVMIntEQ : op == OP_NE ? LLVMIntNE : at_most, a, b);
+    return is_float ? compare_floats(e, LLVMRealOLE, a, b) : compare_integers(e, at_most, a, b);
 }
 
 static Value extremum(Emitter *e, Op op, Type type, Value a, Value b) {

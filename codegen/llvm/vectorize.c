@@ -65,6 +65,13 @@ static Estimate estimate_body(const Kernel *kernel, int loop, int lanes) {
     return estimate;
 }
 
+// Short bodies gain most, and above all those that reduce, whose additions otherwise wait for one another.
+static int unrolling_for(const Estimate *estimate) {
+    if (estimate->cost <= SHORT_BODY)
+        return estimate->reduces ? 4 : 2;
+    return estimate->reduces && estimate->cost <= MEDIUM_BODY ? 2 : 1;
+}
+
 static Vectorization along(const Kernel *kernel, int loop, int target_lanes) {
     int64_t extent = dim_at(kernel->extents[loop], TYPICAL_BATCH);
     int lanes = target_lanes;
@@ -74,9 +81,7 @@ static Vectorization along(const Kernel *kernel, int loop, int target_lanes) {
     int64_t vectors = CEIL_DIV(extent, lanes);
     double cycles = estimate.cost / 2 * (double)vectors / (double)extent;
 
-    int unrolling = estimate.cost > (estimate.reduces ? MEDIUM_BODY : SHORT_BODY) ? 1
-                    : estimate.reduces && estimate.cost <= SHORT_BODY             ? 4
-                                                                                  : 2;
+    int unrolling = unrolling_for(&estimate);
     if (estimate.reduces && HAS_BIT(kernel->parallel, loop)) // or each cache line would be fetched for several walks
         unrolling = MAX(unrolling, MIN(LINE_FLOATS / lanes, 2));
     if (estimate.lane_by_lane || (estimate.keeps && HAS_BIT(kernel->parallel, loop)))

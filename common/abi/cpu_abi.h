@@ -86,7 +86,7 @@ typedef struct {
     CpuTile *tiles[CPU_MOST_TILE_ROWS + 1]; // by the rows needed; one may compute more, up to the contraction's most
     CpuPack *pack;
     CpuPack *pack_transposed; // faster where the depth offsets are consecutive; may be NULL
-} CpuPanelKit;
+} CpuPanelCode;
 
 // ---- Winograd's method, for contractions that are 3 x 3 convolutions. ----
 
@@ -168,8 +168,8 @@ typedef struct {
     DlcSize columns, column_stride;
     CpuOperand operands[2]; // a and b
     int64_t tile_rows;
-    CpuPanelKit full, last; // `last` is for a narrower last panel
-    int64_t strip_rows;     // if a is stored transposed, `pack_strip` gathers this many of its rows at a time
+    CpuPanelCode full, last; // `last` is for a narrower last panel
+    int64_t strip_rows;      // if a is stored transposed, `pack_strip` gathers this many of its rows at a time
     CpuPack *pack_strip;
     const struct CpuFewRows *few_rows; // or NULL: see cpu_few_rows.h
     CpuEpilogue *epilogue;

@@ -99,14 +99,6 @@ static inline int64_t dlc_size_most(DlcSize size, const DlcSizes *sizes, int64_t
     return most;
 }
 
-static inline int64_t dlc_poly_most(const DlcPoly *poly, const DlcSizes *sizes, int64_t rows) {
-    int64_t sum = 0;
-    for (int i = 0; i < DLC_MAX_TERMS && poly->terms[i].scale; i++)
-        if (__builtin_add_overflow(sum, dlc_size_most(poly->terms[i], sizes, rows), &sum))
-            return INT64_MAX;
-    return sum;
-}
-
 // Works out the variables from number `first` on, but for those that are given.
 static inline void dlc_sizes_derive(const DlcSizes *sizes, int64_t first, int64_t *values) {
     for (int64_t i = first; i < sizes->variable_count; i++) {

@@ -220,10 +220,6 @@ int64_t store_size(const Store *store) {
     return store->file_bytes + store->buffer_bytes;
 }
 
-bool store_has_file(const Store *store) {
-    return store->descriptor >= 0;
-}
-
 bool store_is_scratch(const Store *store) {
     return !store->is_users_file;
 }

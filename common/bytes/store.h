@@ -51,7 +51,6 @@ bool store_append(Store *store, const void *bytes, int64_t count, Error *error);
 bool store_seal(Store *store, Error *error);
 
 int64_t store_size(const Store *store);
-bool store_has_file(const Store *store);
 bool store_is_scratch(const Store *store); // rather than a user's file, which could be opened again
 
 static inline Extent store_extent(Store *store) {

@@ -35,7 +35,8 @@ static double bytes_on_each(const ModelBytes *model, DlcSharding sharding, int64
     return MARGIN * (whole + in_pieces / (double)devices + (double)rows * model->each_row + model->rest);
 }
 
-int64_t devices_for_sharding(const ModelBytes *model, DlcSharding sharding, double room) {
+// The fewest that would each need at most `room`, with a margin; or 0 if no number would do.
+static int64_t devices_for_sharding(const ModelBytes *model, DlcSharding sharding, double room) {
     for (int64_t devices = 2; devices <= MOST_SUGGESTED_DEVICES; devices++)
         if (bytes_on_each(model, sharding, devices, false) <= room ||
             (model->takes_micro_batches && bytes_on_each(model, sharding, devices, true) <= room))

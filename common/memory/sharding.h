@@ -17,8 +17,5 @@ typedef struct {
 
 void model_bytes_add(ModelBytes *model, DlcStateRole role, bool is_trained, double bytes);
 
-// The fewest that would each need at most `room`, with a margin; or 0 if no number would do.
-int64_t devices_for_sharding(const ModelBytes *model, DlcSharding sharding, double room);
-
 // A sentence that names each kind of sharding beyond `present` that would do, with its number of devices; or nothing.
 Description describe_sharding_cures(const ModelBytes *model, DlcSharding present, double room);

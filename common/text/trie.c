@@ -27,7 +27,9 @@ static int compare_keys(const void *a, const void *b) {
     int order = memcmp(x->text.text, y->text.text, MIN(x->text.length, y->text.length));
     if (order)
         return order;
-    return x->text.length == y->text.length ? x->value - y->value : x->text.length < y->text.length ? -1 : 1;
+    if (x->text.length != y->text.length)
+        return x->text.length < y->text.length ? -1 : 1;
+    return x->value - y->value;
 }
 
 static bool extend(Builder *builder, int64_t size) {

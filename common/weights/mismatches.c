@@ -197,7 +197,7 @@ bool report_mismatches(const Matcher *matcher, Error *error) {
         return report_partial(matcher, error);
     error_format(error, "the weights do not match the program");
     append_problems(matcher, LINES_IN_ERROR, error);
-    if (explain_cause(matcher, error))
+    if (explain_cause(matcher, error) || matcher->request->for_embedding)
         return false;
     if (!matcher->request->resuming)
         advise_prefix(matcher, error);

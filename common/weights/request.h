@@ -29,6 +29,7 @@ typedef struct {
     bool averaged;           // take a checkpoint's moving averages in place of its weights
     bool resuming;           // take the optimiser's state and the step count too
     bool for_validation;     // put the weights where validation reads them, which with `ema` is in the moving averages
+    bool for_embedding;      // the compiler asks, so an error gives no advice on the executable's flags
     bool only_headers;       // no tensor will be loaded, so none is verified
     bool keeps_meanings;     // leave the session's label maps and orders of columns alone
     const FileSet *replaced; // the files that the command will write over, or NULL. Unless it trains, they are refused.

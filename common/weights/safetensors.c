@@ -80,7 +80,9 @@ static int compare_offsets(const void *left, const void *right) {
     const StoredTensor *a = left, *b = right;
     if (a->offset != b->offset)
         return a->offset < b->offset ? -1 : 1;
-    return a->bytes != b->bytes ? (a->bytes < b->bytes ? -1 : 1) : strcmp(a->name, b->name);
+    if (a->bytes != b->bytes)
+        return a->bytes < b->bytes ? -1 : 1;
+    return strcmp(a->name, b->name);
 }
 
 static bool place_tensors(Safetensors *file, int64_t data_start, int64_t file_bytes, Error *error) {

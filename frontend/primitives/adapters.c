@@ -100,9 +100,9 @@ static Value forward_as_it_is(Evaluator *ev, const Instance *instance) {
     copy->instance = instance->members->instance;
     FOR_EACH (binding, instance->members->bindings) {
         Value value = (*binding)->value;
-        if (value.kind == VALUE_FUNCTION && value.function->home == instance->members) {
+        if (value.kind == VALUE_FUNCTION && value.function->defined_in == instance->members) {
             Function *method = arena_copy(ev->arena, value.function, sizeof *method);
-            method->home = copy;
+            method->defined_in = copy;
             value.function = method;
         }
         scope_bind(ev, copy, (*binding)->name, value)->buffer = (*binding)->buffer;

@@ -57,7 +57,8 @@ PRIMITIVE(range) {
         expect_failed(ev, args[2], "other than 0");
     bool is_empty = step > 0 ? stop <= start : stop >= start;
     uint64_t distance = step > 0 ? (uint64_t)stop - (uint64_t)start : (uint64_t)start - (uint64_t)stop;
-    uint64_t count = is_empty ? 0 : (distance - 1) / (step > 0 ? (uint64_t)step : -(uint64_t)step) + 1;
+    uint64_t stride = step > 0 ? (uint64_t)step : -(uint64_t)step;
+    uint64_t count = is_empty ? 0 : (distance - 1) / stride + 1;
     Value *items = value_items(ev, (int64_t)MIN(count, (uint64_t)INT64_MAX));
     for (uint64_t i = 0; i < count; i++)
         items[i] = value_int((int64_t)((uint64_t)start + i * (uint64_t)step));

@@ -70,21 +70,23 @@ Rebinding *slips_see_assignment(Evaluator *ev, const Scope *scope, const Syntax 
                                 Value value) {
     if (scope->in_library || scope->kind == SCOPE_SETTINGS)
         return NULL;
-    const Scope *home = scope_resolve(scope, target->text);
-    bool declares_member = scope->kind == SCOPE_LAYER && home != scope;
-    if (!home || home->in_library || declares_member)
+    const Scope *bound_in = scope_resolve(scope, target->text);
+    bool declares_member = scope->kind == SCOPE_LAYER && bound_in != scope;
+    if (!bound_in || bound_in->in_library || declares_member)
         return NULL;
     bool compound = syntax_is_compound(assignment);
-    const Weight *weight = weight_of(ev, scope_find(home, target->text));
+    const Weight *weight = weight_of(ev, scope_find(bound_in, target->text));
     if (!weight && assignment->kind == SYNTAX_SET_ITEM)
         return record(ev, (Rebinding){.what = SETS_ITEM, .target = target});
     if (!weight || !(compound || could_be_stored(value, weight)))
-        return compound && home != scope ? record(ev, (Rebinding){.what = HIDES_OUTER_NAME, .target = target}) : NULL;
+        return compound && bound_in != scope ? record(ev, (Rebinding){.what = HIDES_OUTER_NAME, .target = target})
+                                             : NULL;
     Rebinding rebinding = {.target = target, .declared_at = weight->at};
     if (weight->is_buffer) {
         rebinding.what = REBINDS_BUFFER;
         // A function may well have a name of its own that the top level has too.
-        bool coincides = home == ev->top && scope != home && !mentions(assignment->children.items[1], target->text);
+        bool coincides =
+            bound_in == ev->top && scope != bound_in && !mentions(assignment->children.items[1], target->text);
         rebinding.looks_like_update = compound || (!coincides && is_new_content(ev, value, weight));
     } else {
         rebinding.what = REBINDS_PARAM;

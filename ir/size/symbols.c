@@ -97,7 +97,10 @@ Dim size_declare_tokens(SizeTable *table, int which, int64_t bound) {
     bool is_seen = which == DLC_SEEN_TOKENS;
     const Symbol *symbol = add_symbol(
         (Symbol){.table = table, .text = is_seen ? "seen" : "new", .least = 1, .most = bound, .number = which});
-    *(is_seen ? &table->seen_variable : &table->new_variable) = symbol->alone->variable;
+    if (is_seen)
+        table->seen_variable = symbol->alone->variable;
+    else
+        table->new_variable = symbol->alone->variable;
     return dim_of_symbol(symbol);
 }
 

@@ -35,7 +35,9 @@ static void unshare(Graph *graph, Node **in) {
 static Node *copy_matrix(Graph *graph, Node *x) {
     int8_t order[MAX_RANK] = {0}, positions = (int8_t)(x->shape.rank - 2);
     for (int axis = 0; axis < x->shape.rank; axis++)
-        order[axis] = (int8_t)(axis == 0 || axis > positions ? axis : axis == 1 ? positions : axis - 1);
+        order[axis] = (int8_t)(axis > 1 && axis <= positions ? axis - 1 : axis);
+    if (positions > 1)
+        order[1] = positions;
     return graph_copy(graph, x, order);
 }
 

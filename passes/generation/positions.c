@@ -4,7 +4,8 @@
 #include "ir/attention.h"
 #include "ir/scan.h"
 
-bool follows_length(const Model *model, Dim size) {
+// Whether the size varies with the length of the tokens.
+static bool follows_length(const Model *model, Dim size) {
     Dim length = model->inputs.items[model->generation.tokens].shape.dims[1];
     return (dim_declared_sizes(size) & dim_declared_sizes(length)) != 0;
 }
@@ -38,7 +39,10 @@ static int axis_in_result(const Node *node, int operand, int axis, PositionAxis 
             if (node->attr.order[moved] == axis)
                 return moved;
         return -1;
-    case OP_LOOKUP: return operand == 1 ? axis : axis ? (int)node->operands[1]->shape.rank + axis - 1 : -1;
+    case OP_LOOKUP: // the ids' axes take the place of the table's first
+        if (operand == 1)
+            return axis;
+        return axis == 0 ? -1 : (int)node->operands[1]->shape.rank + axis - 1;
     case OP_GATHER: return operand == 0 && axis == node->attr.axis ? -1 : axis;
     case OP_CONV: return operand == 0 && axis != 1 ? axis : -1;
     case OP_ATTENTION:

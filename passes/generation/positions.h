@@ -29,8 +29,5 @@ static inline bool is_merged(const PositionAxis *axis) {
 // spread over several.
 int reshape_positions(const Shape *from, const Shape *to, int axis, PositionAxis *positions);
 
-// Whether the size varies with the length of the tokens.
-bool follows_length(const Model *model, Dim size);
-
 // Whether the node is the input that `lengths` gives for the tokens.
 bool is_length_of_tokens(const Model *model, const Node *node);

@@ -64,7 +64,9 @@ static void ask_all_operands(Asker *asker, Request *request, Spans spans) {
 
 // ---- Ops that move positions ----
 
-int64_t places_before(const PositionFacts *facts, const Node *node, int axis) {
+// The places by which the node moves its operand along the axis: a PAD's start, a convolution's padding, or the parts
+// of a concatenation that come before the one with positions.
+static int64_t places_before(const PositionFacts *facts, const Node *node, int axis) {
     if (node->op == OP_CONV)
         return node->attr.conv.padding[axis - 2];
     if (node->op == OP_PAD)

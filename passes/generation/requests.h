@@ -51,7 +51,3 @@ static inline AxisSet spanned_axes(const Spans *spans) {
         axes |= spans->along[axis].kind == SPAN_WHOLE ? 0 : 1u << axis;
     return axes;
 }
-
-// The places by which the node moves its operand along the axis: a PAD's start, a convolution's padding, or the parts
-// of a concatenation that come before the one with positions.
-int64_t places_before(const PositionFacts *facts, const Node *node, int axis);

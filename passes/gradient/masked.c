@@ -123,9 +123,11 @@ static Node *protect_attention(Graph *graph, const Masks *masks, const Node *nod
             doubtful |= BIT(i) | (i == ATTENTION_VALUE ? 0 : BIT(ATTENTION_PROBABILITIES));
     uint32_t of_scores = BIT(ATTENTION_QUERY) | BIT(ATTENTION_KEY);
     uint32_t of_result = BIT(ATTENTION_VALUE) | BIT(ATTENTION_PROBABILITIES);
-    uint32_t masked = !masks->is_exposed[node->id]                  ? of_scores | of_result
-                      : masks_by_data(masks, node, ATTENTION_QUERY) ? of_scores
-                                                                    : 0;
+    uint32_t masked = 0;
+    if (!masks->is_exposed[node->id])
+        masked = of_scores | of_result;
+    else if (masks_by_data(masks, node, ATTENTION_QUERY))
+        masked = of_scores;
     Node *stand_in = arena_copy(graph->arena, node, sizeof *node);
     stand_in->attr.attention.finite_factors = doubtful & masked;
     return stand_in;

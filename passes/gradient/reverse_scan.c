@@ -224,9 +224,11 @@ void reverse_scan(Sweep *sweep, Node *const *leaders, const Node *leader) {
         Node *carry = carries[parameter->argument->attr.index];
         if (!sweep->active[operand->id] || !(carry || gradient))
             continue;
-        sweep_add(sweep, operand,
-                  carry                             ? scan_last(&reversal.builder, carry)
-                  : parameter->role == SCAN_STEPPED ? scan_stack(&reversal.builder, gradient)
-                                                    : step_sums_total(&sums, gradient));
+        if (carry)
+            sweep_add(sweep, operand, scan_last(&reversal.builder, carry));
+        else if (parameter->role == SCAN_STEPPED)
+            sweep_add(sweep, operand, scan_stack(&reversal.builder, gradient));
+        else
+            sweep_add(sweep, operand, step_sums_total(&sums, gradient));
     }
 }

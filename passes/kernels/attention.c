@@ -69,8 +69,8 @@ static const Node *copied_result(const Plan *plan, const Node *node) {
     const Node *x = node->operands[0];
     while (x->op == OP_PERMUTE || x->op == OP_RESHAPE)
         x = x->operands[0];
-    const Node *home = plan_of(plan, node)->home;
-    bool stays_intact = home && home->op == OP_CONCAT; // for the result's other readers
+    const Node *container = plan_of(plan, node)->container;
+    bool stays_intact = container && container->op == OP_CONCAT; // for the result's other readers
     if (!op_is_attention(x->op) || plan_of(plan, x)->lies_in || (plan_of(plan, x)->readers > 1 && !stays_intact))
         return NULL;
     Trial trial = begin_trial(&x->shape);

@@ -59,12 +59,13 @@ static Address dense_address(Buffers *buffers, const Node *node) {
 
 Address address_of(Buffers *buffers, const Node *node) {
     const Node *outermost = node;
-    while (plan_of(buffers->plan, outermost)->home)
-        outermost = plan_of(buffers->plan, outermost)->home;
+    while (plan_of(buffers->plan, outermost)->container)
+        outermost = plan_of(buffers->plan, outermost)->container;
     Address address = dense_address(buffers, outermost);
-    for (const NodePlan *part = plan_of(buffers->plan, node); part->home; part = plan_of(buffers->plan, part->home))
-        address.offset =
-            poly_add(address.offset, poly_of(dim_mul(part->start_in_home, address.strides[part->home->attr.axis])));
+    for (const NodePlan *part = plan_of(buffers->plan, node); part->container;
+         part = plan_of(buffers->plan, part->container))
+        address.offset = poly_add(
+            address.offset, poly_of(dim_mul(part->start_in_container, address.strides[part->container->attr.axis])));
     return address;
 }
 

@@ -272,7 +272,7 @@ static bool are_siblings(const Plan *plan, const Node *node, const Group *group)
         return node->origin.part == PART_UPDATE;
     FOR_EACH (member, group->members) {
         const NodePlan *other = plan_of(plan, *member);
-        if (own->home && own->home == other->home && !own->sources.count && !other->sources.count)
+        if (own->container && own->container == other->container && !own->sources.count && !other->sources.count)
             return true;
         FOR_EACH (source, own->sources)
             FOR_EACH (known, other->sources)

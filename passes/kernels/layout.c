@@ -1,8 +1,8 @@
 // Chooses the order in which each value's axes lie in memory, so that kernels read and write along it.
 //
 // Orders flow forwards: a result lies as its largest operand does. That carries a convolution's channels-last order
-// through norms, activations and pools. A contraction can write any order, so it takes the one that its readers wish
-// for: that is how a weight's gradient comes out like the weight, with no transpose.
+// through norms, activations and pools. A contraction can write any order, so it takes the one that its readers
+// prefer: that is how a weight's gradient comes out like the weight, with no transpose.
 #include "common/macros.h"
 #include "ir/attention.h"
 #include "ir/inspect.h"
@@ -80,7 +80,9 @@ static AxisOrder order_of_view(const Node *view, AxisOrder source) {
         return reshaped(source, from, &view->shape);
     int depths[MAX_RANK] = {0};
     for (int axis = 0; axis < view->shape.rank; axis++) {
-        int old = view->op == OP_PERMUTE ? view->attr.order[axis] : axis < from->rank ? axis : view->attr.axis;
+        int old = axis < from->rank ? axis : view->attr.axis;
+        if (view->op == OP_PERMUTE)
+            old = (int)view->attr.order[axis];
         depths[axis] = depth_of(source, old);
     }
     return order_by_depth(depths, view->shape.rank);
@@ -101,68 +103,70 @@ static bool dictates_order(const Node *node) {
     return node->op == OP_COPY && !node->attr.any_order;
 }
 
-// ---- Wishes flow backwards. ----
+// ---- Preferences flow backwards. ----
 
 typedef struct {
-    bool made;
+    bool exists;
     AxisOrder order;
-} Wish;
+} Preference;
 
-static Wish wish_for_operand(const Node *reader, Wish own) {
+static Preference preference_for_operand(const Node *reader, Preference own) {
     if (op_is_attention(reader->op)) // it reads through any strides
-        return (Wish){0};
+        return (Preference){0};
     if (dictates_order(reader))
-        return (Wish){true, order_of_copy(reader)};
+        return (Preference){true, order_of_copy(reader)};
     if (op_class(reader->op) == CLASS_ELEMENTWISE)
-        return (Wish){true, own.made ? own.order : row_major()};
-    if (reader->op == OP_PERMUTE && own.made) {
+        return (Preference){true, own.exists ? own.order : row_major()};
+    if (reader->op == OP_PERMUTE && own.exists) {
         for (int i = 0; i < reader->shape.rank; i++)
             own.order.axes[i] = reader->attr.order[own.order.axes[i]];
         return own;
     }
-    if (reader->op == OP_SLICE && own.made) // as of a weight's gradient that is padded, or merged with others
+    if (reader->op == OP_SLICE && own.exists) // as of a weight's gradient that is padded, or merged with others
         return own;
     const Shape *from = &reader->operands[0]->shape;
-    if (reader->op == OP_RESHAPE &&
-        (own.made || __builtin_popcount(shape_long_axes(from)) == __builtin_popcount(shape_long_axes(&reader->shape))))
-        return (Wish){own.made, own.made ? reshaped(own.order, &reader->shape, from) : own.order};
-    return (Wish){reader->op != OP_CONTRACT && reader->op != OP_PERMUTE, row_major()};
+    if (reader->op == OP_RESHAPE && own.exists)
+        return (Preference){true, reshaped(own.order, &reader->shape, from)};
+    int axes_before = __builtin_popcount(shape_long_axes(from));
+    if (reader->op == OP_RESHAPE && axes_before == __builtin_popcount(shape_long_axes(&reader->shape)))
+        return own;
+    return (Preference){reader->op != OP_CONTRACT && reader->op != OP_PERMUTE, row_major()};
 }
 
-static Wish *gather_wishes(const Graph *graph) {
-    Wish *wishes = NEW_ARRAY(graph->arena, Wish, graph->nodes.count);
+static Preference *gather_preferences(const Graph *graph) {
+    Preference *preferences = NEW_ARRAY(graph->arena, Preference, graph->nodes.count);
     for (int id = graph->nodes.count - 1; id >= 0; id--) {
         const Node *reader = graph->nodes.items[id];
         for (int i = 0; i < reader->operand_count; i++) {
-            Wish wish = wish_for_operand(reader, wishes[id]);
-            if (wish.made)
-                wishes[reader->operands[i]->id] = wish;
+            Preference preferred = preference_for_operand(reader, preferences[id]);
+            if (preferred.exists)
+                preferences[reader->operands[i]->id] = preferred;
         }
     }
-    return wishes;
+    return preferences;
 }
 
 // Its kernel's vectors need the innermost axis to belong to one operand alone.
-static AxisOrder order_of_contraction(const Node *node, Wish wish) {
-    if (node->attr.keeps_order || !wish.made)
+static AxisOrder order_of_contraction(const Node *node, Preference preferred) {
+    if (node->attr.keeps_order || !preferred.exists)
         return row_major();
     int innermost = (int)node->shape.rank - 1;
-    while (innermost > 0 && dim_is(node->shape.dims[wish.order.axes[innermost]], 1))
+    while (innermost > 0 && dim_is(node->shape.dims[preferred.order.axes[innermost]], 1))
         innermost--;
     AxisSet shared = shape_long_axes(&node->operands[0]->shape) & shape_long_axes(&node->operands[1]->shape);
-    return HAS_BIT(shared, wish.order.axes[innermost]) ? row_major() : wish.order;
+    return HAS_BIT(shared, preferred.order.axes[innermost]) ? row_major() : preferred.order;
 }
 
-// ---- Orders flow forwards. `weights` holds how many elements of memory each node really spans. ----
+// ---- Orders flow forwards. `spans` holds how many elements of memory each node really spans. ----
 
-static const Node *leading_operand(const Plan *plan, const Node *node, const int64_t *weights) {
+static const Node *leading_operand(const Plan *plan, const Node *node, const int64_t *spans) {
     const Node *best = node->operands[0];
     for (int i = 0; i < node->operand_count; i++) {
         const Node *operand = node->operands[i];
         if (node->op == OP_CONCAT && dictates_order(operand))
             return operand;
         bool is_unusual = !is_row_major(plan_of(plan, operand)->order, &operand->shape);
-        if (weights[operand->id] > weights[best->id] || (weights[operand->id] == weights[best->id] && is_unusual))
+        if (spans[operand->id] > spans[best->id] || (spans[operand->id] == spans[best->id] && is_unusual))
             best = operand;
     }
     return best;
@@ -176,7 +180,7 @@ static AxisOrder order_like(const Plan *plan, const Node *model) {
     return order_by_depth(depths, model->shape.rank);
 }
 
-static AxisOrder order_of(const Plan *plan, const Node *node, const int64_t *weights, Wish wish) {
+static AxisOrder order_of(const Plan *plan, const Node *node, const int64_t *spans, Preference preferred) {
     OpClass class = op_class(node->op);
     if (class == CLASS_VIEW)
         return order_of_view(node, plan_of(plan, node->operands[0])->order);
@@ -185,46 +189,46 @@ static AxisOrder order_of(const Plan *plan, const Node *node, const int64_t *wei
     if (op_is_convolution(node->op))
         return listed_order(CHANNELS_LAST, &node->shape);
     if (node->op == OP_CONTRACT && node->operand_count > 2) // it lies as the tensor that is added to it does
-        wish = (Wish){true, plan_of(plan, node->operands[node->operand_count - 1])->order};
+        preferred = (Preference){true, plan_of(plan, node->operands[node->operand_count - 1])->order};
     if (node->op == OP_CONTRACT)
-        return order_of_contraction(node, wish);
+        return order_of_contraction(node, preferred);
     if (attention_layout_model(node))
         return order_like(plan, attention_layout_model(node));
     if (class == CLASS_ELEMENTWISE && node->origin.part == PART_UPDATE)
         return row_major(); // as the states are
     if (class == CLASS_ELEMENTWISE || node->op == OP_CONCAT)
-        return plan_of(plan, leading_operand(plan, node, weights))->order;
+        return plan_of(plan, leading_operand(plan, node, spans))->order;
     if (class == CLASS_REDUCTION || node->op == OP_PAD || node->op == OP_CUMSUM)
         return plan_of(plan, node->operands[0])->order;
     return row_major();
 }
 
-static int64_t weight_of(const Plan *plan, const Node *node, const int64_t *weights) {
+static int64_t span_of_node(const Plan *plan, const Node *node, const int64_t *spans) {
     int64_t elements = dim_at(shape_elements(&node->shape), plan->compilation->model->batch_size);
     if (op_class(node->op) == CLASS_LEAF)
         return leaf_in_memory(node) ? elements : 0;
     if (op_class(node->op) == CLASS_VIEW || node->op == OP_PAD)
-        return MIN(elements, weights[node->operands[0]->id]);
+        return MIN(elements, spans[node->operands[0]->id]);
     if (op_class(node->op) == CLASS_ELEMENTWISE && !dictates_order(node))
-        return weights[leading_operand(plan, node, weights)->id];
+        return spans[leading_operand(plan, node, spans)->id];
     return elements;
 }
 
 void choose_layouts(Plan *plan) {
     const Graph *graph = plan->graph;
-    const Wish *wishes = gather_wishes(graph);
-    int64_t *weights = NEW_ARRAY(graph->arena, int64_t, graph->nodes.count);
+    const Preference *preferences = gather_preferences(graph);
+    int64_t *spans = NEW_ARRAY(graph->arena, int64_t, graph->nodes.count);
     for (int id = 0; id < graph->nodes.count; id++) {
         const Node *node = graph->nodes.items[id];
-        plan->nodes[id].order = order_of(plan, node, weights, wishes[id]);
-        weights[id] = weight_of(plan, node, weights);
+        plan->nodes[id].order = order_of(plan, node, spans, preferences[id]);
+        spans[id] = span_of_node(plan, node, spans);
     }
 }
 
-// The order in which the node's axes really lie, which is its home's if it has one.
+// The order in which the node's axes really lie, which is its container's if it has one.
 static AxisOrder storage_order(const Plan *plan, const Node *node) {
-    while (plan_of(plan, node)->home)
-        node = plan_of(plan, node)->home;
+    while (plan_of(plan, node)->container)
+        node = plan_of(plan, node)->container;
     return plan_of(plan, node)->order;
 }
 
@@ -258,7 +262,7 @@ bool domain_is_serial(const Plan *plan, const Domain *domain) {
 
 void layouts_print(Text *out, const Plan *plan) {
     FOR_EACH (item, plan->graph->nodes) {
-        const Node *node = *item, *home = plan_of(plan, node)->home;
+        const Node *node = *item, *container = plan_of(plan, node)->container;
         if (!plan_of(plan, node)->stored)
             continue;
         text_printf(out, "  %s: %s%s = %s", node_label(out->arena, node), type_name(node->type),
@@ -266,8 +270,8 @@ void layouts_print(Text *out, const Plan *plan) {
         AxisOrder order = storage_order(plan, node);
         for (int i = 0; i < node->shape.rank && !is_row_major(order, &node->shape); i++)
             text_printf(out, "%s%d", i ? " " : ", axes in the order ", order.axes[i]);
-        if (home)
-            text_printf(out, ", inside %s", node_label(out->arena, home));
+        if (container)
+            text_printf(out, ", inside %s", node_label(out->arena, container));
         if (node->origin.at.file)
             text_printf(out, "  # %s:%d", source_file_name(node->origin.at.file), node->origin.at.line);
         text_printf(out, "\n");

@@ -26,11 +26,11 @@ typedef struct {
     AxisOrder order;
 
     bool stored;
-    int cost;             // of one element, with the unstored nodes that it reads
-    const Node *home;     // the concatenation, scatter or tape inside whose memory it lies, or NULL
-    Dim start_in_home;    // along the concatenation's axis
-    const Node *lies_in;  // a COPY of it, in whose memory it is computed and read, or NULL
-    const Result *result; // that it is, or NULL
+    int cost;               // of one element, with the unstored nodes that it reads
+    const Node *container;  // the concatenation, scatter or tape inside whose memory it lies, or NULL
+    Dim start_in_container; // along the concatenation's axis
+    const Node *lies_in;    // a COPY of it, in whose memory it is computed and read, or NULL
+    const Result *result;   // that it is, or NULL
 
     VEC(Source) sources;
     int readers; // the sources that name it
@@ -67,7 +67,7 @@ void choose_storage(Plan *plan);
 void fuse(Plan *plan);
 Schedule *lower_groups(const Plan *plan);
 
-// A line for each stored node, with its order and its home.
+// A line for each stored node, with its order and its container.
 void layouts_print(Text *out, const Plan *plan);
 
 static inline NodePlan *plan_of(const Plan *plan, const Node *node) {

@@ -107,12 +107,12 @@ static void require_storage(Plan *plan, const Node *node) {
     plan_of(plan, node)->stored |= op_class(node->op) != CLASS_LEAF;
 }
 
-static void place_in(Plan *plan, const Node *home, const Node *part, Dim start) {
+static void place_in(Plan *plan, const Node *container, const Node *part, Dim start) {
     NodePlan *own = plan_of(plan, part);
-    ENSURE(!own->home);
+    ENSURE(!own->container);
     own->stored = true;
-    own->home = home;
-    own->start_in_home = start;
+    own->container = container;
+    own->start_in_container = start;
 }
 
 // Whether the contraction's kernel rounds the leaf as it reads it, so that a weight or an input needs no narrow copy.
@@ -138,7 +138,7 @@ static void mark_required(Plan *plan, const Node *node) {
     for (int i = 0; i < node->operand_count && assigns_state(plan, node); i++)
         require_storage(plan, view_base(node->operands[i]));
     if (node->op == OP_SCATTER && !assigns_state(plan, node) && node->operands[0]->op != OP_CONSTANT)
-        plan_of(plan, node->operands[0])->home = node;
+        plan_of(plan, node->operands[0])->container = node;
     for (int i = 0; i < node->operand_count && node->op == OP_CONTRACT; i++)
         if (!rounds_as_it_reads(plan, node, view_base(node->operands[i])))
             require_storage(plan, view_base(node->operands[i]));

@@ -31,7 +31,8 @@ static Instr access(Lowering *lowering, InstrKind kind, const Node *node, Positi
     instr.argument = argument_for(lowering, node, node->type, (Binding){address.buffer, instr.index.constant});
     instr.index.constant = poly_sub(instr.index.constant, lowering->bindings.items[instr.argument].offset);
     Argument *argument = &builder->kernel->arguments.items[instr.argument];
-    *(kind == INSTR_LOAD ? &argument->read : &argument->written) = true;
+    argument->read |= kind == INSTR_LOAD;
+    argument->written |= kind != INSTR_LOAD;
     return instr;
 }
 

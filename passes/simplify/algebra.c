@@ -94,7 +94,9 @@ static Node *simplify_with_number(Graph *graph, Op op, Node *x, Node *constant) 
     case OP_MUL:
         if (number == -1)
             return graph_unary(graph, OP_NEG, x);
-        return number == 1 ? x : number == 0 && !type_is_float(x->type) ? constant : NULL;
+        if (number == 0) // a float may be infinite or NaN
+            return type_is_float(x->type) ? NULL : constant;
+        return number == 1 ? x : NULL;
     case OP_DIV: return has_exact_inverse(number) ? graph_binary_number(graph, OP_MUL, x, 1 / number) : NULL;
     case OP_POW: return simplify_power(graph, x, number);
     case OP_AND: return number != 0 ? x : constant;

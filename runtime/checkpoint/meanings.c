@@ -29,9 +29,14 @@ static Links count_links(const Inheritance *inheritance, int64_t input) {
         const WeightFile *file = inheritance->matches[link->state].file;
         if (link->input != input)
             continue;
-        ++*(link->is_head ? &links.heads : &links.tables);
-        *(link->is_head ? &links.loaded_heads : &links.loaded_tables) +=
-            file && file->source == inheritance->file->source;
+        bool is_loaded = file && file->source == inheritance->file->source;
+        if (link->is_head) {
+            links.heads++;
+            links.loaded_heads += is_loaded;
+        } else {
+            links.tables++;
+            links.loaded_tables += is_loaded;
+        }
     }
     return links;
 }

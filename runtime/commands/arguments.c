@@ -355,12 +355,12 @@ bool arguments_parse(Arguments *arguments, const DlcProgram *program, int count,
         !(arguments->weights = allocate(count, sizeof(WeightSource), error)) ||
         !(arguments->maps = allocate(count, sizeof(PrefixMap), error)))
         return false;
-    bool ok =
-        parse_words(arguments, count, words, error) &&
-        (arguments->help || arguments->version || arguments->licenses ||
-         (check_combination(arguments, error) && read_held_out_share(arguments, error) &&
-          parse_fast_path_options(arguments->self_check, arguments->no_fast_path, &arguments->fast_paths, error) &&
-          check_weights(arguments, program, error)));
+    bool ok = parse_words(arguments, count, words, error);
+    bool only_prints = arguments->help || arguments->version || arguments->licenses;
+    if (ok && !only_prints)
+        ok = check_combination(arguments, error) && read_held_out_share(arguments, error) &&
+             parse_fast_path_options(arguments->self_check, arguments->no_fast_path, &arguments->fast_paths, error) &&
+             check_weights(arguments, program, error);
     if (arguments->command == COMMAND_FIT && !arguments->out)
         arguments->out = "run";
     if (arguments->command == COMMAND_CURVES && !arguments->out)

@@ -101,7 +101,9 @@ static bool describe_inputs(Job *job, Columns *columns, Error *error) {
 static bool describe_outputs(const Texts *texts, Columns *columns, Error *error) {
     const Arguments *arguments = texts->job->arguments;
     const char *format = arguments->data_options.format, *dot = arguments->out ? strrchr(arguments->out, '.') : NULL;
-    bool is_npz = strcasecmp(format ? format : dot ? dot + 1 : "", "npz") == 0;
+    if (!format && dot)
+        format = dot + 1;
+    bool is_npz = format && strcasecmp(format, "npz") == 0;
     columns->outputs[0] = texts->output;
     columns->outputs[1] = (DlcTensor){"text", .type = DLC_I32};
     columns->output_count = texts->code && !is_npz ? 2 : 1;

@@ -99,9 +99,12 @@ static void print_flag(const Option *option) {
 static void print_flag_heading(unsigned commands) {
     printf("\nFor");
     FOR_BITS (command, commands) {
-        unsigned later = commands >> (command + 1);
-        printf(" %s%s", command_names[command], !later ? ":\n" : later & (later - 1) ? "," : " and");
+        int still_to_come = __builtin_popcount(commands >> (command + 1));
+        printf(" %s", command_names[command]);
+        if (still_to_come)
+            fputs(still_to_come > 1 ? "," : " and", stdout);
     }
+    printf(":\n");
 }
 
 // Prints those that, of the commands shown, exactly `group` take.

@@ -162,8 +162,9 @@ static void sketch_partials(Trial *trial, Run run, const RaggedRows *partials) {
     if (tally)
         tally_add(tally, (const void *const *)partials->values, trial->row_count);
     bool is_scored = tally && tally_finish(tally, &scores, &ignored);
-    for (int64_t i = 0; i <= program->metric_count; i++)
-        trial->scores[run][i] = !is_scored ? NAN : i == 0 ? scores.loss : scores.metrics[i - 1];
+    trial->scores[run][0] = is_scored ? scores.loss : NAN;
+    for (int64_t i = 0; i < program->metric_count; i++)
+        trial->scores[run][i + 1] = is_scored ? scores.metrics[i] : NAN;
     tally_close(tally);
 }
 

@@ -34,6 +34,7 @@ enum {
     SUM_FLOATS = 272 * 1024,          // a block of 512 x 512, with the spare rows of a tile
     DEEP_SUM_FLOATS = SUM_FLOATS / 3, // which leaves room for as many doubles
     DEEP_SECTIONS = 4,                // with fewer, that room is worth more than the last bit or two
+    DEPTH_UNIT = 16,
     MOST_STRIP_ROWS = 48,
     STRIP_FLOATS = MOST_STRIP_ROWS * MOST_DEPTH,
     WIDENED_STRIDE = MOST_DEPTH + LINE_FLOATS, // which keeps the rows out of one another's cache sets
@@ -318,9 +319,13 @@ static int64_t parts_needed(int64_t total, int64_t largest, int64_t unit) {
     return CEIL_DIV(total, MAX(largest / unit, 1) * unit);
 }
 
+static int64_t row_unit(const CpuContractionKernel *kernel) {
+    return kernel->pack_strip ? kernel->strip_rows : kernel->tile_rows;
+}
+
 static void set_blocks(Job *job, int64_t row_parts, int64_t column_parts) {
     const CpuContractionKernel *kernel = job->product->kernel;
-    job->block_rows = part_size(job->rows, row_parts, kernel->pack_strip ? kernel->strip_rows : kernel->tile_rows);
+    job->block_rows = part_size(job->rows, row_parts, row_unit(kernel));
     job->block_columns = part_size(job->product->columns, column_parts, kernel->full.width);
     job->row_blocks = CEIL_DIV(job->rows, job->block_rows);
     job->column_blocks = CEIL_DIV(job->product->columns, job->block_columns);
@@ -345,30 +350,49 @@ static double estimate_time(const Job *job, int64_t threads) {
     return ((double)rounds + (threads > 1 ? 0.15 : 0)) * (2 * rows * panels + packing + reading_a + 2);
 }
 
-static void choose_blocks(Job *job, int64_t threads, int64_t cache_bytes) {
-    const CpuContractionKernel *kernel = job->product->kernel;
-    int64_t width = kernel->full.width, row_unit = kernel->pack_strip ? kernel->strip_rows : kernel->tile_rows;
-    int64_t rows = job->rows, depth = job->depth;
-    // Then one should never leave the first-level cache. Kept panels have one depth, whatever the rows.
-    bool uses_panels_once = rows <= kernel->tile_rows && !job->product->kept;
-    int64_t strip_depth = kernel->strip_rows == MOST_STRIP_ROWS ? 2 * STRIP_STEPS : STRIP_STEPS;
-    int64_t most_depth = uses_panels_once ? SMALL_PANEL_FLOATS / width : kernel->pack_strip ? strip_depth : MOST_DEPTH;
-    most_depth = kernel->small_blocks ? 16 : MIN(most_depth, MOST_DEPTH);
-    job->block_depth = MIN(part_size(depth, parts_needed(depth, most_depth, 16), 16), depth);
-    job->is_deep = depth > DEEP_SECTIONS * section_blocks(job->product) * job->block_depth;
-    int64_t sum_floats = job->is_deep ? DEEP_SUM_FLOATS : SUM_FLOATS;
-    int64_t widest = job->is_deep ? MOST_COLUMNS / 2 : MOST_COLUMNS;
-    int64_t panel_floats =
-        MIN(MAX(cache_bytes / PANEL_SHARE / (int64_t)sizeof(float), FEWEST_PANEL_FLOATS), PANEL_FLOATS);
-    int64_t most_columns = uses_panels_once ? width : MIN(widest, panel_floats / job->block_depth);
-    int64_t column_parts = parts_needed(job->product->columns, kernel->small_blocks ? 2 * width : most_columns, width);
-    int64_t most_rows =
-        depth == job->block_depth
-            ? MOST_ROWS
-            : MIN(MOST_ROWS, sum_floats / part_size(job->product->columns, column_parts, width) - CPU_MOST_TILE_ROWS);
-    int64_t row_parts = parts_needed(rows, kernel->small_blocks ? 2 * row_unit : most_rows, row_unit);
+// Then a panel should never leave the first-level cache. Kept panels have one depth, whatever the rows.
+static bool uses_panels_once(const Job *job) {
+    return job->rows <= job->product->kernel->tile_rows && !job->product->kept;
+}
 
-    // Those are the largest blocks that fit. Smaller ones may share out better.
+static int64_t most_block_depth(const Job *job) {
+    const CpuContractionKernel *kernel = job->product->kernel;
+    if (kernel->small_blocks)
+        return DEPTH_UNIT;
+    if (uses_panels_once(job))
+        return MIN(SMALL_PANEL_FLOATS / kernel->full.width, MOST_DEPTH);
+    if (!kernel->pack_strip)
+        return MOST_DEPTH;
+    return MIN(kernel->strip_rows == MOST_STRIP_ROWS ? 2 * STRIP_STEPS : STRIP_STEPS, MOST_DEPTH);
+}
+
+// A block's panels must stay in the second-level cache.
+static int64_t most_block_columns(const Job *job, int64_t cache_bytes) {
+    const CpuContractionKernel *kernel = job->product->kernel;
+    if (kernel->small_blocks)
+        return 2 * kernel->full.width;
+    if (uses_panels_once(job))
+        return kernel->full.width;
+    int64_t cache_floats = cache_bytes / (int64_t)sizeof(float);
+    int64_t panel_floats = MIN(MAX(cache_floats / PANEL_SHARE, FEWEST_PANEL_FLOATS), PANEL_FLOATS);
+    int64_t widest = job->is_deep ? MOST_COLUMNS / 2 : MOST_COLUMNS;
+    return MIN(widest, panel_floats / job->block_depth);
+}
+
+// With several blocks of depth, a block's sums wait in the scratch memory for the next, and must fit there.
+static int64_t most_block_rows(const Job *job, int64_t block_columns) {
+    const CpuContractionKernel *kernel = job->product->kernel;
+    if (kernel->small_blocks)
+        return 2 * row_unit(kernel);
+    if (job->depth == job->block_depth)
+        return MOST_ROWS;
+    int64_t sum_floats = job->is_deep ? DEEP_SUM_FLOATS : SUM_FLOATS;
+    return MIN(MOST_ROWS, sum_floats / block_columns - CPU_MOST_TILE_ROWS);
+}
+
+// Tries more parts than the fewest that fit, since smaller blocks may share out better among the threads.
+static void set_fastest_blocks(Job *job, int64_t row_parts, int64_t column_parts, int64_t threads) {
+    int64_t width = job->product->kernel->full.width;
     int64_t best_rows = row_parts, best_columns = column_parts, panels = CEIL_DIV(job->product->columns, width);
     set_blocks(job, row_parts, column_parts);
     double best_time = estimate_time(job, threads);
@@ -384,6 +408,20 @@ static void choose_blocks(Job *job, int64_t threads, int64_t cache_bytes) {
             }
         }
     set_blocks(job, best_rows, best_columns);
+}
+
+// The depth comes first, then the columns that fit beside it, and then the rows that fit beside those.
+static void choose_blocks(Job *job, int64_t threads, int64_t cache_bytes) {
+    const CpuContractionKernel *kernel = job->product->kernel;
+    int64_t depth_parts = parts_needed(job->depth, most_block_depth(job), DEPTH_UNIT);
+    job->block_depth = MIN(part_size(job->depth, depth_parts, DEPTH_UNIT), job->depth);
+    job->is_deep = job->depth > DEEP_SECTIONS * section_blocks(job->product) * job->block_depth;
+
+    int64_t columns = job->product->columns, width = kernel->full.width;
+    int64_t column_parts = parts_needed(columns, most_block_columns(job, cache_bytes), width);
+    int64_t block_columns = part_size(columns, column_parts, width);
+    int64_t row_parts = parts_needed(job->rows, most_block_rows(job, block_columns), row_unit(kernel));
+    set_fastest_blocks(job, row_parts, column_parts, threads);
 }
 
 // An array that is updated in place is described twice.

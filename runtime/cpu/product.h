@@ -62,7 +62,7 @@ static inline bool are_consecutive(const int64_t *offsets, int64_t count) {
 }
 
 // The functions for the panel that starts at this column.
-static inline const CpuPanelKit *panel_kit(const Product *product, int64_t column) {
+static inline const CpuPanelCode *panel_code(const Product *product, int64_t column) {
     return product->columns - column <= product->kernel->last.width ? &product->kernel->last : &product->kernel->full;
 }
 

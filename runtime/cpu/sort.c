@@ -20,7 +20,11 @@ typedef struct {
 // `bits` has the number's sign in its highest bit.
 static uint64_t ordered_float(double number, uint64_t bits) {
     const uint64_t sign = UINT64_C(1) << 63;
-    return isnan(number) ? UINT64_MAX : number == 0 ? sign : number < 0 ? ~bits : bits | sign;
+    if (isnan(number))
+        return UINT64_MAX;
+    if (number == 0)
+        return sign; // of either sign
+    return number < 0 ? ~bits : bits | sign;
 }
 
 // A key of 32 bits or fewer is in the high half.

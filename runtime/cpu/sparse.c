@@ -36,7 +36,7 @@ static_assert(sizeof(Scratch) <= CPU_CONTRACTION_SCRATCH, "the compiler plans th
 
 typedef struct {
     const Product *product;
-    const CpuSparse *kit;
+    const CpuSparse *code;
     const Nest *lines, *lanes;
     int sparse, dense; // operands
     int64_t block_lines, line_blocks, lane_blocks;
@@ -133,13 +133,13 @@ static void pack_panel(const Job *job, const Block *block, int64_t steps, Scratc
     CpuWiden *widen = job->product->kernel->operands[job->dense].widen;
     if (widen) {
         widen(block->dense, scratch->dense_depth, steps, scratch->runs,
-              list_runs(scratch->lanes, block->lanes, scratch->runs), scratch->panel, job->kit->width, NULL);
+              list_runs(scratch->lanes, block->lanes, scratch->runs), scratch->panel, job->code->width, NULL);
         return;
     }
     bool is_consecutive = are_consecutive(scratch->lanes, block->lanes);
     for (int64_t k = 0; k < steps; k++) {
         const float *from = (const float *)block->dense + scratch->dense_depth[k];
-        float *to = scratch->panel + k * job->kit->width;
+        float *to = scratch->panel + k * job->code->width;
         if (is_consecutive)
             memcpy(to, from + scratch->lanes[0], (size_t)block->lanes * sizeof(float));
         else
@@ -151,7 +151,7 @@ static void pack_panel(const Job *job, const Block *block, int64_t steps, Scratc
 // The sums lie by line, so where lines are columns they are transposed on the way.
 static void finish_block(const Job *job, const Block *block, Scratch *scratch) {
     const Product *product = job->product;
-    int64_t end_line = block->first_line + block->lines, width = job->kit->width;
+    int64_t end_line = block->first_line + block->lines, width = job->code->width;
     if (job->sparse == OPERAND_A) {
         product->kernel->epilogue(product->arguments, product->sizes, block->matrix, block->first_line, end_line,
                                   block->first_lane, block->first_lane + block->lanes, scratch->sums, width);
@@ -168,9 +168,9 @@ static void finish_block(const Job *job, const Block *block, Scratch *scratch) {
 static Block block_at(const Job *job, int64_t number) {
     Block block = {.matrix = number / (job->line_blocks * job->lane_blocks),
                    .first_line = number / job->lane_blocks % job->line_blocks * job->block_lines,
-                   .first_lane = number % job->lane_blocks * job->kit->width};
+                   .first_lane = number % job->lane_blocks * job->code->width};
     block.lines = MIN(job->block_lines, job->lines->points - block.first_line);
-    block.lanes = MIN(job->kit->width, job->lanes->points - block.first_lane);
+    block.lanes = MIN(job->code->width, job->lanes->points - block.first_lane);
     int64_t starts[2];
     for (int i = 0; i < 2; i++)
         list_offsets(&job->product->matrices, i, block.matrix, 1, &starts[i]);
@@ -186,8 +186,8 @@ static void run_block(const void *opaque, int64_t number, void *memory) {
     Block block = block_at(job, number);
     list_offsets(job->lines, job->sparse, block.first_line, block.lines, scratch->lines);
     list_offsets(job->lanes, job->dense, block.first_lane, block.lanes, scratch->lanes);
-    memset(scratch->panel, 0, (size_t)(STEPS * job->kit->width) * sizeof(float));
-    memset(scratch->sums, 0, (size_t)(block.lines * job->kit->width) * sizeof(float));
+    memset(scratch->panel, 0, (size_t)(STEPS * job->code->width) * sizeof(float));
+    memset(scratch->sums, 0, (size_t)(block.lines * job->code->width) * sizeof(float));
     for (int64_t first = 0; first < depth->points; first += STEPS) {
         int64_t steps = MIN(STEPS, depth->points - first);
         list_offsets(depth, job->sparse, first, steps, scratch->sparse_depth);
@@ -196,19 +196,19 @@ static void run_block(const void *opaque, int64_t number, void *memory) {
         find_masks(&block, patch, steps, scratch);
         pack_panel(job, &block, steps, scratch);
         carry_sections(job->product, first / STEPS, first + steps == depth->points, scratch->sums, scratch->totals,
-                       block.lines * job->kit->width);
-        job->kit->tile(patch.floats, patch.lines, scratch->masks, block.lines, patch.depth, scratch->panel,
-                       scratch->sums);
+                       block.lines * job->code->width);
+        job->code->tile(patch.floats, patch.lines, scratch->masks, block.lines, patch.depth, scratch->panel,
+                        scratch->sums);
     }
     finish_block(job, &block, scratch);
 }
 
 void multiply_sparsely(CpuDevice *cpu, const Product *product) {
-    const CpuSparse *kit = product->kernel->sparse;
+    const CpuSparse *code = product->kernel->sparse;
     Nest columns = {1, product->columns, {{product->columns, {[OPERAND_B] = product->column_stride}}}};
-    Job job = kit->is_b ? (Job){product, kit, &columns, &product->rows, .sparse = OPERAND_B, .dense = OPERAND_A}
-                        : (Job){product, kit, &product->rows, &columns, .sparse = OPERAND_A, .dense = OPERAND_B};
-    job.lane_blocks = CEIL_DIV(job.lanes->points, kit->width);
+    Job job = code->is_b ? (Job){product, code, &columns, &product->rows, .sparse = OPERAND_B, .dense = OPERAND_A}
+                         : (Job){product, code, &product->rows, &columns, .sparse = OPERAND_A, .dense = OPERAND_B};
+    job.lane_blocks = CEIL_DIV(job.lanes->points, code->width);
     int64_t others = product->matrices.points * job.lane_blocks;
     int64_t most_lines = product->kernel->small_blocks ? SPARSE_LINE_UNIT : MOST_LINES;
     int64_t parts = MAX(CEIL_DIV(job.lines->points, most_lines), CEIL_DIV(cpu_thread_count(cpu), others));

@@ -100,7 +100,7 @@ static int64_t panel_columns(const Job *job, int64_t panel) {
 
 // Row `row` of a panel, in matrices that have `rows` rows in each panel.
 static float *panel_row(const Job *job, const Points *points, int64_t panel, int64_t rows, int64_t row) {
-    return points->start + panel * rows * job->width + row * panel_kit(job->product, panel * job->width)->width;
+    return points->start + panel * rows * job->width + row * panel_code(job->product, panel * job->width)->width;
 }
 
 // Hands `count` rows, which lie BLOCK apart in `sums`, to the epilogue.
@@ -143,14 +143,14 @@ static void convolve_block(const void *opaque, int64_t task, void *scratch) {
                      image.offsets);
     int64_t end_panel = job->panels * (part + 1) / job->panel_parts;
     for (int64_t panel = job->panels * part / job->panel_parts; panel < end_panel; panel++) {
-        const CpuPanelKit *kit = panel_kit(job->product, panel * job->width);
+        const CpuPanelCode *code = panel_code(job->product, panel * job->width);
         const float *weights = panel_row(job, &job->weights, panel, channels, 0);
         for (int point = 0; point < POINTS; point++)
             for (int64_t i = 0; i < count; i += tile_rows)
-                kit->tiles[MIN(tile_rows, count - i)](image.start + image.offsets[point], job->tile_offsets + i,
-                                                      job->counting, channels, weights + job->weights.offsets[point],
-                                                      sums.start + sums.offsets[point] + i * job->width, job->width,
-                                                      false);
+                code->tiles[MIN(tile_rows, count - i)](image.start + image.offsets[point], job->tile_offsets + i,
+                                                       job->counting, channels, weights + job->weights.offsets[point],
+                                                       sums.start + sums.offsets[point] + i * job->width, job->width,
+                                                       false);
         for (int64_t i = 0; i < count; i++) {
             job->winograd->collapse(sums.start + i * job->width, sums.offsets, outputs, cells,
                                     panel_columns(job, panel), 0);
@@ -232,14 +232,14 @@ static void add_tiles(const Job *job, const Share *share, int64_t first, int64_t
     int64_t tile_rows = job->product->kernel->tile_rows;
     for (int point = 0; point < POINTS; point++)
         for (int64_t i = 0; i < share->panels; i++) {
-            const CpuPanelKit *kit = panel_kit(job->product, (share->first_panel + i) * job->width);
+            const CpuPanelCode *code = panel_code(job->product, (share->first_panel + i) * job->width);
             const float *outputs =
                 share_row(job, share, &share->outputs, i, job->block, 0) + share->outputs.offsets[point];
             float *sums = share_row(job, share, &share->sums, i, share->rows, 0) + share->sums.offsets[point];
             for (int64_t c = 0; c < share->channels; c += tile_rows)
-                kit->tiles[MIN(tile_rows, share->channels - c)](share->image.start + share->image.offsets[point],
-                                                                job->counting + c, job->tile_offsets, count, outputs,
-                                                                sums + c * kit->width, kit->width, accumulate);
+                code->tiles[MIN(tile_rows, share->channels - c)](share->image.start + share->image.offsets[point],
+                                                                 job->counting + c, job->tile_offsets, count, outputs,
+                                                                 sums + c * code->width, code->width, accumulate);
         }
 }
 

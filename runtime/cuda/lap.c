@@ -47,7 +47,10 @@ bool lap_read(Lap *lap, const Gpu *gpu, DeviceTimes *times, Error *error) {
         float milliseconds = 0;
         if (!DRIVER(&gpu->cuda, error, cuEventElapsedTime, &milliseconds, from, to))
             return false;
-        *(i % 2 ? &times->wait_seconds : &times->compute_seconds) += milliseconds / 1e3;
+        if (i % 2)
+            times->wait_seconds += milliseconds / 1e3;
+        else
+            times->compute_seconds += milliseconds / 1e3;
         from = to;
     }
     lap->is_running = false;

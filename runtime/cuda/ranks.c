@@ -69,7 +69,8 @@ static bool connect_ranks(Gpu *gpu, Error *error) {
     if (check_nccl(&ranks->nccl, (int)(intptr_t)result, "ncclCommInitRank", error))
         return true;
     ranks->communicator = NULL;
-    if (strstr(error->message, "Duplicate GPU"))
+    const char *cause = ranks->nccl.ncclGetLastError(NULL); // its code says only that the usage was invalid
+    if (cause && strstr(cause, "Duplicate GPU"))
         error_append(error, ". Each rank needs a GPU of its own");
     return false;
 }

@@ -214,9 +214,11 @@ bool cuda_run(Device *base, const DeviceRun *run, Error *error) {
     bool will_capture = graph_cache_would_add(graphs_of(device, entry), &device->launcher, device->slot);
 
     // The host's launches must know of a fault in any earlier run.
-    device->has_failed = !self_check_run(device, run->entry, will_capture) ||
-                         (is_shared && !begin_shared_run(device, error)) || !meet_if_direct(device, entry, error) ||
-                         ((device->uses_host[run->entry] || run->observer) && !hand_over_to_host(device));
+    bool needs_host = device->uses_host[run->entry] || run->observer;
+    bool has_begun = self_check_run(device, run->entry, will_capture) &&
+                     (!is_shared || begin_shared_run(device, error)) && meet_if_direct(device, entry, error) &&
+                     (!needs_host || hand_over_to_host(device));
+    device->has_failed = !has_begun;
     if (run->observer)
         tell_observer(&frame, -1);
     if (!device->has_failed)

@@ -58,7 +58,8 @@ static void find_uses(const Trial *trial, const Twin *twin, Substitute *substitu
         const DlcBinding *binding = &trial->launch->bindings[i];
         if (binding->buffer != substitute->buffer)
             continue;
-        BindingRole role = twin->role ? twin->role(trial->launch, i) : binding->written ? ROLE_OUTPUT : ROLE_INPUT;
+        BindingRole usual = binding->written ? ROLE_OUTPUT : ROLE_INPUT;
+        BindingRole role = twin->role ? twin->role(trial->launch, i) : usual;
         substitute->is_read |= role == ROLE_INPUT || role == ROLE_UPDATED;
         substitute->is_compared |= role == ROLE_OUTPUT || role == ROLE_UPDATED;
     }

@@ -274,7 +274,8 @@ bool dataset_has_conversations(const Dataset *dataset, int64_t input) {
     return dataset->targets[input].has_conversations;
 }
 
-bool dataset_find_stored_row(const Dataset *dataset, int64_t *row, Error *error) {
+// Changes a row of the set to its place in the inputs' columns, which differs if rows are held out.
+static bool dataset_find_stored_row(const Dataset *dataset, int64_t *row, Error *error) {
     return dataset->own_rows.rows == 0 || column_read(&dataset->own_rows, *row, 1, row, error);
 }
 

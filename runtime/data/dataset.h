@@ -32,9 +32,6 @@ int64_t dataset_rows(const Dataset *dataset);
 // Whether any of an input's rows was made from messages, through a chat template.
 bool dataset_has_conversations(const Dataset *dataset, int64_t input);
 
-// Changes a row of the set to its place in the inputs' columns, which differs if rows are held out.
-bool dataset_find_stored_row(const Dataset *dataset, int64_t *row, Error *error);
-
 // For a used input that has run-time sizes.
 bool dataset_row_shape(const Dataset *dataset, int64_t input, int64_t row, RowShape *shape, Error *error);
 

@@ -143,7 +143,10 @@ static bool host_run(Device *device, const DeviceRun *run, UNUSED Error *error) 
     entry->run(&frame);
     host->current = NULL;
     bool changes_weights = entry->task == DLC_TASK_INIT || entry->task == DLC_TASK_TRAIN;
-    device->prepared = changes_weights ? 0 : device->prepared | (frame.kept ? BIT(run->entry) : 0);
+    if (changes_weights)
+        device->prepared = 0;
+    else if (frame.kept)
+        device->prepared |= BIT(run->entry);
     memcpy(&run->record->fault, at_offset(device, layout->fault), sizeof(DlcFault));
     for (int64_t i = 0; i < entry->result_count; i++)
         if (entry->results[i].role == DLC_RESULT_LOSS)

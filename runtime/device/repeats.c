@@ -26,7 +26,8 @@ static void begin(const SizeTables *tables, const DlcEntry *entry, const DlcRepe
 
 // A counter rests at 0, so that the tables of two runs with the same sizes are equal.
 static bool advance(const SizeTables *tables, const DlcRepeat *repeat, bool goes_on) {
-    set_counter(tables, repeat, goes_on ? tables->own[repeat->counter] + (repeat->reverse ? -1 : 1) : 0);
+    int64_t step = repeat->reverse ? -1 : 1;
+    set_counter(tables, repeat, goes_on ? tables->own[repeat->counter] + step : 0);
     return goes_on;
 }
 

@@ -56,7 +56,7 @@ void generator_close(Generator *generator) {
     free(generator);
 }
 
-bool is_stop_token(const DlcProgram *program, int32_t token) {
+static bool is_stop_token(const DlcProgram *program, int32_t token) {
     for (int64_t i = 0; i < program->generation.stop_count; i++)
         if (program->generation.stop_tokens[i] == token)
             return true;

@@ -43,5 +43,3 @@ bool generator_continue(Generator *generator, const Continuation *continuation, 
 static inline int64_t generation_most_tokens(const DlcProgram *program) {
     return program->sizes.variables[program->sizes.seen_variable].most;
 }
-
-bool is_stop_token(const DlcProgram *program, int32_t token);

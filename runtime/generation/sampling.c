@@ -35,7 +35,9 @@ static int64_t list_tokens_from(const Distribution *distribution, double lowest,
 
 static int likelier_first(const void *first, const void *second) {
     const Candidate *a = first, *b = second;
-    return a->logit != b->logit ? (a->logit < b->logit ? 1 : -1) : a->token - b->token;
+    if (a->logit != b->logit)
+        return a->logit < b->logit ? 1 : -1;
+    return a->token - b->token;
 }
 
 // Sorting a whole vocabulary would take as long as a small model's step, so only the likeliest tokens are sorted.

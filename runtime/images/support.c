@@ -36,10 +36,13 @@ static RowShape whole_shape(const Target *target, const ImageHeader *header) {
     RowShape shape = row_bounds(tensor);
     int64_t down = tensor->rank - 2, across = tensor->rank - 1;
     ImageSize size = image_shown_size(header);
-    double scale = !axis_is_ragged(tensor, down)     ? (double)shape.dims[down] / (double)size.height
-                   : !axis_is_ragged(tensor, across) ? (double)shape.dims[across] / (double)size.width
-                   : target->reader->center_crop > 0 ? target->reader->center_crop
-                                                     : 1;
+    double scale = 1;
+    if (!axis_is_ragged(tensor, down))
+        scale = (double)shape.dims[down] / (double)size.height;
+    else if (!axis_is_ragged(tensor, across))
+        scale = (double)shape.dims[across] / (double)size.width;
+    else if (target->reader->center_crop > 0)
+        scale = target->reader->center_crop;
     if (axis_is_ragged(tensor, down))
         shape.dims[down] = MAX(llround(scale * (double)size.height), 1);
     if (axis_is_ragged(tensor, across))

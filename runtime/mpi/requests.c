@@ -42,7 +42,10 @@ Request *world_begin_request(World *world, int number_count, Error *error) {
 bool world_end_request(World *world, Request *request, int result, Error *error) {
     bool ok = mpi_check(&world->mpi, result, error);
     if (ok) {
-        *(world->first ? &world->last->next : &world->first) = request;
+        if (world->first)
+            world->last->next = request;
+        else
+            world->first = request;
         world->last = request;
         pthread_cond_signal(&world->changed);
     } else {

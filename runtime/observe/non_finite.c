@@ -48,7 +48,8 @@ static bool scan(NonFiniteTracer *tracer, int64_t number, unsigned *kinds) {
             return false;
         for (int64_t i = 0; i < count; i++) {
             double value = dlc_load(buffer->type, tracer->piece, i);
-            *kinds |= isfinite(value) ? 0 : BIT(isnan(value) ? KIND_NAN : KIND_INFINITY);
+            if (!isfinite(value))
+                *kinds |= BIT(isnan(value) ? KIND_NAN : KIND_INFINITY);
         }
     }
     return true;

@@ -27,10 +27,9 @@ static bool is_slurm_task(void) {
 static JobLauncher find_in_slurm_step(long tasks) {
     bool is_interactive = getenv("SLURM_PTY_PORT") != NULL, has_plug_in = getenv("PMIX_RANK") || getenv("PMI_SIZE");
     bool is_one_of_several = is_slurm_task() || number_in("SLURM_PROCID") > 0 || (has_plug_in && !is_interactive);
-    return (JobLauncher){!is_one_of_several ? LAUNCHER_SHELL
-                         : has_plug_in      ? LAUNCHER_MPI
-                                            : LAUNCHER_SLURM,
-                         "srun", tasks};
+    if (!is_one_of_several)
+        return (JobLauncher){LAUNCHER_SHELL, "srun", tasks};
+    return (JobLauncher){has_plug_in ? LAUNCHER_MPI : LAUNCHER_SLURM, "srun", tasks};
 }
 
 // Launchers may run within each other, so the innermost comes first.

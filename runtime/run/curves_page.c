@@ -52,10 +52,19 @@ static void write_escaped(FILE *out, const char *text) {
     }
 }
 
-// About five intervals of 1, 2 or 5 times a power of ten, and none below `finest`.
+// The first of 1, 2, 5 and 10 times a power of ten that is no less than `least`.
+static double round_interval(double least) {
+    static const double multiples[] = {1, 2, 5};
+    double power = pow(10, floor(log10(least)));
+    for (size_t i = 0; i < sizeof multiples / sizeof *multiples; i++)
+        if (least <= multiples[i] * power)
+            return multiples[i] * power;
+    return 10 * power;
+}
+
+// About five intervals, and none below `finest`.
 static Axis axis_over(double low, double high, double finest) {
-    double rough = fmax(high / 5 - low / 5, finest), power = pow(10, floor(log10(rough)));
-    Axis axis = {.interval = power * (rough <= power ? 1 : rough <= 2 * power ? 2 : rough <= 5 * power ? 5 : 10)};
+    Axis axis = {.interval = round_interval(fmax(high / 5 - low / 5, finest))};
     axis.first = floor(low / axis.interval);
     axis.last = fmax(ceil(high / axis.interval), axis.first + 1);
     return axis;

@@ -348,6 +348,12 @@ static void suggest_cures(const Session *session, const Workload *workload, cons
         error_append(error, "\n  --device cpu uses the host's memory.");
 }
 
+static const char *workload_name(const Workload *workload) {
+    if (workload->tasks & TASK_TRAIN)
+        return "training";
+    return workload->tasks & TASK_PREDICT ? "prediction" : "evaluation";
+}
+
 bool check_fits(const Session *session, const Workload *workload, const MemoryPlan *plan, Error *error) {
     Room room = room_for(session);
     Side side = short_side(plan, workload, &room);
@@ -355,10 +361,7 @@ bool check_fits(const Session *session, const Workload *workload, const MemoryPl
         return true;
     int64_t needed = footprint_of(plan, workload).bytes[side];
     error_format(error, "too little memory on %s: %s at batch size %lld needs %s%s, and %s is %s",
-                 side == session->device->main_side ? session->device->name : "the host",
-                 workload->tasks & TASK_TRAIN     ? "training"
-                 : workload->tasks & TASK_PREDICT ? "prediction"
-                                                  : "evaluation",
+                 side == session->device->main_side ? session->device->name : "the host", workload_name(workload),
                  (long long)workload->batch_size, needed >= PACKING_TOO_LARGE ? "over " : "",
                  describe_bytes(needed).text, describe_bytes(room.sides[side].bytes).text, room.sides[side].source);
     suggest_cures(session, workload, &room, side, error);

@@ -124,7 +124,7 @@ static void open_as(const struct Setup *setup, bool is_ragged, int descriptor) {
 }
 
 int fuzz_data_file(const uint8_t *bytes, size_t size, bool (*is_format)(FileHead head)) {
-    FileHead file = {bytes + 1, (int64_t)size - 1, (int64_t)size - 1};
+    FileHead file = {bytes + 1, (int64_t)size - 1};
     bool is_gzip = file.count >= 2 && file.bytes[0] == 0x1F && file.bytes[1] == 0x8B;
     if (size == 0 || !(is_gzip || is_format(file)))
         return FUZZ_OTHER_FORMAT;

@@ -83,7 +83,7 @@ static bool load_text(Source *source, Error *error) {
 
 static bool load_by_format(Source *source, Error *error) {
     uint8_t bytes[HEAD_BYTES];
-    FileHead head = {bytes, MIN(source->bytes.size, HEAD_BYTES), source->bytes.size};
+    FileHead head = {bytes, MIN(source->bytes.size, HEAD_BYTES)};
     if (head.count == 0)
         return FAIL(error, "the file is empty");
     if (!extent_read(source->bytes, 0, bytes, head.count, error))

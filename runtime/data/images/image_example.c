@@ -17,15 +17,20 @@ typedef struct {
     int64_t count;
 } Feature;
 
+static int64_t count_values(const Cell *cell) {
+    if (cell->kind == CELL_NUMBERS)
+        return cell->span.length / cell->element_bytes;
+    if (cell->kind == CELL_LIST)
+        return cell->list.count;
+    return cell->kind == CELL_BYTES ? 1 : 0;
+}
+
 // Takes the first of the two names that the row has.
 static Feature find_feature(const NamedCells *row, const char *name, const char *other_name) {
     const Cell *cell = named_cells_find(row, name);
     if (!cell)
         return other_name ? find_feature(row, other_name, NULL) : (Feature){name, .cell.kind = CELL_ABSENT};
-    int64_t count = cell->kind == CELL_NUMBERS ? cell->span.length / cell->element_bytes
-                    : cell->kind == CELL_LIST  ? cell->list.count
-                                               : cell->kind == CELL_BYTES;
-    return (Feature){name, *cell, count};
+    return (Feature){name, *cell, count_values(cell)};
 }
 
 static bool check_feature(Feature feature, bool is_text, int64_t objects, Error *error) {

@@ -80,8 +80,10 @@ bool dataset_wants_shapes(const Dataset *dataset) {
 static bool objects_check_target(const Dataset *dataset, const Target *target, ObjectPart part, Error *error) {
     const DlcTensor *tensor = target->tensor;
     bool is_shape = layouts[part].width > 1;
-    if (!tensor || target->reader || tensor->rank != 1 + is_shape ||
-        (is_shape && (tensor->type != DLC_F32 || axis_is_ragged(tensor, 1) || tensor->dims[1] != layouts[part].width)))
+    bool fits = tensor && !target->reader && tensor->rank == (is_shape ? 2 : 1);
+    if (fits && is_shape)
+        fits = tensor->type == DLC_F32 && !axis_is_ragged(tensor, 1) && tensor->dims[1] == layouts[part].width;
+    if (!fits)
         return FAIL(error, "it is %s, with a slot for each object, but %s is %s", layouts[part].shape, target->name,
                     tensor ? describe_rows(tensor).text : "one id a row");
     for (const Target *other = dataset->targets; is_shape && other < dataset->targets + dataset->target_count; other++)

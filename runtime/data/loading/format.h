@@ -7,7 +7,7 @@
 // A file's first bytes.
 typedef struct {
     const uint8_t *bytes;
-    int64_t count, file_size;
+    int64_t count;
 } FileHead;
 
 typedef struct {

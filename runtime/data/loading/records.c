@@ -15,10 +15,11 @@ static bool copy_names(Records *records, const Span *names, int64_t count, Error
     if (!(records->names = allocate(count, sizeof *names, error)) || !(records->name_text = allocate(bytes, 1, error)))
         return false;
     char *put = records->name_text;
-    for (records->name_count = 0; records->name_count < count; put += names[records->name_count++].length) {
-        Span name = names[records->name_count];
-        records->names[records->name_count] = (Span){memcpy(put, name.text, name.length), name.length};
+    for (int64_t i = 0; i < count; i++) {
+        records->names[i] = (Span){put, names[i].length};
+        put = mempcpy(put, names[i].text, names[i].length);
     }
+    records->name_count = count;
     return true;
 }
 
@@ -34,20 +35,20 @@ static bool add_binding(Records *records, Target *target, Selection selection, E
 
 static bool bind_target(Records *records, Target *target, const Span *names, Error *error) {
     Selection selection = {0};
-    bool wanted = false,
-         ok = select_columns(target, names, records->name_count, &selection, error) &&
-              column_order_apply(records->source, target, names, records->name_count, &selection, error);
-    if (!ok)
-        ok = !target->used;
-    else if (selection.count == 0)
+    if (!select_columns(target, names, records->name_count, &selection, error) ||
+        !column_order_apply(records->source, target, names, records->name_count, &selection, error)) {
+        free(selection.columns);
+        return !target->used; // what the command does not read may be wrong
+    }
+    bool ok = true, wanted = false;
+    if (selection.count == 0)
         hint_columns(records->source, target, names, records->name_count);
     else
         ok = source_claim(records->source, target, &wanted, error);
-    if (!ok || !wanted) {
-        free(selection.columns);
-        return ok;
-    }
-    return add_binding(records, target, selection, error);
+    if (ok && wanted)
+        return add_binding(records, target, selection, error);
+    free(selection.columns);
+    return ok;
 }
 
 bool records_bind(Records *records, const Span *names, int64_t count, Error *error) {

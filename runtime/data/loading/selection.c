@@ -9,7 +9,9 @@
 enum { MAX_NUMBER_DIGITS = 9 };
 
 static char fold_character(char c) {
-    return c == ' ' || c == '-' ? '_' : ascii_is_letter(c) ? (char)(c | 0x20) : c;
+    if (c == ' ' || c == '-')
+        return '_';
+    return ascii_is_letter(c) ? (char)(c | 0x20) : c;
 }
 
 bool names_match(Span a, Span b) {

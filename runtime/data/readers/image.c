@@ -16,7 +16,9 @@ static bool add_bytes(const Binding *binding, Span bytes, Error *error) {
 // The member that has the image, or the struct itself if none does.
 static const Cell *find_member(const Cell *cell) {
     const Cell *bytes = named_cells_find(cell->fields, "bytes"), *path = named_cells_find(cell->fields, "path");
-    return bytes && !cell_is_missing(bytes) ? bytes : path ? path : cell;
+    if (bytes && !cell_is_missing(bytes))
+        return bytes;
+    return path ? path : cell;
 }
 
 static bool read_image(Binding *binding, const Cell *cells, Error *error) {

@@ -157,11 +157,14 @@ static bool read_cell(Binding *binding, const Cell *cell, Error *error) {
     return read_list(cell, target, binding->values, &binding->fit, error);
 }
 
+static bool read_selected(Binding *binding, const Cell *cells, Error *error) {
+    if (binding->selection.count == 1)
+        return read_cell(binding, binding_cell(binding, cells, 0), error);
+    return binding->target->column.ragged ? read_ragged_run(binding, cells, error) : read_run(binding, cells, error);
+}
+
 static bool read_plain(Binding *binding, const Cell *cells, Error *error) {
-    bool ok = binding->selection.count == 1    ? read_cell(binding, binding_cell(binding, cells, 0), error)
-              : binding->target->column.ragged ? read_ragged_run(binding, cells, error)
-                                               : read_run(binding, cells, error);
-    if (ok && binding_add_values(binding, error))
+    if (read_selected(binding, cells, error) && binding_add_values(binding, error))
         return true;
     bool takes_single_values = binding->selection.count == binding->target->column.row_elements;
     return takes_single_values && !binding->target->column.ragged &&

@@ -225,17 +225,21 @@ static bool end_list(ListParser *parser, int depth, int64_t offset, int64_t coun
     return true;
 }
 
+// Where item `index` of the list at `offset` goes in the row, or CUT_AWAY if it lies past the bounds.
+static int64_t item_offset(const ListParser *parser, int depth, int64_t offset, int64_t index) {
+    bool is_axis = parser->has_axes && depth <= parser->nesting;
+    if (!is_axis || offset == CUT_AWAY)
+        return offset;
+    int64_t bound = parser->room.dims[parser->axes[depth - 1]];
+    return index < bound ? offset + index * parser->strides[depth - 1] : CUT_AWAY;
+}
+
 // `closer` is 0 for a list without brackets. `depth` counts this list.
 static bool parse_items(ListParser *parser, char closer, int depth, int64_t offset) {
     int64_t count = 0;
     skip_spaces(parser);
     for (char usual = '\0'; parser->at < parser->end && (!closer || *parser->at != closer);) {
-        bool is_axis = parser->has_axes && depth <= parser->nesting && offset != CUT_AWAY;
-        int64_t inner = !is_axis ? offset
-                        : count < parser->room.dims[parser->axes[depth - 1]]
-                            ? offset + count * parser->strides[depth - 1]
-                            : CUT_AWAY;
-        if (!parse_value(parser, depth, inner))
+        if (!parse_value(parser, depth, item_offset(parser, depth, offset, count)))
             return false;
         count++;
         char separator = take_separator(parser);

@@ -258,7 +258,10 @@ NumberOutcome number_read(NumberStyle *style, Span text, double *value, Error *e
         if (outcome != NUMBER_ABSENT || !is_number(text))
             return outcome;
         // Too long to have groups, so its mark is beyond doubt.
-        style->mark = style->assumed_mark ? style->assumed_mark : scans_whole(text, '.', value) ? '.' : ',';
+        if (style->assumed_mark)
+            style->mark = style->assumed_mark;
+        else
+            style->mark = scans_whole(text, '.', value) ? '.' : ',';
     }
     if (scans_whole(text, style->mark, value) || scan_typeset(text, style->mark, value))
         return NUMBER_READ;

@@ -9,13 +9,21 @@ bool predictions_are_piped(const char *path) {
     return path && strcmp(path, "-") == 0;
 }
 
+static const char *format_name(const char *path, const DataOptions *options) {
+    if (options->format)
+        return options->format;
+    if (predictions_are_piped(path))
+        return "csv";
+    const char *dot = strrchr(path, '.');
+    return dot ? dot + 1 : "";
+}
+
 static const OutputFormat *find_format(const char *path, const DataOptions *options, Error *error) {
     static const OutputFormat *const formats[] = {&csv_output, &tsv_output, &jsonl_output, &parquet_output,
                                                   &npz_output};
     if (options->given_output)
         return options->given_output;
-    const char *dot = strrchr(path, '.');
-    const char *name = options->format ? options->format : predictions_are_piped(path) ? "csv" : dot ? dot + 1 : "";
+    const char *name = format_name(path, options);
     for (int i = 0; i < COUNT_OF(formats); i++)
         if (strcasecmp(name, formats[i]->name) == 0)
             return formats[i];

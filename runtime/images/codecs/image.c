@@ -87,7 +87,7 @@ static bool refuse_format(Span start, Error *error) {
 
 static bool read_by_content(Extent file, ImageHeader *header, PixelSink *sink, Error *error) {
     uint8_t bytes[MAGIC_BYTES];
-    FileHead head = {bytes, MIN(file.size, MAGIC_BYTES), file.size};
+    FileHead head = {bytes, MIN(file.size, MAGIC_BYTES)};
     if (!extent_read(file, 0, bytes, head.count, error))
         return false;
     if (!is_jpeg(head) && !is_png(head))

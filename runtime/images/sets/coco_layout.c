@@ -14,18 +14,18 @@ enum { PROBED_IMAGES = 16, MOST_JSON_FILES = 16 }; // a folder with more has one
 typedef struct {
     char *folder;
     bool drops_folders; // of each file_name, which are those of the machine that wrote the file
-} ImageHome;
+} ImageLocation;
 
-static char *image_path(const ImageHome *home, const CocoEntry *image, Error *error) {
-    const char *name = home->drops_folders ? path_stem(image->name).text : image->name;
-    return join_path(*name == '/' ? "" : home->folder, name, error);
+static char *image_path(const ImageLocation *location, const CocoEntry *image, Error *error) {
+    const char *name = location->drops_folders ? path_stem(image->name).text : image->name;
+    return join_path(*name == '/' ? "" : location->folder, name, error);
 }
 
-static bool holds_some(const ImageHome *home, const CocoSet *set) {
+static bool holds_some(const ImageLocation *location, const CocoSet *set) {
     bool holds = false;
     for (int64_t i = 0; !holds && i < set->images.count; i += CEIL_DIV(set->images.count, PROBED_IMAGES)) {
         Error ignored;
-        char *path = image_path(home, &set->images.items[i], &ignored);
+        char *path = image_path(location, &set->images.items[i], &ignored);
         holds = path && file_exists(path);
         free(path);
     }
@@ -67,11 +67,11 @@ static bool list_likely_folders(const Source *source, Names *folders, Error *err
     return ok;
 }
 
-static bool find_home(const Names *folders, const CocoSet *set, ImageHome *home, Error *error) {
+static bool locate_images(const Names *folders, const CocoSet *set, ImageLocation *location, Error *error) {
     for (int drops = 0; drops < 2; drops++) {
         for (int64_t i = 0; i < folders->count; i++) {
-            *home = (ImageHome){folders->items[i], drops};
-            if (holds_some(home, set))
+            *location = (ImageLocation){folders->items[i], drops};
+            if (holds_some(location, set))
                 return true;
         }
     }
@@ -79,7 +79,8 @@ static bool find_home(const Names *folders, const CocoSet *set, ImageHome *home,
                 describe_span(span_of(set->images.items[0].name)).text);
 }
 
-static bool add_rows(Source *source, const char *json, const CocoSet *set, const ImageHome *home, Error *error) {
+static bool add_rows(Source *source, const char *json, const CocoSet *set, const ImageLocation *location,
+                     Error *error) {
     ImageRows rows;
     bool has_objects = source_wants_objects(source);
     bool ok = image_rows_open(&rows, source, has_objects ? IMAGES_WITH_COCO : IMAGES_ALONE, error) &&
@@ -87,7 +88,7 @@ static bool add_rows(Source *source, const char *json, const CocoSet *set, const
     rows.coco = set;
     for (int64_t i = 0; ok && i < set->images.count; i++) {
         rows.coco_image = &set->images.items[i];
-        char *path = image_path(home, rows.coco_image, error);
+        char *path = image_path(location, rows.coco_image, error);
         ok = path && image_rows_add(&rows, path, json, error);
         free(path);
     }
@@ -99,10 +100,10 @@ static bool add_rows(Source *source, const char *json, const CocoSet *set, const
 bool coco_file_load(Source *source, Error *error) {
     CocoSet set;
     Names folders = {0};
-    ImageHome home;
+    ImageLocation location;
     bool ok = coco_read(source->bytes, source->options, source_wants_objects(source), &set, error) &&
-              list_likely_folders(source, &folders, error) && find_home(&folders, &set, &home, error) &&
-              add_rows(source, source->path, &set, &home, error);
+              list_likely_folders(source, &folders, error) && locate_images(&folders, &set, &location, error) &&
+              add_rows(source, source->path, &set, &location, error);
     names_free(&folders);
     coco_close(&set);
     return ok;
@@ -163,10 +164,10 @@ bool coco_folder_load(Source *source, const char *json, const char *folder, int6
     Store *file = open_expanded(json, source->options, error);
     CocoSet set = {0};
     Names folders = {0};
-    ImageHome home;
+    ImageLocation location;
     bool ok = file && names_add(&folders, folder, error) &&
               ((coco_read(store_extent(file), source->options, true, &set, error) &&
-                find_home(&folders, &set, &home, error) && add_rows(source, json, &set, &home, error)) ||
+                locate_images(&folders, &set, &location, error) && add_rows(source, json, &set, &location, error)) ||
                FAIL_WITHIN(error, "%s: ", json));
     if (ok && set.images.count < image_count)
         note(notes, "note: %s: %jd of its %jd images are not listed there, and are left out", source->path,

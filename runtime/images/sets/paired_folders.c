@@ -32,13 +32,13 @@ static bool add_partner(ImageRows *rows, Partners *partners, const Target *waiti
     const Source *source = rows->records.source;
     EncodedImage earlier;
     Partner *partner = NULL;
-    bool ok =
-        encoded_image_open(waiting, row, &earlier, error) &&
-        ((earlier.bytes.store && !earlier.source_row) ||
-         FAIL(error, "row %jd of %s is not a readable image file, so it has no name to pair by", row + 1,
-              waiting->name)) &&
-        partners_take(partners, earlier.path, image_column_of(find_own_target(source)), &partner, error) &&
-        (partner || FAIL(error, "it has no %s for %s", source_names_masks(source) ? "mask" : "image", earlier.path));
+    bool ok = encoded_image_open(waiting, row, &earlier, error);
+    if (ok && (!earlier.bytes.store || earlier.source_row))
+        ok = FAIL(error, "row %jd of %s is not a readable image file, so it has no name to pair by", row + 1,
+                  waiting->name);
+    ok = ok && partners_take(partners, earlier.path, image_column_of(find_own_target(source)), &partner, error);
+    if (ok && !partner)
+        ok = FAIL(error, "it has no %s for %s", source_names_masks(source) ? "mask" : "image", earlier.path);
     encoded_image_close(&earlier);
     return ok && image_rows_add(rows, partner->path, NULL, error);
 }

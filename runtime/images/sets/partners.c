@@ -108,8 +108,11 @@ Partner *partners_with_key(const Partners *partners, const char *path, int64_t *
 
 // The name of the folder that a file is in, as far as its path shows that.
 static Span folder_name(const char *path) {
-    const char *end = strrchr(path, '/'), *slash = end ? memrchr(path, '/', end - path) : NULL;
-    return end ? span_between(slash ? slash + 1 : path, end) : span_of("");
+    const char *end = strrchr(path, '/');
+    if (!end)
+        return span_of("");
+    const char *slash = memrchr(path, '/', end - path);
+    return span_between(slash ? slash + 1 : path, end);
 }
 
 static int rate_match(const Partner *partner, const char *path, const char *column) {
@@ -123,8 +126,12 @@ bool partners_take(Partners *partners, const char *path, const char *column, Par
     Partner *first = partners_with_key(partners, path, &count), *best = NULL, *rival = NULL;
     for (Partner *each = first; each < first + count; each++) {
         int lead = best ? rate_match(each, path, column) - rate_match(best, path, column) : 1;
-        rival = lead == 0 ? each : lead > 0 ? NULL : rival;
-        best = lead > 0 ? each : best;
+        if (lead > 0) {
+            best = each;
+            rival = NULL;
+        } else if (lead == 0) {
+            rival = each;
+        }
     }
     *partner = best;
     if (rival)

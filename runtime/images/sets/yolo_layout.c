@@ -151,19 +151,24 @@ static bool add_part(YoloSet *set, const char *path, Error *error) {
     return ok;
 }
 
+static bool add_roots(Names *roots, const char *folder, const char *root, Error *error) {
+    if (!root)
+        return names_add(roots, folder, error) && names_add(roots, "", error);
+    char *rooted = join_path(*root == '/' ? "" : folder, root, error);
+    bool ok = rooted && names_add(roots, rooted, error) && names_add(roots, folder, error) &&
+              names_add(roots, root, error) && names_add(roots, "", error);
+    free(rooted);
+    return ok;
+}
+
 // Paths start from the file's `path`, or else from its folder, or else from the current one.
 static bool open_set(YoloSet *set, Source *source, const char *file, Error *error) {
-    const char *root = set->config.root;
     char *folder = allocate_text(error, "%.*s", (int)(path_stem(file).text - file), file);
-    char *rooted = folder && root ? join_path(*root == '/' ? "" : folder, root, error) : NULL;
-    bool ok =
-        folder && (!root || (rooted && names_add(&set->roots, rooted, error))) &&
-        names_add(&set->roots, folder, error) && (!root || names_add(&set->roots, root, error)) &&
-        names_add(&set->roots, "", error) &&
-        image_rows_open(&set->rows, source, source_wants_objects(source) ? IMAGES_WITH_YOLO : IMAGES_ALONE, error);
+    ImageColumns columns = source_wants_objects(source) ? IMAGES_WITH_YOLO : IMAGES_ALONE;
+    bool ok = folder && add_roots(&set->roots, folder, set->config.root, error) &&
+              image_rows_open(&set->rows, source, columns, error);
     set->rows.annotations.classes = &set->config.classes;
     free(folder);
-    free(rooted);
     return ok;
 }
 

@@ -170,7 +170,8 @@ json_t *call_method(Rendering *rendering, const TemplateArguments *arguments) {
     if (json_is_object(items[0]) &&
         (is_call(rendering, arguments, "get", 2) || is_call(rendering, arguments, "get", 3))) {
         json_t *found = item_at(rendering, items[0], items[1]);
-        return found ? found : arguments->count == 3 ? items[2] : json_null();
+        json_t *fallback = arguments->count == 3 ? items[2] : json_null();
+        return found ? found : fallback;
     }
     if (!json_is_string(items[0]))
         rendering_refuse(rendering, "the method");

@@ -41,7 +41,10 @@ static void descend(Parser *parser) {
 }
 
 static Node *add_child(Parser *parser, Node *parent, Node *child) {
-    *(parent->last ? &parent->last->next : &parent->first) = child;
+    if (parent->last)
+        parent->last->next = child;
+    else
+        parent->first = child;
     parent->last = child;
     if ((parent->depth = MAX(parent->depth, child->depth + 1)) > MAX_TEMPLATE_DEPTH)
         refuse(parser, "it is nested too deeply");
@@ -123,9 +126,11 @@ static void parse_escape(Parser *parser) {
     char letter = parser->at[1], hex[9] = "";
     const char *found = letter ? strchr(letters, letter) : NULL;
     size_t digits = letter == 'x' ? 2 : letter == 'u' ? 4 : letter == 'U' ? 8 : 0;
-    if (digits && strspn(parser->at + 2, "0123456789abcdefABCDEF") >= digits)
-        memcpy(hex, parser->at + 2, digits);
-    long code = found ? meanings[found - letters] : *hex ? strtol(hex, NULL, 16) : -1;
+    long code = -1;
+    if (found)
+        code = (unsigned char)meanings[found - letters];
+    else if (digits && strspn(parser->at + 2, "0123456789abcdefABCDEF") >= digits)
+        code = strtol(memcpy(hex, parser->at + 2, digits), NULL, 16);
     if (code > INT32_MAX || !utf8proc_codepoint_valid((int32_t)code))
         refuse(parser, "this escape is not supported");
     uint8_t bytes[MAX_CHARACTER_BYTES];
@@ -349,10 +354,13 @@ static void parse_text(Parser *parser, Node *block) {
     Span text = span_between(parser->at, tag), trimmed = trim_end(text);
     const char *line_break = memrchr(span_end(trimmed), '\n', text.length - trimmed.length);
     bool starts_line = text.text == parser->template->source || text.text[-1] == '\n';
+    bool drops_indentation = *tag && tag[1] != '{' && tag[2] != '+';
     if (*tag && tag[2] == '-')
         text = trimmed;
-    else if (*tag && tag[1] != '{' && tag[2] != '+' && (line_break || (trimmed.length == 0 && starts_line)))
-        text.length = line_break ? line_break + 1 - text.text : 0;
+    else if (drops_indentation && line_break)
+        text = span_between(text.text, line_break + 1);
+    else if (drops_indentation && starts_line && trimmed.length == 0)
+        text.length = 0;
     if (text.length > 0)
         add_child(parser, block,
                   make_plain(parser, NODE_PRINT, make_constant(parser, json_stringn(text.text, text.length))));

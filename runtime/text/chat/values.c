@@ -180,7 +180,11 @@ Span printed(Rendering *rendering, const json_t *value) {
         return as_text(rendering, value);
     if (json_is_number(value))
         return print_number(rendering, value);
-    return span_of(!value ? "" : json_is_null(value) ? "None" : json_is_true(value) ? "True" : "False");
+    if (!value)
+        return span_of("");
+    if (json_is_null(value))
+        return span_of("None");
+    return span_of(json_is_true(value) ? "True" : "False");
 }
 
 static void write_text(Rendering *rendering, const char *text) {
@@ -223,7 +227,8 @@ static void write_json(Rendering *rendering, json_t *value, int64_t indent, int 
     write_text(rendering, json_is_array(value) ? "[" : "{");
     for (size_t i = 0; i < json_array_size(items); i++) {
         json_t *item = json_array_get(items, i);
-        write_text(rendering, i == 0 ? "" : indent < 0 ? ", " : ",");
+        if (i > 0)
+            write_text(rendering, indent < 0 ? ", " : ",");
         write_line_break(rendering, indent, depth + 1);
         write_json(rendering, item, indent, depth + 1);
         if (json_is_object(value)) {

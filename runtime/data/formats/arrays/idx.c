@@ -25,7 +25,7 @@ static bool is_idx(FileHead head) {
 static bool idx_load(Source *source, Error *error) {
     Extent file = source->bytes;
     uint8_t start[START_BYTES], dims[ARRAY_MAX_RANK * DIMENSION_BYTES];
-    if (!extent_read(file, 0, start, sizeof start, error) || !is_idx((FileHead){start, sizeof start, file.size}))
+    if (!extent_read(file, 0, start, sizeof start, error) || !is_idx((FileHead){start, sizeof start}))
         return FAIL(error, "it does not start as an IDX file does");
     Array array = {.element = decode_type(start[2]), .rank = start[3]};
     if (!extent_read(file, START_BYTES, dims, array.rank * DIMENSION_BYTES, error))

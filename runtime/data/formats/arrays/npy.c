@@ -78,8 +78,10 @@ static bool parse_type(Span descr, ElementType *type, Error *error) {
         int64_t size = 0;
         if (!take_token(&rest, kinds[i].letter))
             continue;
-        if (!take_count(&rest, &size) || rest.length > 0 || size < 1 || size > DATA_MAX_HEADER_BYTES ||
-            (kinds[i].sizes && ((size & (size - 1)) || !(size & kinds[i].sizes))))
+        if (!take_count(&rest, &size) || rest.length > 0 || size < 1 || size > DATA_MAX_HEADER_BYTES)
+            break;
+        bool is_power_of_two = (size & (size - 1)) == 0;
+        if (kinds[i].sizes && !(is_power_of_two && (size & kinds[i].sizes)))
             break;
         type->kind = kinds[i].kind;
         type->bytes = (int)(type->kind == ELEMENT_UTF32 ? 4 * size : size);
@@ -113,7 +115,7 @@ static bool parse_header(Span rest, Array *array, Error *error) {
 bool npy_read_header(Extent file, Array *array, Error *error) {
     uint8_t start[MAGIC_BYTES + VERSION_BYTES + 4];
     if (file.size < (int64_t)sizeof start || !extent_read(file, 0, start, sizeof start, error) ||
-        !is_npy((FileHead){start, sizeof start, file.size}))
+        !is_npy((FileHead){start, sizeof start}))
         return FAIL(error, "it does not start as an NPY file does");
     int version = start[MAGIC_BYTES], length_bytes = version == 1 ? 2 : 4;
     if (version < 1 || version > 3)

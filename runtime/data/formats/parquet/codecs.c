@@ -109,22 +109,31 @@ OLD_FORMAT(v06)
 OLD_FORMAT(v07)
 
 bool codec_check(int64_t codec, Error *error) {
-    if (codec == CODEC_NONE || codec == CODEC_SNAPPY || codec == CODEC_GZIP || codec == CODEC_ZSTD)
-        return true;
-    const char *name = codec == CODEC_BROTLI                          ? "Brotli"
-                       : codec == CODEC_LZO                           ? "LZO"
-                       : codec == CODEC_LZ4 || codec == CODEC_LZ4_RAW ? "LZ4"
-                                                                      : "an unknown method";
+    const char *name;
+    switch (codec) {
+    case CODEC_NONE:
+    case CODEC_SNAPPY:
+    case CODEC_GZIP:
+    case CODEC_ZSTD: return true;
+    case CODEC_BROTLI: name = "Brotli"; break;
+    case CODEC_LZO: name = "LZO"; break;
+    case CODEC_LZ4:
+    case CODEC_LZ4_RAW: name = "LZ4"; break;
+    default: name = "an unknown method";
+    }
     return FAIL(error, "it is compressed with %s; save the file with Snappy, zstd or gzip", name);
 }
 
 bool codec_expand(Codecs *codecs, int64_t codec, Span packed, char *target, int64_t size, Error *error) {
     if (codec == CODEC_ZSTD && !codecs->zstd && !(codecs->zstd = ZSTD_createDCtx()))
         return FAIL(error, "out of memory");
-    bool ok = codec == CODEC_SNAPPY ? expand_snappy(packed, target, size)
-              : codec == CODEC_GZIP
-                  ? expand_gzip(packed, target, size)
-                  : ZSTD_decompressDCtx(codecs->zstd, target, size, packed.text, packed.length) == (size_t)size;
+    bool ok;
+    if (codec == CODEC_SNAPPY)
+        ok = expand_snappy(packed, target, size);
+    else if (codec == CODEC_GZIP)
+        ok = expand_gzip(packed, target, size);
+    else
+        ok = ZSTD_decompressDCtx(codecs->zstd, target, size, packed.text, packed.length) == (size_t)size;
     return ok || DAMAGED(error, "a page cannot be decompressed");
 }
 

@@ -201,16 +201,19 @@ static bool read_second_version(Pages *pages, const ThriftStruct *header, Error 
     return start_values(pages, own.field[V2_ENCODING].number, span_between(values, start + pages->page.size), error);
 }
 
+static bool read_page(Pages *pages, ThriftStruct *header, Error *error) {
+    switch (header->field[HEADER_TYPE].number) {
+    case PAGE_DICTIONARY: return read_dictionary(pages, header, error);
+    case PAGE_DATA: return read_first_version(pages, header, error);
+    case PAGE_DATA_V2: return read_second_version(pages, header, error);
+    default: return read_body(pages, header, 0, false, &pages->page, error); // only to get past it
+    }
+}
+
 bool pages_next(Pages *pages, Error *error) {
     while (pages->page_entries_left == 0) {
         ThriftStruct header;
-        if (!read_header(pages, &header, error))
-            return false;
-        int64_t type = header.field[HEADER_TYPE].number;
-        if (!(type == PAGE_DICTIONARY ? read_dictionary(pages, &header, error)
-              : type == PAGE_DATA     ? read_first_version(pages, &header, error)
-              : type == PAGE_DATA_V2  ? read_second_version(pages, &header, error)
-                                      : read_body(pages, &header, 0, false, &pages->page, error)))
+        if (!read_header(pages, &header, error) || !read_page(pages, &header, error))
             return false;
     }
     return true;
@@ -267,6 +270,16 @@ static inline bool look_up(const Buffer *dictionary, const uint32_t *places, int
     return true;
 }
 
+// Each usual width gets a copy of the loop, in which a value is moved without a call.
+static bool look_up_any(const Buffer *dictionary, const uint32_t *places, int64_t count, int64_t width, char *values) {
+    switch (width) {
+    case 4: return look_up(dictionary, places, count, 4, values);
+    case 8: return look_up(dictionary, places, count, 8, values);
+    case 16: return look_up(dictionary, places, count, 16, values);
+    default: return look_up(dictionary, places, count, width, values);
+    }
+}
+
 static bool take_by_places(Pages *pages, int64_t count, char *values) {
     const Buffer *dictionary = &pages->dictionary;
     int64_t width = pages->field->type.width;
@@ -274,11 +287,7 @@ static bool take_by_places(Pages *pages, int64_t count, char *values) {
     for (int64_t done = 0; done < count; done += PLACES_AT_ONCE) {
         int64_t part = MIN(count - done, PLACES_AT_ONCE);
         char *put = values + done * width;
-        if (!runs_take_numbers(&pages->places, part, places) ||
-            !(width == 4    ? look_up(dictionary, places, part, 4, put)
-              : width == 8  ? look_up(dictionary, places, part, 8, put)
-              : width == 16 ? look_up(dictionary, places, part, 16, put)
-                            : look_up(dictionary, places, part, width, put)))
+        if (!runs_take_numbers(&pages->places, part, places) || !look_up_any(dictionary, places, part, width, put))
             return false;
     }
     return true;

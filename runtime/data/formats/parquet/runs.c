@@ -18,12 +18,20 @@ static bool start_run(Runs *runs) {
         return false;
     int64_t count = (int64_t)(head >> 1);
     bool is_packed = head & 1;
-    int64_t size = is_packed ? MIN(count * runs->width, runs->rest.length) : CEIL_DIV(runs->width, 8);
-    if (!take_bytes(&runs->rest, size, &bytes))
-        return false;
-    runs->left = !is_packed ? count : size == count * runs->width ? count * GROUP : size * 8 / runs->width;
-    runs->packed = is_packed ? bytes.text : NULL;
-    runs->repeated = is_packed ? 0 : (uint32_t)load_little(bytes.text, (int)size);
+    if (is_packed) {
+        int64_t whole_size = count * runs->width, size = MIN(whole_size, runs->rest.length);
+        if (!take_bytes(&runs->rest, size, &bytes))
+            return false;
+        runs->left = size == whole_size ? count * GROUP : size * 8 / runs->width;
+        runs->packed = bytes.text;
+        runs->repeated = 0;
+    } else {
+        if (!take_bytes(&runs->rest, CEIL_DIV(runs->width, 8), &bytes))
+            return false;
+        runs->left = count;
+        runs->packed = NULL;
+        runs->repeated = (uint32_t)load_little(bytes.text, (int)bytes.length);
+    }
     runs->bit = 0;
     return true;
 }
