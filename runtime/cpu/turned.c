@@ -112,6 +112,29 @@ static void finish_group(const Job *job, const Block *block, int64_t first, int6
                               first, first + columns, sums, job->group);
 }
 
+// The other threads read the same memory a launch ago, so a store would wait for their caches to give it up.
+static void prefetch_to_write(const char *address) {
+#if defined(__x86_64__)
+    __asm__("prefetchw (%0)" : : "r"(address)); // which the compiler leaves out for the oldest processors' sake
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
+// Asks for what the epilogue will touch of some rows, which then arrives while their sums are computed.
+static void prefetch_streams(const Product *product, int64_t first_row, int64_t rows, int64_t first_column,
+                             int64_t columns) {
+    for (int64_t i = 0; i < product->kernel->stream_count; i++) {
+        const CpuStream *stream = &product->kernel->streams[i];
+        int64_t bytes = stream->element_bytes, stride = dlc_size(stream->row_stride, product->sizes);
+        int64_t first = dlc_poly(&stream->offset, product->sizes) + first_row * stride + first_column;
+        const char *line = (const char *)product->arguments[stream->argument] + first * bytes;
+        for (int64_t row = 0; row < rows; row++, line += stride * bytes)
+            for (int64_t column = 0; column < columns; column += LINE_FLOATS)
+                prefetch_to_write(line + column * bytes);
+    }
+}
+
 static void multiply_block(const Job *job, const Block *block, Scratch *scratch) {
     const Product *product = job->product;
     product->kernel->few_rows->pack_a(
@@ -120,8 +143,13 @@ static void multiply_block(const Job *job, const Block *block, Scratch *scratch)
     bool is_last = block->first_depth + block->depth == product->depth.points, is_only = is_last && !block->first_depth;
     for (int64_t first = 0; first < block->columns; first += job->group) {
         int64_t columns = MIN(job->group, block->columns - first), place = is_only ? 0 : first;
-        for (int64_t column = 0; column < columns; column += CPU_TURNED_LINES)
+        int64_t share = CEIL_DIV(block->rows, CEIL_DIV(columns, CPU_TURNED_LINES));
+        for (int64_t column = 0, row = 0; column < columns; column += CPU_TURNED_LINES, row += share) {
+            if (is_last)
+                prefetch_streams(product, block->first_row + row, MIN(share, block->rows - row),
+                                 block->first_column + first, columns);
             multiply_lines(product, block, first + column, scratch->turned[place + column], scratch);
+        }
         if (is_last)
             finish_group(job, block, first, columns, scratch->turned[place], scratch->sums);
     }
