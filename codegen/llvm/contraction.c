@@ -183,16 +183,28 @@ static int run_stride(const Kernel *kernel, const CpuContractionKernel *descript
            dim_multiple(kernel->extents[31 - __builtin_clz(contraction->depth)]) % TILE_RUN == 0;
 }
 
+// Whether the access moves equally far from each row to the next, though the rows may take several loops.
+static bool has_even_rows(const Kernel *kernel, const Instr *access) {
+    LoopSet rows = kernel->contraction.rows;
+    bool is_even = true;
+    FOR_BITS (loop, rows) {
+        Dim inner_rows = kernel_points(kernel, rows & ~(2 * BIT(loop) - 1));
+        is_even &= dim_equal(stride_along(access, loop), dim_mul(innermost_stride(access, rows), inner_rows));
+    }
+    return is_even;
+}
+
 static bool is_stream(const Kernel *kernel, const Instr *instr) {
     const Contraction *contraction = &kernel->contraction;
     return (instr->kind == INSTR_LOAD || instr->kind == INSTR_STORE) && !instr->guard &&
            (instr->type == TYPE_F32 || type_is_narrow(instr->type)) && index_is_affine(&instr->index) &&
-           instr->loops == kernel->parallel && dim_is(innermost_stride(instr, contraction->column), 1);
+           instr->loops == kernel->parallel && dim_is(innermost_stride(instr, contraction->column), 1) &&
+           has_even_rows(kernel, instr);
 }
 
-// Only for a single matrix whose rows are one loop, which is what the large products are.
+// Only for a single matrix, which is what the large products are.
 static void describe_streams(CpuModule *module, const Kernel *kernel, CpuContractionKernel *description) {
-    if (description->matrices.count > 0 || description->rows.count != 1)
+    if (description->matrices.count > 0 || description->rows.count == 0)
         return;
     CpuStream streams[CPU_MOST_STREAMS];
     FOR_EACH (instr, kernel->instrs)

@@ -44,6 +44,11 @@ void holdings_close(Device *device) {
     free(device->holdings);
 }
 
+const DlcHolding *holdings_in_use(const Device *device) {
+    const Lender *lender = &device->plan.request.lender;
+    return lender->plan ? lender->holdings : device->holdings;
+}
+
 bool device_may_hold_compact(const Device *device, int64_t state) {
     return room_of(device, state) != ROOM_PLAIN;
 }
@@ -84,6 +89,6 @@ bool write_compact_state(Device *device, int64_t state, int64_t first, const flo
 }
 
 void read_compact_state(const Device *device, int64_t state, int64_t first, float *floats, int64_t count) {
-    const DlcHolding *holding = &device->holdings[state];
+    const DlcHolding *holding = &holdings_in_use(device)[state];
     storage_widen(holding->storage, holding->origin + dlc_storage_bytes(holding->storage, first), count, floats);
 }

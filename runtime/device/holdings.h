@@ -10,6 +10,9 @@
 bool holdings_open(Device *device, Error *error);
 void holdings_close(Device *device);
 
+// Those that its kernels read: its lender's, if it has one.
+const DlcHolding *holdings_in_use(const Device *device);
+
 bool device_may_hold_compact(const Device *device, int64_t state);
 
 // Call it before the whole state is written, which is then kept in its compact form or not, as far as its room allows.

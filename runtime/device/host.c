@@ -1,5 +1,4 @@
 // The CPU as a device. Its runs are synchronous, and its kernels read the caller's inputs where they lie.
-#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -72,7 +71,7 @@ static bool host_write_state(Device *device, int64_t state, int64_t offset, cons
 
 static bool host_read_state(Device *device, int64_t state, int64_t offset, void *target, int64_t bytes,
                             UNUSED Error *error) {
-    if (device->holdings[state].storage)
+    if (holdings_in_use(device)[state].storage)
         read_compact_state(device, state, offset / FLOAT_BYTES, target, bytes / FLOAT_BYTES);
     else
         memcpy(target, at_offset(device, device->plan.sides[SIDE_HOST].states[state] + offset), bytes);
@@ -114,8 +113,6 @@ static bool host_run(Device *device, const DeviceRun *run, UNUSED Error *error) 
     HostDevice *host = (HostDevice *)device;
     const SidePlan *layout = &device->plan.sides[SIDE_HOST];
     const DlcEntry *entry = device_entry(device, run->entry);
-    const Lender *lender = &device->plan.request.lender;
-    assert(!lender->plan || lender->holdings);
     for (int64_t state = 0; entry->task == DLC_TASK_INIT && state < device->program->state_count; state++)
         device_choose_storage(device, state, false);
     bool is_prepared = HAS_BIT(device->prepared, run->entry);
@@ -123,7 +120,7 @@ static bool host_run(Device *device, const DeviceRun *run, UNUSED Error *error) 
     DlcFrame frame = {.entry = entry,
                       .sizes = device->sizes,
                       .addresses = host->addresses[run->entry],
-                      .holdings = lender->plan ? lender->holdings : device->holdings,
+                      .holdings = holdings_in_use(device),
                       .skipped = is_prepared ? entry->steady.skipped : host->skipped[run->entry],
                       .kept = kept_memory(device, run->entry),
                       .is_prepared = is_prepared,
@@ -180,7 +177,7 @@ static bool host_clear_buffer(Device *device, int64_t buffer, int64_t bytes, UNU
 static bool host_read_buffer(Device *device, int64_t buffer, int64_t offset, void *target, int64_t bytes,
                              Error *error) {
     const DlcBuffer *described = &device_entry(device, ((HostDevice *)device)->current->entry)->buffers[buffer];
-    if (described->kind == DLC_BUFFER_STATE)
+    if (described->kind == DLC_BUFFER_STATE && holdings_in_use(device)[described->index].storage)
         return host_read_state(device, described->index, offset, target, bytes, error);
     memcpy(target, running_buffer(device, buffer) + offset, bytes);
     return true;

@@ -202,6 +202,10 @@ def test_values_that_are_not_finite_get_their_warning(dlc, tmp_path):
         path = write_bf16(tmp_path / "spoiled.safetensors", spoiled)
         done = run(dlc.compile(MODEL, *flags), "predict", "--weights", path, *options)
         assert "down has values that are not finite" in done.stderr
+        traced = run(
+            dlc.compile(MODEL, *flags), "predict", "--weights", path, *options, "--find-non-finite", status=None
+        )
+        assert "already in the stored down" in traced.stderr
 
 
 def test_a_column_that_hardly_varies_is_rounded_with_more_care(dlc, tmp_path):
