@@ -23,7 +23,8 @@ dlc_optimize_for_size(commands/arguments.c commands/batch_sizes.c commands/eval.
   commands/prompts.c commands/ranks.c text/chat/parser.c commands/scores.c checkpoint/meanings.c data/loading/column_order.c
   data/formats/csv/table_layout.c data/options/options.c data/storage/origins.c data/formats/shards.c
   data/formats/parquet/columns.c data/formats/parquet/parquet.c data/formats/parquet/schema.c
-  memory/available.c memory/plan.c observe/profile.c run/*.c session/session.c session/sizing.c)
+  memory/available.c memory/plan.c observe/profile.c run/*.c session/room.c session/session.c
+  session/shortage.c session/sizing.c)
 if(NOT DLC_SANITIZE) # only at this level does gcc 12 make vector code of loops of any length
   set_source_files_properties(data/values/conversion.c PROPERTIES COMPILE_OPTIONS -O3)
 endif()

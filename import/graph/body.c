@@ -227,7 +227,9 @@ static const char *parameter_name(const Body *body, const Term *term, int positi
 
 // The same for modules that may come out alike.
 static const char *kind_of_module(const Module *module) {
-    return module->class_name ? module->class_name : module_position(module) < 0 ? module->name : "";
+    if (module->class_name)
+        return module->class_name;
+    return module_position(module) < 0 ? module->name : "";
 }
 
 static void name_parameters(Body *body) {

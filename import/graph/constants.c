@@ -12,7 +12,9 @@ enum { MAX_LISTED = 4096 };
 Type type_standing_for(const TypeFacts *foreign) {
     if (kind_is_float(foreign->kind))
         return TYPE_F32;
-    return foreign->kind == ELEMENT_BOOL ? TYPE_BOOL : strcmp(foreign->dtype, "U8") == 0 ? TYPE_U8 : TYPE_I32;
+    if (foreign->kind == ELEMENT_BOOL)
+        return TYPE_BOOL;
+    return strcmp(foreign->dtype, "U8") == 0 ? TYPE_U8 : TYPE_I32;
 }
 
 Shape constant_shape(const Stored *tensor) {

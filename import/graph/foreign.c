@@ -52,7 +52,9 @@ MappedFile foreign_map_open(ForeignGraph *graph, int descriptor, const char *pat
         foreign_fail(graph, "cannot read %s: %s", foreign_shown(graph, path), strerror(errno));
     bool has_bytes = S_ISREG(status.st_mode) && status.st_size > 0;
     void *start = has_bytes ? mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0) : MAP_FAILED;
-    const char *why = has_bytes ? strerror(errno) : S_ISREG(status.st_mode) ? "it is empty" : "it is no regular file";
+    const char *why = strerror(errno);
+    if (!has_bytes)
+        why = S_ISREG(status.st_mode) ? "it is empty" : "it is no regular file";
     close(descriptor);
     if (start == MAP_FAILED && path == graph->path)
         foreign_fail(graph, "%s", why);

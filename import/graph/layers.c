@@ -167,7 +167,11 @@ static Draft list_draft(Writer *writer, const Module *module, const char *indent
         shown += items[i].text.length > 0;
     bool is_tall = shown > MAX_ITEMS_IN_LINE;
     for (int i = 0; i < first_alike; i++) {
-        text_printf(&draft.text, "%s%s%s", i ? "," : "[", is_tall ? "\n" : i ? " " : "", is_tall ? inner : "");
+        text_printf(&draft.text, i ? "," : "[");
+        if (is_tall)
+            text_printf(&draft.text, "\n%s", inner);
+        else if (i)
+            text_printf(&draft.text, " ");
         text_printf(&draft.text, "%s", items[i].text.length ? "" : "none");
         draft_append(&draft, &items[i]);
     }
@@ -228,9 +232,12 @@ static void write_methods(Writer *writer, Draft *draft, const Module *module, co
         int number = 0;
         while (number < bodies.count && !draft_equal(&bodies.items[number], &body))
             number++;
-        (*call)->method = !number           ? "forward"
-                          : !module->parent ? "forward_in_training"
-                                            : arena_format(writer->arena, "forward_%d", number + 1);
+        if (number == 0)
+            (*call)->method = "forward";
+        else if (!module->parent)
+            (*call)->method = "forward_in_training";
+        else
+            (*call)->method = arena_format(writer->arena, "forward_%d", number + 1);
         if (number < bodies.count)
             continue;
         vec_push(writer->arena, &bodies, body);

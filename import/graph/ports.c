@@ -59,7 +59,11 @@ static bool is_taken(const Program *program, const char *name) {
 static const char *name_size(const Program *program, const ForeignValue *input, int axis) {
     const char *symbol = input->axes[axis].symbol;
     bool is_meant = spells_a_name(symbol) && !ascii_is_digit(symbol[strlen(symbol) - 1]) && *symbol != '_';
-    const char *name = is_meant ? symbol : input->rank != 4 || axis < 2 ? "length" : axis == 2 ? "height" : "width";
+    const char *name = "length";
+    if (is_meant)
+        name = symbol;
+    else if (input->rank == 4 && axis >= 2)
+        name = axis == 2 ? "height" : "width";
     if (is_taken(program, name)) {
         const char *owner = spell_name(program->arena, input->name);
         name = arena_format(program->arena, "%.*s_%s", (int)strcspn(owner + 1, "_") + 1, owner, name);
@@ -72,18 +76,21 @@ static const char *name_size(const Program *program, const ForeignValue *input, 
 static Dim size_for(Translation *translation, Map *sizes, const ForeignValue *input, int axis) {
     Program *program = translation->program;
     const ForeignAxis *given = &input->axes[axis];
-    const char *key = translation->guess.merges_sizes
-                          ? arena_format(program->arena, "%lld %d", (long long)given->size, given->size ? 0 : axis)
-                          : given->symbol;
+    const char *key = given->symbol;
+    if (translation->guess.merges_sizes)
+        key = arena_format(program->arena, "%lld %d", (long long)given->size, given->size ? 0 : axis);
     void **known = map_slot(program->arena, sizes, key, strlen(key));
     if (*known)
         return *(Dim *)*known;
     if (program->sizes.count == DLC_MAX_DECLARED_SIZES)
         eval_fail(&translation->tracer.ev, "its inputs have more than %d dynamic sizes", DLC_MAX_DECLARED_SIZES);
     RunTimeSize size = {.name = name_size(program, input, axis), .most = given->most <= MAX_BOUND ? given->most : 0};
-    size.bound = size.most > 0              ? size.most
-                 : translation->guess.bound ? translation->guess.bound
-                                            : MIN(MAX(given->size, USUAL_BOUND), INT32_MAX);
+    if (size.most > 0)
+        size.bound = size.most;
+    else if (translation->guess.bound)
+        size.bound = translation->guess.bound;
+    else
+        size.bound = MIN(MAX(given->size, USUAL_BOUND), INT32_MAX);
     size.size = size_declare(translation->tracer.ev.model->sizes, size.name, size.bound, false);
     vec_push(program->arena, &program->sizes, size);
     *known = arena_copy(program->arena, &size.size, sizeof size.size);

@@ -25,9 +25,9 @@ void translation_refuse(Translation *translation, const Operation *operation, co
     if (!operation)
         return;
     const ForeignFrame *frame = operation->frames.count ? &operation->frames.items[operation->frames.count - 1] : NULL;
-    const char *place = !frame              ? "the model itself"
-                        : frame->class_name ? arena_format(program->arena, "%s (%s)", frame->path, frame->class_name)
-                                            : frame->path;
+    const char *place = frame ? frame->path : "the model itself";
+    if (frame && frame->class_name)
+        place = arena_format(program->arena, "%s (%s)", frame->path, frame->class_name);
     Refusal *refusal = &program->refusals.items[number];
     if (!refusal->places.count || strcmp(refusal->places.items[refusal->places.count - 1], place) != 0)
         vec_push(program->arena, &refusal->places, place);
@@ -100,9 +100,10 @@ static const Operation *failure_among(const Translation *translation, const Fore
     for (int i = 0; i < count && !failure; i++) {
         const Standing *standing =
             arguments[i].kind == GIVEN_VALUE ? standing_of(translation, arguments[i].value) : NULL;
-        failure = !standing           ? failure_among(translation, arguments[i].items.items, arguments[i].items.count)
-                  : standing->failure ? standing->failure
-                                      : standing->root->failure;
+        if (standing)
+            failure = standing->failure ? standing->failure : standing->root->failure;
+        else
+            failure = failure_among(translation, arguments[i].items.items, arguments[i].items.count);
     }
     return failure;
 }
@@ -277,12 +278,18 @@ static void run_operation(Translation *translation) {
 static void translate_operation(Translation *translation, const Operation *operation) {
     const Operation *failure = failure_among(translation, operation->arguments.items, operation->arguments.count);
     translation->tracer.operation = operation;
-    const char *why = !rule_for(translation, operation, "") ? "" : failure ? NULL : attempt(translation, run_operation);
-    translation->program->lacks_rules |= why && !*why;
-    if (why)
-        translation_refuse(translation, operation, "%s%s%s", operation->name, *why ? ": " : "", why);
-    if (why || failure)
-        leave_unknown(translation, operation, why ? operation : failure);
+    bool has_rule = rule_for(translation, operation, "");
+    const char *why = has_rule && !failure ? attempt(translation, run_operation) : NULL;
+    if (!has_rule) {
+        translation->program->lacks_rules = true;
+        translation_refuse(translation, operation, "%s", operation->name);
+    } else if (why) {
+        translation_refuse(translation, operation, "%s: %s", operation->name, why);
+    }
+    if (!has_rule || why)
+        failure = operation;
+    if (failure)
+        leave_unknown(translation, operation, failure);
     translation->tracer.operation = NULL;
 }
 

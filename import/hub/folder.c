@@ -25,8 +25,11 @@ static bool find_architecture(Folder *folder, Error *error) {
         }
     error_format(error, "%s: model_type is %s, and dlc has the architectures", folder_file(folder, "config.json"),
                  describe_json(folder->arena, type));
-    for (const Architecture *each = architectures; each->model_type; each++)
-        error_append(error, "%s %s", each == architectures ? "" : each[1].model_type ? "," : " and", each->model_type);
+    for (const Architecture *each = architectures; each->model_type; each++) {
+        if (each != architectures)
+            error_append(error, each[1].model_type ? "," : " and");
+        error_append(error, " %s", each->model_type);
+    }
     error_append(error, "\n  Another model can be saved by torch.export, and imported from its .pt2 file.");
     return false;
 }

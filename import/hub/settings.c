@@ -30,9 +30,10 @@ const char *describe_json(Arena *arena, const json_t *value) {
     if (is_whole_number(value, -INT32_MAX))
         return arena_format(arena, "%.0f", json_number_value(value));
     char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
-    const char *shown = !text ? "missing"
-                              : arena_format(arena, "%.*s%s", MOST_CHARACTERS_SHOWN, text,
-                                             strlen(text) > MOST_CHARACTERS_SHOWN ? "..." : "");
+    if (!text)
+        return "missing";
+    const char *ellipsis = strlen(text) > MOST_CHARACTERS_SHOWN ? "..." : "";
+    const char *shown = arena_format(arena, "%.*s%s", MOST_CHARACTERS_SHOWN, text, ellipsis);
     free(text);
     return shown;
 }
@@ -135,8 +136,8 @@ static void read_rope(Reading *reading, const char *key, json_t *rope) {
 static void read_feed_forward(Reading *reading, const char *key, const json_t *value) {
     const char *name = json_is_string(value) ? json_string_value(value) : "";
     bool is_gated = strncmp(name, "gated-", strlen("gated-")) == 0;
-    const char *activation =
-        activation_named(strcmp(name, "gated-gelu") == 0 ? "gelu_new" : name + (is_gated ? strlen("gated-") : 0));
+    const char *bare_name = is_gated ? name + strlen("gated-") : name;
+    const char *activation = activation_named(strcmp(name, "gated-gelu") == 0 ? "gelu_new" : bare_name);
     if (!activation)
         refuse(reading, key, value, "which is not supported");
     if (activation && !is_given(json_object_get(reading->config, "dense_act_fn")))

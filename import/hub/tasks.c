@@ -128,8 +128,11 @@ static json_t *own_class_names(const Folder *folder) {
 static bool count_classes(const Folder *folder, int *count, Error *error) {
     const json_t *numbered = json_object_get(folder->config, "id2label");
     json_t *names = own_class_names(folder);
-    *count = names ? (int)json_array_size(names)
-                   : MAX(folder->is_own_task ? setting_number(folder->config, "num_labels", 2) : 2, 1);
+    *count = 2;
+    if (names)
+        *count = (int)json_array_size(names);
+    else if (folder->is_own_task)
+        *count = MAX(setting_number(folder->config, "num_labels", 2), 1);
     bool is_damaged = folder->is_own_task && !names && numbered && !json_is_null(numbered);
     json_decref(names);
     return !is_damaged || FAIL(error, "%s: id2label must name the classes from 0 on, without gaps, but it is %s",
@@ -180,7 +183,8 @@ static bool draft_tagging(Folder *folder, Draft *draft, Error *error) {
                             describe_json(folder->arena, given));
         bool wraps = ok && list.length - line_start + strlen(string) > LINE_WIDTH;
         line_start = wraps ? (int)list.length : line_start;
-        text_printf(&list, "%s%s", !i ? "" : wraps ? ",\n              " : ", ", ok ? string : "");
+        const char *separator = wraps ? ",\n              " : ", ";
+        text_printf(&list, "%s%s", i ? separator : "", ok ? string : "");
         has_entities &= strcmp(name, "O") == 0 || (*name && strchr("BIES", *name) && name[1] == '-');
     }
     json_decref(names);

@@ -59,7 +59,11 @@ static ForeignValue *define_value(Reader *reader, const json_t *argument) {
 
 static double read_float(const json_t *number) {
     const char *word = json_string_value(number);
-    return !word ? json_number_value(number) : *word == 'N' ? NAN : *word == '-' ? -INFINITY : INFINITY;
+    if (!word)
+        return json_number_value(number);
+    if (*word == 'N')
+        return NAN;
+    return *word == '-' ? -INFINITY : INFINITY;
 }
 
 // Anything that no rule can use becomes a string that says what it was.

@@ -10,6 +10,7 @@
 #include "runtime/device/collectives.h"
 #include "runtime/run/log.h"
 #include "runtime/session/pieces.h"
+#include "runtime/session/shortage.h"
 #include "runtime/session/sizing.h"
 
 #if DLC_HAVE_CUDA

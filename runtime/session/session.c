@@ -9,6 +9,7 @@
 #include "runtime/cpu/cpu.h"
 #include "runtime/ranks/group.h"
 #include "runtime/session/pieces.h"
+#include "runtime/session/shortage.h"
 #include "runtime/session/sizing.h"
 #include "runtime/session/step.h"
 

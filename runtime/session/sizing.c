@@ -2,30 +2,9 @@
 
 #include <stdlib.h>
 
-#include "common/base/tensor.h"
 #include "common/macros.h"
-#include "runtime/memory/available.h"
 #include "runtime/ranks/group.h"
-#include "runtime/session/more_devices.h"
 #include "runtime/session/run_sizes.h"
-
-typedef struct {
-    Available sides[SIDE_COUNT];
-    bool is_limit; // the session's limit is what binds the main side
-} Room;
-
-static Room room_for(const Session *session) {
-    const Group *group = session->options.device.group;
-    Room room = {.sides = {host_memory_available(""), {session->device->gpu_free_bytes, "free"}}};
-    if (group && group->local_size > 1)
-        room.sides[SIDE_HOST] =
-            (Available){room.sides[SIDE_HOST].bytes / group->local_size, "free for each rank on this machine"};
-    int64_t limit = session->options.memory_limit;
-    room.is_limit = limit && limit <= room.sides[session->device->main_side].bytes;
-    if (room.is_limit)
-        room.sides[session->device->main_side] = (Available){limit, "allowed by --memory-limit"};
-    return room;
-}
 
 // The traits by which a workload chooses among the ways to take a step.
 enum { CHOOSING_TRAITS = DLC_ENTRY_ON_PARTS | DLC_ENTRY_SHARED };
@@ -148,31 +127,6 @@ static bool plan_rows(const Session *session, const Workload *workload, int64_t 
     return plan_smallest(session, workload, traits, NULL, rows, plan, error);
 }
 
-Footprint footprint_of(const MemoryPlan *plan, const Workload *workload) {
-    Footprint footprint;
-    for (Side side = 0; side < SIDE_COUNT; side++) {
-        footprint.bytes[side] = plan->sides[side].bytes;
-        for (MemoryUse use = 0; use < USE_COUNT; use++)
-            footprint.bytes_by_use[side][use] = plan->sides[side].bytes_by_use[use];
-    }
-    if (workload->needs) {
-        int64_t bytes = workload->needs->bytes(workload->needs, workload->batch_size, plan->request.rows);
-        bytes = MIN(bytes, PACKING_TOO_LARGE);
-        footprint.bytes[SIDE_HOST] += bytes;
-        footprint.bytes_by_use[SIDE_HOST][USE_DATA] += bytes;
-    }
-    return footprint;
-}
-
-// The first side that is short of memory, from the main one down, or SIDE_COUNT.
-static Side short_side(const MemoryPlan *plan, const Workload *workload, const Room *room) {
-    Footprint footprint = footprint_of(plan, workload);
-    for (int side = plan->request.main_side; side >= SIDE_HOST; side--)
-        if (footprint.bytes[side] > room->sides[side].bytes)
-            return side;
-    return SIDE_COUNT;
-}
-
 typedef struct {
     int64_t rows;
     double fullness; // of the fuller side: its needs as a share of its room
@@ -210,7 +164,10 @@ static bool find_most_rows(const Session *session, Workload workload, bool as_pa
         bool ok = plan_rows(session, &workload, as_part ? rows : unsplit_rows(session, &workload), &plan, error);
         before = latest;
         latest = (Trial){rows, fullness_of(&plan, &workload, &room)};
-        *(short_side(&plan, &workload, &room) == SIDE_COUNT ? most : &too_many) = rows;
+        if (short_side(&plan, &workload, &room) == SIDE_COUNT)
+            *most = rows;
+        else
+            too_many = rows;
         plan_free(&plan);
         if (!ok)
             return false;
@@ -323,49 +280,4 @@ bool agree_on_plan(const Session *session, const Workload *workload, MemoryPlan 
     plan_free(plan);
     Ways ways = {numbered_way(session, agreed.way), numbered_way(session, agreed.grouped_way)};
     return plan_ways(session, workload, ways, agreed.rows, plan, error);
-}
-
-static void suggest_cures(const Session *session, const Workload *workload, const Room *room, Side side, Error *error) {
-    bool trains = workload->tasks & TASK_TRAIN;
-    int64_t largest = 0;
-    Error ignored;
-    if (room->is_limit && session_can_split(session))
-        error_append(error, "\n  It does not fit even one row at a time.");
-    else if (room->is_limit && session->program->why_no_micro_batches)
-        error_append(error, "\n  A batch cannot be split into micro-batches: %s",
-                     session->program->why_no_micro_batches);
-    if (find_largest_batch(session, workload, &largest, &ignored) && largest)
-        error_append(error, "\n  The largest batch that fits is %lld: use --batch-size %lld.", (long long)largest,
-                     (long long)largest);
-    else
-        error_append(error, "\n  No batch size fits.");
-    if (!room->is_limit && session_can_split(session))
-        error_append(error, "\n  With --memory-limit SIZE, each batch is split into micro-batches that fit.");
-    if (trains)
-        error_append(error,
-                     "\n  Compiling with dlc --memory-limit SIZE recomputes activations instead of keeping them.");
-    if (side == SIDE_GPU)
-        error_append(error, "\n  --device cpu uses the host's memory.");
-}
-
-static const char *workload_name(const Workload *workload) {
-    if (workload->tasks & TASK_TRAIN)
-        return "training";
-    return workload->tasks & TASK_PREDICT ? "prediction" : "evaluation";
-}
-
-bool check_fits(const Session *session, const Workload *workload, const MemoryPlan *plan, Error *error) {
-    Room room = room_for(session);
-    Side side = short_side(plan, workload, &room);
-    if (side == SIDE_COUNT)
-        return true;
-    int64_t needed = footprint_of(plan, workload).bytes[side];
-    error_format(error, "too little memory on %s: %s at batch size %lld needs %s%s, and %s is %s",
-                 side == session->device->main_side ? session->device->name : "the host", workload_name(workload),
-                 (long long)workload->batch_size, needed >= PACKING_TOO_LARGE ? "over " : "",
-                 describe_bytes(needed).text, describe_bytes(room.sides[side].bytes).text, room.sides[side].source);
-    suggest_cures(session, workload, &room, side, error);
-    if (side == session->device->main_side)
-        suggest_more_devices(session, workload, plan, room.sides[side].bytes, error);
-    return false;
 }

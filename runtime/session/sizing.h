@@ -1,15 +1,7 @@
-// What a workload needs of a device's memory, and whether that is there.
+// Chooses the way and the rows with which a workload fits a device's memory.
 #pragma once
 
-#include "runtime/session/session.h"
-
-// A plan together with the memory that its user adds.
-typedef struct {
-    int64_t bytes[SIDE_COUNT];
-    int64_t bytes_by_use[SIDE_COUNT][USE_COUNT];
-} Footprint;
-
-Footprint footprint_of(const MemoryPlan *plan, const Workload *workload);
+#include "runtime/session/room.h"
 
 // Whether a training step can be taken in micro-batches.
 bool session_can_split(const Session *session);
@@ -23,9 +15,6 @@ bool plan_workload(const Session *session, const Workload *workload, MemoryPlan 
 
 // Makes every rank's plan take the same way and the same rows, though their machines may differ. All must call it.
 bool agree_on_plan(const Session *session, const Workload *workload, MemoryPlan *plan, Error *error);
-
-// Fails, with the figures and what would help, if the plan exceeds the limit or the free memory.
-bool check_fits(const Session *session, const Workload *workload, const MemoryPlan *plan, Error *error);
 
 // The largest batch size that fits without being split, and that the ranks share equally; or 0.
 bool find_largest_batch(const Session *session, const Workload *workload, int64_t *batch_size, Error *error);

@@ -4,12 +4,13 @@
 #include "runtime/data/tokenizers/wordpiece.h"
 
 #include "common/macros.h"
+#include "runtime/text/characters.h"
 
 #include <stdlib.h>
 #include <utf8proc.h>
 #include <xxhash.h>
 
-enum { MAX_WORD_CHARACTERS = 100, MAX_CHARACTER_BYTES = 4, MAX_DECOMPOSITION = 8, NO_TOKEN = -1 };
+enum { MAX_WORD_CHARACTERS = 100, MAX_DECOMPOSITION = 8, NO_TOKEN = -1 };
 enum { ADDED_CHAINS = 256, MAX_TEXTS = 2 };
 enum { TOKEN_PAD, TOKEN_UNKNOWN, TOKEN_CLASS, TOKEN_SEPARATOR, TOKEN_MASK, SPECIAL_COUNT };
 
@@ -199,15 +200,6 @@ static bool is_punctuation(int32_t code) {
     return category >= UTF8PROC_CATEGORY_PC && category <= UTF8PROC_CATEGORY_PO;
 }
 
-static bool is_chinese(int32_t code) {
-    static const int32_t ranges[][2] = {{0x3400, 0x4DBF},   {0x4E00, 0x9FFF},   {0xF900, 0xFAFF},  {0x20000, 0x2A6DF},
-                                        {0x2A700, 0x2B81F}, {0x2B920, 0x2CEAF}, {0x2F800, 0x2FA1F}};
-    for (int i = 0; i < COUNT_OF(ranges) && code >= ranges[i][0]; i++)
-        if (code <= ranges[i][1])
-            return true;
-    return false;
-}
-
 static void add_to_word(Wordpiece *wordpiece, int32_t code) {
     bool stands_alone = is_punctuation(code);
     if (stands_alone)
@@ -238,11 +230,11 @@ static void add_character(Wordpiece *wordpiece, int32_t code) {
     bool is_space = code == '\t' || code == '\n' || code == '\r' ||
                     (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
     bool is_dropped = category >= UTF8PROC_CATEGORY_CC || code == 0xFFFD; // controls, formatting and private use
-    if (is_space || is_chinese(code))
+    if (is_space || character_is_chinese(code))
         end_word(wordpiece);
     if (!is_space && !is_dropped)
         add_normalized(wordpiece, code);
-    if (is_chinese(code))
+    if (character_is_chinese(code))
         end_word(wordpiece);
 }
 
