@@ -1,6 +1,7 @@
 """The fixtures that every test may use. `pytest --build=DIR` chooses the build to test."""
 
 import os
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -9,12 +10,27 @@ pytest.register_assert_rewrite("helpers")
 
 from helpers import ROOT, SANITIZER_OPTIONS, Compiler  # noqa: E402
 
+# Sanitizers make compiling three times as slow.
+COMPILING_TESTS = (
+    "codegen/",
+    "frontend/test_detection",
+    "frontend/test_library",
+    "generation/",
+    "gpu/",
+    "graph/",
+    "precision/",
+    "pretrained/",
+    "runtime/",
+    "sharding/",
+)
+
 
 def pytest_addoption(parser):
     parser.addoption("--build", type=Path, default=ROOT / "build", help="the build folder to test (default: build)")
     parser.addoption("--conformance", type=Path, help="the folder of a conformance suite to run as well")
     parser.addoption("--pytorch", metavar="PYTHON", help="a Python with PyTorch and scikit-learn, to compare dlc with")
     parser.addoption("--random-models", type=int, default=60, help="how many to compare with PyTorch (default: 60)")
+    parser.addoption("--every-case", action="store_true", help="under sanitizers, leave out no case of a slow test")
 
 
 def is_sanitized(config):
@@ -25,10 +41,24 @@ def pytest_configure():
     os.environ.update(SANITIZER_OPTIONS)
 
 
+def middle_cases_of_slow_tests(items):
+    """All but the first and the last case of each test that compiles an executable for every case."""
+    cases = defaultdict(list)
+    for item in items:
+        if item.nodeid.removeprefix("tests/").startswith(COMPILING_TESTS):
+            cases[item.nodeid.partition("[")[0]].append(item)
+    return [item for of_one_test in cases.values() for item in of_one_test[1:-1]]
+
+
 def pytest_collection_modifyitems(config, items):
-    if is_sanitized(config):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("unsanitized")])
-        items[:] = [item for item in items if not item.get_closest_marker("unsanitized")]
+    if not is_sanitized(config):
+        return
+    left_out = [item for item in items if item.get_closest_marker("unsanitized")]
+    if not config.getoption("--every-case"):
+        left_out += middle_cases_of_slow_tests([item for item in items if not item.get_closest_marker("unsanitized")])
+    config.hook.pytest_deselected(items=left_out)
+    left_out = set(left_out)
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(scope="session")

@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 EXAMPLES = ROOT / "examples"
 SANITIZER_STATUS = 99  # apart from 1 and 2, so that a report never passes for an expected error
 SANITIZER_OPTIONS = dict.fromkeys(("ASAN_OPTIONS", "LSAN_OPTIONS", "UBSAN_OPTIONS"), f"exitcode={SANITIZER_STATUS}")
+SANITIZER_OPTIONS["ASAN_OPTIONS"] += ":quarantine_size_mb=32"  # the default of 256 costs a fifth more time
 SAFETENSORS_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "U8": "u1", "BOOL": "?"}
 
 
