@@ -39,6 +39,8 @@ def onnx_tensor(name, array, **external):
 def onnx_attribute(name, value):
     if isinstance(value, np.ndarray):
         return field(1, name) + field(5, onnx_tensor("", value)) + field(20, 4)
+    if isinstance(value, bytes):
+        return field(1, name) + field(6, value) + field(20, 5)
     kind = {float: 1, int: 2, str: 3}[type(value[0] if isinstance(value, list) else value)]
     number, kind = (kind + 6, kind + 5) if isinstance(value, list) else (kind + 1, kind)
     return field(1, name) + field(number, value) + field(20, kind)
@@ -61,11 +63,13 @@ def onnx_input(name, shape, dtype="float32"):
     return field(1, name) + field(2, field(1, field(1, ONNX_TYPES[dtype]) + field(2, field(1, axes))))
 
 
-def onnx_bytes(nodes, inputs, outputs, tensors=(), opset=17):
-    graph = (
-        field(1, nodes) + field(5, list(tensors)) + field(11, inputs) + field(12, [field(1, name) for name in outputs])
-    )
-    return field(1, 8) + field(7, graph) + field(8, field(2, opset))
+def onnx_graph(nodes, inputs, outputs, tensors=()):
+    named = [field(1, name) for name in outputs]
+    return field(1, nodes) + field(5, list(tensors)) + field(11, inputs) + field(12, named)
+
+
+def onnx_bytes(*graph, opset=17):
+    return field(1, 8) + field(7, onnx_graph(*graph)) + field(8, field(2, opset))
 
 
 # ---- .pt2 ----

@@ -73,6 +73,7 @@ typedef enum {
     RESULT_IS_NEW,
     RESULT_IS_VIEW,    // of the first argument: a change to either shows in the other
     RESULT_IS_WRITTEN, // into the first argument
+    RESULT_IS_CHOSEN, // by the first argument, at compile time: the results are the second's items, or else the third's
 } Aliasing;
 
 typedef struct {

@@ -275,11 +275,25 @@ static void run_operation(Translation *translation) {
                  apply_rule(translation, operation, rule_for(translation, operation, ""), NULL));
 }
 
+// Both branches have been translated, and it is no matter if the other one failed.
+static void choose_branch(Translation *translation) {
+    const Operation *operation = translation->tracer.operation;
+    Value condition = argument_value(translation, operation->arguments.items);
+    Value truth = tracer_apply(&translation->tracer, rule_for(translation, operation, ""), NULL, &condition, 1);
+    const ForeignArgument *branch = &operation->arguments.items[truth.integer ? 1 : 2];
+    for (int i = 0; i < operation->results.count; i++)
+        if (operation->results.items[i])
+            translation->aliases[operation->results.items[i]->number] =
+                standing_of(translation, branch->items.items[i].value);
+}
+
 static void translate_operation(Translation *translation, const Operation *operation) {
-    const Operation *failure = failure_among(translation, operation->arguments.items, operation->arguments.count);
+    bool chooses = operation->aliasing == RESULT_IS_CHOSEN;
+    const Operation *failure =
+        failure_among(translation, operation->arguments.items, chooses ? 1 : operation->arguments.count);
     translation->tracer.operation = operation;
     bool has_rule = rule_for(translation, operation, "");
-    const char *why = has_rule && !failure ? attempt(translation, run_operation) : NULL;
+    const char *why = has_rule && !failure ? attempt(translation, chooses ? choose_branch : run_operation) : NULL;
     if (!has_rule) {
         translation->program->lacks_rules = true;
         translation_refuse(translation, operation, "%s", operation->name);

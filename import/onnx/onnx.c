@@ -10,12 +10,29 @@
 // The kinds of attribute.
 enum { KIND_REAL = 1, KIND_INTEGER, KIND_TEXT, KIND_TENSOR, KIND_REALS = 6, KIND_INTEGERS, KIND_TEXTS };
 
+enum { MAX_BRANCH_DEPTH = 16 };
+
+// The names of one graph: the model's, or a branch's.
+typedef struct Names {
+    Map values;
+    const struct Names *outer;
+    int depth;
+} Names;
+
 typedef struct {
     ForeignGraph *graph;
     TensorReader tensors;
-    Map values, declarations;      // by name
+    Names *names;
+    Map declarations;              // by name
     VEC(const Onnx__Node *) nodes; // by operation
 } Reader;
+
+static void *allocate_message(void *arena, size_t bytes) {
+    return arena_alloc(arena, bytes);
+}
+
+static void keep_message(UNUSED void *arena, UNUSED void *memory) {
+}
 
 static bool is_standard(const char *domain) {
     return !*domain || strcmp(domain, "ai.onnx") == 0;
@@ -24,18 +41,20 @@ static bool is_standard(const char *domain) {
 // ---- Values ----
 
 static ForeignValue *define_value(Reader *reader, const char *name) {
-    if (map_get(&reader->values, name, strlen(name)))
+    if (map_get(&reader->names->values, name, strlen(name)))
         foreign_fail(reader->graph, "it is damaged: %s is made twice", foreign_shown(reader->graph, name));
     ForeignValue *value = foreign_add_value(reader->graph, name);
     const Onnx__Declaration *declaration = map_get(&reader->declarations, name, strlen(name));
     if (declaration)
         onnx_read_declaration(reader->graph, declaration, value);
-    *map_slot(reader->graph->arena, &reader->values, name, strlen(name)) = value;
+    *map_slot(reader->graph->arena, &reader->names->values, name, strlen(name)) = value;
     return value;
 }
 
 static ForeignValue *find_value(const Reader *reader, const char *name) {
-    ForeignValue *value = map_get(&reader->values, name, strlen(name));
+    ForeignValue *value = NULL;
+    for (const Names *names = reader->names; names && !value; names = names->outer)
+        value = map_get(&names->values, name, strlen(name));
     if (!value)
         foreign_fail(reader->graph, "it is damaged: %s is read before it is made", foreign_shown(reader->graph, name));
     return value;
@@ -118,28 +137,85 @@ static void read_node(Reader *reader, const Onnx__Node *node) {
     vec_push(graph->arena, &reader->nodes, node);
 }
 
+// ---- Graphs ----
+
+static void read_initializers(Reader *reader, const Onnx__Graph *source) {
+    if (source->n_sparse_initializers)
+        foreign_fail(reader->graph, "it has sparse weights, which dlc does not read");
+    for (size_t i = 0; i < source->n_initializers; i++)
+        define_value(reader, source->initializers[i]->name)->stored =
+            onnx_read_tensor(&reader->tensors, source->initializers[i]);
+}
+
+static void read_nodes(Reader *reader, const Onnx__Graph *source);
+
+// Adds the branch's operations to the model's, and lists its results. Each is an operation's, even if it is stored.
+static ForeignArgument read_branch(Reader *reader, const Onnx__Node *node, const char *name) {
+    ForeignGraph *graph = reader->graph;
+    ProtobufCAllocator allocator = {allocate_message, keep_message, graph->arena};
+    const Onnx__Graph *source = NULL;
+    for (size_t i = 0; i < node->n_attributes && !source; i++)
+        if (strcmp(node->attributes[i]->name, name) == 0 && node->attributes[i]->graph.len)
+            source = onnx__graph__unpack(&allocator, node->attributes[i]->graph.len, node->attributes[i]->graph.data);
+    if (!source || source->n_outputs != node->n_outputs || node->n_inputs != 1)
+        foreign_fail(graph, "it is damaged: the %s of an If does not fit it", name);
+    Names *outer = reader->names, inner = {.outer = outer, .depth = outer->depth + 1};
+    if (inner.depth > MAX_BRANCH_DEPTH)
+        foreign_fail(graph, "its branches are nested more than %d deep", MAX_BRANCH_DEPTH);
+    reader->names = &inner;
+    read_initializers(reader, source);
+    read_nodes(reader, source);
+    ForeignArgument results = {.keyword = name, .kind = GIVEN_LIST};
+    for (size_t i = 0; i < source->n_outputs; i++) {
+        ForeignArgument given = {.kind = GIVEN_VALUE, .value = find_value(reader, source->outputs[i]->name)};
+        ForeignValue *result = foreign_add_value(graph, given.value->name);
+        Operation *copy = foreign_add_operation(graph, "Identity");
+        copy->rules[0] = "onnx_Identity";
+        vec_push(graph->arena, &copy->arguments, given);
+        vec_push(graph->arena, &copy->results, result);
+        vec_push(graph->arena, &reader->nodes, node);
+        vec_push(graph->arena, &results.items, (ForeignArgument){.kind = GIVEN_VALUE, .value = result});
+    }
+    reader->names = outer;
+    return results;
+}
+
+static void read_choice(Reader *reader, const Onnx__Node *node) {
+    ForeignArgument first = read_branch(reader, node, "then_branch"), second = read_branch(reader, node, "else_branch");
+    read_node(reader, node);
+    Operation *choice = reader->graph->operations.items[reader->graph->operations.count - 1];
+    choice->aliasing = RESULT_IS_CHOSEN;
+    choice->arguments.count = 1;
+    vec_push(reader->graph->arena, &choice->arguments, first);
+    vec_push(reader->graph->arena, &choice->arguments, second);
+}
+
+static void read_nodes(Reader *reader, const Onnx__Graph *source) {
+    for (size_t i = 0; i < source->n_nodes; i++) {
+        const Onnx__Node *node = source->nodes[i];
+        if (is_standard(node->domain) && strcmp(node->operator_name, "If") == 0)
+            read_choice(reader, node);
+        else if (!read_second_name(reader, node))
+            read_node(reader, node);
+    }
+}
+
 // ---- The file ----
 
 static void read_graph(ForeignGraph *graph, const Onnx__Graph *source) {
-    Reader reader = {graph, .tensors = {.graph = graph}};
-    if (source->n_sparse_initializers)
-        foreign_fail(graph, "it has sparse weights, which dlc does not read");
+    Reader reader = {graph, {.graph = graph}, .names = NEW(graph->arena, Names)};
     note_declarations(&reader, source->values, source->n_values);
     note_declarations(&reader, source->outputs, source->n_outputs);
     note_declarations(&reader, source->inputs, source->n_inputs);
-    for (size_t i = 0; i < source->n_initializers; i++)
-        define_value(&reader, source->initializers[i]->name)->stored =
-            onnx_read_tensor(&reader.tensors, source->initializers[i]);
+    read_initializers(&reader, source);
     for (size_t i = 0; i < source->n_inputs; i++) {
         const char *name = source->inputs[i]->name;
-        if (map_get(&reader.values, name, strlen(name))) // older files list their weights as inputs too
+        if (map_get(&reader.names->values, name, strlen(name))) // older files list their weights as inputs too
             continue;
         ForeignValue *input = define_value(&reader, name);
         vec_push(graph->arena, &graph->inputs, input);
     }
-    for (size_t i = 0; i < source->n_nodes; i++)
-        if (!read_second_name(&reader, source->nodes[i]))
-            read_node(&reader, source->nodes[i]);
+    read_nodes(&reader, source);
     for (size_t i = 0; i < source->n_outputs; i++) {
         ForeignOutput output = {source->outputs[i]->name, find_value(&reader, source->outputs[i]->name)};
         vec_push(graph->arena, &graph->outputs, output);
@@ -147,13 +223,6 @@ static void read_graph(ForeignGraph *graph, const Onnx__Graph *source) {
     onnx_read_frames(graph, reader.nodes.items);
     onnx_name_weights(graph, onnx_property(source->properties, source->n_properties,
                                            "pkg.torch.export.ExportedProgram.graph_signature"));
-}
-
-static void *allocate_message(void *arena, size_t bytes) {
-    return arena_alloc(arena, bytes);
-}
-
-static void keep_message(UNUSED void *arena, UNUSED void *memory) {
 }
 
 void onnx_read(ForeignGraph *graph) {

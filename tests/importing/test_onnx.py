@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers import read_safetensors
 from imported import assert_close, import_file, predict, recorded, unpack
-from model_files import field, onnx_bytes, onnx_input, onnx_node, onnx_tensor
+from model_files import field, onnx_bytes, onnx_graph, onnx_input, onnx_node, onnx_tensor
 
 RANDOM = np.random.default_rng(0)
 
@@ -117,6 +117,26 @@ def test_every_unsupported_operator_is_listed(dlc, tmp_path):
         "  com.microsoft.Gelu",
         "    in the model itself",
     ]
+
+
+@pytest.mark.parametrize(("width", "result"), [(1, "x[:, 0]"), (2, "relu(x)"), ("L", None)])
+def test_a_branch_on_a_shape_is_taken_at_compile_time(dlc, tmp_path, width, result):
+    branches = {
+        "then_branch": onnx_graph([onnx_node("Squeeze", "x one", "z")], [], ["z"]),
+        "else_branch": onnx_graph([onnx_node("Relu", "x", "z")], [], ["z"]),
+    }
+    nodes = [
+        onnx_node("Shape", "x", "shape"),
+        onnx_node("Gather", "shape one", "width"),
+        onnx_node("Equal", "width one", "is_narrow"),
+        onnx_node("If", "is_narrow", "y", **branches),
+    ]
+    path = saved(tmp_path, nodes, [onnx_input("x", ["N", width])], ["y"], [onnx_tensor("one", [1])])
+    if result:
+        assert import_file(dlc, path) == ""
+        assert f"return {result}\n" in (tmp_path / "model.dl").read_text()
+    else:
+        assert "If: `cond` must be known at compile time" in import_file(dlc, path, status=1)
 
 
 def adding(tensor):
