@@ -50,8 +50,7 @@ void entries_compare_weights(Evaluator *training) {
     require_frozen_known(training);
 }
 
-// The run's nodes with no results yet. What is rewritten from it lives as long as the model.
-static Graph recording_of(const Evaluator *ev) {
+Graph recording_of(const Evaluator *ev) {
     return (Graph){.arena = ev->model->arena, .nodes = ev->graph->nodes};
 }
 

@@ -1,15 +1,11 @@
 #include "frontend/rates.h"
 
+#include "frontend/entries.h"
 #include "frontend/settings.h"
 #include "frontend/tensor.h"
 #include "ir/rewrite.h"
 
 #include <math.h>
-
-// The run's nodes, with no results yet.
-static Graph recording_of(const Evaluator *training) {
-    return (Graph){.arena = training->model->arena, .nodes = training->graph->nodes};
-}
 
 static bool needs_only_step_and_flags(const Evaluator *training, Node *rate) {
     Graph recording = recording_of(training);

@@ -49,6 +49,12 @@ Dim tiled_extent(const Kernel *kernel, TiledAxis axis) {
     return kernel->extents[tiled_loop(kernel, axis)];
 }
 
+Dim tiled_stride(const Kernel *kernel, const Instr *access, TiledAxis axis) {
+    Dim stride;
+    ENSURE(index_stride(&access->index, tiled_loop(kernel, axis), &stride));
+    return stride;
+}
+
 LoopSet tiled_head_loops(const Kernel *kernel) {
     return BIT(tiled_loop(kernel, TILED_QUERIES)) - 1;
 }

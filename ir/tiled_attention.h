@@ -51,6 +51,7 @@ bool tiled_reads_matrix(const Node *node, int operand);
 
 int tiled_loop(const Kernel *kernel, TiledAxis axis);
 Dim tiled_extent(const Kernel *kernel, TiledAxis axis);
+Dim tiled_stride(const Kernel *kernel, const Instr *access, TiledAxis axis); // of a matrix's load or store
 LoopSet tiled_head_loops(const Kernel *kernel);
 
 // How many of the pass's products run along the depth, or along the width.

@@ -19,10 +19,6 @@ enum {
     FEW_TARGETS = 32,
 };
 
-static int64_t extent_at(const Compilation *compilation, const Shape *shape, AxisSet axes) {
-    return dim_at(shape_extent(shape, axes), compilation->model->batch_size);
-}
-
 static AxisSet lowest_axis(AxisSet axes) {
     return axes & (0u - axes);
 }
@@ -30,7 +26,7 @@ static AxisSet lowest_axis(AxisSet axes) {
 // The most leading members of `axes` that can be left for a second sum, if the first must add `shortest` terms.
 static AxisSet axes_to_defer(const Compilation *compilation, const Shape *shape, AxisSet axes, int64_t shortest) {
     AxisSet rest = axes;
-    while (rest != lowest_axis(rest) && extent_at(compilation, shape, rest & ~lowest_axis(rest)) >= shortest)
+    while (rest != lowest_axis(rest) && likely_extent(compilation, shape, rest & ~lowest_axis(rest)) >= shortest)
         rest &= ~lowest_axis(rest);
     return axes & ~rest;
 }
@@ -74,7 +70,7 @@ static Node *reduce_with_remainder(const Reducer *reducer, Node *x, AxisSet axes
 static Node *reduce_by_parts(const Reducer *reducer, Node *x, AxisSet axes, int64_t shortest) {
     int axis = __builtin_ctz(axes);
     Dim dim = x->shape.dims[axis];
-    int64_t rest = extent_at(reducer->compilation, &x->shape, axes & ~BIT(axis));
+    int64_t rest = likely_extent(reducer->compilation, &x->shape, axes & ~BIT(axis));
     int64_t longest = MIN(dim_multiple(dim) / (dim_is_static(dim) ? 2 : 1), 8 * shortest / rest), part = longest;
     if (dim_is_static(dim) && part * rest > shortest &&
         dim_multiple(dim) < ENOUGH_ROWS * part) // prefer enough parts to long ones
@@ -97,9 +93,10 @@ static Node *split_reduction(const Reducer *reducer, Node *x, AxisSet axes) {
     const Shape *shape = &x->shape;
     AxisSet long_axes = shape_long_axes(shape);
     axes &= long_axes;
-    int64_t rows = extent_at(compilation, shape, long_axes & ~axes), terms = extent_at(compilation, shape, axes);
+    int64_t rows = likely_extent(compilation, shape, long_axes & ~axes),
+            terms = likely_extent(compilation, shape, axes);
     bool forced = compilation->options.force_fast_paths && !reducer->is_part;
-    bool is_large = terms >= 4L * SHORTEST_PART && extent_at(compilation, shape, long_axes) >= SMALLEST_SPLIT;
+    bool is_large = terms >= 4L * SHORTEST_PART && likely_extent(compilation, shape, long_axes) >= SMALLEST_SPLIT;
     bool sums_down_columns = (lowest_axis(long_axes) & axes) != 0 && !reducer->is_part;
     if (!axes || !(is_large || forced) || !(sums_down_columns || rows < ENOUGH_ROWS))
         return graph_reduce(reducer->graph, reducer->op, x, axes);
@@ -135,7 +132,7 @@ static Node *shape_contraction(const Compilation *compilation, Graph *graph, con
     }
 
     // A small result of a long sum, such as a first layer's weight gradient, is summed in parts.
-    int64_t results = extent_at(compilation, &old->shape, shape_all_axes(&old->shape));
+    int64_t results = likely_extent(compilation, &old->shape, shape_all_axes(&old->shape));
     int64_t shortest = compilation->options.force_fast_paths ? 2 : MAX(SHORTEST_DEPTH, results / 4);
     AxisSet deferred = axes_to_defer(compilation, &a->shape, depth, shortest);
     if (!deferred || old->attr.method)
@@ -154,8 +151,8 @@ static Node *widen_scatter(const Compilation *compilation, Graph *graph, const N
         return NULL;
     int axis = old->attr.axis;
     const Shape *terms = &operands[2]->shape;
-    int64_t targets = extent_at(compilation, &old->shape, BIT(axis));
-    bool take_many = extent_at(compilation, terms, BIT(axis)) / targets >= MANY_TERMS;
+    int64_t targets = likely_extent(compilation, &old->shape, BIT(axis));
+    bool take_many = likely_extent(compilation, terms, BIT(axis)) / targets >= MANY_TERMS;
     bool are_few = dim_has_rows(terms->dims[axis]) && !dim_has_rows(old->shape.dims[axis]) && targets <= FEW_TARGETS;
     if (!take_many && !are_few)
         return NULL;

@@ -13,6 +13,11 @@ enum {
     MOST_COST_FROM_NARROW = 64,
 };
 
+// The number of elements along those axes, at the program's own batch size.
+static inline int64_t likely_extent(const Compilation *compilation, const Shape *shape, AxisSet axes) {
+    return dim_at(shape_extent(shape, axes), compilation->model->batch_size);
+}
+
 // Replaces the results of each loop by its body, between tapes.
 Graph *pass_expand_scans(const Compilation *compilation, const Graph *graph);
 

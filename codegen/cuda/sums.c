@@ -24,10 +24,6 @@ enum {
     FORCED_PARTS = 3,
 };
 
-static int64_t likely_extent(const Compilation *compilation, const Shape *shape, AxisSet axes) {
-    return dim_at(shape_extent(shape, axes), compilation->model->batch_size);
-}
-
 static int64_t wanted_parts(const Compilation *compilation, const Shape *shape, AxisSet axes) {
     AxisSet kept = shape_long_axes(shape) & ~axes;
     int64_t results = likely_extent(compilation, shape, kept), terms = likely_extent(compilation, shape, axes);

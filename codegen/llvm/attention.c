@@ -11,18 +11,12 @@ enum {
     MOST_HELD_KEYS = 64 * 256, // beyond this, scratch for every thread costs more than computing the scores twice
 };
 
-static Dim stride_along(const Kernel *kernel, const Instr *access, TiledAxis axis) {
-    Dim stride;
-    ENSURE(index_stride(&access->index, tiled_loop(kernel, axis), &stride));
-    return stride;
-}
-
 static OperandFormat format_of(const Instr *load) {
     return (OperandFormat){.stored = load->type, .multiplied = load->type};
 }
 
 static bool has_dense_rows(const Kernel *kernel, AttentionOperand operand) {
-    return dim_is(stride_along(kernel, kernel->attention->parts[operand], tiled_parts[operand].columns), 1);
+    return dim_is(tiled_stride(kernel, kernel->attention->parts[operand], tiled_parts[operand].columns), 1);
 }
 
 static CpuHeadMatrix describe_matrix(CpuModule *module, const Kernel *kernel, AttentionOperand operand) {
@@ -32,8 +26,8 @@ static CpuHeadMatrix describe_matrix(CpuModule *module, const Kernel *kernel, At
     CpuHeadMatrix matrix = {
         .columns = dim_constant(tiled_extent(kernel, facts->columns)),
         .element_bytes = type_bytes(load->type),
-        .row_stride = dim_describe(stride_along(kernel, load, facts->rows)),
-        .column_stride = dim_describe(stride_along(kernel, load, facts->columns)),
+        .row_stride = dim_describe(tiled_stride(kernel, load, facts->rows)),
+        .column_stride = dim_describe(tiled_stride(kernel, load, facts->columns)),
         .is_made_finite = operand != ATTENTION_DY && HAS_BIT(finite_factors, operand),
     };
     bool is_dense = has_dense_rows(kernel, operand);

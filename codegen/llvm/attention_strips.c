@@ -122,12 +122,6 @@ static void store_part(Body *body, const Strip *strip, TiledPart part, Value val
     emit_store(body->e, body_access(body, store), emit_cast(body->e, value, TYPE_F32, store->type));
 }
 
-static Value new_partial(const Body *body, Type type, double first_value) {
-    Value cell = variable(body->e, value_type(body->e, type, body->vectors.lanes), 1);
-    variable_set(body->e, cell, constant_of(value_type(body->e, type, 1), first_value));
-    return cell;
-}
-
 typedef Value Combine(Emitter *e, Value a, Value b);
 
 static void gather(Emitter *e, Value cell, Combine *combine, Value term) {
@@ -200,8 +194,8 @@ static void note_visible(Body *body, void *context) {
 static void find_visible_row(Body *body, void *context) {
     Strip *strip = context;
     Emitter *e = body->e;
-    strip->partial[0] = new_partial(body, TYPE_I32, INT32_MAX);
-    strip->partial[1] = new_partial(body, TYPE_I32, -1);
+    strip->partial[0] = body_accumulator(body, TYPE_I32, INT32_MAX);
+    strip->partial[1] = body_accumulator(body, TYPE_I32, -1);
     for_keys(body, strip, note_visible);
     Value first = emit_cast(e, across_lanes(e, strip->partial[0], smaller), TYPE_I32, TYPE_I64);
     Value last = emit_cast(e, across_lanes(e, strip->partial[1], larger), TYPE_I32, TYPE_I64);
@@ -230,7 +224,7 @@ static void finish_scores(Body *body, void *context) {
 static void raise_top(Body *body, void *context) {
     Strip *strip = context;
     Emitter *e = body->e;
-    strip->partial[0] = new_partial(body, TYPE_F32, -INFINITY);
+    strip->partial[0] = body_accumulator(body, TYPE_F32, -INFINITY);
     for_keys(body, strip, finish_scores);
     Value old = load(e, e->f32, STATE(body, strip, top));
     Value top = higher(e, across_lanes(e, strip->partial[0], higher), old);
@@ -258,7 +252,7 @@ static void weigh_row(Body *body, void *context) {
     Strip *strip = context;
     Emitter *e = body->e;
     strip->top = finite_top(e, load(e, e->f32, STATE(body, strip, top)));
-    strip->partial[0] = new_partial(body, TYPE_F32, 0);
+    strip->partial[0] = body_accumulator(body, TYPE_F32, 0);
     for_keys(body, strip, weigh_scores);
     Value total = STATE(body, strip, total);
     store(e, total, add(e, load(e, e->f32, total), across_lanes(e, strip->partial[0], add)));
@@ -280,7 +274,7 @@ static void add_value(Body *body, void *context) {
 static void add_values_to_columns(Body *body, void *context) {
     Strip *strip = context;
     Emitter *e = body->e;
-    strip->partial[0] = new_partial(body, TYPE_F32, 0);
+    strip->partial[0] = body_accumulator(body, TYPE_F32, 0);
     body_loop(body, tiled_loop(body->kernel, TILED_KEYS), strip->first_key, strip->end_key, add_value, strip);
     Value address = sum_address(body, strip, counter(body, TILED_WIDTH));
     store(e, address, add(e, load_floats(body, address), variable_get(e, strip->partial[0])));
@@ -356,7 +350,7 @@ static void load_state(Body *body, void *context) {
         store(body->e, STATE(body, strip, delta), float_part(body, strip, ATTENTION_DELTA));
         return;
     }
-    strip->partial[0] = new_partial(body, TYPE_F32, 0);
+    strip->partial[0] = body_accumulator(body, TYPE_F32, 0);
     for_all(body, strip, TILED_WIDTH, add_to_delta);
     store(body->e, STATE(body, strip, delta), across_lanes(body->e, strip->partial[0], add));
 }

@@ -164,7 +164,7 @@ static Value finish_reduction(Body *body, const Instr *reduce) {
     return best.position ? best.position : best.value;
 }
 
-static Value initialised(Body *body, Type type, double number) {
+Value body_accumulator(const Body *body, Type type, double number) {
     Value cell = variable(body->e, value_type(body->e, type, body->vectors.lanes), 1);
     variable_set(body->e, cell, constant_of(value_type(body->e, type, 1), number));
     return cell;
@@ -239,17 +239,17 @@ static void start_stage(Body *body, const Walk *walk) {
         if (instr->stage != body->finished)
             continue;
         if (instr->kind == INSTR_SCAN)
-            body->cells[instr->id] = initialised(body, scan_total_type(instr), 0);
+            body->cells[instr->id] = body_accumulator(body, scan_total_type(instr), 0);
         if (instr->kind == INSTR_KEEP)
             body->cells[instr->id] =
                 variable(body->e, memory_type(body->e, instr->type, 1), kept_elements(body, walk->stage));
         if (instr->kind == INSTR_REDUCE) {
             Type type = instr->operands[0]->type;
-            body->cells[instr->id] = initialised(body, type, identity_of(instr->op, type));
-            body->positions[instr->id] = instr->operands[1] ? initialised(body, TYPE_I32, INT32_MAX) : NULL;
+            body->cells[instr->id] = body_accumulator(body, type, identity_of(instr->op, type));
+            body->positions[instr->id] = instr->operands[1] ? body_accumulator(body, TYPE_I32, INT32_MAX) : NULL;
         }
         if (instr_sums_in_runs(instr) && walk->cut_loop >= 0)
-            body->totals[instr->id] = initialised(body, TYPE_F64, 0);
+            body->totals[instr->id] = body_accumulator(body, TYPE_F64, 0);
     }
 }
 

@@ -46,3 +46,6 @@ void body_store(Body *body, const Instr *store);
 // The current point's element of a KEEP's array.
 Value body_kept_address(Body *body, const Instr *keep);
 int body_lanes(const Body *body, LoopSet loops);
+
+// A variable with a value for each of the vector loop's lanes, all of which start as `number`.
+Value body_accumulator(const Body *body, Type type, double number);

@@ -35,6 +35,7 @@ def test_weights_that_do_not_fit(dlc, tmp_path, changes, words):
     path = write_safetensors(tmp_path / "wrong.safetensors", tensors)
     message = dlc(dlc.source(MODEL), "--weights", path, "-o", tmp_path / "exe", status=1).stderr
     assert all(word in message for word in ["wrong.safetensors", *words])
+    assert "--partial" not in message  # only the executable has that flag
     assert not (tmp_path / "exe").exists()
 
 

@@ -27,12 +27,6 @@ bool can_tile_attention(const Node *node) {
 
 // ---- Matrices and masks ----
 
-static Dim stride_along(const Kernel *kernel, const Instr *access, TiledAxis axis) {
-    Dim stride;
-    ENSURE(index_stride(&access->index, tiled_loop(kernel, axis), &stride));
-    return stride;
-}
-
 // The index of a head's first element.
 static Index head_start(Arena *arena, const Kernel *kernel, const Index *index) {
     Index start = {.constant = index->constant, .terms = NEW_ARRAY(arena, Term, index->term_count)};
@@ -48,7 +42,7 @@ static bool is_dense(const Call *call, const Instr *access, TiledAxis columns) {
     int64_t count = VECTOR_BYTES / type_bytes(access->type);
     const Pointer *pointer = &call->pointers[access->argument];
     bool dense = (columns == TILED_DEPTH || columns == TILED_WIDTH) &&
-                 dim_is(stride_along(kernel, access, columns), 1) &&
+                 dim_is(tiled_stride(kernel, access, columns), 1) &&
                  dim_constant(tiled_extent(kernel, columns)) % count == 0 &&
                  (count > LANE_COUNT ? pointer->widely_aligned : pointer->aligned) &&
                  poly_is_multiple(access->index.constant, count);
@@ -82,8 +76,8 @@ static void write_matrix(Writer *writer, TiledPart part) {
     line(writer, "const Matrix<%s%s, %jd, %s, %s> %s = {a%d + (%s), %s, %s, i32(%s)};",
          access->kind == INSTR_LOAD ? "const " : "", stored_type(access->type), (intmax_t)column_count(kernel, part),
          is_dense(writer->call, access, facts->columns) ? "true" : "false", is_finite ? "true" : "false", facts->name,
-         access->argument, index_text(writer, &start), size_text(writer, stride_along(kernel, access, facts->rows)),
-         size_text(writer, stride_along(kernel, access, facts->columns)),
+         access->argument, index_text(writer, &start), size_text(writer, tiled_stride(kernel, access, facts->rows)),
+         size_text(writer, tiled_stride(kernel, access, facts->columns)),
          size_text(writer, tiled_extent(kernel, facts->rows)));
 }
 
