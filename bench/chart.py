@@ -61,7 +61,7 @@ def chart(results: dict[str, Any]) -> str:
     for column, (key, title, colour) in enumerate(PANELS):
         shapes += panel(NAMES_WIDTH + column * PANEL_WIDTH, title, colour, [run[key] for run in workloads.values()])
     machine = f"{results['cores']} CPU cores" if results["device"] == "cpu" else "a GPU"
-    caption = f"A training step on {machine}. 1 is the best of eager PyTorch, torch.compile and JAX for that model."
+    caption = f"A training step on {machine}. 1 is the best of PyTorch and JAX for that model."
     shapes.append(text(width / 2, height - 8, caption, anchor="middle"))
     opening = (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" '

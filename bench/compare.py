@@ -27,8 +27,8 @@ def step_gflop(workload: Workload, exe: Path, data: Path, out: Path) -> float:
     """The plain algorithm's arithmetic in a step, as --profile counts it. Work that is skipped counts too."""
     command = [*harness.fit_command(replace(workload, steps=2), exe, data, out), "--profile"]
     printed = subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout
-    kernels = re.findall(r"^ *([\d.]+) +[\d.]+% +([\d.]+) ", printed, re.MULTILINE)
-    return sum(float(ms) * float(speed) for ms, speed in kernels) / 1000
+    ms, speed = re.findall(r"^ *([\d.]+) +[\d.]+% +([\d.]+) .* total$", printed, re.MULTILINE)[0]
+    return float(ms) * float(speed) / 1000
 
 
 def contest(workload: Workload, folder: Path, args: argparse.Namespace) -> dict[str, Any]:
