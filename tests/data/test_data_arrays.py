@@ -178,7 +178,9 @@ def test_a_broken_file_is_named_with_the_cause(copy, cause):
 
 def test_missing_files_and_folders(copy):
     assert "cannot open absent.npz: No such file" in copy.refusal("x:i32", {"absent.npz": None})
-    assert ".: it is a folder without Parquet files, but the program reads no images" in copy.refusal("x:i32", {".": None})
+    assert ".: it is a folder without Parquet files, but the program reads no images" in copy.refusal(
+        "x:i32", {".": None}
+    )
     assert "y is not an input; the inputs are x" in copy.refusal("x:i32", {"y=a.npy": npy_bytes(LABEL)})
 
 
