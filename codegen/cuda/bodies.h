@@ -24,8 +24,8 @@ int add_written_function(CudaFunctions *functions, Purpose purpose, Writer *writ
 // The argument that is the fault record, or -1.
 int fault_argument(const Kernel *kernel);
 // "const f32 *", and "const f32 *__restrict__ a3".
-const char *pointer_type(const Call *call, int argument);
-const char *pointer_parameter(const Call *call, int argument);
+const char *pointer_type(const Call *call, int number);
+const char *pointer_parameter(const Call *call, int number);
 
 // The grid has a block for each `share` of the extent, times those of its other factors.
 static inline void set_blocks(Writer *writer, int factor, Dim extent, int share) {

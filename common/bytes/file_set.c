@@ -15,9 +15,11 @@ bool file_set_add(FileSet *set, const char *path, Error *error) {
     struct stat file;
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
         return true;
-    return RESERVE(set->paths, set->capacity, set->count + 1, error) &&
-           (set->paths[set->count++] = allocate_text(error, "%s", path)) &&
-           text_index_put(&set->by_identity, span_of(identity_of(&file).text), set->count - 1, error);
+    if (!RESERVE(set->paths, set->capacity, set->count + 1, error))
+        return false;
+    int64_t number = set->count++;
+    set->paths[number] = allocate_text(error, "%s", path);
+    return set->paths[number] && text_index_put(&set->by_identity, span_of(identity_of(&file).text), number, error);
 }
 
 static bool add_unless_link(void *set, const char *path, Error *error) {

@@ -47,8 +47,11 @@ typedef struct {
 } YamlReader;
 
 static bool add_part(YoloParts *parts, Span path, Error *error) {
-    return RESERVE(parts->items, parts->capacity, parts->count + 1, error) &&
-           (parts->items[parts->count++] = allocate_text(error, "%.*s", (int)path.length, path.text));
+    if (!RESERVE(parts->items, parts->capacity, parts->count + 1, error))
+        return false;
+    char *part = allocate_text(error, "%.*s", (int)path.length, path.text);
+    parts->items[parts->count++] = part;
+    return part != NULL;
 }
 
 static bool take_class(YamlReader *reader, Span text, Error *error) {
