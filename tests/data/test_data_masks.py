@@ -122,9 +122,10 @@ def test_layouts(copy, image, mask, sources):
     assert unused["rows"] == 3
 
 
-def test_the_images_of_another_set_are_not_taken_for_masks(copy):
-    write_pairs(copy.folder, "streets/train/{}.png", "segmentation-2024/train/{}.png")
-    assert "mask" in copy.refusal(PAIR, {"streets/train": None})
+@pytest.mark.parametrize(("own_set", "within"), [("streets", "train"), ("street-images", "images")])
+def test_the_images_of_another_set_are_not_taken_for_masks(copy, own_set, within):
+    write_pairs(copy.folder, f"{own_set}/{within}/{{}}.png", f"segmentation-2024/{within}/{{}}.png")
+    assert "mask" in copy.refusal(PAIR, {f"{own_set}/{within}": None})
 
 
 @pytest.mark.parametrize("source", ["s", "photo=s/images region=s/masks", "region=s/masks photo=s/images"])

@@ -84,7 +84,8 @@ static bool search_in_place_of(Search *search, PathPart part, bool looks_within,
                 !strcasestr(name, "annot") || search_in_place_of(search, (PathPart){path, part.name, ""}, false, error);
             free(path);
         } else if (ok) {
-            NearbyFolder folder = {.name = name, .is_doubtful_twin = *part.rest && !names_images(part.name)};
+            bool replaces_images = names_images(part.name) && !names_images(part.rest);
+            NearbyFolder folder = {.name = name, .is_doubtful_twin = *part.rest && !replaces_images};
             consider(search, path, folder, split && split == own_split);
         }
     }

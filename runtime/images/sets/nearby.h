@@ -14,7 +14,7 @@
 typedef struct {
     const char *path;
     const char *name;      // the part of its path that the images' lacks; "" for their own folder
-    bool is_doubtful_twin; // the part that it replaces is not named like "images", so it may be another set's
+    bool is_doubtful_twin; // the part that it replaces is not the last named like "images", so it may be another set's
 } NearbyFolder;
 
 // How well a folder suits, from 0 for not at all.
