@@ -1,13 +1,7 @@
-"""Runs every command in the README and in docs/.
+"""Runs every command in the README and in docs/, as pages.py describes.
 
-A page's `sh` blocks run in order, under `bash -e`, in one new folder. It has `examples/`, and a little of Fashion-MNIST
-as `train.npz` and `test.npz`, except for the tutorial, whose folder is empty. `dlc` is on PATH. Comments on lines of
-their own direct the test:
-
-    <!-- file: NAME -->     saves the next block under that name
-    <!-- setup: COMMAND --> runs a command that the reader need not see
-    <!-- needs: WHAT -->    skips the next block where that is lacking: see `available`
-    <!-- output -->         the next block's lines occur in the last commands' output, where "..." stands for anything
+A page's folder has `examples/`, and a little of Fashion-MNIST as `train.npz` and `test.npz`, except for the tutorial,
+whose folder is empty. `dlc` is on PATH.
 """
 
 import functools
@@ -23,13 +17,13 @@ import numpy as np
 import pytest
 from helpers import EXAMPLES, ROOT, run
 from mpi.launcher import isolated
+from pages import run_page
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/**/*.md"))]
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 MPI_SETTINGS = dict.fromkeys(
     ["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "OMPI_MCA_rmaps_base_oversubscribe"], 1
 )
-PIECE = re.compile(r"^<!-- (file|setup|needs|output):? ?(.*?) ?-->$|^```(\w*)\n((?s:.*?))^```$", re.MULTILINE)
 
 
 @functools.cache
@@ -55,12 +49,6 @@ def available(need, dlc):
     return checks[need]()
 
 
-def assert_shows(expected, printed):
-    for line in filter(None, map(str.strip, expected.splitlines())):
-        pattern = ".*".join(r"\s*".join(map(re.escape, part.split())) for part in line.split("..."))
-        assert re.search(pattern, printed), f"the page shows {line!r}, but the output was:\n{printed[:6000]}"
-
-
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_commands(page, dlc, tmp_path):
@@ -69,40 +57,12 @@ def test_commands(page, dlc, tmp_path):
         np.savez(tmp_path / "train.npz", **fashion("train", 512))
         np.savez(tmp_path / "test.npz", **fashion("t10k", 256))
     path = os.pathsep.join([str(dlc.path.parent), str(Path(sys.executable).parent), os.environ["PATH"]])
+    env = {"PATH": path, "BUILD": dlc.path.parent, "PYTHONPATH": ROOT / "python", "XDG_CACHE_HOME": dlc.cache}
 
-    def shell(script):
-        launch = isolated(dlc.path.parent) if "mpirun" in script else []
-        done = run(
-            *launch,
-            "bash",
-            "-e",
-            "-c",
-            f"exec 2>&1\n{script}",
-            cwd=tmp_path,
-            env={"PATH": path, "BUILD": dlc.path.parent, "PYTHONPATH": ROOT / "python", "XDG_CACHE_HOME": dlc.cache}
-            | MPI_SETTINGS,
-            status=None,
-        )
-        assert done.returncode == 0, f"{script}\n{done.stdout[-4000:]}"
-        return done.stdout
+    def launcher(script):
+        return isolated(dlc.path.parent) if "mpirun" in script else []
 
-    printed, directions = None, {}
-    for direction, argument, language, block in PIECE.findall(page.read_text()):
-        if direction == "setup":
-            shell(argument)
-        elif direction:
-            directions[direction] = argument
-        else:
-            if "file" in directions:
-                (tmp_path / directions["file"]).parent.mkdir(parents=True, exist_ok=True)
-                (tmp_path / directions["file"]).write_text(block)
-            elif "output" in directions and printed is not None:
-                assert_shows(block, printed)
-            elif language == "sh":
-                needs = re.findall(r"\w+", directions.get("needs", ""))
-                printed = shell(block) if all(available(need, dlc) for need in needs) else None
-            assert language not in ("bash", "shell", "console"), "commands go in `sh` blocks, which are run"
-            directions = {}
+    run_page(page, tmp_path, env | MPI_SETTINGS, lambda need: available(need, dlc), launcher)
 
 
 def without_blocks(page):

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 from helpers import ROOT, run
+from pages import run_tutorial
 from small_model import MODEL, assert_predicts
 
 pytestmark = pytest.mark.unsanitized
@@ -48,6 +49,7 @@ def test_the_debian_package(build, tmp_path):
     for name in ("man/man1/dlc.1.gz", "bash-completion/completions/dlc", "doc/dlc/docs/command-line.md"):
         assert (tmp_path / "root/usr/share" / name).exists()
     assert_works_alone(tmp_path / "root/usr/bin/dlc", build, tmp_path)
+    run_tutorial(tmp_path / "root/usr/bin/dlc", tmp_path / "tutorial")
 
 
 def undocumented(program, text):

@@ -9,6 +9,7 @@ import dlc as package
 import numpy as np
 import pytest
 from helpers import ROOT, run
+from pages import run_tutorial
 
 pytestmark = pytest.mark.unsanitized
 
@@ -87,5 +88,6 @@ def test_the_wheel_works_outside_the_checkout(dlc, tmp_path):
     Path("model.dl").write_text("input x: f32[batch]\noutput y = 2 * x\n")
     assert python("dlc.compile('model.dl', device='cpu')", PATH="/usr/bin") == "[8.]\n"
     run(command, "model.dl", "--no-cuda", "--emit=library", "-o", "net")
+    run_tutorial(command, tmp_path / "tutorial", PYTHONPATH=site)
     command.unlink()
     assert python("dlc.load('libnet.so')", PATH="") == "[8.]\n"
