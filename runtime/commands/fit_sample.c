@@ -11,9 +11,9 @@
 
 enum { STEPS_PER_SAMPLED_BATCH = 8, MOST_SAMPLED_ROWS = 2048 };
 
-// The steps from one scoring to the next: 1, 2, 4, 8, then 10 for a while, and then an eighth of those taken.
+// The steps from one scoring to the next: 10 for a while, and then an eighth of those taken.
 static int64_t gap_after(int64_t step) {
-    return MAX(MIN(MAX(step, 1), 10), step / 8);
+    return MAX(10, step / 8);
 }
 
 // Whether a scoring or a validation falls among the steps of the line that is about to be logged.

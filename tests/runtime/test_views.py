@@ -129,8 +129,8 @@ def test_a_long_run_of_an_oddly_named_model_has_a_small_plain_page(dlc, tmp_path
 
 def test_training_metrics_are_those_of_eval_and_change_nothing(dlc, tmp_path):
     model, data = dlc.compile(PLAIN), ["--data", write_rows(tmp_path / "data.npz", 40), "--batch-size", 40]
-    run(model, *data, "--steps", 8, "--out", tmp_path / "with")
-    run(model, *data, "--steps", 8, "--out", tmp_path / "without", "--no-train-metrics")
+    run(model, *data, "--steps", 10, "--out", tmp_path / "with")
+    run(model, *data, "--steps", 10, "--out", tmp_path / "without", "--no-train-metrics")
     weights = tmp_path / "with/last.safetensors"
     assert weights.read_bytes() == (tmp_path / "without/last.safetensors").read_bytes()
     assert not any("train_acc" in line for line in read_log(tmp_path / "without"))
@@ -146,7 +146,7 @@ def test_training_metrics_are_those_of_eval_and_change_nothing(dlc, tmp_path):
 )
 def test_metrics_that_training_rows_do_not_suit(dlc, tmp_path, metric, cause):
     model = f"input x: f32[batch, 6]\nparam w: f32[6] = 1\ny = x @ w\nloss = mean(y * y)\nmetric m = {metric}\n"
-    done = run(dlc.compile(model), "--data", write_rows(tmp_path / "d.npz", 40), "--epochs", 3, cwd=tmp_path)
+    done = run(dlc.compile(model), "--data", write_rows(tmp_path / "d.npz", 320), "--epochs", 3, cwd=tmp_path)
     assert done.stderr.count("the metrics are not measured on the training rows") == 1
     assert cause in done.stderr
     assert [line["epoch"] for line in read_log(tmp_path / "run")] == [1, 2, 3]
