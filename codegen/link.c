@@ -93,7 +93,7 @@ static bool link_loadable(const Linker *linker, Words words, const char *strip_f
     ADD_WORDS(linker, &words, "-o", "loadable", "-Wl,--gc-sections,--as-needed,-z,noexecstack", "-pthread", "-lm");
     add_words(linker, &words, linker->glibc.items, linker->glibc.count);
     if (linker->tools->sanitized)
-        ADD_WORDS(linker, &words, "-fsanitize=address,undefined");
+        ADD_WORDS(linker, &words, "-fsanitize=address,undefined", "-fuse-ld=gold"); // which saves the tests time
     else
         ADD_WORDS(linker, &words, strip_flag);
     return run(linker, words) && scratch_read(&linker->scratch, "loadable", out);

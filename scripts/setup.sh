@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What the scripts share: installing Debian's packages, and building. Source it from the root.
 
-# The libraries that are linked into executables: the last three only into those that read images.
+# The libraries that are linked into executables: the last five only into those that read images.
 runtime_packages=(zlib1g-dev libjansson-dev libxxhash-dev libutf8proc-dev uthash-dev libminizip-dev libzstd-dev
     libpcre2-dev libjpeg62-turbo-dev libpng-dev libexpat1-dev libyajl-dev libyaml-dev)
 

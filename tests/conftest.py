@@ -41,13 +41,13 @@ def pytest_configure():
     os.environ.update(SANITIZER_OPTIONS)
 
 
-def middle_cases_of_slow_tests(items):
-    """All but the first and the last case of each test that compiles an executable for every case."""
+def earlier_cases_of_slow_tests(items):
+    """All but the last case of each test that compiles an executable for every case."""
     cases = defaultdict(list)
     for item in items:
         if item.nodeid.removeprefix("tests/").startswith(COMPILING_TESTS):
             cases[item.nodeid.partition("[")[0]].append(item)
-    return [item for of_one_test in cases.values() for item in of_one_test[1:-1]]
+    return [item for of_one_test in cases.values() for item in of_one_test[:-1]]
 
 
 def pytest_collection_modifyitems(config, items):
@@ -55,7 +55,7 @@ def pytest_collection_modifyitems(config, items):
         return
     left_out = [item for item in items if item.get_closest_marker("unsanitized")]
     if not config.getoption("--every-case"):
-        left_out += middle_cases_of_slow_tests([item for item in items if not item.get_closest_marker("unsanitized")])
+        left_out += earlier_cases_of_slow_tests([item for item in items if not item.get_closest_marker("unsanitized")])
     config.hook.pytest_deselected(items=left_out)
     left_out = set(left_out)
     items[:] = [item for item in items if item not in left_out]

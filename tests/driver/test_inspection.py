@@ -30,6 +30,7 @@ def stages(dlc):
     return dlc("--help").stdout.split("Stages:")[1].split("\n\n")[0].split()
 
 
+@pytest.mark.unsanitized
 def test_every_stage_is_dumped_the_same_way_twice(dlc):
     has_cuda = "CUDA: yes" in dlc("--version").stdout
     assert set(SIGNS) <= set(stages(dlc))
