@@ -152,6 +152,8 @@ def test_training_goes_on_from_the_weights_even_if_their_file_has_changed(traine
 
 
 def interrupt_when(condition):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts its background jobs with it ignored
+
     def wait():
         while not condition():
             threading.Event().wait(0.005)
