@@ -16,6 +16,8 @@ EXAMPLES = ROOT / "examples"
 SANITIZER_STATUS = 99  # apart from 1 and 2, so that a report never passes for an expected error
 SANITIZER_OPTIONS = dict.fromkeys(("ASAN_OPTIONS", "LSAN_OPTIONS", "UBSAN_OPTIONS"), f"exitcode={SANITIZER_STATUS}")
 SANITIZER_OPTIONS["ASAN_OPTIONS"] += ":quarantine_size_mb=32"  # the default of 256 costs a fifth more time
+# The leak checker guesses the extent of a loaded library's thread-local data, such as NVRTC's, and can crash on it.
+SANITIZER_OPTIONS["ASAN_OPTIONS"] += ":intercept_tls_get_addr=0"
 SAFETENSORS_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "U8": "u1", "BOOL": "?"}
 
 
