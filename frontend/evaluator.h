@@ -9,7 +9,7 @@
 
 #include <setjmp.h>
 
-// Limits on a run. docs/language.md lists them.
+// Limits on a run. docs/reference/language.md lists them.
 enum {
     MAX_STEPS = 20 * 1000 * 1000,
     MAX_NODES = 300 * 1000,

@@ -19,7 +19,7 @@ from helpers import EXAMPLES, ROOT, run
 from mpi.launcher import isolated
 from pages import run_page
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/**/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/**/*.md"))]
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 MPI_SETTINGS = dict.fromkeys(
     ["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "OMPI_MCA_rmaps_base_oversubscribe"], 1
@@ -89,6 +89,12 @@ def test_links():
     assert not broken, "\n".join(broken)
 
 
+def test_the_pages_that_the_source_names_exist():
+    folders = ("codegen", "common", "driver", "frontend", "import", "ir", "passes", "python", "runtime", "scripts")
+    named = set(run("grep", "-rhoI", r"docs/[a-z/-]*\.md", *folders, cwd=ROOT).stdout.split())
+    assert named and [page for page in named if not (ROOT / page).exists()] == []
+
+
 def test_the_chart_shows_the_stored_results(tmp_path):
     run(sys.executable, ROOT / "bench/chart.py", "--out", tmp_path / "chart.svg")
     assert (tmp_path / "chart.svg").read_text() == (ROOT / "docs/training-step.svg").read_text(), "run bench/chart.py"
@@ -96,4 +102,4 @@ def test_the_chart_shows_the_stored_results(tmp_path):
 
 def test_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+    assert [page for page in ROOT.glob("docs/**/*.md") if f"({page.relative_to(ROOT)})" not in readme] == []

@@ -80,7 +80,7 @@ def test_only_the_size_module_looks_inside_sizes():
 
 
 def test_the_architecture_page_has_every_stage():
-    page = (ROOT / "docs/architecture.md").read_text()
+    page = (ROOT / "docs/contributing/architecture.md").read_text()
     tables = [
         (ROOT / path).read_text() for path in ("passes/pipeline.c", "codegen/cpu/target.c", "codegen/cuda/passes.c")
     ]
@@ -90,6 +90,6 @@ def test_the_architecture_page_has_every_stage():
 
 
 def test_the_architecture_page_names_files_that_exist():
-    page = (ROOT / "docs/architecture.md").read_text()
+    page = (ROOT / "docs/contributing/architecture.md").read_text()
     paths = re.findall(rf"`((?:{'|'.join(MAY_INCLUDE)}|tests)/[^`]*)`", page)
     assert paths and [path for path in paths if not (ROOT / path).exists()] == []

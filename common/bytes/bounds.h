@@ -1,4 +1,4 @@
-// The limits on data files. Each is far above real files, and docs/data.md states them.
+// The limits on data files. Each is far above real files, and docs/reference/data.md states them.
 #pragma once
 
 enum {

@@ -1,4 +1,4 @@
-// What this project adds to safetensors: names, a version and a checksum. docs/formats.md is the definition.
+// What this project adds to safetensors: names, a version and a checksum. docs/reference/formats.md is the definition.
 #pragma once
 
 #include "common/base/types.h"

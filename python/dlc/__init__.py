@@ -1,4 +1,4 @@
-"""Compiles models that are written in dlc's language, and trains and runs them. docs/python.md is the manual.
+"""Compiles models that are written in dlc's language, and trains and runs them. docs/reference/python.md is the manual.
 
 model = dlc.compile("model.dl", consts={"width": 64})
 model.fit(frame, val="20%", epochs=3)

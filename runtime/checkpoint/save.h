@@ -1,5 +1,5 @@
 // Writes a session's state as a safetensors file: a little at a time, atomically, and never with a weight that is not
-// finite. docs/formats.md describes the files.
+// finite. docs/reference/formats.md describes the files.
 #pragma once
 
 #include "runtime/session/session.h"

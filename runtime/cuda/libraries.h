@@ -38,7 +38,7 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
     X(cublasLtMatmulPreferenceSetAttribute)
 // clang-format on
 
-// One tensor of a call, as the simulated driver wants to hear of it: see docs/simulator.md.
+// One tensor of a call, as the simulated driver wants to hear of it: see docs/contributing/simulator.md.
 typedef struct {
     uint64_t pointer; // what the call is given, which may lie outside the tensor
     uint64_t base, bytes;

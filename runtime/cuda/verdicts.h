@@ -1,4 +1,4 @@
-// What self-checks have found on one GPU, kept in a file for later runs. docs/formats.md has its format.
+// What self-checks have found on one GPU, kept in a file for later runs. docs/reference/formats.md has its format.
 //
 // The file only saves time and repeated crashes, so one that cannot be read or written is no error.
 #pragma once

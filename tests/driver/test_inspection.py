@@ -45,7 +45,7 @@ def test_every_stage_is_dumped_the_same_way_twice(dlc):
 
 
 def test_the_tour_names_every_stage(dlc):
-    page = (ROOT / "docs/inspect.md").read_text()
+    page = (ROOT / "docs/contributing/inspect.md").read_text()
     assert [stage for stage in stages(dlc) if not re.search(rf"--dump {stage}\b", page)] == []
 
 

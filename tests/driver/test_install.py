@@ -46,7 +46,7 @@ def test_the_debian_package(build, tmp_path):
     run("dpkg-deb", "--extract", package, tmp_path / "root")
     needed = set(re.findall(r"NEEDED +(\S+)", run("objdump", "-p", tmp_path / "root/usr/bin/dlc").stdout))
     assert needed <= {path.rsplit("/", 1)[-1] for path in run("dpkg-query", "--listfiles", *depends).stdout.split()}
-    for name in ("man/man1/dlc.1.gz", "bash-completion/completions/dlc", "doc/dlc/docs/command-line.md"):
+    for name in ("man/man1/dlc.1.gz", "bash-completion/completions/dlc", "doc/dlc/docs/reference/command-line.md"):
         assert (tmp_path / "root/usr/share" / name).exists()
     assert_works_alone(tmp_path / "root/usr/bin/dlc", build, tmp_path)
     run_tutorial(tmp_path / "root/usr/bin/dlc", tmp_path / "tutorial")
@@ -67,7 +67,7 @@ def test_the_man_page_has_every_option(dlc, prefix):
 
 
 def test_the_manual_has_every_option(dlc):
-    assert undocumented(dlc.path, (ROOT / "docs/command-line.md").read_text()) == []
+    assert undocumented(dlc.path, (ROOT / "docs/reference/command-line.md").read_text()) == []
 
 
 @pytest.mark.parametrize(
@@ -93,4 +93,4 @@ def test_completion(prefix, tmp_path, previous, word, expected):
 
 
 def test_the_manual_has_every_option_of_an_executable(dlc):
-    assert undocumented(dlc.compile(MODEL), (ROOT / "docs/command-line.md").read_text()) == []
+    assert undocumented(dlc.compile(MODEL), (ROOT / "docs/reference/command-line.md").read_text()) == []

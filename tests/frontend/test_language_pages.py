@@ -8,7 +8,8 @@ from signatures import library_signatures
 
 
 def test_the_page_gives_exactly_the_librarys_signatures():
-    rows = [line.split(" | ")[0] for line in (ROOT / "docs/library.md").read_text().splitlines() if line[:3] == "| `"]
+    page = (ROOT / "docs/reference/library.md").read_text()
+    rows = [line.split(" | ")[0] for line in page.splitlines() if line[:3] == "| `"]
     documented = {
         name + arguments
         for row in rows

@@ -152,7 +152,7 @@ def test_the_examples_and_the_docs_programs_get_no_warning(dlc, tmp_path):
     shutil.copytree(EXAMPLES, tmp_path, dirs_exist_ok=True)
     shutil.copytree(ROOT / "bench/models", tmp_path / "bench")
     (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n")
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
         for name, text in re.findall(r"<!-- file: (\w+\.dl) -->\n```\w*\n(.*?)```", page.read_text(), re.DOTALL):
             (tmp_path / page.stem).mkdir(exist_ok=True)
             (tmp_path / page.stem / name).write_text(text)

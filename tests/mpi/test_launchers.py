@@ -91,7 +91,8 @@ def test_a_lost_machine_ends_the_job_which_resumes_without_it(build, job, tmp_pa
 
 @pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("sbatch"), reason="needs Slurm, and root for its daemons")
 def test_the_slurm_recipe_trains_and_resumes(build, job, tmp_path):
-    recipe = re.search(r"```text\n(#!/bin/bash\n#SBATCH.*?)```", (ROOT / "docs/scaling.md").read_text(), re.DOTALL)
+    page = (ROOT / "docs/reference/scaling.md").read_text()
+    recipe = re.search(r"```text\n(#!/bin/bash\n#SBATCH.*?)```", page, re.DOTALL)
     (tmp_path / "recipe").write_text(recipe[1])
     (tmp_path / "model").write_text(f'#!/bin/sh\nexec {job.exe} "$@" --device cpu --threads 1 --steps $STEPS\n')
     (tmp_path / "model").chmod(0o755)

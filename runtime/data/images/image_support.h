@@ -1,5 +1,5 @@
 // The way to everything that needs libjpeg, libpng, expat, yajl or libyaml. Only a program with an image reader
-// refers to this table, so the others are linked without those libraries. docs/images.md says what is read.
+// refers to this table, so the others are linked without those libraries. docs/reference/images.md says what is read.
 //
 // In this folder:
 //   image_column.c       where each row's encoded image lies
