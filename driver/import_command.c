@@ -101,7 +101,7 @@ int run_import_command(Arena *arena, int count, char **words) {
     if (ok)
         return 0;
     report(SEVERITY_ERROR, (Location){0}, "%s", error.message);
-    if (error.is_usage)
+    if (error.cause == ERROR_USAGE)
         fputs(USAGE "\n", stderr);
     return error_status(&error);
 }

@@ -118,8 +118,14 @@ typedef struct {
     void *user;
 } dlc_call;
 
-/* What the functions give. */
-enum { DLC_OK, DLC_FAILED, DLC_WRONG_USAGE, DLC_STOPPED };
+/* What the functions give. Later libraries may tell more kinds of failure apart. */
+enum {
+    DLC_OK,
+    DLC_FAILED,
+    DLC_WRONG_USAGE,   /* the options are wrong, or an argument is NULL */
+    DLC_STOPPED,       /* by the listener */
+    DLC_MISSING_COLUMN /* the data lacks a column that the command reads */
+};
 
 /* Is told why a call did not succeed. A function accepts NULL in its place. */
 typedef struct {

@@ -147,7 +147,8 @@ bool command_line_parse(const CommandLine *line, int count, char **words, Error 
     bool ok = list_spellings(line, &spellings, error) && apply_words_in_turn(line, &spellings, count, words, error);
     free(spellings.long_options);
     free(spellings.short_options);
-    error->is_usage = !ok;
+    if (!ok)
+        error->cause = ERROR_USAGE;
     return ok;
 }
 

@@ -1,47 +1,52 @@
 #include "common/base/error.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
-static void start_message(Error *error, const char *format, va_list arguments) {
+void error_vformat(Error *error, const char *format, va_list arguments) {
     vsnprintf(error->message, sizeof error->message, format, arguments);
-    error->is_usage = false;
+    error->cause = ERROR_OTHER;
 }
 
 void error_format(Error *error, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    start_message(error, format, arguments);
+    error_vformat(error, format, arguments);
     va_end(arguments);
 }
 
 void error_format_errno(Error *error, const char *format, ...) {
-    const char *cause = strerror(errno);
+    int number = errno;
     va_list arguments;
     va_start(arguments, format);
-    start_message(error, format, arguments);
+    error_vformat(error, format, arguments);
     va_end(arguments);
-    error_append(error, ": %s", cause);
+    error_append(error, ": %s", strerror(number));
+    if (number == ENOMEM)
+        error->cause = ERROR_OUT_OF_MEMORY;
 }
 
-void error_format_usage(Error *error, const char *format, ...) {
+void error_format_as(Error *error, ErrorCause cause, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    start_message(error, format, arguments);
+    error_vformat(error, format, arguments);
     va_end(arguments);
-    error->is_usage = true;
+    error->cause = cause;
+}
+
+void error_out_of_memory(Error *error) {
+    error_format_as(error, ERROR_OUT_OF_MEMORY, "out of memory");
 }
 
 void error_format_prefix(Error *error, const char *format, ...) {
     Error inner = *error;
     va_list arguments;
     va_start(arguments, format);
-    start_message(error, format, arguments);
+    error_vformat(error, format, arguments);
     va_end(arguments);
     error_append(error, "%s", inner.message);
-    error->is_usage = inner.is_usage;
+    error->cause = inner.cause;
 }
 
 void error_append(Error *error, const char *format, ...) {
@@ -55,7 +60,7 @@ void error_append(Error *error, const char *format, ...) {
 void *allocate(size_t count, size_t size, Error *error) {
     void *memory = calloc(count ? count : 1, size ? size : 1);
     if (!memory)
-        error_format(error, "out of memory: %zu items of %zu bytes are needed", count, size);
+        error_format_as(error, ERROR_OUT_OF_MEMORY, "out of memory: %zu items of %zu bytes are needed", count, size);
     return memory;
 }
 
@@ -67,7 +72,7 @@ char *allocate_text(Error *error, const char *format, ...) {
     va_end(arguments);
     if (length >= 0)
         return text;
-    error_format(error, "out of memory");
+    error_out_of_memory(error);
     return NULL;
 }
 

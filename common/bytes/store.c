@@ -32,7 +32,7 @@ Store *store_new(const FileOptions *options, Error *error) {
 
 Store *store_of_bytes(const void *bytes, int64_t count, Error *error) {
     Store *store = store_new(&(FileOptions){0}, error);
-    if (!store || !((store->buffer = malloc(MAX(count, 1))) || FAIL(error, "out of memory"))) {
+    if (!store || !((store->buffer = malloc(MAX(count, 1))) || FAIL_OUT_OF_MEMORY(error))) {
         store_release(store);
         return NULL;
     }

@@ -44,7 +44,7 @@ bool text_index_put(TextIndex *index, Span key, int64_t number, Error *error) {
     if (entry->hh.tbl)
         return true;
     free(entry);
-    return FAIL(error, "out of memory");
+    return FAIL_OUT_OF_MEMORY(error);
 }
 
 int64_t text_index_count(const TextIndex *index) {

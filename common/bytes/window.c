@@ -35,7 +35,7 @@ bool window_extend(Window *window, Error *error) {
         int64_t capacity = 2 * kept >= DATA_MAX_RECORD_BYTES ? MAX_CAPACITY : 2 * kept;
         char *grown = realloc(window->buffer, capacity + WINDOW_SLACK_BYTES);
         if (!grown)
-            return FAIL(error, "out of memory");
+            return FAIL_OUT_OF_MEMORY(error);
         window->at = window->buffer = grown;
         window->capacity = capacity;
     }

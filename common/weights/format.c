@@ -28,7 +28,7 @@ Checksum *checksum_open(Error *error) {
     if (!checksum || (checksum->entry = XXH64_createState()))
         return checksum;
     free(checksum);
-    error_format(error, "out of memory");
+    error_out_of_memory(error);
     return NULL;
 }
 

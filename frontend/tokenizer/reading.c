@@ -3,13 +3,13 @@
 #include <stdarg.h>
 
 _Noreturn void reading_fail(Reading *reading, const char *format, ...) {
-    char cause[ERROR_CAPACITY / 2];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(cause, sizeof cause, format, arguments);
+    error_vformat(reading->error, format, arguments);
     va_end(arguments);
-    error_format(reading->error, "%s: %s%s%s", reading->file, reading->part ? reading->part : "",
-                 reading->part ? ": " : "", cause);
+    if (reading->part)
+        error_format_prefix(reading->error, "%s: ", reading->part);
+    error_format_prefix(reading->error, "%s: ", reading->file);
     longjmp(reading->on_error, 1);
 }
 

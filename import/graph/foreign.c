@@ -33,12 +33,11 @@ void foreign_close(ForeignGraph *graph) {
 }
 
 void foreign_fail(ForeignGraph *graph, const char *format, ...) {
-    char message[ERROR_CAPACITY];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    error_vformat(graph->error, format, arguments);
     va_end(arguments);
-    error_format(graph->error, "%s: %s", graph->path, message);
+    error_format_prefix(graph->error, "%s: ", graph->path);
     longjmp(*graph->on_error, 1);
 }
 

@@ -21,7 +21,7 @@ MAX_RANK = 9
 Type = IntEnum("Type", "BOOL U8 U16 U32 U64 I8 I16 I32 I64 F16 BF16 F32 F64 TIME TEXT JSON ARRAY BYTES")
 Ability = IntFlag("Ability", "FIT EVALUATE PREDICT GENERATE HAS_WEIGHTS")
 EventKind = IntEnum("EventKind", "MESSAGE PROGRESS TOKEN")
-Status = IntEnum("Status", "OK FAILED WRONG_USAGE STOPPED", start=0)
+Status = IntEnum("Status", "OK FAILED WRONG_USAGE STOPPED MISSING_COLUMN", start=0)
 
 
 class Array(Structure):

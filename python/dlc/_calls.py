@@ -24,10 +24,9 @@ class Event(NamedTuple):
     total: int
 
 
-def _explain(failure: _abi.Failure, tables: Sequence[Table | None]) -> str:
+def _explain(status: int, failure: _abi.Failure, tables: Sequence[Table | None]) -> str:
     message: str = failure.message.decode(errors="replace")
-    is_missing = "is missing from" in message or "no columns" in message or "none of its columns" in message
-    notes = [note for table in tables if table and is_missing for note in table.left_out]
+    notes = [note for table in tables if table for note in table.left_out] if status == Status.MISSING_COLUMN else []
     if option := re.search(r"(?<!dlc) --(?!data\b)([a-z][a-z-]+)", " " + message):
         notes.append(f"In Python, options are keywords: {option[1].replace('-', '_')}=... stands for --{option[1]}.")
     return "\n  ".join([message, *notes])
@@ -35,7 +34,7 @@ def _explain(failure: _abi.Failure, tables: Sequence[Table | None]) -> str:
 
 def check(status: int, failure: _abi.Failure, *tables: Table | None) -> None:
     if status not in (Status.OK, Status.STOPPED):
-        raise Error(_explain(failure, tables))
+        raise Error(_explain(status, failure, tables))
 
 
 class Call:

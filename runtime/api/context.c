@@ -85,7 +85,7 @@ static bool renew_job(KeptJob *kept, const dlc_model *model, const Arguments *ar
     if (kept->has_other_labels) {
         label_maps_free(session->labels);
         if (!(session->labels = label_maps_new()))
-            return FAIL(error, "out of memory");
+            return FAIL_OUT_OF_MEMORY(error);
         if (!label_maps_copy(session->labels, model->session->labels, error))
             return false;
     }

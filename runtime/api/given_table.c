@@ -127,7 +127,7 @@ bool given_table_load(Source *source, const void *given, Error *error) {
     const dlc_table *table = ((const GivenTable *)given)->table;
     Pool *pool = ((const GivenTable *)given)->pool;
     if (table->count < 1 || !table->columns)
-        return FAIL(error, "it has no columns");
+        return FAIL_AS(error, ERROR_MISSING_COLUMN, "it has no columns");
     Columns columns = {source, pool, .count = table->count};
     return (columns.names = pool_take(pool, table->count, sizeof(Span), error)) &&
            (columns.views = pool_take(pool, table->count, sizeof(View), error)) &&

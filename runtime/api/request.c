@@ -86,6 +86,16 @@ bool request_parse(Request *request, Command command, const char *const *default
     return !writes_files || list_replaced_files(arguments, &arguments->data_options.files.replaced, error);
 }
 
+static int status_of(ErrorCause cause) {
+    switch (cause) {
+    case ERROR_USAGE: return DLC_WRONG_USAGE;
+    case ERROR_MISSING_COLUMN: return DLC_MISSING_COLUMN;
+    case ERROR_OUT_OF_MEMORY:
+    case ERROR_OTHER: break;
+    }
+    return DLC_FAILED;
+}
+
 int request_end(Request *request, bool succeeded, dlc_table **result, dlc_error *error) {
     listener_end(&request->listener);
     arguments_free(&request->arguments);
@@ -100,5 +110,5 @@ int request_end(Request *request, bool succeeded, dlc_table **result, dlc_error 
         snprintf(error->message, sizeof error->message, "%s", succeeded ? "interrupted" : request->error.message);
     if (succeeded || (has_stopped && request->arguments.command != COMMAND_FIT))
         return has_stopped ? DLC_STOPPED : DLC_OK;
-    return request->error.is_usage ? DLC_WRONG_USAGE : DLC_FAILED;
+    return status_of(request->error.cause);
 }

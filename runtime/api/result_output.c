@@ -26,7 +26,7 @@ static Gathered *gathered_field(const Predictions *predictions, int64_t field) {
 }
 
 static bool growing_open(Growing *growing, Error *error) {
-    return (growing->stream = open_memstream(&growing->bytes, &growing->length)) || FAIL(error, "out of memory");
+    return (growing->stream = open_memstream(&growing->bytes, &growing->length)) || FAIL_OUT_OF_MEMORY(error);
 }
 
 // Gives the bytes to the result.
@@ -35,7 +35,7 @@ static void *growing_finish(Growing *growing, Result *result, Error *error) {
     is_whole &= fclose(growing->stream) == 0;
     void *bytes = pool_keep(&result->pool, growing->bytes, error);
     *growing = (Growing){0};
-    return (is_whole && bytes) || FAIL(error, "out of memory") ? bytes : NULL;
+    return (is_whole && bytes) || FAIL_OUT_OF_MEMORY(error) ? bytes : NULL;
 }
 
 static void growing_close(Growing *growing) {

@@ -74,7 +74,7 @@ static bool describe_tensor(Saver *saver, int64_t number, const char *name, Erro
     json_t *entry = json_pack("{ss so s[II]}", "dtype", dlc_type_facts(state->tensor.type)->dtype, "shape", shape,
                               "data_offsets", start, end);
     ok &= json_object_set_new(saver->header, name, entry) == 0;
-    return ok || FAIL(error, "out of memory");
+    return ok || FAIL_OUT_OF_MEMORY(error);
 }
 
 // The text for KEY_EMA, for free(); or NULL if no averages are saved.
@@ -96,7 +96,7 @@ static bool add_readers(Saver *saver, Error *error) {
     bool ok = text && json_object_set_new(saver->metadata, KEY_READERS, json_string(text)) == 0;
     free(text);
     json_decref(readers);
-    return ok || FAIL(error, "out of memory");
+    return ok || FAIL_OUT_OF_MEMORY(error);
 }
 
 static bool add_total_steps(Saver *saver, Error *error) {
@@ -104,7 +104,7 @@ static bool add_total_steps(Saver *saver, Error *error) {
     if (!session->program->reads_total_steps)
         return true;
     json_t *text = json_sprintf("%lld", (long long)session->total_steps);
-    return json_object_set_new(saver->metadata, KEY_TOTAL_STEPS, text) == 0 || FAIL(error, "out of memory");
+    return json_object_set_new(saver->metadata, KEY_TOTAL_STEPS, text) == 0 || FAIL_OUT_OF_MEMORY(error);
 }
 
 static bool build_header(Saver *saver, const char *run, Error *error) {
@@ -123,7 +123,7 @@ static bool build_header(Saver *saver, const char *run, Error *error) {
     free(columns);
     free(decay);
     if (!(saver->metadata = json_object_get(saver->header, "__metadata__")))
-        return FAIL(error, "out of memory");
+        return FAIL_OUT_OF_MEMORY(error);
     return add_readers(saver, error) && add_total_steps(saver, error) && for_each_tensor(saver, describe_tensor, error);
 }
 
@@ -133,7 +133,7 @@ static bool write_header(Saver *saver, Error *error) {
         return FAIL_ERRNO(error, "cannot write %s", saver->file.path);
     char *text = json_dumps(saver->header, JSON_COMPACT);
     if (!text)
-        return FAIL(error, "out of memory");
+        return FAIL_OUT_OF_MEMORY(error);
     uint64_t length = ROUND_UP(strlen(text), 8);
     fwrite(&length, sizeof length, 1, saver->file.stream);
     fprintf(saver->file.stream, "%s%*s", text, (int)(length - strlen(text)), "");
@@ -188,7 +188,7 @@ static bool write_file(Saver *saver, const char *path, const char *run, Error *e
     char digits[CHECKSUM_DIGITS + 1];
     checksum_finish(saver->checksum, saver->metadata, digits);
     if (json_object_set_new(saver->metadata, KEY_CHECKSUM, json_string(digits)) != 0)
-        return FAIL(error, "out of memory");
+        return FAIL_OUT_OF_MEMORY(error);
     return write_header(saver, error) && atomic_file_commit(&saver->file, error);
 }
 

@@ -368,7 +368,8 @@ bool arguments_parse(Arguments *arguments, const DlcProgram *program, int count,
     if (arguments->command == COMMAND_GENERATE && !arguments->out)
         arguments->batch_size = 1; // texts are streamed one by one
     arguments->sampling.top_k = MAX(arguments->sampling.top_k, 0);
-    error->is_usage = !ok;
+    if (!ok)
+        error->cause = ERROR_USAGE;
     return ok;
 }
 

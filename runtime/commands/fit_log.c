@@ -74,7 +74,7 @@ static bool write_training_line(Fit *fit, Error *error) {
     if (add_rates_and_metrics(fit, line))
         return log_write(&fit->log, line, error);
     json_decref(line);
-    return FAIL(error, "out of memory");
+    return FAIL_OUT_OF_MEMORY(error);
 }
 
 // The host runs ahead of a GPU, so only the GPU can tell its computing from its waiting for other ranks.
@@ -117,5 +117,5 @@ bool fit_log_validation(Fit *fit, const Validation *validation, Error *error) {
     if (ok)
         return log_write(&fit->log, line, error);
     json_decref(line);
-    return FAIL(error, "out of memory");
+    return FAIL_OUT_OF_MEMORY(error);
 }

@@ -119,7 +119,7 @@ static bool report(Fit *fit, const Validation *validation, Error *error) {
 static bool take_result(Fit *fit, Error *error) {
     const Validator *validator = &fit->validator;
     if (validator->has_failed)
-        return FAIL(error, "in validation: %s", validator->error.message);
+        return FAIL_AS(error, validator->error.cause, "in validation: %s", validator->error.message);
     if (!validator->latest.scores.rows)
         return true;
     Session *scored = validator->job->session;

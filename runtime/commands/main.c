@@ -104,7 +104,7 @@ int main(int argc, char **argv) {
     if (ok)
         return 0;
     fprintf(stderr, "error: %s\n", error.message);
-    if (error.is_usage)
+    if (error.cause == ERROR_USAGE)
         fprintf(stderr, "See %s --help.\n", program_invocation_name);
     return error_status(&error);
 }

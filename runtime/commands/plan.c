@@ -250,7 +250,7 @@ bool command_plan(Job *job, Error *error) {
         !(report = json_pack("{ss ss si sI si}", "device", job->devices, "precision",
                              dlc_type_name(job->program->precision), "ranks", job->session->ranks, "batch_size",
                              (json_int_t)job_batch_size(job), "threads", job->session->options.threads)))
-        return FAIL(error, "out of memory");
+        return FAIL_OUT_OF_MEMORY(error);
     tell_bounds(&job->program->sizes, report);
     bool ok = true;
     for (int section = 0; ok && section < COUNT_OF(SECTIONS); section++)

@@ -23,7 +23,7 @@ bool lap_start(Lap *lap, const Gpu *gpu, Error *error) {
 static bool add_mark(Lap *lap, Error *error) {
     CUevent *marks = reallocarray((void *)lap->marks, lap->event_count + 1, sizeof(CUevent));
     if (!marks)
-        return FAIL(error, "out of memory");
+        return FAIL_OUT_OF_MEMORY(error);
     lap->marks = marks;
     marks[lap->event_count++] = NULL;
     return true;

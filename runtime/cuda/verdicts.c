@@ -27,7 +27,7 @@ static FILE *open_file(Verdicts *verdicts, const char *gpu) {
 bool verdicts_open(Verdicts *verdicts, const char *gpu, bool ignores_file, Error *error) {
     *verdicts = (Verdicts){.by_key = json_object(), .ignores_file = ignores_file};
     verdicts->file = open_file(verdicts, gpu);
-    return verdicts->by_key || FAIL(error, "out of memory");
+    return verdicts->by_key || FAIL_OUT_OF_MEMORY(error);
 }
 
 void verdicts_close(Verdicts *verdicts) {

@@ -36,7 +36,7 @@ static Target *find_flag_input(Dataset *dataset, const char *flag, const char *s
     for (int64_t i = 0; i < dataset->request.input_count; i++)
         if (target_is_declared(&dataset->targets[i]) && span_equal(name, span_of(dataset->targets[i].name)))
             return &dataset->targets[i];
-    error_format_usage(error, "--%s %s: there is no such input; the inputs are", flag, setting);
+    error_format_as(error, ERROR_USAGE, "--%s %s: there is no such input; the inputs are", flag, setting);
     for (int64_t i = 0; i < dataset->request.input_count; i++)
         if (target_is_declared(&dataset->targets[i]))
             error_append(error, "%s %s", i ? "," : "", dataset->targets[i].name);
@@ -123,10 +123,11 @@ static void append_sources(const DatasetRequest *request, Error *error) {
 
 static bool refuse_missing(const Dataset *dataset, const Target *target, Error *error) {
     if (target->tensor)
-        error_format(error, "the input %s: %s is missing from ", target->name, describe_rows(target->tensor).text);
+        error_format_as(error, ERROR_MISSING_COLUMN, "the input %s: %s is missing from ", target->name,
+                        describe_rows(target->tensor).text);
     else
-        error_format(error, "the %scolumn %s is missing from ", dataset->request.options->split.column ? "" : "id ",
-                     target->name);
+        error_format_as(error, ERROR_MISSING_COLUMN, "the %scolumn %s is missing from ",
+                        dataset->request.options->split.column ? "" : "id ", target->name);
     append_sources(&dataset->request, error);
     if (target->wanted_columns)
         error_append(error, "; --input looks for it in %s", target->wanted_columns);

@@ -201,8 +201,10 @@ bool feed_read_before(Feed *feed, FeedPosition position, int64_t next_row, Batch
     }
     if (feed->image_threads)
         image_threads_hurry(feed->image_threads, false);
-    if (!feed->current->ok)
-        return FAIL(error, "%s", feed->current->error.message);
+    if (!feed->current->ok) {
+        *error = feed->current->error;
+        return false;
+    }
     *batch = feed->current->batch;
     feed->held.waited_seconds += clock_seconds() - start;
     feed->held.other_seconds += feed->last_read_end ? start - feed->last_read_end : 0;
@@ -246,8 +248,8 @@ static bool allocate_slot(const Feed *feed, Slot *slot, Error *error) {
     for (int64_t i = 0; i < request->input_count; i++) {
         int64_t bytes = staging_bytes(dlc_tensor_bytes(&request->inputs[i]), rows);
         if (request->used[i] && !(slot->inputs[i] = aligned_alloc(DLC_ALIGNMENT, bytes)))
-            return FAIL(error, "out of memory: a batch of %s needs %s", request->inputs[i].name,
-                        describe_bytes(bytes).text);
+            return FAIL_AS(error, ERROR_OUT_OF_MEMORY, "out of memory: a batch of %s needs %s", request->inputs[i].name,
+                           describe_bytes(bytes).text);
         if (request->used[i] && tensor_is_ragged(&request->inputs[i]) &&
             !(slot->shapes[i] = allocate(rows, sizeof(RowShape), error)))
             return false;

@@ -61,7 +61,7 @@ static bool add_fingerprint(json_t *fingerprints, const Target *target, uint64_t
     char *key = allocate_text(error, "%s: %s", target->name, describe_rows(target->tensor).text);
     bool ok = json_object_set_new(fingerprints, key, json_sprintf("%016" PRIx64, hash)) == 0;
     free(key);
-    return ok || FAIL(error, "out of memory");
+    return ok || FAIL_OUT_OF_MEMORY(error);
 }
 
 json_t *dataset_fingerprints(const Dataset *dataset, Error *error) {

@@ -41,7 +41,7 @@ static bool parse_paths(const char *list, unsigned *set, Error *error) {
         for (FastPath path = 0; path < FAST_PATH_COUNT; path++)
             named |= spells(word, length, paths[path].name) ? BIT(path) : 0;
         if (!named) {
-            error_format_usage(error, "--no-fast-path takes a list of ");
+            error_format_as(error, ERROR_USAGE, "--no-fast-path takes a list of ");
             for (FastPath path = 0; path < FAST_PATH_COUNT; path++)
                 error_append(error, "%s, ", paths[path].name);
             error_append(error, "or all, not '%.*s'", (int)length, word);

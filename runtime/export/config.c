@@ -78,7 +78,7 @@ static char *spell_config(const json_t *config) {
 static bool write_config(const json_t *config, const char *path, Error *error) {
     AtomicFile file = {0};
     char *text = spell_config(config);
-    bool ok = (text || FAIL(error, "out of memory")) && atomic_file_open(&file, path, error);
+    bool ok = (text || FAIL_OUT_OF_MEMORY(error)) && atomic_file_open(&file, path, error);
     if (ok)
         fprintf(file.stream, "%s\n", text);
     free(text);

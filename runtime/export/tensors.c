@@ -144,12 +144,12 @@ static bool write_header(Writer *writer, Error *error) {
         end += item->tensor->elements * type->bytes;
         json_t *entry = json_pack("{ss so s[II]}", "dtype", type->dtype, "shape", shape, "data_offsets", start, end);
         ok = !json_object_get(header, item->name) || FAIL(error, "two tensors would have the name %s", item->name);
-        ok = (json_object_set_new(header, item->name, entry) == 0 || FAIL(error, "out of memory")) && ok;
+        ok = (json_object_set_new(header, item->name, entry) == 0 || FAIL_OUT_OF_MEMORY(error)) && ok;
     }
     char *text = ok ? json_dumps(header, JSON_COMPACT) : NULL;
     json_decref(header);
     if (!text)
-        return ok && FAIL(error, "out of memory");
+        return ok && FAIL_OUT_OF_MEMORY(error);
     uint64_t length = ROUND_UP(strlen(text), 8);
     fwrite(&length, sizeof length, 1, writer->file.stream);
     fprintf(writer->file.stream, "%-*s", (int)length, text);

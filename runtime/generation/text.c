@@ -42,7 +42,7 @@ static bool open_input(Prompter *prompter, int64_t input, Error *error) {
                           tensor->name);
     int64_t bytes = ROUND_UP(dlc_tensor_bytes(tensor), DLC_ALIGNMENT) + DLC_ALIGNMENT;
     if (!(prompter->values[input] = aligned_alloc(DLC_ALIGNMENT, bytes)))
-        return FAIL(error, "out of memory");
+        return FAIL_OUT_OF_MEMORY(error);
     return (prompter->shapes[input] = allocate(1, sizeof(RowShape), error)) &&
            (prompter->makers[input] =
                 row_maker_open(is_tokens ? &prompter->prompt_reader : reader, tensor->dims[0], error));

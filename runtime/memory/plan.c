@@ -202,7 +202,7 @@ static bool pack_temporaries(MemoryPlan *plan, int id, Side side, Error *error) 
         if (is_temporary_on(&entry->buffers[i], side))
             plan->entries[id].offsets[i] = plan->sides[side].bytes + blocks[i].offset;
     free(blocks);
-    return ok || FAIL(error, "out of memory while planning");
+    return ok || FAIL_AS(error, ERROR_OUT_OF_MEMORY, "out of memory while planning");
 }
 
 static bool place_temporaries(MemoryPlan *plan, Side side, Error *error) {

@@ -68,7 +68,7 @@ bool curves_add_line(Curves *curves, json_t *line, Error *error) {
             continue;
         Curve *curve = find_curve(curves, key);
         if (!curve && !(curve = new_curve(curves, key, point)))
-            return FAIL(error, "out of memory");
+            return FAIL_OUT_OF_MEMORY(error);
         add_point(curve, point);
     }
     return true;

@@ -129,7 +129,7 @@ bool log_write(RunLog *log, json_t *line, Error *error) {
     if (!log->bytes)
         json_object_set_new(line, "log_format", json_integer(LOG_FORMAT));
     char *text = json_dumps(line, JSON_STYLE);
-    bool ok = text || FAIL(error, "out of memory");
+    bool ok = text || FAIL_OUT_OF_MEMORY(error);
     if (ok) {
         int64_t length = (int64_t)strlen(text);
         text[length] = '\n';

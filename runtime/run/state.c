@@ -44,7 +44,7 @@ char *run_state_encode(const RunState *state, const Session *session, Error *err
     char *text = ok ? json_dumps(object, JSON_COMPACT) : NULL;
     json_decref(object);
     if (!text)
-        error_format(error, "out of memory");
+        error_out_of_memory(error);
     return text;
 }
 

@@ -21,7 +21,7 @@ static bool place_buffers(Gathering *gathering, PackedBlock *blocks, Error *erro
     }
     Packing packing;
     if (!pack_blocks(blocks, entry->buffer_count, DLC_ALIGNMENT, &packing))
-        return FAIL(error, "out of memory while planning");
+        return FAIL_AS(error, ERROR_OUT_OF_MEMORY, "out of memory while planning");
     Available available = host_memory_available("");
     if (packing.bytes > available.bytes ||
         !(gathering->memory = aligned_alloc(DLC_ALIGNMENT, packing.bytes + DLC_ALIGNMENT)))

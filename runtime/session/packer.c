@@ -42,7 +42,8 @@ static void *take_rows(const DlcTensor *tensor, int64_t rows, Error *error) {
     int64_t bytes = ROUND_UP(rows * dlc_tensor_bytes(tensor), DLC_ALIGNMENT) + DLC_ALIGNMENT;
     void *memory = aligned_alloc(DLC_ALIGNMENT, bytes);
     if (!memory)
-        error_format(error, "out of memory: a batch of %s needs %s", tensor->name, describe_bytes(bytes).text);
+        error_format_as(error, ERROR_OUT_OF_MEMORY, "out of memory: a batch of %s needs %s", tensor->name,
+                        describe_bytes(bytes).text);
     return memory;
 }
 

@@ -25,7 +25,7 @@ Session *session_open(const DlcProgram *program, SessionOptions options, Error *
         return NULL;
     }
     if (!(session->labels = label_maps_new()))
-        error_format(error, "out of memory");
+        error_out_of_memory(error);
     else if ((session->flags = allocate(program->flag_count, sizeof(float), error)) &&
              (session->variables = allocate(program->sizes.variable_count, sizeof(int64_t), error)) &&
              (session->part_inputs = allocate(program->input_count, sizeof(void *), error)))
@@ -112,8 +112,8 @@ bool session_set_flag(Session *session, const char *name, double value, Error *e
             return true;
         }
     }
-    error_format_usage(error, "the program has no flag called '%s'; %s", name,
-                       program->flag_count ? "its flags are" : "it has no flags");
+    error_format_as(error, ERROR_USAGE, "the program has no flag called '%s'; %s", name,
+                    program->flag_count ? "its flags are" : "it has no flags");
     for (int64_t i = 0; i < program->flag_count; i++)
         error_append(error, "%s %s", i ? "," : "", program->flags[i].name);
     return false;

@@ -35,7 +35,7 @@ static Pattern *open_pattern(Span source, Error *error) {
         pcre2_jit_stack_create(FIRST_STACK_BYTES, MOST_STACK_BYTES, NULL)};
     if (!pattern->code || !pattern->found || !pattern->context) {
         close_pattern(pattern);
-        error_format(error, "out of memory");
+        error_out_of_memory(error);
         return NULL;
     }
     pcre2_jit_compile(pattern->code, PCRE2_JIT_COMPLETE); // where that is forbidden, PCRE2 interprets the pattern

@@ -168,7 +168,7 @@ bool messages_add(json_t *messages, const char *role, Span content, Error *error
     if (valid < content.length)
         return FAIL(error, "the text is not UTF-8 at %s", describe_span(span_from(content, valid)).text);
     json_t *message = json_pack("{ss ss%}", "role", role, "content", content.text, (size_t)content.length);
-    return json_array_append_new(messages, message) == 0 || FAIL(error, "out of memory");
+    return json_array_append_new(messages, message) == 0 || FAIL_OUT_OF_MEMORY(error);
 }
 
 bool row_maker_find_turn_end(RowMaker *maker, int32_t *token, Error *error) {

@@ -98,6 +98,8 @@ static void check_refusals(dlc_context *context) {
         FAILS(api->predict(context, &call, &result, &error), DLC_FAILED, cases[i].message);
         CHECK(!result);
     }
+    FAILS(api->predict(context, &(dlc_call){.data = &(dlc_table){2, COLUMNS + 1}}, &result, &error), DLC_MISSING_COLUMN,
+          "the input x: f32[batch, 2, 3] is missing from the data");
     FAILS(api->predict(context, NULL, &result, &error), DLC_WRONG_USAGE, "needs --data");
     FAILS(api->predict(NULL, NULL, &result, &error), DLC_WRONG_USAGE, "the context is NULL");
     FAILS(api->predict(context, &(dlc_call){OPTIONS("--weights", "other"), .data = &DATA}, &result, &error),

@@ -92,8 +92,12 @@ static bool set_flag(Copy *copy, const char **sources, const char *name, char *v
         if (strcmp(name, numbers[i].name) == 0)
             return (*numbers[i].number = strtoll(value, NULL, 10)) >= 0;
     for (const Option *flag = data_options; flag->name; flag++)
-        if (strcmp(name, flag->name + strlen("--")) == 0)
-            return flag->set(flag, value, (char *)&copy->options + flag->field, error) || !(error->is_usage = true);
+        if (strcmp(name, flag->name + strlen("--")) == 0) {
+            if (flag->set(flag, value, (char *)&copy->options + flag->field, error))
+                return true;
+            error->cause = ERROR_USAGE;
+            return false;
+        }
     if (strcmp(name, "maps") == 0) { // stored label maps, which also mean that this is not training
         copy->request.for_training = false;
         return label_maps_load(copy->request.labels, value, "--maps", error);
@@ -189,5 +193,5 @@ int main(int count, char **arguments) {
     free(copy.vocabulary);
     if (!ok)
         fprintf(stderr, "error: %s\n", error.message);
-    return ok ? 0 : error.is_usage ? 2 : 1;
+    return ok ? 0 : error_status(&error);
 }

@@ -76,7 +76,7 @@ Store *expand_extent(Extent packed, Packing packing, const DataOptions *options,
         [PACKING_DEFLATE] = -MAX_WBITS, [PACKING_GZIP] = MAX_WBITS + GZIP_HEADER, [PACKING_ZLIB] = MAX_WBITS};
     Inflater inflater = {.packed = packed};
     if (inflateInit2(&inflater.stream, window_bits[packing]) != Z_OK) {
-        error_format(error, "out of memory");
+        error_out_of_memory(error);
         return NULL;
     }
     Store *plain = store_new(&options->files, error);

@@ -54,7 +54,7 @@ bool zip_write(FILE *stream, const ZipContent *members, int64_t count, Error *er
     zlib_filefunc64_def functions = functions_for(stream);
     zipFile writer = zipOpen2_64("", APPEND_STATUS_CREATE, NULL, &functions);
     if (!writer)
-        return FAIL(error, "out of memory");
+        return FAIL_OUT_OF_MEMORY(error);
     bool ok = true;
     for (int64_t i = 0; ok && i < count; i++)
         ok = write_member(writer, &members[i], error);

@@ -132,7 +132,7 @@ static bool list_values(Frequent *frequent, json_t *lists, Error *error) {
     bool ok = json_array_append_new(lists, list) == 0;
     for (const FrequentValue *value = frequent->values; ok && value < frequent->values + frequent->count; value++)
         ok = json_array_append_new(list, json_stringn(value->text.text, value->text.length)) == 0;
-    return ok || FAIL(error, "out of memory");
+    return ok || FAIL_OUT_OF_MEMORY(error);
 }
 
 static bool learn_categories(Encoding *encoding, RawRows rows, json_t *learned, Error *error) {

@@ -97,7 +97,7 @@ static json_t *list_columns(const Encoding *encoding) {
 bool encoding_learn(Encoding *encoding, RawRows rows, json_t *all, Error *error) {
     json_t *learned = json_pack("{ss so}", "reader", encoding->settings->name, "columns", list_columns(encoding));
     if (json_object_set_new(all, encoding->input->name, learned) != 0)
-        return FAIL(error, "out of memory");
+        return FAIL_OUT_OF_MEMORY(error);
     return encoding->encoder->learn(encoding, rows, learned, error);
 }
 

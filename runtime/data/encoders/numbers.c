@@ -130,7 +130,7 @@ static bool learn_numbers(Encoding *encoding, RawRows rows, json_t *learned, Err
         encoding->counts[i].unknown = statistics[i].count == 0;
     }
     free(statistics);
-    return (json_object_update_new(learned, members) == 0 || FAIL(error, "out of memory")) && ok;
+    return (json_object_update_new(learned, members) == 0 || FAIL_OUT_OF_MEMORY(error)) && ok;
 }
 
 static bool recall_number(const json_t *learned, const char *key, int64_t column, double *value) {

@@ -10,7 +10,7 @@ enum { MOST_LIST_BYTES = ERROR_CAPACITY - 1024, ROWS_FOR_EACH_THREAD = 8 };
 
 bool unreadable_add(Dataset *dataset, int64_t row, Error *error) {
     UnreadableImages *images = &dataset->unreadable;
-    if (!RESERVE(images->rows, images->capacity, images->count + 1, error))
+    if (error->cause == ERROR_OUT_OF_MEMORY || !RESERVE(images->rows, images->capacity, images->count + 1, error))
         return false;
     images->rows[images->count++] = row;
     if (dataset->request.options->skips_unreadable) {

@@ -47,7 +47,7 @@ static void ignore_case(LabelMap *map) {
 // Names that make no map, as when one is listed twice, leave the order unknown.
 static bool suggest(LabelMaps *maps, const char *input, const json_t *names, const char *origin, Error *error) {
     if (!maps->suggestions && !(maps->suggestions = label_maps_new()))
-        return FAIL(error, "out of memory");
+        return FAIL_OUT_OF_MEMORY(error);
     if (!names && label_maps_find(maps->suggestions, input))
         return true;
     LabelMap *map = label_maps_start(maps->suggestions, input, error);

@@ -129,7 +129,7 @@ bool label_map_add(LabelMap *map, Span label, Error *error) {
                     describe_span(label).text);
     bool ok = text_index_put(&map->numbers, composed, label_map_count(map), error) &&
               (json_array_append_new(map->names, json_stringn(composed.text, composed.length)) == 0 ||
-               FAIL(error, "out of memory"));
+               FAIL_OUT_OF_MEMORY(error));
     free((char *)composed.text);
     return ok;
 }

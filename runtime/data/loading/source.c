@@ -133,7 +133,8 @@ static void append_text_columns(const Dataset *dataset, Error *error) {
 }
 
 bool source_refuse_names(const Source *source, const Span *names, int64_t count, const char *noun, Error *error) {
-    error_format(error, "none of its %s (%s) is named after ", noun, describe_names(names, count).text);
+    error_format_as(error, ERROR_MISSING_COLUMN, "none of its %s (%s) is named after ", noun,
+                    describe_names(names, count).text);
     if (source->named) {
         error_append(error, "%s", source->named->name);
     } else {

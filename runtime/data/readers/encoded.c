@@ -24,7 +24,7 @@ static bool open_encoding(const DatasetRequest *request, Target *target, Error *
                      encoding->settings->name);
             return true;
         }
-        if (!encoding || !may_learn)
+        if (!encoding || !may_learn || error->cause == ERROR_OUT_OF_MEMORY)
             return false;
         note(request->notes, "warning: %s; it is learned afresh", error->message);
         encoding_close(encoding);

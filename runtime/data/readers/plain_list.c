@@ -83,10 +83,10 @@ static bool read_nested(const Cell *cell, const Target *target, double *values, 
     size_t length = 0;
     FILE *stream = open_memstream(&text, &length);
     if (!stream)
-        return FAIL(error, "out of memory");
+        return FAIL_OUT_OF_MEMORY(error);
     int levels = count_levels(cell);
     bool ok = print_list(stream, cell, levels + (levels + 1 == target->tensor->rank), error);
-    ok = (fclose(stream) == 0 || FAIL(error, "out of memory")) && ok &&
+    ok = (fclose(stream) == 0 || FAIL_OUT_OF_MEMORY(error)) && ok &&
          list_parse(span_trim((Span){text, (int64_t)length}), target->tensor, (double)target->padding, values, fit,
                     error);
     free(text);

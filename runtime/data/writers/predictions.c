@@ -28,9 +28,9 @@ static const OutputFormat *find_format(const char *path, const DataOptions *opti
         if (strcasecmp(name, formats[i]->name) == 0)
             return formats[i];
     if (options->format)
-        error_format_usage(error, "--format takes csv, tsv, jsonl, parquet or npz, not \"%s\"", name);
+        error_format_as(error, ERROR_USAGE, "--format takes csv, tsv, jsonl, parquet or npz, not \"%s\"", name);
     else
-        error_format_usage(error, "the name %s must end with .npz, .csv, .tsv, .jsonl or .parquet", path);
+        error_format_as(error, ERROR_USAGE, "the name %s must end with .npz, .csv, .tsv, .jsonl or .parquet", path);
     return NULL;
 }
 
@@ -49,7 +49,7 @@ static bool add_field(Predictions *predictions, Span name, const DlcTensor *outp
             predictions->fields[predictions->field_count++] = (OutputField){.tensor = &outputs[i], .index = i};
             return true;
         }
-    error_format_usage(error, "--outputs: there is no output %s; the outputs are", describe_span(name).text);
+    error_format_as(error, ERROR_USAGE, "--outputs: there is no output %s; the outputs are", describe_span(name).text);
     for (int64_t i = 0; i < count; i++)
         error_append(error, "%s %s", i ? "," : "", outputs[i].name);
     return false;

@@ -44,12 +44,12 @@ typedef struct {
 } ParquetWriter;
 
 static bool pending_open(Pending *pending, Error *error) {
-    return (pending->stream = open_memstream(&pending->bytes, &pending->size)) || FAIL(error, "out of memory");
+    return (pending->stream = open_memstream(&pending->bytes, &pending->size)) || FAIL_OUT_OF_MEMORY(error);
 }
 
 // Brings `bytes` and `size` up to date.
 static bool pending_settle(Pending *pending, Error *error) {
-    return (fflush(pending->stream) == 0 && !ferror(pending->stream)) || FAIL(error, "out of memory");
+    return (fflush(pending->stream) == 0 && !ferror(pending->stream)) || FAIL_OUT_OF_MEMORY(error);
 }
 
 static void pending_close(Pending *pending) {

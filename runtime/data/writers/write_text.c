@@ -107,7 +107,7 @@ static bool put_list_cell(FILE *stream, const OutputField *field, const RowView 
     if (ok)
         put_cell(stream, (Span){text, (int64_t)length});
     free(text);
-    return ok || FAIL(error, "out of memory");
+    return ok || FAIL_OUT_OF_MEMORY(error);
 }
 
 static int64_t count_cells(const DlcTensor *output) {

@@ -258,7 +258,7 @@ bool coco_parse(Extent file, const FileOptions *options, CocoVisit *visit, Error
         return false;
     Parser parser = {.visit = visit, .error = error, .member.list = COCO_LIST_COUNT};
     yajl_handle handle = yajl_alloc(&CALLBACKS, NULL, &parser);
-    bool ok = handle ? parse_chunks(handle, file, error) : FAIL(error, "out of memory");
+    bool ok = handle ? parse_chunks(handle, file, error) : FAIL_OUT_OF_MEMORY(error);
     if (handle)
         yajl_free(handle);
     store_release(file.store);

@@ -200,7 +200,7 @@ static bool read_declaration(Extent file, Description *encoding, Error *error) {
         return false;
     XML_Parser parser = XML_ParserCreate(NULL);
     if (!parser)
-        return FAIL(error, "out of memory");
+        return FAIL_OUT_OF_MEMORY(error);
     XML_SetUserData(parser, encoding);
     XML_SetXmlDeclHandler(parser, on_declaration);
     XML_Parse(parser, start, (int)count, XML_FALSE);
@@ -229,7 +229,7 @@ bool voc_read(Extent file, Annotations *annotations, Error *error) {
         XML_SetElementHandler(reader.parser, on_start, on_end);
         XML_SetCharacterDataHandler(reader.parser, on_text);
     }
-    bool ok = reader.parser ? parse_file(&reader, file) : FAIL(error, "out of memory");
+    bool ok = reader.parser ? parse_file(&reader, file) : FAIL_OUT_OF_MEMORY(error);
     XML_ParserFree(reader.parser);
     store_release(file.store);
     return ok;

@@ -122,7 +122,7 @@ static bool refuse_yaml(const yaml_parser_t *parser, Error *error) {
 static bool parse_yaml(Span text, YoloConfig *config, Error *error) {
     yaml_parser_t parser;
     if (!yaml_parser_initialize(&parser))
-        return FAIL(error, "out of memory");
+        return FAIL_OUT_OF_MEMORY(error);
     yaml_parser_set_input_string(&parser, (const unsigned char *)text.text, text.length);
     YamlReader reader = {.config = config};
     bool ok = true;

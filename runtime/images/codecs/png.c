@@ -183,7 +183,7 @@ bool png_read(Extent file, ImageHeader *header, PixelSink *sink, Error *error) {
     PngReader reader = {.error = error, .stream.file = file};
     reader.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, error, fail, ignore_warning);
     reader.info = png_create_info_struct(reader.png);
-    bool ok = reader.info ? read_guarded(&reader, header, sink) : FAIL(error, "out of memory");
+    bool ok = reader.info ? read_guarded(&reader, header, sink) : FAIL_OUT_OF_MEMORY(error);
     png_destroy_read_struct(&reader.png, &reader.info, NULL);
     free(reader.held);
     return ok;

@@ -46,7 +46,7 @@ bool png_write(const PngPicture *picture, FILE *stream, Error *error) {
     png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, error, fail, NULL);
     png_infop info = png_create_info_struct(png);
     uint8_t *row = allocate(picture->size.width, MOST_PIXEL_BYTES, error);
-    bool ok = info && row ? write_guarded(png, info, picture, row, stream) : FAIL(error, "out of memory");
+    bool ok = info && row ? write_guarded(png, info, picture, row, stream) : FAIL_OUT_OF_MEMORY(error);
     png_destroy_write_struct(&png, &info);
     free(row);
     return ok;

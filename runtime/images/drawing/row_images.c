@@ -21,8 +21,8 @@ int64_t find_output(const DlcProgram *program, const char *setting, const char *
 bool require_output(const DlcProgram *program, const char *flag, const char *setting, int64_t *output, Error *error) {
     if ((*output = find_output(program, setting, "")) != NO_OUTPUT)
         return program->images || FAIL_USAGE(error, "%s needs an input with the image reader", flag);
-    error_format_usage(error, "%s: there is no output %s; the outputs are", flag,
-                       describe_span(span_between(setting, setting_folder(setting) - 1)).text);
+    error_format_as(error, ERROR_USAGE, "%s: there is no output %s; the outputs are", flag,
+                    describe_span(span_between(setting, setting_folder(setting) - 1)).text);
     for (int64_t i = 0; i < program->output_count; i++)
         error_append(error, "%s %s", i ? "," : "", program->outputs[i].name);
     return false;

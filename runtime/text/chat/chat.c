@@ -67,7 +67,7 @@ static bool run_template(Chat *chat, json_t *messages, bool is_prompt, TextBuffe
     text->length = 0;
     if (json_object_set(chat->variables, "messages", messages) != 0 ||
         json_object_set(chat->variables, "add_generation_prompt", json_boolean(is_prompt)) != 0)
-        return FAIL(error, "out of memory");
+        return FAIL_OUT_OF_MEMORY(error);
     return template_render(chat->template, chat->variables, text, error) ||
            FAIL_WITHIN(error, "the chat template of %s, ", chat->tokenizer->chat_template_file);
 }
@@ -108,7 +108,7 @@ static bool render_marked(Chat *chat, const json_t *messages, bool goes_inside, 
     for (size_t i = 0; ok && i < json_array_size(messages); i++) {
         json_t *message = json_array_get(messages, i);
         message = is_assistants(message) ? mark_message(chat, message, goes_inside, error) : json_incref(message);
-        ok = json_array_append_new(marked, message) == 0 || FAIL(error, "out of memory");
+        ok = json_array_append_new(marked, message) == 0 || FAIL_OUT_OF_MEMORY(error);
     }
     ok = ok && run_template(chat, marked, false, &chat->marked, error);
     json_decref(marked);

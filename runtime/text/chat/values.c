@@ -9,12 +9,11 @@
 enum { VALUE_WORK = 64, MAX_VALUE_DEPTH = 100 };
 
 _Noreturn void rendering_fail(Rendering *rendering, const char *format, ...) {
-    char cause[ERROR_CAPACITY / 2];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(cause, sizeof cause, format, arguments);
+    error_vformat(rendering->error, format, arguments);
     va_end(arguments);
-    error_format(rendering->error, "line %d: %s", rendering->at->line, cause);
+    error_format_prefix(rendering->error, "line %d: ", rendering->at->line);
     longjmp(rendering->on_error, 1);
 }
 

@@ -135,7 +135,7 @@ static bool names_from_flag(Search *search, Error *error) {
     size_t bytes = 0;
     FILE *spelled = open_memstream(&search->name_text, &bytes);
     if (!spelled)
-        return FAIL(error, "out of memory");
+        return FAIL_OUT_OF_MEMORY(error);
     Span list = span_of(search->source->options->columns);
     NumberedName first, last;
     for (Span item; span_next_item(&list, ',', &item);) {
@@ -147,7 +147,7 @@ static bool names_from_flag(Search *search, Error *error) {
                 fprintf(spelled, "%.*s%0*jd%s,", (int)first.stem.length, first.stem.text, first.digits, number,
                         span_end(item)[-1] == ']' ? "]" : "");
     }
-    bool ok = fclose(spelled) == 0 || FAIL(error, "out of memory");
+    bool ok = fclose(spelled) == 0 || FAIL_OUT_OF_MEMORY(error);
     list = (Span){search->name_text, (int64_t)bytes - 1};
     search->name_count = 0;
     for (Span name; ok && span_next_item(&list, ',', &name);)

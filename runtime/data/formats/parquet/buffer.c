@@ -19,7 +19,7 @@ bool buffer_resize(Buffer *buffer, int64_t size, Error *error) {
         int64_t capacity = MAX(size, buffer->capacity + buffer->capacity / 2);
         char *bytes = realloc(buffer->bytes, capacity + BUFFER_SLACK_BYTES);
         if (!bytes)
-            return FAIL(error, "out of memory: %s are needed", describe_bytes(capacity).text);
+            return FAIL_AS(error, ERROR_OUT_OF_MEMORY, "out of memory: %s are needed", describe_bytes(capacity).text);
         ask_for_huge_pages(bytes, capacity);
         *buffer = (Buffer){bytes, .capacity = capacity};
     }

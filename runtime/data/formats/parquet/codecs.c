@@ -126,7 +126,7 @@ bool codec_check(int64_t codec, Error *error) {
 
 bool codec_expand(Codecs *codecs, int64_t codec, Span packed, char *target, int64_t size, Error *error) {
     if (codec == CODEC_ZSTD && !codecs->zstd && !(codecs->zstd = ZSTD_createDCtx()))
-        return FAIL(error, "out of memory");
+        return FAIL_OUT_OF_MEMORY(error);
     bool ok;
     if (codec == CODEC_SNAPPY)
         ok = expand_snappy(packed, target, size);
