@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import shlex
 import struct
 import subprocess
@@ -38,6 +39,12 @@ def run(*command, status=0, env=None, timeout=300, **options):
     expected = done.returncode != SANITIZER_STATUS if status is None else done.returncode == status
     assert expected, f"exit status {done.returncode}, not {status}: {shlex.join(words)}\n{done.stderr[-4000:]}"
     return done
+
+
+def peak_bytes(build, *command, launcher=()):
+    """The most memory that the command has resident; under a launcher, that of the rank with the most."""
+    done = run(*launcher, build / "tests/peak_memory", *command)
+    return max(map(int, re.findall(r"^peak: (\d+)$", done.stderr, re.MULTILINE)))
 
 
 class Compiler:

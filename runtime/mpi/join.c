@@ -25,6 +25,7 @@ static void abort_with(World *world, const Error *error) {
 static void free_world(World *world) {
     free(world->hosts);
     free(world->present);
+    free(world->arrivals);
     free(world);
 }
 
@@ -70,7 +71,8 @@ static bool start_mpi(World *world, long launched, Error *error) {
                     "the launcher started %ld ranks, but MPI joins %d. Use Open MPI's own mpirun, or srun --mpi=pmix",
                     launched, group->size);
     return mpi_check(mpi, mpi->MPI_Comm_dup(MPI_COMM_WORLD, &world->for_scatters), error) &&
-           world_create_reductions(world, error) && (world->present = allocate(group->size, sizeof(bool), error));
+           world_create_reductions(world, error) && (world->present = allocate(group->size, sizeof(bool), error)) &&
+           (world->arrivals = allocate(MOST_SWAPS, sizeof *world->arrivals, error));
 }
 
 static bool find_neighbours(World *world, Error *error) {

@@ -1,13 +1,9 @@
 #include "runtime/mpi/library.h"
 
 #include <dlfcn.h>
-#include <stdlib.h>
 
 // Open MPI's plug-ins look for its names in the global scope.
 bool mpi_load(MpiLibrary *mpi, Error *error) {
-    // Unless the user says otherwise. Between few ranks, its default reduces 8 KiB at a time, with a round trip for
-    // each.
-    setenv("OMPI_MCA_coll_libnbc_ireduce_algorithm", "binomial", false);
     void *library = dlopen("libmpi.so.40", RTLD_LAZY | RTLD_GLOBAL);
     bool is_whole = library;
 #define FIND(name) is_whole = is_whole && (mpi->name = (__typeof__(name) *)dlsym(library, #name));

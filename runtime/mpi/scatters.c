@@ -1,22 +1,22 @@
-// Reduce-scatters, as reductions of a chunk at a time to the rank that owns it.
+// Reduce-scatters, as swaps of a chunk at a time between pairs of ranks.
 //
-// Open MPI's own MPI_Ireduce_scatter sums everything on rank 0, in scratch of twice the whole tensor's size. Here every
-// rank sums as much, and only a few chunks have scratch at once. Each rank starts the chunks in the same order, but
-// when it has room, so they have a communicator of their own.
+// Open MPI's MPI_Ireduce_scatter sums everything on rank 0, in scratch of twice the whole tensor's size, and even its
+// MPI_Ireduce takes scratch whose peak depends on timing. Here every rank sums as much, in a fixed order, and MPI takes
+// no scratch. Each rank starts the swaps in the same order, but when it has room, so they have a communicator of their
+// own.
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/macros.h"
 #include "runtime/mpi/world.h"
-
-enum { CHUNK_FLOATS = 32 << 10 };
 
 struct Scatter {
     struct Scatter *next;
     const float *all;
     float *mine;
-    // The next chunk: that which begins `done` floats into the part of `owner`.
+    // The next swap: of the chunks that begin `done` floats into each part, with the ranks that are `distance` away.
     int64_t done;
-    int owner;
+    int distance;
     int64_t largest_part;
     int64_t starts[]; // of each rank's part, and then the end
 };
@@ -43,38 +43,81 @@ bool world_start_scatter(Group *group, const float *all, float *mine, const int6
     return true;
 }
 
-static void start_next_chunk(World *world) {
+typedef struct {
+    const float *terms; // this rank's
+    int count;          // which is 0 past the end of a short part
+} Chunk;
+
+static Chunk next_chunk_of(const Scatter *scatter, int owner) {
+    int64_t end = scatter->starts[owner + 1], start = MIN(scatter->starts[owner] + scatter->done, end);
+    return (Chunk){scatter->all + start, (int)MIN(end - start, CHUNK_FLOATS)};
+}
+
+// Sends this rank's terms to the rank that is `distance` ahead, and receives those of the rank that is as far behind.
+static void start_swap(World *world, const Scatter *scatter) {
     const MpiLibrary *mpi = &world->mpi;
+    int rank = world->base.rank, ranks = world->base.size;
+    int ahead = (rank + scatter->distance) % ranks, behind = (rank + ranks - scatter->distance) % ranks;
+    Chunk theirs = next_chunk_of(scatter, ahead), own = next_chunk_of(scatter, rank);
+    int slot = (int)(world->swaps_started++ % MOST_SWAPS);
+    Swap *swap = &world->swaps[slot];
+    *swap = (Swap){.sums = own.count ? scatter->mine + scatter->done : NULL, .count = own.count};
+    world->failure =
+        mpi->MPI_Irecv(world->arrivals[slot], own.count, MPI_FLOAT, behind, 0, world->for_scatters, &swap->requests[0]);
+    if (world->failure == MPI_SUCCESS)
+        world->failure =
+            mpi->MPI_Isend(theirs.terms, theirs.count, MPI_FLOAT, ahead, 0, world->for_scatters, &swap->requests[1]);
+}
+
+// A chunk's sums begin as this rank's own terms, which are at distance 0.
+static void take_next_step(World *world) {
     Scatter *scatter = world->scatters;
-    int64_t start = scatter->starts[scatter->owner] + scatter->done;
-    int64_t count = MIN(scatter->starts[scatter->owner + 1] - start, CHUNK_FLOATS);
-    float *target = scatter->owner == world->base.rank ? scatter->mine + scatter->done : NULL;
-    if (count > 0)
-        world->failure = mpi->MPI_Ireduce(scatter->all + start, target, (int)count, MPI_FLOAT, MPI_SUM, scatter->owner,
-                                          world->for_scatters, &world->chunks[world->chunks_started++ % MOST_CHUNKS]);
-    scatter->owner = (scatter->owner + 1) % world->base.size;
-    scatter->done += scatter->owner == 0 ? CHUNK_FLOATS : 0;
+    Chunk own = next_chunk_of(scatter, world->base.rank);
+    if (scatter->distance > 0)
+        start_swap(world, scatter);
+    else if (own.count)
+        memcpy(scatter->mine + scatter->done, own.terms, own.count * sizeof(float));
+    if (++scatter->distance < world->base.size)
+        return;
+    scatter->distance = 0;
+    scatter->done += CHUNK_FLOATS;
     if (scatter->done >= scatter->largest_part) {
         world->scatters = scatter->next;
         free(scatter);
     }
 }
 
+// The compiler makes vectors only of a loop whose length it knows.
+static void add_terms(float *restrict sums, const float *restrict terms, int count) {
+    enum { LANES = 8 };
+    int done = 0;
+    for (; done + LANES <= count; done += LANES)
+        for (int lane = 0; lane < LANES; lane++)
+            sums[done + lane] += terms[done + lane];
+    for (; done < count; done++)
+        sums[done] += terms[done];
+}
+
+static bool finish_oldest_swap(World *world) {
+    int slot = (int)(world->swaps_finished % MOST_SWAPS), is_done = 0;
+    Swap *swap = &world->swaps[slot];
+    world->failure = world->mpi.MPI_Testall(COUNT_OF(swap->requests), swap->requests, &is_done, MPI_STATUSES_IGNORE);
+    if (!is_done || world->failure != MPI_SUCCESS)
+        return false;
+    add_terms(swap->sums, world->arrivals[slot], swap->count);
+    world->swaps_finished++;
+    return true;
+}
+
 bool world_advance_scatters(World *world) {
     while (world->failure == MPI_SUCCESS) {
-        int64_t under_way = world->chunks_started - world->chunks_finished;
-        if (world->scatters && under_way < MOST_CHUNKS) {
-            start_next_chunk(world);
-            continue;
-        }
-        if (!under_way)
+        int64_t under_way = world->swaps_started - world->swaps_finished;
+        if (world->scatters && under_way < MOST_SWAPS)
+            take_next_step(world);
+        else if (!under_way)
             return true;
-        int is_done = 0;
-        MPI_Request *oldest = &world->chunks[world->chunks_finished % MOST_CHUNKS];
-        world->failure = world->mpi.MPI_Test(oldest, &is_done, MPI_STATUS_IGNORE);
-        if (!is_done)
+        else if (!finish_oldest_swap(world))
             break;
-        world->chunks_finished++;
     }
     return false;
 }

@@ -6,9 +6,16 @@
 #include "runtime/mpi/library.h"
 #include "runtime/ranks/group.h"
 
-enum { HOST_NAME_BYTES = 256, MOST_CHUNKS = 8 };
+enum { HOST_NAME_BYTES = 256, CHUNK_FLOATS = 32 << 10, MOST_SWAPS = 4 };
 
 typedef struct Scatter Scatter;
+
+// One step of a scatter: a chunk of terms is received from one rank, and another is sent to another.
+typedef struct {
+    MPI_Request requests[2];
+    float *sums; // to which the received terms are added
+    int count;
+} Swap;
 
 typedef struct Request {
     struct Request *next;
@@ -30,9 +37,10 @@ typedef struct {
     pthread_t helper;
     Request *first, *last;           // under way, from the oldest
     int failure;                     // of the first of them that failed, or MPI_SUCCESS
-    Scatter *scatters;               // those with chunks yet to start, from the oldest
-    MPI_Request chunks[MOST_CHUNKS]; // a ring of those that are under way
-    int64_t chunks_started, chunks_finished;
+    Scatter *scatters;               // those with swaps yet to start, from the oldest
+    Swap swaps[MOST_SWAPS];          // a ring of those that are under way
+    float (*arrivals)[CHUNK_FLOATS]; // where each of those receives
+    int64_t swaps_started, swaps_finished;
     bool has_joined, is_waiting, is_closing;
 } World;
 
@@ -61,5 +69,5 @@ bool world_start_collect(Group *group, const void *mine, void *all, const int64_
 
 bool world_start_scatter(Group *group, const float *all, float *mine, const int64_t *bytes, Error *error);
 
-// Starts the chunks for which there is room, and gives whether all have finished. Needs the lock.
+// Starts the swaps for which there is room, and gives whether all have finished. Needs the lock.
 bool world_advance_scatters(World *world);

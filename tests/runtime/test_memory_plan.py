@@ -3,12 +3,11 @@
 import json
 import re
 import resource
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import read_log, read_safetensors, run, write_npz, write_safetensors
+from helpers import peak_bytes, read_log, read_safetensors, run, write_npz, write_safetensors
 from runtime_models import PLAIN, STATEFUL, evaluate, plain_weights, write_rows
 
 MIB = 1 << 20
@@ -37,18 +36,6 @@ table = Embedding(200000, 64)
 loss = mean(table(label))
 train { optimizer = sgd(1) }
 """
-
-# A process starts with the peak of the one that forked it, so a small one goes between.
-MEASURE = """
-import os, sys
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], {}), 0)
-print(usage.ru_maxrss)
-sys.exit(status != 0)
-"""
-
-
-def peak_bytes(*command):
-    return 1024 * int(run(sys.executable, "-IS", "-c", MEASURE, *command).stdout.split()[-1])
 
 
 def plan(exe, *flags):
@@ -146,32 +133,37 @@ def test_micro_batches_are_refused_where_they_would_change_the_result(dlc, tmp_p
 
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("batch_size", [16, 1500])
-def test_resident_memory_is_as_planned(dlc, tmp_path, batch_size):
+def test_resident_memory_is_as_planned(build, dlc, tmp_path, batch_size):
     exe, data = dlc.compile(TOKENS), write_tokens(tmp_path / "data.npz", batch_size)
     flags, report = ["--data", data, "--batch-size", batch_size], plan(exe, "--batch-size", batch_size)
     used = {
-        "fit": peak_bytes(exe, *flags, "--val", data, "--out", tmp_path / "run"),
-        "eval": peak_bytes(exe, "eval", *flags, "--weights", tmp_path / "run/last.safetensors"),
+        "fit": peak_bytes(build, exe, *flags, "--val", data, "--out", tmp_path / "run"),
+        "eval": peak_bytes(build, exe, "eval", *flags, "--weights", tmp_path / "run/last.safetensors"),
     }
     for command, peak in used.items():
         assert abs(peak - report[f"{command}_bytes"]) <= 0.05 * report[f"{command}_bytes"] + 16e6
 
 
 @pytest.mark.unsanitized
-def test_checkpoints_are_streamed(dlc, tmp_path):
+def test_checkpoints_are_streamed(build, dlc, tmp_path):
     exe = dlc.compile(LARGE_TABLE)
     flags, planned = ["--data", write_rows(tmp_path / "data.npz", 9), "--out", tmp_path / "run"], plan(exe)["fit_bytes"]
-    assert peak_bytes(exe, *flags, "--steps", 1) <= 1.05 * planned + 16e6
-    assert peak_bytes(exe, *flags, "--steps", 2, "--resume") <= 1.05 * planned + 16e6
+    assert peak_bytes(build, exe, *flags, "--steps", 1) <= 1.05 * planned + 16e6
+    assert peak_bytes(build, exe, *flags, "--steps", 2, "--resume") <= 1.05 * planned + 16e6
 
 
 @pytest.mark.unsanitized
-def test_evaluation_and_prediction_stream(dlc, tmp_path):
+def test_evaluation_and_prediction_stream(build, dlc, tmp_path):
     exe, weights = dlc.compile(PLAIN), write_safetensors(tmp_path / "w.safetensors", plain_weights())
     peaks = []
     for rows in (60_000, 600_000):
         flags = ["--data", write_rows(tmp_path / "data.npz", rows), "--weights", weights, "--batch-size", 1000]
-        peaks.append([peak_bytes(exe, "eval", *flags), peak_bytes(exe, "predict", *flags, "--out", tmp_path / "p.npz")])
+        peaks.append(
+            [
+                peak_bytes(build, exe, "eval", *flags),
+                peak_bytes(build, exe, "predict", *flags, "--out", tmp_path / "p.npz"),
+            ]
+        )
     evaluation, prediction = np.subtract(peaks[1], peaks[0])
     assert evaluation <= 48 * 540_000  # for the AUC's ranks
     assert prediction <= 2 * MIB

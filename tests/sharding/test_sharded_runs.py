@@ -5,13 +5,12 @@ import os
 import re
 import signal
 import subprocess
-import sys
 import time
 
 import numpy as np
 import pytest
 from gpu.rig import assert_close, outcome
-from helpers import read_safetensors, run, write_npz
+from helpers import peak_bytes, read_safetensors, run, write_npz
 from mpi.launcher import mpirun
 
 from sharding.models import MODELS, MODES, Ranks, write_rows
@@ -27,12 +26,6 @@ loss = mean((y - x) ** 2)
 train { batch_size = 8 }
 """
 WEIGHT_BYTES = 4 * (5 * 512 + 24 * 513 * 512)
-
-# Runs its arguments, and prints their peak resident memory in KiB.
-PEAK_OF = """import os, sys
-_, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
-os.write(1, b"%d\\n" % usage.ru_maxrss)
-sys.exit(status != 0)"""
 
 
 @pytest.fixture
@@ -113,8 +106,8 @@ def test_no_rank_holds_more_than_its_plan_from_the_start_to_the_checkpoint(build
     for width in 8, 1024:
         exe = dlc.compile(DEEP, "--shard", "weights", f"-Dwidth={width}")
         fit = [exe, "fit", "--data", points, "--out", tmp_path / str(width), "--steps", 1, "--threads", 1]
-        peaks = run(*mpirun(build, 4), sys.executable, "-S", "-c", PEAK_OF, *fit).stdout.split()
-        figures.append(np.array([1024 * max(map(int, peaks)), plan(exe, "--ranks", 4)["fit_bytes"]]))
+        peak = peak_bytes(build, *fit, launcher=mpirun(build, 4))
+        figures.append(np.array([peak, plan(exe, "--ranks", 4)["fit_bytes"]]))
     resident, planned = figures[1] - figures[0]
     assert resident == pytest.approx(planned, rel=0.05)
     assert resident < 0.35 * 3 * 4 * 24 * 1024 * 1024

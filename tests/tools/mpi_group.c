@@ -40,6 +40,23 @@ static void check_gather(Group *group, int64_t last_bytes, Error *error) {
     free(all);
 }
 
+// The parts end in different chunks, and the middle rank owns nothing. Two scatters are under way at once.
+static void check_scatters(Group *group, Error *error) {
+    enum { FIRST = 200003, LAST = 70001 };
+    const int64_t bytes[RANKS] = {FIRST * sizeof(float), 0, LAST * sizeof(float)};
+    int64_t start = group->rank ? FIRST : 0, count = bytes[group->rank] / (int64_t)sizeof(float), wrong = 0;
+    float *all = allocate(FIRST + LAST, sizeof *all, error), *mine = allocate(2 * count + 1, sizeof *mine, error);
+    for (int i = 0; i < FIRST + LAST; i++)
+        all[i] = (float)(i << group->rank);
+    CHECK(group->methods->start_scatter(group, all, mine, bytes, error));
+    CHECK(group->methods->start_scatter(group, all, mine + count, bytes, error) && group_wait(group, error));
+    for (int64_t i = 0; i < 2 * count; i++)
+        wrong += mine[i] != (float)((1 + 2 + 4) * (start + i % count));
+    CHECK(wrong == 0 && mine[2 * count] == 0);
+    free(all);
+    free(mine);
+}
+
 // Rank 0 does not call the library until the result has come, so its helper must have done the work.
 static void check_progress(Group *group, Error *error) {
     volatile int32_t sum = 1;
@@ -57,6 +74,7 @@ int main(void) {
     check_reductions(group, &error);
     check_gather(group, 3, &error);
     check_gather(group, 4LL * LARGE, &error);
+    check_scatters(group, &error);
     check_progress(group, &error);
     if (group->rank == 1)
         pause();
