@@ -4,6 +4,7 @@
 #include "common/macros.h"
 #include "common/weights/blocks.h"
 #include "common/weights/format.h"
+#include "common/weights/new_header.h"
 
 #include <jansson.h>
 #include <stdlib.h>
@@ -83,34 +84,31 @@ static Tensors choose_tensors(const Model *model, const Match *matches) {
     return chosen;
 }
 
-// For blocks, see common/weights/blocks.h.
-static json_t *describe_tensor(const Chosen *chosen) {
-    const int64_t *dims = chosen->state->tensor.dims;
+// It gets the program's name. For blocks, see common/weights/blocks.h.
+static bool describe_tensor(NewHeader *header, const Chosen *chosen, Error *error) {
+    const DlcTensor *declared = &chosen->state->tensor;
+    const StoredTensor *stored = chosen->match->tensor;
     if (chosen->state->compact != DLC_STORAGE_INT8)
-        return json_copy(json_object_get(chosen->match->file->contents.header, chosen->match->tensor->name));
-    return json_pack("{ss s[IIi]}", "dtype", "U8", "shape", (json_int_t)dims[0],
-                     (json_int_t)(dims[1] / DLC_BLOCK_ELEMENTS), (int)sizeof(DlcBlock));
+        return new_header_add(header, declared->name, stored->dtype, stored->rank, stored->dims, error);
+    int64_t dims[] = {declared->dims[0], declared->dims[1] / DLC_BLOCK_ELEMENTS, sizeof(DlcBlock)};
+    return new_header_add(header, declared->name, "U8", COUNT_OF(dims), dims, error);
 }
 
-// The tensors get the program's names. Gives the bytes that they will take.
-static int64_t append_header(const WeightFiles *files, Tensors chosen, Text *out) {
-    json_t *header = json_pack("{so}", "__metadata__", choose_metadata(files));
-    json_int_t end = 0;
-    FOR_EACH (each, chosen) {
-        json_t *entry = describe_tensor(each);
-        json_object_set_new(entry, "data_offsets", json_pack("[II]", end, end + each->bytes));
-        json_object_set_new(header, each->state->tensor.name, entry);
-        end += each->bytes;
-    }
-    char *text = json_dumps(header, JSON_COMPACT);
-    ENSURE(text);
-    int64_t start = ROUND_UP(SAFETENSORS_PREFIX_BYTES + (int64_t)strlen(text), DLC_ALIGNMENT);
-    int64_t padded = start - SAFETENSORS_PREFIX_BYTES;
-    text_append(out, &padded, sizeof padded);
-    text_printf(out, "%-*s", (int)padded, text);
-    free(text);
-    json_decref(header);
-    return end;
+// Sets the bytes that the tensors will take.
+static bool append_header(const WeightFiles *files, Tensors chosen, Text *out, int64_t *tensor_bytes, Error *error) {
+    NewHeader header;
+    bool ok = new_header_open(&header, choose_metadata(files), error);
+    FOR_EACH (each, chosen)
+        ok = ok && describe_tensor(&header, each, error);
+    int64_t bytes = 0;
+    char *encoded = ok ? new_header_encode(&header, DLC_ALIGNMENT, &bytes, error) : NULL;
+    *tensor_bytes = header.tensor_bytes;
+    new_header_close(&header);
+    if (!encoded)
+        return FAIL_WITHIN(error, "cannot embed %s: ", files->items->source->path);
+    text_append(out, encoded, bytes);
+    free(encoded);
+    return true;
 }
 
 static bool write_tensor(const Chosen *chosen, char *to, Error *error) {
@@ -128,7 +126,9 @@ static bool write_tensor(const Chosen *chosen, char *to, Error *error) {
 
 static bool copy_matches(const Model *model, const WeightFiles *files, const Match *matches, Text *out, Error *error) {
     Tensors chosen = choose_tensors(model, matches);
-    int64_t bytes = append_header(files, chosen, out);
+    int64_t bytes = 0;
+    if (!append_header(files, chosen, out, &bytes, error))
+        return false;
     if (bytes > MAX_EMBEDDED_BYTES)
         return FAIL(error, "the weights in %s take %s, and at most %s can be embedded. Keep them beside the executable",
                     files->items->source->path, describe_bytes(bytes).text, describe_bytes(MAX_EMBEDDED_BYTES).text);

@@ -18,13 +18,12 @@ if(DLC_HAVE_MPI)
   target_include_directories(dlc_runtime SYSTEM PRIVATE ${DLC_MPI_INCLUDE_DIR})
 endif()
 target_compile_options(dlc_runtime PRIVATE ${DLC_RUNTIME_FLAGS})
-dlc_optimize_for_size(commands/arguments.c commands/batch_sizes.c commands/eval.c commands/faulty_row.c commands/fit*.c
-  commands/help.c commands/job.c commands/main.c commands/meter.c commands/outputs.c commands/plan.c commands/predict.c
-  commands/prompts.c commands/ranks.c text/chat/parser.c commands/scores.c checkpoint/meanings.c data/loading/column_order.c
-  data/formats/csv/table_layout.c data/options/options.c data/storage/origins.c data/formats/shards.c
-  data/formats/parquet/columns.c data/formats/parquet/parquet.c data/formats/parquet/schema.c
-  memory/available.c memory/plan.c observe/profile.c run/*.c session/room.c session/session.c
-  session/shortage.c session/sizing.c)
+dlc_optimize_for_size(checkpoint/meanings.c commands/*.c commands/fit/*.c commands/generate/prompts.c job/arguments.c
+  job/batch_sizes.c job/faulty_row.c job/job.c job/outputs.c job/ranks.c memory/available.c memory/plan.c
+  observe/profile.c planning/*.c run/*.c scores/report.c session/session.c terminal/*.c)
+dlc_optimize_for_size(data/loading/column_order.c data/formats/csv/table_layout.c data/options/options.c
+  data/storage/origins.c data/formats/shards.c data/formats/parquet/columns.c data/formats/parquet/parquet.c
+  data/formats/parquet/schema.c text/chat/parser.c)
 if(NOT DLC_SANITIZE) # only at this level does gcc 12 make vector code of loops of any length
   set_source_files_properties(data/values/conversion.c PROPERTIES COMPILE_OPTIONS -O3)
 endif()

@@ -55,8 +55,8 @@ typedef struct {
     dlc_array array;
 } dlc_column;
 
-/* As data, each column's first axis is the rows. Columns are matched to inputs, checked and converted as a file's are.
- */
+/* As data, each column's first axis is the rows. Columns are matched to inputs, checked and converted as a
+ * file's are. */
 typedef struct {
     int64_t count;
     const dlc_column *columns;
@@ -90,6 +90,7 @@ typedef struct {
     const dlc_tensor *inputs, *outputs, *weights, *metrics; /* buffers count as weights */
     const dlc_flag *flags;
     const dlc_tensor *tokens; /* the input that generation continues, or NULL */
+    const char *licenses;     /* the notices of the libraries that this one contains, which must go wherever it does */
 } dlc_description;
 
 /* ---- Calls ---- */
@@ -112,8 +113,7 @@ typedef struct {
     /* The executable's options for the same command, with a NULL after the last: {"--decode", "guess=kind", NULL}. */
     const char *const *options;
     const dlc_table *data, *validation; /* in place of --data and --val */
-    /* Is called on the caller's thread, and must not call the library. If it gives other than 0, the call stops soon.
-     */
+    /* Is called on the caller's thread, and must not call the library. Unless it gives 0, the call stops soon. */
     int (*listen)(const dlc_event *event, void *user);
     void *user;
 } dlc_call;
@@ -161,8 +161,7 @@ typedef struct dlc_api {
     /* The loss and each metric over all rows, as doubles with no axis for rows. NaN is undefined. */
     int (*evaluate)(dlc_context *context, const dlc_call *call, dlc_table **result, dlc_error *error);
     /* For data, the result has each row's new `ids`, and `text` with a tokenizer. If `result` is NULL, or for --prompt
-     * or
-     * --messages, it takes one text after another instead, and tells the listener of each token as it comes. */
+     * or --messages, it takes one text after another instead, and tells the listener of each token as it comes. */
     int (*generate)(dlc_context *context, const dlc_call *call, dlc_table **result, dlc_error *error);
     void (*free_table)(dlc_table *table); /* accepts NULL */
 } dlc_api;

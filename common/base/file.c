@@ -113,6 +113,13 @@ bool read_exactly(int descriptor, int64_t offset, void *target, int64_t bytes, c
     return true;
 }
 
+bool copy_stream(FILE *from, FILE *to) {
+    char block[BUFSIZ];
+    while (!feof(from) && !ferror(from) && !ferror(to))
+        fwrite(block, 1, fread(block, 1, sizeof block, from), to);
+    return !ferror(from) && fflush(to) == 0 && !ferror(to);
+}
+
 bool make_folders(const char *path, Error *error) {
     char *walk = allocate_text(error, "%s/", path);
     if (!walk)
@@ -172,6 +179,10 @@ bool names_standard_stream(const char *path) {
 
 bool file_exists(const char *path) {
     return access(path, F_OK) == 0;
+}
+
+bool has_prefix(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
 bool has_suffix(const char *text, const char *suffix) {

@@ -26,6 +26,9 @@ void atomic_file_discard(AtomicFile *file);
 // Reads exactly `bytes` bytes. `path` is for the message.
 bool read_exactly(int descriptor, int64_t offset, void *target, int64_t bytes, const char *path, Error *error);
 
+// Copies what is left of one stream to another, and flushes that. On failure, errno says why.
+bool copy_stream(FILE *from, FILE *to);
+
 // Makes a folder and those above it, where they are missing.
 bool make_folders(const char *path, Error *error);
 
@@ -47,4 +50,5 @@ bool names_standard_stream(const char *path);
 
 bool file_exists(const char *path);
 
+bool has_prefix(const char *text, const char *prefix);
 bool has_suffix(const char *text, const char *suffix);

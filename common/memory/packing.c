@@ -16,6 +16,9 @@ enum {
     MAX_RETRIES = 8,
 };
 
+// Multiplies a misfit's priority. Sizes often differ by a factor of two, and this takes it past such a neighbour.
+static const double PROMOTION = 2.1;
+
 typedef struct {
     int64_t start, end;
 } Range;
@@ -171,15 +174,17 @@ static double priority_in(Order order, const PackedBlock *block, int64_t busiest
     case BY_AREA: return size * lifetime;
     case BY_DEATH: return (double)block->last + 1; // what a backward pass frees last goes to the bottom of a stack
     case BY_PEAK: return block->first <= busiest && busiest <= block->last ? lifetime * PACKING_TOO_LARGE : size;
-    default: return lifetime;
+    case BY_LIFETIME:
+    case ORDER_COUNT: break;
     }
+    return lifetime;
 }
 
 // Blocks that ended above the bound were placed too late, so they move up the order.
 static void promote_misfits(Packer *packer, int64_t bound) {
     for (int64_t i = 0; i < packer->count; i++)
         if (packer->items[i].block.offset + packer->items[i].block.bytes > bound)
-            packer->items[i].priority *= 2.1;
+            packer->items[i].priority *= PROMOTION;
 }
 
 static void search_orders(Packer *packer, PackedBlock *blocks, Packing *packing) {

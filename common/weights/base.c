@@ -33,13 +33,10 @@ static bool hash_weight(const char *name, const Match *match, uint64_t *hash, Er
     *hash = UNKNOWN_HASH;
     if (!match->tensor || match->file->source->memory)
         return true;
-    double stored[VALUES_HASHED];
     float values[VALUES_HASHED];
-    const StoredTensor *tensor = match->tensor;
-    int64_t count = MIN(VALUES_HASHED, tensor->elements);
-    if (!safetensors_read(&match->file->contents, tensor, 0, stored, count * (tensor->bytes / tensor->elements), error))
+    int64_t count = MIN(VALUES_HASHED, match->tensor->elements);
+    if (!read_floats(&match->file->contents, match->tensor, 0, count, values, error))
         return false;
-    convert_to_floats(tensor->dtype, stored, count, values);
     *hash = MAX(XXH64(values, count * sizeof(float), XXH64(name, strlen(name), 0)), UNKNOWN_HASH + 1);
     return true;
 }

@@ -1,6 +1,7 @@
 #include "common/weights/convert.h"
 
 #include "common/base/types.h"
+#include "common/macros.h"
 
 #include <math.h>
 #include <string.h>
@@ -25,6 +26,19 @@ void convert_to_floats(const char *dtype, const void *stored, int64_t count, flo
             floats[i] = (float)widen(((const Bits *)stored)[i]);
 #define TYPE(NAME, kind, Bits, widen, ...) FILE_TYPE(NAME, kind, Bits, widen)
 #include "common/abi/types.def"
+}
+
+bool read_floats(const Safetensors *file, const StoredTensor *tensor, int64_t first, int64_t count, float *floats,
+                 Error *error) {
+    double stored[4096]; // of the widest type
+    int64_t size = dtype_facts(tensor->dtype)->bytes;
+    for (int64_t done = 0; done < count; done += COUNT_OF(stored)) {
+        int64_t piece = MIN(COUNT_OF(stored), count - done);
+        if (!safetensors_read(file, tensor, (first + done) * size, stored, piece * size, error))
+            return false;
+        convert_to_floats(tensor->dtype, stored, piece, floats + done);
+    }
+    return true;
 }
 
 bool all_finite(const float *floats, int64_t count) {

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "common/base/file.h"
 #include "common/base/tensor.h"
 #include "common/macros.h"
 
@@ -55,7 +56,7 @@ void checksum_end_entry(Checksum *checksum) {
 void checksum_finish(Checksum *checksum, json_t *metadata, char digits[CHECKSUM_DIGITS + 1]) {
     for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at)) {
         const char *key = json_object_iter_key(at), *value = json_string_value(json_object_iter_value(at));
-        if (value && strncmp(key, "dlc.", 4) == 0 && strcmp(key, KEY_CHECKSUM) != 0) {
+        if (value && has_prefix(key, "dlc.") && strcmp(key, KEY_CHECKSUM) != 0) {
             checksum_start_entry(checksum, key, "");
             checksum_add_bytes(checksum, value, (int64_t)strlen(value));
             checksum_end_entry(checksum);

@@ -1,9 +1,10 @@
-// What the parts of matching.h share: matching.c pairs tensors with states, mismatches.c words what did not pair, and
-// prefix_advice.c looks for a --map-prefix that would help.
+// What the parts of matching.h share: matching.c pairs tensors with states, mismatches.c and partial_summary.c word
+// what did not pair, and prefix_advice.c looks for a --map-prefix that would help.
 #pragma once
 
 #include <string.h>
 
+#include "common/base/file.h"
 #include "common/bytes/text_index.h"
 #include "common/weights/matching.h"
 
@@ -44,20 +45,16 @@ typedef struct {
     bool has_new_adapters, lacks_new_layer; // the second, outside training
 } Matcher;
 
-static inline bool starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 // The entry of `state_named` for a name, as it is, through a tie, or with gamma and beta respelled; or NULL.
 const int64_t *find_state(const Matcher *matcher, const char *name);
 
 bool suits(const DlcState *state, const StoredTensor *tensor);
 
-// With * for each position in a list, so that a stack of like layers takes one name.
-Description pattern_of(const char *name);
-
-// Fails if anything is amiss; or for a partial request, says what was loaded, and fails if a source gave nothing.
+// Fails if anything is amiss. For a partial request it says what was loaded instead, and fails only if nothing was.
 bool report_mismatches(const Matcher *matcher, Error *error);
 
-// Appends a line of advice, if there is any.
-void advise_prefix(const Matcher *matcher, Error *message);
+// Prints whole lines.
+void print_partial_summary(const Matcher *matcher, FILE *out);
+
+// Prints a line break and then a line of advice, if there is any.
+void print_prefix_advice(const Matcher *matcher, FILE *out);

@@ -50,7 +50,7 @@ static bool index_states(Matcher *matcher, Error *error) {
 
 const int64_t *find_state(const Matcher *matcher, const char *name) {
     const int64_t *number = text_index_find(&matcher->state_named, span_of(name));
-    if (number || starts_with(name, RESUME_PREFIX))
+    if (number || has_prefix(name, RESUME_PREFIX))
         return number;
     Error ignored; // without memory, the name is reported as unknown
     char *respelled = respelled_name(name, &ignored);
@@ -66,10 +66,10 @@ const int64_t *find_state(const Matcher *matcher, const char *name) {
 
 static char *mapped_name(const Matcher *matcher, const WeightSource *source, const char *name, Error *error) {
     const Wrapper *wrapper = &matcher->wrappers[source - matcher->request->sources];
-    if ((*wrapper->from || *wrapper->to) && starts_with(name, wrapper->from) && !find_state(matcher, name))
+    if ((*wrapper->from || *wrapper->to) && has_prefix(name, wrapper->from) && !find_state(matcher, name))
         return allocate_text(error, "%s%s", wrapper->to, name + strlen(wrapper->from));
-    for (int i = 0; i < source->map_count && !starts_with(name, RESUME_PREFIX); i++)
-        if (starts_with(name, source->maps[i].from))
+    for (int i = 0; i < source->map_count && !has_prefix(name, RESUME_PREFIX); i++)
+        if (has_prefix(name, source->maps[i].from))
             return allocate_text(error, "%s%s", source->maps[i].to, name + strlen(source->maps[i].from));
     return allocate_text(error, "%s", name);
 }
@@ -91,21 +91,13 @@ static bool is_bookkeeping(const char *name) {
     return has_suffix(name, "num_batches_tracked") || has_suffix(name, "position_ids");
 }
 
-static bool read_floats(const Match *match, int64_t first, int64_t count, float *floats, Error *error) {
-    double stored[COMPARED_AT_ONCE];
-    int64_t size = match->tensor->bytes / match->tensor->elements;
-    if (!safetensors_read(&match->file->contents, match->tensor, first * size, stored, count * size, error))
-        return false;
-    convert_to_floats(match->tensor->dtype, stored, count, floats);
-    return true;
-}
-
 static bool compare_values(const Match *a, const Match *b, bool *are_equal, Error *error) {
     float a_values[COMPARED_AT_ONCE], b_values[COMPARED_AT_ONCE];
     *are_equal = true;
     for (int64_t done = 0; *are_equal && done < a->tensor->elements; done += COMPARED_AT_ONCE) {
         int64_t count = MIN(COMPARED_AT_ONCE, a->tensor->elements - done);
-        if (!read_floats(a, done, count, a_values, error) || !read_floats(b, done, count, b_values, error))
+        if (!read_floats(&a->file->contents, a->tensor, done, count, a_values, error) ||
+            !read_floats(&b->file->contents, b->tensor, done, count, b_values, error))
             return false;
         *are_equal = memcmp(a_values, b_values, count * sizeof(float)) == 0;
     }
@@ -146,9 +138,9 @@ static bool add_unknown(Matcher *matcher, const WeightFile *file, const StoredTe
 
 // Whether a tensor is a kind of state of this weight, as "resume/ema.w" and "resume/optimizer.exp_avg.w" are of "w".
 static bool is_named_after(const char *name, const char *weight) {
-    if (starts_with(name, AVERAGE_PREFIX))
+    if (has_prefix(name, AVERAGE_PREFIX))
         return strcmp(name + strlen(AVERAGE_PREFIX), weight) == 0;
-    const char *dot = starts_with(name, OPTIMIZER_PREFIX) ? strchr(name + strlen(OPTIMIZER_PREFIX), '.') : NULL;
+    const char *dot = has_prefix(name, OPTIMIZER_PREFIX) ? strchr(name + strlen(OPTIMIZER_PREFIX), '.') : NULL;
     return dot && strcmp(dot + 1, weight) == 0;
 }
 
@@ -180,7 +172,7 @@ static bool match_tensor(Matcher *matcher, const WeightFile *file, const StoredT
                          Error *error) {
     const int64_t *number = find_state(matcher, name);
     if ((number && *number == PASSED_OVER) ||
-        (!number && (is_bookkeeping(name) || (starts_with(name, RESUME_PREFIX) && !matcher->request->resuming))))
+        (!number && (is_bookkeeping(name) || (has_prefix(name, RESUME_PREFIX) && !matcher->request->resuming))))
         return true;
     if (!number)
         return (file->is_published && is_stale_buffer(tensor)) || is_obsolete_state(matcher->program, file, name) ||
@@ -222,8 +214,8 @@ static bool match_file(Matcher *matcher, const WeightFile *file, Error *error) {
         return match_table(matcher, file, error);
     for (int64_t i = 0; i < file->contents.count; i++) {
         const StoredTensor *tensor = &file->contents.tensors[i];
-        bool has_prefix = file->is_peft && starts_with(tensor->name, PEFT_PREFIX);
-        char *name = mapped_name(matcher, file->source, tensor->name + (has_prefix ? strlen(PEFT_PREFIX) : 0), error);
+        bool is_wrapped = file->is_peft && has_prefix(tensor->name, PEFT_PREFIX);
+        char *name = mapped_name(matcher, file->source, tensor->name + (is_wrapped ? strlen(PEFT_PREFIX) : 0), error);
         bool ok = name && match_tensor(matcher, file, tensor, name, error);
         free(name);
         if (!ok)

@@ -1,7 +1,5 @@
 #include "common/weights/names.h"
 
-#include "common/base/tensor.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,8 +28,24 @@ char *untied_name(const DlcProgram *program, const char *name, Error *error) {
 
 char *respelled_name(const char *name, Error *error) {
     const char *dot = strrchr(name, '.'), *last = dot ? dot + 1 : name;
-    const char *spelling = strcmp(last, "gamma") == 0 ? "weight" : strcmp(last, "beta") == 0 ? "bias" : last;
+    const char *spelling = last;
+    if (strcmp(last, "gamma") == 0)
+        spelling = "weight";
+    else if (strcmp(last, "beta") == 0)
+        spelling = "bias";
     return allocate_text(error, "%.*s%s", (int)(last - name), name, spelling);
+}
+
+Description pattern_of(const char *name) {
+    Description pattern = {""};
+    for (size_t used = 0; *name && used + 1 < sizeof pattern.text; used++) {
+        bool starts_part = used == 0 || pattern.text[used - 1] == '.';
+        size_t digits = starts_part ? strspn(name, "0123456789") : 0;
+        bool is_position = digits && name[digits] == '.';
+        pattern.text[used] = (char)(is_position ? '*' : *name);
+        name += is_position ? digits : 1;
+    }
+    return pattern;
 }
 
 static int64_t find_table(const DlcProgram *program, const char *name) {

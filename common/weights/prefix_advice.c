@@ -56,7 +56,7 @@ static int64_t count_cured(const Matcher *matcher, const Guess *guess) {
     for (int64_t i = 0; i < matcher->unknown_count; i++) {
         const UnknownTensor *unknown = &matcher->unknown[i];
         const StoredTensor *tensor = unknown->tensor;
-        if (unknown->file->source != guess->source || !starts_with(tensor->name, guess->from))
+        if (unknown->file->source != guess->source || !has_prefix(tensor->name, guess->from))
             continue;
         char renamed[1024];
         snprintf(renamed, sizeof renamed, "%s%s", guess->to, tensor->name + strlen(guess->from));
@@ -69,7 +69,7 @@ static int64_t count_cured(const Matcher *matcher, const Guess *guess) {
 static bool renames_a_match(const Matcher *matcher, const Guess *guess) {
     for (int64_t i = 0; i < matcher->program->state_count; i++) {
         const Match *match = &matcher->matches[i];
-        if (match->tensor && match->file->source == guess->source && starts_with(match->tensor->name, guess->from))
+        if (match->tensor && match->file->source == guess->source && has_prefix(match->tensor->name, guess->from))
             return true;
     }
     return false;
@@ -82,7 +82,7 @@ static bool makes_sense(const Matcher *matcher, const Guess *guess) {
     return (is_wrapper || cures_all || guess->cured > MOST_BY_CHANCE) && !renames_a_match(matcher, guess);
 }
 
-void advise_prefix(const Matcher *matcher, Error *message) {
+void print_prefix_advice(const Matcher *matcher, FILE *out) {
     int64_t count = matcher->unknown_count;
     Guess best = {0};
     for (int64_t i = 0; i < count; i += CEIL_DIV(count, MAX_GUESSES)) {
@@ -92,6 +92,6 @@ void advise_prefix(const Matcher *matcher, Error *message) {
             best = guess;
     }
     if (best.cured)
-        error_append(message, "\n  --map-prefix %s=%s%s would match %lld of those names.", best.from, best.to,
-                     best.source->map_count ? ", before the others," : "", (long long)best.cured);
+        fprintf(out, "\n  --map-prefix %s=%s%s would match %lld of those names.", best.from, best.to,
+                best.source->map_count ? ", before the others," : "", (long long)best.cured);
 }

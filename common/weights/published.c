@@ -35,7 +35,7 @@ static bool is_within(const char *name, Span layer) {
 
 static bool names_a_state(const Matcher *matcher, const Wrapper *wrapper, const char *name) {
     char renamed[1024];
-    return starts_with(name, wrapper->from) &&
+    return has_prefix(name, wrapper->from) &&
            snprintf(renamed, sizeof renamed, "%s%s", wrapper->to, name + strlen(wrapper->from)) < (int)sizeof renamed &&
            find_state(matcher, renamed);
 }
@@ -70,8 +70,10 @@ static void guess_wrappers(const Matcher *matcher, Search *search, const char *n
         snprintf(guess.to, sizeof guess.to, "%.*s", (int)added, state->tensor.name);
         int64_t count = count_named(matcher, search->source, &guess);
         search->guesses++;
-        if (count > search->best_count)
-            search->best = guess, search->best_count = count;
+        if (count > search->best_count) {
+            search->best = guess;
+            search->best_count = count;
+        }
     }
 }
 
@@ -123,7 +125,7 @@ bool scores_other_classes(const DlcState *state, const StoredTensor *tensor) {
 
 // BERT's pooler lies within the model, but only classifiers use it, and only some folders have it.
 static Span pooler_of(const char *name) {
-    const char *found = starts_with(name, "pooler.") ? name : strstr(name, ".pooler.");
+    const char *found = has_prefix(name, "pooler.") ? name : strstr(name, ".pooler.");
     return span_between(name, found ? strchr(found + 1, '.') : name);
 }
 
@@ -132,7 +134,7 @@ Span unused_head_of(const Matcher *matcher, const UnknownTensor *unknown) {
     Span head = pooler_of(name), first = first_part(name), none = {name, 0};
     if (span_is_one_of(first, token_heads) || span_is_one_of(first, class_heads) || span_is_one_of(first, other_heads))
         head = first;
-    if (starts_with(name, "cls.seq_relationship.")) // BERT's second task, beside the head that scores tokens
+    if (has_prefix(name, "cls.seq_relationship.")) // BERT's second task, beside the head that scores tokens
         head = parent_of(span_of(name));
     for (int64_t i = 0; head.length && i < matcher->program->state_count; i++) {
         const Match *match = &matcher->matches[i];

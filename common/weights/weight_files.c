@@ -110,7 +110,13 @@ static bool add_source(WeightFiles *files, const WeightSource *source, Error *er
     return add_file(files, source, allocate_text(error, "%s", source->path), error);
 }
 
-// What a run wrote is never so, wherever it lies.
+// What a run wrote is never so, whatever it is called.
+static bool is_peft(const WeightFile *file) {
+    return !file->source->table && !file->source->map_count && has_suffix(file->path, PEFT_WEIGHTS) &&
+           !safetensors_metadata(&file->contents, KEY_FORMAT);
+}
+
+// Nor is it this, wherever it lies.
 static bool is_published(const WeightFile *file) {
     if (file->source->table || file->source->memory)
         return file->source->memory && safetensors_metadata(&file->contents, KEY_PUBLISHED);
@@ -132,7 +138,7 @@ bool weight_files_open(WeightFiles *files, const WeightsRequest *request, Error 
             return false;
     for (int64_t i = 0; i < files->count; i++) {
         WeightFile *file = &files->items[i];
-        file->is_peft = !file->source->table && !file->source->map_count && has_suffix(file->path, PEFT_WEIGHTS);
+        file->is_peft = is_peft(file);
         file->is_published = !file->is_peft && is_published(file);
         if (!check_not_replaced(request, file->path, error))
             return false;

@@ -2,11 +2,10 @@
 
 #include "common/base/file.h"
 #include "common/macros.h"
-#include "common/weights/safetensors.h"
+#include "common/weights/new_header.h"
 #include "import/import.h"
 
 #include <jansson.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define KEY_WRITER "written_by"
@@ -24,26 +23,17 @@ static void list_members(Arena *arena, const Module *module, Members *members) {
         list_members(arena, *child, members);
 }
 
-// For free(), or NULL.
-static char *make_header(Arena *arena, Members members) {
-    json_t *header = json_pack("{s:{s:s, s:s}}", "__metadata__", "format", "pt", KEY_WRITER, WRITER);
-    json_int_t offset = 0;
-    FOR_EACH (each, members) {
-        const Member *member = *each;
-        const Stored *stored = member->stored;
-        json_t *shape = json_array();
-        for (int axis = 0; axis < stored->rank; axis++)
-            json_array_append_new(shape, json_integer(stored->dims[axis]));
-        json_int_t end = offset + stored->count * ELEMENT_BYTES_STORED;
-        json_object_set_new(header, member_full_name(arena, member),
-                            json_pack("{s:s, s:o, s:[I, I]}", "dtype",
-                                      kind_is_float(stored->type->kind) ? "F32" : "I32", "shape", shape, "data_offsets",
-                                      offset, end));
-        offset = end;
+static bool write_header(Arena *arena, Members members, const AtomicFile *file, Error *error) {
+    NewHeader header;
+    bool ok = new_header_open(&header, json_pack("{ss ss}", "format", "pt", KEY_WRITER, WRITER), error);
+    FOR_EACH (member, members) {
+        const Stored *stored = (*member)->stored;
+        const char *dtype = kind_is_float(stored->type->kind) ? "F32" : "I32";
+        ok = ok && new_header_add(&header, member_full_name(arena, *member), dtype, stored->rank, stored->dims, error);
     }
-    char *text = json_dumps(header, JSON_COMPACT);
-    json_decref(header);
-    return text;
+    ok = ok && new_header_write(&header, file->stream, file->path, error);
+    new_header_close(&header);
+    return ok;
 }
 
 static bool is_dense_f32(const Stored *stored) {
@@ -92,18 +82,11 @@ static bool keep_earlier_file(Arena *arena, const char *path, Error *error) {
 bool weights_file_write(const Program *program, const char *path, Error *error) {
     Members members = {0};
     list_members(program->arena, program->model, &members);
-    char *header = make_header(program->arena, members);
     AtomicFile file = {0};
-    bool ok = (header || FAIL(error, "there is too little memory")) && atomic_file_open(&file, path, error);
-    if (ok) {
-        uint64_t length = ROUND_UP(strlen(header), sizeof length);
-        fwrite(&length, sizeof length, 1, file.stream);
-        fprintf(file.stream, "%-*s", (int)length, header);
-    }
+    bool ok = atomic_file_open(&file, path, error) && write_header(program->arena, members, &file, error);
     FOR_EACH (member, members)
         ok = ok && write_elements(program, (*member)->stored, file.stream, error);
     ok = ok && keep_earlier_file(program->arena, path, error) && atomic_file_commit(&file, error);
     atomic_file_discard(&file);
-    free(header);
     return ok;
 }

@@ -10,10 +10,6 @@ static const char *copy_of(Arena *arena, Span span) {
     return arena_format(arena, "%.*s", (int)span.length, span.text);
 }
 
-static bool starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 // ---- Frames ----
 
 // ": Net/blocks.0: my.Block/add_1: aten.add.Tensor" has the model, the modules, and then the operator.
@@ -35,7 +31,7 @@ static void read_node_name(ForeignGraph *graph, Operation *operation, const char
     const char *path = "", *previous = NULL;
     while (span_next_item(&rest, '/', &part) && rest.text && operation->frames.count < FOREIGN_MAX_DEPTH) {
         const char *own = copy_of(graph->arena, part);
-        bool repeats = previous && starts_with(own, previous) && own[strlen(previous)] == '.';
+        bool repeats = previous && has_prefix(own, previous) && own[strlen(previous)] == '.';
         path = arena_format(graph->arena, "%s%s%s", path, *path ? "." : "", repeats ? own + strlen(previous) + 1 : own);
         previous = own;
         vec_push(graph->arena, &operation->frames, (ForeignFrame){.key = path, .path = path});
@@ -126,8 +122,8 @@ static const char *member_at(const Operation *operation, int position) {
 static bool is_made_up(const Namer *namer, const char *name) {
     if (namer->signature)
         return !strstr(namer->signature, arena_format(namer->graph->arena, "target='%s'", name));
-    const char *number = starts_with(name, "val_") ? name + strlen("val_") : name;
-    return starts_with(name, "onnx::") || !number[strspn(number, "0123456789")];
+    const char *number = has_prefix(name, "val_") ? name + strlen("val_") : name;
+    return has_prefix(name, "onnx::") || !number[strspn(number, "0123456789")];
 }
 
 static const char *last_part(const char *name) {
@@ -135,7 +131,7 @@ static const char *last_part(const char *name) {
 }
 
 static StoredRole role_of(const Namer *namer, const Stored *stored) {
-    bool is_buffer = starts_with(last_part(stored->name), "running_") ||
+    bool is_buffer = has_prefix(last_part(stored->name), "running_") ||
                      (namer->signature &&
                       strstr(namer->signature, arena_format(namer->graph->arena, "BUFFER target='%s'", stored->name)));
     return is_buffer ? STORED_BUFFER : STORED_PARAMETER;
@@ -190,15 +186,15 @@ static bool is_borrowed(const Namer *namer, const Stored *stored, const char *ow
     bool is_of_layer =
         has_suffix(stored->name, ".weight") || has_suffix(stored->name, ".bias") || strstr(stored->name, ".running_");
     return stored->rank == 1 && is_of_layer && (!holder || holder->bytes == stored->bytes) &&
-           !starts_with(stored->name, arena_format(namer->graph->arena, "%s.", owner));
+           !has_prefix(stored->name, arena_format(namer->graph->arena, "%s.", owner));
 }
 
 static void note_folding(Namer *namer, const Operation *operation, const Stored *weight) {
     const ForeignFrame *frame = operation->frames.count ? &operation->frames.items[operation->frames.count - 1] : NULL;
     bool is_in_norm = frame && frame->class_name && strstr(frame->class_name, "BatchNorm");
-    bool is_product = starts_with(operation->name, "Conv") || strcmp(operation->name, "Gemm") == 0;
+    bool is_product = has_prefix(operation->name, "Conv") || strcmp(operation->name, "Gemm") == 0;
     if (is_product && !namer->folded &&
-        (is_in_norm || starts_with(weight->name, "onnx::Conv") || has_suffix(weight->name, "weight_bias")))
+        (is_in_norm || has_prefix(weight->name, "onnx::Conv") || has_suffix(weight->name, "weight_bias")))
         namer->folded = owner_of(namer, operation);
 }
 

@@ -79,6 +79,7 @@ class Description(Structure):
         ("metrics", POINTER(Tensor)),
         ("flags", POINTER(Flag)),
         ("tokens", POINTER(Tensor)),
+        ("licenses", c_char_p),
     )
 
 

@@ -67,6 +67,7 @@ class Library:
         self.metrics = _describe_tensors(described.metrics[: described.metric_count])
         self.flags: dict[str, float] = {f.name.decode(): f.value for f in described.flags[: described.flag_count]}
         self.tokens: str | None = described.tokens.contents.name.decode() if described.tokens else None
+        self.licenses: str = described.licenses.decode(errors="replace")
         self.column_names = {name for key, tensor in self.inputs.items() for name in (key, *tensor.columns)}
 
 

@@ -30,12 +30,12 @@ _COMPILER_OPTIONS = ("precision", "quantize", "cpu", "no_cuda", "gpu_arch")
 
 
 def _first_free_folder() -> Path:
-    names = itertools.chain(["run"], (f"run-{number}" for number in itertools.count(2)))
-    for name in names:
+    folder, numbers = Path("run"), itertools.count(2)
+    while True:
         with contextlib.suppress(FileExistsError):
-            os.mkdir(name)
-            return Path(name)
-    raise AssertionError
+            folder.mkdir()
+            return folder
+        folder = Path(f"run-{next(numbers)}")
 
 
 def _remove_if_unused(folder: Path) -> None:
@@ -99,6 +99,11 @@ class Model:
     @property
     def device(self) -> str:
         return self._held().device
+
+    @property
+    def licenses(self) -> str:
+        """The notices of the libraries that the compiled model contains, which must go wherever that does."""
+        return self._library.licenses
 
     def _held(self) -> Weights:
         with self._lock:
@@ -179,7 +184,12 @@ class Model:
             raise TypeError("fit starts from the model's weights, which load_weights replaces")
         words = data_words + val_words + spell_options({"epochs": epochs, **options})
         reuses = options.get("resume") or options.get("overwrite")
-        folder = Path(out) if out is not None else (self.run or Path("run")) if reuses else _first_free_folder()
+        if out is not None:
+            folder = Path(out)
+        elif reuses:
+            folder = self.run or Path("run")
+        else:
+            folder = _first_free_folder()
         with self._starting_weights() as start:
             words += spell_options({"out": folder})
             folder = folder.absolute()
@@ -202,7 +212,10 @@ class Model:
         words, table = self._give("data", data)
         result: dict[str, Any] = {}
         call = self._trained().prepare(command, words + spell_options(options), table, result)
-        (finish_here if table else finish)(call)
+        if table:
+            finish_here(call)
+        else:
+            finish(call)
         return result
 
     def evaluate(self, data: Data, **options: Any) -> dict[str, Any]:

@@ -36,8 +36,11 @@ class _File:
         named = None if os.path.exists(source) else re.match(r"[^/=]*=", source)
         table = named[0] if named else ""
         self.path = Path(source.removeprefix(table)).absolute()  # so that changing the current folder does no harm
-        qualifier = "words" if table else "map_prefix"
-        self.words = spell_options({"weights": f"{table}{self.path}", qualifier: options.get(qualifier)})
+        self.words = spell_options({"weights": f"{table}{self.path}"})
+        if not table:
+            self.words += spell_options({"map_prefix": options.get("map_prefix")})
+        elif options.get("words") is not None:
+            self.words += spell_options({"words": Path(options["words"]).absolute()})
         self.stamp = _stamp(self.path)
         self.holds_only_adapters = _holds_only_adapters(self.path)
 

@@ -35,9 +35,8 @@ class _Display:
 
     def show_progress(self, event: Event) -> None:
         waited = time.monotonic() - self._shown_at
-        if self._is_verbose and " spent" in event.text:  # the last of a run
-            self.show_message(event.text)
-        elif self._has_bar and (self._is_verbose or (self._is_verbose is None and waited > QUIET_START)):
+        wants_bar = waited > QUIET_START if self._is_verbose is None else self._is_verbose
+        if self._has_bar and wants_bar:
             filled = BAR_WIDTH * event.done // max(event.total, 1)
             line = f"[{'#' * filled:-<{BAR_WIDTH}}] {event.text}"
             line = line if self._in_notebook else line[: shutil.get_terminal_size().columns - 1]

@@ -6,6 +6,7 @@
 //   model.h        weights, which each context.h borrows
 #include "runtime/api/context.h"
 #include "runtime/api/description.h"
+#include "runtime/commands/commands.h"
 #include "runtime/processor/processor.h"
 
 static bool is_given(Request *request, const void *pointer, const char *name) {

@@ -1,7 +1,9 @@
 #include "runtime/api/context.h"
 
 #include "common/macros.h"
-#include "runtime/commands/scores.h"
+#include "runtime/commands/commands.h"
+#include "runtime/job/sweep.h"
+#include "runtime/scores/report.h"
 
 #include <stdlib.h>
 
@@ -70,6 +72,7 @@ static bool open_job(KeptJob *kept, const dlc_model *model, const Arguments *arg
     const Device *holder = model->session->device;
     kept->job.session->lender = (Lender){&holder->plan, holder->bases, holder->holdings};
     kept->job.session->step = model->session->step;
+    kept->job.session->total_steps = model->session->total_steps;
     return kept->job.session->device->main_side == holder->main_side ||
            FAIL(error, "the weights are on %s, which can no longer be opened", holder->name);
 }
@@ -93,11 +96,9 @@ static bool renew_job(KeptJob *kept, const dlc_model *model, const Arguments *ar
 }
 
 static bool evaluate(Job *job, Result **result, Error *error) {
-    if (!program_can(job->program, TASK_EVALUATE))
-        return FAIL(error, "%s has no loss and no metrics, so there is nothing to evaluate", job->program->source_name);
     Tally *tally = NULL;
     Scores scores;
-    bool ok = job_start_inference(job, TASK_EVALUATE, error) && job_open_in_order(job, &job->data, error) &&
+    bool ok = job_start_evaluation(job, error) && job_open_in_order(job, &job->data, error) &&
               (tally = tally_open(job->session, job->data.count, &job->data.longest, error)) &&
               score_rows(job, tally, &job->data, &scores, error) && (scores.rows || FAIL(error, "interrupted")) &&
               (*result = result_of_scores(job->program, &scores, error));
@@ -108,11 +109,10 @@ static bool evaluate(Job *job, Result **result, Error *error) {
 }
 
 static bool run_command(Job *job, Request *request) {
-    switch (job->arguments->command) {
-    case COMMAND_EVAL: return evaluate(job, &request->result, &request->error);
-    case COMMAND_PREDICT: return command_predict(job, &request->error);
-    default: return command_generate(job, &request->error);
-    }
+    Command command = job->arguments->command;
+    if (command == COMMAND_EVAL)
+        return evaluate(job, &request->result, &request->error);
+    return command == COMMAND_PREDICT ? command_predict(job, &request->error) : command_generate(job, &request->error);
 }
 
 // A failure may come halfway through anything, so the next call then starts afresh.

@@ -3,6 +3,7 @@
 #include "common/macros.h"
 #include "runtime/api/element_types.h"
 #include "runtime/api/pool.h"
+#include "runtime/commands/notices.h"
 #include "runtime/data/values/row_shape.h"
 #include "runtime/session/session.h"
 
@@ -15,7 +16,11 @@ static Pool pool;
 // Adds to the end of a list.
 static bool describe_tensor(const DlcTensor *tensor, bool has_rows, const dlc_tensor *list, int64_t *count) {
     dlc_tensor *described = (dlc_tensor *)list + (*count)++;
-    *described = (dlc_tensor){tensor->name, api_type_of(tensor->type), has_rows, {-has_rows}, .varying_axes = has_rows};
+    *described = (dlc_tensor){.name = tensor->name, .type = api_type_of(tensor->type)};
+    if (has_rows) {
+        described->varying_axes = BIT(0);
+        described->shape[described->rank++] = -1;
+    }
     for (int64_t axis = 0; axis < tensor->rank; axis++) {
         described->varying_axes |= axis_is_ragged(tensor, axis) ? BIT(described->rank) : 0;
         described->shape[described->rank++] = tensor->dims[axis];
@@ -77,11 +82,32 @@ static uint32_t list_abilities(const DlcProgram *program) {
            (program_can(program, TASK_GENERATE_STEP) ? DLC_CAN_GENERATE : 0) | (program->weights ? DLC_HAS_WEIGHTS : 0);
 }
 
+// NULL without memory.
+static const char *gather_notices(void) {
+    char *text = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&text, &length);
+    if (!stream)
+        return NULL;
+    print_notices(stream, "library");
+    bool is_whole = !ferror(stream);
+    is_whole &= fclose(stream) == 0;
+    Error ignored;
+    return pool_keep(&pool, text, &ignored) && is_whole ? text : NULL;
+}
+
 static void describe(void) {
     const DlcProgram *program = &dlc_program;
     description = (dlc_description){
-        program->source_name, program->source_hash, program->compiler_version,        list_abilities(program),
-        program->batch_size,  program->epochs,      .flag_count = program->flag_count};
+        .source = program->source_name,
+        .source_hash = program->source_hash,
+        .compiler_version = program->compiler_version,
+        .abilities = list_abilities(program),
+        .batch_size = program->batch_size,
+        .epochs = program->epochs,
+        .flag_count = program->flag_count,
+        .licenses = gather_notices(),
+    };
     Error ignored;
     int64_t most = program->input_count + program->output_count + program->state_count + program->metric_count;
     dlc_tensor *room = pool_take(&pool, most, sizeof *room, &ignored);
@@ -89,7 +115,7 @@ static void describe(void) {
     for (int64_t i = 0; flags && i < program->flag_count; i++)
         flags[i] = (dlc_flag){program->flags[i].name, program->flags[i].value};
     description.flags = flags;
-    is_described = room && flags && describe_tensors(program, room);
+    is_described = description.licenses && room && flags && describe_tensors(program, room);
 }
 
 const dlc_description *describe_library(void) {

@@ -3,7 +3,7 @@
 
 #include "common/abi/dlc_api.h"
 #include "common/base/error.h"
-#include "runtime/commands/watcher.h"
+#include "runtime/terminal/watcher.h"
 
 typedef struct {
     Watcher watcher;

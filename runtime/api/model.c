@@ -1,6 +1,7 @@
 #include "runtime/api/model.h"
 
 #include "runtime/checkpoint/save.h"
+#include "runtime/planning/planning.h"
 #include "runtime/processor/processor.h"
 
 #include <stdlib.h>

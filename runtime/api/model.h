@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/api/request.h"
-#include "runtime/commands/job.h"
+#include "runtime/job/job.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,7 +1,8 @@
 #include "runtime/api/request.h"
 
+#include "common/base/file.h"
 #include "common/macros.h"
-#include "runtime/commands/outputs.h"
+#include "runtime/job/outputs.h"
 
 // They stand where files would, also in messages.
 static char DATA_NAME[] = "the data", VALIDATION_NAME[] = "the validation data", RESULT_NAME[] = "the result";
@@ -47,7 +48,7 @@ static void give_table(Request *request, int number, const char *name, const dlc
 static bool gathers_result(const Request *request, Command command) {
     bool has_rows = request->call->data;
     for (const char *const *word = request->call->options; word && *word; word++)
-        has_rows |= strcmp(*word, "--data") == 0 || strncmp(*word, "--data=", strlen("--data=")) == 0;
+        has_rows |= strcmp(*word, "--data") == 0 || has_prefix(*word, "--data=");
     return command == COMMAND_PREDICT || (command == COMMAND_GENERATE && has_rows && request->wants_result);
 }
 
@@ -74,8 +75,8 @@ bool request_parse(Request *request, Command command, const char *const *default
         !append_copies(&next, call->options, &request->pool, error) ||
         !arguments_parse(arguments, &request->program, (int)(next - words), words, error))
         return false;
-    if (arguments->help || arguments->version || arguments->profile || arguments->watch || arguments->json)
-        return FAIL_USAGE(error, "--help, --version, --profile, --watch and --json are for an executable");
+    if (arguments_only_print(arguments) || arguments->profile || arguments->watch || arguments->json)
+        return FAIL_USAGE(error, "--help, --version, --licenses, --profile, --watch and --json are for an executable");
     give_table(request, 0, DATA_NAME, call->data);
     give_table(request, 1, VALIDATION_NAME, call->validation);
     if (arguments->out == RESULT_NAME) {

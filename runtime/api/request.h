@@ -4,7 +4,7 @@
 #include "runtime/api/given_table.h"
 #include "runtime/api/listener.h"
 #include "runtime/api/results.h"
-#include "runtime/commands/arguments.h"
+#include "runtime/job/arguments.h"
 
 typedef struct {
     const dlc_call *call;

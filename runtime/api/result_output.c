@@ -35,7 +35,11 @@ static void *growing_finish(Growing *growing, Result *result, Error *error) {
     is_whole &= fclose(growing->stream) == 0;
     void *bytes = pool_keep(&result->pool, growing->bytes, error);
     *growing = (Growing){0};
-    return (is_whole && bytes) || FAIL_OUT_OF_MEMORY(error) ? bytes : NULL;
+    if (!is_whole || !bytes) {
+        error_out_of_memory(error);
+        return NULL;
+    }
+    return bytes;
 }
 
 static void growing_close(Growing *growing) {

@@ -3,7 +3,7 @@
 
 #include "common/bytes/span.h"
 #include "runtime/api/pool.h"
-#include "runtime/session/tally.h"
+#include "runtime/scores/tally.h"
 
 #include "common/abi/dlc_api.h"
 

@@ -9,16 +9,16 @@
 #include "common/macros.h"
 #include "common/weights/convert.h"
 #include "common/weights/format.h"
+#include "common/weights/new_header.h"
 #include "runtime/session/pieces.h"
 
 typedef struct {
     Session *session;
     SaveContent content;
     const Base *base;
-    json_t *header, *metadata;
+    NewHeader header;
     AtomicFile file;
     Checksum *checksum;
-    int64_t described_bytes; // of the tensors that the header has so far
     float *piece;
     bool *is_trained; // by state: whether a training step writes it
 } Saver;
@@ -65,82 +65,71 @@ static bool for_each_tensor(Saver *saver, TensorWriter *write, Error *error) {
 }
 
 static bool describe_tensor(Saver *saver, int64_t number, const char *name, Error *error) {
-    const DlcState *state = &saver->session->program->states[number];
-    json_t *shape = json_array();
-    bool ok = true;
-    for (int axis = 0; axis < state->tensor.rank; axis++)
-        ok &= json_array_append_new(shape, json_integer(state->tensor.dims[axis])) == 0;
-    json_int_t start = saver->described_bytes, end = saver->described_bytes += dlc_tensor_bytes(&state->tensor);
-    json_t *entry = json_pack("{ss so s[II]}", "dtype", dlc_type_facts(state->tensor.type)->dtype, "shape", shape,
-                              "data_offsets", start, end);
-    ok &= json_object_set_new(saver->header, name, entry) == 0;
-    return ok || FAIL_OUT_OF_MEMORY(error);
+    const DlcTensor *tensor = &saver->session->program->states[number].tensor;
+    return new_header_add(&saver->header, name, dlc_type_facts(tensor->type)->dtype, tensor->rank, tensor->dims, error);
 }
 
-// The text for KEY_EMA, for free(); or NULL if no averages are saved.
-static char *encode_decay(const Saver *saver) {
-    double decay = saver->session->program->ema_decay;
-    json_t *number = decay != 0 && saver->content == SAVE_EVERYTHING ? json_real(decay) : NULL;
-    char *text = number ? json_dumps(number, JSON_ENCODE_ANY) : NULL;
-    json_decref(number);
-    return text;
+// ---- The metadata. Each of these gives false if memory runs out. ----
+
+static bool set_text(json_t *metadata, const char *key, const char *text) {
+    return !text || json_object_set_new(metadata, key, json_string(text)) == 0;
 }
 
-// Sets the text for KEY_READERS, if they have learned anything.
-static bool add_readers(Saver *saver, Error *error) {
-    json_t *learned = label_maps_learned(saver->session->labels);
-    if (json_object_size(learned) == 0)
-        return true;
-    json_t *readers = json_pack("{si sO}", "version", READERS_VERSION, "inputs", learned);
-    char *text = readers ? json_dumps(readers, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
-    bool ok = text && json_object_set_new(saver->metadata, KEY_READERS, json_string(text)) == 0;
+static bool set_count(json_t *metadata, const char *key, int64_t count) {
+    return json_object_set_new(metadata, key, json_sprintf("%jd", count)) == 0;
+}
+
+// Metadata are strings, so the value goes in as its text. It is taken over.
+static bool set_json(json_t *metadata, const char *key, json_t *value) {
+    char *text = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
+    bool ok = text && set_text(metadata, key, text);
     free(text);
-    json_decref(readers);
-    return ok || FAIL_OUT_OF_MEMORY(error);
+    json_decref(value);
+    return ok;
 }
 
-static bool add_total_steps(Saver *saver, Error *error) {
-    const Session *session = saver->session;
-    if (!session->program->reads_total_steps)
-        return true;
-    json_t *text = json_sprintf("%lld", (long long)session->total_steps);
-    return json_object_set_new(saver->metadata, KEY_TOTAL_STEPS, text) == 0 || FAIL_OUT_OF_MEMORY(error);
+// What gives the inputs' numbers their meaning.
+static bool set_meanings(json_t *metadata, LabelMaps *maps) {
+    char *labels = label_maps_to_json(maps);
+    json_t *columns = label_maps_columns(maps), *learned = label_maps_learned(maps);
+    bool ok = set_text(metadata, KEY_LABELS, labels);
+    free(labels);
+    if (json_object_size(columns))
+        ok &= set_json(metadata, KEY_COLUMNS, json_incref(columns));
+    if (json_object_size(learned))
+        ok &= set_json(metadata, KEY_READERS, json_pack("{si sO}", "version", READERS_VERSION, "inputs", learned));
+    return ok;
 }
+
+static bool set_metadata(const Saver *saver, const char *run) {
+    const Session *session = saver->session;
+    const DlcProgram *program = session->program;
+    json_t *metadata = saver->header.metadata;
+    char unknown_sum[CHECKSUM_DIGITS + 1], base[BASE_TEXT_BYTES];
+    snprintf(unknown_sum, sizeof unknown_sum, "%0*d", CHECKSUM_DIGITS, 0);
+    bool ok = set_text(metadata, KEY_FORMAT, FORMAT_VERSION) && set_text(metadata, KEY_CHECKSUM, unknown_sum) &&
+              set_count(metadata, KEY_STEP, session->step) && set_text(metadata, KEY_SOURCE, program->source_hash) &&
+              set_meanings(metadata, session->labels) && set_text(metadata, KEY_RUN, run);
+    if (program->ema_decay != 0 && saver->content == SAVE_EVERYTHING)
+        ok &= set_json(metadata, KEY_EMA, json_real(program->ema_decay));
+    if (base_describe(saver->base, program, base))
+        ok &= set_text(metadata, KEY_BASE, base);
+    if (program->reads_total_steps)
+        ok &= set_count(metadata, KEY_TOTAL_STEPS, session->total_steps);
+    return ok;
+}
+
+// ---- The file ----
 
 static bool build_header(Saver *saver, const char *run, Error *error) {
-    const DlcProgram *program = saver->session->program;
-    char step[24], unknown_sum[CHECKSUM_DIGITS + 1], *labels = label_maps_to_json(saver->session->labels);
-    json_t *orders = label_maps_columns(saver->session->labels);
-    char *columns = json_object_size(orders) ? json_dumps(orders, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
-    char *decay = encode_decay(saver), base[BASE_TEXT_BYTES];
-    snprintf(step, sizeof step, "%lld", (long long)saver->session->step);
-    snprintf(unknown_sum, sizeof unknown_sum, "%0*d", CHECKSUM_DIGITS, 0);
-    saver->header = json_pack("{s{ss ss ss ss ss* ss* ss* ss* ss* ss*}}", "__metadata__", "format", "pt", KEY_FORMAT,
-                              FORMAT_VERSION, KEY_CHECKSUM, unknown_sum, KEY_STEP, step, KEY_SOURCE,
-                              program->source_hash, KEY_LABELS, labels, KEY_COLUMNS, columns, KEY_EMA, decay, KEY_RUN,
-                              run, KEY_BASE, base_describe(saver->base, program, base) ? base : NULL);
-    free(labels);
-    free(columns);
-    free(decay);
-    if (!(saver->metadata = json_object_get(saver->header, "__metadata__")))
-        return FAIL_OUT_OF_MEMORY(error);
-    return add_readers(saver, error) && add_total_steps(saver, error) && for_each_tensor(saver, describe_tensor, error);
+    return new_header_open(&saver->header, json_pack("{ss}", "format", "pt"), error) &&
+           (set_metadata(saver, run) || FAIL_OUT_OF_MEMORY(error)) && for_each_tensor(saver, describe_tensor, error);
 }
 
-// Spaces pad the header so that the tensors start on a multiple of eight.
 static bool write_header(Saver *saver, Error *error) {
     if (fseek(saver->file.stream, 0, SEEK_SET) != 0)
         return FAIL_ERRNO(error, "cannot write %s", saver->file.path);
-    char *text = json_dumps(saver->header, JSON_COMPACT);
-    if (!text)
-        return FAIL_OUT_OF_MEMORY(error);
-    uint64_t length = ROUND_UP(strlen(text), 8);
-    fwrite(&length, sizeof length, 1, saver->file.stream);
-    fprintf(saver->file.stream, "%s%*s", text, (int)(length - strlen(text)), "");
-    free(text);
-    return length <= SAFETENSORS_MAX_HEADER_BYTES ||
-           FAIL(error, "cannot write %s: its names and label maps exceed %d MiB", saver->file.path,
-                SAFETENSORS_MAX_HEADER_BYTES >> 20);
+    return new_header_write(&saver->header, saver->file.stream, saver->file.path, error);
 }
 
 static bool write_values(Saver *saver, int64_t number, Error *error) {
@@ -150,7 +139,8 @@ static bool write_values(Saver *saver, int64_t number, Error *error) {
     int64_t source = average >= 0 ? average : number;
     float divisor = average_divisor(session->program->ema_decay, session->step);
     for (int64_t done = 0, total = dlc_tensor_bytes(tensor); done < total; done += TRANSFER_BYTES) {
-        int64_t bytes = MIN(TRANSFER_BYTES, total - done), floats = tensor->type == DLC_F32 ? bytes / 4 : 0;
+        int64_t bytes = MIN(TRANSFER_BYTES, total - done);
+        int64_t floats = tensor->type == DLC_F32 ? bytes / (int64_t)sizeof(float) : 0;
         if (!read_whole_state(session, source, done, saver->piece, bytes, error))
             return false;
         for (int64_t i = 0; average >= 0 && i < floats; i++)
@@ -186,8 +176,8 @@ static bool write_file(Saver *saver, const char *path, const char *run, Error *e
         !write_header(saver, error) || !for_each_tensor(saver, write_tensor, error))
         return false;
     char digits[CHECKSUM_DIGITS + 1];
-    checksum_finish(saver->checksum, saver->metadata, digits);
-    if (json_object_set_new(saver->metadata, KEY_CHECKSUM, json_string(digits)) != 0)
+    checksum_finish(saver->checksum, saver->header.metadata, digits);
+    if (!set_text(saver->header.metadata, KEY_CHECKSUM, digits))
         return FAIL_OUT_OF_MEMORY(error);
     return write_header(saver, error) && atomic_file_commit(&saver->file, error);
 }
@@ -208,7 +198,7 @@ bool save_state(Session *session, const char *path, SaveContent content, const B
     };
     bool ok = saver.checksum && saver.piece && saver.is_trained && write_file(&saver, path, run, error);
     atomic_file_discard(&saver.file);
-    json_decref(saver.header);
+    new_header_close(&saver.header);
     checksum_close(saver.checksum);
     free(saver.piece);
     free(saver.is_trained);

@@ -179,10 +179,12 @@ static bool choose_matching(Reader *reader, VectorReport *report, Error *error) 
                     request->path, (long long)request->width - 1, (long long)request->width);
     if (reader->words == WORDS_ABSENT && request->words_path)
         return FAIL(error, "%s has no words to match with those of %s", request->path, request->words_path);
-    report->matching = request->words_path    ? VECTORS_BY_WORD
-                       : reader->all_numbered ? VECTORS_BY_NUMBER
-                                              : VECTORS_IN_ORDER;
-    return !request->words_path || read_words(reader, error);
+    if (request->words_path) {
+        report->matching = VECTORS_BY_WORD;
+        return read_words(reader, error);
+    }
+    report->matching = reader->all_numbered ? VECTORS_BY_NUMBER : VECTORS_IN_ORDER;
+    return true;
 }
 
 bool vectors_read(const VectorRequest *request, VectorReport *report, Error *error) {

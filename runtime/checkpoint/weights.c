@@ -20,6 +20,8 @@
 #include "runtime/device/holdings.h"
 #include "runtime/session/pieces.h"
 
+enum { FLOAT_BYTES = sizeof(float) };
+
 // One state on its way in.
 typedef struct {
     Session *session;
@@ -34,7 +36,8 @@ static const DlcTensor *declared_as(const Destination *destination) {
 static bool store_floats(void *context, int64_t first, const float *values, int64_t count, Error *error) {
     Destination *destination = context;
     destination->has_non_finite |= !all_finite(values, count);
-    return write_held_bytes(destination->session, destination->state, first * 4, values, count * 4, error);
+    return write_held_bytes(destination->session, destination->state, first * FLOAT_BYTES, values, count * FLOAT_BYTES,
+                            error);
 }
 
 // A moving average is kept as the weight that it stands for, times a factor that depends on the decay and the step.
@@ -45,7 +48,7 @@ typedef struct {
 static Factors find_factors(const Destination *destination, const Safetensors *file, const Match *match) {
     const DlcProgram *program = destination->session->program;
     int64_t step = stored_step(file);
-    bool is_stored_average = strncmp(match->tensor->name, RESUME_PREFIX, strlen(RESUME_PREFIX)) == 0;
+    bool is_stored_average = has_prefix(match->tensor->name, RESUME_PREFIX);
     bool goes_to_average = program->states[destination->state].role == DLC_STATE_AVERAGE;
     if (!step || !(match->is_average || goes_to_average))
         return (Factors){1, 1};
@@ -144,7 +147,8 @@ static bool load_tensor(Destination *destination, const Match *match, ValuePiece
         return true;
     const Session *session = destination->session;
     bool rounds = is_rounded_to_blocks(session, &session->program->states[destination->state]);
-    bool copied = (rounds ? round_tensor : copy_tensor)(destination, match, piece, error);
+    bool copied =
+        rounds ? round_tensor(destination, match, piece, error) : copy_tensor(destination, match, piece, error);
     release_built_in(session, match);
     return copied;
 }
@@ -184,19 +188,27 @@ static bool load_vectors(Destination *destination, const WeightsRequest *request
            check_vector_coverage(destination, request, &vectors, &report, error);
 }
 
+static bool is_npy_file(const char *path, bool *is_npy, Error *error) {
+    static const char MAGIC[] = "\x93NUMPY";
+    FILE *stream = fopen(path, "re");
+    if (!stream)
+        return FAIL_ERRNO(error, "cannot open %s", path);
+    char start[sizeof MAGIC] = "";
+    bool has_magic = fread(start, strlen(MAGIC), 1, stream) == 1 && strcmp(start, MAGIC) == 0;
+    fclose(stream);
+    *is_npy = has_magic || has_suffix(path, ".npy.gz");
+    return true;
+}
+
 static bool load_table(Destination *destination, const WeightsRequest *request, const WeightSource *source,
                        Error *error) {
-    FILE *stream = fopen(source->path, "re");
-    if (!stream)
-        return FAIL_ERRNO(error, "cannot open %s", source->path);
+    bool is_npy = false;
+    if (!is_npy_file(source->path, &is_npy, error))
+        return false;
     device_choose_storage(destination->session->device, destination->state, false);
-    char magic[6] = {0};
-    bool is_array = (fread(magic, sizeof magic, 1, stream) && memcmp(magic, "\x93NUMPY", sizeof magic) == 0) ||
-                    has_suffix(source->path, ".npy.gz");
-    bool ok = is_array ? array_file_read_f32(source->path, declared_as(destination), store_floats, destination, error)
-                       : load_vectors(destination, request, source, error);
-    fclose(stream);
-    return ok;
+    if (is_npy)
+        return array_file_read_f32(source->path, declared_as(destination), store_floats, destination, error);
+    return load_vectors(destination, request, source, error);
 }
 
 static bool load_matches(Session *session, const WeightsRequest *request, const Match *matches, Error *error) {
@@ -232,7 +244,7 @@ static bool zero_idle_adapters(Session *session, const Match *matches, Error *er
 
 static bool holds_averages(const Safetensors *file) {
     for (int64_t i = 0; i < file->count; i++)
-        if (strncmp(file->tensors[i].name, AVERAGE_PREFIX, strlen(AVERAGE_PREFIX)) == 0)
+        if (has_prefix(file->tensors[i].name, AVERAGE_PREFIX))
             return true;
     return false;
 }

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "common/base/file.h"
-#include "runtime/commands/job.h"
+#include "runtime/commands/commands.h"
 #include "runtime/run/curves_page.h"
 #include "runtime/run/log.h"
 

@@ -4,10 +4,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "runtime/commands/metric_tables.h"
-#include "runtime/commands/scores.h"
-#include "runtime/commands/signals.h"
+#include "runtime/commands/commands.h"
+#include "runtime/job/sweep.h"
 #include "runtime/run/log.h"
+#include "runtime/scores/metric_tables.h"
+#include "runtime/scores/report.h"
+#include "runtime/terminal/signals.h"
 
 enum { WATCH_INTERVAL_MICROSECONDS = 100000 };
 
@@ -114,14 +116,14 @@ static bool watch_run(Evaluation *evaluation, Error *error) {
 }
 
 bool command_eval(Job *job, Error *error) {
-    if (!program_can(job->program, TASK_EVALUATE))
-        return FAIL(error, "%s has no loss and no metrics, so there is nothing to evaluate", job->program->source_name);
     if (job->group && job->arguments->watch)
         return FAIL_USAGE(error, "--watch runs on one device");
     Evaluation evaluation = {.job = job};
-    bool ok = job_start_inference(job, TASK_EVALUATE, error) &&
-              (job->arguments->watch ? job_load_base(job, error) && watch_run(&evaluation, error)
-                                     : job_load_weights(job, error) && score_weights(&evaluation, error));
+    bool ok = job_start_evaluation(job, error);
+    if (job->arguments->watch)
+        ok = ok && job_load_base(job, error) && watch_run(&evaluation, error);
+    else
+        ok = ok && job_load_weights(job, error) && score_weights(&evaluation, error);
     tally_close(evaluation.tally);
     free(evaluation.labels);
     json_decref(evaluation.learned);

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "runtime/commands/job.h"
+#include "runtime/commands/commands.h"
 
 bool command_export(const Arguments *arguments, Error *error) {
     const char *type = arguments->dtype ? arguments->dtype : "f32";

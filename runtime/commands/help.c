@@ -6,6 +6,7 @@
 #include "common/base/tensor.h"
 #include "common/macros.h"
 #include "runtime/processor/processor.h"
+#include "runtime/scores/tally.h"
 #include "runtime/session/run_sizes.h"
 
 static const char *const SYNOPSES[COMMAND_COUNT] = {
@@ -55,18 +56,22 @@ static void print_sizes(const DlcSizes *sizes) {
                sizes->declared[i].name, sizes->declared[i].bound, sizes->declared[i].is_masked ? ", masked" : "");
 }
 
+static void print_score_name(const DlcProgram *program, const char *name) {
+    if (program_can(program, TASK_TRAIN) && strcmp(name, selecting_score_name(program)) == 0)
+        printf("  %-24s its %s value selects best.safetensors\n", name, selects_lowest(program) ? "lowest" : "highest");
+    else
+        printf("  %s\n", name);
+}
+
 static void print_metrics(const DlcProgram *program) {
     bool trains = program_can(program, TASK_TRAIN);
-    const char *selects = program->best_is_lowest || program->best_metric < 0 ? "lowest" : "highest";
     if (trains || program->metric_count)
         puts("\nMetrics:");
-    for (int64_t i = trains ? -1 : 0; i < program->metric_count; i++) {
-        const char *name = i < 0 ? "loss" : program->metrics[i].name;
-        if (trains && i == program->best_metric)
-            printf("  %-24s its %s value selects best.safetensors\n", name, selects);
-        else if (i < 0 || program->metrics[i].explains < 0)
-            printf("  %s\n", name);
-    }
+    if (trains)
+        print_score_name(program, "loss");
+    for (int64_t i = 0; i < program->metric_count; i++)
+        if (program->metrics[i].explains < 0)
+            print_score_name(program, program->metrics[i].name);
 }
 
 static void print_program(const DlcProgram *program) {

@@ -1,7 +1,7 @@
 // --help and --version, which describe this very program.
 #pragma once
 
-#include "runtime/commands/arguments.h"
+#include "runtime/job/arguments.h"
 
 // `name` is the executable's.
 void print_help(const DlcProgram *program, const Arguments *arguments, const char *name);

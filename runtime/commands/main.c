@@ -5,15 +5,15 @@
 
 #include "common/base/file.h"
 #include "common/macros.h"
+#include "runtime/commands/commands.h"
 #include "runtime/commands/help.h"
-#include "runtime/commands/job.h"
 #include "runtime/commands/notices.h"
-#include "runtime/commands/outputs.h"
-#include "runtime/commands/ranks.h"
-#include "runtime/commands/signals.h"
 #include "runtime/data/writers/predictions.h"
+#include "runtime/job/outputs.h"
+#include "runtime/job/ranks.h"
 #include "runtime/processor/processor.h"
 #include "runtime/ranks/threads.h"
+#include "runtime/terminal/signals.h"
 
 enum { DEFAULT_TIMEOUT_SECONDS = 600, MAX_GPUS = 64 };
 
@@ -63,8 +63,7 @@ static bool run_ranks(const DlcProgram *program, const Arguments *arguments, Err
     if (!arguments->alone && !join_launched_job(program, timeout, &group, error))
         return false;
 #if DLC_HAVE_CUDA
-    bool names_several = strchr(arguments->device, ',') || strcmp(arguments->device, "cuda:all") == 0;
-    if (!group && program->cuda && names_several &&
+    if (!group && program->cuda && names_several_gpus(arguments->device) &&
         !cuda_list_devices(program, arguments->device, team.numbers, MAX_GPUS, &team.count, error))
         return false;
 #endif
@@ -72,22 +71,32 @@ static bool run_ranks(const DlcProgram *program, const Arguments *arguments, Err
                           : run_command(program, arguments, group, error);
 }
 
-// --help, --version, --licenses, `curves` and `export` run none of the program's code, so they work on any processor.
-static bool run(Arguments *arguments, Error *error) {
-    DlcProgram program;
+static void print_information(const Arguments *arguments) {
     if (arguments->help)
         print_help(&dlc_program, arguments, program_invocation_short_name);
     else if (arguments->version)
         print_version(&dlc_program);
-    else if (arguments->licenses)
-        print_notices();
-    else if (arguments->command == COMMAND_EXPORT)
+    else
+        print_notices(stdout, "executable");
+}
+
+// Only what runs the program's code asks for a processor that can, so all else works on any.
+static bool run(Arguments *arguments, Error *error) {
+    if (arguments_only_print(arguments)) {
+        print_information(arguments);
+        return true;
+    }
+    if (arguments->command == COMMAND_EXPORT)
         return command_export(arguments, error);
-    else if (!list_replaced_files(arguments, &arguments->data_options.files.replaced, error) ||
-             !(arguments->command == COMMAND_CURVES
-                   ? command_curves(arguments, error)
-                   : processor_select(&program, error) && run_ranks(&program, arguments, error)))
+    if (!list_replaced_files(arguments, &arguments->data_options.files.replaced, error))
         return false;
+    if (arguments->command == COMMAND_CURVES)
+        return command_curves(arguments, error);
+    DlcProgram program;
+    return processor_select(&program, error) && run_ranks(&program, arguments, error);
+}
+
+static bool flush_results(Error *error) {
     return (fflush(stdout) == 0 && !ferror(stdout)) || FAIL_ERRNO(error, "cannot write the result");
 }
 
@@ -99,7 +108,8 @@ int main(int argc, char **argv) {
     occupy_standard_streams();
     Arguments arguments;
     Error error = {0};
-    bool ok = arguments_parse(&arguments, &dlc_program, argc, argv, &error) && run(&arguments, &error);
+    bool ok = arguments_parse(&arguments, &dlc_program, argc, argv, &error) && run(&arguments, &error) &&
+              flush_results(&error);
     arguments_free(&arguments);
     if (ok)
         return 0;

@@ -1,4 +1,7 @@
-// --licenses: the notices of the libraries that this executable contains.
+// The notices of the libraries that dlc has linked into this file: for --licenses, and for a library's description.
 #pragma once
 
-void print_notices(void);
+#include <stdio.h>
+
+// `kind` is what the file is: "executable" or "library".
+void print_notices(FILE *out, const char *kind);

@@ -5,13 +5,13 @@
 #include "common/base/tensor.h"
 #include "common/base/types.h"
 #include "common/macros.h"
-#include "runtime/commands/job.h"
+#include "runtime/commands/commands.h"
 #include "runtime/cuda/counts.h"
 #include "runtime/device/collectives.h"
+#include "runtime/planning/shortage.h"
+#include "runtime/planning/sizing.h"
 #include "runtime/run/log.h"
 #include "runtime/session/pieces.h"
-#include "runtime/session/shortage.h"
-#include "runtime/session/sizing.h"
 
 #if DLC_HAVE_CUDA
 #include "runtime/cuda/placement.h"
@@ -86,8 +86,10 @@ static int64_t bytes_in_one_run(const PlanRequest *request, int entry) {
 
 // In a training step; or without one, in a run of the entry.
 static int64_t count_exchanged_bytes(const PlanRequest *request, int entry) {
-    if (request->ranks == 1 || !request->way)
-        return request->ranks == 1 ? 0 : bytes_in_one_run(request, entry);
+    if (request->ranks == 1)
+        return 0;
+    if (!request->way)
+        return bytes_in_one_run(request, entry);
     int64_t bytes = 0, parts = CEIL_DIV(CEIL_DIV(request->batch_size, request->ranks), request->rows);
     FOR_BITS (id, way_entries(request->way))
         bytes += bytes_in_one_run(request, id) * (request->code->entries[id].traits & DLC_ENTRY_ON_PARTS ? parts : 1);

@@ -1,12 +1,13 @@
 // `predict`: writes the outputs for each row, as they come.
 #include <stdlib.h>
 
-#include "runtime/commands/signals.h"
-#include "runtime/commands/sweep.h"
+#include "runtime/commands/commands.h"
 #include "runtime/data/writers/predictions.h"
 #include "runtime/images/drawing/drawing.h"
 #include "runtime/images/drawing/mask_files.h"
 #include "runtime/images/drawing/row_images.h"
+#include "runtime/job/sweep.h"
+#include "runtime/terminal/signals.h"
 
 // Each is NULL unless it is asked for and this is the leading rank.
 typedef struct {

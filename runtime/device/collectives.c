@@ -73,15 +73,20 @@ void exchange_through_group(DlcFrame *frame, int64_t launch) {
         frame->after_launch(frame, launch);
 }
 
+// How many times it moves its `elements`.
+static int64_t count_items(const DlcCollective *collective, int64_t whole_rows) {
+    if (collective->slabs)
+        return collective->slabs;
+    return collective->kind == DLC_COLLECTIVE_SUM ? 1 : whole_rows;
+}
+
 int64_t exchanged_bytes(const DlcSizes *sizes, const DlcEntry *entry, int64_t whole_rows) {
     int64_t bytes = 0;
     for (int64_t launch = 0; launch < entry->launch_count; launch++) {
         const DlcExchange *exchange = entry->launches[launch].kernel;
         for (int64_t i = 0; entry->launches[launch].exchange && i < exchange->count; i++) {
             const DlcCollective *collective = &exchange->collectives[i];
-            int64_t items = collective->slabs                        ? collective->slabs
-                            : collective->kind == DLC_COLLECTIVE_SUM ? 1
-                                                                     : whole_rows;
+            int64_t items = count_items(collective, whole_rows);
             bytes += items * dlc_size_most(collective->elements, sizes, whole_rows) * dlc_type_bytes(collective->type);
         }
     }

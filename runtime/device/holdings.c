@@ -12,8 +12,9 @@ struct FileMapping {
     size_t bytes;
 };
 
-static StateRoom room_of(const Device *device, int64_t state) {
-    return device->plan.sides[SIDE_HOST].states[state] == PLAN_ABSENT ? ROOM_PLAIN : device->plan.rooms[state];
+static Reservation reservation_of(const Device *device, int64_t state) {
+    return device->plan.sides[SIDE_HOST].states[state] == PLAN_ABSENT ? RESERVED_FOR_PLAIN
+                                                                      : device->plan.reservations[state];
 }
 
 static char *own_memory(const Device *device, int64_t state) {
@@ -50,15 +51,19 @@ const DlcHolding *holdings_in_use(const Device *device) {
 }
 
 bool device_may_hold_compact(const Device *device, int64_t state) {
-    return room_of(device, state) != ROOM_PLAIN;
+    return reservation_of(device, state) != RESERVED_FOR_PLAIN;
 }
 
 void *device_choose_storage(Device *device, int64_t state, bool compact) {
     unmap_state(device, state);
     device->prepared = 0;
-    char *memory = room_of(device, state) >= (compact ? ROOM_EITHER : ROOM_COMPACT) ? own_memory(device, state) : NULL;
-    device->holdings[state] = (DlcHolding){memory ? device->program->states[state].compact : DLC_STORAGE_PLAIN, memory};
-    return memory;
+    Reservation reservation = reservation_of(device, state);
+    if (reservation == RESERVED_FOR_PLAIN || (reservation == RESERVED_FOR_EITHER && !compact)) {
+        device->holdings[state] = (DlcHolding){DLC_STORAGE_PLAIN, NULL};
+        return NULL;
+    }
+    device->holdings[state] = (DlcHolding){device->program->states[state].compact, own_memory(device, state)};
+    return own_memory(device, state);
 }
 
 void device_hold_in_place(Device *device, int64_t state, const void *stored) {

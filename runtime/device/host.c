@@ -35,7 +35,8 @@ static void skip_first_values(const Device *device, const DlcEntry *entry, uint8
     for (int64_t number = 0; number < entry->launch_count; number++)
         for (int64_t i = 0; i < entry->launches[number].binding_count; i++) {
             const DlcBuffer *buffer = &entry->buffers[entry->launches[number].bindings[i].buffer];
-            skipped[number] |= buffer->kind == DLC_BUFFER_STATE && device->plan.rooms[buffer->index] == ROOM_COMPACT;
+            skipped[number] |=
+                buffer->kind == DLC_BUFFER_STATE && device->plan.reservations[buffer->index] == RESERVED_FOR_COMPACT;
         }
 }
 

@@ -108,11 +108,10 @@ static bool copy_file(const char *from, const char *to, Error *error) {
     if (!source)
         return FAIL_ERRNO(error, "cannot open %s", from);
     AtomicFile copy = {0};
-    char block[BUFSIZ], *folder = path_beside(to, ".", error);
-    bool ok = folder && make_folders(folder, error) && atomic_file_open(&copy, to, error);
-    while (ok && !feof(source) && !ferror(source))
-        fwrite(block, 1, fread(block, 1, sizeof block, source), copy.stream);
-    ok = ok && (!ferror(source) || FAIL_ERRNO(error, "cannot read %s", from)) && atomic_file_commit(&copy, error);
+    char *folder = path_beside(to, ".", error);
+    bool ok = folder && make_folders(folder, error) && atomic_file_open(&copy, to, error) &&
+              (copy_stream(source, copy.stream) || FAIL_ERRNO(error, "cannot copy %s to %s", from, to)) &&
+              atomic_file_commit(&copy, error);
     atomic_file_discard(&copy);
     free(folder);
     fclose(source);

@@ -9,6 +9,7 @@
 #include "common/macros.h"
 #include "common/weights/convert.h"
 #include "common/weights/names.h"
+#include "common/weights/new_header.h"
 
 enum { PIECE_ELEMENTS = 4096 };
 
@@ -132,48 +133,20 @@ static const TypeFacts *written_type(const Writer *writer, const Item *item) {
 }
 
 static bool write_header(Writer *writer, Error *error) {
-    json_t *header = json_pack("{s{ss}}", "__metadata__", "format", "pt");
-    json_int_t end = 0;
-    bool ok = true;
-    for (const Item *item = writer->items; ok && item < writer->items + writer->count; item++) {
-        const TypeFacts *type = written_type(writer, item);
-        json_t *shape = json_array();
-        for (int axis = 0; axis < item->tensor->rank; axis++)
-            json_array_append_new(shape, json_integer(item->tensor->dims[axis]));
-        json_int_t start = end;
-        end += item->tensor->elements * type->bytes;
-        json_t *entry = json_pack("{ss so s[II]}", "dtype", type->dtype, "shape", shape, "data_offsets", start, end);
-        ok = !json_object_get(header, item->name) || FAIL(error, "two tensors would have the name %s", item->name);
-        ok = (json_object_set_new(header, item->name, entry) == 0 || FAIL_OUT_OF_MEMORY(error)) && ok;
-    }
-    char *text = ok ? json_dumps(header, JSON_COMPACT) : NULL;
-    json_decref(header);
-    if (!text)
-        return ok && FAIL_OUT_OF_MEMORY(error);
-    uint64_t length = ROUND_UP(strlen(text), 8);
-    fwrite(&length, sizeof length, 1, writer->file.stream);
-    fprintf(writer->file.stream, "%-*s", (int)length, text);
-    free(text);
-    return true;
-}
-
-static bool read_floats(const WeightFile *file, const StoredTensor *tensor, int64_t first, int64_t count, float *floats,
-                        Error *error) {
-    double stored[PIECE_ELEMENTS];
-    int64_t size = tensor->bytes / tensor->elements;
-    for (int64_t done = 0; done < count; done += PIECE_ELEMENTS) {
-        int64_t now = MIN(PIECE_ELEMENTS, count - done);
-        if (!safetensors_read(&file->contents, tensor, (first + done) * size, stored, now * size, error))
-            return false;
-        convert_to_floats(tensor->dtype, stored, now, floats + done);
-    }
-    return true;
+    NewHeader header;
+    bool ok = new_header_open(&header, json_pack("{ss}", "format", "pt"), error);
+    for (const Item *item = writer->items; ok && item < writer->items + writer->count; item++)
+        ok = new_header_add(&header, item->name, written_type(writer, item)->dtype, item->tensor->rank,
+                            item->tensor->dims, error);
+    ok = ok && new_header_write(&header, writer->file.stream, writer->file.path, error);
+    new_header_close(&header);
+    return ok;
 }
 
 // A new array for free(), or NULL.
 static float *read_whole(const Match *match, Error *error) {
     float *values = allocate(match->tensor->elements, sizeof(float), error);
-    if (values && read_floats(match->file, match->tensor, 0, match->tensor->elements, values, error))
+    if (values && read_floats(&match->file->contents, match->tensor, 0, match->tensor->elements, values, error))
         return values;
     free(values);
     return NULL;
@@ -196,16 +169,20 @@ static double change_at(const Change *change, int64_t position) {
     return change->adapter->scale * sum;
 }
 
+static bool is_on_diagonal(const StoredTensor *tensor, int64_t position) {
+    return tensor->rank == 2 && position / tensor->dims[1] == position % tensor->dims[1];
+}
+
 static bool write_reals(Writer *writer, const Item *item, const Change *change, Error *error) {
     DlcType type = writer->exporter->request->type;
     float values[PIECE_ELEMENTS];
     uint16_t halves[PIECE_ELEMENTS];
     for (int64_t done = 0; done < item->tensor->elements; done += PIECE_ELEMENTS) {
         int64_t count = MIN(PIECE_ELEMENTS, item->tensor->elements - done);
-        if (item->file && !read_floats(item->file, item->tensor, done, count, values, error))
+        if (item->file && !read_floats(&item->file->contents, item->tensor, done, count, values, error))
             return false;
         for (int64_t i = 0; !item->file && i < count; i++)
-            values[i] = item->tensor->rank == 2 && (done + i) % (item->tensor->dims[1] + 1) == 0 ? 1 : 0;
+            values[i] = is_on_diagonal(item->tensor, done + i) ? 1 : 0;
         for (int64_t i = 0; change && i < count; i++)
             values[i] = (float)(values[i] + change_at(change, done + i));
         for (int64_t i = 0; type == DLC_BF16 && i < count; i++)
@@ -239,15 +216,21 @@ static bool write_as_stored(Writer *writer, const Item *item, Error *error) {
     return true;
 }
 
+static bool write_item(Writer *writer, const Item *item, Error *error) {
+    if (item->adapter)
+        return write_merged(writer, item, error);
+    if (is_real_dtype(item->tensor->dtype))
+        return write_reals(writer, item, NULL, error);
+    return write_as_stored(writer, item, error);
+}
+
 bool export_tensors(const Exporter *exporter, const char *path, Error *error) {
     Writer writer = {.exporter = exporter};
     bool ok = list_items(&writer, error) && atomic_file_open(&writer.file, path, error) && write_header(&writer, error);
     int64_t merged = 0;
     for (const Item *item = writer.items; ok && item < writer.items + writer.count; item++) {
         merged += item->adapter != NULL;
-        ok = item->adapter                        ? write_merged(&writer, item, error)
-             : is_real_dtype(item->tensor->dtype) ? write_reals(&writer, item, NULL, error)
-                                                  : write_as_stored(&writer, item, error);
+        ok = write_item(&writer, item, error);
     }
     ok = ok && atomic_file_commit(&writer.file, error);
     if (ok && merged)

@@ -119,19 +119,24 @@ static bool begin(Generator *generator, const Continuation *continuation, Error 
            session_infer(session, TASK_BEGIN_GENERATION, generator->inputs, generator->rows, 0, NULL, error);
 }
 
-// The first position at which some text needs a token drawn, or 0 if all have ended. Those that have are filled up.
+// The first position at which some text needs a token drawn, or 0 if all have ended.
 static int64_t next_draw(const Generator *generator, const Continuation *continuation) {
     int64_t next = 0;
     for (int64_t row = 0; row < generator->rows; row++) {
         int64_t own = MAX(continuation->prompts[row].length, generator->seen + 1);
-        next = generator->has_ended[row] || (next && next < own) ? next : own;
-    }
-    for (int64_t row = 0; row < generator->rows; row++) {
-        int32_t *text = text_of(generator, row);
-        for (int64_t position = generator->seen; generator->has_ended[row] && position < next; position++)
-            text[position] = text[0];
+        if (!generator->has_ended[row] && (!next || own < next))
+            next = own;
     }
     return next;
+}
+
+// A text that has ended goes on through the model with the others, so it needs some valid token at each position.
+static void fill_ended_texts(const Generator *generator, int64_t end) {
+    for (int64_t row = 0; row < generator->rows; row++) {
+        int32_t *text = text_of(generator, row);
+        for (int64_t position = generator->seen; generator->has_ended[row] && position < end; position++)
+            text[position] = text[0];
+    }
 }
 
 static void note_ending(Generator *generator, const Continuation *continuation, int64_t row, int32_t token) {
@@ -152,6 +157,7 @@ bool generator_continue(Generator *generator, const Continuation *continuation, 
         return false;
     for (int64_t position; (position = next_draw(generator, continuation));) {
         const float *logits = NULL;
+        fill_ended_texts(generator, position);
         if (!read_tokens(generator, position, &logits, error))
             return false;
         for (int64_t row = 0; row < generator->rows; row++) {

@@ -1,7 +1,5 @@
 #include "runtime/generation/sampling.h"
 
-#include "common/macros.h"
-
 #include <math.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -40,24 +38,44 @@ static int likelier_first(const void *first, const void *second) {
     return a->token - b->token;
 }
 
-// Sorting a whole vocabulary would take as long as a small model's step, so only the likeliest tokens are sorted.
-static int64_t list_candidates(const Sampling *sampling, const Distribution *distribution, Candidate *candidates) {
-    int64_t all = list_tokens_from(distribution, -INFINITY, candidates), count = 0;
-    int64_t most = sampling->top_k ? MIN(sampling->top_k, all) : all;
-    if (most == all && sampling->top_p >= 1)
-        return all;
-    double whole = most == all ? total_weight(distribution, candidates, all) : INFINITY, margin = 1;
-    while (count < most && total_weight(distribution, candidates, count) < sampling->top_p * whole) {
+// Lists the likeliest tokens in order: at least `least_count` of them, or as many as have `least_weight` if those are
+// fewer. Sorting a whole vocabulary would take as long as a small model's step, so the list is widened until it will
+// do.
+static int64_t sort_likeliest(const Distribution *distribution, int64_t least_count, double least_weight,
+                              Candidate *candidates) {
+    int64_t count = 0;
+    double margin = 1; // below the largest logit
+    while (count < least_count && total_weight(distribution, candidates, count) < least_weight) {
         count = list_tokens_from(distribution, distribution->largest - margin, candidates);
         margin *= 2;
     }
     qsort(candidates, count, sizeof *candidates, likelier_first);
-    count = MIN(count, most);
-    double wanted = sampling->top_p * (most == all ? whole : total_weight(distribution, candidates, count));
+    return count;
+}
+
+// How many of the first candidates it takes to reach a weight.
+static int64_t count_up_to_weight(const Distribution *distribution, const Candidate *candidates, int64_t count,
+                                  double weight) {
     int64_t kept = 0;
-    while (kept < count && wanted > 0)
-        wanted -= weight_of(distribution, candidates[kept++].logit);
+    while (kept < count && weight > 0)
+        weight -= weight_of(distribution, candidates[kept++].logit);
     return kept;
+}
+
+// Applies top-k, and then top-p to what that leaves.
+static int64_t list_candidates(const Sampling *sampling, const Distribution *distribution, Candidate *candidates) {
+    int64_t count = list_tokens_from(distribution, -INFINITY, candidates);
+    bool has_top_k = sampling->top_k && sampling->top_k < count;
+    if (!has_top_k && sampling->top_p >= 1)
+        return count;
+    if (has_top_k) {
+        sort_likeliest(distribution, sampling->top_k, INFINITY, candidates);
+        count = sampling->top_k;
+    }
+    double wanted = sampling->top_p * total_weight(distribution, candidates, count);
+    if (!has_top_k)
+        count = sort_likeliest(distribution, count, wanted, candidates);
+    return count_up_to_weight(distribution, candidates, count, wanted);
 }
 
 // In [0, 1).

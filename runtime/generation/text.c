@@ -1,9 +1,8 @@
 #include "runtime/generation/text.h"
 
-#include "common/macros.h"
 #include "runtime/data/values/element.h"
 #include "runtime/generation/generator.h"
-#include "runtime/session/run_sizes.h"
+#include "runtime/session/packer.h"
 #include "runtime/text/token_row.h"
 
 #include <stdlib.h>
@@ -40,10 +39,8 @@ static bool open_input(Prompter *prompter, int64_t input, Error *error) {
     if (reader->kind != DLC_READER_TOKENIZER || reader->column_count > 1 || reader->tokens.has_words)
         return FAIL_USAGE(error, "the input %s is not made from one text, so give the prompts with --data",
                           tensor->name);
-    int64_t bytes = ROUND_UP(dlc_tensor_bytes(tensor), DLC_ALIGNMENT) + DLC_ALIGNMENT;
-    if (!(prompter->values[input] = aligned_alloc(DLC_ALIGNMENT, bytes)))
-        return FAIL_OUT_OF_MEMORY(error);
-    return (prompter->shapes[input] = allocate(1, sizeof(RowShape), error)) &&
+    return (prompter->values[input] = allocate_batch(tensor, 1, error)) &&
+           (prompter->shapes[input] = allocate(1, sizeof(RowShape), error)) &&
            (prompter->makers[input] =
                 row_maker_open(is_tokens ? &prompter->prompt_reader : reader, tensor->dims[0], error));
 }

@@ -4,6 +4,7 @@
 #include "runtime/checkpoint/weights.h"
 #include "runtime/library/call.h"
 #include "runtime/library/turns.h"
+#include "runtime/planning/planning.h"
 #include "runtime/processor/processor.h"
 
 #include <inttypes.h>

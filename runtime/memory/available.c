@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "common/base/file.h"
 #include "common/macros.h"
 #include "common/memory/packing.h"
 
@@ -33,7 +34,7 @@ static int64_t read_figure(const char *folder, const char *name, const char *key
     char line[256], *end = NULL;
     bool found = false;
     while (!found && fgets(line, sizeof line, file))
-        found = strncmp(line, key, strlen(key)) == 0;
+        found = has_prefix(line, key);
     fclose(file);
     int64_t figure = found ? strtoll(line + strlen(key), &end, 10) : 0;
     return found && end != line + strlen(key) ? MIN(figure, PACKING_TOO_LARGE) : otherwise;

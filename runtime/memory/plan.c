@@ -26,7 +26,7 @@ static int64_t *absent_offsets(int64_t count, Error *error) {
 
 static bool allocate_tables(MemoryPlan *plan, Error *error) {
     const DlcProgram *program = plan->request.program;
-    if (!(plan->rooms = allocate(program->state_count, 1, error)))
+    if (!(plan->reservations = allocate(program->state_count, 1, error)))
         return false;
     for (Side side = 0; side < SIDE_COUNT; side++) {
         SidePlan *layout = &plan->sides[side];
@@ -46,7 +46,7 @@ static bool allocate_tables(MemoryPlan *plan, Error *error) {
     return true;
 }
 
-// Adds a region at the end of a side, unless `*offset` shows that it is there already.
+// Adds a place at the end of a side, unless `*offset` shows that it is there already.
 static void reserve(MemoryPlan *plan, Side side, MemoryUse use, int64_t bytes, int64_t *offset) {
     if (*offset != PLAN_ABSENT)
         return;
@@ -75,9 +75,13 @@ int64_t plan_rows_in(const PlanRequest *request, int number, bool whole) {
     const DlcEntry *entry = &request->code->entries[number];
     if (entry->task == DLC_TASK_INIT)
         return 1;
-    if (entry->task != DLC_TASK_TRAIN || (entry->traits & DLC_ENTRY_ON_PARTS))
-        return request->rows * (whole && (entry->traits & DLC_ENTRY_IN_LOCKSTEP) ? request->ranks : 1);
-    return CEIL_DIV(request->batch_size, (entry->traits & DLC_ENTRY_SHARED) && !whole ? request->ranks : 1);
+    bool takes_batch = entry->task == DLC_TASK_TRAIN && !(entry->traits & DLC_ENTRY_ON_PARTS);
+    if (takes_batch) {
+        bool counts_one_share = (entry->traits & DLC_ENTRY_SHARED) && !whole;
+        return counts_one_share ? CEIL_DIV(request->batch_size, request->ranks) : request->batch_size;
+    }
+    bool counts_all_ranks = (entry->traits & DLC_ENTRY_IN_LOCKSTEP) && whole;
+    return counts_all_ranks ? request->rows * request->ranks : request->rows;
 }
 
 int64_t plan_request_buffer_bytes(const PlanRequest *request, int entry, int64_t buffer) {
@@ -88,7 +92,7 @@ int64_t plan_request_buffer_bytes(const PlanRequest *request, int entry, int64_t
 
 int64_t plan_buffer_bytes(const MemoryPlan *plan, int entry, int64_t buffer) {
     const DlcBuffer *declared = &plan->request.code->entries[entry].buffers[buffer];
-    if (declared->kind != DLC_BUFFER_STATE || plan->rooms[declared->index] != ROOM_COMPACT)
+    if (declared->kind != DLC_BUFFER_STATE || plan->reservations[declared->index] != RESERVED_FOR_COMPACT)
         return plan_request_buffer_bytes(&plan->request, entry, buffer);
     const DlcState *state = &plan->request.program->states[declared->index];
     return dlc_storage_bytes(state->compact, dlc_tensor_elements(&state->tensor));
@@ -106,7 +110,8 @@ static int64_t most_input_bytes(const MemoryPlan *plan, int64_t input) {
     return most;
 }
 
-static void place_exchange(MemoryPlan *plan, int id) {
+// Its inputs, and the host's copies of the results that it makes on a GPU.
+static void place_inputs_and_results(MemoryPlan *plan, int id) {
     const DlcEntry *entry = &plan->request.code->entries[id];
     for (int64_t i = 0; i < entry->buffer_count; i++) {
         const DlcBuffer *buffer = &entry->buffers[i];
@@ -130,25 +135,29 @@ static bool is_borrowed(const PlanRequest *request, const DlcBuffer *buffer) {
 }
 
 // Memory comes in huge pages, so what may never be touched does not lie among what is.
-typedef enum { GROUP_ORDINARY, GROUP_MAPPABLE, GROUP_CACHES } StateGroup;
+typedef enum {
+    REGION_ORDINARY,
+    REGION_MAPPABLE, // weights that may be read in their file instead
+    REGION_CACHES,   // of generation, which short texts hardly fill
+} Region;
 
-static StateGroup group_of(const MemoryPlan *plan, const DlcEntry *entry, const DlcBuffer *buffer) {
+static Region region_of(const MemoryPlan *plan, const DlcEntry *entry, const DlcBuffer *buffer) {
     if (buffer->kind != DLC_BUFFER_STATE)
-        return GROUP_ORDINARY;
+        return REGION_ORDINARY;
     const DlcState *state = &plan->request.program->states[buffer->index];
     if (entry->task == DLC_TASK_GENERATE && state->role == DLC_STATE_ACCUMULATOR)
-        return GROUP_CACHES;
-    return plan->rooms[buffer->index] == ROOM_PLAIN ? GROUP_ORDINARY : GROUP_MAPPABLE;
+        return REGION_CACHES;
+    return plan->reservations[buffer->index] == RESERVED_FOR_PLAIN ? REGION_ORDINARY : REGION_MAPPABLE;
 }
 
-static void place_fixed_buffers(MemoryPlan *plan, int id, StateGroup group) {
+static void place_entry_buffers(MemoryPlan *plan, int id, Region region) {
     const DlcEntry *entry = &plan->request.code->entries[id];
     for (int64_t i = 0; i < entry->buffer_count; i++) {
         const DlcBuffer *buffer = &entry->buffers[i];
         Side side = buffer_side(buffer);
         SidePlan *layout = &plan->sides[side];
         int64_t *offset = &plan->entries[id].offsets[i];
-        if (is_borrowed(&plan->request, buffer) || group_of(plan, entry, buffer) != group)
+        if (is_borrowed(&plan->request, buffer) || region_of(plan, entry, buffer) != region)
             continue;
         if (buffer->kind == DLC_BUFFER_STATE) {
             const DlcState *state = &plan->request.program->states[buffer->index];
@@ -165,6 +174,12 @@ static void place_fixed_buffers(MemoryPlan *plan, int id, StateGroup group) {
             *offset = layout->fault;
         }
     }
+}
+
+// Places the buffers that last from run to run and belong in one region, for the entries in a mask.
+static void place_fixed_buffers(MemoryPlan *plan, unsigned entries, Region region) {
+    FOR_BITS (id, entries)
+        place_entry_buffers(plan, id, region);
 }
 
 static void place_unlisted_weights(MemoryPlan *plan) {
@@ -234,28 +249,25 @@ bool plan_memory(MemoryPlan *plan, PlanRequest request, Error *error) {
         return false;
     reserve(plan, SIDE_HOST, USE_SCRATCH, MAX_PENDING_RUNS * sizeof(RunRecord), &plan->records);
     FOR_BITS (id, request.wanted)
-        place_exchange(plan, id);
+        place_inputs_and_results(plan, id);
     for (Side side = SIDE_HOST; side <= request.main_side; side++)
         place_scratch(plan, side);
     int64_t weights_start = plan->sides[SIDE_HOST].bytes;
     unsigned only_for_groups = way_entries(request.grouped_way) & ~way_entries(request.way);
     if (request.main_side == SIDE_HOST && !request.lender.plan)
-        choose_state_rooms(request.program, request.wanted, request.promised, plan->rooms);
-    for (StateGroup group = GROUP_ORDINARY; group <= GROUP_MAPPABLE; group++)
-        FOR_BITS (id, group == GROUP_ORDINARY ? request.wanted & ~only_for_groups : request.wanted)
-            place_fixed_buffers(plan, id, group);
+        choose_reservations(request.program, request.wanted, request.promised, plan->reservations);
+    place_fixed_buffers(plan, request.wanted & ~only_for_groups, REGION_ORDINARY);
+    place_fixed_buffers(plan, request.wanted, REGION_MAPPABLE);
     if (request.holds_weights)
         place_unlisted_weights(plan);
     for (Side side = SIDE_HOST; side <= request.main_side; side++)
         if (!place_temporaries(plan, side, error))
             return false;
     // Batches may never need groups, and at the end, their sums then share fewer huge pages with what is used.
-    FOR_BITS (id, only_for_groups)
-        place_fixed_buffers(plan, id, GROUP_ORDINARY);
+    place_fixed_buffers(plan, only_for_groups, REGION_ORDINARY);
     plan->huge_start = only_generates(&request) ? weights_start : 0;
     plan->huge_end = only_generates(&request) ? plan->sides[SIDE_HOST].temporaries : plan->sides[SIDE_HOST].bytes;
-    FOR_BITS (id, request.wanted)
-        place_fixed_buffers(plan, id, GROUP_CACHES);
+    place_fixed_buffers(plan, request.wanted, REGION_CACHES);
     int64_t tail = PLAN_ABSENT;
     reserve(plan, SIDE_HOST, USE_SCRATCH, DLC_ALIGNMENT, &tail); // a vector load may reach past the last buffer
     return true;
@@ -280,7 +292,7 @@ void plan_keep_steady_work(MemoryPlan *plan) {
 }
 
 void plan_free(MemoryPlan *plan) {
-    free(plan->rooms);
+    free(plan->reservations);
     for (Side side = 0; side < SIDE_COUNT; side++) {
         free(plan->sides[side].states);
         for (int slot = 0; slot < BATCH_SLOTS; slot++)

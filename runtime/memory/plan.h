@@ -60,7 +60,7 @@ typedef struct {
     int64_t gpu_workspace_bytes;
     int64_t gpu_check_bytes; // the GPU's temporaries get at least this much, which self-checks use between runs
     Lender lender;
-    const bool *promised; // see choose_state_rooms
+    const bool *promised; // see choose_reservations
 } PlanRequest;
 
 // Offsets into one side's allocation. Any may be PLAN_ABSENT.
@@ -88,7 +88,7 @@ typedef struct MemoryPlan {
     PlanRequest request;
     SidePlan sides[SIDE_COUNT];
     EntryPlan entries[DLC_MAX_ENTRIES];
-    uint8_t *rooms;               // by state: its StateRoom on the host
+    uint8_t *reservations;        // by state: its Reservation on the host
     int64_t huge_start, huge_end; // the part of the host's allocation that is worth huge pages
     int64_t records;              // MAX_PENDING_RUNS of RunRecord, on the host
 } MemoryPlan;

@@ -77,9 +77,9 @@ bool group_barrier(Group *group, Error *error) {
 }
 
 void group_fail(Group *group, const Error *error) {
-    Error line = *error;
-    error_format_prefix(&line, "error: rank %d: ", group->rank);
-    group->methods->abort(group, line.message, error_status(error));
+    char line[sizeof "error: rank 2147483647: " + ERROR_CAPACITY];
+    snprintf(line, sizeof line, "error: rank %d: %s", group->rank, error->message);
+    group->methods->abort(group, line, error_status(error));
 }
 
 Share group_share(int64_t whole_rows, int rank, int size) {

@@ -161,7 +161,7 @@ static const char TRAINING[] = "training", VALIDATION[] = "validation";
 
 // What follows the prefix, or NULL if the key does not start with it.
 static const char *after(const char *key, const char *prefix) {
-    return strncmp(key, prefix, strlen(prefix)) == 0 ? key + strlen(prefix) : NULL;
+    return has_prefix(key, prefix) ? key + strlen(prefix) : NULL;
 }
 
 // Colours tell runs apart, or else training from validation.

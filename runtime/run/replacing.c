@@ -6,15 +6,6 @@
 
 #include "common/base/file.h"
 
-static bool copy_stream(FILE *from, FILE *to) {
-    char block[BUFSIZ];
-    if (fseek(from, 0, SEEK_SET) != 0)
-        return false;
-    while (!feof(from) && !ferror(from))
-        fwrite(block, 1, fread(block, 1, sizeof block, from), to);
-    return !ferror(from) && fflush(to) == 0 && !ferror(to);
-}
-
 static bool note_weights(void *found, UNUSED const char *path, UNUSED Error *error) {
     *(bool *)found = true;
     return true;
@@ -29,7 +20,7 @@ bool replacing_begin(RunFolder *folder, Error *error) {
         return true;
     AtomicFile copy;
     folder->holds_old_run = atomic_file_open(&copy, folder->old_log, error) &&
-                            (copy_stream(folder->log, copy.stream) ||
+                            ((fseek(folder->log, 0, SEEK_SET) == 0 && copy_stream(folder->log, copy.stream)) ||
                              FAIL_ERRNO(error, "cannot copy %s to %s", folder->log_path, folder->old_log)) &&
                             atomic_file_commit(&copy, error);
     atomic_file_discard(&copy);

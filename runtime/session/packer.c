@@ -37,8 +37,7 @@ int64_t packer_planned_bytes(const DlcProgram *program, Task task, int64_t rows)
     return (int64_t)MIN(bytes, 0x1p60);
 }
 
-// Pages that no batch reaches are never touched.
-static void *take_rows(const DlcTensor *tensor, int64_t rows, Error *error) {
+void *allocate_batch(const DlcTensor *tensor, int64_t rows, Error *error) {
     int64_t bytes = ROUND_UP(rows * dlc_tensor_bytes(tensor), DLC_ALIGNMENT) + DLC_ALIGNMENT;
     void *memory = aligned_alloc(DLC_ALIGNMENT, bytes);
     if (!memory)
@@ -64,11 +63,11 @@ static bool take_memory(Packer *packer, Task task, int64_t rows, Error *error) {
         if (!is_packed(program, task, i))
             continue;
         packer->paddings[i] = padding_of(&program->readers[i]);
-        if (!(packer->buffers[i] = take_rows(&program->inputs[i], rows, error)))
+        if (!(packer->buffers[i] = allocate_batch(&program->inputs[i], rows, error)))
             return false;
     }
     for (int64_t i = 0; i < count_unpacked(program, task); i++)
-        if (!(packer->outputs[i] = take_rows(&program->outputs[i], rows, error)) ||
+        if (!(packer->outputs[i] = allocate_batch(&program->outputs[i], rows, error)) ||
             !(packer->output_shapes[i] = allocate(rows, sizeof(RowShape), error)))
             return false;
     return true;

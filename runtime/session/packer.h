@@ -14,6 +14,10 @@ typedef struct {
     int64_t first_number; // that of the inputs' first row in its batch or, in inference, in its data set
 } RowChoice;
 
+// Room for rows of a tensor at its bounds, aligned and padded as kernels need. It is not cleared, so pages that no
+// batch reaches are never touched. For free(); or NULL.
+void *allocate_batch(const DlcTensor *tensor, int64_t rows, Error *error);
+
 typedef struct Packer Packer;
 
 // For runs of a task on at most this many rows. For a program without declared sizes it takes next to no memory, and

@@ -77,7 +77,7 @@ typedef struct {
     ByteRange bytes;
 } Request;
 
-static Group *lenders_of(const Session *session) {
+static Group *owners_of_pieces(const Session *session) {
     return session->program->sharding ? session->options.device.group : NULL;
 }
 
@@ -89,7 +89,7 @@ static ByteRange requested_of(const Session *session, Request request, int rank)
 
 // Every rank sends the leader what it owns of the request. `target` is the leader's.
 static bool answer(Session *session, Request request, void *target, Error *error) {
-    Group *group = lenders_of(session);
+    Group *group = owners_of_pieces(session);
     Device *device = session->device;
     int64_t *bytes = allocate(group->size, sizeof *bytes, error);
     if (!bytes)
@@ -110,16 +110,16 @@ static bool answer(Session *session, Request request, void *target, Error *error
 }
 
 bool read_whole_state(Session *session, int64_t state, int64_t offset, void *target, int64_t bytes, Error *error) {
-    if (!lenders_of(session) || !session->program->states[state].slabs)
+    if (!owners_of_pieces(session) || !session->program->states[state].slabs)
         return session->device->methods->read_state(session->device, state, offset, target, bytes, error);
     Request request = {state, {offset, offset + bytes}};
-    return group_announce(lenders_of(session), &request, sizeof request, error) &&
+    return group_announce(owners_of_pieces(session), &request, sizeof request, error) &&
            answer(session, request, target, error);
 }
 
-bool lend_pieces(Session *session, Error *error) {
-    for (Request request; lenders_of(session);) {
-        if (!group_announce(lenders_of(session), &request, sizeof request, error))
+bool serve_pieces(Session *session, Error *error) {
+    for (Request request; owners_of_pieces(session);) {
+        if (!group_announce(owners_of_pieces(session), &request, sizeof request, error))
             return false;
         if (request.state == NO_MORE)
             break;
@@ -129,8 +129,8 @@ bool lend_pieces(Session *session, Error *error) {
     return true;
 }
 
-bool release_lenders(Session *session, Error *error) {
-    return group_announce(lenders_of(session), &(Request){.state = NO_MORE}, sizeof(Request), error);
+bool end_serving_pieces(Session *session, Error *error) {
+    return group_announce(owners_of_pieces(session), &(Request){.state = NO_MORE}, sizeof(Request), error);
 }
 
 // ---- Lockstep ----

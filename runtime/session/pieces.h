@@ -19,11 +19,11 @@ ByteRange held_bytes(const Session *session, int64_t state);
 // Writes whichever of these bytes this rank holds.
 bool write_held_bytes(Session *session, int64_t state, int64_t offset, const void *source, int64_t bytes, Error *error);
 
-// For the leading rank, which fetches the bytes from those that own them. Meanwhile the others must be in lend_pieces,
-// from which release_lenders lets them return. Without pieces on other ranks, those two do nothing.
+// For the leading rank, which fetches the bytes from those that own them. Meanwhile the others must be in serve_pieces,
+// from which end_serving_pieces lets them return. Without pieces on other ranks, those two do nothing.
 bool read_whole_state(Session *session, int64_t state, int64_t offset, void *target, int64_t bytes, Error *error);
-bool lend_pieces(Session *session, Error *error);
-bool release_lenders(Session *session, Error *error);
+bool serve_pieces(Session *session, Error *error);
+bool end_serving_pieces(Session *session, Error *error);
 
 // Whether the ranks must run the task's main entry equally often.
 bool runs_in_lockstep(const Session *session, Task task);

@@ -81,7 +81,7 @@ Runner *runner_open(Session *session, Task task, Packer *packer, int64_t rows, E
     if (!runner)
         return NULL;
     *runner = (Runner){.session = session, .task = task, .packer = packer};
-    if ((task == TASK_TRAIN ? prepare_training : prepare_inference)(runner, rows, error))
+    if (task == TASK_TRAIN ? prepare_training(runner, rows, error) : prepare_inference(runner, rows, error))
         return runner;
     runner_close(runner);
     return NULL;
@@ -105,8 +105,10 @@ void runner_close(Runner *runner) {
 // A step that is in micro-batches anyway loses nothing by them.
 static bool groups_pay(const Runner *runner, const RowChoice *own, Groups groups) {
     const PlanRequest *request = &runner->session->device->plan.request;
-    return request->way == request->grouped_way || groups.cost + cost_at(&runner->update, own->count, &own->sizes) <
-                                                       cost_at(&runner->plain, own->count, &own->sizes);
+    if (request->way == request->grouped_way)
+        return true;
+    double in_groups = groups.cost + cost_at(&runner->update, own->count, &own->sizes);
+    return in_groups < cost_at(&runner->plain, own->count, &own->sizes);
 }
 
 bool runner_train(Runner *runner, const RowChoice *own, int64_t whole_rows, Error *error) {

@@ -9,8 +9,6 @@
 #include "runtime/cpu/cpu.h"
 #include "runtime/ranks/group.h"
 #include "runtime/session/pieces.h"
-#include "runtime/session/shortage.h"
-#include "runtime/session/sizing.h"
 #include "runtime/session/step.h"
 
 Session *session_open(const DlcProgram *program, SessionOptions options, Error *error) {
@@ -46,8 +44,7 @@ void session_close(Session *session) {
         return;
     device_close(session->device);
     plan_free(&session->plan);
-    if (session->labels)
-        base_free(&session->base);
+    base_free(&session->base);
     label_maps_free(session->labels);
     free(session->flags);
     free(session->variables);
@@ -81,17 +78,6 @@ bool tasks_use_input(const DlcProgram *program, unsigned tasks, int64_t input) {
                 return true;
     }
     return false;
-}
-
-bool session_plan(Session *session, Workload workload, Error *error) {
-    session->workload = workload;
-    plan_free(&session->plan);
-    if (!plan_workload(session, &workload, &session->plan, error) ||
-        !agree_on_plan(session, &workload, &session->plan, error))
-        return false;
-    session->rows = session->plan.request.rows;
-    session->is_split = session->rows < unsplit_rows(session, &workload);
-    return check_fits(session, &workload, &session->plan, error);
 }
 
 bool session_holds(const Session *session, int64_t state) {

@@ -71,10 +71,10 @@ typedef struct {
     // For inference with the weights of another session, which outlives this one, and was planned for all its tasks.
     Lender lender;
     bool has_tested_padding; // its weights never change, so a `masked` size is not put to the test in every call
-    // Set by session_plan.
+    // Set by session_plan, of runtime/planning/planning.h.
     Workload workload;
     int64_t rows;       // the most in a micro-batch, or in a run of evaluation or prediction
-    bool is_split;      // the limit has made them fewer
+    bool is_split;      // the limit has made them fewer. Ranks also take less, but not for that reason.
     MemoryPlan plan;    // until session_start gives it to the device
     void **part_inputs; // where a micro-batch starts in each input
     // Runs that the device may not have finished, each with the record of the same number.
@@ -97,10 +97,6 @@ void session_close(Session *session); // accepts NULL
 void session_enter_thread(const Session *session);
 void session_leave_thread(const Session *session);
 
-// Plans the memory, and fails if it exceeds what is free or the limit. Under a limit, batches are split where that
-// gives the same result. Tasks that the program lacks are left out.
-bool session_plan(Session *session, Workload workload, Error *error);
-
 // Takes the planned memory.
 bool session_start(Session *session, Error *error);
 
@@ -119,11 +115,6 @@ static inline bool program_can(const DlcProgram *program, Task task) {
 
 // Whether some task among these reads an input.
 bool tasks_use_input(const DlcProgram *program, unsigned tasks, int64_t input);
-
-// Whether the limit has made the planned runs smaller than a batch. Ranks also take less, but not for that reason.
-static inline bool session_is_split(const Session *session) {
-    return session->is_split;
-}
 
 // Whether the started session has memory for a state. It has none for those that its tasks never touch.
 bool session_holds(const Session *session, int64_t state);
@@ -151,6 +142,7 @@ bool session_infer(Session *session, Task task, void *const *inputs, int64_t row
 // Gives a run of the batch's rows from `first_row` on a record, and starts it. The run has its `whole_rows`.
 bool session_submit(Session *session, DeviceRun run, int64_t first_row, Error *error);
 
+// Fails unless a batch has from 1 to `most` rows.
 bool session_check_rows(int64_t rows, int64_t most, Error *error);
 
 // Fills a control buffer for a batch of `rows` rows, or for its part from `first_row` on.

@@ -91,7 +91,8 @@ static bool run_on_parts(Session *session, int entry, StepBatch batch, Share own
     int64_t parts = own.rows && batch.packer ? batch.groups.count : CEIL_DIV(own.rows, session->rows), idle_runs = 0;
     bool ok = count_idle_runs(session, entry, parts, &idle_runs, error) &&
               (own.rows || clear_accumulators(session->device, entry, error)) &&
-              (batch.packer ? run_on_groups : run_on_micro_batches)(session, entry, batch, own, error);
+              (batch.packer ? run_on_groups(session, entry, batch, own, error)
+                            : run_on_micro_batches(session, entry, batch, own, error));
     for (int64_t i = 0; ok && i < idle_runs; i++)
         ok = run_idle(session, entry, batch, own, error);
     return ok;

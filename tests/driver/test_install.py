@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 from helpers import ROOT, run
+from notices import assert_has_every_notice
 from pages import run_tutorial
 from small_model import MODEL, assert_predicts
 
@@ -48,6 +49,7 @@ def test_the_debian_package(build, tmp_path):
     assert needed <= {path.rsplit("/", 1)[-1] for path in run("dpkg-query", "--listfiles", *depends).stdout.split()}
     for name in ("man/man1/dlc.1.gz", "bash-completion/completions/dlc", "doc/dlc/docs/reference/command-line.md"):
         assert (tmp_path / "root/usr/share" / name).exists()
+    assert_has_every_notice(tmp_path / "root/usr/share/doc/dlc/licenses", build)
     assert_works_alone(tmp_path / "root/usr/bin/dlc", build, tmp_path)
     run_tutorial(tmp_path / "root/usr/bin/dlc", tmp_path / "tutorial")
 

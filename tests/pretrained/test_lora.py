@@ -58,6 +58,17 @@ def tuning(dlc, tmp_path_factory):
     return executable, data, base, work / "run"
 
 
+def test_a_checkpoint_may_have_the_name_that_peft_gives_its_own(tuning, tmp_path):
+    executable, data, base, out = tuning
+    renamed = tmp_path / "adapter_model.safetensors"
+    renamed.write_bytes((out / "best.safetensors").read_bytes())
+    scores = [
+        run(executable, "eval", "--data", data, "--weights", base, "--weights", file).stdout
+        for file in (renamed, out / "best.safetensors")
+    ]
+    assert scores[0] == scores[1] != ""
+
+
 def test_a_checkpoint_holds_only_the_adapters_and_merges_exactly(dlc, tuning, tmp_path):
     executable, data, base, out = tuning
     trained = read_safetensors(out / "best.safetensors")

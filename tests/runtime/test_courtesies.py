@@ -4,6 +4,7 @@ import re
 
 import pytest
 from helpers import run
+from notices import FOR_IMAGES, IN_EVERY_PROGRAM, packages_in
 
 TEXT = """
 flag learning_rate = 0.1
@@ -58,6 +59,11 @@ def test_an_executable_has_the_notices_of_just_its_libraries(dlc, text_model):
     plain, with_images = (run(model, "--licenses").stdout for model in (text_model, dlc.compile(IMAGES)))
     assert "Petri Lehtinen" in plain  # Jansson's author
     assert "Independent JPEG Group" in with_images
-    names, more_names = (set(re.findall(r"^=+ (\S+) =+$", text, re.MULTILINE)) for text in (plain, with_images))
-    assert names == {"zlib1g", "libminizip", "libzstd", "libjansson", "uthash", "libxxhash", "libutf8proc"}
-    assert more_names - names == {"libjpeg62-turbo", "libpng", "libexpat1", "libyajl", "libyaml"}
+    assert packages_in(plain) == IN_EVERY_PROGRAM
+    assert packages_in(with_images) == IN_EVERY_PROGRAM | FOR_IMAGES
+
+
+def test_the_help_of_a_command_has_each_option_once(text_model):
+    for command in ("fit", "eval", "predict", "generate", "plan", "curves", "export"):
+        options = re.findall(r"^  (--\S+)", run(text_model, command, "--help").stdout, re.MULTILINE)
+        assert "--help" in options and sorted(options) == sorted(set(options))

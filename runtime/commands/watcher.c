@@ -1,3 +1,0 @@
-#include "runtime/commands/watcher.h"
-
-_Thread_local Watcher *thread_watcher;

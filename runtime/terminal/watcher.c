@@ -1,0 +1,3 @@
+#include "runtime/terminal/watcher.h"
+
+_Thread_local Watcher *thread_watcher;
