@@ -11,6 +11,8 @@ foreach(source IN LISTS sources)
   target_link_options(${name} PRIVATE LINKER:--as-needed)
 endforeach()
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/CMakeLists.txt)
-  add_subdirectory(fuzz)
-endif()
+add_library(slow_disk MODULE preload/slow_disk.c)
+target_compile_options(slow_disk PRIVATE -fno-sanitize=all) # it is called before the sanitizers have started
+target_link_options(slow_disk PRIVATE -fno-sanitize=all)
+
+add_subdirectory(fuzz)

@@ -47,6 +47,12 @@ def peak_bytes(build, *command, launcher=()):
     return max(map(int, re.findall(r"^peak: (\d+)$", done.stderr, re.MULTILINE)))
 
 
+def slow_disk(build):
+    """The environment in which each read of a row seems to take a second: see preload/slow_disk.c."""
+    preloading = SANITIZER_OPTIONS["ASAN_OPTIONS"] + ":verify_asan_link_order=0"
+    return {"LD_PRELOAD": build / "tests/libslow_disk.so", "ASAN_OPTIONS": preloading}
+
+
 class Compiler:
     """One build's dlc. A `model` is the text of a program, or the Path of one."""
 

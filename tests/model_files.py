@@ -126,7 +126,7 @@ def member_bytes(content):
 
 def pt2_bytes(members, method=zipfile.ZIP_STORED):
     stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w", method) as archive:
+    with zipfile.ZipFile(stream, "w") as archive:
         for name, content in members.items():
-            archive.writestr(f"model/{name}", member_bytes(content))
+            archive.writestr(zipfile.ZipInfo(f"model/{name}"), member_bytes(content), method)
     return stream.getvalue()

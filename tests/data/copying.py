@@ -29,14 +29,14 @@ class Copier:
         self.tool = tool
         self.folder = folder
 
-    def run(self, inputs, files, *flags, **options):
+    def run(self, inputs, files, *flags, launcher=(), **options):
         arguments = []
         for source, content in (files if isinstance(files, dict) else {"data": files}).items():
             if content is not None:
                 path = self.folder / source.split("=")[-1]
                 path.write_bytes(content.encode() if isinstance(content, str) else content)
             arguments += ["--data", source]
-        return run(self.tool, *inputs.split(), *arguments, *flags, cwd=self.folder, **options)
+        return run(*launcher, self.tool, *inputs.split(), *arguments, *flags, cwd=self.folder, **options)
 
     def __call__(self, inputs, files, *flags, **options):
         done = self.run(inputs, files, *flags, "--out", "copy.npz", **options)
@@ -44,8 +44,8 @@ class Copier:
             return Copied(dict(arrays), done.stderr, json.loads(done.stdout))
 
     def report(self, inputs, files, *flags):
-        """The tool's figures, without a copy."""
-        return json.loads(self.run(inputs, files, *flags).stdout)
+        """The tool's figures, without a copy. Its memory is measured without huge pages."""
+        return json.loads(self.run(inputs, files, *flags, launcher=[self.tool.with_name("peak_memory")]).stdout)
 
     def refusal(self, inputs, files, *flags, status=1):
         return self.run(inputs, files, *flags, status=status).stderr

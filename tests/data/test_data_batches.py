@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from copying import copy_fixture  # noqa: F401
 from data_files import idx_bytes, jsonl_bytes, npy_bytes, npz_bytes, tfrecord_bytes
+from helpers import slow_disk
 from numpy.testing import assert_array_equal
 
 
@@ -56,7 +57,7 @@ def test_shards_split_each_batch(copy):
 
 
 @pytest.mark.parametrize("flags", [("--data-memory", "1K"), ("--data-memory", "1G")], ids=["on disk", "resident"])
-def test_shuffled_inputs_stay_together(copy, flags):
+def test_shuffled_inputs_stay_together(copy, build, flags):
     numbers = np.arange(30000)
     wide = numbers[:, None] + np.arange(8)
     files = {
@@ -64,7 +65,9 @@ def test_shuffled_inputs_stay_together(copy, flags):
         "b.jsonl": jsonl_bytes(x=wide[20000:25000], y=numbers[20000:25000]),
         "c.npz": npz_bytes(np.savez_compressed, x=wide[25000:].astype("f4"), y=numbers[25000:]),
     }
-    copied = copy("x:f32:8 y:i32", files, "--seed", 1, "--batch-size", 3000, "--epochs", 2, *flags)
+    copied = copy(
+        "x:f32:8 y:i32", files, "--seed", 1, "--batch-size", 3000, "--epochs", 2, *flags, env=slow_disk(build)
+    )
     assert_array_equal(copied["y"][:30000], order(copy, 30000, "--seed", 1))
     assert_array_equal(copied["x"], wide[copied["y"]])
     if flags[1] == "1K":

@@ -113,7 +113,8 @@ def test_nested_lists_keep_their_shapes(copy):
 
 
 def test_a_row_may_be_longer_than_what_is_decoded_at_once(copy):
-    rows = RANDOM.integers(0, 256, (3, 100_000), np.uint8)
+    generator = np.random.default_rng(0)
+    rows = generator.integers(0, 256, (3, 100_000), np.uint8)
     np.testing.assert_array_equal(copy("x:u8:100000", parquet_bytes({"x": list(rows)}))["x"], rows)
 
 
@@ -197,6 +198,7 @@ def test_a_table_whose_header_starts_like_parquet(copy):
     assert copy("x:i32", "PAR1\tx\n1\t2\n").lists() == {"x": [2]}
 
 
+@pytest.mark.unsanitized
 def test_memory_does_not_follow_the_size_of_a_row_group(copy):
     def peak(rows):
         content = parquet_bytes({"x": np.arange(rows, dtype=np.float64)}, row_group_size=rows, **NO_DICTIONARY)
@@ -248,13 +250,14 @@ def test_folders_whose_files_do_not_belong_together(copy, tmp_path):
 
 
 def test_predictions_as_parquet(copy, tmp_path):
+    generator = np.random.default_rng(0)
     rows = ROWS
     columns = {
         "name": [f"é{n:500}" for n in range(rows)],  # enough for two row groups
         "number": np.arange(rows) - 2**40,
-        "x": RANDOM.normal(size=(rows, 2, 3)).astype(np.float32).tolist(),
-        "flag": RANDOM.random(rows) < 0.5,
-        "byte": RANDOM.integers(0, 256, rows, np.uint8),
+        "x": generator.normal(size=(rows, 2, 3)).astype(np.float32).tolist(),
+        "flag": generator.random(rows) < 0.5,
+        "byte": generator.integers(0, 256, rows, np.uint8),
         "ids": LISTS,
         "kind": ["dog", "cat"] * (rows // 2),
     }

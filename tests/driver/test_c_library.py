@@ -1,13 +1,13 @@
 """--emit library, from C and from ctypes."""
 
 import ctypes
-import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
+from background import leaving_no_thread
 from helpers import ROOT, read_log, read_safetensors, run
 from small_model import MODEL, WEIGHTS, X, Y, guess, write_inputs
 
@@ -115,9 +115,8 @@ def test_models_share_nothing(folder):
         net = Net(folder / "libnet.so", seed=seed, threads=2)
         return [net.train(0, 8) for _ in range(100)]
 
-    threads = len(os.listdir("/proc/self/task"))
-    alone = [losses(1), losses(2)]
-    assert len(os.listdir("/proc/self/task")) == threads
+    with leaving_no_thread():
+        alone = [losses(1), losses(2)]
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(losses, (1, 2))) == alone
     assert alone[0] != alone[1]

@@ -5,10 +5,9 @@ import re
 import shutil
 import signal
 import stat
-import subprocess
-import time
 
 import pytest
+from background import started, wait_until
 from helpers import EXAMPLES, run
 from small_model import MODEL, assert_predicts
 
@@ -143,9 +142,9 @@ def test_a_failed_link_keeps_the_old_file(dlc, model, tmp_path, script, message)
 def test_an_interrupted_link_leaves_nothing(dlc, model, tmp_path):
     environment = fake_cc(tmp_path, f"echo >started; exec {shutil.which('sleep')} 60")
     command = [dlc.path, model, "--no-cuda", "-o", tmp_path / "exe"]
-    with subprocess.Popen(command, env=environment, start_new_session=True) as process:
-        while not list(tmp_path.glob("tmp/*/started")) and process.poll() is None:
-            time.sleep(0.01)
+    with started(*command, env=environment, start_new_session=True) as process:
+        wait_until(lambda: any(tmp_path.glob("tmp/*/started")), process)
         os.killpg(process.pid, signal.SIGTERM)
+        process.wait()
     assert process.returncode == -signal.SIGTERM
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["bin", "cc", "model.dl", "tmp"]

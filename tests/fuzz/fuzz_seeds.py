@@ -73,8 +73,9 @@ def json() -> Iterator[bytes]:
 
 
 def npy() -> Iterator[bytes]:
-    for code in ("<f2", ">f4", "<f8", "g", "i1", ">u2", "<i4", ">u8", "?"):
+    for code in ("<f2", ">f4", "<f8", "i1", ">u2", "<i4", ">u8", "?"):
         yield ONLY_X + npy_bytes(np.ones((2, 3), code))
+    yield ONLY_X + npy_bytes(np.zeros((2, 3), "g"))  # any other long double has padding, which NumPy leaves unset
     for version in ((1, 0), (2, 0), (3, 0)):
         yield ONLY_IDS + npy_bytes(np.asfortranarray(COLUMNS["ids"]), version)
     for code in ("<U3", ">U4", "S3"):
@@ -92,7 +93,7 @@ def zip64(arrays: dict[str, Any]) -> bytes:
         with zipfile.ZipFile(stream, "w") as archive:
             archive.comment = b"a comment"
             for name, array in arrays.items():
-                archive.writestr(f"{name}.npy", npy_bytes(array))
+                archive.writestr(zipfile.ZipInfo(f"{name}.npy"), npy_bytes(array))
     finally:
         zipfile.ZIP64_LIMIT = limit  # type: ignore[misc]
     return stream.getvalue()

@@ -44,9 +44,11 @@ train {
 """
 
 DEVICES = ROOT / "tests/gpusim/cudnn/devices"
-generator = np.random.default_rng(0)
 # The second batch is short.
-ROWS = {"x": generator.normal(size=(5, 3, 9, 8)).astype("f4"), "target": generator.normal(size=(5, 4)).astype("f4")}
+ROWS = {
+    "x": np.random.default_rng(0).normal(size=(5, 3, 9, 8)).astype("f4"),
+    "target": np.random.default_rng(1).normal(size=(5, 4)).astype("f4"),
+}
 
 
 @pytest.fixture(autouse=True)
@@ -116,6 +118,7 @@ def test_a_faulty_cudnn_is_done_without(rig, fault, message):
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("f32", 2e-5), ("bf16", 2e-2)])
 def test_sizes_that_are_known_at_run_time(dlc, build, tmp_path, precision, tolerance):
+    generator = np.random.default_rng(0)
     rig = Rig(dlc, build, tmp_path, SIZED, {}, "--force-fast-paths", "--precision", precision)
     for shape in [(11, 10), (4, 7)]:
         write_npz(rig.data, x=generator.normal(size=(7, 8, *shape)).astype("f4"))
@@ -126,6 +129,7 @@ def test_sizes_that_are_known_at_run_time(dlc, build, tmp_path, precision, toler
 
 def test_one_pass_gives_a_variance_beside_a_large_mean_and_an_outlier(dlc, build, tmp_path):
     """The squares of the elements would leave it no digit. The first element, a pivot, is far from all others."""
+    generator = np.random.default_rng(0)
     model = "input x: f32[batch, 8, 11, 12]\nnorm = BatchNorm2d(8, momentum = 1.0)\nloss = mean(norm(x)[:, 0] ** 3)\n"
     x = (3000 + generator.normal(size=(2, 8, 11, 12))).astype("f4")
     x[0, :4, 0, 0] = -5000

@@ -8,8 +8,6 @@ import pytest
 
 from gpu.rig import Rig, assert_close, outcome
 
-generator = np.random.default_rng(0)
-
 
 def launches(rig):
     return json.loads(rig.run("plan", "cuda", "--json").stdout)["fit"]["launches"]
@@ -37,6 +35,7 @@ train {
 
 
 def test_clipping_and_updates_take_no_more_launches_for_more_weights(dlc, build, tmp_path):
+    generator = np.random.default_rng(0)
     rows = {"x": generator.normal(size=(8, 6)).astype("f4")}
     few, many = (Rig(dlc, build, tmp_path, MANY_WEIGHTS, rows, "-D", f"count={count}") for count in (10, 60))
     assert launches(many) <= launches(few) + 3
@@ -58,6 +57,7 @@ train {{
 
 @pytest.mark.parametrize("options", ["", ", weight = 1 + arange(classes) / classes, ignore_index = 3"])
 def test_one_kernel_gives_the_loss_and_its_gradient(dlc, build, tmp_path, options):
+    generator = np.random.default_rng(0)
     offset = generator.normal(size=(16, 20000)).astype("f4") * 30
     offset[:, 5000:9000] = -np.inf
     offset[1] -= 1e4
@@ -82,6 +82,7 @@ train {
 
 
 def test_a_sum_of_few_columns_is_cut_into_parts(dlc, build, tmp_path):
+    generator = np.random.default_rng(0)
     rig = Rig(dlc, build, tmp_path, COLUMNS, {"x": generator.normal(size=(3, 1031, 24)).astype("f4") - 6})
     assert_trains_as_the_cpu_does(rig)
     assert re.search(r"sum: f32\[batch, [^]]*length[^]]*, 1, 24\]", dlc.dump(COLUMNS, "schedule", cuda=True))
@@ -97,6 +98,7 @@ train {{ optimizer = sgd(0.1) }}
 
 @pytest.mark.parametrize("kind", ["LSTM", "GRU"])
 def test_both_directions_share_their_launches(dlc, build, tmp_path, kind):
+    generator = np.random.default_rng(0)
     rows = {"x": generator.normal(size=(4, 30, 8)).astype("f4")}
     one, two = (
         Rig(dlc, build, tmp_path, RECURRENT.format(kind=kind), rows, "-D", f"both={both}") for both in ("false", "true")

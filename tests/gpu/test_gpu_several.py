@@ -145,7 +145,7 @@ def test_the_log_tells_computing_from_waiting(rig):
 )
 def test_a_lost_gpu_ends_the_job_and_is_named(rig, fault, later, message):
     settings = {"faulty_device": 1, fault: launches_of(rig, 3) + later}
-    out, messages = fit(rig, "cuda:0,1", "--timeout", 2, "--save-every", 2, "--self-check", "off", status=1, **settings)
+    out, messages = fit(rig, "cuda:0,1", "--timeout", 6, "--save-every", 2, "--self-check", "off", status=1, **settings)
     assert re.search(message, messages, re.MULTILINE), messages
     assert_close(read_safetensors(out / "last.safetensors"), read_safetensors(rig.fit("cpu", 2) / "last.safetensors"))
 

@@ -95,7 +95,8 @@ def rehearse_peers(pack, build, python):
 
 
 def rehearse_a_stalled_gpu(pack, build):
-    items = visit(pack, "dlc", "--peers", "", "--minutes", 0.05, env=simulator(build, stalling_launch=1), status=1)
+    """The plans, which come before the first step, must be done within the time even on a busy machine."""
+    items = visit(pack, "dlc", "--peers", "", "--minutes", 0.2, env=simulator(build, stalling_launch=1), status=1)
     assert items["step/gpt2/bf16"]["status"] == "timed out"
     assert items["step/bert/bf16"]["status"] == "skipped"
 

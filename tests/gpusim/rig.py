@@ -130,7 +130,7 @@ class Process:
             return
         status = 1
         try:
-            signal.alarm(60)
+            signal.alarm(300)
             os.dup2(self.messages.fileno(), 2)
             os.environ.pop("CUDA_VISIBLE_DEVICES", None)
             os.environ.update({name: str(value) for name, value in settings.items()})

@@ -9,11 +9,12 @@ from helpers import read_safetensors
 from imported import assert_close, import_file, predict, recorded, unpack
 from model_files import field, onnx_bytes, onnx_graph, onnx_input, onnx_node, onnx_tensor
 
-RANDOM = np.random.default_rng(0)
 
-
-def floats(*shape):
-    return RANDOM.standard_normal(shape).astype(np.float32)
+@pytest.fixture
+def floats():
+    """A function that draws an array of a shape."""
+    generator = np.random.default_rng(0)
+    return lambda *shape: generator.standard_normal(shape).astype(np.float32)
 
 
 def saved(folder, *model, **options):
@@ -33,7 +34,7 @@ def test_what_pytorch_exports(dlc, tmp_path):
     assert_close(predict(dlc.compile(tmp_path / "model.dl"), tmp_path, ids=answers["ids"])["logits"], answers["logits"])
 
 
-def test_layers_that_the_older_exporter_took_apart(dlc, tmp_path):
+def test_layers_that_the_older_exporter_took_apart(dlc, tmp_path, floats):
     weight, bias, scale, shift = floats(4, 6), floats(6), floats(6), floats(6)
     nodes = [
         onnx_node("MatMul", "x onnx::MatMul_7", "a", "/fc/MatMul"),
@@ -75,14 +76,14 @@ def test_layers_that_the_older_exporter_took_apart(dlc, tmp_path):
     assert_close(predict(dlc.compile(tmp_path / "model.dl"), tmp_path, x=x)["y"], y.reshape(2, -1, 2))
 
 
-def test_a_model_of_one_row_that_would_mix_rows_takes_them_one_by_one(dlc, tmp_path):
+def test_a_model_of_one_row_that_would_mix_rows_takes_them_one_by_one(dlc, tmp_path, floats):
     nodes = [onnx_node("ReduceSum", "x", "total"), onnx_node("Div", "x total", "y")]
     assert "one after another" in import_file(dlc, saved(tmp_path, nodes, [onnx_input("x", [1, 3])], ["y"]))
     x = np.abs(floats(4, 3))
     assert_close(predict(dlc.compile(tmp_path / "model.dl"), tmp_path, x=x)["y"], x / x.sum(1, keepdims=True))
 
 
-def test_names_stay_text(dlc, tmp_path):
+def test_names_stay_text(dlc, tmp_path, floats):
     attack = '")\nloss = 1 # \x01'
     names = ["dense/kernel:0", attack, "a..b", "if.0", "relu", "resume/x", "batch"]
     weights = {name: floats(3) for name in names}
@@ -143,7 +144,7 @@ def adding(tensor):
     return [onnx_node("Add", "x w", "y")], [onnx_input("x", ["N", 2])], ["y"], [tensor]
 
 
-def test_external_data_must_be_within_the_folder(dlc, tmp_path):
+def test_external_data_must_be_within_the_folder(dlc, tmp_path, floats):
     folder, weight = tmp_path / "model", floats(2)
     (folder / "data").mkdir(parents=True)
     for path in (folder / "data/w.bin", tmp_path / "outside.bin"):
@@ -163,7 +164,8 @@ def test_external_data_must_be_within_the_folder(dlc, tmp_path):
     assert read_safetensors(folder / "model.safetensors")["w"].tolist() == weight.tolist()
 
 
-WHOLE = onnx_bytes(*adding(onnx_tensor("w", floats(2))))
+PAIR = np.float32([0.5, -2])
+WHOLE = onnx_bytes(*adding(onnx_tensor("w", PAIR)))
 
 
 @pytest.mark.parametrize(
@@ -174,12 +176,12 @@ WHOLE = onnx_bytes(*adding(onnx_tensor("w", floats(2))))
         (WHOLE[:-4], "cut short"),
         (b"<html>Not found</html>", "is not an ONNX model"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-        (onnx_bytes(*adding(onnx_tensor("v", floats(2)))), "w is read before it is made"),
+        (onnx_bytes(*adding(onnx_tensor("v", PAIR))), "w is read before it is made"),
         (
-            onnx_bytes(*adding(onnx_tensor("w", floats(2)) + field(1, 1 << 30))),
+            onnx_bytes(*adding(onnx_tensor("w", PAIR) + field(1, 1 << 30))),
             "the shape of w does not fit its 8 bytes",
         ),
-        (onnx_bytes(*adding(onnx_tensor("w", floats(2)) + field(2, 8))), "w has ONNX's type number 8"),
+        (onnx_bytes(*adding(onnx_tensor("w", PAIR) + field(2, 8))), "w has ONNX's type number 8"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

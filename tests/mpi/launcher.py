@@ -2,13 +2,17 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
+from background import PATIENCE_SECONDS, started, wait_until
 from helpers import run
 
 # These skip the search for network hardware, which takes longer than most of the jobs.
 OPTIONS = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--mca", "pml", "ob1"]
+# Before a command, these leave each rank's process number in the file processRANK.
+NOTE_PROCESS = ["sh", "-c", 'echo $$ > process$OMPI_COMM_WORLD_RANK; exec "$@"', "sh"]
 
 
 def isolated(build):
@@ -33,3 +37,15 @@ def machines(build, count):
     if run(*words, "true", status=None).returncode:
         pytest.skip("cannot join network namespaces")
     return words
+
+
+def strike_a_rank(launcher, command, folder, rank, signal_number, when):
+    """Signals a rank as soon as `when()` holds. That must make the job fail. Gives its messages."""
+    options = {"cwd": folder, "stderr": subprocess.PIPE, "ending": subprocess.Popen.terminate}  # so the ranks end too
+    with started(*launcher, *NOTE_PROCESS, *command, **options) as job:
+        wait_until(when, job)
+        assert job.poll() is None, job.communicate()[1]
+        os.kill(int((folder / f"process{rank}").read_text()), signal_number)
+        messages = job.communicate(timeout=PATIENCE_SECONDS)[1]
+    assert job.returncode != 0
+    return messages

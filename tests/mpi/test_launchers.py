@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, read_log, run
 
-from mpi.launcher import OPTIONS, isolated, machines, mpirun
-from mpi.test_mpi_jobs import MODEL, Job
+from mpi.launcher import NOTE_PROCESS, OPTIONS, isolated, machines, mpirun
+from mpi.test_mpi_jobs import MODEL, TIMEOUT, Job
 
 pytestmark = pytest.mark.unsanitized  # Open MPI never frees all that it takes
 HERE = Path(__file__).parent
@@ -77,10 +77,9 @@ def test_two_machines_train_over_tcp(build, job):
     ids=["killed", "cut"],
 )
 def test_a_lost_machine_ends_the_job_which_resumes_without_it(build, job, tmp_path, blow, message):
-    note_process = ["sh", "-c", 'echo $$ > process$OMPI_COMM_WORLD_RANK; exec "$@"', "sh"]
-    training = job.fit("shared", 10**6, "--save-every", 3, "--log-every", 1, "--timeout", 4)
-    script = f"{across(3, *note_process, *training)} &\n{AWAIT_CHECKPOINT.format('shared')}\n{blow}\nwait $!"
-    done = run(*machines(build, 3), "sh", "-c", script, cwd=tmp_path, status=None, timeout=90)
+    training = job.fit("shared", 10**6, "--save-every", 3, "--log-every", 1, *TIMEOUT)
+    script = f"{across(3, *NOTE_PROCESS, *training)} &\n{AWAIT_CHECKPOINT.format('shared')}\n{blow}\nwait $!"
+    done = run(*machines(build, 3), "sh", "-c", script, cwd=tmp_path, status=None)
     assert done.returncode != 0
     assert re.search(message, done.stderr), done.stderr[-2000:]
 
@@ -105,7 +104,7 @@ def test_the_slurm_recipe_trains_and_resumes(build, job, tmp_path):
         done
         srun --ntasks=2 --mpi=none {job.exe} plan 2>&1 || echo refused"""
     launch = [*machines(build, 2), HERE / "slurm.sh", "sh", "-ec", script]
-    printed = run(*launch, cwd=tmp_path, env={"OMPI_MCA_pml": "ob1"}, timeout=180).stdout
+    printed = run(*launch, cwd=tmp_path, env={"OMPI_MCA_pml": "ob1"}).stdout
     assert printed.endswith("refused\n")
     messages = (tmp_path / "6.out").read_text()
     assert "8 ranks" in messages, messages

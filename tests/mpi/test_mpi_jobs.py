@@ -1,22 +1,22 @@
 """Executables built with --mpi give one process's answers on any number of ranks, and end when a rank fails."""
 
 import json
-import os
 import re
 import shlex
 import signal
-import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
 from gpusim.simulated import read_report, simulator
 from helpers import read_log, read_safetensors, run, write_npz
 
-from mpi.launcher import isolated, mpirun
+from mpi.launcher import isolated, mpirun, strike_a_rank
 
 pytestmark = pytest.mark.unsanitized  # Open MPI never frees all that it takes
+
+# Tests of a stall wait this long. No sound rank may take as long, even for a checkpoint on a busy disk.
+TIMEOUT = ["--timeout", 8]
 
 # All that a split could get wrong: batch norm, dropout, a table, and a loss that is divided by a count.
 MODEL = """
@@ -102,8 +102,8 @@ def test_a_stalled_gpu_ends_the_job_and_is_named(build, dlc, tmp_path):
     environment = simulator(build, devices=3, faulty_device=1, stalling_launch=100)
     if not (build / "gpusim/libnccl.so.2").exists():
         pytest.skip("the simulated NCCL needs nccl.h")
-    training = Job(dlc.compile(MODEL, "--mpi", cuda=True), tmp_path).fit("shared", 99, "--timeout", 3)
-    messages = run(*mpirun(build, 3), *training, env=environment, status=1, timeout=60).stderr
+    training = Job(dlc.compile(MODEL, "--mpi", cuda=True), tmp_path).fit("shared", 99, *TIMEOUT)
+    messages = run(*mpirun(build, 3), *training, env=environment, status=1).stderr
     assert re.search(r"error: rank 1: its GPU, simulated GPU 1, has stalled|waiting for rank 1 ", messages), messages
 
 
@@ -112,19 +112,12 @@ def test_a_stalled_gpu_ends_the_job_and_is_named(build, dlc, tmp_path):
     [(signal.SIGKILL, r"rank 1 .* signal 9"), (signal.SIGSTOP, r"--timeout\), waiting for rank 1 ")],
 )
 def test_a_lost_rank_ends_the_job_which_resumes_on_fewer(build, job, tmp_path, blow, message):
-    note_process = ["sh", "-c", 'echo $$ > process$OMPI_COMM_WORLD_RANK; exec "$@"', "sh"]
-    training = job.fit("shared", 10**6, "--save-every", 3, "--log-every", 1, "--timeout", 4)
-    command = map(str, [*mpirun(build, 3), *note_process, *training])
-    with subprocess.Popen(list(command), cwd=tmp_path, stderr=subprocess.PIPE, text=True) as launcher:
-        try:
-            while not (tmp_path / "shared/last.safetensors").exists() and launcher.poll() is None:
-                time.sleep(0.005)
-            assert launcher.poll() is None, launcher.communicate()[1]
-            os.kill(int((tmp_path / "process1").read_text()), blow)
-            messages = launcher.communicate(timeout=60)[1]
-        finally:
-            launcher.terminate()
-    assert launcher.returncode != 0
+    training = job.fit(
+        "shared", 10**6, "--save-every", 3, "--log-every", 1, *(TIMEOUT if blow == signal.SIGSTOP else [])
+    )
+    messages = strike_a_rank(
+        mpirun(build, 3), training, tmp_path, 1, blow, (tmp_path / "shared/last.safetensors").exists
+    )
     assert re.search(message, messages), messages[-2000:]
 
     steps = read_log(tmp_path / "shared")[-1]["step"] + 5
@@ -136,7 +129,7 @@ def test_a_bad_row_ends_the_job_and_names_its_rank(build, job):
     rows = make_rows(17)
     rows["word"][12] = 50
     write_npz(job.data, **rows)
-    messages = run(*mpirun(build, 2), *job.fit("shared", 2, "--no-shuffle"), status=1, timeout=60).stderr
+    messages = run(*mpirun(build, 2), *job.fit("shared", 2, "--no-shuffle"), status=1).stderr
     assert re.search(r"error: rank 1: .*\b50\b", messages), messages
 
 

@@ -1,24 +1,27 @@
 """Generating from Python, and training adapters."""
 
 import json
-import time
 from pathlib import Path
 
 import dlc as package
 import numpy as np
 import pytest
+from background import leaving_no_thread
 from helpers import read_safetensors, write_safetensors
 from tokenizers import Tokenizer, decoders, models
 
-pytestmark = [pytest.mark.unsanitized, pytest.mark.filterwarnings("error")]
+# A ResourceWarning may come from the garbage of any earlier test.
+pytestmark = [pytest.mark.unsanitized, pytest.mark.filterwarnings("error", "ignore::ResourceWarning")]
 
 # Each token is followed by the next, and two of them are the halves of one character.
 TOKENS = ["a", "b", "<0xC3>", "<0xA9>", "c", "d", "e", "."]
 MODEL = """\
 size length <= 100000
 flag period = 8
+const effort = 1
 input ids: i32[batch, length] = tokenizer("text")
 logits = 100 * f32((ids[:, :, none] + 1) % i32(period) == arange(8))
+logits += 0 * sum(sin(ids[:, :, none] * arange(effort)), 2, true)
 generate {
   tokens = ids
   logits = logits
@@ -28,7 +31,7 @@ generate {
 
 
 @pytest.fixture(scope="module")
-def model(tmp_path_factory):
+def source(tmp_path_factory):
     folder = tmp_path_factory.mktemp("alphabet")
     tokenizer = Tokenizer(models.BPE({token: number for number, token in enumerate(TOKENS)}, [], byte_fallback=True))
     tokenizer.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse()])
@@ -37,7 +40,12 @@ def model(tmp_path_factory):
     template += "{% if add_generation_prompt %}c{% endif %}"
     (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": template}))
     (folder / "model.dl").write_text(MODEL)
-    return package.compile(folder / "model.dl", device="cpu", threads=1, batch_size=2)
+    return folder / "model.dl"
+
+
+@pytest.fixture(scope="module")
+def model(source):
+    return package.compile(source, device="cpu", threads=1, batch_size=2)
 
 
 def test_prompts_of_each_kind(model):
@@ -64,14 +72,14 @@ def test_bad_prompts(model):
         next(model.generate("a", top_p=2))
 
 
-def test_tokens_come_before_the_end_and_closing_stops_it(model):
-    streams = [model.generate([0], max_tokens=99999, flags={"period": period}) for period in (2, 3)]
-    assert [[next(stream) for stream in streams] for _ in range(3)] == [[1, 1], [0, 2], [1, 0]]
-    closing = time.process_time()
-    for stream in streams:
-        stream.close()
-    time.sleep(0.2)
-    assert time.process_time() - closing < 0.1, "a stream still takes the processor"
+def test_tokens_come_before_the_end_and_closing_stops_it(source):
+    """A token takes milliseconds, so a stream that went on would outlast the test's patience."""
+    model = package.compile(source, {"effort": 3_000_000}, device="cpu", threads=1, batch_size=1)
+    with leaving_no_thread():
+        streams = [model.generate([0], max_tokens=99999, flags={"period": period}) for period in (2, 3)]
+        assert [[next(stream) for stream in streams] for _ in range(3)] == [[1, 1], [0, 2], [1, 0]]
+        for stream in streams:
+            stream.close()
     assert list(model.generate([5])) == [6, 7]
 
 

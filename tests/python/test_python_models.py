@@ -18,12 +18,12 @@ import numpy as np
 import pytest
 from helpers import ROOT, read_log, read_safetensors, run
 
-pytestmark = [pytest.mark.unsanitized, pytest.mark.filterwarnings("error")]
+# A ResourceWarning may come from the garbage of any earlier test.
+pytestmark = [pytest.mark.unsanitized, pytest.mark.filterwarnings("error", "ignore::ResourceWarning")]
 
 SOURCE = ROOT / "tests/driver/api_model.dl"
-random = np.random.default_rng(3)
 DATA = {
-    "x": random.normal(size=(10, 2, 3)).astype("f4"),
+    "x": np.random.default_rng(3).normal(size=(10, 2, 3)).astype("f4"),
     "words": [list(range(row % 5)) for row in range(10)],
     "town": ["Oslo", "Lima"] * 5,
     "kind": ["dog", "cat"] * 5,
@@ -76,7 +76,7 @@ def test_it_describes_itself(trained):
 
 
 def test_every_view_and_type_of_an_array_gives_the_same_answer(trained):
-    x = random.integers(0, 9, (10, 2, 3))
+    x = np.random.default_rng(0).integers(0, 9, (10, 2, 3))
     expected = trained.predict(DATA | {"x": x.astype("f4")})["probs"]
     unaligned = np.zeros(10, [("pad", "u1"), ("x", "f8", (2, 3))])
     unaligned["x"] = x
@@ -190,18 +190,18 @@ def test_ctrl_c_stops_a_prediction_and_a_notebook_sees_its_bar(monkeypatch):
 
 
 def test_an_interruption_at_any_moment_is_raised_and_does_no_harm(trained):
-    def predict_until_interrupted():
-        signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 1e-3))
+    def predict_until_interrupted(seconds):
+        signal.setitimer(signal.ITIMER_REAL, seconds)
         while signal.getitimer(signal.ITIMER_REAL)[0]:
             trained.predict(DATA, threads=1)
 
     gc.disable()  # Python drops an exception in any finalizer
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
-        for _ in range(300):
+        for seconds in np.linspace(1e-5, 1e-3, 300):
             with pytest.raises(KeyboardInterrupt):
-                predict_until_interrupted()
-                time.sleep(1)
+                predict_until_interrupted(seconds)
+                time.sleep(60)  # the signal is on its way
     finally:
         signal.signal(signal.SIGALRM, before)
         gc.enable()
@@ -224,24 +224,33 @@ def test_threads_share_a_model_while_its_weights_are_replaced(trained):
         list(pool.map(use, range(5)))
 
 
-def resident_bytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+# A test's own process has memory from earlier tests, which may be freed at any time.
+MEASURING = """
+import gc, os, dlc, numpy as np
+
+def print_resident_bytes():
+    gc.collect()
+    print(int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE"))
+
+data = {"x": np.ones((1, 4096))}
+print_resident_bytes()
+model = dlc.compile("big.dl", device="cpu", batch_size=1, threads=2)
+assert abs(model.predict(data)["y"].mean() - model.evaluate(data)["loss"]) <= 1e-6
+print_resident_bytes()
+del model
+print_resident_bytes()
+"""
 
 
-def test_contexts_do_not_copy_the_weights_and_all_is_freed():
+def test_contexts_do_not_copy_the_weights_and_all_is_freed(build):
     weight_bytes = 64 << 20
     Path("big.dl").write_text("input x: f32[batch, 4096]\nfc = Linear(4096, 4096)\noutput y = fc(x)\nloss = mean(y)\n"
                               "train { optimizer = sgd(0.1) }\n")  # fmt: skip
-    data = {"x": np.ones((1, 4096))}
-    gc.collect()
-    before = resident_bytes()
-    model = package.compile("big.dl", device="cpu", batch_size=1)
-    with pytest.warns(package.DlcWarning, match="first values"):
-        assert model.predict(data)["y"].mean() == pytest.approx(model.evaluate(data)["loss"], abs=1e-6)
-    assert weight_bytes < resident_bytes() - before < 1.5 * weight_bytes
-    del model
-    gc.collect()
-    assert resident_bytes() - before < 0.25 * weight_bytes
+    done = run(build / "tests/peak_memory", sys.executable, "-c", MEASURING, env={"PYTHONPATH": ROOT / "python"})
+    assert re.search("DlcWarning: .*first values", done.stderr)
+    before, in_use, after = map(int, done.stdout.split())
+    assert weight_bytes < in_use - before < 1.5 * weight_bytes
+    assert after - before < 0.25 * weight_bytes
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -1,10 +1,7 @@
 """The few programs that the runtime's tests share, with data for them and NumPy's answers."""
 
-import contextlib
 import json
 import struct
-import subprocess
-import time
 
 import numpy as np
 from helpers import run, write_npz, write_safetensors
@@ -102,23 +99,3 @@ def stored_step(path):
 def write_plain_files(folder, rows=21):
     """Data and weights for PLAIN."""
     return write_rows(folder / "data.npz", rows), write_safetensors(folder / "w.safetensors", plain_weights())
-
-
-@contextlib.contextmanager
-def started(*command, **options):
-    """A process in the background, which does not outlive the block."""
-    # It would inherit the signals that the tests ignore: SIGHUP under nohup, and SIGINT in a script's background job.
-    words = ["env", "--default-signal", *map(str, command)]
-    with subprocess.Popen(words, text=True, **options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def wait_for_lines(process, path, count):
-    """Returns when the file has this many lines, or the process has ended."""
-    deadline = time.monotonic() + 120
-    while process.poll() is None and not (path.exists() and path.read_bytes().count(b"\n") >= count):
-        assert time.monotonic() < deadline
-        time.sleep(0.001)

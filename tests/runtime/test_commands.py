@@ -9,6 +9,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from background import started
 from helpers import read_log, read_safetensors, run, write_npz, write_safetensors
 from runtime_models import (
     PLAIN,
@@ -17,7 +18,6 @@ from runtime_models import (
     plain_loss,
     plain_probs,
     plain_weights,
-    started,
     write_plain_files,
     write_rows,
 )

@@ -7,9 +7,10 @@ import subprocess
 
 import numpy as np
 import pytest
+from background import started, wait_for_lines
 from gpusim.simulated import simulator
 from helpers import read_log, run, write_safetensors
-from runtime_models import MEAN, started, stored_step, wait_for_lines
+from runtime_models import MEAN, stored_step
 
 FOR_EVER = 10**9
 

@@ -1,6 +1,5 @@
 """Runs that are resumed, killed, interrupted, starved of disk, or gone wrong."""
 
-import itertools
 import json
 import random
 import re
@@ -13,17 +12,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from background import started, wait_for_lines
 from gpusim.simulated import simulator
-from helpers import read_log, read_safetensors, run, write_npz, write_safetensors
+from helpers import read_log, read_safetensors, run, slow_disk, write_npz, write_safetensors
 from runtime_models import (
     PLAIN,
     STATEFUL,
     evaluate,
     make_rows,
     read_metadata,
-    started,
     stored_step,
-    wait_for_lines,
     write_rows,
 )
 
@@ -88,7 +86,7 @@ def test_fifty_kills(runs):
     expected, chance, kills = runs.outcome("whole"), random.Random(0), 0
     saved_steps: set[int] = set()
     folder = runs.folder / "killed"
-    while kills < 50:
+    for _ in range(1000):  # where a kill lands is up to the machine
         shutil.rmtree(folder, ignore_errors=True)
         with started(*runs.command("killed", steps, *flags), stderr=subprocess.DEVNULL) as process:
             wait_for_lines(process, folder / "log.jsonl", chance.randrange(len(expected[2])))
@@ -98,7 +96,9 @@ def test_fifty_kills(runs):
         saved_steps.update(stored_step(path) for path in folder.glob("last.safetensors"))
         runs.fit("killed", steps, *flags)
         assert runs.outcome("killed") == expected
-    assert len(saved_steps) > 2
+        if kills >= 50 and len(saved_steps) > 2:
+            return
+    pytest.fail(f"only {kills} runs were killed, with checkpoints of the steps {saved_steps}")
 
 
 def test_resuming_drops_torn_and_unaccounted_lines(runs):
@@ -195,10 +195,15 @@ def test_patience_counts_across_resumes(dlc, tmp_path):
 
 
 def test_watch_scores_each_new_checkpoint(runs):
-    command = [runs.exe, "eval", "--data", runs.val, "--watch", runs.folder / "run", "--json", "--ema"]
+    """A run may save a step twice, and whether both are seen is chance. So the watched folder gets one copy of each."""
+    watched = runs.folder / "watched"
+    command = [runs.exe, "eval", "--data", runs.val, "--watch", watched, "--json", "--ema"]
     with (runs.folder / "scores").open("w") as scores, started(*command, stdout=scores) as process:
         for count, steps in enumerate((3, 5), 1):
             runs.fit("run", steps, "--resume")
+            watched.mkdir(exist_ok=True)
+            shutil.copy(runs.folder / "run/last.safetensors", watched / "next")
+            (watched / "next").replace(watched / "last.safetensors")
             wait_for_lines(process, runs.folder / "scores", count)
         process.terminate()
         assert process.wait(60) == 0
@@ -324,14 +329,11 @@ def test_a_mask_is_not_blamed(dlc, tmp_path):
     assert "the first" not in fit_fragile(exe, tmp_path, "--find-non-finite", status=0)
 
 
-@pytest.mark.unsanitized
-def test_waiting_for_data_is_told_apart_from_compute(dlc, tmp_path):
-    exe = dlc.compile("input x: u8[batch, 1000000]\nparam w: f32[1] = 0\nloss = mean(w * x[:, 0])\n")
-    data = write_npz(tmp_path / "data.npz", x=np.zeros((32, 1000000), np.uint8))
-    with started(
-        exe, "--data", data, "--steps", FOR_EVER, "--out", tmp_path / "run", stderr=subprocess.PIPE
-    ) as process:
-        assert any("spent waiting for data" in line for line in itertools.islice(process.stderr, 12))
+def test_waiting_for_data_is_told_apart_from_compute(dlc, build, tmp_path):
+    exe = dlc.compile("input x: u8[batch, 10000]\nparam w: f32[1] = 0\nloss = mean(w * x[:, 0])\n")
+    data = write_npz(tmp_path / "data.npz", x=np.zeros((64, 10000), np.uint8))
+    done = run(exe, "--data", data, "--data-memory", 1, "--out", tmp_path / "run", env=slow_disk(build))
+    assert "spent waiting for data" in done.stderr
     log = read_log(tmp_path / "run")
     assert sum(line["data_seconds"] for line in log) > sum(line["compute_seconds"] for line in log)
 

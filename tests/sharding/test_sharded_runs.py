@@ -1,17 +1,14 @@
 """What a sharded run holds, exchanges, saves and says."""
 
 import json
-import os
 import re
 import signal
-import subprocess
-import time
 
 import numpy as np
 import pytest
 from gpu.rig import assert_close, outcome
 from helpers import peak_bytes, read_safetensors, run, write_npz
-from mpi.launcher import mpirun
+from mpi.launcher import mpirun, strike_a_rank
 
 from sharding.models import MODELS, MODES, Ranks, write_rows
 
@@ -138,21 +135,12 @@ def test_resuming(build, dlc, tmp_path):
 def test_a_kill_during_a_save_loses_nothing(build, dlc, points, tmp_path, victim):
     exe, out = dlc.compile(DEEP, "--shard", "weights"), tmp_path / "run"
     fit = [exe, "fit", "--data", points, "--out", out, "--threads", 1, "--resume"]
-    note_process = ["sh", "-c", 'echo $$ > process$OMPI_COMM_WORLD_RANK; exec "$@"', "sh"]
-    command = map(str, [*mpirun(build, 2), *note_process, *fit, "--steps", 10**6, "--save-every", 1])
+    training = [*fit, "--steps", 10**6, "--save-every", 1]
 
     def is_saving_again():
         return (out / "last.safetensors").exists() and any(out.glob(".last.safetensors*"))
 
-    with subprocess.Popen(list(command), cwd=tmp_path, stderr=subprocess.PIPE, text=True) as launcher:
-        try:
-            while not is_saving_again() and launcher.poll() is None:
-                time.sleep(0.002)
-            assert launcher.poll() is None, launcher.communicate()[1]
-            os.kill(int((tmp_path / f"process{victim}").read_text()), signal.SIGKILL)
-            launcher.communicate(timeout=60)
-        finally:
-            launcher.terminate()
+    strike_a_rank(mpirun(build, 2), training, tmp_path, victim, signal.SIGKILL, is_saving_again)
     assert len(read_safetensors(out / "last.safetensors")) == 3 * 2 * 25
     assert "resuming from step" in run(*fit, "--steps", 1).stderr
 
@@ -167,5 +155,5 @@ def test_a_bad_row_is_named_without_the_other_ranks(build, dlc, tmp_path, kind):
     lines[4] = json.dumps({"ids": [1, 2, 257, 4, 5], "label": 1})
     data.write_text("\n".join(lines))
     exe = dlc.compile(MODELS["adapted"], "--shard", "weights", cuda=ranks.on_gpus)
-    options = ["--data", data, "--out", tmp_path / "run", "--no-shuffle", "--timeout", 30]
+    options = ["--data", data, "--out", tmp_path / "run", "--no-shuffle"]
     assert re.search(r"error: rank 1: .*\b257\b.* row 5\b", ranks.run(exe, "fit", *options, status=1).stderr)

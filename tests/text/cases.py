@@ -1,6 +1,7 @@
 """Tokenizers of each family and awkward strings, for the tests and for bench/tokens.py."""
 
 import json
+import math
 import random
 import struct
 from collections.abc import Iterator
@@ -80,10 +81,26 @@ def charsmap(rules: dict[str, str]) -> bytes:
     return struct.pack(f"<I{len(units)}I", 4 * len(units), *units) + texts
 
 
+def corpus() -> list[str]:
+    return prose() + WORDS[::2] * 3
+
+
+def with_affixes(specials: list[str], forms: list[str], normalizer=None) -> list[str]:
+    """The special tokens, and then each character in each form. A trainer would number those in no fixed order, and it
+    breaks ties by their numbers. `keeping_added` undoes their being special."""
+    text = normalizer.normalize_str(" ".join(corpus())) if normalizer else " ".join(corpus())
+    return specials + [form.format(character) for form in forms for character in sorted(set("".join(text.split())))]
+
+
+def keeping_added(tokenizer: Tokenizer, count: int) -> Tokenizer:
+    """Later added tokens become ordinary ones."""
+    return edited(tokenizer, added_tokens=json.loads(tokenizer.to_str())["added_tokens"][:count])
+
+
 def trained(model, trainer, normalizer=None, splitter=None, decoder=None, processor=None) -> Tokenizer:
     tokenizer = Tokenizer(model)
     tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, splitter
-    tokenizer.train_from_iterator(prose() + WORDS[::2] * 3, trainer)
+    tokenizer.train_from_iterator(corpus(), trainer)
     tokenizer.decoder, tokenizer.post_processor = decoder, processor
     return tokenizer
 
@@ -113,7 +130,7 @@ def llama2() -> Tokenizer:
     processor = processors.TemplateProcessing("<s> $A", "<s> $A <s>:1 $B:1", [("<s>", 1)])
     model = models.BPE(unk_token="<unk>", fuse_unk=True, byte_fallback=True)
     tokenizer = trained(model, trainer, None, pre.Metaspace(), decoders.Sequence(steps), processor)
-    tokenizer = edited(tokenizer, added_tokens=json.loads(tokenizer.to_str())["added_tokens"][:3], pre_tokenizer=None)
+    tokenizer = edited(keeping_added(tokenizer, 3), pre_tokenizer=None)
     tokenizer.normalizer = norm.Sequence([norm.Prepend("▁"), norm.Replace(" ", "▁")])
     return tokenizer
 
@@ -130,20 +147,28 @@ def t5() -> Tokenizer:
         "ｶ": "カ",
         "\u200b": " ",
     }
-    trainer = trainers.UnigramTrainer(
-        vocab_size=500, special_tokens=["<pad>", "</s>", "<unk>"], unk_token="<unk>", show_progress=False
-    )
     normalizer = norm.Sequence([norm.Precompiled(charsmap(rules)), norm.Replace(Regex(" {2,}"), " ")])
-    processor = processors.TemplateProcessing("$A </s>", "$A </s> $B </s>", [("</s>", 1)])
-    return trained(models.Unigram(), trainer, normalizer, pre.Metaspace(), decoders.Metaspace(), processor)
+    # Unigram's own trainer gives another result each time. So the pieces are BPE's, scored by how often they occur.
+    pieces = trained(
+        models.BPE(), trainers.BpeTrainer(vocab_size=500, show_progress=False), normalizer, pre.Metaspace()
+    )
+    text, specials = " ".join(corpus()).replace(" ", "▁"), ["<pad>", "</s>", "<unk>"]
+    scores = {piece: math.log((1 + text.count(piece)) / len(text)) for piece in sorted(pieces.get_vocab())}
+    tokenizer = Tokenizer(models.Unigram(list((dict.fromkeys(specials, 0.0) | scores).items()), unk_id=2))
+    tokenizer.add_special_tokens(specials)
+    tokenizer.normalizer, tokenizer.pre_tokenizer, tokenizer.decoder = normalizer, pre.Metaspace(), decoders.Metaspace()
+    tokenizer.post_processor = processors.TemplateProcessing("$A </s>", "$A </s> $B </s>", [("</s>", 1)])
+    return tokenizer
 
 
 def bert() -> Tokenizer:
     specials = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]"]
-    trainer = trainers.WordPieceTrainer(vocab_size=700, special_tokens=specials, show_progress=False)
+    first_tokens = with_affixes(specials, ["##{}"], norm.BertNormalizer())
+    trainer = trainers.WordPieceTrainer(vocab_size=700, special_tokens=first_tokens, show_progress=False)
     processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
     model = models.WordPiece(unk_token="[UNK]")
-    return trained(model, trainer, norm.BertNormalizer(), pre.BertPreTokenizer(), decoders.WordPiece(), processor)
+    tokenizer = trained(model, trainer, norm.BertNormalizer(), pre.BertPreTokenizer(), decoders.WordPiece(), processor)
+    return keeping_added(tokenizer, len(specials))
 
 
 def with_added_tokens(tokenizer: Tokenizer) -> Tokenizer:
@@ -187,8 +212,9 @@ def families() -> Iterator[tuple[str, Tokenizer]]:
     scores = json.loads(unigram.to_str())["model"]["vocab"] + [[f"<0x{byte:02X}>", 0] for byte in range(256)]
     yield "unigram with bytes", edited(unigram, model={"byte_fallback": True, "vocab": scores})
     affixes = {"continuing_subword_prefix": "##", "end_of_word_suffix": "</w>"}
-    trainer = trainers.BpeTrainer(vocab_size=800, show_progress=False, **affixes)
-    yield "affixes", trained(models.BPE(**affixes), trainer, None, pre.Whitespace())
+    first_tokens = with_affixes([], ["##{}", "{}</w>", "##{}</w>"])
+    trainer = trainers.BpeTrainer(vocab_size=1100, special_tokens=first_tokens, show_progress=False, **affixes)
+    yield "affixes", keeping_added(trained(models.BPE(**affixes), trainer, None, pre.Whitespace()), 0)
     first = pre.Sequence([pre.Metaspace(prepend_scheme="first"), raw_bytes])
     for normalizer in [
         norm.NFD(),
