@@ -11,6 +11,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+// Copying so many into the buffer would cost more than the system call that it saves.
+enum { UNBUFFERED_BYTES = STORE_BUFFER_BYTES / 2 };
+
 // The bytes are those of the file, followed by those of the buffer.
 struct Store {
     int holders;
@@ -178,21 +181,28 @@ FILE *scratch_stream_open(const FileOptions *options, Error *error) {
     return stream;
 }
 
-static bool flush_buffer(Store *store, Error *error) {
-    if (store->descriptor < 0 && !make_file(store, error))
-        return false;
-    for (int64_t done = 0; done < store->buffer_bytes;) {
-        ssize_t count = write(store->descriptor, store->buffer + done, store->buffer_bytes - done);
-        if (count < 0 && errno != EINTR)
+static bool write_to_file(Store *store, const char *bytes, int64_t count, Error *error) {
+    for (int64_t done = 0; done < count;) {
+        ssize_t written = write(store->descriptor, bytes + done, count - done);
+        if (written < 0 && errno != EINTR)
             return FAIL_ERRNO(error, "cannot write %s (--cache-dir names another folder)", store->name);
-        done += MAX(count, 0);
+        done += MAX(written, 0);
     }
-    store->file_bytes += store->buffer_bytes;
+    store->file_bytes += count;
+    return true;
+}
+
+static bool flush_buffer(Store *store, Error *error) {
+    if ((store->descriptor < 0 && !make_file(store, error)) ||
+        !write_to_file(store, store->buffer, store->buffer_bytes, error))
+        return false;
     store->buffer_bytes = 0;
     return true;
 }
 
 bool store_append(Store *store, const void *bytes, int64_t count, Error *error) {
+    if (store->descriptor >= 0 && count >= UNBUFFERED_BYTES)
+        return flush_buffer(store, error) && write_to_file(store, bytes, count, error);
     if (!store->buffer && !(store->buffer = allocate(STORE_BUFFER_BYTES, 1, error)))
         return false;
     for (int64_t done = 0; done < count;) {

@@ -22,8 +22,9 @@ bool binding_flush(Binding *binding, Error *error) {
     return rows == 0 || column_append(&binding->target->column, binding->pending, rows, error);
 }
 
-bool binding_add_row(Binding *binding, Error *error) {
-    return ++binding->pending_rows < binding->pending_capacity || binding_flush(binding, error);
+bool binding_add_rows(Binding *binding, int64_t count, Error *error) {
+    binding->pending_rows += count;
+    return binding->pending_rows < binding->pending_capacity || binding_flush(binding, error);
 }
 
 // Gives whether all the floats are finite.
@@ -64,5 +65,5 @@ bool binding_add_values(Binding *binding, Error *error) {
         return false;
     if (column->ragged)
         return ragged_column_append(column, binding->pending, &binding->fit.shape, error);
-    return binding_add_row(binding, error);
+    return binding_add_rows(binding, 1, error);
 }

@@ -34,6 +34,8 @@ typedef struct {
     int64_t converting; // for a while, and never at the same time as another
 } ReaderMemory;
 
+enum { READER_ROWS_AT_ONCE = 256 };
+
 // Every function but `read` may be NULL.
 struct Reader {
     const char *material; // for messages: "it is made from the MATERIAL of ..."
@@ -48,8 +50,8 @@ struct Reader {
     bool (*end)(Binding *binding, Error *error);
     void (*close)(Binding *binding);
 
-    // A short cut for `read`: makes `pending` from rows of arrays. If any needs more care, it gives false and leaves no
-    // trace, and they are read one by one.
+    // A short cut for `read`: writes up to READER_ROWS_AT_ONCE rows of arrays from binding_next_row on. If any needs
+    // more care, it gives false and leaves no trace, and they are read one by one.
     bool (*take_arrays)(Binding *binding, const CellColumn *columns, int64_t first, int64_t count);
     bool (*take_cells)(Binding *binding, const Cell *cells, int64_t count); // the same, for one column of cells
 
@@ -91,12 +93,12 @@ bool binding_allocate_row(Binding *binding, Error *error);
 // Converts `values`, which have the shape of `fit` if the input is ragged, and adds them as a row.
 bool binding_add_values(Binding *binding, Error *error);
 
-// Where a row of fixed size may be written in the column's type instead, and the call that then adds it.
+// Where rows of fixed size may be written in the column's type instead, and the call that then adds them.
 static inline void *binding_next_row(const Binding *binding) {
     return binding->pending + binding->pending_rows * binding->target->column.row_bytes;
 }
 
-bool binding_add_row(Binding *binding, Error *error);
+bool binding_add_rows(Binding *binding, int64_t count, Error *error);
 bool binding_flush(Binding *binding, Error *error);
 
 // Counts the row that is being added.

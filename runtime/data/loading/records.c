@@ -5,8 +5,7 @@
 
 #include <stdlib.h>
 
-// Rows of arrays are converted this many at a time, or as many as take these bytes.
-enum { ARRAY_ROWS = 512, ARRAY_BYTES = 256 << 10 };
+enum { PENDING_ARRAY_BYTES = 256 << 10 };
 
 static bool copy_names(Records *records, const Span *names, int64_t count, Error *error) {
     int64_t bytes = 0;
@@ -154,28 +153,32 @@ static bool may_take_arrays(const Binding *binding, const CellColumn *columns) {
     return binding->reader->take_arrays && !binding->target->column.ragged;
 }
 
-static bool read_arrays(Binding *binding, const CellColumn *columns, int64_t rows, Error *error) {
-    const Cell *cells = columns[binding->selection.columns[0]].cells;
-    int64_t row_bytes = binding->target->column.row_bytes;
-    int64_t step = MAX(MIN(ARRAY_BYTES / MAX(row_bytes, 1), ARRAY_ROWS), 1);
+// Makes room for as many pending rows as make a long write, or for one.
+static bool widen_pending(Binding *binding, Error *error) {
+    int64_t row_bytes = binding->target->column.row_bytes, rows = MAX(PENDING_ARRAY_BYTES / MAX(row_bytes, 1), 1);
+    if (binding->pending_capacity >= rows)
+        return true;
     if (!binding_flush(binding, error))
         return false;
-    if (binding->pending_capacity < step) {
-        free(binding->pending);
-        binding->pending_capacity = step;
-        if (!(binding->pending = allocate(step, row_bytes, error)))
-            return false;
-    }
-    for (int64_t first = 0; first < rows; first += step) {
-        int64_t count = MIN(step, rows - first);
-        if (cells ? binding->reader->take_cells(binding, cells + first, count)
-                  : binding->reader->take_arrays(binding, columns, first, count)) {
-            binding->pending_rows = count;
+    free(binding->pending);
+    binding->pending_capacity = rows;
+    return (binding->pending = allocate(rows, row_bytes, error)) != NULL;
+}
+
+static bool read_arrays(Binding *binding, const CellColumn *columns, int64_t rows, Error *error) {
+    const Reader *reader = binding->reader;
+    const Cell *cells = columns[binding->selection.columns[0]].cells;
+    if (!widen_pending(binding, error))
+        return false;
+    for (int64_t first = 0, count; first < rows; first += count) {
+        int64_t room = binding->pending_capacity - binding->pending_rows;
+        count = MIN(MIN(rows - first, room), READER_ROWS_AT_ONCE);
+        bool is_taken = cells ? reader->take_cells(binding, cells + first, count)
+                              : reader->take_arrays(binding, columns, first, count);
+        if (is_taken)
             binding->records->rows += count;
-        } else if (!read_one_by_one(binding, columns, first, count, error)) {
-            return false;
-        }
-        if (!binding_flush(binding, error))
+        if (!(is_taken ? binding_add_rows(binding, count, error)
+                       : read_one_by_one(binding, columns, first, count, error)))
             return false;
     }
     return true;

@@ -165,7 +165,7 @@ static bool start(Dataset *dataset, Target *target, Error *error) {
 }
 
 static bool read_row(Binding *binding, const Cell *cells, Error *error) {
-    return encoded_take_cells(binding, cells, error) && binding_add_row(binding, error);
+    return encoded_take_cells(binding, cells, error) && binding_add_rows(binding, 1, error);
 }
 
 static bool append_row(void *column, UNUSED int64_t row, const void *values, UNUSED const void *extra, Error *error) {

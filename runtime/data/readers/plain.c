@@ -7,8 +7,6 @@
 
 #include <stdlib.h>
 
-enum { CONVERTED_AT_ONCE = 512 };
-
 // Only the rest of a table shows whether "1,5" is a ragged list of one value or of two.
 typedef struct {
     RowCount pairs; // such cells that were read as two values
@@ -183,9 +181,9 @@ static bool convert_run_item(const Binding *binding, int64_t item, ElementType e
                              int64_t rows) {
     const Column *column = &binding->target->column;
     int64_t bytes = dlc_type_bytes(column->type), row_bytes = column->row_bytes;
-    char *place = binding->pending + item * bytes;
-    int64_t converted[CONVERTED_AT_ONCE];
-    if (rows > CONVERTED_AT_ONCE || !elements_convert(element, numbers, rows, column->type, converted))
+    char *place = (char *)binding_next_row(binding) + item * bytes;
+    int64_t converted[READER_ROWS_AT_ONCE];
+    if (!elements_convert(element, numbers, rows, column->type, converted))
         return false;
     if (bytes == 1)
         scatter((const char *)converted, rows, 1, row_bytes, place);
@@ -205,11 +203,11 @@ static bool take_arrays(Binding *binding, const CellColumn *columns, int64_t fir
             (array->is_null && memchr(array->is_null + first, true, rows)))
             return false;
         const char *numbers = (const char *)array->numbers + first * array->width * array->element.bytes;
-        if (!(items == 1 ? elements_convert(array->element, numbers, elements, column->type, binding->pending)
+        if (!(items == 1 ? elements_convert(array->element, numbers, elements, column->type, binding_next_row(binding))
                          : convert_run_item(binding, item, array->element, numbers, rows)))
             return false;
     }
-    return column->type != DLC_F32 || floats_are_finite((const float *)binding->pending, elements);
+    return column->type != DLC_F32 || floats_are_finite(binding_next_row(binding), elements);
 }
 
 // Labels that are known already. Equal texts of a dictionary lie in one place, which saves looking most of them up.
@@ -219,9 +217,9 @@ static bool take_labels(Binding *binding, const Cell *cells, int64_t rows) {
         Span text;
         double number;
     } seen[REMEMBERED] = {0};
-    double numbers[CONVERTED_AT_ONCE];
+    double numbers[READER_ROWS_AT_ONCE];
     const Target *target = binding->target;
-    if (!target->labels || rows > CONVERTED_AT_ONCE)
+    if (!target->labels)
         return false;
     for (int64_t row = 0; row < rows; row++) {
         Span text = cells[row].span;
@@ -235,7 +233,7 @@ static bool take_labels(Binding *binding, const Cell *cells, int64_t rows) {
         }
         numbers[row] = seen[slot].number;
     }
-    return elements_encode(numbers, rows, target->column.type, binding->pending) == rows;
+    return elements_encode(numbers, rows, target->column.type, binding_next_row(binding)) == rows;
 }
 
 const Reader plain_reader = {.open = open_plain,

@@ -64,7 +64,7 @@ static bool read_row(Binding *binding, const Cell *cells, Error *error) {
         (binding->target->reader->window.has_time && !read_time(binding, cells, &order, error)))
         return false;
     memcpy((char *)binding_next_row(binding) + binding->target->column.row_bytes - sizeof order, &order, sizeof order);
-    return binding_add_row(binding, error);
+    return binding_add_rows(binding, 1, error);
 }
 
 typedef struct {
