@@ -1,6 +1,7 @@
 #include "common/bytes/encoding.h"
 
 #include "common/bytes/bytes.h"
+#include "common/bytes/unicode.h"
 #include "common/bytes/window.h"
 #include "common/macros.h"
 
@@ -17,10 +18,6 @@ static bool read_sample(Extent file, char *buffer, Span *sample, Error *error) {
     return extent_read(file, 0, buffer, sample->length, error);
 }
 
-static bool starts_with(Span sample, const char *prefix, int64_t length) {
-    return sample.length >= length && memcmp(sample.text, prefix, length) == 0;
-}
-
 // A byte-order mark outranks --encoding. Gives NULL for UTF-8.
 static const char *find_encoding(Span sample, const FileOptions *options) {
     static const struct {
@@ -33,7 +30,7 @@ static const char *find_encoding(Span sample, const FileOptions *options) {
                  {"\xFF\xFE", 2, "UTF-16LE"},
                  {"\xFE\xFF", 2, "UTF-16BE"}};
     for (int i = 0; i < COUNT_OF(marks); i++)
-        if (starts_with(sample, marks[i].mark, marks[i].length))
+        if (span_starts_with(sample, (Span){marks[i].mark, marks[i].length}))
             return marks[i].encoding;
     if (options->encoding)
         return options->encoding;
@@ -59,19 +56,21 @@ static uint32_t load_unit(const Converter *converter, const char *at) {
 
 // As iconv, but gives its `errno`, or 0.
 static int convert_unicode(const Converter *converter, char **at, const char *end, char **put, const char *put_end) {
-    enum { HIGH_HALF = 0xD800, LOW_HALF = 0xDC00, HALF_BITS = 10, FIRST_PAIRED = 0x10000, MOST_BYTES = 4 };
     while (*at < end) {
         int bytes = converter->unit_bytes;
-        if (put_end - *put < MOST_BYTES)
+        if (put_end - *put < MAX_CHARACTER_BYTES)
             return E2BIG;
         if (end - *at < bytes)
             return EINVAL;
         uint32_t code = load_unit(converter, *at);
-        if (bytes == 2 && code >= HIGH_HALF && code < LOW_HALF) {
-            if (end - *at < (bytes = 4))
+        if (bytes == 2 && is_high_surrogate(code)) {
+            bytes = 4;
+            if (end - *at < bytes)
                 return EINVAL;
-            uint32_t low = load_unit(converter, *at + 2) - LOW_HALF;
-            code = low >> HALF_BITS ? code : FIRST_PAIRED + ((code - HIGH_HALF) << HALF_BITS) + low;
+            uint32_t low = load_unit(converter, *at + 2);
+            if (!is_low_surrogate(low))
+                return EILSEQ;
+            code = join_surrogates(code, low);
         }
         if (code > INT32_MAX || !utf8proc_codepoint_valid((int32_t)code))
             return EILSEQ;
@@ -143,7 +142,7 @@ bool text_to_utf8(Extent *text, const FileOptions *options, Error *error) {
         return false;
     }
     Extent whole = encoding ? store_extent(utf8) : *text;
-    int64_t mark = starts_with(sample, UTF8_MARK, 3) ? 3 : 0;
+    int64_t mark = span_starts_with(sample, span_of(UTF8_MARK)) ? (int64_t)strlen(UTF8_MARK) : 0;
     *text = (Extent){utf8, whole.offset + mark, whole.size - mark};
     return true;
 }

@@ -27,6 +27,32 @@ static inline bool span_equal(Span a, Span b) {
     return a.length == b.length && (a.length == 0 || memcmp(a.text, b.text, a.length) == 0);
 }
 
+static inline Span span_from(Span text, int64_t start) {
+    return (Span){text.text + start, text.length - start};
+}
+
+static inline Span span_part(Span text, int64_t start, int64_t end) {
+    return (Span){text.text + start, end - start};
+}
+
+static inline bool span_starts_with(Span text, Span start) {
+    return text.length >= start.length && span_equal(span_part(text, 0, start.length), start);
+}
+
+static inline bool span_is(Span span, const char *text) {
+    return span_equal(span, span_of(text));
+}
+
+static inline bool span_ends_with(Span text, Span end) {
+    return text.length >= end.length && span_equal(span_from(text, text.length - end.length), end);
+}
+
+// By their bytes, as strcmp does.
+static inline int span_compare(Span a, Span b) {
+    int order = memcmp(a.text, b.text, a.length < b.length ? a.length : b.length);
+    return order ? order : (a.length > b.length) - (a.length < b.length);
+}
+
 // Unlike those of <ctype.h>, these do not depend on the locale.
 static inline bool ascii_is_digit(char c) {
     return c >= '0' && c <= '9';

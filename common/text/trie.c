@@ -24,12 +24,8 @@ typedef struct {
 
 static int compare_keys(const void *a, const void *b) {
     const TrieKey *x = a, *y = b;
-    int order = memcmp(x->text.text, y->text.text, MIN(x->text.length, y->text.length));
-    if (order)
-        return order;
-    if (x->text.length != y->text.length)
-        return x->text.length < y->text.length ? -1 : 1;
-    return x->value - y->value;
+    int order = span_compare(x->text, y->text);
+    return order ? order : x->value - y->value;
 }
 
 static bool extend(Builder *builder, int64_t size) {

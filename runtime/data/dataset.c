@@ -34,7 +34,7 @@ int64_t dataset_planned_bytes(const DatasetRequest *request, int64_t batch_size)
 static Target *find_flag_input(Dataset *dataset, const char *flag, const char *setting, Error *error) {
     Span name = {setting, (int64_t)strcspn(setting, "=")};
     for (int64_t i = 0; i < dataset->request.input_count; i++)
-        if (target_is_declared(&dataset->targets[i]) && span_equal(name, span_of(dataset->targets[i].name)))
+        if (target_is_declared(&dataset->targets[i]) && span_is(name, dataset->targets[i].name))
             return &dataset->targets[i];
     error_format_as(error, ERROR_USAGE, "--%s %s: there is no such input; the inputs are", flag, setting);
     for (int64_t i = 0; i < dataset->request.input_count; i++)
@@ -43,17 +43,20 @@ static Target *find_flag_input(Dataset *dataset, const char *flag, const char *s
     return NULL;
 }
 
+static bool tokenize_same_columns(const DlcReader *a, const DlcReader *b) {
+    if (!reader_is_tokenizer(a) || !reader_is_tokenizer(b) || a->column_count != b->column_count)
+        return false;
+    for (int64_t i = 0; i < a->column_count; i++)
+        if (strcmp(a->columns[i], b->columns[i]) != 0)
+            return false;
+    return true;
+}
+
 // The parts of one text, such as its ids and its labels, must come from the same column.
 static void share_wanted_columns(Dataset *dataset, const Target *given) {
-    const DlcReader *reader = given->reader;
-    for (Target *other = dataset->targets; other < dataset->targets + dataset->request.input_count; other++) {
-        bool is_alike = reader && other->reader && reader->tokens.tokenizer && other->reader->tokens.tokenizer &&
-                        other->reader->column_count == reader->column_count && !other->wanted_columns;
-        for (int64_t i = 0; is_alike && i < reader->column_count; i++)
-            is_alike = strcmp(other->reader->columns[i], reader->columns[i]) == 0;
-        if (is_alike)
+    for (Target *other = dataset->targets; other < dataset->targets + dataset->request.input_count; other++)
+        if (!other->wanted_columns && tokenize_same_columns(given->reader, other->reader))
             other->wanted_columns = given->wanted_columns;
-    }
 }
 
 static bool apply_flags(Dataset *dataset, Error *error) {

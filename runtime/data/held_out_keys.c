@@ -19,14 +19,6 @@ typedef struct {
     bool has_numbers, has_dates;
 } KeyMaker;
 
-// An integer that sorts as the number does.
-static uint64_t sortable(double value) {
-    uint64_t bits;
-    value += 0; // -0 becomes 0
-    memcpy(&bits, &value, sizeof bits);
-    return value < 0 ? ~bits : bits | UINT64_C(1) << 63;
-}
-
 static bool key_of_time(KeyMaker *maker, Span text, uint64_t *key, Error *error) {
     double value = 0;
     Instant instant;
@@ -38,7 +30,7 @@ static bool key_of_time(KeyMaker *maker, Span text, uint64_t *key, Error *error)
     } else {
         return FAIL(error, "%s is neither a number nor a time such as 2024-01-31 09:30", describe_span(text).text);
     }
-    *key = sortable(value);
+    *key = number_rank(value == 0 ? 0 : value); // -0 is 0
     return !maker->has_dates || !maker->has_numbers || FAIL(error, "the column has both dates and numbers");
 }
 

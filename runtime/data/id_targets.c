@@ -18,7 +18,7 @@ int64_t id_targets_count(const DataOptions *options) {
 
 static bool add_target(Dataset *dataset, Span name, Error *error) {
     for (int64_t i = dataset->request.input_count; name.length && i < dataset->target_count; i++)
-        if (span_equal(name, span_of(dataset->targets[i].name)))
+        if (span_is(name, dataset->targets[i].name))
             return FAIL_USAGE(error, "--id names %s twice", describe_span(name).text);
     char *copy = allocate_text(error, "%.*s", (int)name.length, name.text);
     if (copy)

@@ -97,6 +97,13 @@ static bool decode_for_input(Extent file, const Target *target, uint8_t *row, Im
 
 extern const char dlc_image_notices[]; // see cmake/Licenses.cmake
 
-const ImageSupport dlc_image_support = {image_folder_load,      image_file_load,  image_text_load,   check_for_input,
-                                        decode_for_input,       canvas_draw,      canvas_write_mask, objects_read,
-                                        image_example_complete, dlc_image_notices};
+const ImageSupport dlc_image_support = {.load_folder = image_folder_load,
+                                        .load_image = image_file_load,
+                                        .load_text = image_text_load,
+                                        .check = check_for_input,
+                                        .decode = decode_for_input,
+                                        .draw = canvas_draw,
+                                        .write_mask = canvas_write_mask,
+                                        .read_objects = objects_read,
+                                        .complete_example = image_example_complete,
+                                        .notices = dlc_image_notices};

@@ -43,15 +43,3 @@ static inline bool tokens_add(Tokens *tokens, int32_t token, Error *error) {
 static inline Span span_of_text(DlcText text) {
     return (Span){text.text ? text.text : "", text.length};
 }
-
-static inline Span span_from(Span text, int64_t start) {
-    return (Span){text.text + start, text.length - start};
-}
-
-static inline Span span_part(Span text, int64_t start, int64_t end) {
-    return (Span){text.text + start, end - start};
-}
-
-static inline bool span_starts_with(Span text, Span start) {
-    return text.length >= start.length && span_equal(span_part(text, 0, start.length), start);
-}

@@ -1,9 +1,7 @@
 // Characters, as the `tokenizers` package sees them. All text here is valid UTF-8.
 #pragma once
 
-#include "common/bytes/span.h"
-
-enum { MAX_CHARACTER_BYTES = 4, REPLACEMENT_CHARACTER = 0xFFFD };
+#include "common/bytes/unicode.h"
 
 typedef enum {
     CHARACTER_PUNCTUATION = 1,
@@ -24,13 +22,11 @@ int32_t character_lower_case(int32_t code);
 int32_t character_of_byte(uint8_t byte);
 int32_t byte_of_character(int32_t code);
 
-static inline bool continues_character(char byte) {
-    return (byte & 0xC0) == 0x80;
-}
-
 static inline int character_length(char first_byte) {
     uint8_t byte = (uint8_t)first_byte;
-    return byte < 0x80 ? 1 : byte < 0xE0 ? 2 : byte < 0xF0 ? 3 : 4;
+    if (byte < 0x80)
+        return 1;
+    return 2 + (byte >= 0xE0) + (byte >= 0xF0);
 }
 
 // The character at a place, which is moved past it.

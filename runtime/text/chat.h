@@ -1,5 +1,5 @@
-// Conversations as text, through a tokenizer's chat template. Messages are a JSON list of {"role": ..., "content":
-// ...}.
+// Conversations as text, through a tokenizer's chat template.
+// Messages are a JSON list of {"role": ..., "content": ...}.
 #pragma once
 
 #include "runtime/text/buffer.h"

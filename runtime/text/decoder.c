@@ -9,13 +9,19 @@
 
 static const char REPLACEMENT[] = "\uFFFD";
 
+// How far a step has come in stripping the start of something.
+typedef struct {
+    int64_t count;
+    bool is_done; // something has stayed
+} Stripping;
+
 struct TextDecoder {
     const DlcTokenizer *tokenizer;
     Steps steps;
     Steps normalizers; // for the added tokens that are looked for in normalised text
     bool has_tokens;
-    int64_t stripped; // from the text's start. INT64_MAX once something has stayed.
-    TextBuffer held;  // bytes that may not be whole characters yet
+    Stripping stripping; // of the whole text
+    TextBuffer held;     // bytes that may not be whole characters yet
 };
 
 TextDecoder *text_decoder_open(const DlcTokenizer *tokenizer, Error *error) {
@@ -50,7 +56,7 @@ void text_decoder_start(TextDecoder *decoder, const int32_t *before, int64_t cou
     decoder->has_tokens = false;
     for (int64_t i = 0; i < count && !decoder->has_tokens; i++)
         decoder->has_tokens = has_text(decoder->tokenizer, before[i]);
-    decoder->stripped = decoder->has_tokens ? INT64_MAX : 0;
+    decoder->stripping = (Stripping){.is_done = decoder->has_tokens};
     decoder->held.length = 0;
 }
 
@@ -62,8 +68,14 @@ static int64_t count_possible_start(Span bytes) {
     if (first < 0xC2 || first > 0xF4)
         return 0;
     uint8_t second = bytes.length > 1 ? (uint8_t)bytes.text[1] : 0;
-    uint8_t least = first == 0xE0 ? 0xA0 : first == 0xF0 ? 0x90 : 0x80;
-    uint8_t most = first == 0xED ? 0x9F : first == 0xF4 ? 0x8F : 0xBF;
+    uint8_t least = 0x80, most = 0xBF;
+    switch (first) { // which rules out overlong forms, surrogates and what lies beyond Unicode
+    case 0xE0: least = 0xA0; break;
+    case 0xF0: least = 0x90; break;
+    case 0xED: most = 0x9F; break;
+    case 0xF4: most = 0x8F; break;
+    default: break;
+    }
     if (second < least || second > most)
         return 1;
     return bytes.length > 2 && continues_character(bytes.text[2]) ? 3 : 2;
@@ -122,10 +134,10 @@ static bool read_byte_token(TextBuffer *held, Span piece, TextBuffer *result, Er
 
 // ---- The steps. ----
 
-static Span strip(Span piece, Span content, int64_t most, int64_t *stripped) {
-    for (; *stripped < most && span_starts_with(piece, content); ++*stripped)
+static Span strip(Span piece, Span content, int64_t most, Stripping *stripping) {
+    for (; !stripping->is_done && stripping->count < most && span_starts_with(piece, content); stripping->count++)
         piece = span_from(piece, content.length);
-    *stripped = piece.length > 0 ? INT64_MAX : *stripped;
+    stripping->is_done |= piece.length > 0;
     return piece;
 }
 
@@ -147,9 +159,10 @@ static bool run_step(TextDecoder *decoder, Step *step, Span piece, bool is_last,
         if (content.length > 0 && span_starts_with(piece, content))
             return buffer_add(result, span_from(piece, content.length), error);
         return buffer_add(result, span_of(" "), error) && buffer_add(result, piece, error);
-    case DLC_STEP_STRIP: return buffer_add(result, strip(piece, content, option, &(int64_t){0}), error);
-    case DLC_STEP_STRIP_TEXT: return buffer_add(result, strip(piece, content, option, &decoder->stripped), error);
-    default: return piece.length == 0 || step_replace(step, piece, error);
+    case DLC_STEP_STRIP: return buffer_add(result, strip(piece, content, option, &(Stripping){0}), error);
+    case DLC_STEP_STRIP_TEXT: return buffer_add(result, strip(piece, content, option, &decoder->stripping), error);
+    case DLC_STEP_REPLACE: return piece.length == 0 || step_replace(step, piece, error);
+    default: return step_refuse(step, error);
     }
 }
 

@@ -67,11 +67,12 @@ void text_encoder_close(TextEncoder *encoder) {
 }
 
 static bool run_model(TextEncoder *encoder, Span word, Tokens *tokens, Error *error) {
-    switch (encoder->model->kind) {
+    switch ((DlcTokenModelKind)encoder->model->kind) {
     case DLC_MODEL_BPE: return bpe_encode(encoder->model, word, &encoder->memory, tokens, error);
     case DLC_MODEL_UNIGRAM: return unigram_encode(encoder->model, word, &encoder->memory, tokens, error);
-    default: return wordpiece_encode(encoder->model, word, tokens, error);
+    case DLC_MODEL_WORDPIECE: break;
     }
+    return wordpiece_encode(encoder->model, word, tokens, error);
 }
 
 static bool encode_word(TextEncoder *encoder, Span word, Tokens *tokens, Error *error) {

@@ -27,9 +27,10 @@ static bool nmt_makes_space(int32_t code) {
            code == 0x2029 || code == 0x2581 || code == 0xFEFF || code == REPLACEMENT_CHARACTER;
 }
 
-static bool rewrite_character(DlcTextStepKind kind, int32_t code, TextBuffer *result, Error *error) {
+static bool rewrite_character(Step *step, int32_t code, Error *error) {
     const int32_t dotted_capital_i = 0x130; // the one letter whose lower case is two characters
-    switch (kind) {
+    TextBuffer *result = &step->result;
+    switch (step->given->kind) {
     case DLC_STEP_LOWERCASE:
         return code == dotted_capital_i ? buffer_add(result, span_of("i\u0307"), error)
                                         : add_character(result, character_lower_case(code), error);
@@ -44,13 +45,14 @@ static bool rewrite_character(DlcTextStepKind kind, int32_t code, TextBuffer *re
     case DLC_STEP_DROP_NONSPACING:
         return character_is(code, CHARACTER_NONSPACING) || add_character(result, code, error);
     case DLC_STEP_DROP_MARKS: return character_is(code, CHARACTER_MARK) || add_character(result, code, error);
-    default: return nmt_drops(code) || add_character(result, nmt_makes_space(code) ? ' ' : code, error);
+    case DLC_STEP_CLEAN_NMT: return nmt_drops(code) || add_character(result, nmt_makes_space(code) ? ' ' : code, error);
+    default: return step_refuse(step, error);
     }
 }
 
-static bool rewrite_characters(DlcTextStepKind kind, Span text, TextBuffer *result, Error *error) {
+static bool rewrite_characters(Step *step, Span text, Error *error) {
     for (int64_t at = 0; at < text.length;)
-        if (!rewrite_character(kind, character_take(text, &at), result, error))
+        if (!rewrite_character(step, character_take(text, &at), error))
             return false;
     return true;
 }
@@ -165,7 +167,7 @@ static bool run_step(Step *step, Span text, Error *error) {
         return buffer_add(result, span_of_text(step->given->content), error) && buffer_add(result, text, error);
     case DLC_STEP_REPLACE: return step_replace(step, text, error);
     case DLC_STEP_PRECOMPILED: return apply_rules(step->given, text, result, error);
-    default: return rewrite_characters(kind, text, result, error);
+    default: return rewrite_characters(step, text, error);
     }
 }
 

@@ -27,8 +27,10 @@ static bool joins_previous(DlcSplitting splitting, bool previous_is_match, bool 
     case DLC_SPLIT_WITH_PREVIOUS: return is_match && !previous_is_match;
     case DLC_SPLIT_WITH_NEXT: return previous_is_match && !is_match;
     case DLC_SPLIT_CONTIGUOUS: return is_match == previous_is_match;
-    default: return false;
+    case DLC_SPLIT_REMOVED:
+    case DLC_SPLIT_ISOLATED: break;
     }
+    return false;
 }
 
 static bool add_part(Cutting *cutting, int64_t end, bool was_found) {
@@ -75,12 +77,15 @@ static bool spell_bytes(Span piece, TextBuffer *result, Error *error) {
 static bool rewrite(Step *step, Span piece, bool is_first, Error *error) {
     Span content = span_of_text(step->given->content);
     step->result.length = 0;
-    if (step->given->kind == DLC_STEP_SPELL_BYTES)
-        return spell_bytes(piece, &step->result, error);
-    if (step->given->kind == DLC_STEP_REPLACE_SPACES)
-        return replace_text(piece, span_of(" "), content, &step->result, error);
-    bool needs_start = (is_first || !step->given->option) && !span_starts_with(piece, content);
-    return (!needs_start || buffer_add(&step->result, content, error)) && buffer_add(&step->result, piece, error);
+    switch (step->given->kind) {
+    case DLC_STEP_SPELL_BYTES: return spell_bytes(piece, &step->result, error);
+    case DLC_STEP_REPLACE_SPACES: return replace_text(piece, span_of(" "), content, &step->result, error);
+    case DLC_STEP_START_WITH: {
+        bool needs_start = (is_first || !step->given->option) && !span_starts_with(piece, content);
+        return (!needs_start || buffer_add(&step->result, content, error)) && buffer_add(&step->result, piece, error);
+    }
+    default: return step_refuse(step, error);
+    }
 }
 
 static bool run_from(const Splitter *splitter, Step *step, Span piece, bool is_first) {

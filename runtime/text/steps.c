@@ -25,6 +25,10 @@ void steps_close(Steps *steps) {
     }
 }
 
+bool step_refuse(const Step *step, Error *error) {
+    return FAIL(error, "internal error: the tokenizer's step %jd cannot run here", step->given->kind);
+}
+
 static Match find_text(Span text, int64_t from, Span wanted, bool takes_repeats) {
     const char *found = memmem(text.text + from, text.length - from, wanted.text, wanted.length);
     if (!found)
@@ -40,8 +44,12 @@ static bool is_wanted(int32_t code, DlcMatching matching) {
     case DLC_MATCH_SPACE: return character_is_space(code);
     case DLC_MATCH_PUNCTUATION: return character_is(code, CHARACTER_PUNCTUATION);
     case DLC_MATCH_DIGIT: return code < 0x80 ? ascii_is_digit((char)code) : character_is(code, CHARACTER_DIGIT);
-    default: return character_is(code, CHARACTER_OF_WORDS);
+    case DLC_MATCH_WORDS: return character_is(code, CHARACTER_OF_WORDS);
+    case DLC_MATCH_TEXT:
+    case DLC_MATCH_PATTERN:
+    case DLC_MATCH_RUNS: break; // which are not found by their characters
     }
+    return false;
 }
 
 static Match find_character(Span text, int64_t from, DlcMatching matching) {

@@ -20,6 +20,9 @@ typedef struct {
 bool steps_open(Steps *steps, DlcTextSteps given, const PatternCode *code, Error *error);
 void steps_close(Steps *steps);
 
+// For a step that stands among those of another kind, or that has no case yet. Gives false.
+bool step_refuse(const Step *step, Error *error);
+
 // Goes through a step's matches in a text. Set `step` and `text` in a zeroed one.
 typedef struct {
     Step *step;

@@ -105,7 +105,8 @@ static bool add_text(RowMaker *maker, int which, int32_t type_id, Error *error) 
 static bool cut_texts(Tokens texts[2], int64_t room) {
     if (texts[0].count + texts[1].count <= room)
         return false;
-    Tokens *longer = &texts[texts[0].count <= texts[1].count], *shorter = &texts[texts[0].count > texts[1].count];
+    bool first_is_longer = texts[0].count > texts[1].count;
+    Tokens *longer = &texts[first_is_longer ? 0 : 1], *shorter = &texts[first_is_longer ? 1 : 0];
     shorter->count = MIN(shorter->count, room / 2);
     longer->count = room - shorter->count;
     return true;

@@ -2,13 +2,6 @@
 #include "runtime/text/characters.h"
 #include "runtime/text/models.h"
 
-static int64_t count_characters(Span word) {
-    int64_t count = 0;
-    for (int64_t i = 0; i < word.length; i++)
-        count += !continues_character(word.text[i]);
-    return count;
-}
-
 bool wordpiece_encode(const DlcTokenModel *model, Span word, Tokens *tokens, Error *error) {
     int64_t first = tokens->count;
     int32_t node = TRIE_ROOT, after_prefix = trie_walk(model->trie, TRIE_ROOT, span_of_text(model->prefix));

@@ -186,3 +186,30 @@ def test_skipped_images_keep_their_numbers_and_are_still_inputs(predict, tmp_pat
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["1-x.png", "3-x.png"]
     assert "will not write x.csv" in predict(*skip, "--id", "file", "--out", "x.csv", data="t.csv", status=1)
     assert (tmp_path / "x.csv").read_bytes() == encoded(GREY)
+
+
+UNEVEN = """
+size n <= 1
+input image: u8[batch, 3, 4, 4] = image("file")
+input boxes: f32[batch, 2, 4]
+input labels: i32[batch, n]
+input price: f32[batch] = numbers("price", missing = 0, standardize = false)
+output found = f32(image[:, 0, :1, :] > 255)
+output cost = price
+"""
+
+
+def test_a_fault_is_placed_among_all_rows_though_some_are_skipped(dlc, tmp_path):
+    write_files(tmp_path, {"a.png": encoded(GREY, "PNG"), "t.csv": "file,price\nabsent.png,1\na.png,2\na.png,1e39\n"})
+    flags = ("--data", "t.csv", "--unreadable-images", "skip", "--id", "file", "--out", "out.csv")
+    said = run(dlc.compile(UNEVEN), "predict", *flags, cwd=tmp_path, status=1).stderr
+    assert 'row 3 (line 4) of t.csv, column "price": 1e+39 does not fit f32' in said
+
+
+def test_true_boxes_beyond_the_bound_of_their_labels_are_not_drawn(dlc, tmp_path):
+    xml = voc_xml(voc_object("dog", 1, 1, 10, 10), voc_object("dog", 21, 1, 30, 10))
+    write_files(tmp_path, {"set/a.png": encoded(GREY, "PNG"), "set/a.xml": xml, "p.csv": "price\n1\n"})
+    flags = ("--data", "set", "--data", "p.csv", "--labels", "labels=dog", "--draw", "found=out")
+    run(dlc.compile(UNEVEN), "predict", *flags, cwd=tmp_path)
+    drawn = marks(tmp_path / "out/1-a.png")
+    assert drawn[:, :15].any() and not drawn[:, 15:].any()

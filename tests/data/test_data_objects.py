@@ -221,7 +221,13 @@ def test_bad_voc(copy, cause):
 
 @pytest.mark.parametrize(
     ("source", "images", "truth"),
-    [("a", "a", "a"), ("a", "a", "a/gt"), ("a/img", "a/img", "a/gt"), ("a", "a/img", "a/gt")],
+    [
+        ("a", "a", "a"),
+        ("a", "a", "a/gt"),
+        ("a/img", "a/img", "a/gt"),
+        ("a", "a/img", "a/gt"),
+        ("images/test", "images/test", "gt/test"),
+    ],
 )
 def test_icdar_layouts(copy, source, images, truth):
     write_files(copy.folder, {f"{images}/img_7.jpg": IMAGE, f"{truth}/gt_img_7.txt": WORDS})
@@ -238,7 +244,8 @@ def test_icdar_does_not_take_another_splits_truth(copy):
     write_files(copy.folder, files)
     assert "its images have no annotations" in copy.refusal(INPUTS, {"ch4_test_images": None})
     write_files(copy.folder, {"gt/gt_img_1.txt": "", "truth/gt_img_1.txt": ""})
-    assert "truth both have gt_img_1.txt" in copy.refusal(INPUTS, {"ch4_test_images": None})
+    rivals = f"both {copy.folder}/gt and {copy.folder}/truth have files that go with its images"
+    assert rivals in copy.refusal(INPUTS, {"ch4_test_images": None})
     write_files(copy.folder, {"Task1_Test_GT/gt_img_1.txt": WORDS})
     got = copy(INPUTS, {"ch4_test_images": None})
     assert_words(got)

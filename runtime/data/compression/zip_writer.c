@@ -1,11 +1,12 @@
 #include "runtime/data/compression/zip_writer.h"
 
+#include "common/bytes/zip.h"
 #include "common/macros.h"
 
 #include <errno.h>
 #include <minizip/zip.h>
 
-enum { METHOD_STORED = 0, FLAG_UTF8 = 1 << 11 };
+enum { FLAG_UTF8 = 1 << 11 };
 
 static void *give_stream(void *stream, UNUSED const void *name, UNUSED int mode) {
     return stream;
@@ -35,8 +36,8 @@ static bool write_member(zipFile writer, const ZipContent *member, Error *error)
     const int is_zip64 = 1;
     if (strlen(member->name) > UINT16_MAX)
         return FAIL(error, "a member's name is too long for a zip archive");
-    if (zipOpenNewFileInZip4_64(writer, member->name, &facts, NULL, 0, NULL, 0, NULL, METHOD_STORED, 0, 0, 0, 0, 0,
-                                NULL, 0, 0, FLAG_UTF8, is_zip64) != ZIP_OK ||
+    if (zipOpenNewFileInZip4_64(writer, member->name, &facts, NULL, 0, NULL, 0, NULL, ZIP_STORED, 0, 0, 0, 0, 0, NULL,
+                                0, 0, FLAG_UTF8, is_zip64) != ZIP_OK ||
         zipWriteInFileInZip(writer, member->head.text, member->head.length) != ZIP_OK)
         return refuse_writing(error);
     char chunk[STORE_BUFFER_BYTES];

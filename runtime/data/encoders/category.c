@@ -3,6 +3,7 @@
 // Values are told apart by 64 bits of the hash of their column and key. For learning, the keys go to a scratch store,
 // from which only those that may win a number are read back.
 #include "common/bytes/bounds.h"
+#include "common/bytes/json_span.h"
 #include "common/macros.h"
 #include "runtime/data/encoders/counter.h"
 #include "runtime/data/encoders/encoder.h"
@@ -14,8 +15,7 @@
 
 enum { RECENT_KEYS = 1 << 10, LENGTH_BITS = 16, NO_VALUE = 0 };
 
-// The memory for a value of up to so many bytes: in the index, as JSON, and in the header of a file that is being
-// saved.
+// What a value with a key of so many bytes takes: in the index, as JSON, and in the header of a file being saved.
 enum { PLANNED_KEY_BYTES = 40, PLANNED_VALUE_BYTES = 448 };
 
 typedef struct {
@@ -165,7 +165,7 @@ static bool index_column(Encoding *encoding, int64_t column, const json_t *value
         const json_t *value = json_array_get(values, i);
         if (!json_is_string(value))
             return FAIL(error, "a value is not a string");
-        Span key = {json_string_value(value), (int64_t)json_string_length(value)};
+        Span key = span_of_json(value);
         uint64_t hash = hash_key(column, key);
         *find_slot(categories, hash) = (Slot){hash, i + 1};
         *key_bytes += key.length;
@@ -225,6 +225,13 @@ static void tell_of_column(const Encoding *encoding, int64_t column, int64_t row
              encoding->input->name, encoding_column_name(encoding, column).text);
 }
 
-const Encoder dlc_category_encoder = {sizeof(RawValue), take_category,    encode_category,   open_categories,
-                                      close_categories, learn_categories, recall_categories, learning_bytes,
-                                      kept_bytes,       tell_of_column};
+const Encoder dlc_category_encoder = {.raw_bytes = sizeof(RawValue),
+                                      .take = take_category,
+                                      .encode = encode_category,
+                                      .open = open_categories,
+                                      .close = close_categories,
+                                      .learn = learn_categories,
+                                      .recall = recall_categories,
+                                      .learning_bytes = learning_bytes,
+                                      .kept_bytes = kept_bytes,
+                                      .tell = tell_of_column};

@@ -6,10 +6,10 @@
 enum { MISSING_TIME = -1 }; // in place of the nanoseconds
 
 // Those of a date come first.
-typedef enum { YEAR, QUARTER, MONTH, WEEK, DAY, WEEKDAY, DAY_OF_YEAR, DAYS, HOUR, MINUTE, SECOND, PART_COUNT } Part;
+typedef enum { YEAR, QUARTER, MONTH, WEEK, DAY, WEEKDAY, DAY_OF_YEAR, DAYS, HOUR, MINUTE, SECOND } Part;
 
-static const char *const part_names[PART_COUNT] = {"year",        "quarter", "month", "week",   "day",   "weekday",
-                                                   "day_of_year", "days",    "hour",  "minute", "second"};
+static const char *const part_names[] = {"year",        "quarter", "month", "week",   "day",   "weekday",
+                                         "day_of_year", "days",    "hour",  "minute", "second"};
 
 typedef struct {
     bool needs_date;
@@ -83,8 +83,9 @@ static int64_t find_part(Instant instant, const CivilTime *time, Part part) {
     case DAYS: return days_from_civil(time->year, time->month, time->day);
     case HOUR: return time->hour;
     case MINUTE: return time->minute;
-    default: return time->second;
+    case SECOND: break;
     }
+    return time->second;
 }
 
 static bool encode_parts(Encoding *encoding, UNUSED int64_t column, const void *raw, void *values,

@@ -12,7 +12,7 @@ static bool is_default_na(Span key) {
     if (key.length > 4 || ascii_is_digit(*key.text))
         return false;
     for (int i = 0; i < COUNT_OF(spellings); i++)
-        if (*key.text == *spellings[i] && span_equal(key, span_of(spellings[i])))
+        if (*key.text == *spellings[i] && span_is(key, spellings[i]))
             return true;
     return false;
 }

@@ -14,7 +14,8 @@ struct json_t;
 
 // What has been seen of one column.
 typedef struct {
-    int64_t missing, rounded, unknown;
+    int64_t missing, rounded, unknown; // cells
+    bool has_nothing_to_learn;         // no training row has a value
 } ColumnCounts;
 
 // An encoder at work on one input.

@@ -10,8 +10,7 @@ static int compare_values(const void *first, const void *second) {
     const FrequentValue *a = first, *b = second;
     if (a->count != b->count)
         return a->count > b->count ? -1 : 1;
-    int order = memcmp(a->text.text, b->text.text, MIN(a->text.length, b->text.length));
-    return order ? order : (a->text.length > b->text.length) - (a->text.length < b->text.length);
+    return span_compare(a->text, b->text);
 }
 
 static void keep_first(Frequent *frequent, int64_t count) {

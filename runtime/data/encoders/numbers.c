@@ -92,11 +92,15 @@ static bool encode_number(Encoding *encoding, int64_t column, const void *raw, v
     return true;
 }
 
+static double choose_fill(const DlcEncoding *settings, const Statistics *column) {
+    if (settings->fill_rule == DLC_FILL_MEDIAN)
+        return column->median;
+    return settings->fill_rule == DLC_FILL_MEAN ? column->mean : settings->fill;
+}
+
 // The gaps count too, once they are filled. A column whose variance may be rounding alone is not scaled.
 static Transform choose_transform(const DlcEncoding *settings, const Statistics *column) {
-    double fill = settings->fill_rule == DLC_FILL_MEDIAN ? column->median
-                  : settings->fill_rule == DLC_FILL_MEAN ? column->mean
-                                                         : settings->fill;
+    double fill = choose_fill(settings, column);
     if (!settings->standardize)
         return (Transform){fill, 0, 1};
     double rows = (double)(column->count + column->gaps), gap_share = (double)column->gaps / rows;
@@ -127,7 +131,7 @@ static bool learn_numbers(Encoding *encoding, RawRows rows, json_t *learned, Err
         json_array_append_new(json_object_get(members, "fill"), json_real(transform.fill));
         json_array_append_new(json_object_get(members, "mean"), json_real(transform.mean));
         json_array_append_new(json_object_get(members, "scale"), json_real(transform.scale));
-        encoding->counts[i].unknown = statistics[i].count == 0;
+        encoding->counts[i].has_nothing_to_learn = statistics[i].count == 0;
     }
     free(statistics);
     return (json_object_update_new(learned, members) == 0 || FAIL_OUT_OF_MEMORY(error)) && ok;
@@ -170,7 +174,7 @@ static int64_t kept_bytes(const DlcEncoding *settings) {
 
 static void tell_of_gaps(const Encoding *encoding, int64_t column, int64_t rows, FILE *notes) {
     const ColumnCounts *counts = &encoding->counts[column];
-    if (counts->unknown)
+    if (counts->has_nothing_to_learn)
         note(notes, "warning: %s: %s has no value in any training row", encoding->input->name,
              encoding_column_name(encoding, column).text);
     if (counts->missing)
@@ -179,5 +183,13 @@ static void tell_of_gaps(const Encoding *encoding, int64_t column, int64_t rows,
              ((const Numbers *)encoding->state)->transforms[column].fill);
 }
 
-const Encoder dlc_numbers_encoder = {sizeof(double), take_number,    encode_number,  open_numbers, close_numbers,
-                                     learn_numbers,  recall_numbers, learning_bytes, kept_bytes,   tell_of_gaps};
+const Encoder dlc_numbers_encoder = {.raw_bytes = sizeof(double),
+                                     .take = take_number,
+                                     .encode = encode_number,
+                                     .open = open_numbers,
+                                     .close = close_numbers,
+                                     .learn = learn_numbers,
+                                     .recall = recall_numbers,
+                                     .learning_bytes = learning_bytes,
+                                     .kept_bytes = kept_bytes,
+                                     .tell = tell_of_gaps};

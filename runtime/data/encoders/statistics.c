@@ -1,6 +1,7 @@
 #include "runtime/data/encoders/statistics.h"
 
 #include "common/macros.h"
+#include "runtime/data/values/number.h"
 
 #include <stdlib.h>
 
@@ -74,23 +75,9 @@ Statistics *statistics_of(RawRows rows, int64_t columns, Error *error) {
     return NULL;
 }
 
-// ---- Medians. Each pass counts the values of a range in bins, and the next takes the bin that has the middle one.
-// ----
+// ---- Medians. ----
 
-// A whole number that grows with the value.
-static uint64_t rank_of(double value) {
-    uint64_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits >> 63 ? ~bits : bits | UINT64_C(1) << 63;
-}
-
-static double value_of(uint64_t rank) {
-    uint64_t bits = rank >> 63 ? rank & ~(UINT64_C(1) << 63) : ~rank;
-    double value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
+// Each pass counts the values of a range in bins, and the next takes the bin that has the middle one.
 typedef struct {
     bool is_done;
     uint64_t low, high; // the lower middle value is in this range of ranks
@@ -108,8 +95,10 @@ typedef struct {
 
 static void start_pass(Search *search) {
     int bits = search->high > search->low ? 64 - __builtin_clzll(search->high - search->low) : 0;
-    *search = (Search){search->is_done,         search->low,         search->high,      search->place,
-                       MAX(bits - BIN_BITS, 0), .least = UINT64_MAX, .next = UINT64_MAX};
+    search->shift = MAX(bits - BIN_BITS, 0);
+    search->least = search->next = UINT64_MAX;
+    search->most = search->count = 0;
+    memset(search->bins, 0, sizeof search->bins);
 }
 
 static bool count_in_bins(void *context, const char *rows, int64_t count, int64_t row_bytes, UNUSED Error *error) {
@@ -118,7 +107,7 @@ static bool count_in_bins(void *context, const char *rows, int64_t count, int64_
         Search *search = &all->searches[i];
         for (int64_t row = 0; !search->is_done && row < count; row++) {
             double value = ((const double *)(rows + row * row_bytes))[i];
-            uint64_t rank = rank_of(value);
+            uint64_t rank = number_rank(value);
             search->next = rank > search->high && !isnan(value) ? MIN(search->next, rank) : search->next;
             if (rank - search->low > search->high - search->low)
                 continue;
@@ -134,8 +123,8 @@ static bool count_in_bins(void *context, const char *rows, int64_t count, int64_
 static void end_pass(Search *search, Statistics *column) {
     if (search->least == search->most) {
         bool upper_is_next = column->count % 2 == 0 && search->place + 1 == search->count;
-        double lower = value_of(search->least);
-        column->median = upper_is_next ? (lower + value_of(search->next)) / 2 : lower;
+        double lower = number_of_rank(search->least);
+        column->median = upper_is_next ? (lower + number_of_rank(search->next)) / 2 : lower;
         search->is_done = true;
         return;
     }
@@ -151,7 +140,7 @@ bool statistics_add_medians(RawRows rows, int64_t columns, Statistics *statistic
     bool ok = all.searches != NULL, is_done = false;
     for (int64_t i = 0; ok && i < columns; i++) {
         const Statistics *column = &statistics[i];
-        all.searches[i] = (Search){column->count == 0, rank_of(column->lowest), rank_of(column->highest),
+        all.searches[i] = (Search){column->count == 0, number_rank(column->lowest), number_rank(column->highest),
                                    .place = (column->count - 1) / 2};
     }
     while (ok && !is_done) {

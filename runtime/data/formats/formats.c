@@ -147,13 +147,13 @@ bool source_read(Dataset *dataset, const char *argument, Error *error) {
     }
     Shards shards = {0};
     bool ok = shards_find(&shards, source.path, dataset->request.images != NULL, error) &&
-              (shards.count > 0 || read_one(&source, error));
-    for (int64_t i = 0; ok && i < shards.count; i++) {
+              (shards.paths.count > 0 || read_one(&source, error));
+    for (int64_t i = 0; ok && i < shards.paths.count; i++) {
         Source shard = source;
-        shard.path = shards.paths[i];
+        shard.path = shards.paths.items[i];
         shard.partitions = shard.path + MIN((size_t)shards.root_length, strlen(shard.path));
         ok = read_one(&shard, error);
     }
-    shards_free(&shards);
+    names_free(&shards.paths);
     return ok;
 }

@@ -3,6 +3,7 @@
 // An object is checked and split into its members here. Numbers and lists stay as text, which readers convert
 // straight into the input's type, so no tree is built. NaN and Infinity are allowed, since Python writes them.
 #include "common/bytes/bytes.h"
+#include "common/bytes/unicode.h"
 #include "common/bytes/window.h"
 #include "runtime/data/formats/formats.h"
 #include "runtime/data/loading/records.h"
@@ -94,11 +95,11 @@ static void decode_escapes(Span *string) {
         int32_t code = read_hex(at + 2);
         at += 6;
         int32_t low = end - at >= 6 && at[0] == '\\' && at[1] == 'u' ? read_hex(at + 2) : 0;
-        if (code >> 10 == 0xD800 >> 10 && low >> 10 == 0xDC00 >> 10) {
-            code = 0x10000 + ((code & 0x3FF) << 10 | (low & 0x3FF));
+        if (is_high_surrogate(code) && is_low_surrogate(low)) {
+            code = join_surrogates(code, low);
             at += 6;
         }
-        put += utf8proc_encode_char(utf8proc_codepoint_valid(code) ? code : 0xFFFD, (uint8_t *)put);
+        put += utf8proc_encode_char(utf8proc_codepoint_valid(code) ? code : REPLACEMENT_CHARACTER, (uint8_t *)put);
     }
     string->length = put - string->text;
 }
@@ -117,7 +118,7 @@ static bool scan_token(JsonReader *reader, Cell *cell) {
     if (ascii_is_digit(start[*start == '-']) || number_from_word(cell->span, &ignored))
         return true;
     cell->kind = CELL_NULL;
-    if (span_equal(cell->span, span_of("null")))
+    if (span_is(cell->span, "null"))
         return true;
     reader->at = start;
     return refuse(reader, "a value");
@@ -205,10 +206,14 @@ static bool name_line(const JsonReader *reader) {
                        reader->records.rows + 1);
 }
 
-static bool suggest_records(const JsonReader *reader) {
+static bool refuse_on_line(const JsonReader *reader, const char *expected) {
+    refuse(reader, expected);
+    return name_line(reader);
+}
+
+static void suggest_records(const JsonReader *reader) {
     error_append(reader->error, "; each row must be an object of its own, so a table that is saved by columns or "
                                 "inside an object must be saved again, in pandas with to_json(orient=\"records\")");
-    return false;
 }
 
 // Whether the object just scanned is all that the file has, and seems to hold a table: all of its members are lists or
@@ -233,24 +238,38 @@ static bool scan_row(JsonReader *reader) {
     if (*reader->at != '[')
         return refuse(reader, "an object in { }");
     error_format(reader->error, "it is a list, whose values have no names");
-    return suggest_records(reader);
+    suggest_records(reader);
+    return false;
 }
 
-static bool read_object(JsonReader *reader) {
+// Fetches more of the file for as long as a fault may only be the window's end.
+static bool scan_whole_row(JsonReader *reader) {
     while (!scan_row(reader)) {
         if (reader->window.end - reader->at > LONGEST_TOKEN || window_has_all(&reader->window))
             return name_line(reader);
-        if (!read_more(reader))
-            return name_line(reader) || (reader->records.rows == 0 && suggest_records(reader));
+        if (!read_more(reader)) {
+            if (reader->records.rows == 0)
+                suggest_records(reader);
+            return name_line(reader);
+        }
     }
+    return true;
+}
+
+static bool read_object(JsonReader *reader) {
+    if (!scan_whole_row(reader))
+        return false;
     NamedCells *row = &reader->row;
     for (int64_t i = 0; reader->has_escapes && i < row->count; i++) {
         decode_escapes(&row->names[i]);
         if (row->cells[i].kind == CELL_STRING)
             decode_escapes(&row->cells[i].span);
     }
-    if (!records_add_named(&reader->records, row, reader->line, reader->error))
-        return holds_whole_table(reader) && suggest_records(reader);
+    if (!records_add_named(&reader->records, row, reader->line, reader->error)) {
+        if (holds_whole_table(reader))
+            suggest_records(reader);
+        return false;
+    }
     consume(reader);
     return find_next(reader);
 }
@@ -265,8 +284,8 @@ static bool read_array(JsonReader *reader) {
             return false;
     }
     if (!take(reader, ']'))
-        return refuse(reader, "',' or ']'") || name_line(reader);
-    return find_next(reader) && (reader->at == reader->window.end || refuse(reader, "the end") || name_line(reader));
+        return refuse_on_line(reader, "',' or ']'");
+    return find_next(reader) && (reader->at == reader->window.end || refuse_on_line(reader, "the end"));
 }
 
 static bool read_objects(JsonReader *reader) {

@@ -11,7 +11,7 @@ static const DlcReader *find_text_reader(const Dataset *dataset) {
         const DlcReader *reader = target->reader;
         if (!target->used || !target_is_declared(target))
             continue;
-        if (!reader || !reader->tokens.tokenizer || reader->column_count > 1 || target->wanted_columns ||
+        if (!reader_is_tokenizer(reader) || reader->column_count > 1 || target->wanted_columns ||
             (found && strcmp(found->columns[0], reader->columns[0]) != 0))
             return NULL;
         found = reader;

@@ -2,7 +2,6 @@
 
 #include "common/base/file.h"
 #include "common/bytes/bounds.h"
-#include "common/bytes/bytes.h"
 #include "common/macros.h"
 #include "runtime/data/formats/formats.h"
 
@@ -18,11 +17,6 @@ typedef struct {
     int depth;
 } Search;
 
-static const char *name_of(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 static bool is_folder(const char *path) {
     struct stat status;
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
@@ -33,12 +27,6 @@ static bool has_ending_of(const char *path, const Format *format) {
         if (name_ends_with(path, *ending))
             return true;
     return false;
-}
-
-static bool add_shard(Shards *shards, const char *path, Error *error) {
-    if (!RESERVE(shards->paths, shards->capacity, shards->count + 1, error))
-        return false;
-    return (shards->paths[shards->count++] = allocate_text(error, "%s", path)) != NULL;
 }
 
 // Such a table keeps the files of rows that it has deleted or replaced.
@@ -58,10 +46,12 @@ static bool visit_entry(void *context, const char *path, Error *error) {
     Search *search = context;
     if (is_folder(path))
         return search_folder(search, path, error);
-    if (has_ending_of(path, &image_format))
-        return !(search->has_images = search->prefers_images); // which ends the search
-    bool is_shard = has_ending_of(path, &parquet_format) || strncmp(name_of(path), "part-", strlen("part-")) == 0;
-    return !is_shard || add_shard(search->shards, path, error);
+    if (has_ending_of(path, &image_format)) {
+        search->has_images = search->prefers_images;
+        return !search->has_images; // one image ends the search, with no error
+    }
+    bool is_shard = has_ending_of(path, &parquet_format) || strncmp(basename(path), "part-", strlen("part-")) == 0;
+    return !is_shard || names_add(&search->shards->paths, path, error);
 }
 
 static bool search_folder(Search *search, const char *folder, Error *error) {
@@ -89,28 +79,19 @@ static const char *split_of(const char *path) {
 // Hugging Face keeps all the splits of a set in one folder. Training on that would take in the test rows.
 static bool refuse_mixed_splits(const Shards *shards, Error *error) {
     const char *first = NULL, *first_split = NULL;
-    for (int64_t i = 0; i < shards->count; i++) {
-        const char *path = shards->paths[i], *split = split_of(path + shards->root_length);
+    for (int64_t i = 0; i < shards->paths.count; i++) {
+        const char *path = shards->paths.items[i], *split = split_of(path + shards->root_length);
         if (split && first && split != first_split)
             return FAIL(error,
                         "%s and %s seem to be different splits of a set; name one with a pattern in quotes, "
                         "such as '%.*s%s*'",
-                        first, path, (int)(name_of(path) - path), path, split_of(name_of(path)) ? split : "");
+                        first, path, (int)(basename(path) - path), path, split_of(basename(path)) ? split : "");
         if (split && !first) {
             first = path;
             first_split = split;
         }
     }
     return true;
-}
-
-static int compare_paths(const void *a, const void *b) {
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
-static void sort_shards(Shards *shards) {
-    if (shards->count > 0)
-        qsort(shards->paths, shards->count, sizeof *shards->paths, compare_paths);
 }
 
 static bool find_in_folder(Shards *shards, const char *path, bool prefers_images, Error *error) {
@@ -121,11 +102,11 @@ static bool find_in_folder(Shards *shards, const char *path, bool prefers_images
     char *folder = allocate_text(error, "%.*s", (int)shards->root_length, path);
     bool ok = folder && search_folder(&search, folder, error);
     free(folder);
-    if (search.has_images || (prefers_images && shards->count == 0)) {
-        shards_free(shards);
+    if (search.has_images || (prefers_images && shards->paths.count == 0)) {
+        names_free(&shards->paths);
         return true;
     }
-    sort_shards(shards);
+    names_sort(&shards->paths);
     return ok && refuse_mixed_splits(shards, error);
 }
 
@@ -139,22 +120,15 @@ static bool find_by_pattern(Shards *shards, const char *pattern, Error *error) {
         const char *path = found.gl_pathv[i], *matched = path + MIN((size_t)shards->root_length, strlen(path));
         if (*matched != '_' && !strstr(matched, "/_"))
             ok = is_folder(path) ? search_folder(&(Search){.shards = shards}, path, error)
-                                 : add_shard(shards, path, error);
+                                 : names_add(&shards->paths, path, error);
     }
     globfree(&found);
-    sort_shards(shards);
-    return ok && (shards->count > 0 || FAIL(error, "no data file matches %s", pattern));
+    names_sort(&shards->paths);
+    return ok && (shards->paths.count > 0 || FAIL(error, "no data file matches %s", pattern));
 }
 
 bool shards_find(Shards *shards, const char *path, bool prefers_images, Error *error) {
     if (is_folder(path))
         return find_in_folder(shards, path, prefers_images, error);
     return file_exists(path) || !strpbrk(path, WILDCARDS) || find_by_pattern(shards, path, error);
-}
-
-void shards_free(Shards *shards) {
-    for (int64_t i = 0; i < shards->count; i++)
-        free(shards->paths[i]);
-    free(shards->paths);
-    *shards = (Shards){0};
 }

@@ -1,14 +1,11 @@
 // The files that a folder or a pattern stands for.
 #pragma once
 
-#include "common/base/error.h"
+#include "runtime/data/storage/names.h"
 
-#include <stdint.h>
-
-// Starts as all zeros.
+// Starts as all zeros. The caller frees the paths.
 typedef struct {
-    char **paths; // in the order of their bytes
-    int64_t count, capacity;
+    Names paths;         // in the order of their bytes
     int64_t root_length; // of the start of each path that was given, rather than found
 } Shards;
 
@@ -16,5 +13,3 @@ typedef struct {
 // files that it matches, and the shards of the folders that it matches. Names that start with "_" or "." are passed
 // over. There are none if `path` is a file, or with `prefers_images`, a folder that has images.
 bool shards_find(Shards *shards, const char *path, bool prefers_images, Error *error);
-
-void shards_free(Shards *shards);

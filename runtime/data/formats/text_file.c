@@ -35,7 +35,9 @@ static bool load_utf8(Source *source, Error *error) {
     if (!extent_read(source->bytes, 0, buffer, sample.length, error))
         return false;
     if (looks_binary(sample))
-        return FAIL(error, "it is not in a known format: CSV, TSV, JSON Lines, NPY, NPZ, IDX, safetensors or TFRecord");
+        return FAIL(
+            error,
+            "it is not in a known format: CSV, TSV, JSON Lines, Parquet, NPY, NPZ, IDX, safetensors or TFRecord");
     if (is_json(source, sample))
         return jsonl_load(source, error);
     return is_prose(source, sample) ? prose_load(source, error) : table_load(source, error);

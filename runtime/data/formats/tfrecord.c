@@ -5,6 +5,7 @@
 //   Features { repeated Entry { string key = 1; Feature value = 2; } feature = 1; }
 //   Feature  { oneof { BytesList = 1; FloatList = 2; Int64List = 3; } }, each with `repeated ... value = 1`
 #include "common/bytes/bytes.h"
+#include "common/bytes/varint.h"
 #include "common/bytes/window.h"
 #include "common/macros.h"
 #include "runtime/data/formats/crc32c.h"
@@ -46,18 +47,6 @@ static bool is_tfrecord(FileHead head) {
     Crc32c crc;
     crc32c_init(&crc);
     return checksum_follows(&crc, head.bytes, LENGTH_BYTES);
-}
-
-static bool take_varint(Span *rest, uint64_t *value) {
-    *value = 0;
-    for (int shift = 0; shift < 64 && rest->length > 0; shift += 7) {
-        uint8_t byte = *rest->text++;
-        rest->length--;
-        *value |= (uint64_t)(byte & 0x7F) << shift;
-        if (byte < 0x80)
-            return true;
-    }
-    return false;
 }
 
 static bool malformed(const ExampleReader *reader) {

@@ -127,8 +127,10 @@ bool image_column_add_file(Source *source, Target *target, const char *table, Sp
     }
     snprintf(whole, sizeof whole, "%.*s%.*s", start, start ? table : "", (int)path.length, path.text);
     Store *file = open_image_file(whole, source->options, error);
-    if (!file) // a failure that is not the file's own fault must not be skipped
-        return !is_readable_file(whole) && add_unreadable(source, target, error);
+    if (!file && is_readable_file(whole)) // a failure that is not the file's own fault must not be skipped
+        return false;
+    if (!file)
+        return add_unreadable(source, target, error);
     bool ok = add_image(source, target, whole, store_extent(file), (Place){.kind = PLACE_FILE}, error);
     store_release(file);
     return ok;

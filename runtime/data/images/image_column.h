@@ -6,8 +6,8 @@
 
 #include <limits.h>
 
-// Checks an image, and adds a row to the target, even if it is unreadable: see unreadable.h. A relative path starts
-// from the folder of `table`, if given.
+// Checks an image, and adds a row to the target, even if it is unreadable: see unreadable_images.h. A relative path
+// starts from the folder of `table`, if given.
 bool image_column_add_file(Source *source, Target *target, const char *table, Span path, Error *error);
 
 // The same for bytes within the source's own file.

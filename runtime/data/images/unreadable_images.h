@@ -1,12 +1,11 @@
-// Images that cannot be read. They are gathered while the sources are read, and then either listed in one error or,
-// with
-// --unreadable-images skip, taken out. Their rows leave every input and the ids together, after the labels are
-// numbered.
+// Images that cannot be read. They are gathered while the sources are read, and then listed in one error, or taken out
+// if `--unreadable-images skip` says so. Their rows leave every input and the ids together, once labels are numbered.
 #pragma once
 
 #include "runtime/data/loading/loading.h"
 
-// `error` has the image's name and the cause, and keeps them unless this fails.
+// `error` has the image's name and the cause, and keeps them unless this fails. A lack of memory
+// is not the image's fault, so that fails.
 bool unreadable_add(Dataset *dataset, int64_t row, Error *error);
 
 // Fails if any have been added, unless they are to be skipped.

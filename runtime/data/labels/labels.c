@@ -1,4 +1,5 @@
 #include "common/bytes/bounds.h"
+#include "common/bytes/json_span.h"
 #include "runtime/data/labels/label_tables.h"
 #include "runtime/data/values/number.h"
 
@@ -66,10 +67,6 @@ LabelMap *label_maps_start(LabelMaps *maps, const char *input, Error *error) {
 
 int64_t label_map_count(const LabelMap *map) {
     return (int64_t)json_array_size(map->names);
-}
-
-static Span span_of_json(const json_t *string) {
-    return (Span){json_string_value(string), (int64_t)json_string_length(string)};
 }
 
 Span label_map_name(const LabelMap *map, int64_t number) {

@@ -98,6 +98,11 @@ static inline bool target_is_declared(const Target *target) {
     return !target->reader || !dlc_reader_is_hidden(target->reader->kind);
 }
 
+// Accepts NULL.
+static inline bool reader_is_tokenizer(const DlcReader *reader) {
+    return reader && reader->kind == DLC_READER_TOKENIZER;
+}
+
 static inline bool input_is_image(const DatasetRequest *request, int64_t input) {
     return request->readers && dlc_reader_takes_images(request->readers[input].kind);
 }
@@ -154,6 +159,11 @@ Description describe_row(const Source *source, int64_t row); // "row 7 of train.
 // Whether a row is one number, which a text label can stand for.
 bool target_is_scalar(const Target *target);
 
+// After the last source: settles its labels, and tells the user what was done to the values.
+bool target_finish(Dataset *dataset, Target *target, Error *error);
+
+// ---- text_labels.c ----
+
 // Such as "NA", "?" and a spreadsheet's "#DIV/0!".
 bool marks_missing_value(Span text);
 
@@ -166,5 +176,5 @@ bool target_class_number(Source *source, Target *target, Span name, bool of_obje
 // Fails if plain numbers in an array cannot stand beside the target's labels.
 bool target_accept_numbers(const Source *source, const Target *target, Error *error);
 
-// After the last source: puts new labels in order, and tells the user what was done to the values.
-bool target_finish(Dataset *dataset, Target *target, Error *error);
+// Puts new labels in order, and renumbers the rows to match.
+bool target_settle_labels(const Dataset *dataset, Target *target, Error *error);

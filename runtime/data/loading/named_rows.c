@@ -99,6 +99,7 @@ bool records_add_named(Records *records, const NamedCells *row, int64_t line, Er
     case SURVEY_NONE: return bind_names(records, row->names, row->count, error) && add_row(records, row, line, error);
     case SURVEY_GOING_ON: return survey_row(records, row, error);
     case SURVEY_HAS_ENOUGH: return true;
-    default: return bind_surveyed(records, error) && add_row(records, row, line, error);
+    case SURVEY_DONE: break;
     }
+    return bind_surveyed(records, error) && add_row(records, row, line, error);
 }

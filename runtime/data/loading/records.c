@@ -110,7 +110,9 @@ bool records_name_place(const Records *records, int64_t line, Span column, Error
     if (records->source->row_name)
         return FAIL_WITHIN(error, "%s: column %s: ", records->source->row_name, describe_span(column).text);
     error_format_prefix(error, "row %jd, column %s: ", records->rows + 1, describe_span(column).text);
-    return line > 0 && FAIL_WITHIN(error, "line %jd, ", line);
+    if (line > 0)
+        error_format_prefix(error, "line %jd, ", line);
+    return false;
 }
 
 static bool blame_cell(Records *records, const Binding *binding, int64_t line, Error *error) {

@@ -251,8 +251,7 @@ void hint_columns(const Source *source, Target *target, const Span *names, int64
         snprintf(hint, sizeof target->hint.text, "a run of columns has the right length: add --input %.40s=%.*s..%.*s",
                  target->name, (int)strlen(first.text) - 2, first.text + 1, (int)strlen(last.text) - 2, last.text + 1);
     } else if (!*hint) {
-        const char *slash = strrchr(source->path, '/');
-        snprintf(hint, sizeof target->hint.text, "%.40s has %.150s", slash ? slash + 1 : source->path,
+        snprintf(hint, sizeof target->hint.text, "%.40s has %.150s", basename(source->path),
                  describe_names(names, count).text);
     }
 }

@@ -90,8 +90,10 @@ bool source_claim(Source *source, Target *target, bool *wanted, Error *error) {
     target->supplied = true;
     target->compares_ids = false;
     *wanted = target->tensor ? target->used : wants_ids(source, &target->ids);
-    if (!target->tensor && !*wanted && source->first_row >= 0 && source->first_row < target->ids.rows)
-        return *wanted = start_comparing_ids(source, target, error);
+    if (!target->tensor && !*wanted && source->first_row >= 0 && source->first_row < target->ids.rows) {
+        *wanted = true;
+        return start_comparing_ids(source, target, error);
+    }
     if (!target->tensor || !target->used)
         return true;
     if (source->first_row >= 0 && source->first_row != target->column.rows)
@@ -106,7 +108,7 @@ bool source_claim(Source *source, Target *target, bool *wanted, Error *error) {
 
 Target *source_sole_target(Source *source, Error *error) {
     const Dataset *dataset = source->dataset;
-    const char *slash = strrchr(source->path, '/'), *file = slash ? slash + 1 : source->path;
+    const char *file = basename(source->path);
     Target *target = source->named ? source->named : find_target(dataset, (Span){file, (int64_t)strcspn(file, ".")});
     if (target)
         return target;
@@ -123,7 +125,7 @@ Target *source_sole_target(Source *source, Error *error) {
 
 static void append_text_columns(const Dataset *dataset, Error *error) {
     for (const Target *target = dataset->targets; target < dataset->targets + dataset->target_count; target++) {
-        if (!target->used || !target->reader || !target->reader->tokens.tokenizer)
+        if (!target->used || !reader_is_tokenizer(target->reader))
             continue;
         error_append(error, "; %s is made from the column \"%s\"", target->name, target->reader->columns[0]);
         if (target->reader->tokens.messages)

@@ -30,8 +30,11 @@ static bool add_setting(const Option *option, char *value, void *field, Error *e
 
 static bool set_separator(UNUSED const Option *option, char *value, void *settings, Error *error) {
     DataOptions *options = settings;
-    bool is_tab = strcmp(value, "tab") == 0 || strcmp(value, "\\t") == 0;
-    const char *character = is_tab ? "\t" : strcmp(value, "space") == 0 ? " " : value;
+    const char *character = value;
+    if (strcmp(value, "tab") == 0 || strcmp(value, "\\t") == 0)
+        character = "\t";
+    else if (strcmp(value, "space") == 0)
+        character = " ";
     options->separator = character[0];
     return (strlen(character) == 1 && !strchr("\"\r\n", *character) && !ascii_is_digit(*character)) ||
            FAIL_USAGE(error, "--separator takes one character, \"tab\" or \"space\", not \"%s\"", value);

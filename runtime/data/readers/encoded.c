@@ -2,6 +2,7 @@
 
 #include "common/bytes/bounds.h"
 #include "common/macros.h"
+#include "runtime/data/images/unreadable_images.h"
 
 #include <jansson.h>
 #include <stdlib.h>
@@ -119,7 +120,8 @@ typedef struct {
 
 static bool blame_row(const Conversion *conversion, Error *error) {
     Error place = {0};
-    origins_append(&conversion->dataset->origins, conversion->row, &place);
+    const Dataset *dataset = conversion->dataset;
+    origins_append(&dataset->origins, dataset_row_in_sources(dataset, conversion->row), &place);
     return FAIL_WITHIN(error, "%s, ", place.message);
 }
 

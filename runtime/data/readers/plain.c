@@ -165,8 +165,9 @@ static bool read_plain(Binding *binding, const Cell *cells, Error *error) {
     if (read_selected(binding, cells, error) && binding_add_values(binding, error))
         return true;
     bool takes_single_values = binding->selection.count == binding->target->column.row_elements;
-    return takes_single_values && !binding->target->column.ragged &&
-           advise_reader(binding, binding_cell(binding, cells, binding->item), error);
+    if (takes_single_values && !binding->target->column.ragged)
+        advise_reader(binding, binding_cell(binding, cells, binding->item), error);
+    return false;
 }
 
 // It is inlined for each size of element.

@@ -14,14 +14,14 @@ static bool resembles_date(Span text) {
     return groups == 3;
 }
 
-bool advise_reader(const Binding *binding, const Cell *cell, Error *error) {
+void advise_reader(const Binding *binding, const Cell *cell, Error *error) {
     const Target *target = binding->target;
     Description column = describe_span(span_trim(binding->records->names[binding->selection.columns[binding->item]]));
     Description room;
     Span text = {"", 0};
     Error ignored;
     if (binding->records->source->row_name || (!cell_is_missing(cell) && !cell_spell(cell, &room, &text, &ignored)))
-        return false;
+        return;
     text = span_trim(text);
     bool is_missing = text.length == 0 || marks_missing_value(text);
     double number = 0;
@@ -40,5 +40,4 @@ bool advise_reader(const Binding *binding, const Cell *cell, Error *error) {
                      "; an input declared with `= category(%s, size = N)` or `= hashed(%s, buckets = N)` takes any "
                      "value, or none",
                      column.text, column.text);
-    return false;
 }

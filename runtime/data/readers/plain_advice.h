@@ -3,5 +3,5 @@
 
 #include "runtime/data/loading/records.h"
 
-// Adds to the error of a cell that should have been one value, and gives false.
-bool advise_reader(const Binding *binding, const Cell *cell, Error *error);
+// Adds to the error of a cell that should have been one value.
+void advise_reader(const Binding *binding, const Cell *cell, Error *error);

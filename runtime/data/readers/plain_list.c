@@ -62,11 +62,10 @@ static int count_levels(const Cell *cell) {
 static bool print_list(FILE *text, const Cell *cell, int levels, Error *error) {
     if (cell_is_missing(cell))
         return FAIL(error, "the list has a null in it");
+    if (cell_has_text(cell))
+        return FAIL(error, "it is a list of strings, not of numbers");
     if (cell->kind != CELL_LIST && cell->kind != CELL_NUMBERS)
-        return FAIL(error, "it is a list of %s, not of numbers",
-                    cell_has_text(cell)       ? "strings"
-                    : cell->kind == CELL_TIME ? "times"
-                                              : "structs");
+        return FAIL(error, "it is a list of %s, not of numbers", cell->kind == CELL_TIME ? "times" : "structs");
     fputs(levels > 0 ? "[" : "", text);
     if (cell->kind == CELL_NUMBERS)
         print_numbers(text, cell);

@@ -1,4 +1,5 @@
 // tokenizer(...): texts, lists of words or conversations, as the tokens of a Hugging Face tokenizer.
+#include "common/bytes/json_span.h"
 #include "common/macros.h"
 #include "runtime/data/loading/records.h"
 #include "runtime/data/values/cell_json.h"
@@ -47,7 +48,7 @@ static void close_tokens(Binding *binding) {
 // ---- Words and their labels. ----
 
 static bool find_label(const DlcTokenizing *settings, const json_t *given, int32_t *label, Error *error) {
-    Span name = {json_string_value(given), (int64_t)json_string_length(given)};
+    Span name = span_of_json(given);
     int32_t count = 0;
     for (Span rest = span_of(settings->label_names ? settings->label_names : ""), known;
          span_next_item(&rest, '\n', &known) && rest.text; count++)
@@ -82,8 +83,7 @@ static bool add_words(Binding *binding, int which, const json_t *words, const js
             binding->item = which;
             return FAIL(error, "word %zu is not a text", i + 1);
         }
-        if (!row_add_word(reader->maker, which, (Span){json_string_value(word), (int64_t)json_string_length(word)},
-                          label, error))
+        if (!row_add_word(reader->maker, which, span_of_json(word), label, error))
             return false;
     }
     return true;

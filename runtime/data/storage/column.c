@@ -123,8 +123,11 @@ bool segment_convert(const Segment *segment, int64_t first, int64_t count, int64
 
 bool segment_read(const Segment *segment, int64_t first, int64_t count, int64_t dlc_type, void *target, Error *error) {
     int64_t refused = -1;
-    return !segment->store || segment_convert(segment, first, count, dlc_type, target, &refused, error) ||
-           (refused >= 0 && FAIL_WITHIN(error, "a data file has changed since it was opened: "));
+    if (!segment->store || segment_convert(segment, first, count, dlc_type, target, &refused, error))
+        return true;
+    if (refused >= 0)
+        error_format_prefix(error, "a data file has changed since it was opened: ");
+    return false;
 }
 
 const Segment *column_find_segment(const Column *column, int64_t row) {

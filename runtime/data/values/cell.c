@@ -35,8 +35,18 @@ bool cell_spell(const Cell *cell, Description *room, Span *text, Error *error) {
         return FAIL(error, "it is a list of %jd values, and one is needed", cell->list.count);
     case CELL_STRUCT: return FAIL(error, "it is a struct, and one value is needed");
     case CELL_OBJECTS: return FAIL(error, "it describes the image's objects, and is an input by itself");
-    default: *text = cell->span; return cell_check_present(cell, error);
+    case CELL_ABSENT:
+    case CELL_NULL:
+    case CELL_BARE:
+    case CELL_QUOTED:
+    case CELL_JSON:
+    case CELL_STRING:
+    case CELL_PATH:
+    case CELL_CLASS:
+    case CELL_BYTES: break;
     }
+    *text = cell->span;
+    return cell_check_present(cell, error);
 }
 
 bool named_cells_add(NamedCells *row, Span name, Cell cell, Error *error) {
@@ -57,7 +67,7 @@ void named_cells_free(NamedCells *row) {
 
 const Cell *named_cells_find(const NamedCells *row, const char *name) {
     for (int64_t i = 0; i < row->count; i++)
-        if (span_equal(row->names[i], span_of(name)))
+        if (span_is(row->names[i], name))
             return &row->cells[i];
     return NULL;
 }

@@ -10,7 +10,7 @@ enum { MAX_TIME_BYTES = 128 };
 static bool take_one_of(Span *rest, const char *characters) {
     if (rest->length == 0 || !*rest->text || !strchr(characters, *rest->text))
         return false;
-    *rest = span_between(rest->text + 1, span_end(*rest));
+    *rest = span_from(*rest, 1);
     return true;
 }
 
@@ -18,7 +18,7 @@ static bool take_digits(Span *rest, int fewest, int most, int *number) {
     int count = 0;
     for (*number = 0; count < most && count < rest->length && ascii_is_digit(rest->text[count]); count++)
         *number = *number * 10 + (rest->text[count] - '0');
-    *rest = span_between(rest->text + count, span_end(*rest));
+    *rest = span_from(*rest, count);
     return count >= fewest;
 }
 

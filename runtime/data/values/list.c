@@ -164,7 +164,12 @@ static bool expect(ListParser *parser, char closer) {
 }
 
 static char closer_of(char opener) {
-    return opener == '[' ? ']' : opener == '(' ? ')' : opener == '{' ? '}' : '\0';
+    switch (opener) {
+    case '[': return ']';
+    case '(': return ')';
+    case '{': return '}';
+    default: return '\0';
+    }
 }
 
 static Span word_at(const char *at, const char *end) {
@@ -264,7 +269,7 @@ static bool parse_enclosed(ListParser *parser, int depth, int64_t offset) {
         parser->at = span_end(word);
         return put_number(parser, value, depth, offset);
     }
-    parser->at += is_call && span_equal(word, span_of("c"));
+    parser->at += is_call && span_is(word, "c");
     char c = peek(parser);
     if (c != '\'' && c != '"' && !closer_of(c))
         return refuse_here(parser, "a number");
@@ -359,9 +364,15 @@ static bool parse_row(ListParser *parser) {
 }
 
 bool list_parse(Span text, const DlcTensor *tensor, double padding, double *values, ListFit *fit, Error *error) {
-    const ListParser start = {
-        text.text,          span_end(text),           '.',           tensor, values, row_bounds(tensor),
-        .padding = padding, .fit = whole_fit(tensor), .error = error};
+    const ListParser start = {.at = text.text,
+                              .end = span_end(text),
+                              .mark = '.',
+                              .tensor = tensor,
+                              .values = values,
+                              .room = row_bounds(tensor),
+                              .padding = padding,
+                              .fit = whole_fit(tensor),
+                              .error = error};
     ListParser parser = start;
     if (!parse_row(&parser)) {
         // Decimal commas give fewer values than separating ones would, so only a ragged row of one value, such as

@@ -202,8 +202,10 @@ static bool scan_typeset(Span text, char mark, double *value) {
     int64_t used = 1, group = 0, groups = 0;
     for (int64_t skip = 0; at < end; at += skip ? skip : 1) {
         if ((skip = group_separator_length(at, end, mark)) > 0) {
-            if (groups++ ? group != 3 : group < 1 || group > 3 || *first == '0')
+            bool may_be_first = group >= 1 && group <= 3 && *first != '0';
+            if (!(groups == 0 ? may_be_first : group == 3))
                 return false;
+            groups++;
             group = 0;
         } else if (ascii_is_digit(*at)) {
             plain[used++] = *at;
@@ -230,7 +232,8 @@ static NumberOutcome read_and_learn(NumberStyle *style, Span text, double *value
     if (!point && !comma)
         return NUMBER_ABSENT;
     bool in_doubt = point && comma;
-    char mark = (in_doubt ? !memchr(text.text, ',', text.length) : point) ? '.' : ',';
+    bool takes_point = in_doubt ? !memchr(text.text, ',', text.length) : point;
+    char mark = takes_point ? '.' : ',';
     *value = mark == '.' ? with_point : with_comma;
     if (in_doubt && with_point == with_comma)
         return NUMBER_READ;

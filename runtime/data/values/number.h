@@ -15,6 +15,20 @@ bool number_scan_cell(Span text, char mark, double *value);
 // Those give a double that may be a few units off in its last place. From that and its text, this gives the nearest.
 double number_exact(Span text, double scanned);
 
+// A whole number that sorts as the double does, and the way back.
+static inline uint64_t number_rank(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits >> 63 ? ~bits : bits | UINT64_C(1) << 63;
+}
+
+static inline double number_of_rank(uint64_t rank) {
+    uint64_t bits = rank >> 63 ? rank & ~(UINT64_C(1) << 63) : ~rank;
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
 // Reads true, false, nan and the infinities, in any case.
 bool number_from_word(Span text, double *value);
 

@@ -36,7 +36,7 @@ static const OutputFormat *find_format(const char *path, const DataOptions *opti
 
 static OutputField *find_field(const Predictions *predictions, Span name) {
     for (int64_t i = 0; i < predictions->field_count; i++)
-        if (span_equal(name, span_of(predictions->fields[i].tensor->name)))
+        if (span_is(name, predictions->fields[i].tensor->name))
             return &predictions->fields[i];
     return NULL;
 }
@@ -45,7 +45,7 @@ static bool add_field(Predictions *predictions, Span name, const DlcTensor *outp
     if (find_field(predictions, name))
         return FAIL_USAGE(error, "--outputs lists %s twice", describe_span(name).text);
     for (int64_t i = 0; i < count; i++)
-        if (span_equal(name, span_of(outputs[i].name))) {
+        if (span_is(name, outputs[i].name)) {
             predictions->fields[predictions->field_count++] = (OutputField){.tensor = &outputs[i], .index = i};
             return true;
         }
@@ -133,12 +133,6 @@ static bool open_file(Predictions *predictions, const char *path, Error *error) 
                                        : atomic_file_open(&predictions->file, path, error);
 }
 
-static bool give_texts(Predictions *predictions, int64_t output, const Span *texts) {
-    for (OutputField *field = predictions->fields; field < predictions->fields + predictions->field_count; field++)
-        field->texts = field->index == output ? texts : NULL;
-    return true;
-}
-
 Predictions *predictions_open(const char *path, const DlcTensor *outputs, int64_t output_count, const Dataset *dataset,
                               Error *error) {
     return predictions_open_with_texts(path, outputs, output_count, NULL, dataset, error);
@@ -150,9 +144,12 @@ Predictions *predictions_open_with_texts(const char *path, const DlcTensor *outp
     if (!predictions)
         return NULL;
     predictions->options = dataset->request.options;
-    if (check_attributable(dataset, error) && choose_fields(predictions, path, outputs, output_count, dataset, error) &&
-        give_texts(predictions, output_count - 1, texts) && choose_ids(predictions, dataset, error) &&
-        open_file(predictions, path, error) &&
+    bool ok =
+        check_attributable(dataset, error) && choose_fields(predictions, path, outputs, output_count, dataset, error);
+    for (int64_t i = 0; ok && i < predictions->field_count; i++)
+        if (predictions->fields[i].index == output_count - 1)
+            predictions->fields[i].texts = texts;
+    if (ok && choose_ids(predictions, dataset, error) && open_file(predictions, path, error) &&
         (!predictions->format->begin || predictions->format->begin(predictions, error)))
         return predictions;
     predictions_close(predictions);

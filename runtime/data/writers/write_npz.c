@@ -1,5 +1,6 @@
 // Predictions as NPZ. An archive keeps each array in one piece, so the batches go to a scratch store for each output,
 // and from there into the file.
+#include "common/bytes/unicode.h"
 #include "common/macros.h"
 #include "runtime/data/compression/zip_writer.h"
 #include "runtime/data/writers/writers.h"
@@ -15,13 +16,6 @@ typedef struct {
     int64_t header_bytes;
     Store *data;
 } Member;
-
-static int64_t count_characters(Span text) {
-    int64_t count = 0;
-    for (int64_t i = 0; i < text.length; i++)
-        count += (text.text[i] & 0xC0) != 0x80;
-    return count;
-}
 
 static int64_t longest_label(const LabelMap *labels) {
     int64_t longest = 1;

@@ -264,17 +264,25 @@ static bool write_parquet(Predictions *predictions, const RaggedRows *outputs, i
 
 // ---- The schema and the footer ----
 
+#define TYPE(NAME, kind, Bits, widen, narrow, name, use, ...) CHECK_##use(Bits)
+#define CHECK_DECLARED(Bits) _Static_assert(sizeof(Bits) <= 4, "a wider output needs Parquet's INT64 or DOUBLE");
+#define CHECK_INTERNAL(Bits)
+#include "common/abi/types.def"
+
 static WrittenColumn column_of_output(const OutputField *field) {
-    int64_t type = field->tensor->type;
-    WrittenColumn column = {field->tensor->name, PHYSICAL_INT32, NOT_CONVERTED, .depth = field->tensor->rank};
+    WrittenColumn column = {field->tensor->name, .converted = NOT_CONVERTED, .depth = field->tensor->rank};
     if (output_is_text(field)) {
         column.physical = PHYSICAL_BYTE_ARRAY;
         column.converted = CONVERTED_UTF8;
-    } else if (type == DLC_U8) {
-        column.converted = CONVERTED_UINT_8;
-    } else if (type != DLC_I32) {
-        column.physical = type == DLC_BOOL ? PHYSICAL_BOOLEAN : PHYSICAL_FLOAT;
+        return column;
     }
+    const TypeFacts *facts = dlc_type_facts(field->tensor->type);
+    if (facts->kind == ELEMENT_BOOL)
+        column.physical = PHYSICAL_BOOLEAN;
+    else
+        column.physical = kind_is_float(facts->kind) ? PHYSICAL_FLOAT : PHYSICAL_INT32;
+    if (field->tensor->type == DLC_U8)
+        column.converted = CONVERTED_UINT_8;
     return column;
 }
 

@@ -65,7 +65,7 @@ static uint64_t id_of(Span text) {
     for (; at < text.length && ascii_is_digit(text.text[at]) && id < UINT64_MAX / 10 - 1; at++)
         id = 10 * id + (uint64_t)(text.text[at] - '0');
     Span rest = {text.text + at, text.length - at};
-    bool is_plain = at > 0 && (*text.text != '0' || at == 1) && (rest.length == 0 || span_equal(rest, span_of(".0")));
+    bool is_plain = at > 0 && (*text.text != '0' || at == 1) && (rest.length == 0 || span_is(rest, ".0"));
     return is_plain ? id : XXH64(text.text, text.length, 0) | 1ULL << 63;
 }
 
@@ -100,8 +100,9 @@ static bool take_field(Parser *parser, Span text) {
             return FAIL(parser->error, "\"%s\" is %s, which is no name", parser->key, describe_span(text).text);
         member->name = (Span){memcpy(parser->name, text.text, text.length), text.length};
         return true;
-    default: return true;
+    case OTHER_FIELD: break;
     }
+    return true;
 }
 
 static bool take_box_number(Parser *parser, Span text) {
@@ -142,7 +143,7 @@ static int on_null(void *parser) {
 
 static bool begin_list(Parser *parser, Span key) {
     CocoList list = 0;
-    while (list < COCO_LIST_COUNT && !span_equal(key, span_of(LIST_NAMES[list])))
+    while (list < COCO_LIST_COUNT && !span_is(key, LIST_NAMES[list]))
         list++;
     bool is_repeated = list < COCO_LIST_COUNT && HAS_BIT(parser->visit->found_lists, list);
     parser->visit->found_lists |= BIT(list);
@@ -157,16 +158,16 @@ static int on_key(void *context, const unsigned char *text, size_t length) {
     Span key = {(const char *)text, (int64_t)length};
     CocoVisit *visit = parser->visit;
     if (visit->only_probes && visit->has_file_names && coco_has_other_lists(visit))
-        return FAIL(parser->error, "enough has been read");
+        return false;
     if (parser->depth == IN_MEMBER && parser->member.list == COCO_IMAGES)
-        visit->has_file_names |= span_equal(key, span_of("file_name"));
+        visit->has_file_names |= span_is(key, "file_name");
     if (parser->depth == IN_FILE)
         return begin_list(parser, key);
     if (!is_in_member(parser, IN_MEMBER))
         return true;
     parser->field = OTHER_FIELD;
     for (int i = 0; i < COUNT_OF(FIELDS); i++) {
-        if (FIELDS[i].list == parser->member.list && span_equal(key, span_of(FIELDS[i].key))) {
+        if (FIELDS[i].list == parser->member.list && span_is(key, FIELDS[i].key)) {
             parser->field = FIELDS[i].field;
             parser->key = FIELDS[i].key;
         }

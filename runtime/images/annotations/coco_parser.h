@@ -25,7 +25,7 @@ typedef struct {
     unsigned wanted_lists; // a mask. The others' members are not checked.
     bool (*take)(void *context, const CocoMember *member, Error *error);
     void *context;
-    bool only_probes; // it stops, and fails, once it has seen file names and another list
+    bool only_probes; // it gives false, with no message, once it has seen file names and another list
     // Results.
     unsigned found_lists;
     bool has_file_names; // some image has one

@@ -2,7 +2,6 @@
 
 #include "common/bytes/bounds.h"
 #include "common/bytes/bytes.h"
-#include "common/bytes/encoding.h"
 #include "common/macros.h"
 #include "runtime/data/values/number.h"
 #include "runtime/images/annotations/lines.h"
@@ -46,14 +45,6 @@ typedef struct {
     int64_t class_number;
 } YamlReader;
 
-static bool add_part(YoloParts *parts, Span path, Error *error) {
-    if (!RESERVE(parts->items, parts->capacity, parts->count + 1, error))
-        return false;
-    char *part = allocate_text(error, "%.*s", (int)path.length, path.text);
-    parts->items[parts->count++] = part;
-    return part != NULL;
-}
-
 static bool take_class(YamlReader *reader, Span text, Error *error) {
     int64_t item = reader->items[1];
     if (!reader->is_in_mapping || item % 2 == 1)
@@ -81,7 +72,8 @@ static bool take_scalar(YamlReader *reader, Span text, Error *error) {
         return (config->root = allocate_text(error, "%.*s", (int)text.length, text.text)) != NULL;
     for (YoloSplit split = 0; split < YOLO_SPLIT_COUNT; split++)
         if (strcmp(reader->key, yolo_split_names[split]) == 0)
-            return add_part(&config->splits[split], text, error);
+            return names_adopt(&config->splits[split], allocate_text(error, "%.*s", (int)text.length, text.text),
+                               error);
     return true;
 }
 
@@ -139,29 +131,19 @@ static bool parse_yaml(Span text, YoloConfig *config, Error *error) {
 }
 
 bool yolo_read_yaml(Extent file, const DataOptions *options, YoloConfig *config, Error *error) {
-    if (file.size > MOST_YAML_BYTES)
-        return FAIL(error, "it is longer than the limit of %s", describe_bytes(MOST_YAML_BYTES).text);
-    if (!text_to_utf8(&file, &options->files, error))
-        return false;
-    char *text = allocate(file.size, 1, error);
-    bool ok =
-        text && extent_read(file, 0, text, file.size, error) && parse_yaml((Span){text, file.size}, config, error);
-    free(text);
-    store_release(file.store);
+    Span text;
+    bool ok = read_text(file, MOST_YAML_BYTES, options, &text, error) && parse_yaml(text, config, error);
+    free((char *)text.text);
     return ok;
-}
-
-static void free_texts(char **texts, int64_t count) {
-    for (int64_t i = 0; i < count; i++)
-        free(texts[i]);
-    free((void *)texts);
 }
 
 void yolo_config_free(YoloConfig *config) {
     free(config->classes.path);
-    free_texts(config->classes.names, config->classes.count);
+    for (int64_t i = 0; i < config->classes.count; i++)
+        free(config->classes.names[i]);
+    free((void *)config->classes.names);
     free(config->root);
     for (YoloSplit split = 0; split < YOLO_SPLIT_COUNT; split++)
-        free_texts(config->splits[split].items, config->splits[split].count);
+        names_free(&config->splits[split]);
     *config = (YoloConfig){0};
 }

@@ -4,6 +4,7 @@
 #include "common/bytes/span.h"
 #include "common/bytes/store.h"
 #include "runtime/data/options/options.h"
+#include "runtime/data/storage/names.h"
 
 typedef struct {
     char *path;   // of the file that has the names; NULL if the classes have none
@@ -16,16 +17,11 @@ typedef enum { YOLO_TRAIN, YOLO_VAL, YOLO_TEST, YOLO_SPLIT_COUNT } YoloSplit;
 
 extern const char *const yolo_split_names[YOLO_SPLIT_COUNT];
 
-typedef struct {
-    char **items; // each a folder of images, or a list of them
-    int64_t count, capacity;
-} YoloParts;
-
 // Starts as all zeros.
 typedef struct {
     YoloClasses classes;
-    char *root; // its `path`, or NULL
-    YoloParts splits[YOLO_SPLIT_COUNT];
+    char *root;                     // its `path`, or NULL
+    Names splits[YOLO_SPLIT_COUNT]; // each item is a folder of images, or a list of them
 } YoloConfig;
 
 // Their errors lack the file's name. They leave `classes.path` to the caller.

@@ -11,15 +11,17 @@ bool extent_ends_with(Extent file, Span ending) {
            span_equal((Span){last, ending.length}, ending);
 }
 
-bool refuse_cut_image(Extent file, Error *error) {
-    return FAIL(error, "the image is cut short, after %jd bytes", file.size);
+void refuse_cut_image(Extent file, Error *error) {
+    error_format(error, "the image is cut short, after %jd bytes", file.size);
 }
 
 int64_t byte_stream_fetch(ByteStream *stream, Error *error) {
     int64_t count =
         MIN(stream->offset ? (int64_t)sizeof stream->buffer : FIRST_FETCH_BYTES, stream->file.size - stream->offset);
-    if (count <= 0)
-        return refuse_cut_image(stream->file, error);
+    if (count <= 0) {
+        refuse_cut_image(stream->file, error);
+        return 0;
+    }
     if (!extent_read(stream->file, stream->offset, stream->buffer, count, error))
         return 0;
     stream->offset += count;

@@ -35,8 +35,7 @@ typedef struct {
     uint8_t buffer[32 << 10];
 } ByteStream;
 
-// Gives false.
-bool refuse_cut_image(Extent file, Error *error);
+void refuse_cut_image(Extent file, Error *error);
 
 // Refills the buffer, and gives the number of bytes in it; or 0 with an error, since no decoder should meet the end.
 int64_t byte_stream_fetch(ByteStream *stream, Error *error);

@@ -1,5 +1,6 @@
 #include "runtime/images/drawing/captions.h"
 
+#include "common/bytes/unicode.h"
 #include "common/macros.h"
 #include "runtime/images/drawing/font.h"
 
@@ -16,8 +17,7 @@ Caption caption_of_class(const LabelMap *names, int64_t label) {
     Caption caption = {0};
     int64_t shown = 0;
     for (int64_t i = 0, count = 0; i < length && count < MOST_NAME_CHARACTERS; i++) {
-        bool continues_character = (plain[i] & 0xC0) == 0x80;
-        if (!continues_character)
+        if (!continues_character((char)plain[i]))
             caption.text[count++] = (char)(font_has(plain[i]) ? plain[i] : '?');
         shown += ascii_is_letter((char)plain[i]) || ascii_is_digit((char)plain[i]);
     }

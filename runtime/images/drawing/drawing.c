@@ -1,5 +1,6 @@
 #include "runtime/images/drawing/drawing.h"
 
+#include "common/bytes/unicode.h"
 #include "common/macros.h"
 #include "runtime/data/images/image_objects.h"
 #include "runtime/data/images/unreadable_images.h"
@@ -108,7 +109,8 @@ Drawing *drawing_open(const DlcProgram *program, const Dataset *dataset, Error *
     const char *named = find_decoding(drawing, draws_mask ? drawing->drawn : drawing->labels);
     drawing->truth = choose_truth(drawing, named);
     int64_t classes = draws_mask ? drawing->truth.mask : drawing->truth.labels;
-    named = named || classes == NO_INPUT ? named : program->inputs[classes].name;
+    if (!named && classes != NO_INPUT)
+        named = program->inputs[classes].name;
     drawing->names = named ? label_maps_for_output(dataset->request.labels, named) : NULL;
     if (!options->no_truth)
         truth_open(&drawing->truth, dataset, drawing->images);
@@ -129,7 +131,7 @@ static char *name_picture(const Drawing *drawing, const EncodedImage *image, Err
     const Dataset *dataset = drawing->dataset;
     int length = (int)MIN(stem.length, MOST_STEM_BYTES);
     int digits = snprintf(NULL, 0, "%jd", dataset->rows + dataset->unreadable.count);
-    while (length > 0 && length < stem.length && (stem.text[length] & 0xC0) == 0x80) // within a character
+    while (length > 0 && length < stem.length && continues_character(stem.text[length]))
         length--;
     return allocate_text(error, "%s/%0*jd-%.*s.png", setting_folder(dataset->request.options->draw), digits,
                          dataset_row_in_sources(dataset, drawing->rows) + 1, length, stem.text);

@@ -81,7 +81,9 @@ bool truth_add(Truth *truth, int64_t row, Overlay *overlay, Error *error) {
     RowView places = ragged_row(&batch.inputs, &inputs[truth->shapes], truth->shapes, 0);
     overlay->true_shapes = (Shapes){places.shape.dims[0], places.shape.dims[1], .places = places.values};
     if (truth->labels != NO_INPUT) {
-        overlay->true_shapes.labels = ragged_row(&batch.inputs, &inputs[truth->labels], truth->labels, 0).values;
+        RowView labels = ragged_row(&batch.inputs, &inputs[truth->labels], truth->labels, 0);
+        overlay->true_shapes.labels = labels.values;
+        overlay->true_shapes.count = MIN(places.shape.dims[0], labels.shape.dims[0]); // their bounds may differ
         overlay->true_shapes.names = label_maps_find(truth->dataset->request.labels, inputs[truth->labels].name);
     }
     return true;

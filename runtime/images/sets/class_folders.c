@@ -70,9 +70,10 @@ static bool judge(const Source *source, const Survey *survey, const Target *labe
     bool are_splits =
         survey->splits > 1 ? 2 * survey->splits >= survey->classes : survey->splits == 1 && survey->classes == 1;
     bool are_groups = survey->groups > 1 || (survey->groups == 1 && survey->classes == 1);
-    const char *name = are_splits ? survey->split : are_groups ? survey->group : NULL;
-    bool is_known_class = name && label->labels && label_map_number(label->labels, span_of(name)) >= 0;
-    if (!name || is_known_class)
+    if (!are_splits && !are_groups)
+        return true;
+    const char *name = are_splits ? survey->split : survey->group;
+    if (label->labels && label_map_number(label->labels, span_of(name)) >= 0) // it is a known class
         return true;
     char *inner = join_path(source->path, name, error);
     if (!inner)

@@ -33,10 +33,7 @@ static bool holds_some(const ImageLocation *location, const CocoSet *set) {
 }
 
 static bool add_folder(Names *folders, const char *top, const char *middle, Span last, Error *error) {
-    char *path = allocate_text(error, "%s%s%.*s", top, middle, (int)last.length, last.text);
-    bool ok = path && names_add(folders, path, error);
-    free(path);
-    return ok;
+    return names_adopt(folders, allocate_text(error, "%s%s%.*s", top, middle, (int)last.length, last.text), error);
 }
 
 // For annotations/instances_val2017.json: val2017 and images/val2017, beside it or one folder up; and then the

@@ -156,8 +156,10 @@ static const char *describe_oddity(const ImageRows *rows, OddityKind kind) {
     case ODD_CUT: return "cut to fit the image";
     case ODD_FROM_ZERO: return "with a min of 0 read as 1, which is VOC's first pixel";
     case ODD_FRACTIONS: return "whose numbers look like fractions of the image read as pixels";
-    default: return "with more numbers than four corners read as the first four, and the rest as text";
+    case ODD_MORE_CORNERS: return "with more numbers than four corners read as the first four, and the rest as text";
+    case ODDITY_COUNT: break;
     }
+    return "";
 }
 
 bool image_rows_finish(ImageRows *rows, Error *error) {

@@ -1,7 +1,6 @@
 #include "runtime/images/sets/listing.h"
 
 #include "common/bytes/bounds.h"
-#include "common/bytes/bytes.h"
 #include "common/macros.h"
 
 #include <dirent.h>
@@ -19,7 +18,7 @@ char *join_path(const char *folder, const char *name, Error *error) {
 }
 
 Span path_stem(const char *path) {
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path, *dot = strrchr(name, '.');
+    const char *name = basename(path), *dot = strrchr(name, '.');
     return dot && dot > name ? span_between(name, dot) : span_of(name);
 }
 
@@ -40,16 +39,20 @@ char *parent_folder(const char *folder, Error *error) {
     return allocate_text(error, "%.*s", start, folder);
 }
 
-static Names *choose_names(Listing *listing, DIR *folder, const struct dirent *entry) {
+static bool is_folder_entry(DIR *folder, const struct dirent *entry) {
+    if (entry->d_type != DT_LNK && entry->d_type != DT_UNKNOWN)
+        return entry->d_type == DT_DIR;
     struct stat status;
-    bool is_unsure = entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN;
-    if (is_unsure ? fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 && S_ISDIR(status.st_mode)
-                  : entry->d_type == DT_DIR)
+    return fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 && S_ISDIR(status.st_mode);
+}
+
+static Names *choose_names(Listing *listing, DIR *folder, const struct dirent *entry) {
+    if (is_folder_entry(folder, entry))
         return &listing->folders;
     Span ending = span_of(span_end(path_stem(entry->d_name)));
-    return span_is_one_of(ending, IMAGE_ENDINGS)     ? &listing->images
-           : span_is_one_of(ending, FOREIGN_ENDINGS) ? &listing->foreign
-                                                     : &listing->others;
+    if (span_is_one_of(ending, IMAGE_ENDINGS))
+        return &listing->images;
+    return span_is_one_of(ending, FOREIGN_ENDINGS) ? &listing->foreign : &listing->others;
 }
 
 static bool read_entries(DIR *folder, const char *path, Listing *listing, Error *error) {
@@ -63,41 +66,6 @@ static bool read_entries(DIR *folder, const char *path, Listing *listing, Error 
         if (!names_add(choose_names(listing, folder, entry), entry->d_name, error))
             return false;
     }
-}
-
-static int compare_names(const void *a, const void *b) {
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
-bool names_add(Names *names, const char *name, Error *error) {
-    if (!RESERVE(names->items, names->capacity, names->count + 1, error) ||
-        !(names->items[names->count] = allocate_text(error, "%s", name)))
-        return false;
-    names->count++;
-    return true;
-}
-
-void names_sort(Names *names) {
-    if (names->count > 0)
-        qsort((void *)names->items, names->count, sizeof(char *), compare_names);
-}
-
-void names_remove(Names *names, bool (*is_unwanted)(const char *name, const void *context), const void *context) {
-    int64_t kept = 0;
-    for (int64_t i = 0; i < names->count; i++) {
-        if (is_unwanted(names->items[i], context))
-            free(names->items[i]);
-        else
-            names->items[kept++] = names->items[i];
-    }
-    names->count = kept;
-}
-
-void names_free(Names *names) {
-    for (int64_t i = 0; i < names->count; i++)
-        free(names->items[i]);
-    free((void *)names->items);
-    *names = (Names){0};
 }
 
 bool listing_read(const char *folder, Listing *listing, Error *error) {
@@ -117,11 +85,6 @@ void listing_free(Listing *listing) {
     Names *all[] = {&listing->folders, &listing->images, &listing->foreign, &listing->others};
     for (int i = 0; i < COUNT_OF(all); i++)
         names_free(all[i]);
-}
-
-bool names_have(const Names *names, const char *name) {
-    return names->count > 0 &&
-           bsearch((const void *)&name, (const void *)names->items, names->count, sizeof(char *), compare_names);
 }
 
 // Compares the start of a name with the stem and a full stop.
@@ -170,11 +133,8 @@ bool check_folder_depth(const char *folder, int depth, Error *error) {
 static bool list_from_depth(const char *folder, int depth, Names *paths, Error *error) {
     Listing listing;
     bool ok = listing_read(folder, &listing, error) && check_folder_depth(folder, depth, error);
-    for (int64_t i = 0; ok && i < listing.images.count; i++) {
-        char *path = join_path(folder, listing.images.items[i], error);
-        ok = path && names_add(paths, path, error);
-        free(path);
-    }
+    for (int64_t i = 0; ok && i < listing.images.count; i++)
+        ok = names_adopt(paths, join_path(folder, listing.images.items[i], error), error);
     for (int64_t i = 0; ok && i < listing.folders.count; i++) {
         char *path = join_path(folder, listing.folders.items[i], error);
         ok = path && list_from_depth(path, depth + 1, paths, error);

@@ -1,13 +1,8 @@
 // What is in a folder, in an order that depends on nothing but the names' bytes.
 #pragma once
 
-#include "common/base/error.h"
 #include "common/bytes/span.h"
-
-typedef struct {
-    char **items;
-    int64_t count, capacity;
-} Names;
+#include "runtime/data/storage/names.h"
 
 extern const char *const IMAGE_ENDINGS[]; // as span_is_one_of takes them
 
@@ -23,15 +18,7 @@ typedef struct {
 bool listing_read(const char *folder, Listing *listing, Error *error);
 void listing_free(Listing *listing);
 
-// Adds a copy at the end. The searches below need sorted names, as a listing's are.
-bool names_add(Names *names, const char *name, Error *error);
-void names_sort(Names *names);
-void names_remove(Names *names, bool (*is_unwanted)(const char *name, const void *context), const void *context);
-void names_free(Names *names); // leaves them empty
-
-bool names_have(const Names *names, const char *name);
-
-// The number of names that are `stem` and an ending.
+// The number of sorted names that are `stem` and an ending.
 int64_t names_count_stem(const Names *names, Span stem);
 
 // Whether the folder `name` in `parent` has images at any depth. One that cannot be read has none.

@@ -117,9 +117,7 @@ static bool list_masks(const MaskFinder *finder, const char *folder, bool is_bes
             const char *name = lists[list]->items[i];
             if (is_beside && count_label_images(dataset) > 1 && !strcasestr(name, image_column_of(finder->target)))
                 continue;
-            char *path = join_path(folder, name, error);
-            ok = path && names_add(paths, path, error);
-            free(path);
+            ok = names_adopt(paths, join_path(folder, name, error), error);
         }
     }
     names_free(&beside);
@@ -208,8 +206,7 @@ static bool enter_folder(MaskFinder *finder, Span folder, Error *error) {
 bool mask_finder_find(MaskFinder *finder, const char *image, const char **mask, Error *error) {
     Span folder = path_folder(image);
     Partner *partner;
-    if (((!finder->folder || !span_equal(folder, span_of(finder->image_folder))) &&
-         !enter_folder(finder, folder, error)) ||
+    if (((!finder->folder || !span_is(folder, finder->image_folder)) && !enter_folder(finder, folder, error)) ||
         !partners_take(&finder->partners, image, image_column_of(finder->target), &partner, error))
         return false;
     *mask = partner ? partner->path : NULL;

@@ -64,14 +64,9 @@ static Partner describe_file(const Dataset *dataset, const char *path) {
     return file;
 }
 
-static int compare_keys(Span a, Span b) {
-    int order = memcmp(a.text, b.text, MIN(a.length, b.length));
-    return order ? order : (a.length > b.length) - (a.length < b.length);
-}
-
 static int compare_partners(const void *a, const void *b) {
     const Partner *first = a, *second = b;
-    int order = compare_keys(first->key, second->key);
+    int order = span_compare(first->key, second->key);
     return order ? order : strcmp(first->path, second->path);
 }
 
@@ -95,7 +90,7 @@ Partner *partners_with_key(const Partners *partners, const char *path, int64_t *
     int64_t first = 0;
     for (int64_t end = partners->count; first < end;) {
         int64_t middle = (first + end) / 2;
-        if (compare_keys(partners->items[middle].key, key) < 0)
+        if (span_compare(partners->items[middle].key, key) < 0)
             first = middle + 1;
         else
             end = middle;

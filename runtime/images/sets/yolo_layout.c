@@ -190,7 +190,7 @@ static YoloSplit choose_split(const Source *source) {
 bool yolo_yaml_load(Source *source, const char *path, Extent file, Error *error) {
     YoloSet set = {0};
     YoloSplit split = choose_split(source);
-    const YoloParts *parts = &set.config.splits[split];
+    const Names *parts = &set.config.splits[split];
     bool ok = yolo_read_yaml(file, source->options, &set.config, error) &&
               (set.config.classes.count == 0 || (set.config.classes.path = allocate_text(error, "%s", path))) &&
               (parts->count > 0 ||

@@ -101,20 +101,22 @@ static bool is_selection(Span name) {
 // The arguments are the items, perhaps a member's name, and perhaps a test's name and its argument.
 static json_t *select_items(Rendering *rendering, const TemplateArguments *arguments) {
     Span name = rendering->at->name;
-    int test = name.length > (int64_t)strlen("select") ? 2 : 1;
-    if (arguments->keywords || arguments->count < test || arguments->count > test + 2 ||
-        (test == 2 && strpbrk(as_text(rendering, arguments->items[1]).text, ".0123456789")))
+    bool tests_member = span_ends_with(name, span_of("attr"));
+    bool keeps_passing = span_starts_with(name, span_of("select"));
+    int test_at = tests_member ? 2 : 1; // among the arguments
+    if (arguments->keywords || arguments->count < test_at || arguments->count > test_at + 2 ||
+        (tests_member && strpbrk(as_text(rendering, arguments->items[1]).text, ".0123456789")))
         rendering_refuse(rendering, "the filter");
     json_t *items = items_of(rendering, arguments->items[0]), *chosen = keep(rendering, json_array());
     for (size_t i = 0; i < json_array_size(items); i++) {
         json_t *item = json_array_get(items, i);
-        json_t *tested[] = {test == 2 ? item_at(rendering, item, arguments->items[1]) : item,
-                            arguments->items[test + 1]};
-        bool passes = arguments->count == test ? is_truthy(tested[0])
-                                               : call_test(rendering, as_text(rendering, arguments->items[test]),
-                                                           tested, arguments->count - test);
+        json_t *tested[] = {tests_member ? item_at(rendering, item, arguments->items[1]) : item,
+                            arguments->items[test_at + 1]};
+        bool passes = arguments->count == test_at ? is_truthy(tested[0])
+                                                  : call_test(rendering, as_text(rendering, arguments->items[test_at]),
+                                                              tested, arguments->count - test_at);
         spend(rendering, sizeof item);
-        if (passes == (*name.text == 's'))
+        if (passes == keeps_passing)
             append(rendering, chosen, item);
     }
     return chosen;
@@ -177,15 +179,13 @@ json_t *call_method(Rendering *rendering, const TemplateArguments *arguments) {
         rendering_refuse(rendering, "the method");
     Span text = as_text(rendering, items[0]), name = rendering->at->name;
     if ((span_is(name, "strip") || span_is(name, "lstrip") || span_is(name, "rstrip")) && arguments->count <= 2)
-        return strip(rendering, text, items[1], *name.text != 'r', *name.text != 'l');
+        return strip(rendering, text, items[1], !span_is(name, "rstrip"), !span_is(name, "lstrip"));
     if (is_call(rendering, arguments, "split", 2))
         return split(rendering, text, as_text(rendering, items[1]));
     if (is_call(rendering, arguments, "startswith", 2))
         return json_boolean(span_starts_with(text, as_text(rendering, items[1])));
-    if (is_call(rendering, arguments, "endswith", 2)) {
-        Span end = as_text(rendering, items[1]);
-        return json_boolean(end.length <= text.length && span_equal(span_from(text, text.length - end.length), end));
-    }
+    if (is_call(rendering, arguments, "endswith", 2))
+        return json_boolean(span_ends_with(text, as_text(rendering, items[1])));
     json_t *result = call_on_text(rendering, arguments);
     if (!result)
         rendering_refuse(rendering, "the method");

@@ -121,11 +121,20 @@ static void expect(Parser *parser, const char *wanted) {
 
 static Node *parse_expression(Parser *parser);
 
+static size_t count_escape_digits(char letter) {
+    switch (letter) {
+    case 'x': return 2;
+    case 'u': return 4;
+    case 'U': return 8;
+    default: return 0;
+    }
+}
+
 static void parse_escape(Parser *parser) {
     static const char letters[] = "\\'\"nrtbfva", meanings[] = "\\'\"\n\r\t\b\f\v\a";
     char letter = parser->at[1], hex[9] = "";
     const char *found = letter ? strchr(letters, letter) : NULL;
-    size_t digits = letter == 'x' ? 2 : letter == 'u' ? 4 : letter == 'U' ? 8 : 0;
+    size_t digits = count_escape_digits(letter);
     long code = -1;
     if (found)
         code = (unsigned char)meanings[found - letters];
@@ -470,7 +479,9 @@ static void settle_line_ends(char *source) {
     for (const char *at = source; *at; at++)
         if (*at != '\r' || at[1] != '\n')
             *put++ = *at == '\r' ? '\n' : *at;
-    put[put > source && put[-1] == '\n' ? -1 : 0] = '\0';
+    if (put > source && put[-1] == '\n')
+        put--;
+    *put = '\0';
 }
 
 static bool try_parsing(Parser *parser) {

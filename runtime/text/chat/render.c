@@ -6,7 +6,8 @@
 
 typedef TemplateNode Node;
 
-enum { NODE_WORK = 16, LEAST_WORK = 1 << 25, WORK_FOR_EACH_BYTE = 200 };
+// See `spend`.
+enum { NODE_WORK = 16, BINDING_WORK = 64, ROUND_WORK = 1024, LEAST_WORK = 1 << 25, WORK_FOR_EACH_BYTE = 200 };
 
 // The whole template has one, and so has each round of a loop.
 typedef struct Scope {
@@ -20,7 +21,7 @@ static Scope make_scope(Rendering *rendering, const Scope *outer) {
 }
 
 static void bind(Rendering *rendering, const Scope *scope, Span name, json_t *value) {
-    spend(rendering, 64);
+    spend(rendering, BINDING_WORK);
     if (json_object_setn_nocheck(scope->names, name.text, name.length, value ? value : scope->undefined) != 0)
         rendering_fail(rendering, "out of memory");
 }
@@ -123,6 +124,12 @@ static json_t *operate(Rendering *rendering, const Scope *scope, const Node *nod
     return calculate(rendering, sign, as_integer(rendering, a), as_integer(rendering, b));
 }
 
+// The child that an `if` chooses, or NULL.
+static const Node *choose_branch(Rendering *rendering, const Scope *scope, const Node *node) {
+    const Node *condition = node->first, *if_true = condition->next;
+    return is_truthy(evaluate(rendering, scope, condition)) ? if_true : if_true->next;
+}
+
 static json_t *make_container(Rendering *rendering, const Scope *scope, const Node *node) {
     json_t *container = keep(rendering, node->kind == NODE_LIST ? json_array() : json_object());
     for (const Node *child = node->first; child; child = child->next) {
@@ -164,8 +171,7 @@ static json_t *evaluate_items(Rendering *rendering, const Scope *scope, const No
     case NODE_DICTIONARY: return make_container(rendering, scope, node);
     case NODE_OPERATOR: return operate(rendering, scope, node);
     case NODE_IF: {
-        const Node *chosen = node->first->next;
-        chosen = is_truthy(evaluate(rendering, scope, node->first)) ? chosen : chosen->next;
+        const Node *chosen = choose_branch(rendering, scope, node);
         return chosen ? evaluate(rendering, scope, chosen) : NULL;
     }
     default: break;
@@ -178,7 +184,8 @@ static json_t *evaluate_items(Rendering *rendering, const Scope *scope, const No
     case NODE_FUNCTION: return call_function(rendering, &arguments);
     case NODE_METHOD: return call_method(rendering, &arguments);
     case NODE_FILTER: return call_filter(rendering, &arguments);
-    default: return json_boolean(call_test(rendering, node->name, arguments.items, arguments.count));
+    case NODE_TEST: return json_boolean(call_test(rendering, node->name, arguments.items, arguments.count));
+    default: rendering_fail(rendering, "internal error: a statement stands as an expression");
     }
 }
 
@@ -190,9 +197,11 @@ static json_t *evaluate(Rendering *rendering, const Scope *scope, const Node *no
     return evaluate_items(rendering, scope, node);
 }
 
-// ---- Statements. Each gives the `break` or `continue` that ended it, or else NODE_BLOCK. ----
+// ---- Statements. ----
 
-static TemplateNodeKind run(Rendering *rendering, const Scope *scope, const Node *node);
+typedef enum { RAN_TO_END, MET_BREAK, MET_CONTINUE } Ending;
+
+static Ending run(Rendering *rendering, const Scope *scope, const Node *node);
 
 static Scope bind_item(Rendering *rendering, const Scope *outer, const Node *names, json_t *item) {
     Scope scope = make_scope(rendering, outer);
@@ -206,7 +215,7 @@ static Scope bind_item(Rendering *rendering, const Scope *outer, const Node *nam
 
 static json_t *describe_round(Rendering *rendering, const json_t *items, json_int_t index) {
     json_int_t count = (json_int_t)json_array_size(items);
-    spend(rendering, 1024);
+    spend(rendering, ROUND_WORK);
     return keep(rendering, json_pack("{sI sI sI sI sI sb sb sO* sO*}", "index", index + 1, "index0", index, "revindex",
                                      count - index, "revindex0", count - index - 1, "length", count, "first",
                                      index == 0, "last", index == count - 1, "previtem",
@@ -225,7 +234,7 @@ static void run_loop(Rendering *rendering, const Scope *outer, const Node *node)
     for (size_t i = 0; i < json_array_size(items); i++) {
         Scope scope = bind_item(rendering, outer, names, json_array_get(items, i));
         bind(rendering, &scope, span_of("loop"), describe_round(rendering, items, (json_int_t)i));
-        if (run(rendering, &scope, node->last) == NODE_BREAK)
+        if (run(rendering, &scope, node->last) == MET_BREAK)
             break;
     }
 }
@@ -241,18 +250,17 @@ static void run_set(Rendering *rendering, const Scope *scope, const Node *target
     put(rendering, namespace, target->name, value);
 }
 
-static TemplateNodeKind run(Rendering *rendering, const Scope *scope, const Node *node) {
-    TemplateNodeKind ending = NODE_BLOCK;
+static Ending run(Rendering *rendering, const Scope *scope, const Node *node) {
+    Ending ending = RAN_TO_END;
     rendering->at = node;
     spend(rendering, NODE_WORK);
     switch (node->kind) {
     case NODE_BLOCK:
-        for (const Node *child = node->first; child && ending == NODE_BLOCK; child = child->next)
+        for (const Node *child = node->first; child && ending == RAN_TO_END; child = child->next)
             ending = run(rendering, scope, child);
         break;
     case NODE_IF: {
-        const Node *chosen = node->first->next;
-        chosen = is_truthy(evaluate(rendering, scope, node->first)) ? chosen : chosen->next;
+        const Node *chosen = choose_branch(rendering, scope, node);
         return chosen ? run(rendering, scope, chosen) : ending;
     }
     case NODE_PRINT:
@@ -260,7 +268,9 @@ static TemplateNodeKind run(Rendering *rendering, const Scope *scope, const Node
         break;
     case NODE_FOR: run_loop(rendering, scope, node); break;
     case NODE_SET: run_set(rendering, scope, node->first, evaluate(rendering, scope, node->last)); break;
-    default: return node->kind;
+    case NODE_BREAK: return MET_BREAK;
+    case NODE_CONTINUE: return MET_CONTINUE;
+    default: rendering_fail(rendering, "internal error: an expression stands as a statement");
     }
     return ending;
 }

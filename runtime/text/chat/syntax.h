@@ -42,7 +42,3 @@ struct Template {
 };
 
 enum { MAX_TEMPLATE_DEPTH = 200 };
-
-static inline bool span_is(Span span, const char *text) {
-    return span_equal(span, span_of(text));
-}

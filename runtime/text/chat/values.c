@@ -1,8 +1,10 @@
 // JSON's values, behaving as Python's do.
+#include "common/bytes/json_span.h"
 #include "common/macros.h"
 #include "runtime/text/characters.h"
 #include "runtime/text/chat/rendering.h"
 
+#include <float.h>
 #include <stdarg.h>
 #include <stdlib.h>
 
@@ -93,7 +95,7 @@ Span as_text(Rendering *rendering, const json_t *value) {
     if (!json_is_string(value))
         rendering_fail(rendering, "a text is needed, not %s", kind_of(value));
     spend(rendering, (int64_t)json_string_length(value) / 8);
-    return (Span){json_string_value(value), (int64_t)json_string_length(value)};
+    return span_of_json(value);
 }
 
 int64_t as_integer(Rendering *rendering, const json_t *value) {
@@ -162,9 +164,13 @@ json_t *item_at(Rendering *rendering, json_t *container, const json_t *key) {
 static Span print_number(Rendering *rendering, const json_t *number) {
     char text[32];
     double real = json_real_value(number);
-    snprintf(text, sizeof text, "%lld", json_integer_value(number));
-    for (int digits = 15; json_is_real(number) && (digits == 15 || (digits <= 17 && strtod(text, NULL) != real));)
-        snprintf(text, sizeof text, "%.*g", digits++, real);
+    if (json_is_integer(number))
+        snprintf(text, sizeof text, "%lld", json_integer_value(number));
+    for (int digits = DBL_DIG; json_is_real(number) && digits <= DBL_DECIMAL_DIG; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, real);
+        if (strtod(text, NULL) == real)
+            break;
+    }
     if (strchr(text, 'e') || strchr(text, ','))
         rendering_fail(rendering, "printing the number %s is not supported", text);
     if (json_is_real(number) && !strchr(text, '.'))

@@ -1,6 +1,7 @@
 #include "runtime/data/formats/arrays/arrays.h"
 
 #include "common/bytes/bytes.h"
+#include "common/bytes/unicode.h"
 #include "common/macros.h"
 #include "runtime/data/formats/arrays/array_columns.h"
 #include "runtime/data/formats/arrays/ragged_array.h"
@@ -72,17 +73,21 @@ typedef struct {
     char *stripe; // for Fortran order: one element of each row
 } Block;
 
-static bool name_element(const Column *column, int64_t row, int64_t element, Error *error) {
+static void name_element(const Column *column, int64_t row, int64_t element, Error *error) {
     if (column->row_elements == 1)
-        return FAIL_WITHIN(error, "row %jd: ", row + 1);
-    return FAIL_WITHIN(error, "row %jd, column %jd: ", row + 1, element + 1);
+        error_format_prefix(error, "row %jd: ", row + 1);
+    else
+        error_format_prefix(error, "row %jd, column %jd: ", row + 1, element + 1);
 }
 
 static bool read_block(const Segment *segment, const Column *column, const Block *block, Error *error) {
     int64_t refused = -1, width = column->row_elements;
-    return segment_convert(segment, block->first_row * width, block->rows * width, column->type, block->values,
-                           &refused, error) ||
-           (refused >= 0 && name_element(column, refused / width, refused % width, error));
+    if (segment_convert(segment, block->first_row * width, block->rows * width, column->type, block->values, &refused,
+                        error))
+        return true;
+    if (refused >= 0)
+        name_element(column, refused / width, refused % width, error);
+    return false;
 }
 
 static bool read_fortran_block(const Array *array, const Segment *segment, const Column *column, const Block *block,
@@ -91,8 +96,11 @@ static bool read_fortran_block(const Array *array, const Segment *segment, const
     for (int64_t element = 0; element < column->row_elements; element++) {
         int64_t start = fortran_position(array, element) * segment->rows, refused = -1;
         if (!segment_convert(segment, start + block->first_row, block->rows, column->type, block->stripe, &refused,
-                             error))
-            return refused >= 0 && name_element(column, refused - start, element, error);
+                             error)) {
+            if (refused >= 0)
+                name_element(column, refused - start, element, error);
+            return false;
+        }
         for (int64_t row = 0; row < block->rows; row++)
             memcpy(block->values + row * column->row_bytes + element * bytes, block->stripe + row * bytes, bytes);
     }
@@ -128,8 +136,8 @@ Span spell_element(ElementType type, const uint8_t *stored, char *text, int64_t 
         for (int at = 0; at < type.bytes; at += 4) {
             int32_t code = (int32_t)(type.big_endian ? load_big(stored + at, 4) : load_little(stored + at, 4));
             if (code != 0)
-                length +=
-                    utf8proc_encode_char(utf8proc_codepoint_valid(code) ? code : 0xFFFD, (uint8_t *)text + length);
+                length += utf8proc_encode_char(utf8proc_codepoint_valid(code) ? code : REPLACEMENT_CHARACTER,
+                                               (uint8_t *)text + length);
         }
     } else if (type.bytes == 8 && type.kind != ELEMENT_FLOAT) {
         uint64_t bits = type.big_endian ? load_big(stored, 8) : load_little(stored, 8);
@@ -152,10 +160,7 @@ static bool add_text(Source *source, Target *target, Span text, bool is_text, in
          number_scan(text.text, span_end(text), '.', &number) != span_end(text)) &&
         !target_label_number(source, target, text, row + 1, &number, error))
         return false;
-    union {
-        float real;
-        int32_t whole;
-    } stored;
+    int64_t stored; // room for an element of any type
     if (elements_encode(&number, 1, target->column.type, &stored) == 0)
         return element_refuse(number, target->column.type, error);
     return column_append(&target->column, &stored, 1, error);

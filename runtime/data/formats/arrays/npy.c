@@ -13,29 +13,33 @@ static bool is_npy(FileHead head) {
     return head.count >= MAGIC_BYTES && memcmp(head.bytes, MAGIC, MAGIC_BYTES) == 0;
 }
 
+static void skip_spaces(Span *rest) {
+    while (rest->length > 0 && ascii_is_space(*rest->text))
+        *rest = span_from(*rest, 1);
+}
+
 // Takes a token off the text, if it comes next.
 static bool take_token(Span *rest, const char *token) {
-    int64_t length = (int64_t)strlen(token);
-    while (rest->length > 0 && ascii_is_space(*rest->text))
-        *rest = span_between(rest->text + 1, span_end(*rest));
-    if (rest->length < length || memcmp(rest->text, token, length) != 0)
-        return false;
-    *rest = span_between(rest->text + length, span_end(*rest));
-    return true;
+    skip_spaces(rest);
+    bool is_next = span_starts_with(*rest, span_of(token));
+    if (is_next)
+        *rest = span_from(*rest, (int64_t)strlen(token));
+    return is_next;
 }
 
 static bool take_string(Span *rest, Span *string) {
-    char quote = take_token(rest, "'") ? '\'' : take_token(rest, "\"") ? '"' : '\0';
-    const char *close = quote ? memchr(rest->text, quote, rest->length) : NULL;
-    if (close) {
-        *string = span_between(rest->text, close);
-        *rest = span_between(close + 1, span_end(*rest));
-    }
-    return close != NULL;
+    if (!take_token(rest, "'") && !take_token(rest, "\""))
+        return false;
+    const char quote = rest->text[-1], *close = memchr(rest->text, quote, rest->length);
+    if (!close)
+        return false;
+    *string = span_between(rest->text, close);
+    *rest = span_between(close + 1, span_end(*rest));
+    return true;
 }
 
 static bool take_count(Span *rest, int64_t *count) {
-    take_token(rest, "");
+    skip_spaces(rest);
     const char *at = rest->text;
     for (*count = 0; at < span_end(*rest) && ascii_is_digit(*at); at++)
         if (__builtin_mul_overflow(*count, 10, count) || __builtin_add_overflow(*count, *at - '0', count))
@@ -95,15 +99,15 @@ static bool parse_header(Span rest, Array *array, Error *error) {
     bool ok = take_token(&rest, "{"), has_order = false, has_shape = false;
     while (ok && !take_token(&rest, "}")) {
         ok = take_string(&rest, &key) && take_token(&rest, ":");
-        if (ok && span_equal(key, span_of("descr"))) {
+        if (ok && span_is(key, "descr")) {
             if (take_token(&rest, "["))
                 return FAIL(error, "it is a structured array; save each field as an array of an .npz file");
             ok = take_string(&rest, &descr);
-        } else if (ok && span_equal(key, span_of("fortran_order"))) {
+        } else if (ok && span_is(key, "fortran_order")) {
             array->fortran_order = take_token(&rest, "True");
             ok = has_order = array->fortran_order || take_token(&rest, "False");
         } else {
-            ok = has_shape = ok && span_equal(key, span_of("shape")) && take_shape(&rest, array);
+            ok = has_shape = ok && span_is(key, "shape") && take_shape(&rest, array);
         }
         take_token(&rest, ",");
     }

@@ -25,8 +25,7 @@ static bool load_members(Source *source, Npz *npz, Span *names, Error *error) {
     int64_t arrays = 0;
     for (int64_t i = 0; i < npz->archive.count; i++) {
         Span name = npz->archive.members[i].name;
-        bool is_array =
-            name.length >= suffix.length && span_equal((Span){span_end(name) - suffix.length, suffix.length}, suffix);
+        bool is_array = span_ends_with(name, suffix);
         names[i] = (Span){name.text, name.length - (is_array ? suffix.length : 0)};
         arrays += is_array;
     }

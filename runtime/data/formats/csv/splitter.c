@@ -1,6 +1,7 @@
 #include "runtime/data/formats/csv/splitter.h"
 
 #include "common/bytes/bytes.h"
+#include "common/macros.h"
 
 #include <stdlib.h>
 
@@ -181,7 +182,8 @@ static bool take_line_break(Splitter *splitter, char *at) {
     Window *window = &splitter->window;
     if (window->end - at < 2 && !window_has_all(window))
         return false;
-    window->at = at + (at < window->end) + (window->end - at >= 2 && at[0] == '\r' && at[1] == '\n');
+    bool is_crlf = window->end - at >= 2 && at[0] == '\r' && at[1] == '\n';
+    window->at = MIN(at + (is_crlf ? 2 : 1), window->end);
     splitter->next_line++;
     return true;
 }

@@ -61,7 +61,7 @@ static bool add_partition(ParquetColumns *columns, Span name, Span value, Error 
             return true;
     if (!add_column(columns, name, (ParquetColumn){0}, error))
         return false;
-    bool is_null = span_equal(value, span_of("__HIVE_DEFAULT_PARTITION__"));
+    bool is_null = span_is(value, "__HIVE_DEFAULT_PARTITION__");
     columns->constants[columns->count - 1] = cell_of(is_null ? CELL_NULL : CELL_QUOTED, value);
     return true;
 }

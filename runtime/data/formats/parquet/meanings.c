@@ -97,20 +97,33 @@ static Span spell_decimal(const LeafType *type, Span bytes, Description *room) {
     return span_between(put, end);
 }
 
-// For the values that become text.
-static bool spell_value(const LeafType *type, const char *value, CellPool *pool, Cell *cell, Error *error) {
-    Description room;
-    Span bytes = bytes_of(type, value);
-    if (type->meaning == MEANING_DECIMAL && (bytes.length < 1 || bytes.length > MAX_DECIMAL_BYTES))
-        return FAIL(error, "a decimal has %jd bytes, and 1 to %d can be read", bytes.length, MAX_DECIMAL_BYTES);
-    Span text = type->meaning == MEANING_DECIMAL ? spell_decimal(type, bytes, &room)
-                : type->meaning == MEANING_UUID  ? spell_uuid(value, &room)
-                                                 : spell_time_of_day(instant_at(type, value), &room);
+// Makes a cell of a text that lies in passing memory.
+static bool keep_spelling(CellKind kind, Span text, CellPool *pool, Cell *cell, Error *error) {
     char *kept = cell_pool_take(pool, text.length + 1, error);
     if (!kept)
         return false;
     *(char *)mempcpy(kept, text.text, text.length) = '\0';
-    *cell = cell_of(type->meaning == MEANING_DECIMAL ? CELL_JSON : CELL_STRING, (Span){kept, text.length});
+    *cell = cell_of(kind, (Span){kept, text.length});
+    return true;
+}
+
+static bool value_to_cell(const LeafType *type, const char *value, CellPool *pool, Cell *cell, Error *error) {
+    Description room;
+    Span bytes = bytes_of(type, value);
+    switch (type->meaning) {
+    case MEANING_NUMBER: *cell = cell_of_numbers(type->element, value, 1); break;
+    case MEANING_TEXT: *cell = cell_of(CELL_STRING, bytes); break;
+    case MEANING_BYTES: *cell = cell_of(CELL_BYTES, bytes); break;
+    case MEANING_DATE:
+    case MEANING_TIMESTAMP: *cell = (Cell){.time = instant_at(type, value), .kind = CELL_TIME}; break;
+    case MEANING_TIME_OF_DAY:
+        return keep_spelling(CELL_STRING, spell_time_of_day(instant_at(type, value), &room), pool, cell, error);
+    case MEANING_UUID: return keep_spelling(CELL_STRING, spell_uuid(value, &room), pool, cell, error);
+    case MEANING_DECIMAL:
+        if (bytes.length < 1 || bytes.length > MAX_DECIMAL_BYTES)
+            return FAIL(error, "a decimal has %jd bytes, and 1 to %d can be read", bytes.length, MAX_DECIMAL_BYTES);
+        return keep_spelling(CELL_JSON, spell_decimal(type, bytes, &room), pool, cell, error);
+    }
     return true;
 }
 
@@ -123,19 +136,9 @@ bool values_to_cells(const LeafType *type, const char *values, int64_t count, Ce
         }
         return true;
     }
-    for (int64_t i = 0; i < count; i++) {
-        const char *value = values + i * type->width;
-        switch (type->meaning) {
-        case MEANING_NUMBER: cells[i] = cell_of_numbers(type->element, value, 1); break;
-        case MEANING_TEXT: cells[i] = cell_of(CELL_STRING, bytes_of(type, value)); break;
-        case MEANING_BYTES: cells[i] = cell_of(CELL_BYTES, bytes_of(type, value)); break;
-        case MEANING_DATE:
-        case MEANING_TIMESTAMP: cells[i] = (Cell){.time = instant_at(type, value), .kind = CELL_TIME}; break;
-        default:
-            if (!spell_value(type, value, pool, &cells[i], error))
-                return false;
-        }
-    }
+    for (int64_t i = 0; i < count; i++)
+        if (!value_to_cell(type, values + i * type->width, pool, &cells[i], error))
+            return false;
     return true;
 }
 

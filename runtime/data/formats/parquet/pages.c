@@ -295,9 +295,13 @@ static bool take_by_places(Pages *pages, int64_t count, char *values) {
 
 bool pages_take_values(Pages *pages, int64_t count, char *values, Error *error) {
     const LeafType *type = &pages->field->type;
-    bool ok = type->physical == PHYSICAL_BOOLEAN ? runs_take_levels(&pages->places, count, (uint8_t *)values)
-              : pages->uses_places               ? take_by_places(pages, count, values)
-                                                 : take_plain(type, &pages->values, count, values);
+    bool ok;
+    if (type->physical == PHYSICAL_BOOLEAN)
+        ok = runs_take_levels(&pages->places, count, (uint8_t *)values);
+    else if (pages->uses_places)
+        ok = take_by_places(pages, count, values);
+    else
+        ok = take_plain(type, &pages->values, count, values);
     return ok || DAMAGED(error, "a page's values are wrong or cut short");
 }
 

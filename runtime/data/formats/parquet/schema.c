@@ -154,8 +154,8 @@ static void simplify_list(Field *field) {
     unwrap(field);
     field->definition = definition;
     Field *item = field->children;
-    bool is_tuple = middle.length == name.length + 6 && memcmp(middle.text + name.length, "_tuple", 6) == 0;
-    if (item->kind == FIELD_STRUCT && item->child_count == 1 && !is_tuple && !span_equal(middle, span_of("array")))
+    bool is_tuple = span_starts_with(middle, name) && span_is(span_from(middle, name.length), "_tuple");
+    if (item->kind == FIELD_STRUCT && item->child_count == 1 && !is_tuple && !span_is(middle, "array"))
         unwrap(item);
 }
 

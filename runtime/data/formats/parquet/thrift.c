@@ -20,17 +20,6 @@ static bool take_byte(Span *rest, uint8_t *byte) {
     return true;
 }
 
-bool take_varint(Span *rest, uint64_t *value) {
-    uint8_t byte;
-    *value = 0;
-    for (int shift = 0; shift < 64 && take_byte(rest, &byte); shift += 7) {
-        *value |= (uint64_t)(byte & 0x7F) << shift;
-        if (byte < 0x80)
-            return true;
-    }
-    return false;
-}
-
 bool take_zigzag(Span *rest, int64_t *value) {
     uint64_t folded;
     bool ok = take_varint(rest, &folded);

@@ -1,7 +1,7 @@
 // Thrift's compact protocol, in which Parquet's footer and page headers are written.
 #pragma once
 
-#include "common/bytes/span.h"
+#include "common/bytes/varint.h"
 
 #include <stdio.h>
 
@@ -36,7 +36,6 @@ typedef struct {
 
 // These take a value off the start of `rest`. They give false if it is damaged or cut short.
 bool thrift_take_struct(Span *rest, ThriftStruct *fields);
-bool take_varint(Span *rest, uint64_t *value);
 bool take_zigzag(Span *rest, int64_t *value);
 bool take_bytes(Span *rest, uint64_t count, Span *bytes);
 
