@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes stand-ins for the files that the guide to pretrained models needs, to try its commands in seconds.
+"""Writes stand-ins for the files that docs/guides/pretrained.md needs, to try its commands in seconds.
 
 SmolLM2-135M-Instruct/ is a tiny Llama with random weights and a token for each byte, and chats.jsonl is made up.
 """

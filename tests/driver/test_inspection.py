@@ -44,9 +44,9 @@ def test_every_stage_is_dumped_the_same_way_twice(dlc):
         assert first == second, stage
 
 
-def test_the_tour_names_every_stage(dlc):
-    page = (ROOT / "docs/contributing/inspect.md").read_text()
-    assert [stage for stage in stages(dlc) if not re.search(rf"--dump {stage}\b", page)] == []
+def test_the_manual_names_every_stage(dlc):
+    pages = "".join((ROOT / "docs/contributing" / name).read_text() for name in ("inspect.md", "architecture.md"))
+    assert [stage for stage in stages(dlc) if not re.search(rf"--dump {stage}\b|`{stage}`", pages)] == []
 
 
 def test_a_dump_beside_an_executable(dlc, tmp_path):

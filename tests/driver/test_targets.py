@@ -36,7 +36,7 @@ def test_only_libc_and_libm_are_needed(mlp):
 @pytest.mark.skipif(not re.search(r"\b2\.36\n", run("ldd", "--version").stdout), reason="the figure is for Debian 12")
 def test_the_oldest_glibc_is_as_documented(mlp):
     newest = max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", run("objdump", "-p", mlp).stdout))
-    assert f"glibc 2.{newest} or later" in (ROOT / "docs/install.md").read_text()
+    assert f"glibc 2.{newest} or later" in (ROOT / "docs/reference/shipping.md").read_text()
 
 
 def test_portable_code_holds_three_levels(dlc, tmp_path):
