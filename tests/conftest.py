@@ -8,7 +8,7 @@ import pytest
 
 pytest.register_assert_rewrite("helpers")
 
-from helpers import ROOT, SANITIZER_OPTIONS, Compiler  # noqa: E402
+from helpers import ROOT, SANITIZER_OPTIONS, Compiler, cmake_settings  # noqa: E402
 
 # Sanitizers make compiling three times as slow.
 COMPILING_TESTS = (
@@ -34,7 +34,7 @@ def pytest_addoption(parser):
 
 
 def is_sanitized(config):
-    return "DLC_SANITIZE:BOOL=ON" in (config.getoption("--build") / "CMakeCache.txt").read_text()
+    return cmake_settings(config.getoption("--build")).get("DLC_SANITIZE") == "ON"
 
 
 def pytest_configure():
@@ -78,3 +78,15 @@ def dlc(build, tmp_path_factory):
     """The compiler. Parallel workers share what it builds."""
     base = tmp_path_factory.getbasetemp()
     return Compiler(build / "dlc", (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "models")
+
+
+@pytest.fixture(scope="session")
+def pytorch(pytestconfig):
+    """A Python that has PyTorch. Skips the test without one."""
+    return pytestconfig.getoption("--pytorch") or pytest.skip("no --pytorch was given")
+
+
+@pytest.fixture(scope="session")
+def conformance(pytestconfig):
+    """The folder of the conformance suite. Skips the test without one."""
+    return pytestconfig.getoption("--conformance") or pytest.skip("no --conformance suite was given")

@@ -5,6 +5,7 @@ import json
 import struct
 
 import numpy as np
+from model_files import field, varint
 
 IDX_TYPES = {"uint8": 0x08, "int8": 0x09, "int16": 0x0B, "int32": 0x0C, "float32": 0x0D, "float64": 0x0E}
 
@@ -48,15 +49,6 @@ def with_checksum(data):
 
 def record(data):
     return with_checksum(struct.pack("<Q", len(data))) + with_checksum(data)
-
-
-def varint(number):
-    number &= 2**64 - 1
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)
-
-
-def field(number, data):
-    return varint(number << 3 | 2) + varint(len(data)) + data
 
 
 def feature(value, packed):

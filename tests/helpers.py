@@ -41,6 +41,16 @@ def run(*command, status=0, env=None, timeout=300, **options):
     return done
 
 
+def run_json(*command, **options):
+    """What the command prints with --json, parsed."""
+    return json.loads(run(*command, "--json", **options).stdout)
+
+
+def cmake_settings(build):
+    """The variables in the build's CMake cache."""
+    return dict(re.findall(r"^([\w-]+):\w+=(.*)$", (build / "CMakeCache.txt").read_text(), re.MULTILINE))
+
+
 def peak_bytes(build, *command, launcher=()):
     """The most memory that the command has resident; under a launcher, that of the rank with the most."""
     done = run(*launcher, build / "tests/peak_memory", *command)
@@ -95,6 +105,16 @@ class Compiler:
         return folder / name
 
 
+def read_header(path):
+    """The header of a safetensors file."""
+    raw = Path(path).read_bytes()
+    return json.loads(raw[8 : 8 + struct.unpack_from("<Q", raw)[0]])
+
+
+def read_metadata(path):
+    return read_header(path)["__metadata__"]
+
+
 def read_safetensors(path):
     raw = Path(path).read_bytes()
     start = 8 + struct.unpack_from("<Q", raw)[0]
@@ -128,6 +148,30 @@ def write_npz(path, **columns):
     return path
 
 
+def as_rows(columns):
+    """A dictionary for each row of a dictionary of columns."""
+    return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+
+
+def write_jsonl(path, rows):
+    """Writes a line for each row, which may hold arrays, and returns the path."""
+    Path(path).write_text("".join(json.dumps(row, default=lambda array: array.tolist()) + "\n" for row in rows))
+    return path
+
+
+def read_jsonl(path):
+    """Only a line feed ends a row: a string may hold Unicode's other line breaks."""
+    with open(path, newline="\n") as file:
+        return [json.loads(line) for line in file]
+
+
 def read_log(folder):
     """The lines of a run's log.jsonl."""
-    return [json.loads(line) for line in (Path(folder) / "log.jsonl").read_text().splitlines()]
+    return read_jsonl(Path(folder) / "log.jsonl")
+
+
+def assert_allclose_by_name(found, expected, **tolerances):
+    """Compares two dictionaries of arrays, with NumPy's `rtol` and `atol`."""
+    assert found.keys() == expected.keys()
+    for name, value in expected.items():
+        np.testing.assert_allclose(found[name], value, err_msg=str(name), **tolerances)

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from helpers import run
+from helpers import cmake_settings, run
 
 IN_EVERY_PROGRAM = {"zlib1g", "libminizip", "libzstd", "libjansson", "uthash", "libxxhash", "libutf8proc"}
 FOR_IMAGES = {"libjpeg62-turbo", "libpng", "libexpat1", "libyajl", "libyaml"}
@@ -16,7 +16,7 @@ def packages_in(notices):
 
 def assert_has_every_notice(folder, build):
     """Debian says whose the archives are that the build has found. LLVM, glibc and uthash are found in other ways."""
-    archives = re.findall(r"^DLC_STATIC_.*:FILEPATH=(.*)$", (build / "CMakeCache.txt").read_text(), re.MULTILINE)
+    archives = [path for name, path in cmake_settings(build).items() if name.startswith("DLC_STATIC_")]
     owners = run("dpkg-query", "--search", *archives).stdout.splitlines()
     packages = {owner.partition(":")[0] for owner in owners} | {"llvm-19-dev", "libc6-dev", "uthash-dev"}
     assert {"libjansson-dev", "libpcre2-dev"} < packages

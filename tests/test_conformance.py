@@ -14,13 +14,9 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture
-def check(pytestconfig, dlc):
-    suite = pytestconfig.getoption("--conformance")
-    if not suite:
-        pytest.skip("no --conformance suite was given")
-
+def check(conformance, dlc):
     def check(*arguments, env=None):
-        done = run(sys.executable, suite / "check.py", dlc.path, *arguments, env=env, status=None, timeout=600)
+        done = run(sys.executable, conformance / "check.py", dlc.path, *arguments, env=env, status=None, timeout=600)
         assert done.returncode == 0, done.stdout + done.stderr
 
     return check

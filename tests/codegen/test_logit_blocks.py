@@ -1,11 +1,9 @@
 """A projection into a loss, a block of tokens at a time."""
 
-import json
-
 import numpy as np
 import pytest
 from graph.random_check import Case, FixedProgram, assert_agree
-from helpers import read_log, read_safetensors, run, write_npz
+from helpers import read_log, read_safetensors, run, run_json, write_npz
 from mpi.launcher import mpirun
 
 START = """train { optimizer = sgd(0.1) }
@@ -54,7 +52,7 @@ train {
 
 
 def test_memory_does_not_grow_with_the_logits(dlc):
-    plan = json.loads(run(dlc.compile(TIED, "-Dtokens=4096"), "plan", "--json").stdout)
+    plan = run_json(dlc.compile(TIED, "-Dtokens=4096"), "plan")
     logits = 8 * 4095 * 4096 * 4
     assert max(plan["fit_bytes"], plan["eval_bytes"]) < logits / 8
 

@@ -1,13 +1,12 @@
 """A scan gives what the same function gives when a `for` unrolls it: outputs, and weights after training."""
 
-import json
 import re
 
 import numpy as np
 import pytest
 from gpu.rig import Rig, assert_close, outcome
 from graph.oracle import Oracle
-from helpers import run, write_npz
+from helpers import run, run_json, write_npz
 
 # A program's own names hide the library's.
 UNROLLED = """
@@ -150,7 +149,9 @@ def test_the_interpreter_takes_loops_in_micro_batches_and_on_ranks(dlc, build):
 
 
 def test_ranks_keep_their_own_rows_through_a_loop(dlc):
-    assert "all_gather" not in dlc.dump(LOOPED + START + ROW_WISE + END, "partition", "--mpi")
+    graph = dlc.dump(LOOPED + START + ROW_WISE + END, "partition", "--mpi")
+    assert "all_sum" in graph
+    assert "all_gather" not in graph
 
 
 ELSEWHERE = """
@@ -182,7 +183,7 @@ def test_run_time_axes_metrics_and_first_values(dlc, tmp_path):
             "first": np.tile([0, 1 - x.sum(), 2, 4], (5, 1)),
         }
         assert_close(dict(np.load(tmp_path / f"{length}.npz")), expected)
-        scores = json.loads(run(executable, "eval", *data, *weights, "--json", "--batch-size", 2).stdout)
+        scores = run_json(executable, "eval", *data, *weights, "--batch-size", 2)
         assert scores["smoothed"] == pytest.approx(x[:, 0] @ 0.5 ** np.arange(5)[::-1], rel=1e-5)
 
 

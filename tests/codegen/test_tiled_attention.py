@@ -1,11 +1,9 @@
 """The CPU's tiles of attention: their numbers against the interpreter, and the work and memory that they save."""
 
-import json
-
 import numpy as np
 import pytest
 from graph.random_check import Case, FixedProgram, assert_agree
-from helpers import read_safetensors, run, write_npz, write_safetensors
+from helpers import read_safetensors, run, run_json, write_npz, write_safetensors
 
 HEADS = """fn heads(y, count) { return y.reshape([batch, y.shape[1], count, -1]).transpose(1, 2) }
 fn probe(y) { return sum(y * sin(arange(y.shape[1]) + 1)) / batch }
@@ -80,7 +78,7 @@ def test_hidden_keys_are_not_read(dlc, tmp_path):
 
 
 def test_memory_grows_with_the_length(dlc):
-    plans = [json.loads(run(dlc.compile(LONG, f"-Dtokens={n}"), "plan", "--json").stdout) for n in (4096, 8 * 4096)]
+    plans = [run_json(dlc.compile(LONG, f"-Dtokens={n}"), "plan") for n in (4096, 8 * 4096)]
     short, long = (plan["fit_bytes"] for plan in plans)
     assert long < 8 * short
 

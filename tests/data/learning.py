@@ -2,11 +2,9 @@
 
 import csv
 import json
-import struct
-from pathlib import Path
 
 import numpy as np
-from helpers import run
+from helpers import read_metadata, run
 
 
 def echo_model(*declarations):
@@ -42,12 +40,7 @@ class Echo:
             return {name[:-1]: arrays[name] for name in arrays}
 
     def learned(self):
-        return json.loads(metadata_of(self.weights)["dlc.readers"])["inputs"]
-
-
-def metadata_of(path):
-    raw = Path(path).read_bytes()
-    return json.loads(raw[8 : 8 + struct.unpack_from("<Q", raw)[0]])["__metadata__"]
+        return json.loads(read_metadata(self.weights)["dlc.readers"])["inputs"]
 
 
 def write_csv(path, columns):

@@ -1,12 +1,11 @@
 """The data side of compiled executables: labels travel with the weights, and any format gives the same run."""
 
 import csv
-import json
 
 import numpy as np
 import pytest
 from data_files import jsonl_bytes, tfrecord_bytes
-from helpers import read_safetensors, run, write_npz
+from helpers import read_safetensors, run, run_json, write_npz
 
 MODEL = """
 input x: f32[batch, 3]
@@ -57,7 +56,7 @@ def test_every_format_trains_to_the_same_bits(trained, tmp_path):
 def test_labels_are_stored_with_the_weights(trained, tmp_path, checkpoint):
     model, weights = trained[0], ("--weights", trained[1] / checkpoint)
     dogs = write_table(tmp_path / "dogs.csv", np.flatnonzero(KINDS == 2))
-    assert json.loads(run(model, "eval", "--data", dogs, *weights, "--json").stdout)["acc"] == 1
+    assert run_json(model, "eval", "--data", dogs, *weights)["acc"] == 1
     dogs.write_text(dogs.read_text() + "r;0;0;0;fox\n")
     assert '"fox" is not one of the 3 labels of kind' in run(model, "eval", "--data", dogs, *weights, status=1).stderr
 

@@ -308,7 +308,7 @@ def test_folders_above_the_classes(copy, folders, message):
     else:
         notes = copy(inputs, files).notes
         assert message in notes if message else "warning" not in notes
-    classes = ",".join({folder.split("/")[0] for folder in folders.split()})
+    classes = ",".join(sorted({folder.split("/")[0] for folder in folders.split()}))
     assert copy(inputs, files, "--labels", f"label={classes}").notes == ""
     assert copy(PHOTO, files).notes == ""
 

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import read_safetensors, run, write_safetensors
-from learning import Echo, echo_model, metadata_of, write_csv, write_jsonl
+from helpers import read_metadata, read_safetensors, run, write_safetensors
+from learning import Echo, echo_model, write_csv, write_jsonl
 from mpi.launcher import mpirun
 
 MODEL = echo_model(
@@ -189,7 +189,7 @@ def test_a_partial_load_learns_afresh_for_the_weights_that_it_lacks(dlc, tmp_pat
     """
     echo = Echo(dlc.compile(model), tmp_path)
     echo.fit(write_csv(tmp_path / "a.csv", SMALL))
-    first, readers = echo.learned(), metadata_of(echo.weights)["dlc.readers"]
+    first, readers = echo.learned(), read_metadata(echo.weights)["dlc.readers"]
     kept = {"ports.weight": read_safetensors(echo.weights)["ports.weight"]}
     write_safetensors(tmp_path / "ports.safetensors", kept, {"dlc.readers": readers})
     other = write_csv(tmp_path / "b.csv", {"Port": ["Q", "Q"], "Age": [1, 2]})
@@ -209,7 +209,7 @@ def test_a_partial_load_learns_afresh_for_the_weights_that_it_lacks(dlc, tmp_pat
 )
 def test_weights_without_fitting_statistics_are_refused(echo, tmp_path, change, cause):
     echo.fit(write_csv(tmp_path / "a.csv", SMALL))
-    stored = json.loads(metadata_of(echo.weights)["dlc.readers"])
+    stored = json.loads(read_metadata(echo.weights)["dlc.readers"])
     if change:
         change(stored)
     write_safetensors(echo.weights, {"w": np.zeros(1, np.float32)}, change and {"dlc.readers": json.dumps(stored)})
@@ -247,7 +247,7 @@ def test_embedded_weights_and_the_library_prepare_rows_alike(dlc, echo, tmp_path
     library.m_destroy(model)
     for name, values in expected.items():
         assert given[name].tobytes() == values.tobytes(), name
-    assert metadata_of(tmp_path / "saved.safetensors")["dlc.readers"] == metadata_of(echo.weights)["dlc.readers"]
+    assert read_metadata(tmp_path / "saved.safetensors")["dlc.readers"] == read_metadata(echo.weights)["dlc.readers"]
 
 
 @pytest.mark.unsanitized

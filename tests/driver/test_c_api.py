@@ -1,12 +1,11 @@
 """dlc_api.h, the interface that all libraries have. tests/python has more, through the Python package."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 from gpusim.simulated import simulator
-from helpers import ROOT, read_safetensors, run
+from helpers import ROOT, cmake_settings, read_safetensors, run
 
 HERE = Path(__file__).parent
 
@@ -15,7 +14,7 @@ HERE = Path(__file__).parent
 def user(dlc, build, sanitized, tmp_path_factory):
     folder = tmp_path_factory.mktemp("api")
     dlc(HERE / "api_model.dl", "--emit", "library", "-o", folder / "model")  # the runtime has a model_save too
-    cc = re.findall(r"CMAKE_C_COMPILER:\w+=(.*)", (build / "CMakeCache.txt").read_text())[0]
+    cc = cmake_settings(build)["CMAKE_C_COMPILER"]
     flags = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-I", ROOT, "-I", folder]
     flags += ["-fsanitize=address,undefined"] if sanitized else []
     run(cc, *flags, HERE / "api_user.c", folder / "libmodel.a", "-lm", "-pthread", "-o", folder / "user")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from background import leaving_no_thread
-from helpers import ROOT, read_log, read_safetensors, run
+from helpers import ROOT, cmake_settings, read_log, read_safetensors, run
 from small_model import MODEL, WEIGHTS, X, Y, guess, write_inputs
 
 FUNCTIONS = ["create", "destroy", "dlc_api", "error", "load", "predict", "save", "set_flag", "set_seed", "train_step"]
@@ -25,7 +25,7 @@ def folder(dlc, tmp_path_factory):
 
 
 def test_two_static_libraries_in_one_program(folder, build, sanitized, tmp_path):
-    cc = re.findall(r"CMAKE_C_COMPILER:\w+=(.*)", (build / "CMakeCache.txt").read_text())[0]
+    cc = cmake_settings(build)["CMAKE_C_COMPILER"]
     flags = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-I", ROOT, "-I", folder]
     flags += ["-fsanitize=address,undefined"] if sanitized else []
     inputs = [Path(__file__).with_name("library_user.c"), folder / "libnet.a", folder / "libodd-one.a"]

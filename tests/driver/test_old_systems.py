@@ -1,13 +1,12 @@
 """--static and --sysroot: executables for an empty container, and for glibc 2.28."""
 
-import json
 import re
 import shutil
 
 import numpy as np
 import pytest
 from gpusim.simulated import simulator
-from helpers import run
+from helpers import cmake_settings, read_jsonl, run
 from PIL import Image
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
@@ -61,7 +60,7 @@ def assert_trains_and_predicts(root, *command, env=None):
     run(*command, "fit", "--data", "rows.csv", "--steps", 40, "--threads", 2, "--overwrite", cwd=root, env=env)
     options = ["--weights", "run/last.safetensors", "--decode", "guess=kind", "--out", "out.jsonl"]
     done = run(*command, "predict", "--data", "rows.csv", *options, cwd=root, env=env)
-    assert [json.loads(line) for line in (root / "out.jsonl").read_text().splitlines()] == ANSWERS
+    assert read_jsonl(root / "out.jsonl") == ANSWERS
     return done.stderr
 
 
@@ -104,7 +103,7 @@ def test_every_function_of_the_runtime_links_with_the_old_glibc(dlc, build, sysr
     def symbols(*arguments):
         return {name.split("@")[0] for name in run("nm", "--just-symbols", *arguments).stdout.split()}
 
-    archives = re.findall(r"DLC_RUNTIME_ARCHIVES:INTERNAL=(.*)", (build / "CMakeCache.txt").read_text())[0].split(";")
+    archives = cmake_settings(build)["DLC_RUNTIME_ARCHIVES"].split(";")
     runtime = build / "runtime/libdlc_runtime.a"
     own_glibc = [run("cc", f"-print-file-name={name}").stdout.strip() for name in ("libc.so.6", "libm.so.6")]
     needed = symbols("-u", runtime, *archives) & symbols("-D", "--defined-only", *own_glibc)

@@ -1,13 +1,11 @@
 """The library gives on run-time sizes what it gives on the same sizes as constants, gradients included."""
 
-import json
-
 import numpy as np
 import pytest
 from gpusim.simulated import simulator
 from graph.oracle import Oracle
 from graph.random_check import disagreement
-from helpers import read_safetensors, run, write_npz, write_safetensors
+from helpers import read_jsonl, read_safetensors, run, write_npz, write_safetensors
 
 BOUNDS = "size h <= 9\nsize w <= 12\n"
 INPUTS = """input image: f32[batch, 2, h, w]
@@ -115,7 +113,7 @@ def test_run_time_sizes_give_what_constants_do(dlc, build, tmp_path, group):
         common = [*data, "--weights", write_safetensors(tmp_path / "first.safetensors", weights)]
         run(executable, "predict", *common, "--out", tmp_path / f"{h}.jsonl")
         run(executable, "fit", *common, "--out", tmp_path / f"run{h}")
-        rows = [json.loads(line) for line in (tmp_path / f"{h}.jsonl").read_text().splitlines()]
+        rows = read_jsonl(tmp_path / f"{h}.jsonl")
         found = {name: [row[name] for row in rows] for name in rows[0]}
         error, name = disagreement(found | read_safetensors(tmp_path / f"run{h}/last.safetensors"), expected)
         assert error < 1e-5, f"{name} differs at {h} x {w}"

@@ -1,11 +1,10 @@
 """Schedules with `total_steps`, the optimisers for matrices, and mixing rows."""
 
-import json
 import math
 
 import numpy as np
 import pytest
-from helpers import read_log, read_safetensors, run, write_npz
+from helpers import read_log, read_safetensors, run, run_json, write_npz
 
 ROWS, BATCH = 10, 4  # three steps an epoch
 MODEL = """
@@ -88,7 +87,7 @@ def test_a_resumed_run_takes_its_length_from_the_command(dlc, data, tmp_path):
     given = ["--data", data, "--weights", folder / "last.safetensors"]
     run(model, "predict", *given, "--out", tmp_path / "out.npz")
     assert set(np.load(tmp_path / "out.npz")["length"]) == {12}
-    assert json.loads(run(model, "eval", *given, "--json").stdout)["share"] == 1
+    assert run_json(model, "eval", *given)["share"] == 1
 
 
 def muon(weight, total):

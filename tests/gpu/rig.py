@@ -1,5 +1,6 @@
 """One executable with its data, run on the CPU and on the simulated GPU."""
 
+import json
 import tempfile
 from pathlib import Path
 
@@ -54,6 +55,9 @@ class Rig:
         data = [] if command == "plan" else ["--data", self.data]
         environment = simulator(self.build, report=self.report_path, **settings) | (env or {})
         return run(self.executable, command, *data, "--device", device, *options, status=status, env=environment)
+
+    def plan(self, *options, env=None):
+        return json.loads(self.run("plan", "cuda", "--json", *options, env=env).stdout)
 
     def counts(self, kind):
         """What the simulator counted in the latest run."""

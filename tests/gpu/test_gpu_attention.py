@@ -1,6 +1,5 @@
 """The tiled kernels of attention, against those of the CPU."""
 
-import json
 import re
 
 import numpy as np
@@ -102,7 +101,7 @@ def test_an_older_gpu_and_a_failed_check_take_the_plain_kernels(dlc, build, tmp_
 
 def test_the_plan_counts_the_tiles_that_causality_leaves(dlc, build, tmp_path):
     rig = Rig(dlc, build, tmp_path, DECODER, columns(150), *BF16)
-    planned = json.loads(rig.run("plan", "cuda", "--json").stdout)["fit"]
+    planned = rig.plan()["fit"]
     fit(rig, "cuda", "--self-check", "off")
     assert planned["tensor_core_flops"] == rig.counts("step")[-1]["tensor_core_flops"]
     steps, heads, products, visible_tiles = 2, 4, 2 + 3 + 4, 1 + 2 + 3

@@ -1,12 +1,11 @@
 """Convolutions and their gradients, through cuDNN and without it, against the CPU."""
 
-import json
 import re
 import shutil
 
 import numpy as np
 import pytest
-from helpers import ROOT, write_npz
+from helpers import ROOT, cmake_settings, write_npz
 
 from gpu.rig import Rig, assert_close, outcome
 
@@ -98,7 +97,7 @@ def test_without_cudnn_a_message_says_what_that_costs(rig, build, tmp_path):
     assert re.search("warning: cuDNN 9 cannot be used .*libcudnn.so.9.* times the launches.* Install", messages)
     assert "without cuDNN" in messages.splitlines()[0]
     assert not convolutions
-    fast, slow = (json.loads(rig.run("plan", "cuda", "--json", env=env).stdout)["fit"] for env in (None, without))
+    fast, slow = (rig.plan(env=env)["fit"] for env in (None, without))
     assert fast["launches"] < slow["launches"]
 
 
@@ -141,7 +140,7 @@ def test_one_pass_gives_a_variance_beside_a_large_mean_and_an_outlier(dlc, build
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("device", sorted(path.name for path in DEVICES.glob("*.json")))
 def test_nvidias_library_plans_every_graph(rig, build, device):
-    if "CUDNN_GRAPH_LIBRARY-NOTFOUND" in (build / "CMakeCache.txt").read_text():
+    if cmake_settings(build).get("CUDNN_GRAPH_LIBRARY", "").endswith("-NOTFOUND"):
         pytest.skip("NVIDIA's cuDNN is not installed")
     messages, found, convolutions = fit(rig, "--self-check", "off", cudnn_device=DEVICES / device)
     assert "warning" not in messages

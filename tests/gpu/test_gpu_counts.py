@@ -1,11 +1,9 @@
 """What `plan` says of a step on a GPU, against what the simulator counts when it runs one."""
 
-import json
-
 import numpy as np
 import pytest
 from gpusim.simulated import simulator
-from helpers import ROOT, run
+from helpers import ROOT, run_json
 
 from gpu.rig import Rig
 
@@ -59,7 +57,7 @@ CASES = {
 
 
 def planned_step(rig, *options):
-    return json.loads(rig.run("plan", "cuda", "--json", *options).stdout)["fit"]
+    return rig.plan(*options)["fit"]
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -88,7 +86,7 @@ def test_full_size_models_stay_within_their_counts(
 ):
     simulator(build)  # skips without CUDA
     exe = dlc.compile(ROOT / f"bench/models/{model}.dl", "--precision", "bf16", cuda=True)
-    plan = json.loads(run(exe, "plan", "--device", "cuda", "--json", env={"CUDA_VISIBLE_DEVICES": ""}).stdout)
+    plan = run_json(exe, "plan", "--device", "cuda", env={"CUDA_VISIBLE_DEVICES": ""})
     assert plan["fit"]["launches"] <= launches
     assert plan["fit"]["bytes_moved"] <= gigabytes_moved * 1e9
     assert plan["fit"]["tensor_core_flops"] >= on_tensor_cores * plan["fit"]["flops"]

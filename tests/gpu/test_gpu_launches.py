@@ -1,6 +1,5 @@
 """A step on a GPU takes few launches and few passes over memory, and still gives the CPU's answers."""
 
-import json
 import re
 
 import numpy as np
@@ -10,7 +9,7 @@ from gpu.rig import Rig, assert_close, outcome
 
 
 def launches(rig):
-    return json.loads(rig.run("plan", "cuda", "--json").stdout)["fit"]["launches"]
+    return rig.plan()["fit"]["launches"]
 
 
 def assert_trains_as_the_cpu_does(rig, steps=2):

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, run
+from helpers import ROOT, cmake_settings, run
 
 from gpu.rig import CLASSIFIER, Rig, assert_close, classifier_rows, outcome
 
@@ -25,8 +25,8 @@ def driver_only(rig, build, tmp_path):
 
 @pytest.fixture
 def toolkit(build):
-    found = re.search(r"^CUDAToolkit_BIN_DIR:\w+=(.*)", (build / "CMakeCache.txt").read_text(), re.MULTILINE)
-    return Path(found[1]).parent if found else pytest.skip("there is no CUDA toolkit")
+    found = cmake_settings(build).get("CUDAToolkit_BIN_DIR")
+    return Path(found).parent if found else pytest.skip("there is no CUDA toolkit")
 
 
 def fit(rig, device, **settings):
@@ -77,7 +77,9 @@ def test_every_function_of_the_driver_is_in_cuda_12_0(toolkit):
     """cudaTypedefs.h gives the release that brought each version of a function. The runtime takes the latest."""
     header = (ROOT / "runtime/cuda/libraries.h").read_text()
     releases = re.findall(r"\*PFN_(cu\w+?)_v(\d{4,5})\)", (toolkit / "include/cudaTypedefs.h").read_text())
-    for name in re.findall(r"X\((cu[A-Z]\w+)\)", header):
+    names = re.findall(r"X\((cu[A-Z]\w+)\)", header)
+    assert "cuInit" in names
+    for name in names:
         own = [int(release) for function, release in releases if function == name]
         assert (min(own) if f"#undef {name}\n" in header else max(own)) <= 12000, name
 

@@ -1,6 +1,5 @@
 """`on cpu` and `on gpu`: where work goes, what that moves, and that it changes no result."""
 
-import json
 import re
 
 import numpy as np
@@ -61,7 +60,7 @@ def test_the_plan_shows_what_moves_and_the_table_does_not(rig):
     text = rig.run("plan", "cuda").stdout
     assert "weight table.weight" in text
     assert re.search(r"copy of 512 B\w* to the cpu", text)
-    plan = json.loads(rig.run("plan", "cuda", "--json").stdout)["fit"]
+    plan = rig.plan()["fit"]
     assert plan["to_gpu_bytes"] + plan["to_host_bytes"] < 5000 * 16 * 4 / 20
     totals = []
     for steps in (1, 2):

@@ -1,6 +1,5 @@
 """Products on a GPU: with terms added, padded, and merged. Each path gives the CPU's answers."""
 
-import json
 import re
 
 import numpy as np
@@ -49,7 +48,7 @@ def test_every_path_agrees_with_the_cpu(dlc, build, tmp_path, flags, tolerance):
         rounds_twice = flags == BF16 and "cublaslt" in without  # cuBLAS is given the sum of the terms in bf16
         found = outcome(rig.fit("cuda", 2, "--self-check", "strict", *without))
         assert_close(found, expected, 2**-6 if rounds_twice else tolerance)
-        planned = json.loads(rig.run("plan", "cuda", "--json", *without).stdout)["fit"]
+        planned = rig.plan(*without)["fit"]
         rig.fit("cuda", 3, "--self-check", "off", *without)
         step = rig.counts("step")[-1]
         assert planned["launches"] == step["launches"] + step["products"]

@@ -57,8 +57,9 @@ def test_the_plain_kernel_is_the_last_resort(rig):
 
 
 def test_without_the_check_the_fault_would_reach_the_weights(rig):
-    with pytest.raises(AssertionError):
-        assert_close(fit(rig, "--self-check", "off", faults="wrong:cublas")[1], fit(rig)[1])
+    faulty, sound = fit(rig, "--self-check", "off", faults="wrong:cublas")[1], fit(rig)[1]
+    with pytest.raises(AssertionError, match="Not equal to tolerance"):
+        assert_close(faulty, sound)
 
 
 @pytest.mark.parametrize("fault", ["unplanned", "unopened"])

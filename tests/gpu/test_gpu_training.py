@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import read_safetensors, write_npz
+from helpers import read_safetensors, write_jsonl, write_npz
 
 from gpu.rig import CLASSIFIER, Rig, assert_close, classifier_rows, outcome
 
@@ -35,7 +35,7 @@ def test_checkpoints_move_between_devices(rig):
 
 def test_a_step_is_one_graph_that_moves_what_the_plan_says(rig):
     write_npz(rig.data, **classifier_rows(63))  # one epoch, since a checkpoint follows each
-    plan = json.loads(rig.run("plan", "cuda", "--batch-size", 7, "--json").stdout)["fit"]
+    plan = rig.plan("--batch-size", 7)["fit"]
     options = ["--batch-size", 7, "--steps", 9, "--log-every", 100, "--no-train-metrics"]
     rig.run("fit", "cuda", *options, "--out", rig.new_path("run"))
     steps = rig.counts("step")
@@ -52,8 +52,7 @@ def test_sizes_that_keep_changing_do_not_keep_capturing(dlc, build, tmp_path):
     model = "size length <= 32\ninput x: f32[batch, length]\noutput total = sum(x * x, 1)"
     rig = Rig(dlc, build, tmp_path, model, {})
     lengths = np.random.default_rng(0).integers(1, 33, 1000).tolist()
-    rig.data = rig.new_path("data.jsonl")
-    rig.data.write_text("".join(json.dumps({"x": [2.0] * length}) + "\n" for length in lengths))
+    rig.data = write_jsonl(rig.new_path("data.jsonl"), [{"x": [2.0] * length} for length in lengths])
     out = rig.new_path("outputs.npz")
     rig.run("predict", "cuda", "--batch-size", 1, "--out", out)
     assert np.load(out)["total"].tolist() == [4 * length for length in lengths]
@@ -62,7 +61,7 @@ def test_sizes_that_keep_changing_do_not_keep_capturing(dlc, build, tmp_path):
 
 @pytest.mark.parametrize("batch", [1, 8, 21])
 def test_the_peak_is_the_plans(rig, batch):
-    plan = json.loads(rig.run("plan", "cuda", "--batch-size", batch, "--json").stdout)
+    plan = rig.plan("--batch-size", batch)
     out = rig.fit("cuda", 1, "--batch-size", batch, "--val", rig.data)
     assert rig.counts("total")[0]["peak_bytes"] == plan["fit_bytes"]
     rig.run("eval", "cuda", "--batch-size", batch, "--weights", out / "last.safetensors")
@@ -70,9 +69,9 @@ def test_the_peak_is_the_plans(rig, batch):
 
 
 def test_micro_batches(rig):
-    whole = json.loads(rig.run("plan", "cuda", "--batch-size", 21, "--json").stdout)
+    whole = rig.plan("--batch-size", 21)
     options = ["--batch-size", 21, "--memory-limit", whole["fit_bytes"] - 1]
-    assert json.loads(rig.run("plan", "cuda", *options, "--json").stdout)["fit"]["micro_batch_size"] < 21
+    assert rig.plan(*options)["fit"]["micro_batch_size"] < 21
     assert_close(outcome(rig.fit("cuda", 3, *options)), outcome(rig.fit("cpu", 3, "--batch-size", 21)))
 
 

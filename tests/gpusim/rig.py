@@ -10,6 +10,7 @@ import traceback
 from pathlib import Path
 
 import numpy as np
+from helpers import cmake_settings
 
 from gpusim.simulated import simulator
 
@@ -154,8 +155,7 @@ class Process:
 class Rig:
     def __init__(self, build):
         self.folder = simulator(build)["LD_LIBRARY_PATH"]
-        settings = (build / "CMakeCache.txt").read_text()
-        self.toolkit = Path(re.findall(r"^CUDA_nvrtc_LIBRARY:\w+=(.*)", settings, re.MULTILINE)[0])
+        self.toolkit = Path(cmake_settings(build)["CUDA_nvrtc_LIBRARY"])
 
     def compile(self, source, *options):
         """PTX for CUDA source, in which KERNEL starts a kernel and T is the thread's number in the grid."""

@@ -1,12 +1,11 @@
 """The loss, named scalars and joined tensors have the values that one batch of all rows would give."""
 
-import json
 import math
 import random
 
 import numpy as np
 import pytest
-from helpers import read_log, read_safetensors, run, write_npz, write_safetensors
+from helpers import read_log, read_safetensors, run, run_json, write_npz, write_safetensors
 
 from graph.oracle import Oracle
 
@@ -119,7 +118,7 @@ def test_rows_in_several_blocks_reach_the_executable(dlc, tmp_path):
     )
     data = write_npz(tmp_path / "d.npz", p=np.float32([5, 6, 7, 8, 9]), n=np.float32(np.arange(15).reshape(5, 3) / 4))
     for size in 1, 2, 5:
-        assert json.loads(run(model, "eval", "--data", data, "--batch-size", size, "--json").stdout)["area"] == 1
+        assert run_json(model, "eval", "--data", data, "--batch-size", size)["area"] == 1
 
 
 def test_only_a_loss_that_mixes_rows_is_called_a_mean(dlc, tmp_path):

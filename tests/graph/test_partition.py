@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from helpers import assert_allclose_by_name
 from mpi.launcher import mpirun
 
 from graph.dumps import graph_of, types_of
@@ -43,9 +44,7 @@ def test_steps_equal_one_device_s(dlc, build, name, optimizer):
     one.finish()
     three.finish()
     for expected, found in steps:
-        assert found.keys() == expected.keys()
-        for key, value in expected.items():
-            np.testing.assert_allclose(found[key], value, rtol=1e-9, atol=1e-12, err_msg=str(key))
+        assert_allclose_by_name(found, expected, rtol=1e-9, atol=1e-12)
 
 
 def exchanged(dlc, name):

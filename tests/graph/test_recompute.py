@@ -1,11 +1,10 @@
 """dlc --memory-limit."""
 
-import json
 import re
 
 import numpy as np
 import pytest
-from helpers import read_safetensors, run, write_npz
+from helpers import read_safetensors, run, run_json, write_npz
 
 from graph.random_check import Case, assert_agree
 from graph.random_programs import Program
@@ -30,7 +29,7 @@ train {
 
 
 def planned_bytes(executable):
-    return json.loads(run(executable, "plan", "--json", "--threads", 1).stdout)["fit_bytes"]
+    return run_json(executable, "plan", "--threads", 1)["fit_bytes"]
 
 
 def least_limit(dlc, text):

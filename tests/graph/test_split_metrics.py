@@ -1,10 +1,8 @@
 """Metrics, gathered a batch at a time, against the unsplit graph run on all rows at once."""
 
-import json
-
 import numpy as np
 import pytest
-from helpers import run, write_npz, write_safetensors
+from helpers import run_json, write_npz, write_safetensors
 
 from graph.dumps import graph_of, types_of
 from graph.oracle import Oracle
@@ -78,7 +76,7 @@ def test_the_executable_gives_it_too(dlc, build, tmp_path):
         "--weights",
         write_safetensors(tmp_path / "w", WEIGHTS),
     ]
-    found = json.loads(run(dlc.compile(with_metrics(METRICS)), "eval", *files, "--batch-size", 4, "--json").stdout)
+    found = run_json(dlc.compile(with_metrics(METRICS)), "eval", *files, "--batch-size", 4)
     for i, metric in enumerate(METRICS):
         assert found[f"m{i}"] == pytest.approx(expected["metric", f"m{i}"][0], rel=1e-5), metric
 

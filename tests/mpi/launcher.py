@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from background import PATIENCE_SECONDS, started, wait_until
-from helpers import run
+from helpers import cmake_settings, run
 
 # These skip the search for network hardware, which takes longer than most of the jobs.
 OPTIONS = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--mca", "pml", "ob1"]
@@ -17,7 +17,7 @@ NOTE_PROCESS = ["sh", "-c", 'echo $$ > process$OMPI_COMM_WORLD_RANK; exec "$@"',
 
 def isolated(build):
     """The words that run a command in a network of its own. Skips the test if that, or MPI, is not to be had."""
-    if "DLC_HAVE_MPI:INTERNAL=ON" not in (build / "CMakeCache.txt").read_text() or not shutil.which("mpirun"):
+    if cmake_settings(build).get("DLC_HAVE_MPI") != "ON" or not shutil.which("mpirun"):
         pytest.skip("needs Open MPI")
     unshare = ["unshare", "-n", *(["-r"] if os.geteuid() else [])]
     words = [*unshare, "sh", "-c", 'PATH=$PATH:/usr/sbin; ip link set lo up && exec "$@"', "sh"]

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, read_log, run
 
+from mpi.jobs import MODEL, TIMEOUT, Job
 from mpi.launcher import NOTE_PROCESS, OPTIONS, isolated, machines, mpirun
-from mpi.test_mpi_jobs import MODEL, TIMEOUT, Job
 
 pytestmark = pytest.mark.unsanitized  # Open MPI never frees all that it takes
 HERE = Path(__file__).parent

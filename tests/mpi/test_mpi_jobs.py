@@ -1,6 +1,5 @@
 """Executables built with --mpi give one process's answers on any number of ranks, and end when a rank fails."""
 
-import json
 import re
 import shlex
 import signal
@@ -9,60 +8,12 @@ import sys
 import numpy as np
 import pytest
 from gpusim.simulated import read_report, simulator
-from helpers import read_log, read_safetensors, run, write_npz
+from helpers import read_log, run, run_json, write_npz
 
+from mpi.jobs import MODEL, TIMEOUT, Job, make_rows
 from mpi.launcher import isolated, mpirun, strike_a_rank
 
 pytestmark = pytest.mark.unsanitized  # Open MPI never frees all that it takes
-
-# Tests of a stall wait this long. No sound rank may take as long, even for a checkpoint on a busy disk.
-TIMEOUT = ["--timeout", 8]
-
-# All that a split could get wrong: batch norm, dropout, a table, and a loss that is divided by a count.
-MODEL = """
-input x: f32[batch, 8]
-input word: i32[batch]
-input label: i32[batch]
-table = Embedding(50, 256)
-first = Linear(8, 256)
-norm = BatchNorm1d(256)
-last = Linear(256, 3)
-
-output scores = last(dropout(tanh(norm(first(x) + table(word))), 0.25))
-chosen = f32(x[:, 0] > 0)
-loss = cross_entropy(scores, label) + sum(chosen * scores[:, 0] ** 2) / (1 + sum(chosen))
-metric right = mean(f32(argmax(scores, 1) == label))
-
-train {
-  optimizer = sgd(0.01)
-  batch_size = 16
-}
-"""
-
-
-def make_rows(count):
-    random = np.random.default_rng(0)
-    integers = {name: random.integers(0, limit, count, np.int32) for name, limit in (("word", 50), ("label", 3))}
-    return {"x": random.normal(size=(count, 8)).astype(np.float32)} | integers
-
-
-class Job:
-    """The executable, with 17 rows: its short batch of one leaves the other ranks empty."""
-
-    def __init__(self, exe, folder):
-        self.exe, self.folder = exe, folder
-        self.data = write_npz(folder / "rows.npz", **make_rows(17))
-
-    def fit(self, name, steps, *flags):
-        out = self.folder / name
-        return [self.exe, "fit", "--data", self.data, "--out", out, "--steps", steps, "--threads", 1, *flags]
-
-    def assert_trained_as_one_process(self, name, steps, *flags):
-        run(*self.fit("alone", steps, "--overwrite", *flags))
-        found, wanted = (read_safetensors(self.folder / each / "last.safetensors") for each in (name, "alone"))
-        assert found.keys() == wanted.keys()
-        for key in wanted:
-            np.testing.assert_allclose(found[key], wanted[key], rtol=1e-4, atol=1e-5, err_msg=key)
 
 
 @pytest.fixture
@@ -79,7 +30,7 @@ def test_three_ranks_give_one_process_s_answers(build, job, tmp_path):
     common = ["--data", job.data, "--weights", tmp_path / "alone/last.safetensors", "--batch-size", 4]
     scores, predictions = [], []
     for launcher in ["env"], mpirun(build, 3):
-        scores.append(json.loads(run(*launcher, job.exe, "eval", *common, "--json").stdout))
+        scores.append(run_json(*launcher, job.exe, "eval", *common))
         run(*launcher, job.exe, "predict", *common, "--out", out := tmp_path / f"{len(launcher)}.npz")
         predictions.append(np.load(out)["scores"])
     assert scores[1] == pytest.approx(scores[0], rel=1e-5)
@@ -141,10 +92,7 @@ def test_mpi_is_needed_only_under_a_launcher(job):
 
 # The whole suite takes too long for every change. These are the cases whose rows meet.
 @pytest.mark.parametrize(("name", "ranks"), [("batch_axis", 2), ("sparse", 3)])
-def test_conformance(pytestconfig, build, dlc, name, ranks):
-    suite = pytestconfig.getoption("--conformance")
-    if not suite:
-        pytest.skip("no --conformance suite was given")
+def test_conformance(conformance, build, dlc, name, ranks):
     flags = ["--dlc-flags=--mpi --no-cuda", "--launcher", shlex.join(mpirun(build, ranks))]
-    done = run(sys.executable, suite / "check.py", dlc.path, name, *flags, status=None)
+    done = run(sys.executable, conformance / "check.py", dlc.path, name, *flags, status=None)
     assert done.returncode == 0, done.stdout + done.stderr

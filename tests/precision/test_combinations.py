@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from gpu.rig import outcome
 from gpusim.simulated import simulator
-from helpers import read_log, run
+from helpers import read_log, run, write_jsonl
 from mpi.launcher import mpirun
 
 pytestmark = pytest.mark.unsanitized
@@ -36,8 +36,7 @@ BATCH_SIZE = 96
 def data(tmp_path):
     generator = np.random.default_rng(0)
     rows = [{"ids": generator.integers(0, 3000, 1 + row % 6).tolist(), "label": row % 5} for row in range(BATCH_SIZE)]
-    (tmp_path / "data.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return tmp_path / "data.jsonl"
+    return write_jsonl(tmp_path / "data.jsonl", rows)
 
 
 def fit(words, data, name, *options, env=None):

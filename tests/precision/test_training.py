@@ -1,11 +1,10 @@
 """What a user of `--precision bf16` gets: the same scores and checkpoints, in half the activations' memory."""
 
-import json
 import re
 
 import numpy as np
 import pytest
-from helpers import read_log, read_safetensors, run, write_npz
+from helpers import read_log, read_safetensors, run, run_json, write_npz
 
 from precision.models import MODELS, draw_rows
 
@@ -23,9 +22,7 @@ def fit(exe, data, out, steps, *options):
 
 
 def loss_on(exe, data, folder):
-    return json.loads(run(exe, "eval", "--data", data, "--weights", folder / "last.safetensors", "--json").stdout)[
-        "loss"
-    ]
+    return run_json(exe, "eval", "--data", data, "--weights", folder / "last.safetensors")["loss"]
 
 
 @pytest.mark.unsanitized
@@ -46,7 +43,7 @@ def test_the_score_of_f32_is_reached(dlc, tmp_path, kind, loss_of_guessing):
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("kind", ["gpt", "cnn"])
 def test_activations_take_half_the_memory(dlc, kind):
-    plans = [json.loads(run(compiled(dlc, kind, p), "plan", "--json", "--batch-size", 512).stdout) for p in PRECISIONS]
+    plans = [run_json(compiled(dlc, kind, p), "plan", "--batch-size", 512) for p in PRECISIONS]
     assert [plan["precision"] for plan in plans] == PRECISIONS
     wide, narrow = (plan["fit"] for plan in plans)
     assert narrow["activation_bytes"] < 0.56 * wide["activation_bytes"]

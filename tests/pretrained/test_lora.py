@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import read_log, read_safetensors, run, write_npz, write_safetensors
+from helpers import assert_allclose_by_name, read_log, read_safetensors, run, write_npz, write_safetensors
 from sharding.models import Ranks
 
 from pretrained.tiny_folders import loss_of, seeded_weights, write_folder
@@ -89,9 +89,7 @@ def test_a_checkpoint_holds_only_the_adapters_and_merges_exactly(dlc, tuning, tm
     layered = ["--weights", base, "--weights", out / "best.safetensors"]
     run(executable, "export", *layered, "--out", tmp_path / "tuned")
     exported = read_safetensors(tmp_path / "tuned/model.safetensors")
-    assert exported.keys() == merged.keys()
-    for name, value in merged.items():
-        np.testing.assert_allclose(exported[name], value, atol=1e-6)
+    assert_allclose_by_name(exported, merged, atol=1e-6)
     assert json.loads((tmp_path / "tuned/config.json").read_text()) == {"torch_dtype": "float32"}
     twice = run(executable, "eval", "--data", data, "--weights", tmp_path / "tuned", *layered[2:]).stderr
     assert "were trained over other weights" in twice

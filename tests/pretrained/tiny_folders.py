@@ -5,7 +5,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-from helpers import run, write_safetensors
+from helpers import as_rows, read_jsonl, run, run_json, write_jsonl, write_safetensors
 
 ANSWERS = Path(__file__).with_name("answers.json")  # transformers' own, which record_answers.py writes
 VOCABULARY = 24
@@ -27,13 +27,11 @@ def rows_for(task, encodes=False):
 
 
 def write_rows(path, columns):
-    rows = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return path
+    return write_jsonl(path, as_rows(columns))
 
 
 def read_column(path, name):
-    return [json.loads(line)[name] for line in path.read_text().splitlines()]
+    return [row[name] for row in read_jsonl(path)]
 
 
 def seeded_weights(shapes):
@@ -62,7 +60,7 @@ def import_program(dlc, folder, *options):
 
 def loss_of(executable, data, *weights):
     given = [word for path in weights for word in ("--weights", path)]
-    return json.loads(run(executable, "eval", "--data", data, *given, "--json").stdout)["loss"]
+    return run_json(executable, "eval", "--data", data, *given)["loss"]
 
 
 def observe(executable, folder, task, columns, generates):

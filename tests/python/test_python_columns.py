@@ -116,6 +116,5 @@ def test_a_value_is_one_category_whether_or_not_its_column_has_gaps():
         np.testing.assert_equal(model.predict(table)["y"], [expected, [0, 0, 0]])
 
 
-def test_pytorch(pytestconfig):
-    python = pytestconfig.getoption("--pytorch") or pytest.skip("needs --pytorch")
-    run(python, Path(__file__).with_name("torch_user.py"), env={"PYTHONPATH": ROOT / "python"})
+def test_pytorch(pytorch):
+    run(pytorch, Path(__file__).with_name("torch_user.py"), env={"PYTHONPATH": ROOT / "python"})

@@ -1,7 +1,6 @@
 """Training and running a model from Python."""
 
 import gc
-import json
 import multiprocessing
 import os
 import re
@@ -16,7 +15,7 @@ from pathlib import Path
 import dlc as package
 import numpy as np
 import pytest
-from helpers import ROOT, read_log, read_safetensors, run
+from helpers import ROOT, read_jsonl, read_log, read_safetensors, run, run_json, write_jsonl
 
 # A ResourceWarning may come from the garbage of any earlier test.
 pytestmark = [pytest.mark.unsanitized, pytest.mark.filterwarnings("error", "ignore::ResourceWarning")]
@@ -44,13 +43,13 @@ def trained(tmp_path_factory):
 
 def test_python_and_the_executable_agree_to_the_bit(dlc, capsys):
     rows = [{name: np.asarray(column[row]).tolist() for name, column in DATA.items()} for row in range(10)]
-    Path("rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    write_jsonl("rows.jsonl", rows)
     exe = dlc.compile(SOURCE)
     run(exe, "fit", "--data", "rows.jsonl", "--val", "20%", "--epochs", 3, "--seed", 5, "--out", "theirs")
     common = ["--data", "rows.jsonl", "--weights", "theirs/best.safetensors"]
     run(exe, "predict", *common, "--decode", "guess=kind", "--set", "scale=2", "--out", "out.jsonl")
-    answers = [json.loads(line) for line in Path("out.jsonl").read_text().splitlines()]
-    scores = json.loads(run(exe, "eval", *common, "--json").stdout)
+    answers = read_jsonl("out.jsonl")
+    scores = run_json(exe, "eval", *common)
 
     for number, data in enumerate([DATA, rows, Path("rows.jsonl")], 1):
         model = compiled()

@@ -31,14 +31,12 @@ def load(path):
         return dict(arrays)
 
 
-def test_error_against_autocast(dlc, pytestconfig, tmp_path):
-    if not (python := pytestconfig.getoption("--pytorch")):
-        pytest.skip("no --pytorch was given")
+def test_error_against_autocast(dlc, pytorch, tmp_path):
     found = {}
     for kind, (text, flags) in MODELS.items():
         (tmp_path / kind).mkdir()
         found[kind] = answer(dlc.compile(text, *flags, "--precision", "bf16"), tmp_path / kind)
-    run(python, "-B", Path(__file__).with_name("autocast.py"), *(tmp_path / kind for kind in MODELS))
+    run(pytorch, "-B", Path(__file__).with_name("autocast.py"), *(tmp_path / kind for kind in MODELS))
     for kind in MODELS:
         exact, autocast = (load(tmp_path / kind / name) for name in ["exact.npz", "autocast.npz"])
         ours, theirs = (

@@ -24,10 +24,7 @@ train { optimizer = sgd(lr) }
 
 
 @pytest.mark.parametrize("kind", ["LSTM", "GRU"])
-def test_lengths(pytestconfig, dlc, tmp_path, kind):
-    python = pytestconfig.getoption("--pytorch")
-    if not python:
-        pytest.skip("no --pytorch was given")
+def test_lengths(pytorch, dlc, tmp_path, kind):
     random = np.random.default_rng(0)
     x, first = (random.normal(size=shape).astype("f4") for shape in [(4, 6, 3), (4, 4, 4)])
     data = ["--data", write_npz(tmp_path / "data.npz", x=x, first=first, own=np.array([3, 6, 1, 4], "i4"))]
@@ -38,7 +35,7 @@ def test_lengths(pytestconfig, dlc, tmp_path, kind):
         weights.append(read_safetensors(tmp_path / f"{rate}/last.safetensors"))
     run(executable, "predict", *data, "--weights", tmp_path / "0/last.safetensors", "--out", tmp_path / "found.npz")
     write_npz(tmp_path / "weights.npz", **weights[0])
-    run(python, "-B", Path(__file__).with_name("packed.py"), kind, tmp_path)
+    run(pytorch, "-B", Path(__file__).with_name("packed.py"), kind, tmp_path)
 
     gradients = {name: weights[0][name] - weights[1][name] for name in weights[0]}
     assert_close(gradients | dict(np.load(tmp_path / "found.npz")), dict(np.load(tmp_path / "answers.npz")))

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from gpusim.simulated import simulator
 from graph.random_check import FLAG_SETS, TOLERANCE, assert_agree, disagreement
-from helpers import read_log, read_safetensors, run, write_npz, write_safetensors
+from helpers import as_rows, read_jsonl, read_log, read_safetensors, run, write_jsonl, write_npz, write_safetensors
 from mpi.launcher import mpirun
 
 from pytorch.random_models import Model
@@ -32,12 +32,9 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture(scope="module")
-def ask_pytorch(pytestconfig):
+def ask_pytorch(pytorch):
     """A function that has twin.py answer for a folder."""
-    python = pytestconfig.getoption("--pytorch")
-    if not python:
-        pytest.skip("no --pytorch was given")
-    command = [python, "-B", Path(__file__).with_name("twin.py")]
+    command = [pytorch, "-B", Path(__file__).with_name("twin.py")]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as twin:
 
         def ask(folder, batch_size):
@@ -55,15 +52,14 @@ def format_of(model):
 def write_rows(path, columns):
     if path.suffix == ".npz":
         write_npz(path, **columns)
-        return
-    rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
-    path.write_text("".join(json.dumps(row, default=lambda array: array.tolist()) + "\n" for row in rows))
+    else:
+        write_jsonl(path, as_rows(columns))
 
 
 def load(path):
     """The rows of JSON Lines differ in size, so they are put end to end."""
     if path.suffix == ".jsonl":
-        rows = [json.loads(line) for line in path.read_text().splitlines()]
+        rows = read_jsonl(path)
         return {name: np.concatenate([np.ravel(row[name]) for row in rows]) for name in rows[0]}
     with np.load(path) as arrays:
         return dict(arrays)

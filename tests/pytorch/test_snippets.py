@@ -31,18 +31,15 @@ def program():
 
 
 @pytest.fixture(scope="module")
-def results(pytestconfig, dlc, tmp_path_factory):
+def results(pytorch, dlc, tmp_path_factory):
     """The model's outputs and trained weights, and PyTorch's."""
-    python = pytestconfig.getoption("--pytorch")
-    if not python:
-        pytest.skip("no --pytorch was given")
     folder, random = tmp_path_factory.mktemp("snippets"), np.random.default_rng(0)
     columns = {
         name: random.integers(end, size=[ROWS, *shape]) if end else random.normal(size=[ROWS, *shape]).astype("f4")
         for name, (shape, end) in INPUTS.items()
     }
     data = write_npz(folder / "data.npz", **columns)
-    run(python, "-B", Path(__file__).with_name("snippet_answers.py"), folder)
+    run(pytorch, "-B", Path(__file__).with_name("snippet_answers.py"), folder)
     text = program()
     unused = re.compile(r"c(\d+)\.d([a-z])")
     first = {

@@ -18,12 +18,9 @@ output last = maps[5][..., ::2, ::2] if pretrained == "resnet18" else maps[4]
 
 
 @pytest.mark.parametrize("name", ["vgg16", "vgg16_bn", "resnet18"])
-def test_features(pytestconfig, dlc, tmp_path, name):
-    python = pytestconfig.getoption("--pytorch")
-    if not python:
-        pytest.skip("no --pytorch was given")
+def test_features(pytorch, dlc, tmp_path, name):
     data = write_npz(tmp_path / "data.npz", image=np.random.default_rng(0).integers(0, 256, (2, 3, 38, 38), np.uint8))
-    run(python, "-B", Path(__file__).with_name("trunks.py"), name, WIDTH, tmp_path)
+    run(pytorch, "-B", Path(__file__).with_name("trunks.py"), name, WIDTH, tmp_path)
     weights = write_safetensors(tmp_path / "w.safetensors", dict(np.load(tmp_path / "weights.npz")))
     flags = ["--weights", weights, "--map-prefix", "=trunk.", "--partial", "--out", tmp_path / "found.npz"]
     run(dlc.compile(MODEL, "-D", f"pretrained={name}"), "predict", "--data", data, *flags)

@@ -1,10 +1,7 @@
 """The few programs that the runtime's tests share, with data for them and NumPy's answers."""
 
-import json
-import struct
-
 import numpy as np
-from helpers import run, write_npz, write_safetensors
+from helpers import read_metadata, run_json, write_npz, write_safetensors
 
 # Simple enough for NumPy to be its oracle.
 PLAIN = """\
@@ -80,16 +77,7 @@ def plain_loss(weights, rows):
 
 
 def evaluate(exe, data, weights, *flags):
-    return json.loads(run(exe, "eval", "--data", data, "--weights", weights, "--json", *flags).stdout)
-
-
-def read_header(path):
-    raw = path.read_bytes()
-    return json.loads(raw[8 : 8 + struct.unpack_from("<Q", raw)[0]])
-
-
-def read_metadata(path):
-    return read_header(path)["__metadata__"]
+    return run_json(exe, "eval", "--data", data, "--weights", weights, *flags)
 
 
 def stored_step(path):

@@ -1,13 +1,12 @@
 """Micro-batches, recomputation, a sparse table and ranks, all at once, give one plain process's answer."""
 
-import json
 import re
 
 import numpy as np
 import pytest
 from gpu.rig import assert_close, outcome
 from gpusim.simulated import read_report, simulator
-from helpers import run
+from helpers import run, run_json, write_jsonl
 from mpi.launcher import mpirun
 
 # The gradients need a count of labels and a maximum from the whole batch. The kept rows of the table's gradient and the
@@ -48,12 +47,11 @@ def data(tmp_path):
         {"ids": (generator.integers(0, 20, generator.integers(1, 6)) * 97).tolist(), "label": int(row % 5)}
         for row in range(ROWS)
     ]
-    (tmp_path / "data.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return tmp_path / "data.jsonl"
+    return write_jsonl(tmp_path / "data.jsonl", rows)
 
 
 def plan(exe, *options, env=None):
-    return json.loads(run(exe, "plan", "--json", *options, env=env).stdout)
+    return run_json(exe, "plan", *options, env=env)
 
 
 def splitting_options(exe, device, ranks, env=None):

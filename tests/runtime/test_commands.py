@@ -10,7 +10,7 @@ import subprocess
 import numpy as np
 import pytest
 from background import started
-from helpers import read_log, read_safetensors, run, write_npz, write_safetensors
+from helpers import read_log, read_safetensors, run, run_json, write_npz, write_safetensors
 from runtime_models import (
     PLAIN,
     evaluate,
@@ -244,8 +244,8 @@ def test_a_program_without_a_loss_or_weights(dlc, tmp_path):
     exe = dlc.compile("input x: f32[batch, 6]\nmetric top = max(x)\nmetric low = min(x)\n")
     data = write_rows(tmp_path / "data.npz", 70)
     x = make_rows(70)["x"]
-    scores = json.loads(run(exe, "eval", "--data", data, "--json").stdout)
+    scores = run_json(exe, "eval", "--data", data)
     assert scores == {"loss": None, "top": pytest.approx(x.max()), "low": pytest.approx(x.min())}
     assert "has no loss" in run(exe, "--data", data, status=1, cwd=tmp_path).stderr
     assert "has no outputs" in run(exe, "predict", "--data", data, "--out", tmp_path / "p.csv", status=1).stderr
-    assert json.loads(run(exe, "plan", "--json").stdout)["fit_bytes"] is None
+    assert run_json(exe, "plan")["fit_bytes"] is None

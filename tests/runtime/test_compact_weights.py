@@ -1,12 +1,11 @@
 """Weights that stay in bf16, or that --quantize rounds to blocks, against the same values held as floats."""
 
-import json
 import struct
 
 import numpy as np
 import pytest
 from gpusim.simulated import simulator
-from helpers import read_log, read_safetensors, run, write_npz, write_safetensors
+from helpers import read_jsonl, read_log, read_safetensors, run, run_json, write_npz, write_safetensors
 
 # A table that is looked up and is the head too; a matrix in each orientation; one that is sliced, one whose product is
 # wanted transposed, and one that blocks do not suit. Only `low` and `high` train.
@@ -117,7 +116,7 @@ def assert_predicts(
 
 
 def planned_weights(executable, *options):
-    plan = json.loads(run(executable, "plan", "--json", *options).stdout)
+    plan = run_json(executable, "plan", *options)
     return {task: plan[task]["weight_bytes"] for task in ("fit", "predict", "generate")}
 
 
@@ -189,7 +188,7 @@ def test_generation_takes_the_likeliest_token(dlc, files, tmp_path, flags, given
     prompts, out = some_ids(2, 9), tmp_path / "new.jsonl"
     options = ["--data", write_npz(tmp_path / "ids.npz", ids=prompts), "--temperature", 0, "--max-tokens", 12]
     run(dlc.compile(MODEL, *flags), "generate", "--weights", files[given], *options, "--out", out)
-    new = np.array([json.loads(line)["ids"] for line in out.read_text().splitlines()])
+    new = np.array([row["ids"] for row in read_jsonl(out)])
     scores = numpy_scores(values, np.concatenate([prompts, new], 1))["scores"][:, 8:-1]
     assert new.shape == (2, 12)
     assert (scores.max(-1) - np.take_along_axis(scores, new[..., None], -1)[..., 0]).max() < margin

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from helpers import read_safetensors, run, write_npz, write_safetensors
-from runtime_models import MEAN, evaluate, read_metadata, stored_step
+from helpers import read_metadata, read_safetensors, run, write_npz, write_safetensors
+from runtime_models import MEAN, evaluate, stored_step
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 from data_files import npz_bytes
-from helpers import run
+from helpers import read_log, run
 from image_files import encoded, picture
 from mpi.launcher import mpirun
 from parquet_files import parquet_bytes
@@ -58,7 +58,7 @@ def fit_fixture(exe, tmp_path):
         done = run(*start, "fit", "--data", data, "--no-train-metrics", *flags, cwd=tmp_path, **options)
         if done.returncode:
             return None, done.stderr
-        log = [json.loads(line) for line in (tmp_path / "run/log.jsonl").read_text().splitlines()]
+        log = read_log(tmp_path / "run")
         last = [line for line in log if "val_held" in line][-1]
         assert max(last["val_held"]) == 1
         assert last["val_total"] == sum(last["val_held"])

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from gpusim.simulated import read_report, simulator
-from helpers import read_safetensors, run, write_npz
+from helpers import assert_allclose_by_name, read_safetensors, run, write_npz
 
 # Ids of each power of `batch`, which overlap; a padding row; and a table of scalars.
 MODEL = """input ids: i32[batch, 3]
@@ -45,9 +45,7 @@ def fit(exe, folder, *options, env=None):
 
 
 def assert_same(found, expected):
-    assert found.keys() == expected.keys()
-    for name, value in expected.items():
-        np.testing.assert_allclose(found[name], value, rtol=1e-5, atol=1e-6, err_msg=name)
+    assert_allclose_by_name(found, expected, rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize("flags", [[], ["-O0"]], ids=["fused", "O0"])

@@ -1,14 +1,13 @@
 """With `masked`, rows run in groups of like length. The same program without it shows what they must give."""
 
-import json
 import re
 
 import numpy as np
 import pytest
 from gpusim.simulated import simulator
-from helpers import read_log, read_safetensors, run
+from helpers import read_log, read_safetensors, run, run_json
 from mpi.launcher import mpirun
-from runtime.test_run_time_sizes import evaluate, predict, write_rows
+from ragged_rows import evaluate, predict, write_rows
 
 # It has a position table, dropout, a count of tokens that flows back into the gradients, and the rows' numbers.
 TAGGER = """size length <= 96{masked}
@@ -65,7 +64,7 @@ class Pair:
 
     def limit(self, *flags, **options):
         """Those flags, and a limit that takes micro-batches to meet."""
-        plan = json.loads(run(self.plain, "plan", "--json", *flags, **options).stdout)
+        plan = run_json(self.plain, "plan", *flags, **options)
         return [*flags, "--memory-limit", plan["fit_bytes"] - plan["fit"]["activation_bytes"] // 2]
 
     def assert_alike(self, *flags, **options):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import run, write_safetensors
-from runtime_models import evaluate, read_metadata
+from helpers import read_metadata, run, run_json, write_safetensors
+from runtime_models import evaluate
 
 
 @pytest.fixture(autouse=True)
@@ -90,7 +90,7 @@ def test_embedded_weights_keep_the_order_of_config_json(dlc, tmp_path):
     data = published(CLASSES)
     dlc(dlc.source(HEAD), "--no-cuda", "--weights", "hub/model.safetensors", "-o", "whole")
     Path("hub/config.json").unlink()
-    assert json.loads(run(tmp_path / "whole", "eval", "--data", data, "--json").stdout)["acc"] == 1
+    assert run_json(tmp_path / "whole", "eval", "--data", data)["acc"] == 1
 
 
 @pytest.mark.parametrize("names", [None, ["LABEL_0", "LABEL_1", "LABEL_2"]])

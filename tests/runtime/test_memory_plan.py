@@ -1,13 +1,21 @@
 """`plan`, the check before the first step, micro-batches, and the memory that is really used."""
 
-import json
 import re
 import resource
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import peak_bytes, read_log, read_safetensors, run, write_npz, write_safetensors
+from helpers import (
+    assert_allclose_by_name,
+    peak_bytes,
+    read_log,
+    read_safetensors,
+    run,
+    run_json,
+    write_npz,
+    write_safetensors,
+)
 from runtime_models import PLAIN, STATEFUL, evaluate, plain_weights, write_rows
 
 MIB = 1 << 20
@@ -39,7 +47,7 @@ train { optimizer = sgd(1) }
 
 
 def plan(exe, *flags):
-    return json.loads(run(exe, "plan", "--json", *flags).stdout)
+    return run_json(exe, "plan", *flags)
 
 
 def write_tokens(path, rows):
@@ -107,9 +115,7 @@ def test_micro_batches_give_the_same_weights(dlc, tmp_path):
     run(exe, *training, "--out", tmp_path / "whole")
     assert "in micro-batches of" in run(exe, *training, *limit, "--out", tmp_path / "split").stderr
     expected, found = (read_safetensors(tmp_path / name / "last.safetensors") for name in ("whole", "split"))
-    assert found.keys() == expected.keys()
-    for name, value in expected.items():
-        np.testing.assert_allclose(found[name], value, atol=1e-6)
+    assert_allclose_by_name(found, expected, atol=1e-6)
     logs = [
         [line.get("loss", line.get("val_acc")) for line in read_log(tmp_path / name)] for name in ("whole", "split")
     ]

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 from gpusim.simulated import simulator
-from helpers import read_log, read_safetensors, run, write_npz
+from helpers import read_log, read_safetensors, run, run_json, write_npz
 from mpi.launcher import mpirun
 from runtime_models import STATEFUL, make_rows, stored_step, write_rows
 
@@ -93,7 +93,7 @@ def test_ranks_hold_their_share_of_an_evaluation_batch_where_that_is_exact(
     launcher = mpirun(build, 4)
     head = "input x: f32[batch, 6]\ninput label: i32[batch]\nfc = Linear(6, 3)\noutput y = fc(x)\n"
     exe, options = dlc.compile(head + rest, "--mpi"), ["--batch-size", 16, "--threads", 1]
-    plan = json.loads(run(exe, "plan", "--json", "--ranks", 4, *options).stdout)
+    plan = run_json(exe, "plan", "--ranks", 4, *options)
     assert (plan["eval"]["micro_batch_size"], plan["predict"]["micro_batch_size"]) == (evaluates, predicts)
     rows = make_rows(38)
     rows["label"][4:8] = 0  # one rank has nothing to count
@@ -106,7 +106,7 @@ def test_ranks_hold_their_share_of_an_evaluation_batch_where_that_is_exact(
 def test_validation_does_not_undo_what_ranks_save(dlc, build):
     mpirun(build, 1)
     exe = dlc.compile(STEADY, "--mpi")
-    one, eight = (json.loads(run(exe, "plan", "--json", "--batch-size", 8192, "--ranks", n).stdout) for n in (1, 8))
+    one, eight = (run_json(exe, "plan", "--batch-size", 8192, "--ranks", n) for n in (1, 8))
     for command in "fit", "eval", "predict":
         assert eight[command]["activation_bytes"] < one[command]["activation_bytes"] / 7
 

@@ -1,13 +1,13 @@
 """The commands and the C library on programs that declare sizes."""
 
 import ctypes
-import json
 
 import numpy as np
 import pytest
 from gpusim.simulated import simulator
-from helpers import read_safetensors, run, write_npz
+from helpers import read_safetensors, run, run_json, write_npz
 from mpi.launcher import mpirun
+from ragged_rows import evaluate, predict, write_rows
 
 # Nothing is masked, so that the results show how far each batch was padded.
 TAGGER = """size length <= 300
@@ -30,21 +30,6 @@ train {
 """
 LENGTHS = [2, 7, 1, 0, 3, 4, 2, 2, 3, 1, 9, 2]
 PADDED = [7] * 5 + [4] * 5 + [9] * 2
-
-
-def write_rows(path, **columns):
-    path.write_text("".join(json.dumps(dict(zip(columns, row))) + "\n" for row in zip(*columns.values())))
-    return path
-
-
-def predict(exe, data, *flags, launcher=(), **options):
-    run(*launcher, exe, "predict", "--data", data, "--out", out := data.with_name("out.jsonl"), *flags, **options)
-    rows = [json.loads(line) for line in out.read_text().splitlines()]
-    return {name: [row[name] for row in rows] for name in rows[0]}
-
-
-def evaluate(exe, data, *flags, launcher=(), **options):
-    return json.loads(run(*launcher, exe, "eval", "--data", data, "--json", *flags, **options).stdout)
 
 
 class Tagger:
@@ -109,14 +94,14 @@ def test_each_batch_runs_at_its_longest_row(tagger):
 
 
 def test_split_batches_have_the_sizes_of_the_whole(tagger):
-    whole = json.loads(run(tagger.exe, "plan", "--json", "--threads", 1).stdout)
+    whole = run_json(tagger.exe, "plan", "--threads", 1)
     assert whole["bounds"] == {"length": 300}
     limit = whole["fit_bytes"] - whole["fit"]["activation_bytes"] // 3
     flags = ["--memory-limit", limit, "--threads", 1]
-    assert json.loads(run(tagger.exe, "plan", "--json", *flags).stdout)["fit"]["micro_batch_size"] < 5
+    assert run_json(tagger.exe, "plan", *flags)["fit"]["micro_batch_size"] < 5
     tagger.assert_as_on_one_cpu(*flags)
     flags[1] = whole["predict_bytes"] - whole["predict"]["activation_bytes"] // 2
-    assert json.loads(run(tagger.exe, "plan", "--json", *flags).stdout)["predict"]["micro_batch_size"] in (2, 3, 4)
+    assert run_json(tagger.exe, "plan", *flags)["predict"]["micro_batch_size"] in (2, 3, 4)
     assert predict(tagger.exe, tagger.data, *tagger.weights("plain"), *flags)["padded"] == PADDED
 
 

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from gpusim.simulated import simulator
-from helpers import read_safetensors, run, write_npz
+from helpers import assert_allclose_by_name, read_safetensors, run, run_json, write_npz
 
 WORDS, WIDTH = 12000, 16
 TABLE_BYTES = 4 * WORDS * WIDTH
@@ -40,7 +40,7 @@ def split_options(exe, *options, env=None):
     """The options with a limit, and the bytes that micro-batches then add to the optimiser's state."""
 
     def plan(*more):
-        return json.loads(run(exe, "plan", "--json", *options, *more, env=env).stdout)
+        return run_json(exe, "plan", *options, *more, env=env)
 
     whole = plan()
     limit = ["--memory-limit", whole["fit_bytes"] - whole["fit"]["activation_bytes"] // 3]
@@ -57,9 +57,7 @@ def assert_same_training(exe, folder, batch_size, options, env=None):
     run(exe, *common, "--batch-size", batch_size, "--device", "cpu", "--out", folder / "whole")
     run(exe, *common, *options, "--out", folder / "split", env=env)
     expected, found = (read_safetensors(folder / name / "last.safetensors") for name in ("whole", "split"))
-    assert found.keys() == expected.keys()
-    for name, value in expected.items():
-        np.testing.assert_allclose(found[name], value, atol=2e-6, err_msg=name)
+    assert_allclose_by_name(found, expected, atol=2e-6)
 
 
 @pytest.mark.parametrize("optimizer", [ADAM, LAZY_ADAM, "sgd(0.5)"])
@@ -76,7 +74,7 @@ def test_ids_that_are_kept_as_they_came_update_the_table_in_place(dlc, tmp_path)
         model("sgd(0.5)").replace("table(ids.T), 0) + sum(sin(table(ids[:, :2].T + 1)), 0)", "table(ids), 1)")
     )
     options, _ = split_options(exe, "--batch-size", 101, "--threads", 1)
-    assert json.loads(run(exe, "plan", "--json", *options).stdout)["fit"]["activation_bytes"] < TABLE_BYTES
+    assert run_json(exe, "plan", *options)["fit"]["activation_bytes"] < TABLE_BYTES
     assert_same_training(exe, tmp_path, 101, options)
 
 

@@ -1,11 +1,10 @@
 """Prediction does what depends on the weights alone once, and again when they change."""
 
 import ctypes
-import json
 
 import numpy as np
 import pytest
-from helpers import run, write_npz
+from helpers import run, run_json, write_npz
 
 # Winograd's method and plain panels, each with a narrower last panel; a depthwise layer; a product of weights; and a
 # mask, which is made of no weights.
@@ -46,7 +45,7 @@ def test_later_batches_launch_less_and_give_the_same_bits(dlc, tmp_path):
 
 def test_nothing_is_kept_without_room(dlc):
     def planned(*options):
-        return json.loads(run(dlc.compile(MODEL, FORCED), "plan", "--json", *options).stdout)["predict"]
+        return run_json(dlc.compile(MODEL, FORCED), "plan", *options)["predict"]
 
     free = planned()
     tight = planned("--memory-limit", free["host_bytes"] - 1)

@@ -1,10 +1,8 @@
 """Metrics that are vectors or matrices: in eval, in the log, and as what chooses the best weights."""
 
-import json
-
 import numpy as np
 import pytest
-from helpers import run
+from helpers import read_log, run, run_json
 
 MODEL = """
 input guess: i32[batch]
@@ -62,12 +60,12 @@ def test_vectors_and_a_confusion_matrix(dlc, tmp_path):
         "kind=cat,dog,émeu",
         cwd=tmp_path,
     )
-    log = [json.loads(line) for line in (tmp_path / "run/log.jsonl").read_text().splitlines()]
+    log = read_log(tmp_path / "run")
     validations = [line for line in log if "val_sizes" in line]
     assert [line["val_confusion"] for line in validations] == [CONFUSION] * 3
 
     command = [exe, "eval", "--data", "data.csv", "--weights", "run/best.safetensors"]
-    scores = json.loads(run(*command, "--json", "--batch-size", 3, cwd=tmp_path).stdout)
+    scores = run_json(*command, "--batch-size", 3, cwd=tmp_path)
     assert scores["confusion"] == CONFUSION
     assert scores["recalls"] == [pytest.approx(2 / 3), 1, 0, None]
     means = [np.mean(line["val_sizes"]) for line in validations]

@@ -1,33 +1,20 @@
 """The page of curves and the event files, both of which must say what the log says."""
 
-import json
 import struct
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from helpers import ROOT, read_log, run
+from data_files import record
+from helpers import ROOT, read_log, run, run_json
 from runtime_models import PLAIN, write_rows
-
-
-def masked_crc32c(data):
-    crc = 0xFFFFFFFF
-    for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
-    crc ^= 0xFFFFFFFF
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 def records(raw):
     while raw:
-        length, length_check = struct.unpack_from("<QI", raw)
+        (length,) = struct.unpack_from("<Q", raw)
         body = raw[12 : 12 + length]
-        assert (length_check, *struct.unpack_from("<I", raw, 12 + length)) == (
-            masked_crc32c(raw[:8]),
-            masked_crc32c(body),
-        )
+        assert raw[: 16 + length] == record(body)
         yield body
         raw = raw[16 + length :]
 
@@ -135,7 +122,7 @@ def test_training_metrics_are_those_of_eval_and_change_nothing(dlc, tmp_path):
     assert weights.read_bytes() == (tmp_path / "without/last.safetensors").read_bytes()
     assert not any("train_acc" in line for line in read_log(tmp_path / "without"))
     scores, last = (
-        json.loads(run(model, "eval", *data, "--weights", weights, "--json").stdout),
+        run_json(model, "eval", *data, "--weights", weights),
         read_log(weights.parent)[-1],
     )
     assert [last[key] for key in ("sampled_rows", "train_acc", "train_auc")] == [40, scores["acc"], scores["auc"]]

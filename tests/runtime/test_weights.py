@@ -5,8 +5,8 @@ import struct
 
 import numpy as np
 import pytest
-from helpers import read_safetensors, run, write_npz, write_safetensors
-from runtime_models import PLAIN, evaluate, make_rows, plain_weights, read_header, read_metadata, write_rows
+from helpers import read_header, read_metadata, read_safetensors, run, write_npz, write_safetensors
+from runtime_models import PLAIN, evaluate, make_rows, plain_weights, write_rows
 
 TABLE = np.arange(18, dtype=np.float32).reshape(3, 6) / 4
 

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from gpusim.simulated import simulator
-from helpers import run
+from helpers import run, write_jsonl
 from mpi.launcher import mpirun
 
 MODES = ["optimizer", "weights"]
@@ -90,8 +90,7 @@ def write_rows(path, name, count=12):
     for _ in range(count):
         ids = generator.integers(0, 257, 5) if name != "sparse" else generator.integers(0, 31, generator.integers(1, 6))
         rows.append({"ids": (ids * (100 if name == "sparse" else 1)).tolist(), "label": int(generator.integers(9))})
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return path
+    return write_jsonl(path, rows)
 
 
 class Ranks:

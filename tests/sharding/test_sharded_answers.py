@@ -76,14 +76,11 @@ def test_bf16_with_recomputation(build, dlc, tmp_path):
 # The whole suite takes too long for every change.
 @pytest.mark.unsanitized
 @pytest.mark.parametrize(("name", "mode", "kind"), [("sparse", "weights", "cuda"), ("batch_axis", "optimizer", "mpi")])
-def test_conformance(pytestconfig, build, dlc, name, mode, kind):
-    suite = pytestconfig.getoption("--conformance")
-    if not suite:
-        pytest.skip("no --conformance suite was given")
+def test_conformance(conformance, build, dlc, name, mode, kind):
     ranks = Ranks(build, kind)
     flags = [f"--dlc-flags=--shard {mode} --force-fast-paths{'' if ranks.on_gpus else ' --no-cuda'}"]
     flags += ["--device", ranks.device, "--launcher", shlex.join(ranks.launcher)]
-    done = run(sys.executable, suite / "check.py", dlc.path, name, *flags, env=ranks.env, status=None)
+    done = run(sys.executable, conformance / "check.py", dlc.path, name, *flags, env=ranks.env, status=None)
     assert done.returncode == 0, done.stdout + done.stderr
 
 

@@ -7,7 +7,7 @@ import signal
 import numpy as np
 import pytest
 from gpu.rig import assert_close, outcome
-from helpers import peak_bytes, read_safetensors, run, write_npz
+from helpers import peak_bytes, read_safetensors, run, run_json, write_npz
 from mpi.launcher import mpirun, strike_a_rank
 
 from sharding.models import MODELS, MODES, Ranks, write_rows
@@ -31,7 +31,7 @@ def points(tmp_path):
 
 
 def plan(exe, *options):
-    return json.loads(run(exe, "plan", "--json", "--threads", 1, *options).stdout)
+    return run_json(exe, "plan", "--threads", 1, *options)
 
 
 def model_bytes(described):

@@ -12,6 +12,10 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, processor
 from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
 
+SMALL = {
+    "model": {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2}, "merges": ["a b"]},
+    "added_tokens": [{"id": 3, "content": "<s>", "special": True}],
+}
 WORDS = (
     "I'm|DON'T|we'Ll|it\u2019s|'\u017f|naïve|nai\u0308ve|İSTANBUL|ΟΔΟΣ|Straße|ﬁn|Ａｂ|½|①|x²|٣٤|2024|3.14|1111111|......|"  # noqa: RUF001
     "你好|世界|ｶﾞ|こんにちは|한국어|\u1112\u1161\u11ab|สวัสดี|नमस्ते|مرحبا|Привет|👩\u200d👩\u200d👧|🇵🇪|👍🏽|❤\ufe0f|a_b|$5|##ing|▁|▁▁a|"

@@ -7,7 +7,7 @@ import random
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import run
+from helpers import read_jsonl, run, run_json, write_jsonl
 from tokenizers import pre_tokenizers, processors
 
 from text import cases
@@ -23,15 +23,10 @@ def save(tokenizer, folder, **config):
     return folder / "tokenizer.json"
 
 
-def write_rows(path, rows):
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return path
-
-
 def answers(executable, command, data, *options):
     out = data.with_name("out.jsonl")
     run(executable, command, "--data", data, "--out", out, *options)
-    return [json.loads(line) for line in out.read_text().split("\n")[:-1]]
+    return read_jsonl(out)
 
 
 def echo(readers, width=400):
@@ -72,7 +67,7 @@ def test_pairs_are_cut_and_padded_as_by_tokenizers(dlc, tmp_path, gpt2, bert):
     strings = [text.replace("<mask>", "")[:20] for text in cases.awkward_strings(600, [])]
     pairs = list(zip(strings[::2], strings[1::2]))
     rows = answers(
-        dlc.compile(program), "predict", write_rows(tmp_path / "rows.jsonl", [{"a": a, "b": b} for a, b in pairs])
+        dlc.compile(program), "predict", write_jsonl(tmp_path / "rows.jsonl", [{"a": a, "b": b} for a, b in pairs])
     )
     for name, tokenizer in tokenizers.items():
         tokenizer.enable_truncation(21)
@@ -99,7 +94,7 @@ def test_only_the_assistants_turns_have_labels(dlc, tmp_path, gpt2):
     executable = dlc.compile(echo(readers))
     chats = [conversation("Hi", "The size"), conversation("One?", "Ünë 世界\n", "And two?", " Two ", system="Count.")]
     table = [{"messages": chat} for chat in chats]
-    rows = answers(executable, "predict", write_rows(tmp_path / "chats.jsonl", table))
+    rows = answers(executable, "predict", write_jsonl(tmp_path / "chats.jsonl", table))
     for name, (tokenizer, template, bos, ending) in formats.items():
         for chat, row in zip(chats, rows, strict=True):
             text = render(template, messages=chat, bos_token=bos, eos_token="</s>", tools=None)
@@ -118,14 +113,14 @@ def test_only_the_assistants_turns_have_labels(dlc, tmp_path, gpt2):
     assert answers(executable, "predict", tmp_path / "chats.parquet") == rows
     assert answers(executable, "predict", tmp_path / "chats.csv") == rows
 
-    [row] = answers(executable, "predict", write_rows(tmp_path / "texts.jsonl", [{"text": "A text"}]))
+    [row] = answers(executable, "predict", write_jsonl(tmp_path / "texts.jsonl", [{"text": "A text"}]))
     assert row["llama2_ids_out"] == row["llama2_labels_out"] == llama2.encode("A text").ids
     for messages, message in [
         ([{"from": "human", "value": "Hi"}], 'message 1 must have a "role" and a "content"'),
         (conversation("Hi", "Ho")[::-1], "it refuses these messages: the roles must alternate"),
         ([], "at least one message"),
     ]:
-        data = write_rows(tmp_path / "bad.jsonl", [*table, {"messages": messages}])
+        data = write_jsonl(tmp_path / "bad.jsonl", [*table, {"messages": messages}])
         said = run(executable, "predict", "--data", data, "--out", tmp_path / "bad.csv", status=1).stderr
         assert 'bad.jsonl: line 3, row 3, column "messages"' in said
         assert message in said
@@ -135,10 +130,10 @@ def test_packed_rows_hold_every_token_once(dlc, tmp_path, gpt2):
     reader = f'tokenizer("text", file = "{save(gpt2, tmp_path)}", messages = "messages", pack = true, end_token = 2)'
     program = echo({"ids": reader}, 16) + "metric total = sum(sum(ids * (arange(ids_length) + 1), 1))\n"
     executable, texts = dlc.compile(program), [*cases.prose()[:9], "x" * 50]
-    data = write_rows(tmp_path / "rows.jsonl", [{"text": text} for text in texts])
+    data = write_jsonl(tmp_path / "rows.jsonl", [{"text": text} for text in texts])
     stream = [token for text in texts for token in [*gpt2.encode(text).ids, 2]]
     stream = stream[:-1] if len(stream) % 16 == 1 else stream
-    scores = json.loads(run(executable, "eval", "--data", data, "--json").stdout)
+    scores = run_json(executable, "eval", "--data", data)
     assert scores["total"] == sum(token * (i % 16 + 1) for i, token in enumerate(stream))
     assert [row["ids_out"] for row in answers(executable, "predict", data)] == [
         [*gpt2.encode(t).ids, 2][:16] for t in texts
@@ -149,7 +144,7 @@ def test_packed_rows_hold_every_token_once(dlc, tmp_path, gpt2):
     assert f"packed into {(len(stream) + 14) // 16} rows" in run(executable, "eval", "--data", book).stderr
     lines = [[*gpt2.encode(line).ids, 2] for line in ("One, two", "  three")]
     assert [row["ids_out"] for row in answers(executable, "predict", book)] == lines * 9000
-    data = write_rows(tmp_path / "chats.jsonl", [{"messages": conversation("Hi")}])
+    data = write_jsonl(tmp_path / "chats.jsonl", [{"messages": conversation("Hi")}])
     assert "the tokenizer has no chat format" in run(executable, "eval", "--data", data, status=1).stderr
 
 
@@ -190,7 +185,7 @@ metric f1 = entity_f1(maximum(guess, 0), tags, names)
                 "guess": guess,
             }
         )
-    data = write_rows(tmp_path / "rows.jsonl", table)
+    data = write_jsonl(tmp_path / "rows.jsonl", table)
     rows = answers(executable, "predict", data)
     for given, row in zip(table, rows, strict=True):
         tokens = bert.encode(given["tokens"], is_pretokenized=True)
@@ -205,13 +200,13 @@ metric f1 = entity_f1(maximum(guess, 0), tags, names)
 
     pairs = [(entities(row["guess"]), entities([names[tag] for tag in row["ner_tags"]])) for row in table]
     expected = 2 * sum(len(a & b) for a, b in pairs) / sum(len(a) + len(b) for a, b in pairs)
-    assert json.loads(run(executable, "eval", "--data", data, "--json").stdout)["f1"] == pytest.approx(expected, 1e-6)
+    assert run_json(executable, "eval", "--data", data)["f1"] == pytest.approx(expected, 1e-6)
     for tags, message in [
         ([0], "1 labels for 2 words"),
         ([0, 7], "the label 7 is neither"),
         (["O", "X"], '"X" is not'),
     ]:
-        write_rows(data, [{"tokens": ["a", "b"], "ner_tags": tags}])
+        write_jsonl(data, [{"tokens": ["a", "b"], "ner_tags": tags}])
         assert message in run(executable, "predict", "--data", data, "--out", tmp_path / "x.csv", status=1).stderr
 
 
@@ -253,7 +248,7 @@ def test_prompts_and_conversations_are_continued(dlc, tmp_path, gpt2):
     prompts = [text for text in cases.awkward_strings(300, []) if 0 < len(text.encode()) < 100]
     expected = [continuation(gpt2.encode(text).ids, size, [0]) for text in prompts]
     assert any(len(new) < 12 for new in expected), "the eos token ends a text"
-    data = write_rows(tmp_path / "rows.jsonl", [{"text": text} for text in prompts])
+    data = write_jsonl(tmp_path / "rows.jsonl", [{"text": text} for text in prompts])
     rows = answers(executable, "generate", data, *GREEDY)
     assert rows == [{"ids": new, "text": gpt2.decode(new)} for new in expected]
     said("--data", data, "--out", tmp_path / "new.parquet")
@@ -275,11 +270,11 @@ def test_prompts_and_conversations_are_continued(dlc, tmp_path, gpt2):
     assert "early messages are left out" in said("--chat", input="Go on\n" * 9).stderr
     replies = [reply(conversation(text)) for text in prompts]
     assert [row["text"] for row in answers(executable, "generate", data, "--chat", *GREEDY)] == replies
-    write_rows(data, [{"messages": conversation(text, "An old answer")} for text in prompts])
+    write_jsonl(data, [{"messages": conversation(text, "An old answer")} for text in prompts])
     assert [row["text"] for row in answers(executable, "generate", data, *GREEDY)] == replies
 
     assert "more than the 150 tokens" in said("--prompt", "\x01" * 151, status=1).stderr
-    assert "row 1 has no tokens to continue" in said("--data", write_rows(data, [{"text": ""}]), status=1).stderr
+    assert "row 1 has no tokens to continue" in said("--data", write_jsonl(data, [{"text": ""}]), status=1).stderr
     assert "needs --prompt TEXT, --chat or --data" in said(status=2).stderr
 
 
@@ -293,11 +288,11 @@ output ids_out = ids"""
     executable, texts = dlc.compile(summing(readers, size, 30, "sum(source, 1, true)")), ["The size", "A longer text"]
     expected = [t5.decode(continuation([0], size, [1], sum(t5.encode(text).ids))) for text in texts]
     assert run(executable, "generate", "--prompt", texts[0], *GREEDY).stdout == expected[0]
-    data = write_rows(tmp_path / "rows.jsonl", [{"question": text} for text in texts])
+    data = write_jsonl(tmp_path / "rows.jsonl", [{"question": text} for text in texts])
     rows = answers(executable, "generate", data, "--input", "source=question", *GREEDY)
     assert [row["text"] for row in rows] == expected
     [row] = answers(
-        executable, "predict", write_rows(data, [{"text": "a", "target": "The end"}]), "--outputs", "ids_out"
+        executable, "predict", write_jsonl(data, [{"text": "a", "target": "The end"}]), "--outputs", "ids_out"
     )
     assert row["ids_out"] == [0, *t5.encode("The end").ids]
 

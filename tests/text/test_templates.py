@@ -6,8 +6,8 @@ import random
 import pytest
 
 from text import cases
+from text.cases import SMALL
 from text.templates import FORMATS, conversation, render
-from text.test_tokenizers import SMALL
 
 VARIABLES = {
     "messages": conversation(" Hi ", '\n\u00e9"\x01 ', "Why?", system="No."),

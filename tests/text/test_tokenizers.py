@@ -6,6 +6,7 @@ import pytest
 from helpers import run
 
 from text import cases
+from text.cases import SMALL
 
 
 def test_each_component_gives_the_tokens_and_the_text_of_tokenizers(build, tmp_path):
@@ -17,12 +18,6 @@ def test_each_component_gives_the_tokens_and_the_text_of_tokenizers(build, tmp_p
         if wrong := cases.differences(build / "tests/tokenize", path, strings):
             found[name] = (len(wrong), min(wrong, key=lambda case: len(case[0])))
     assert not found, "\n".join(f"{name}: {case!a}" for name, case in found.items())
-
-
-SMALL = {
-    "model": {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2}, "merges": ["a b"]},
-    "added_tokens": [{"id": 3, "content": "<s>", "special": True}],
-}
 
 
 def model(**members):
