@@ -21,7 +21,7 @@ dlc_library(dlc_llvm cpu llvm)
 target_include_directories(dlc_llvm SYSTEM PUBLIC ${llvm_headers})
 target_link_libraries(dlc_llvm PUBLIC dlc_ir ${llvm_archives} -l:libstdc++.so.6 -l:libzstd.so.1 z)
 
-dlc_library(dlc_codegen .)
+dlc_library(dlc_codegen . link)
 target_link_libraries(dlc_codegen PUBLIC dlc_llvm)
 # A sanitized runtime can only be linked by the compiler that built it.
 target_compile_definitions(dlc_codegen PRIVATE

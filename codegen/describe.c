@@ -47,11 +47,6 @@ static DlcTie describe_tie(const Describer *describer, const DlcTie *tie) {
                     tie->is_saved};
 }
 
-static DlcInputLink describe_link(const Describer *describer, const DlcInputLink *link) {
-    (void)describer;
-    return *link;
-}
-
 static DlcFlag describe_flag(const Describer *describer, const Flag *flag) {
     return (DlcFlag){table_string(describer->tables, flag->name), flag->value};
 }
@@ -151,8 +146,9 @@ static void describe_declarations(const Describer *describer, DlcProgram *progra
     DESCRIBE_LIST(describer, model->outputs, DlcTensor, describe_tensor, program->outputs, program->output_count);
     DESCRIBE_LIST(describer, model->states, DlcState, describe_state, program->states, program->state_count);
     DESCRIBE_LIST(describer, model->ties, DlcTie, describe_tie, program->ties, program->tie_count);
-    DESCRIBE_LIST(describer, model->input_links, DlcInputLink, describe_link, program->input_links,
-                  program->input_link_count);
+    program->input_link_count = model->input_links.count;
+    program->input_links =
+        table_add(describer->tables, model->input_links.items, sizeof(DlcInputLink) * model->input_links.count);
     program->adapter_count = model->adapters.count;
     program->adapters = table_add(describer->tables, model->adapters.items, sizeof(DlcAdapter) * model->adapters.count);
     program->export_config = table_string(describer->tables, model->export_class);

@@ -2,7 +2,7 @@
 
 #include "codegen/cuda/cuda.h"
 #include "codegen/describe.h"
-#include "codegen/link.h"
+#include "codegen/link/link.h"
 #include "common/base/clock.h"
 #include "driver/library.h"
 #include "driver/output.h"

@@ -1,7 +1,7 @@
 // --emit library. For `-o DIR/NAME` it writes DIR/libNAME.a, DIR/libNAME.so and DIR/NAME.h.
 #pragma once
 
-#include "codegen/link.h"
+#include "codegen/link/link.h"
 #include "driver/options.h"
 
 // Like output_check, for each of the three files.

@@ -1,5 +1,5 @@
 #include "codegen/cuda/cuda.h"
-#include "codegen/link.h"
+#include "codegen/link/link.h"
 #include "common/base/file.h"
 #include "driver/compile.h"
 #include "driver/import_command.h"

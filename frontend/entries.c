@@ -170,7 +170,7 @@ static Graph *build_predict(const Evaluator *training) {
     return finish_evaluation_graph(training, &graph);
 }
 
-// The model as it trains, for passes/generation.c to replace.
+// The model as it trains, for passes/generation/generation.c to replace.
 static Graph *build_generate(const Evaluator *training) {
     Graph graph = recording_of(training->evaluation);
     if (training->evaluation->logits)

@@ -1,4 +1,4 @@
-// The `generate` block, which names the tokens and the logits from which passes/generation.c derives a step.
+// The `generate` block, which names the tokens and the logits from which passes/generation/generation.c derives a step.
 #pragma once
 
 #include "frontend/evaluator.h"

@@ -54,9 +54,9 @@ static Shape result_shape(Op op, Node *const *in, AttentionOperand differentiate
     Shape scores = attention_scores_shape(in[ATTENTION_QUERY], in[ATTENTION_KEY]);
     if (op == OP_ATTENTION_GRADIENT)
         return differentiated == ATTENTION_MASK ? scores : in[differentiated]->shape;
-    return with_columns(scores, op == OP_ATTENTION       ? column_count(in[ATTENTION_VALUE])
-                                : op == OP_ATTENTION_LSE ? dim_of(LSE_TERMS)
-                                                         : dim_of(1));
+    if (op == OP_ATTENTION)
+        return with_columns(scores, column_count(in[ATTENTION_VALUE]));
+    return with_columns(scores, dim_of(op == OP_ATTENTION_LSE ? LSE_TERMS : 1));
 }
 
 static bool broadcasts_to(Shape part, const Shape *whole) {
@@ -82,9 +82,8 @@ static const char *inputs_flaw(Node *const *in) {
         return "a mask does not broadcast to the scores";
     bool types_fit = type_is_float(query->type) && key->type == query->type && value->type == query->type &&
                      (mask->type == TYPE_BOOL || type_is_float(mask->type)) && kept->type == TYPE_BOOL;
-    return types_fit && is_like(kept_scale, TYPE_F32, shape_reduced(scores, shape_all_axes(&scores)))
-               ? NULL
-               : "an operand has the wrong type";
+    bool scale_fits = is_like(kept_scale, TYPE_F32, shape_only_along(scores, 0));
+    return types_fit && scale_fits ? NULL : "an operand has the wrong type";
 }
 
 const char *attention_flaw(const Node *node) {
@@ -97,8 +96,8 @@ const char *attention_flaw(const Node *node) {
     const char *flaw = inputs_flaw(in);
     if (flaw)
         return flaw;
-    bool fits = is_like(node, node->op == OP_ATTENTION_LSE ? TYPE_F32 : node->type,
-                        result_shape(node->op, in, node->attr.index));
+    Type type = node->op == OP_ATTENTION_LSE ? TYPE_F32 : node->type;
+    bool fits = is_like(node, type, result_shape(node->op, in, node->attr.index));
     if (node->op != OP_ATTENTION_LSE)
         fits &=
             type_is_float(node->type) && is_like(in[ATTENTION_LSE], TYPE_F32, result_shape(OP_ATTENTION_LSE, in, 0));
@@ -204,6 +203,6 @@ Node *attention_weights(Graph *graph, Node *const *inputs, Node *probabilities) 
         return probabilities;
     Node *scaled =
         graph_binary(graph, OP_MUL, graph_cast(graph, probabilities, TYPE_F32), inputs[ATTENTION_KEPT_SCALE]);
-    Node *weights = graph_select(graph, inputs[ATTENTION_KEPT], scaled, graph_constant_like(graph, scaled, 0));
+    Node *weights = graph_only_where(graph, inputs[ATTENTION_KEPT], scaled);
     return graph_cast(graph, weights, probabilities->type);
 }

@@ -1,7 +1,8 @@
 // Attention: the operands that its ops share, and what it means in simpler ops.
 //
-//   scores = query @ key.T * `number`, and -inf where `attention.is_causal` or a bool mask hides a key; a float mask is
-//   added result = where(kept, softmax(scores) * kept_scale, 0) @ value
+//   scores = query @ key.T * `number`, plus the mask if that is a float
+//   scores = -inf where `attention.is_causal` or a bool mask hides a key
+//   result = where(kept, softmax(scores) * kept_scale, 0) @ value
 //
 // All operands have one rank, and broadcast along all but their last two axes, which is how heads share keys.
 #pragma once

@@ -86,8 +86,8 @@ Node *graph_unary(Graph *graph, Op op, Node *x) {
 }
 
 Node *graph_binary(Graph *graph, Op op, Node *a, Node *b) {
-    bool compares = op == OP_EQ || op == OP_NE || op == OP_LT || op == OP_LE;
-    return make_broadcasting(graph, op, compares ? TYPE_BOOL : a->type, NO_ATTRIBUTES, OPERANDS(a, b));
+    Type type = op_types(op) == TYPES_TEST ? TYPE_BOOL : a->type;
+    return make_broadcasting(graph, op, type, NO_ATTRIBUTES, OPERANDS(a, b));
 }
 
 Node *graph_binary_number(Graph *graph, Op op, Node *a, double number) {
@@ -96,6 +96,10 @@ Node *graph_binary_number(Graph *graph, Op op, Node *a, double number) {
 
 Node *graph_select(Graph *graph, Node *condition, Node *if_true, Node *if_false) {
     return make_broadcasting(graph, OP_SELECT, if_true->type, NO_ATTRIBUTES, OPERANDS(condition, if_true, if_false));
+}
+
+Node *graph_only_where(Graph *graph, Node *condition, Node *x) {
+    return graph_select(graph, condition, x, graph_constant_like(graph, x, 0));
 }
 
 Node *graph_check(Graph *graph, Node *x, Node *ok, int site) {
@@ -135,10 +139,13 @@ Node *graph_permute(Graph *graph, Node *x, const int8_t *order) {
 
 Node *graph_move_axis(Graph *graph, Node *x, int from, int to) {
     int8_t order[MAX_RANK] = {0};
-    for (int axis = 0; axis < x->shape.rank; axis++) {
-        int among_others = axis - (axis > to);
-        order[axis] = (int8_t)(axis == to ? from : among_others + (among_others >= from));
+    int next = 0;
+    FOR_BITS (other, shape_all_axes(&x->shape) & ~BIT(from)) {
+        if (next == to)
+            next++;
+        order[next++] = (int8_t)other;
     }
+    order[to] = (int8_t)from;
     return graph_permute(graph, x, order);
 }
 
@@ -210,7 +217,7 @@ static Shape joined(Shape head, const Shape *tail, int64_t first) {
 }
 
 Node *graph_splice(Graph *graph, Node *state, Node *x, Dim start) {
-    return make(graph, OP_SPLICE, state->type, state->shape, (Attributes){.start = start}, (Node *[]){state, x}, 2);
+    return make(graph, OP_SPLICE, state->type, state->shape, (Attributes){.start = start}, OPERANDS(state, x));
 }
 
 Node *graph_lookup(Graph *graph, Node *table, Node *ids) {
@@ -235,7 +242,7 @@ Node *graph_scatter(Graph *graph, Node *base, Node *index, Node *x, int axis, bo
 // ---- Along axes ----
 
 Node *graph_reduce(Graph *graph, Op op, Node *x, AxisSet axes) {
-    bool finds_position = op == OP_ARGMAX || op == OP_ARGMIN;
+    bool finds_position = op_finds_position(op);
     axes &= shape_long_axes(&x->shape);
     if (!axes)
         return finds_position ? graph_constant(graph, TYPE_I32, x->shape, 0) : x;
@@ -244,11 +251,13 @@ Node *graph_reduce(Graph *graph, Op op, Node *x, AxisSet axes) {
 }
 
 double reduction_identity(Op op, Type type) {
-    if (op == OP_SUM)
-        return 0;
-    if (op == OP_MAX || op == OP_ARGMAX)
+    Op combiner = op_combiner(op);
+    if (combiner == OP_MAXIMUM)
         return type_is_float(type) ? -INFINITY : dlc_type_facts(type)->lowest;
-    return type_is_float(type) ? INFINITY : dlc_type_facts(type)->highest;
+    if (combiner == OP_MINIMUM)
+        return type_is_float(type) ? INFINITY : dlc_type_facts(type)->highest;
+    ENSURE(combiner == OP_ADD);
+    return 0;
 }
 
 Node *graph_cumsum(Graph *graph, Node *x, int axis) {
@@ -262,9 +271,14 @@ Node *graph_argsort(Graph *graph, Node *x, int axis, bool descending) {
                 OPERANDS(x));
 }
 
+static Type decoded_type(Op op) {
+    if (op == OP_SUPPRESS)
+        return TYPE_BOOL;
+    return op == OP_COMPONENTS ? TYPE_I32 : TYPE_F32;
+}
+
 Node *graph_decode(Graph *graph, Op op, Node *x, Shape shape) {
-    Type type = op == OP_SUPPRESS ? TYPE_BOOL : op == OP_COMPONENTS ? TYPE_I32 : TYPE_F32;
-    return make(graph, op, type, shape, (Attributes){0}, OPERANDS(x));
+    return make(graph, op, decoded_type(op), shape, NO_ATTRIBUTES, OPERANDS(x));
 }
 
 Node *graph_softmax(Graph *graph, Op op, Node *x, AxisSet axes, bool zero_if_all_masked) {
@@ -286,17 +300,17 @@ Node *graph_max_first(Graph *graph, Node *x, AxisSet axes) {
 // ---- Products ----
 
 Node *graph_contract(Graph *graph, Node *a, Node *b, AxisSet axes) {
-    Attributes attr = {.axes = axes & shape_long_axes(&a->shape) & shape_long_axes(&b->shape)};
+    AxisSet in_a = axes & shape_long_axes(&a->shape), in_b = axes & shape_long_axes(&b->shape), in_both = in_a & in_b;
     Type type = type_is_narrow(a->type) ? TYPE_F32 : a->type;
-    if (!attr.axes || (axes & ~attr.axes & (shape_long_axes(&a->shape) | shape_long_axes(&b->shape)))) {
-        a = graph_reduce(graph, OP_SUM, graph_cast(graph, a, type), axes & ~attr.axes);
-        b = graph_reduce(graph, OP_SUM, graph_cast(graph, b, type), axes & ~attr.axes);
+    if (!in_both || in_a != in_b) {
+        a = graph_reduce(graph, OP_SUM, graph_cast(graph, a, type), in_a & ~in_both);
+        b = graph_reduce(graph, OP_SUM, graph_cast(graph, b, type), in_b & ~in_both);
     }
-    Shape both;
-    ENSURE(shape_broadcast(&a->shape, &b->shape, &both));
-    if (!attr.axes)
+    if (!in_both)
         return graph_binary(graph, OP_MUL, a, b);
-    return make(graph, OP_CONTRACT, type, shape_reduced(both, axes), attr, OPERANDS(a, b));
+    Shape terms;
+    ENSURE(shape_broadcast(&a->shape, &b->shape, &terms));
+    return make(graph, OP_CONTRACT, type, shape_reduced(terms, axes), (Attributes){.axes = in_both}, OPERANDS(a, b));
 }
 
 Node *graph_matmul(Graph *graph, Node *a, Node *b) {
@@ -321,6 +335,33 @@ Node *graph_conv_input(Graph *graph, Node *dy, Node *weight, ConvGeometry geomet
 Node *graph_conv_weight(Graph *graph, Node *x, Node *dy, ConvGeometry geometry, Shape weight_shape) {
     return make(graph, OP_CONV_WEIGHT, x->type, weight_shape, (Attributes){.conv = geometry}, OPERANDS(x, dy));
 }
+
+// ---- Loops ----
+
+Node *graph_step(Graph *graph, Node *x, Dim start, Dim length, const Repeat *repeat) {
+    Attributes attr = {.start = start, .step = 1, .repeat = repeat};
+    return make(graph, OP_STEP, x->type, shape_with(x->shape, 0, length), attr, OPERANDS(x));
+}
+
+Node *graph_tape(Graph *graph, Node *first, Dim start, Shape shape, int serial, const Repeat *outer) {
+    Attributes attr = {.start = start, .serial = serial, .repeat = outer};
+    return make(graph, OP_TAPE, first->type, shape, attr, OPERANDS(first));
+}
+
+Node *graph_record(Graph *graph, Node *tape, Node *x, Dim start, const Repeat *repeat) {
+    Attributes attr = {.start = start, .repeat = repeat};
+    return make(graph, OP_RECORD, tape->type, SHAPE_SCALAR, attr, OPERANDS(tape, x));
+}
+
+Node *graph_end_repeat(Graph *graph, Node *const *records, int count, const Repeat *repeat) {
+    return make(graph, OP_REPEAT, records[0]->type, SHAPE_SCALAR, (Attributes){.repeat = repeat}, records, count);
+}
+
+Node *graph_rewind(Graph *graph, Node *tape, Node *end) {
+    return make(graph, OP_REWIND, tape->type, tape->shape, NO_ATTRIBUTES, OPERANDS(tape, end));
+}
+
+// ---- For the passes ----
 
 Node *graph_exchange_pieces(Graph *graph, Op op, Node *x, int64_t slabs, Shape shape) {
     return make(graph, op, x->type, shape, (Attributes){.size = dim_of(slabs)}, OPERANDS(x));

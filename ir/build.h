@@ -23,6 +23,8 @@ Node *graph_binary(Graph *graph, Op op, Node *a, Node *b);
 // The second operand is a constant of the first one's type.
 Node *graph_binary_number(Graph *graph, Op op, Node *a, double number);
 Node *graph_select(Graph *graph, Node *condition, Node *if_true, Node *if_false);
+// `x` where the condition holds, and zeros elsewhere.
+Node *graph_only_where(Graph *graph, Node *condition, Node *x);
 Node *graph_check(Graph *graph, Node *x, Node *ok, int site);
 // `index` where 0 <= index < size, with a fault at `site` elsewhere.
 Node *graph_check_index(Graph *graph, Node *index, Dim size, int site);
@@ -72,6 +74,13 @@ Node *graph_matmul(Graph *graph, Node *a, Node *b);
 Node *graph_conv(Graph *graph, Node *x, Node *weight, ConvGeometry geometry);
 Node *graph_conv_input(Graph *graph, Node *dy, Node *weight, ConvGeometry geometry, Shape x_shape);
 Node *graph_conv_weight(Graph *graph, Node *x, Node *dy, ConvGeometry geometry, Shape weight_shape);
+
+// The ops of a loop that is laid out among the other nodes: see repeat.h. Tapes with different `serial`s stay apart.
+Node *graph_step(Graph *graph, Node *x, Dim start, Dim length, const Repeat *repeat);
+Node *graph_tape(Graph *graph, Node *first, Dim start, Shape shape, int serial, const Repeat *outer);
+Node *graph_record(Graph *graph, Node *tape, Node *x, Dim start, const Repeat *repeat);
+Node *graph_end_repeat(Graph *graph, Node *const *records, int count, const Repeat *repeat);
+Node *graph_rewind(Graph *graph, Node *tape, Node *end);
 
 // ALL_GATHER or SCATTER_SUM, over pieces of that many slabs. `shape` is the result's.
 Node *graph_exchange_pieces(Graph *graph, Op op, Node *x, int64_t slabs, Shape shape);

@@ -86,7 +86,7 @@ static bool is_in_some_way(const Entries *entries, const Entry *entry) {
 }
 
 Entries entries_without(Arena *arena, const Entries *entries, unsigned traits) {
-    Entries kept = {0};
+    Entries kept = {.memory_limit = entries->memory_limit};
     FOR_EACH (way, entries->ways)
         if (!(way_traits(entries, way) & traits))
             vec_push(arena, &kept.ways, *way);

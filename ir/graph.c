@@ -8,6 +8,8 @@
 
 enum { PRUNED = -1 };
 
+const int8_t CHANNELS_LAST[MAX_RANK] = {0, 2, 3, 1};
+
 Graph *graph_create(Arena *arena) {
     Graph *graph = NEW(arena, Graph);
     graph->arena = arena;
@@ -37,8 +39,7 @@ static void **find_equal(Graph *graph, const Node *node) {
     for (uint64_t key = hash_node(node);; key++) {
         void **slot = map_slot(graph->arena, &graph->unique, &key, sizeof key);
         const Node *known = *slot;
-        if (!known || (known->origin.place == graph->origin.place && known->origin.sharded == graph->origin.sharded &&
-                       same_work(known, node)))
+        if (!known || (origins_run_together(known->origin, graph->origin) && same_work(known, node)))
             return slot;
     }
 }
@@ -106,6 +107,10 @@ Dim node_bytes(const Node *node) {
     return dim_times(shape_elements(&node->shape), type_bytes(node->type));
 }
 
+bool node_is_number(const Node *node, double number) {
+    return node->op == OP_CONSTANT && node->attr.number == number;
+}
+
 bool node_has_rows(const Node *node) {
     return shape_batch_power(&node->shape) > 0;
 }
@@ -116,6 +121,19 @@ bool node_counts_rows(const Node *node) {
 
 bool node_is_ragged(const Node *node) {
     return shape_is_ragged(&node->shape) || dim_is_ragged(node->attr.size) || dim_is_ragged(node->attr.start);
+}
+
+bool node_gathers_pieces(const Node *node) {
+    return node->op == OP_ALL_GATHER && !dim_is(node->attr.size, 0);
+}
+
+const Node *node_restricted_operand(const Node *node) {
+    switch (op_restricted(node->op)) {
+    case RESTRICTED_FIRST: return node->operands[0];
+    case RESTRICTED_SECOND: return node->operands[1];
+    case RESTRICTED_NONE: break;
+    }
+    return NULL;
 }
 
 bool node_passes_gradient(const Node *node, int operand) {
@@ -135,7 +153,7 @@ AxisSet node_reach(const Node *node, int operand) {
     case REACH_ITEM: return operand == 0 ? all & ~BIT(0) : all;
     case REACH_KEYS: {
         bool has_keys = node->op != OP_ATTENTION_DELTA && (operand == ATTENTION_KEY || operand == ATTENTION_VALUE);
-        return all & ~(all >> (has_keys ? 2 : 1));
+        return all & ~axes_before(node->operands[operand]->shape.rank - (has_keys ? 2 : 1));
     }
     case REACH_ALL: break;
     }
@@ -194,9 +212,14 @@ Shape conv_result_shape(const Shape *x, const Shape *weight, ConvGeometry geomet
 Decoder node_decoder(const Node *node) {
     const Shape *x = &node->operands[0]->shape;
     Decoder decoder = {.height = dim_constant(x->dims[x->rank - 2]), .width = dim_constant(x->dims[x->rank - 1])};
-    decoder.kind = node->op == OP_SUPPRESS     ? DECODER_SUPPRESS
-                   : node->op == OP_COMPONENTS ? DECODER_COMPONENTS
-                                               : DECODER_RECTANGLES;
-    decoder.count = node->op == OP_RECTANGLES ? dim_constant(node->shape.dims[1]) : 0;
+    if (node->op == OP_SUPPRESS) {
+        decoder.kind = DECODER_SUPPRESS;
+    } else if (node->op == OP_COMPONENTS) {
+        decoder.kind = DECODER_COMPONENTS;
+    } else {
+        ENSURE(node->op == OP_RECTANGLES);
+        decoder.kind = DECODER_RECTANGLES;
+        decoder.count = dim_constant(node->shape.dims[1]);
+    }
     return decoder;
 }

@@ -13,6 +13,9 @@ typedef struct {
     int32_t stride[2], padding[2], dilation[2], groups;
 } ConvGeometry;
 
+// The axes of an image [n, c, h, w] as convolutions like them in memory, outermost first.
+extern const int8_t CHANNELS_LAST[MAX_RANK];
+
 // See attention.h.
 typedef struct {
     uint32_t is_causal;      // a query sees no key that comes after it
@@ -65,6 +68,11 @@ typedef struct {
     Part part;
     bool sharded; // in a shared entry: `batch` counts this rank's rows, rather than all ranks'
 } Origin;
+
+// Whether they are on one device, and on the same rows.
+static inline bool origins_run_together(Origin a, Origin b) {
+    return a.place == b.place && a.sharded == b.sharded;
+}
 
 typedef struct Node Node;
 struct Node {
@@ -123,11 +131,18 @@ void graph_prune(Graph *graph);
 
 // The bytes of the node's value.
 Dim node_bytes(const Node *node);
+// Whether it is a CONSTANT of that value.
+bool node_is_number(const Node *node, double number);
 bool node_has_rows(const Node *node);
 // Whether it is a SIZE that counts rows.
 bool node_counts_rows(const Node *node);
 // Whether its shape, or its value as a SIZE, has a declared size.
 bool node_is_ragged(const Node *node);
+// Whether the node makes a value whole from the ranks' pieces. A schedule keeps that only while it is in use, and may
+// gather it again, so it costs no memory between its uses.
+bool node_gathers_pieces(const Node *node);
+// The operand that can lie outside the op's domain, or NULL: see OpRestricted.
+const Node *node_restricted_operand(const Node *node);
 // Whether a gradient passes from the node to that operand.
 bool node_passes_gradient(const Node *node, int operand);
 // The axes of that operand along which the node moves or combines elements.

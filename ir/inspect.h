@@ -7,7 +7,8 @@
 // "%12", or "%12.hidden" if the user named it.
 const char *node_label(Arena *arena, const Node *node);
 
-// " axis=1 descending". Only a leaf needs the model.
+// " axis=1 descending". Only a leaf needs the model. Calls that print alike share a kernel, so it must show all that
+// changes a value.
 void node_print_attributes(Text *out, const Model *model, const Node *node);
 
 // A line for each node, with its type, shape and source line, and then the results.

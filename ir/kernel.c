@@ -33,6 +33,10 @@ Instr *instr_input(const Instr *instr, int position) {
     return position - operands < instr->index.term_count ? instr->index.terms[position - operands].atom : instr->guard;
 }
 
+LoopSet kernel_inner_loops(const Kernel *kernel) {
+    return (BIT(kernel->loop_count) - 1) & ~kernel->parallel;
+}
+
 Dim kernel_points(const Kernel *kernel, LoopSet loops) {
     Dim points = dim_of(1);
     FOR_BITS (loop, loops)

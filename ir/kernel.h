@@ -66,8 +66,8 @@ struct Instr {
     InstrKind kind;
     Type type;
     Op op;
-    Instr *operands[3]; // NULL past the last
-    Instr *guard;       // bool, or NULL for true
+    Instr *operands[MAX_ELEMENTWISE_OPERANDS]; // NULL past the last
+    Instr *guard;                              // bool, or NULL for true
     Index index;
     Dim divisor;
     double number;
@@ -135,8 +135,7 @@ typedef struct Kernel {
     const Node *call; // one of the nodes that it computes, for the op, the shapes and the attributes
     VEC(BundledKernel) parts;
     Dim transfer_bytes;
-    // A transfer may be an exchange among ranks instead (common/abi/exchange.h). Sources and targets are arguments
-    // here.
+    // A transfer may be an exchange among ranks instead (common/abi/exchange.h), whose arrays are its arguments.
     bool exchange;
     VEC(DlcCollective) collectives;
 } Kernel;
@@ -150,6 +149,8 @@ Type scan_total_type(const Instr *scan);
 int instr_input_count(const Instr *instr);
 Instr *instr_input(const Instr *instr, int position);
 
+// The loops that are not parallel.
+LoopSet kernel_inner_loops(const Kernel *kernel);
 // The number of points of these loops.
 Dim kernel_points(const Kernel *kernel, LoopSet loops);
 

@@ -15,7 +15,7 @@ KernelBuilder kernel_begin(Arena *arena, KernelKind kind) {
 static void **unique_slot(KernelBuilder *builder, const Instr *instr) {
     struct {
         int64_t kind, type, op, argument, loop, site;
-        const Instr *operands[3], *guard;
+        const Instr *operands[MAX_ELEMENTWISE_OPERANDS], *guard;
         double number;
         Dim divisor;
         Poly constant;
@@ -58,6 +58,10 @@ Instr *kernel_scalar(KernelBuilder *builder, Op op, Type type, Instr *a, Instr *
     if (op == OP_COPY || (op == OP_CAST && a->type == type))
         return a;
     return kernel_add(builder, (Instr){.kind = INSTR_SCALAR, .op = op, .type = type, .operands = {a, b, c}});
+}
+
+Instr *kernel_cast(KernelBuilder *builder, Instr *value, Type type) {
+    return kernel_scalar(builder, OP_CAST, type, value, NULL, NULL);
 }
 
 Instr *kernel_and(KernelBuilder *builder, Instr *a, Instr *b) {

@@ -20,6 +20,8 @@ KernelBuilder kernel_begin(Arena *arena, KernelKind kind);
 Instr *kernel_add(KernelBuilder *builder, Instr proposed);
 Instr *kernel_constant(KernelBuilder *builder, Type type, double number);
 Instr *kernel_scalar(KernelBuilder *builder, Op op, Type type, Instr *a, Instr *b, Instr *c);
+// Gives the value itself if it has the type.
+Instr *kernel_cast(KernelBuilder *builder, Instr *value, Type type);
 // Either may be NULL, for true.
 Instr *kernel_and(KernelBuilder *builder, Instr *a, Instr *b);
 

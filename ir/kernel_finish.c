@@ -104,22 +104,30 @@ static LoopSet varying_loops(const Kernel *kernel, const Instr *instr) {
     case INSTR_SCAN:
     case INSTR_KEEP:
     case INSTR_STORE: return kernel->parallel | kernel->stages.items[instr->stage].loops;
-    default: return loops_of_inputs(instr);
+    case INSTR_CONSTANT:
+    case INSTR_INDEX:
+    case INSTR_DIVIDE:
+    case INSTR_LOAD:
+    case INSTR_SCALAR:
+    case INSTR_CHECK: break;
     }
+    return loops_of_inputs(instr);
 }
 
 // b is the operand that varies along the result's innermost axis, which is where a back end wants its vectors.
 static void classify_contraction(Kernel *kernel) {
     Contraction *contraction = &kernel->contraction;
-    LoopSet only_a = contraction->a->loops & ~contraction->b->loops & kernel->parallel;
-    LoopSet only_b = contraction->b->loops & ~contraction->a->loops & kernel->parallel;
-    if (only_a > only_b)
-        *contraction = (Contraction){contraction->b, contraction->a, contraction->multiplied, .node = contraction->node,
-                                     .swapped = true};
-    contraction->rows = MIN(only_a, only_b);
-    FOR_BITS (loop, MAX(only_a, only_b))
-        contraction->column = BIT(loop);
-    contraction->depth = (BIT(kernel->loop_count) - 1) & ~kernel->parallel;
+    Instr *first = contraction->a, *second = contraction->b;
+    LoopSet only_first = first->loops & ~second->loops & kernel->parallel;
+    LoopSet only_second = second->loops & ~first->loops & kernel->parallel;
+    contraction->swapped = only_first > only_second; // of two such sets, the larger has the innermost loop
+    contraction->a = contraction->swapped ? second : first;
+    contraction->b = contraction->swapped ? first : second;
+    contraction->rows = contraction->swapped ? only_second : only_first;
+    LoopSet only_b = contraction->swapped ? only_first : only_second;
+    FOR_BITS (loop, only_b)
+        contraction->column = BIT(loop); // the innermost stays
+    contraction->depth = kernel_inner_loops(kernel);
 }
 
 static Instr *without_cast(Instr *operand) {

@@ -83,6 +83,13 @@ static const char *definition_text(Arena *arena, const Instr *instr) {
     }
 }
 
+static const char *assignment_text(const Instr *store) {
+    if (store->op == OP_COPY)
+        return "=";
+    ENSURE(store->op == OP_ADD || store->op == OP_MAXIMUM);
+    return store->op == OP_ADD ? "+=" : "max=";
+}
+
 static void print_instr(Printer *printer, const Instr *instr) {
     if (printer->shown[instr->id] || instr->kind == INSTR_LOOP || instr->kind == INSTR_CONSTANT)
         return;
@@ -92,8 +99,7 @@ static void print_instr(Printer *printer, const Instr *instr) {
     Text *out = printer->out;
     text_printf(out, "%*s", printer->indent, "");
     if (instr->kind == INSTR_STORE) {
-        const char *combining = instr->op == OP_ADD ? "+" : instr->op == OP_MAXIMUM ? "max" : "";
-        text_printf(out, "%s %s= %s", access_text(out->arena, instr), combining,
+        text_printf(out, "%s %s %s", access_text(out->arena, instr), assignment_text(instr),
                     value_text(out->arena, instr->operands[0]));
     } else {
         text_printf(out, "v%d: %s = %s", instr->id, type_name(instr->type), definition_text(out->arena, instr));
@@ -134,7 +140,7 @@ static const char *factor_text(Arena *arena, const Contraction *contraction, con
 static void print_attention(Printer *printer) {
     const Kernel *kernel = printer->kernel;
     Text *out = printer->out;
-    print_loops(printer, "in tiles of", (BIT(kernel->loop_count) - 1) & ~kernel->parallel);
+    print_loops(printer, "in tiles of", kernel_inner_loops(kernel));
     text_printf(out, "      %s", op_name(kernel->attention->node->op));
     node_print_attributes(out, NULL, kernel->attention->node);
     text_printf(out, "\n");

@@ -74,7 +74,7 @@ typedef struct {
     int tokens; // the input
     int64_t most_tokens, vocabulary;
     VEC(int64_t) stop_tokens;
-    Dim seen, new; // the tokens so far, and those of them that a step is given. Set by passes/generation.c.
+    Dim seen, new; // the tokens so far, and those of them that a step is given. Set by passes/generation/generation.c.
 } Generation;
 
 typedef struct Model {
@@ -109,7 +109,7 @@ typedef struct Model {
     // The front end leaves METRICS and VALIDATE to passes: its EVAL graph has the metrics as results, with a JOIN
     // wherever one reads a tensor that was made outside it.
     Entries entries;
-    Map decomposed; // what passes/decompose.c made of each graph, which serves the next target too
+    Map decomposed; // what passes/decompose/decompose.c made of each graph, which serves the next target too
 } Model;
 
 // The number of this site, which is added if it is new.

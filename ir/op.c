@@ -1,14 +1,21 @@
 #include "ir/op.h"
 
+#include "ir/op_cases.h"
+#include "support/diagnostic.h"
+
 static const struct {
     const char *name;
     OpClass class;
-    int operands, cost;
+    int operands;
+    OpTypes types;
+    int cost;
     OpGradient gradient;
     OpReach reach;
+    OpRestricted restricted;
 } ops[] = {
-#define OP(name, spelling, class, operands, cost, gradient, reach)                                                     \
-    {spelling, CLASS_##class, operands, cost, GRADIENT_##gradient, REACH_##reach},
+#define OP(name, spelling, class, operands, types, cost, gradient, reach, restricted)                                  \
+    {spelling, CLASS_##class,       operands,      TYPES_##types,                                                      \
+     cost,     GRADIENT_##gradient, REACH_##reach, RESTRICTED_##restricted},
 #include "ir/ops.def"
 };
 
@@ -44,6 +51,10 @@ int op_operand_count(Op op) {
     return ops[op].operands;
 }
 
+OpTypes op_types(Op op) {
+    return ops[op].types;
+}
+
 int op_cost(Op op) {
     return ops[op].cost;
 }
@@ -56,6 +67,28 @@ OpReach op_reach(Op op) {
     return ops[op].reach;
 }
 
+OpRestricted op_restricted(Op op) {
+    return ops[op].restricted;
+}
+
+Op op_combiner(Op reduction) {
+    switch (reduction) {
+    case OP_SUM: return OP_ADD;
+    case OP_MAX:
+    case OP_ARGMAX: return OP_MAXIMUM;
+    case OP_MIN:
+    case OP_ARGMIN: return OP_MINIMUM;
+#define OP(...) CASE_UNLESS_CLASS(REDUCTION, __VA_ARGS__)
+#include "ir/ops.def"
+    case OP_COUNT: break;
+    }
+    INTERNAL_ERROR("%s is no reduction", op_name(reduction));
+}
+
+bool op_finds_position(Op op) {
+    return op == OP_ARGMAX || op == OP_ARGMIN;
+}
+
 bool op_moves_data(Op op) {
     return op == OP_TRANSFER || op == OP_ALL_SUM || op == OP_ALL_GATHER || op == OP_SCATTER_SUM;
 }
@@ -66,6 +99,10 @@ bool op_only_places(Op op) {
 
 bool op_is_decoder(Op op) {
     return op == OP_SUPPRESS || op == OP_COMPONENTS || op == OP_RECTANGLES;
+}
+
+bool op_is_convolution(Op op) {
+    return op == OP_CONV || op == OP_CONV_INPUT || op == OP_CONV_WEIGHT;
 }
 
 bool op_is_call(Op op) {

@@ -23,6 +23,11 @@ typedef enum {
     OP_COUNT
 } Op;
 
+enum {
+    MAX_ELEMENTWISE_OPERANDS = 3,
+    MAX_CONTRACTION_TERMS = 2, // the operands that may follow its two factors
+};
+
 typedef enum {
     CLASS_LEAF,
     CLASS_ELEMENTWISE,
@@ -33,6 +38,22 @@ typedef enum {
     CLASS_COMPOSITE,
     CLASS_MARKER,
 } OpClass;
+
+// The types of an op's result and operands. But for the last two, they are all one type.
+typedef enum {
+    TYPES_ANY,
+    TYPES_WIDE,   // any that is not narrow
+    TYPES_NUMBER, // of those, any but bool and u8
+    TYPES_FLOAT,  // of those, a float
+    TYPES_BOOL,
+    TYPES_I32,
+    TYPES_F32,
+    TYPES_TEST,  // bool, from operands of one wide type
+    TYPES_MIXED, // verify.c has its rule
+} OpTypes;
+
+// The operand for which a finite number of ordinary size can give NaN or infinity, as a divisor of 0 does.
+typedef enum { RESTRICTED_NONE, RESTRICTED_FIRST, RESTRICTED_SECOND } OpRestricted;
 
 // Which of an op's float operands get a gradient.
 typedef enum { GRADIENT_NONE, GRADIENT_FIRST, GRADIENT_ALL } OpGradient;
@@ -53,12 +74,18 @@ typedef enum {
 const char *op_name(Op op);
 OpClass op_class(Op op);
 int op_operand_count(Op op);
+OpTypes op_types(Op op);
 int op_cost(Op op);
 OpGradient op_gradient(Op op);
 OpReach op_reach(Op op);
+OpRestricted op_restricted(Op op);
+// The elementwise op by which a reduction's parts combine into its value, or into the value whose position it gives.
+Op op_combiner(Op reduction);
+bool op_finds_position(Op op); // ARGMAX or ARGMIN
 // TRANSFER and the collectives, which take a dense array and give one.
 bool op_moves_data(Op op);
 bool op_is_decoder(Op op);
+bool op_is_convolution(Op op); // CONV, or one of its gradients
 // CONCAT and the ops of tapes, which take no launch: their parts are computed straight into their places.
 bool op_only_places(Op op);
 // ARGSORT, the decoders and the composites: no loops compute them, so one that reaches a back end is a call.

@@ -3,6 +3,7 @@
 
 #include "common/macros.h"
 #include "ir/kernel.h"
+#include "ir/op_cases.h"
 #include "ir/scan.h"
 
 #include <inttypes.h>
@@ -22,6 +23,18 @@ static void print_axes(Text *out, AxisSet axes) {
 static void print_geometry(Text *out, ConvGeometry conv) {
     text_printf(out, " stride=%d,%d padding=%d,%d dilation=%d,%d groups=%d", conv.stride[0], conv.stride[1],
                 conv.padding[0], conv.padding[1], conv.dilation[0], conv.dilation[1], conv.groups);
+}
+
+static void print_order(Text *out, const Node *node) {
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        text_printf(out, "%s%d", axis ? "," : " order=", node->attr.order[axis]);
+}
+
+static void print_elementwise(Text *out, const Node *node) {
+    if (node->op == OP_CHECK)
+        text_printf(out, " site=%d", node->attr.site);
+    if (node->op == OP_COPY)
+        print_order(out, node);
 }
 
 static void print_attention(Text *out, const Node *node) {
@@ -69,12 +82,11 @@ void node_print_attributes(Text *out, const Model *model, const Node *node) {
     case OP_TAPE:
     case OP_RECORD: text_printf(out, " start=%s", dim_text(out->arena, attr->start)); break;
     case OP_RANDOM: text_printf(out, " call=%d", attr->call); break;
-    case OP_CHECK: text_printf(out, " site=%d", attr->site); break;
-    case OP_COPY:
-    case OP_PERMUTE:
-        for (int axis = 0; axis < node->shape.rank; axis++)
-            text_printf(out, "%s%d", axis ? "," : " order=", attr->order[axis]);
+#define OP(...) CASE_IF_CLASS(ELEMENTWISE, __VA_ARGS__)
+#include "ir/ops.def"
+        print_elementwise(out, node);
         break;
+    case OP_PERMUTE: print_order(out, node); break;
     case OP_SLICE:
     case OP_PAD:
         text_printf(out, " axis=%d start=%s step=%" PRId64, attr->axis, dim_text(out->arena, attr->start), attr->step);
@@ -96,8 +108,36 @@ void node_print_attributes(Text *out, const Model *model, const Node *node) {
     case OP_SOFTMAX: text_printf(out, "%s", attr->masked ? " masked" : ""); break;
     case OP_CONV:
     case OP_CONV_INPUT:
-    case OP_CONV_WEIGHT: print_geometry(out, attr->conv); break;
-    default: break;
+    case OP_CONV_WEIGHT:
+        print_geometry(out, attr->conv);
+        break;
+        // These have `axes` at most.
+#define OP(...) CASE_IF_CLASS(REDUCTION, __VA_ARGS__)
+#include "ir/ops.def"
+    case OP_LITERAL:
+    case OP_IOTA:
+    case OP_TRANSFER:
+    case OP_ALL_SUM:
+    case OP_ALL_GATHER:
+    case OP_SCATTER_SUM:
+    case OP_RESHAPE:
+    case OP_BROADCAST:
+    case OP_FLIP:
+    case OP_LOOKUP:
+    case OP_REPEAT:
+    case OP_REWIND:
+    case OP_SUPPRESS:
+    case OP_COMPONENTS:
+    case OP_RECTANGLES:
+    case OP_DETACH:
+    case OP_LOG_SOFTMAX:
+    case OP_STANDARDIZE:
+    case OP_MAX_AT:
+    case OP_ROW_SUMS:
+    case OP_ATTENTION_DELTA:
+    case OP_GRADIENT:
+    case OP_JOIN:
+    case OP_COUNT: break;
     }
     print_axes(out, attr->axes);
     if (attr->version)
@@ -123,8 +163,9 @@ static const char *result_text(Arena *arena, const Model *model, const Result *r
     case RESULT_METRIC: return arena_format(arena, "metric %s", model->metrics.items[index].name);
     case RESULT_RATE: return arena_format(arena, "rate %s", model->rates.items[index].name);
     case RESULT_STATE: return arena_format(arena, "state %s", model->states.items[index].tensor.name);
-    default: return "loss";
+    case RESULT_LOSS: break;
     }
+    return "loss";
 }
 
 static void print_nodes(Text *out, const Model *model, const Graph *graph, int indent);

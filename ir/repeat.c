@@ -76,7 +76,7 @@ void schedule_fold_repeats(Schedule *schedule) {
 }
 
 void schedule_unfold_repeats(Schedule *schedule) {
-    __typeof__(schedule->launches) launches = {0};
+    Launches launches = {0};
     FOR_EACH (launch, schedule->launches) {
         if (!launch->folded.count)
             vec_push(schedule->arena, &launches, *launch);

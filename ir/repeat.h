@@ -1,4 +1,4 @@
-// Loops, once passes/expand_scans.c has laid their bodies out among the other nodes, and in the schedule.
+// Loops, once passes/decompose/scans.c has laid their bodies out among the other nodes, and in the schedule.
 //
 // A node is in a loop if an operand is, or if it names the loop. So whatever does not change from step to step lies
 // outside by itself, even if a later pass made it. Values pass between steps, and out of the loop, only through tapes.
@@ -12,7 +12,7 @@ struct Repeat {
     Dim counter;         // goes from 0 to steps - 1, or with `reverse` the other way
     Dim steps;
     bool reverse;
-    bool takes_blocks; // its steps are few and large, and save memory: see passes/logits.h
+    bool takes_blocks; // its steps are few and large, and save memory: see passes/logits/passes.h
 };
 
 // The loop that the node is in. Its operands know theirs.

@@ -12,6 +12,12 @@ Graph *graph_successor(const Graph *graph) {
     return into;
 }
 
+Node *node_inherit_name(Node *node, const Node *old) {
+    if (!node->name && node->op != OP_CONSTANT)
+        node->name = old->name;
+    return node;
+}
+
 Node *graph_carry(Graph *into, const Node *old, Node *const *map, Rewriter *rewriter, void *context) {
     Node **operands = NEW_ARRAY(into->arena, Node *, old->operand_count);
     for (int i = 0; i < old->operand_count; i++)
@@ -20,9 +26,14 @@ Node *graph_carry(Graph *into, const Node *old, Node *const *map, Rewriter *rewr
     Node *node = rewriter ? rewriter(into, old, operands, context) : NULL;
     if (!node)
         node = graph_clone(into, old, operands);
-    if (!node->name && node->op != OP_CONSTANT) // a constant is shared by code that has nothing else in common
-        node->name = old->name;
-    return node;
+    return node_inherit_name(node, old);
+}
+
+Graph *graph_carry_results(Graph *into, const Graph *old, Node *const *map) {
+    FOR_EACH (result, old->results)
+        graph_add_result(into, result->role, result->index, map[result->node->id]);
+    graph_prune(into);
+    return into;
 }
 
 Graph *graph_rewrite(const Graph *graph, Rewriter *rewriter, void *context) {
@@ -32,10 +43,7 @@ Graph *graph_rewrite(const Graph *graph, Rewriter *rewriter, void *context) {
     for (int id = 0; id < graph->nodes.count; id++)
         if (live[id])
             map[id] = graph_carry(into, graph->nodes.items[id], map, rewriter, context);
-    FOR_EACH (result, graph->results)
-        graph_add_result(into, result->role, result->index, map[result->node->id]);
-    graph_prune(into);
-    return into;
+    return graph_carry_results(into, graph, map);
 }
 
 void model_rewrite(Model *model, Rewriter *rewriter, void *context) {

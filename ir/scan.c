@@ -22,8 +22,8 @@ Node *scan_inner(const Node *result) {
 }
 
 static bool share_a_run(const Node *a, const Node *b) {
-    return a->attr.body == b->attr.body && a->attr.version == b->attr.version && a->origin.place == b->origin.place &&
-           a->origin.sharded == b->origin.sharded &&
+    return a->attr.body == b->attr.body && a->attr.version == b->attr.version &&
+           origins_run_together(a->origin, b->origin) &&
            memcmp((const void *)a->operands, (const void *)b->operands, sizeof(Node *) * (size_t)a->operand_count) == 0;
 }
 

@@ -133,6 +133,12 @@ const char *buffer_name(Arena *arena, const Buffer *buffer) {
                         shape_text(arena, &node->shape));
 }
 
+static const char *use_text(Argument argument) {
+    if (!argument.written)
+        return "reads";
+    return argument.read ? "updates" : "writes";
+}
+
 void launch_print(Text *out, const Schedule *schedule, const Launch *launch) {
     Arena *arena = out->arena;
     Text loops = {.arena = arena};
@@ -145,8 +151,7 @@ void launch_print(Text *out, const Schedule *schedule, const Launch *launch) {
     for (int i = 0; i < launch->kernel->arguments.count; i++) {
         Argument argument = launch->kernel->arguments.items[i];
         Binding binding = launch->bindings[i];
-        const char *use = !argument.written ? "reads  " : argument.read ? "updates" : "writes ";
-        text_printf(out, "  p%d %s b%d", i, use, binding.buffer);
+        text_printf(out, "  p%d %-7s b%d", i, use_text(argument), binding.buffer);
         if (!poly_is_zero(binding.offset))
             text_printf(out, " + %s", poly_text(arena, binding.offset));
         text_printf(out, "  %s\n", buffer_name(arena, &schedule->buffers.items[binding.buffer]));

@@ -23,23 +23,26 @@ typedef struct {
     Poly offset; // in elements of the argument's type
 } Binding;
 
-typedef struct Launch {
+typedef struct Launch Launch;
+typedef VEC(Launch) Launches;
+
+struct Launch {
     Kernel *kernel;
     Binding *bindings; // one for each argument
     Place place;
-    bool whole;                // in a shared entry: `batch` counts all ranks' rows
-    VEC(const Node *) nodes;   // what it computes, for dumps and reports
-    const char *why_apart;     // why it did not join the kernel that it reads from, or NULL
-    const Repeat *repeat;      // the innermost loop that it is in, or NULL
-    VEC(struct Launch) folded; // while it stands for a whole loop: see repeat.h
-} Launch;
+    bool whole;              // in a shared entry: `batch` counts all ranks' rows
+    VEC(const Node *) nodes; // what it computes, for dumps and reports
+    const char *why_apart;   // why it did not join the kernel that it reads from, or NULL
+    const Repeat *repeat;    // the innermost loop that it is in, or NULL
+    Launches folded;         // while it stands for a whole loop: see repeat.h
+};
 
 typedef struct Schedule {
     Arena *arena;
     const Entry *entry;
     int64_t likely_batch;
     VEC(Buffer) buffers;
-    VEC(Launch) launches;
+    Launches launches;
     VEC(DlcResult) results;
 } Schedule;
 

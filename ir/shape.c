@@ -87,6 +87,22 @@ Shape shape_reduced(Shape shape, AxisSet axes) {
     return shape;
 }
 
+Shape shape_only_along(Shape shape, AxisSet axes) {
+    return shape_reduced(shape, shape_all_axes(&shape) & ~axes);
+}
+
+Shape shape_squeezed(Shape shape) {
+    return shape_remove(shape, ~shape_long_axes(&shape));
+}
+
+int shape_axis_after_reshape(const Shape *from, int axis, const Shape *to) {
+    Dim inner = shape_extent(from, shape_axes_after(from, axis));
+    for (int i = 0; i < to->rank; i++)
+        if (dim_equal(to->dims[i], from->dims[axis]) && dim_equal(shape_extent(to, shape_axes_after(to, i)), inner))
+            return i;
+    return NO_AXIS;
+}
+
 bool shape_broadcast(const Shape *a, const Shape *b, Shape *result) {
     const Shape *shorter = a->rank < b->rank ? a : b;
     Shape merged = shorter == a ? *b : *a;

@@ -61,10 +61,14 @@ LoopSet tiled_head_loops(const Kernel *kernel) {
 
 int tiled_product_count(const Kernel *kernel, TiledAxis axis) {
     Instr *const *parts = kernel->attention->parts, *const *gradients = parts + TILED_GRADIENTS;
-    if (axis == TILED_DEPTH) // the scores come first
-        return (kernel->attention->pass != TILED_DELTA) + !!gradients[ATTENTION_QUERY] + !!gradients[ATTENTION_KEY];
-    bool finds_score_gradient = gradients[ATTENTION_QUERY] || gradients[ATTENTION_KEY] || gradients[ATTENTION_MASK];
-    return finds_score_gradient + (parts[TILED_NEW_RESULT] || gradients[ATTENTION_VALUE]);
+    bool for_queries = gradients[ATTENTION_QUERY], for_keys = gradients[ATTENTION_KEY];
+    if (axis == TILED_DEPTH) {
+        bool for_scores = kernel->attention->pass != TILED_DELTA;
+        return for_scores + for_queries + for_keys;
+    }
+    bool for_score_gradient = for_queries || for_keys || gradients[ATTENTION_MASK];
+    bool for_result_or_values = parts[TILED_NEW_RESULT] || gradients[ATTENTION_VALUE];
+    return for_score_gradient + for_result_or_values;
 }
 
 Poly tiled_flops(const Kernel *kernel) {

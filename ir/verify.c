@@ -3,6 +3,7 @@
 
 #include "common/macros.h"
 #include "ir/attention.h"
+#include "ir/op_cases.h"
 #include "ir/scan.h"
 
 #define REQUIRE(condition, flaw)                                                                                       \
@@ -13,10 +14,6 @@
 
 static bool is_arithmetic(Type type) {
     return type != TYPE_BOOL && type != TYPE_U8 && !type_is_narrow(type);
-}
-
-static bool is_arithmetic_float(Type type) {
-    return type_is_float(type) && is_arithmetic(type);
 }
 
 // Of a product's operands, or of its result. The sums are in f32 either way.
@@ -46,92 +43,99 @@ static bool is_permutation(const int8_t *order, int64_t rank) {
 
 // ---- Types ----
 
-static bool takes_type(Op op, Type type) {
-    if (op >= OP_EXP && op <= OP_ROUND)
-        return is_arithmetic_float(type);
-    switch (op) {
-    case OP_DIV:
-    case OP_CHAIN:
-    case OP_CHAIN_DIV:
-    case OP_POW:
-    case OP_SOFTMAX:
-    case OP_LOG_SOFTMAX:
-    case OP_STANDARDIZE: return is_arithmetic_float(type);
-    case OP_NEG:
-    case OP_ABS:
-    case OP_SIGN:
-    case OP_RELU:
-    case OP_ADD:
-    case OP_SUB:
-    case OP_MUL:
-    case OP_FLOORDIV:
-    case OP_MOD:
-    case OP_SUM:
-    case OP_CUMSUM:
-    case OP_SCATTER:
-    case OP_FOLD:
-    case OP_ROW_SUMS:
-    case OP_SIZE:
-    case OP_IOTA: return is_arithmetic(type);
-    case OP_MAXIMUM:
-    case OP_MINIMUM:
-    case OP_MAX:
-    case OP_MIN:
-    case OP_MAX_AT:
-    case OP_ALL_SUM: return !type_is_narrow(type);
-    case OP_NOT:
-    case OP_AND:
-    case OP_SUPPRESS:
-    case OP_OR: return type == TYPE_BOOL;
-    case OP_HASH:
-    case OP_COMPONENTS:
-    case OP_CONTROL: return type == TYPE_I32;
-    case OP_FLAG:
-    case OP_SCATTER_SUM:
-    case OP_RECTANGLES:
-    case OP_GRADIENT: return type == TYPE_F32;
-    case OP_CONTRACT:
-    case OP_CONV:
-    case OP_CONV_INPUT:
-    case OP_CONV_WEIGHT: return suits_products(type);
-    case OP_RANDOM: return type == TYPE_F32 || type == TYPE_I32;
-    default: return true;
-    }
+static const char *type_flaw_unless(bool result_fits, bool operands_fit) {
+    REQUIRE(result_fits, "the op does not take this type");
+    REQUIRE(operands_fit, "an operand has the wrong type");
+    return NULL;
 }
 
-static bool operand_type_fits(const Node *node, int position) {
-    Type type = node->operands[position]->type;
+// Whether each operand but `exception`, which may be -1, has the type.
+static bool operands_are(const Node *node, Type type, int exception) {
+    for (int i = 0; i < node->operand_count; i++)
+        if (i != exception && node->operands[i]->type != type)
+            return false;
+    return true;
+}
+
+// For an op whose operands have the result's type.
+static const char *uniform_type_flaw(const Node *node, bool result_fits) {
+    return type_flaw_unless(result_fits, operands_are(node, node->type, -1));
+}
+
+// Likewise, but for one operand that is a condition, or that holds indices.
+static const char *conditional_type_flaw(const Node *node, int condition) {
+    return type_flaw_unless(true,
+                            node->operands[condition]->type == TYPE_BOOL && operands_are(node, node->type, condition));
+}
+
+static const char *indexed_type_flaw(const Node *node, int indices, bool result_fits) {
+    return type_flaw_unless(result_fits,
+                            is_index(node->operands[indices]->type) && operands_are(node, node->type, indices));
+}
+
+// Any operand past the two factors is a term, which is added to the sums.
+static const char *product_type_flaw(const Node *node) {
+    Type factors = node->operands[0]->type;
+    bool operands_fit = node->operands[1]->type == factors && (factors == node->type || type_is_narrow(factors));
+    for (int i = 2; i < node->operand_count; i++)
+        operands_fit &= node->operands[i]->type == node->type && has_shape(node->operands[i], node->shape);
+    return type_flaw_unless(suits_products(node->type), operands_fit);
+}
+
+static const char *mixed_type_flaw(const Node *node) {
+    Node *const *in = node->operands;
+    Type type = node->type;
     switch (node->op) {
-    case OP_CAST:
-    case OP_SCAN_LAST:
-    case OP_SCAN_STACK:
-    case OP_REPEAT: return true;
-    case OP_REWIND: return position == 1 || type == node->type;
-    case OP_EQ:
-    case OP_NE:
-    case OP_LT:
-    case OP_LE: return node->type == TYPE_BOOL && type == node->operands[0]->type && !type_is_narrow(type);
+    case OP_SELECT: return conditional_type_flaw(node, 0);
+    case OP_CHECK: return conditional_type_flaw(node, 1);
+    case OP_LOOKUP:
+    case OP_GATHER: return indexed_type_flaw(node, 1, true);
+    case OP_SCATTER: return indexed_type_flaw(node, 1, is_arithmetic(type));
+    case OP_ROW_SUMS: return indexed_type_flaw(node, 0, is_arithmetic(type));
+    case OP_MAX_AT: return indexed_type_flaw(node, 1, !type_is_narrow(type));
     case OP_ARGMAX:
     case OP_ARGMIN:
-    case OP_ARGSORT: return node->type == TYPE_I32 && !type_is_narrow(type);
+    case OP_ARGSORT: return type_flaw_unless(type == TYPE_I32, !type_is_narrow(in[0]->type));
     case OP_CONTRACT:
     case OP_CONV:
     case OP_CONV_INPUT:
-    case OP_CONV_WEIGHT:
-        if (position >= 2)
-            return type == node->type && shape_equal(&node->operands[position]->shape, &node->shape);
-        return type == node->operands[0]->type && (type == node->type || type_is_narrow(type));
-    case OP_COMPONENTS: return type == TYPE_BOOL;
-    case OP_RECTANGLES: return type == TYPE_I32;
-    case OP_SELECT: return type == (position == 0 ? TYPE_BOOL : node->type);
-    case OP_CHECK: return type == (position == 1 ? TYPE_BOOL : node->type);
-    case OP_ROW_SUMS: return position == 0 ? is_index(type) : type == node->type;
-    case OP_LOOKUP:
-    case OP_GATHER:
-    case OP_SCATTER:
-    case OP_MAX_AT: return position == 1 ? is_index(type) : type == node->type;
-    default: return type == node->type;
+    case OP_CONV_WEIGHT: return product_type_flaw(node);
+    case OP_COMPONENTS: return type_flaw_unless(type == TYPE_I32, in[0]->type == TYPE_BOOL);
+    case OP_RECTANGLES: return type_flaw_unless(type == TYPE_F32, in[0]->type == TYPE_I32);
+    case OP_RANDOM: return type_flaw_unless(type == TYPE_F32 || type == TYPE_I32, true);
+    case OP_REWIND: return type_flaw_unless(true, in[0]->type == type);
+    case OP_CAST: // these two take any types
+    case OP_REPEAT:
+    case OP_SCAN_LAST: // and the rest have theirs checked with their shapes
+    case OP_SCAN_STACK:
+    case OP_ATTENTION_LSE:
+    case OP_ATTENTION:
+    case OP_ATTENTION_DELTA:
+    case OP_ATTENTION_GRADIENT: return NULL;
+#define OP CASE_UNLESS_MIXED_TYPES
+#include "ir/ops.def"
+    case OP_COUNT: break;
     }
+    INTERNAL_ERROR("the types of %s are not mixed", op_name(node->op));
+}
+
+static const char *type_flaw(const Node *node) {
+    Type type = node->type;
+    switch (op_types(node->op)) {
+    case TYPES_ANY: return uniform_type_flaw(node, true);
+    case TYPES_WIDE: return uniform_type_flaw(node, !type_is_narrow(type));
+    case TYPES_NUMBER: return uniform_type_flaw(node, is_arithmetic(type));
+    case TYPES_FLOAT: return uniform_type_flaw(node, is_arithmetic(type) && type_is_float(type));
+    case TYPES_BOOL: return uniform_type_flaw(node, type == TYPE_BOOL);
+    case TYPES_I32: return uniform_type_flaw(node, type == TYPE_I32);
+    case TYPES_F32: return uniform_type_flaw(node, type == TYPE_F32);
+    case TYPES_TEST: {
+        Type tested = node->operands[0]->type;
+        return type_flaw_unless(type == TYPE_BOOL, !type_is_narrow(tested) && operands_are(node, tested, -1));
+    }
+    case TYPES_MIXED: break;
+    }
+    return mixed_type_flaw(node);
 }
 
 // ---- Shapes ----
@@ -236,6 +240,7 @@ static const char *scan_flaw(const Node *node) {
                               is_stepped ? shape_insert(argument->shape, 0, body->steps) : argument->shape),
                 "an operand does not fit its parameter");
     }
+    REQUIRE(node->type == scan_inner(node)->type, "its type is not that of the value in the body");
     Shape inner = scan_inner(node)->shape;
     return flaw_unless(has_shape(node, node->op == OP_SCAN_STACK ? shape_insert(inner, 0, body->steps) : inner));
 }
@@ -254,6 +259,10 @@ static bool broadcasts_to(const Node *a, const Node *b, AxisSet reduced, const N
            has_shape(result, shape_reduced(both, reduced));
 }
 
+static bool reduces(const Node *result, const Node *x, AxisSet axes) {
+    return has_shape(result, shape_reduced(x->shape, axes));
+}
+
 static bool operands_have_own_shape(const Node *node) {
     for (int i = 0; i < node->operand_count; i++)
         if (!has_shape(node->operands[i], node->shape))
@@ -261,27 +270,36 @@ static bool operands_have_own_shape(const Node *node) {
     return true;
 }
 
-static const char *leaf_flaw(const Node *node) {
+static const char *shape_flaw(const Node *node) {
+    Node *const *in = node->operands;
+    const Attributes *attr = &node->attr;
     switch (node->op) {
-    case OP_LITERAL: return flaw_unless(node->attr.data && dim_is_static(shape_elements(&node->shape)));
+    case OP_CONSTANT:
+    case OP_INPUT:
+    case OP_STATE:
+    case OP_PARTIAL:
+    case OP_ARGUMENT:
+    case OP_RANDOM: return NULL;
+    case OP_LITERAL: return flaw_unless(attr->data && dim_is_static(shape_elements(&node->shape)));
     case OP_FLAG:
     case OP_CONTROL:
     case OP_SIZE: return flaw_unless(node->shape.rank == 0);
     case OP_IOTA: return flaw_unless(node->shape.rank == 1);
-    default: return NULL;
-    }
-}
-
-static const char *shape_flaw(const Node *node) {
-    Node *const *in = node->operands;
-    const Attributes *attr = &node->attr;
-    Shape reduced = shape_reduced(in[0]->shape, attr->axes);
-    if (op_class(node->op) == CLASS_REDUCTION)
-        return flaw_unless(has_shape(node, reduced));
-    if (op_is_decoder(node->op))
-        return decoder_flaw(node, in[0]);
-    switch (node->op) {
-    case OP_COPY: return flaw_unless(has_shape(node, in[0]->shape) && is_permutation(attr->order, node->shape.rank));
+#define OP(...) CASE_IF_CLASS(REDUCTION, __VA_ARGS__)
+#include "ir/ops.def"
+        return flaw_unless(reduces(node, in[0], attr->axes));
+#define OP(...) CASE_IF_CLASS(ELEMENTWISE, __VA_ARGS__)
+#include "ir/ops.def"
+    case OP_TRANSFER:
+    case OP_ALL_SUM:
+    case OP_FLIP:
+    case OP_CUMSUM:
+    case OP_ARGSORT:
+    case OP_REPEAT:
+    case OP_DETACH:
+    case OP_SOFTMAX:
+    case OP_LOG_SOFTMAX:
+    case OP_JOIN: return flaw_unless(operands_have_own_shape(node));
     case OP_RESHAPE: return flaw_unless(dim_equal(shape_elements(&node->shape), shape_elements(&in[0]->shape)));
     case OP_PERMUTE: return permute_flaw(node, in[0]);
     case OP_BROADCAST: return flaw_unless(broadcasts_to(in[0], node, 0, node));
@@ -307,30 +325,43 @@ static const char *shape_flaw(const Node *node) {
     case OP_SPLICE: return flaw_unless(in[0]->op == OP_STATE && equal_off_axis(in[0], in[1], 0));
     case OP_RECORD: return flaw_unless(in[0]->op == OP_TAPE && equal_off_axis(in[0], in[1], 0));
     case OP_STANDARDIZE:
-        return flaw_unless(has_shape(node, in[0]->shape) && has_shape(in[1], reduced) && has_shape(in[2], reduced));
-    case OP_MAX_AT: return flaw_unless(has_shape(node, reduced) && has_shape(in[1], reduced));
+        return flaw_unless(has_shape(node, in[0]->shape) && reduces(in[1], node, attr->axes) &&
+                           reduces(in[2], node, attr->axes));
+    case OP_MAX_AT: return flaw_unless(reduces(node, in[0], attr->axes) && has_shape(in[1], node->shape));
     case OP_CONV: return conv_flaw(in[0], in[1], node, attr->conv);
     case OP_CONV_INPUT: return conv_flaw(node, in[1], in[0], attr->conv);
     case OP_CONV_WEIGHT: return conv_flaw(in[0], node, in[1], attr->conv);
     case OP_GRADIENT: return flaw_unless(in[0]->shape.rank == 0 && has_shape(node, in[1]->shape));
-    default: return flaw_unless(operands_have_own_shape(node));
+    case OP_SUPPRESS:
+    case OP_COMPONENTS:
+    case OP_RECTANGLES: return decoder_flaw(node, in[0]);
+    case OP_ATTENTION_LSE:
+    case OP_ATTENTION:
+    case OP_ATTENTION_DELTA:
+    case OP_ATTENTION_GRADIENT: return attention_flaw(node);
+    case OP_COUNT: break;
     }
+    return "there is no such op";
+}
+
+static bool has_right_operand_count(const Node *node) {
+    int expected = op_operand_count(node->op), most_terms = node->op == OP_CONTRACT ? MAX_CONTRACTION_TERMS : 0;
+    if (expected < 0)
+        return node->operand_count > 0;
+    return node->operand_count >= expected && node->operand_count <= expected + most_terms;
 }
 
 const char *node_flaw(const Node *node) {
-    int expected = op_operand_count(node->op);
-    int terms = node->operand_count - expected, most_terms = node->op == OP_CONTRACT ? 2 : 0;
-    REQUIRE(expected < 0 ? node->operand_count > 0 : terms >= 0 && terms <= most_terms, "wrong number of operands");
-    if (op_is_attention(node->op))
-        return attention_flaw(node);
-    REQUIRE(takes_type(node->op, node->type), "the op does not take this type");
-    for (int i = 0; i < node->operand_count; i++)
-        REQUIRE(operand_type_fits(node, i), "an operand has the wrong type");
+    REQUIRE(has_right_operand_count(node), "wrong number of operands");
+    const char *flaw = type_flaw(node);
+    if (flaw)
+        return flaw;
     for (int axis = 0; axis < node->shape.rank; axis++)
         REQUIRE(dim_multiple(node->shape.dims[axis]) >= 0, "a size is negative");
     REQUIRE(node->attr.axis >= 0 && node->attr.axis < MAX(node->shape.rank, 1), "the axis is out of range");
     REQUIRE(!(node->attr.axes & ~shape_all_axes(&node->shape)), "an axis is out of range");
-    return node->operand_count ? shape_flaw(node) : leaf_flaw(node);
+    REQUIRE(node->op != OP_COPY || is_permutation(node->attr.order, node->shape.rank), "bad order");
+    return shape_flaw(node);
 }
 
 // ---- The graph in its model ----
@@ -355,10 +386,18 @@ static bool reference_fits(const Model *model, const Node *node) {
     case OP_STATE: return HAS_ITEM(model->states, index) && matches_state(node, &model->states.items[index]);
     case OP_PARTIAL: return HAS_ITEM(model->partials, index) && matches(node, &model->partials.items[index].tensor);
     case OP_FLAG: return HAS_ITEM(model->flags, index);
-    case OP_CHECK: return HAS_ITEM(model->sites, node->attr.site);
+
     case OP_CONTROL: return index >= 0 && index < DLC_CONTROL_COUNT;
-    default: return true;
+    case OP_CONSTANT:
+    case OP_LITERAL:
+    case OP_SIZE:
+    case OP_ARGUMENT:
+    case OP_IOTA:
+#define OP(...) CASE_UNLESS_CLASS(LEAF, __VA_ARGS__)
+#include "ir/ops.def"
+    case OP_COUNT: break;
     }
+    return node->op != OP_CHECK || HAS_ITEM(model->sites, node->attr.site);
 }
 
 static bool result_fits(const Model *model, const Result *result) {

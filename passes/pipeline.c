@@ -4,15 +4,22 @@
 #include "common/macros.h"
 #include "ir/inspect.h"
 #include "ir/rewrite.h"
-#include "passes/graph_passes.h"
+#include "passes/batches/passes.h"
+#include "passes/decompose/passes.h"
+#include "passes/evaluation/passes.h"
+#include "passes/generation/passes.h"
+#include "passes/gradient/passes.h"
 #include "passes/kernels/plan.h"
-#include "passes/logits.h"
-#include "passes/place.h"
-#include "passes/projections.h"
-#include "passes/recompute.h"
-#include "passes/schedule_passes.h"
-#include "passes/shard.h"
-#include "passes/target_passes.h"
+#include "passes/logits/passes.h"
+#include "passes/placement/passes.h"
+#include "passes/precision/passes.h"
+#include "passes/projections/passes.h"
+#include "passes/recompute/passes.h"
+#include "passes/schedule/passes.h"
+#include "passes/shaping/passes.h"
+#include "passes/shard/passes.h"
+#include "passes/simplify/passes.h"
+#include "passes/sizes/passes.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -32,6 +39,7 @@ typedef struct {
 } Pass;
 
 static bool place_or_unpin(Compilation *compilation);
+static bool recompute(Compilation *compilation);
 static void lay_out(Plan *plan);
 static void make_kernels(Plan *plan);
 static void make_exchanges(Plan *plan);
@@ -64,7 +72,7 @@ static const Pass target_passes[] = {
     {"f32-projections", .on_compilation = pass_merge_projections, .optional = true},
     {"decompose", .on_compilation = pass_decompose},
     {"placement", .on_compilation = place_or_unpin, .prints_itself = true},
-    {"recompute", .on_compilation = pass_recompute},
+    {"recompute", .on_compilation = recompute},
     {"dead-rows", .on_graph = pass_zero_dead_rows, .optional = true},
     {"loops", .on_graph = pass_expand_scans},
     {"logits", .on_graph = pass_block_logits, .optional = true},
@@ -231,6 +239,21 @@ static bool run_passes(const Pass *passes, int count, Compilation *compilation, 
     return true;
 }
 
+// Runs the passes that work on one entry, all of which come after recomputation.
+static Schedule *try_lowering(const Compilation *compilation, const Entry *entry) {
+    Compilation trial = {.model = compilation->model, .target = compilation->target, .options = compilation->options};
+    Plan plan = {.compilation = &trial, .entry = entry, .graph = entry->graph};
+    Passes passes = passes_for(entry->graph->arena, compilation->target);
+    FOR_EACH (pass, passes)
+        if (is_wanted(pass, &trial) && !pass->on_compilation)
+            run_on_entry(pass, &plan);
+    return plan.schedule;
+}
+
+static bool recompute(Compilation *compilation) {
+    return pass_recompute(compilation, try_lowering);
+}
+
 bool pipeline_prepare(Model *model, const PassOptions *options) {
     Compilation compilation = {.model = model, .options = *options};
     return run_passes(shared_passes, COUNT_OF(shared_passes), &compilation, &model->entries);
@@ -251,16 +274,6 @@ Compilation *pipeline_lower(Model *model, const Target *target, const PassOption
     compilation->entries = entries_without(model->arena, &model->entries, unused_traits(options));
     Passes passes = passes_for(model->arena, target);
     return run_passes(passes.items, passes.count, compilation, &compilation->entries) ? compilation : NULL;
-}
-
-Schedule *pipeline_try(const Compilation *compilation, const Entry *entry) {
-    Compilation trial = {.model = compilation->model, .target = compilation->target, .options = compilation->options};
-    Plan plan = {.compilation = &trial, .entry = entry, .graph = entry->graph};
-    Passes passes = passes_for(entry->graph->arena, compilation->target);
-    FOR_EACH (pass, passes)
-        if (is_wanted(pass, &trial) && !pass->on_compilation)
-            run_on_entry(pass, &plan);
-    return plan.schedule;
 }
 
 const char *pipeline_stage(const TargetPass *own, int position) {

@@ -19,6 +19,9 @@ MAY_INCLUDE = {
     "driver": {"common", "support", "ir", "frontend", "import", "passes", "codegen"},
 }
 
+# Those whose files and subfolders still include each other.
+TANGLED = {"frontend", "import"}
+
 
 def sources(*folders):
     """The text of each source file, by its path from the root."""
@@ -47,7 +50,7 @@ def test_every_folder_of_c_has_a_rule():
 
 
 def test_no_sibling_folders_include_each_other():
-    """At any depth. A folder may share headers with those inside it, which hold its parts."""
+    """At any depth, each with all that is inside it."""
     folders = TopologicalSorter()
     for path, header in includes(*MAY_INCLUDE):
         for user, used in zip(PurePath(path).parents[::-1], PurePath(header).parents[::-1]):
@@ -58,14 +61,14 @@ def test_no_sibling_folders_include_each_other():
     assert order.index("import/graph") < order.index("import/onnx")
 
 
-def test_no_folders_of_the_runtime_include_each_other():
+def test_no_folder_and_those_inside_it_include_each_other():
     folders = TopologicalSorter()
-    for path, header in includes("runtime", "common"):
+    for path, header in includes(*MAY_INCLUDE.keys() - TANGLED):
         user, used = path.rpartition("/")[0], header.rpartition("/")[0]
         if user != used:
             folders.add(user, used)
     order = list(folders.static_order())  # a cycle raises an error that names its folders
-    assert order.index("runtime/data/images") < order.index("runtime/images")
+    assert order.index("passes/base") < order.index("passes/gradient") < order.index("passes")
 
 
 def test_formats_and_readers_know_nothing_of_each_other():
@@ -82,7 +85,7 @@ def test_only_the_size_module_looks_inside_sizes():
 def test_the_architecture_page_has_every_stage():
     page = (ROOT / "docs/contributing/architecture.md").read_text()
     tables = [
-        (ROOT / path).read_text() for path in ("passes/pipeline.c", "codegen/cpu/target.c", "codegen/cuda/passes.c")
+        (ROOT / path).read_text() for path in ("passes/pipeline.c", "codegen/cpu/target.c", "codegen/cuda/target.c")
     ]
     stages = set(re.findall(r'\{"([a-z0-9-]+)", (?:\.on_|\.print|pass_)', "".join(tables)))
     first_cells = re.findall(r"^\|([^|]*)\|", page.partition("| Stage |")[2], re.MULTILINE)

@@ -2,7 +2,7 @@
 #include "codegen/cpu/target.h"
 #include "common/abi/cpu_abi.h"
 #include "common/macros.h"
-#include "passes/target_passes.h"
+#include "passes/base/target.h"
 
 #include <inttypes.h>
 

@@ -1,11 +1,11 @@
 # The CUDA back end. NVRTC is opened when it is first needed, so nothing of the toolkit is linked.
 include(check_prelude.cmake)
 if(DLC_HAVE_CUDA)
-  file(GLOB sources CONFIGURE_DEPENDS *.c attention/*.c)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
   list(FILTER sources EXCLUDE REGEX "/absent\\.c$")
   add_library(dlc_cuda STATIC ${sources})
   dlc_embed(dlc_cuda cuda_prelude prelude.cuh)
-  dlc_embed(dlc_cuda cuda_product product.cuh)
+  dlc_embed(dlc_cuda cuda_product products/product.cuh)
   dlc_embed(dlc_cuda plain_attention_source attention/passes.cuh attention/plain.cuh)
   dlc_embed(dlc_cuda mma_attention_source attention/passes.cuh attention/mma.cuh)
   target_include_directories(dlc_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})

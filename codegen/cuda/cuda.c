@@ -1,7 +1,7 @@
 #include "codegen/cuda/cuda.h"
 
 #include "codegen/cuda/launches.h"
-#include "codegen/cuda/nvrtc.h"
+#include "codegen/cuda/nvrtc/nvrtc.h"
 #include "codegen/cuda/target.h"
 #include "common/macros.h"
 #include "ir/random.h"

@@ -1,11 +1,10 @@
 #include "codegen/cuda/launches.h"
 
 #include "codegen/cuda/attention/attention.h"
-#include "codegen/cuda/bundle.h"
-#include "codegen/cuda/convolution.h"
-#include "codegen/cuda/product.h"
+#include "codegen/cuda/kernels/bundle.h"
+#include "codegen/cuda/products/convolution.h"
+#include "codegen/cuda/products/product.h"
 #include "ir/bundle.h"
-#include "passes/channels_last.h"
 
 // The larger gives cuBLAS enough rows to fill a GPU. The smaller makes tiny convolutions take several chunks.
 enum { PATCH_BYTES = 64 << 20, FORCED_PATCH_BYTES = 8 << 10 };
@@ -29,7 +28,7 @@ static Call describe_call(Arena *arena, const Compilation *compilation, const Sc
     ENSURE(kernel->arguments.count <= DLC_GRID_MAX_POINTERS);
     for (int i = 0; i < kernel->arguments.count; i++) {
         int buffer = launch->bindings[i].buffer;
-        pointers[i].aligned = poly_fills_lanes(launch->bindings[i].offset);
+        pointers[i].aligned = poly_is_multiple(launch->bindings[i].offset, LANE_COUNT);
         pointers[i].widely_aligned = poly_is_multiple(launch->bindings[i].offset, WIDE_LANE_COUNT);
         for (int j = 0; j < kernel->arguments.count; j++)
             pointers[i].aliased |=
@@ -52,6 +51,7 @@ static LoweredLaunch lower_claimed(CudaFunctions *functions, Purpose purpose, co
         DlcSort sort = add_sort(functions, purpose, node);
         return LOWERED(functions->arena, DLC_CUDA_SORT, sort);
     }
+    ENSURE(node->op == OP_SUPPRESS);
     DlcGrid grid = add_suppression(functions, purpose, node);
     return LOWERED(functions->arena, DLC_CUDA_GRID, grid);
 }

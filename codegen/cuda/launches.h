@@ -1,7 +1,7 @@
 // Turns each launch that is not on the host into CUDA functions, and a description of how the runtime calls them.
 #pragma once
 
-#include "codegen/cuda/functions.h"
+#include "codegen/cuda/kernels/functions.h"
 
 typedef struct {
     DlcCudaLaunchKind kind;

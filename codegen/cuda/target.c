@@ -2,10 +2,9 @@
 
 #include "codegen/cuda/attention/attention.h"
 #include "codegen/cuda/cuda.h"
-#include "codegen/cuda/sums.h"
+#include "codegen/cuda/passes/passes.h"
 #include "common/abi/cuda_abi.h"
 #include "ir/attention.h"
-#include "passes/channels_last.h"
 
 enum { SORT_SCRATCH_BYTES = 16 }; // for each key: merging goes to and fro between two arrays of 64-bit items
 
@@ -26,6 +25,13 @@ static const char *refuse_epilogue(const Epilogue *epilogue) {
         epilogue->node->op == OP_COPY && epilogue->position == 0 && !epilogue->computes && epilogue->reads_alone;
     return names_destination ? NULL : "cuBLAS takes no epilogue";
 }
+
+const TargetPass gpu_passes[] = {
+    {"terms", pass_fold_terms},
+    {"padding", pass_pad_products},
+    {"padded-work", pass_keep_padding},
+    {0},
+};
 
 Target gpu_target(const Target *host) {
     return (Target){

@@ -1,6 +1,6 @@
 // The GPU, as the passes see it.
 #pragma once
 
-#include "passes/target.h"
+#include "passes/base/target.h"
 
 Target gpu_target(const Target *host);

@@ -12,7 +12,7 @@ typedef enum {
 #define READER(KIND, name) DLC_READER_##KIND,
 #include "common/abi/readers.def"
     DLC_READER_LENGTHS,     // i32[batch]: how long each row of another input was, once cut, before it was padded
-    DLC_READER_ROW_NUMBERS, // i32[batch]: see passes/row_numbers.h
+    DLC_READER_ROW_NUMBERS, // i32[batch]: see passes/rows/row_numbers.h
 } DlcReaderKind;
 
 static inline int dlc_reader_takes_images(int64_t kind) {

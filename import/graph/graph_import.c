@@ -6,7 +6,7 @@
 #include "import/graph/source.h"
 #include "import/graph/translate.h"
 #include "import/graph/weights_file.h"
-#include "passes/rows.h"
+#include "passes/rows/rows.h"
 
 #include <string.h>
 

@@ -2,6 +2,7 @@
 
 #include "common/base/types.h"
 #include "common/macros.h"
+#include "ir/op_cases.h"
 #include "ir/scalar.h"
 
 #include <math.h>
@@ -68,19 +69,32 @@ static Point point_in_operand(const Node *view, Point point) {
     const Node *x = view->operands[0];
     const Attributes *attr = &view->attr;
     Point inner = point;
-    for (int axis = 0; axis < x->shape.rank; axis++) {
-        if (view->op == OP_PERMUTE)
+    switch (view->op) {
+    case OP_RESHAPE: return point_at(x, flat_place(view, point));
+    case OP_PERMUTE:
+        for (int axis = 0; axis < x->shape.rank; axis++)
             inner.along[attr->order[axis]] = point.along[axis];
-        if (view->op == OP_BROADCAST && extent(x, axis) == 1)
+        return inner;
+    case OP_BROADCAST:
+        FOR_BITS (axis, shape_all_axes(&x->shape) & ~shape_long_axes(&x->shape))
             inner.along[axis] = 0;
-        if (view->op == OP_FLIP && HAS_BIT(attr->axes, axis))
+        return inner;
+    case OP_FLIP:
+        FOR_BITS (axis, attr->axes)
             inner.along[axis] = extent(x, axis) - 1 - point.along[axis];
-    }
-    if (view->op == OP_SLICE)
+        return inner;
+    case OP_SLICE:
         inner.along[attr->axis] = dim_at(attr->start, ROWS) + point.along[attr->axis] * attr->step;
-    if (view->op == OP_WINDOW)
+        return inner;
+    case OP_WINDOW:
         inner.along[attr->axis] = point.along[attr->axis] * attr->step + point.along[x->shape.rank] * attr->dilation;
-    return view->op == OP_RESHAPE ? point_at(x, flat_place(view, point)) : inner;
+        return inner;
+    case OP_STEP: // a later pass makes those
+#define OP(...) CASE_UNLESS_CLASS(VIEW, __VA_ARGS__)
+#include "ir/ops.def"
+    case OP_COUNT: break;
+    }
+    INTERNAL_ERROR("%s is no view of the front end's", op_name(view->op));
 }
 
 // Where one operand settles the result, the other may be unknown.
@@ -95,7 +109,7 @@ static Element combine(const Node *node, const Element *in) {
         return in[0];
     if (is_float && (op == OP_ADD || op == OP_MINIMUM) && is_lowest(in[1]) && !in[0].is_known)
         return in[1];
-    double numbers[2] = {0};
+    double numbers[MAX_ELEMENTWISE_OPERANDS] = {0};
     for (int i = 0; i < node->operand_count; i++) {
         if (!in[i].is_known)
             return UNKNOWN;
@@ -164,7 +178,7 @@ static Element element_of(Prober *prober, const Node *node, Point point) {
         return element_of(prober, node->operands[0], point_in_operand(node, point));
     if (op_class(node->op) != CLASS_ELEMENTWISE)
         return UNKNOWN;
-    Element operands[2] = {0};
+    Element operands[MAX_ELEMENTWISE_OPERANDS] = {0};
     for (int i = 0; i < node->operand_count; i++)
         operands[i] = element_of(prober, node->operands[i], point);
     return combine(node, operands);

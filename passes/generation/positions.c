@@ -17,10 +17,11 @@ bool is_length_of_tokens(const Model *model, const Node *node) {
 }
 
 int reshape_positions(const Shape *from, const Shape *to, int axis, PositionAxis *positions) {
-    Dim before = dim_mul(shape_extent(from, BIT(axis) - 1), positions->outer);
+    Dim before = dim_mul(shape_extent(from, axes_before(axis)), positions->outer);
     Dim through = dim_mul(before, positions->count);
     for (int candidate = 0; candidate < to->rank; candidate++) {
-        Dim earlier_axes = shape_extent(to, BIT(candidate) - 1), with_it = dim_mul(earlier_axes, to->dims[candidate]);
+        Dim earlier_axes = shape_extent(to, axes_before(candidate)),
+            with_it = dim_mul(earlier_axes, to->dims[candidate]);
         if (dim_divides(earlier_axes, before) && dim_divides(through, with_it)) {
             *positions = (PositionAxis){dim_div(before, earlier_axes), positions->count, dim_div(with_it, through)};
             return candidate;

@@ -376,7 +376,7 @@ static void choose_means(Asker *asker, Request *request) {
         return;
     }
     AxisSet spanned = spanned_axes(&request->spans);
-    int axis = spanned ? __builtin_ctz(spanned) : 0;
+    int axis = spanned ? axes_first(spanned) : 0;
     Spans newest = request->spans;
     Span *span = &newest.along[axis];
     SpanKind kind = span->kind;

@@ -1,4 +1,3 @@
-// Builds a step of generation from what requests.c has asked of each node.
 #include "passes/generation/step.h"
 
 #include "common/macros.h"
@@ -11,7 +10,6 @@
 
 typedef struct {
     Model *model;
-    const PositionFacts *facts;
     Graph *graph;
     Graph start; // the old graph, with a result for each value that is kept
     Dim seen, new, past;
@@ -22,15 +20,16 @@ typedef struct {
 // ---- Spans ----
 
 static Dim span_start(const Stepper *stepper, const Span *span) {
-    Dim first = span->kind == SPAN_LAST  ? dim_plus(stepper->seen, -1)
-                : span->kind == SPAN_NEW ? stepper->past
-                                         : dim_of(0);
-    return dim_plus(first, span->skipped);
+    if (span->kind == SPAN_LAST)
+        return dim_plus(dim_plus(stepper->seen, -1), span->skipped);
+    return dim_plus(span->kind == SPAN_NEW ? stepper->past : dim_of(0), span->skipped);
 }
 
 static Dim span_length(const Stepper *stepper, const Span *span) {
-    Dim length = span->kind == SPAN_LAST ? dim_of(1) : span->kind == SPAN_NEW ? stepper->new : stepper->seen;
-    return dim_plus(length, span->ahead - span->skipped);
+    int64_t extra = span->ahead - span->skipped;
+    if (span->kind == SPAN_LAST)
+        return dim_of(1 + extra);
+    return dim_plus(span->kind == SPAN_NEW ? stepper->new : stepper->seen, extra);
 }
 
 static Shape requested_shape(const Stepper *stepper, const Request *request) {
@@ -46,7 +45,7 @@ static Shape requested_shape(const Stepper *stepper, const Request *request) {
 static Node *set_positions_apart(Graph *graph, Node *x, int axis, const PositionAxis *positions) {
     Dim count = dim_div(x->shape.dims[axis], dim_mul(positions->outer, positions->inner));
     return graph_reshape(graph, x,
-                         SHAPE(dim_mul(shape_extent(&x->shape, BIT(axis) - 1), positions->outer), count,
+                         SHAPE(dim_mul(shape_extent(&x->shape, axes_before(axis)), positions->outer), count,
                                dim_mul(positions->inner, shape_extent(&x->shape, shape_axes_after(&x->shape, axis)))));
 }
 
@@ -100,7 +99,7 @@ static Node *keep(Stepper *stepper, const Node *node) {
 // Positions are a cache's outermost axis, so a short text touches only the start of its memory.
 static Node *cache(const Stepper *stepper, const Request *request, Node *newest) {
     Graph *graph = stepper->graph;
-    int axis = __builtin_ctz(spanned_axes(&request->spans));
+    int axis = axes_first(spanned_axes(&request->spans));
     const PositionAxis *positions = &request->spans.along[axis].positions;
     if (is_merged(positions)) {
         newest = set_positions_apart(graph, newest, axis, positions);
@@ -211,36 +210,45 @@ static Node *step_loop(Stepper *stepper, const Node *node, Node **operands) {
     return scan_stack_beside(stepper->graph, *loop, scan_inner(node));
 }
 
+// For an op that moves or combines along an axis of positions. NULL for any other.
+static Node *compute_along_positions(const Stepper *stepper, const Node *node, const Span *span, Node **operands,
+                                     int count) {
+    int axis = node->attr.axis;
+    switch (node->op) {
+    case OP_IOTA: return places_of(stepper, node->type, span);
+    case OP_SLICE: return operands[0]; // which was asked for just these
+    case OP_PAD:
+        return padded_span(stepper, operands[0], axis, dim_constant(node->attr.start), node->attr.number, span);
+    case OP_CONCAT:
+        return cut_span(stepper, graph_concat(stepper->graph, operands, count, axis), axis, dim_of(0), span);
+    case OP_CUMSUM: return continue_cumsum(stepper, node, operands[0]);
+    default: return NULL; // requests.c has refused those that it does not know
+    }
+}
+
 static Node *compute(Stepper *stepper, const Request *request) {
     Graph *graph = stepper->graph;
     const Node *node = request->node;
-    Node like = *node, **operands = like.operands = NEW_ARRAY(graph->arena, Node *, node->operand_count);
+    Node **operands = NEW_ARRAY(graph->arena, Node *, node->operand_count);
     int given = 0;
     for (; given < node->operand_count && request->operands[given]; given++)
         operands[given] = request->operands[given]->value;
-    like.shape = requested_shape(stepper, request);
-    int axis = node->attr.axis;
-    const Span *span = &request->spans.along[axis];
-    bool is_along = span->kind != SPAN_WHOLE;
+    Node resized = *node;
+    resized.shape = requested_shape(stepper, request);
     if (is_length_of_tokens(stepper->model, node))
         return graph_constant(graph, node->type, node->shape, (double)stepper->model->generation.most_tokens);
+
+    const Span *span = &request->spans.along[node->attr.axis];
+    Node *moved = span->kind == SPAN_WHOLE ? NULL : compute_along_positions(stepper, node, span, operands, given);
+    if (moved)
+        return moved;
     switch (node->op) {
-    case OP_IOTA: return is_along ? places_of(stepper, node->type, span) : graph_add(graph, &like);
-    case OP_SLICE: return is_along ? operands[0] : graph_add(graph, &like);
-    case OP_PAD:
-        return is_along
-                   ? padded_span(stepper, operands[0], axis, dim_constant(node->attr.start), node->attr.number, span)
-                   : graph_add(graph, &like);
-    case OP_CONCAT:
-        return is_along ? cut_span(stepper, graph_concat(graph, operands, given, axis), axis, dim_of(0), span)
-                        : graph_add(graph, &like);
-    case OP_CUMSUM: return is_along ? continue_cumsum(stepper, node, operands[0]) : graph_add(graph, &like);
     case OP_SCAN_STACK: return step_loop(stepper, node, operands);
     case OP_CONV: return step_convolution(stepper, request, operands[0], operands[1]);
     case OP_ATTENTION: return step_attention(stepper, request, operands);
-    case OP_RESHAPE: return graph_reshape(graph, operands[0], like.shape);
-    case OP_BROADCAST: return graph_broadcast(graph, operands[0], like.shape);
-    default: return graph_add(graph, &like);
+    case OP_RESHAPE: return graph_reshape(graph, operands[0], resized.shape);
+    case OP_BROADCAST: return graph_broadcast(graph, operands[0], resized.shape);
+    default: return graph_clone(graph, &resized, operands);
     }
 }
 
@@ -255,16 +263,12 @@ static Node *fulfil(Stepper *stepper, Request *request) {
     case GET_CACHED: request->value = cache(stepper, request, source); break;
     case GET_KEPT: request->value = keep(stepper, request->node); break;
     }
-    if (!request->value->name)
-        request->value->name = request->node->name;
-    return request->value;
+    return node_inherit_name(request->value, request->node);
 }
 
-GenerationGraphs build_generation(Model *model, const Graph *graph, const PositionFacts *facts,
-                                  const Requests *requests) {
+GenerationGraphs build_generation(Model *model, const Graph *graph, const Requests *requests) {
     const Generation *generation = &model->generation;
     Stepper stepper = {model,
-                       facts,
                        graph_successor(graph),
                        .start = {.arena = graph->arena, .nodes = graph->nodes},
                        .seen = generation->seen,

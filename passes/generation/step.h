@@ -1,3 +1,4 @@
+// Builds a step of generation from what requests.c has asked of each node.
 #pragma once
 
 #include "passes/generation/requests.h"
@@ -8,5 +9,4 @@ typedef struct {
 } GenerationGraphs;
 
 // Adds the states that it needs to the model.
-GenerationGraphs build_generation(Model *model, const Graph *graph, const PositionFacts *facts,
-                                  const Requests *requests);
+GenerationGraphs build_generation(Model *model, const Graph *graph, const Requests *requests);

@@ -7,23 +7,22 @@
 
 #include <math.h>
 
+static bool may_leave_domain(const Node *node) {
+    const Node *restricted = node_restricted_operand(node);
+    if (!restricted)
+        return false;
+    const Node *base = view_base(restricted);
+    bool is_divisor = op_restricted(node->op) == RESTRICTED_SECOND;
+    return !(base->op == OP_CONSTANT && (is_divisor || base->attr.number > 0));
+}
+
 // Whether the node can be NaN or infinite although its operands are finite and of ordinary size.
 static bool can_go_wrong(const Node *node) {
-    switch (node->op) {
-    case OP_INPUT:
-    case OP_LOG:
-    case OP_LOG1P:
-    case OP_SQRT:
-    case OP_POW: return type_is_float(node->type);
-    case OP_DIV: return view_base(node->operands[1])->op != OP_CONSTANT;
-    case OP_SCAN_LAST:
-    case OP_SCAN_STACK:
+    if (node_is_scan(node))
         FOR_EACH (inner, node->attr.body->graph->nodes)
             if (can_go_wrong(*inner))
                 return true;
-        return false;
-    default: return false;
-    }
+    return type_is_float(node->type) && (node->op == OP_INPUT || may_leave_domain(node));
 }
 
 static Masks masks_create(Arena *arena, const Graph *graph) {
@@ -144,6 +143,6 @@ Node *masks_protect(Graph *graph, const Masks *masks, Node *node, int operand) {
     Node *stand_in = arena_copy(graph->arena, node, sizeof *node);
     stand_in->operands = NEW_ARRAY(graph->arena, Node *, 2);
     stand_in->operands[operand] = node->operands[operand];
-    stand_in->operands[1 - operand] = graph_select(graph, is_finite, other, graph_constant_like(graph, other, 0));
+    stand_in->operands[1 - operand] = graph_only_where(graph, is_finite, other);
     return stand_in;
 }

@@ -4,7 +4,7 @@
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "ir/scan.h"
-#include "passes/cut.h"
+#include "passes/analysis/cut.h"
 #include "passes/gradient/step_sums.h"
 
 #include <math.h>

@@ -38,10 +38,6 @@ static Node *one_minus(Graph *graph, Node *x) {
     return sub(graph, graph_constant_like(graph, x, 1), x);
 }
 
-static Node *only_where(Graph *graph, Node *condition, Node *x) {
-    return graph_select(graph, condition, x, graph_constant_like(graph, x, 0));
-}
-
 static Node *except_where(Graph *graph, Node *condition, Node *x) {
     return graph_select(graph, condition, graph_constant_like(graph, x, 0), x);
 }
@@ -107,7 +103,7 @@ static Node *elementwise_gradient(Graph *graph, Node *y, int operand, Node *dy) 
     case OP_POW: return power_gradient(graph, y, operand, dy);
     case OP_MAXIMUM:
     case OP_MINIMUM: return extreme_gradient(graph, y->op, first ? a : b, first ? b : a, dy);
-    case OP_SELECT: return operand == 1 ? only_where(graph, a, dy) : except_where(graph, a, dy);
+    case OP_SELECT: return operand == 1 ? graph_only_where(graph, a, dy) : except_where(graph, a, dy);
 #define OP CASE_UNLESS_ELEMENTWISE_GRADIENT
 #include "ir/ops.def"
     case OP_COUNT: break;
@@ -135,14 +131,14 @@ static Node *concat_gradient(Graph *graph, const Node *y, int operand, Node *dy)
 // For MAX and MIN, where equal extremes share.
 static Node *shared_gradient(Graph *graph, Node *y, Node *dy) {
     Node *wins = graph_binary(graph, OP_EQ, y->operands[0], y);
-    return only_where(graph, wins, divide(graph, dy, sum(graph, graph_cast(graph, wins, y->type), y->attr.axes)));
+    return graph_only_where(graph, wins, divide(graph, dy, sum(graph, graph_cast(graph, wins, y->type), y->attr.axes)));
 }
 
 static Node *first_maximum_gradient(Graph *graph, const Node *y, Node *dy) {
     const Shape *shape = &y->operands[0]->shape;
     Node *position = graph_iota(graph, TYPE_I32, shape_extent(shape, y->attr.axes));
-    position = graph_reshape(graph, position, shape_reduced(*shape, shape_all_axes(shape) & ~y->attr.axes));
-    return only_where(graph, graph_binary(graph, OP_EQ, position, y->operands[1]), dy);
+    position = graph_reshape(graph, position, shape_only_along(*shape, y->attr.axes));
+    return graph_only_where(graph, graph_binary(graph, OP_EQ, position, y->operands[1]), dy);
 }
 
 static Node *scatter_gradient(Graph *graph, Node *y, int operand, Node *dy) {
@@ -155,8 +151,8 @@ static Node *scatter_gradient(Graph *graph, Node *y, int operand, Node *dy) {
     Node *winners = graph_scatter(graph, graph_cast(graph, base_wins, y->type), index,
                                   graph_cast(graph, x_wins, y->type), axis, false);
     Node *share = divide(graph, dy, winners);
-    return operand == 0 ? only_where(graph, base_wins, share)
-                        : only_where(graph, x_wins, graph_gather(graph, share, index, axis));
+    return operand == 0 ? graph_only_where(graph, base_wins, share)
+                        : graph_only_where(graph, x_wins, graph_gather(graph, share, index, axis));
 }
 
 static Node *fold_gradient(Graph *graph, const Node *y, Node *dy) {

@@ -139,7 +139,7 @@ static bool follows_product(const Node *last, const Node *product) {
 // place.
 static Node *concat_under_reshapes(Graph *graph, Node **parts, int count, int axis) {
     const Node *last = parts[count - 1];
-    bool is_outermost = !(shape_long_axes(&last->shape) & (BIT(axis) - 1));
+    bool is_outermost = !(shape_long_axes(&last->shape) & axes_before(axis));
     if (!is_outermost || last->op != OP_RESHAPE)
         return graph_concat(graph, parts, count, axis);
     for (int i = 0; i < count; i++)
@@ -155,7 +155,7 @@ static Node *merge_products(Graph *graph, const Terms *products) {
         Node **parts = NEW_ARRAY(graph->arena, Node *, products->count);
         for (int i = 0; i < products->count; i++) // they came last step first
             parts[products->count - 1 - i] = products->items[i]->operands[side];
-        joined[side] = concat_under_reshapes(graph, parts, products->count, __builtin_ctz(axes));
+        joined[side] = concat_under_reshapes(graph, parts, products->count, axes_first(axes));
     }
     return graph_contract(graph, joined[0], joined[1], axes);
 }

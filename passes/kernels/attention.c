@@ -133,7 +133,7 @@ static Position position_of(const Tiler *tiler, TiledPart part, const Node *node
 static void read_part(const Tiler *tiler, TiledPart part, const Node *node) {
     Instr *value = lower_value(tiler->lowering, node, position_of(tiler, part, node), NULL);
     if ((int)part == ATTENTION_MASK && type_is_narrow(value->type))
-        value = kernel_scalar(&tiler->lowering->builder, OP_CAST, TYPE_F32, value, NULL, NULL);
+        value = kernel_cast(&tiler->lowering->builder, value, TYPE_F32);
     tiler->attention->parts[part] = value;
 }
 

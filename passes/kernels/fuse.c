@@ -5,9 +5,9 @@
 // where those loops stand. That one rule gives a contraction its epilogue (bias, activation, the optimiser's update),
 // and makes one kernel of a softmax, a layer norm or a recurrent cell.
 #include "common/macros.h"
+#include "passes/base/compilation.h"
 #include "passes/kernels/attention.h"
 #include "passes/kernels/sources.h"
-#include "passes/target_passes.h"
 
 #include <string.h>
 

@@ -6,10 +6,9 @@
 #include "common/macros.h"
 #include "ir/attention.h"
 #include "ir/inspect.h"
-#include "passes/channels_last.h"
+#include "passes/base/compilation.h"
 #include "passes/kernels/attention.h"
 #include "passes/kernels/plan.h"
-#include "passes/target_passes.h"
 
 enum {
     UNUSUAL_BATCH = 1009, // a prime, so that sizes with `batch` in them equal no others by accident
@@ -55,7 +54,7 @@ static int depth_of(AxisOrder order, int axis) {
 }
 
 static int64_t elements_from(const Shape *shape, int axis) {
-    return dim_at(shape_extent(shape, shape_all_axes(shape) & ~(BIT(axis) - 1)), UNUSUAL_BATCH);
+    return dim_at(shape_extent(shape, shape_all_axes(shape) & ~axes_before(axis)), UNUSUAL_BATCH);
 }
 
 // Each new axis goes where the old axis that holds its innermost elements was.
@@ -127,8 +126,7 @@ static Preference preference_for_operand(const Node *reader, Preference own) {
     const Shape *from = &reader->operands[0]->shape;
     if (reader->op == OP_RESHAPE && own.exists)
         return (Preference){true, reshaped(own.order, &reader->shape, from)};
-    int axes_before = __builtin_popcount(shape_long_axes(from));
-    if (reader->op == OP_RESHAPE && axes_before == __builtin_popcount(shape_long_axes(&reader->shape)))
+    if (reader->op == OP_RESHAPE && axes_count(shape_long_axes(from)) == axes_count(shape_long_axes(&reader->shape)))
         return own;
     return (Preference){reader->op != OP_CONTRACT && reader->op != OP_PERMUTE, row_major()};
 }

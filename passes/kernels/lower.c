@@ -1,6 +1,7 @@
 // Turns each group into a kernel and its launch. Equal kernels are kept once.
 #include "common/macros.h"
 #include "ir/attention.h"
+#include "ir/op_cases.h"
 #include "passes/kernels/attention.h"
 #include "passes/kernels/values.h"
 
@@ -37,17 +38,13 @@ static Instr *lower_reduction(Lowering *lowering, const Node *node, Position pos
                     .op = node->op,
                     .type = node->type,
                     .operands = {lower_operand(lowering, node, 0, position)}};
-    if (node->op == OP_ARGMAX || node->op == OP_ARGMIN) {
+    if (op_finds_position(node->op)) {
         Instr *flat = index_constant(builder, (Poly){0});
         FOR_BITS (axis, node->attr.axes)
             flat = index_add_scaled(builder, position.along[axis], flat, node->operands[0]->shape.dims[axis]);
-        reduce.operands[1] = kernel_scalar(builder, OP_CAST, TYPE_I32, flat, NULL, NULL);
+        reduce.operands[1] = kernel_cast(builder, flat, TYPE_I32);
     }
     return add_effect(lowering, lowering->stage, reduce);
-}
-
-static Instr *converted(KernelBuilder *builder, Instr *value, Type type) {
-    return value->type == type ? value : kernel_scalar(builder, OP_CAST, type, value, NULL, NULL);
 }
 
 // A contraction's product, and the terms that it may have.
@@ -55,40 +52,63 @@ static Instr *lower_sums(Lowering *lowering, const Node *node, Position position
     KernelBuilder *builder = &lowering->builder;
     Instr *sum = kernel_add(builder, (Instr){.kind = INSTR_PRODUCT, .type = TYPE_F32});
     for (int i = 2; i < node->operand_count; i++) {
-        Instr *term = converted(builder, lower_operand(lowering, node, i, position), TYPE_F32);
+        Instr *term = kernel_cast(builder, lower_operand(lowering, node, i, position), TYPE_F32);
         sum = kernel_scalar(builder, OP_ADD, TYPE_F32, sum, term, NULL);
     }
-    return converted(builder, sum, node->type);
+    return kernel_cast(builder, sum, node->type);
 }
 
+static Instr *lower_cumsum(Lowering *lowering, const Node *node, Position position) {
+    Instr *term = lower_operand(lowering, node, 0, position);
+    if (!lowering->group->reduced) // its axis has one place
+        return term;
+    lowering->builder.kernel->stages.items[0].ordered = true;
+    return kernel_add(&lowering->builder, (Instr){.kind = INSTR_SCAN, .type = node->type, .operands = {term}});
+}
+
+static void lower_scatter(Lowering *lowering, const Node *node, Position position) {
+    Position target = position;
+    target.along[node->attr.axis] = index_of_value(&lowering->builder, lower_operand(lowering, node, 1, position));
+    lowering->builder.kernel->stages.items[0].ordered = true;
+    Op combine = node->attr.takes_maximum ? OP_MAXIMUM : OP_ADD;
+    Instr *term = lower_operand(lowering, node, 2, position);
+    lower_store(lowering, 0, node, target, term, node->attr.only_fills ? OP_COPY : combine);
+}
+
+// Gives its value at the position, or NULL if it has stored that itself.
 static Instr *lower_member(Lowering *lowering, const Node *node, Position position) {
-    KernelBuilder *builder = &lowering->builder;
-    Kernel *kernel = builder->kernel;
     if (is_reduction(node))
         return lower_reduction(lowering, node, position);
+    Contraction *contraction = &lowering->builder.kernel->contraction;
     switch (node->op) {
     case OP_CONTRACT:
-        kernel->contraction.a = lower_operand(lowering, node, 0, position);
-        kernel->contraction.b = lower_operand(lowering, node, 1, position);
-        kernel->contraction.node = node;
+        contraction->a = lower_operand(lowering, node, 0, position);
+        contraction->b = lower_operand(lowering, node, 1, position);
+        contraction->node = node;
         return lower_sums(lowering, node, position);
-    case OP_CUMSUM: {
-        Instr *term = lower_operand(lowering, node, 0, position);
-        kernel->stages.items[0].ordered = lowering->group->reduced != 0;
-        return lowering->group->reduced
-                   ? kernel_add(builder, (Instr){.kind = INSTR_SCAN, .type = node->type, .operands = {term}})
-                   : term;
+    case OP_CUMSUM: return lower_cumsum(lowering, node, position);
+    case OP_SCATTER: lower_scatter(lowering, node, position); return NULL;
+    case OP_TRANSFER: // these have no loops: op_moves_data,
+    case OP_ALL_SUM:
+    case OP_ALL_GATHER:
+    case OP_SCATTER_SUM:
+    case OP_ARGSORT: // op_is_call,
+    case OP_SUPPRESS:
+    case OP_COMPONENTS:
+    case OP_RECTANGLES:
+    case OP_CONCAT: // op_only_places,
+    case OP_SPLICE:
+    case OP_TAPE:
+    case OP_RECORD:
+    case OP_REPEAT:
+    case OP_REWIND:
+    case OP_SCAN_LAST: // and what an earlier pass has replaced
+    case OP_SCAN_STACK: INTERNAL_ERROR("%s has no loops", op_name(node->op));
+#define OP(...) CASE_UNLESS_CLASS(OPAQUE, __VA_ARGS__)
+#include "ir/ops.def"
+    case OP_COUNT: break;
     }
-    case OP_SCATTER: {
-        Position target = position;
-        target.along[node->attr.axis] = index_of_value(builder, lower_operand(lowering, node, 1, position));
-        kernel->stages.items[0].ordered = true;
-        Op combine = node->attr.only_fills ? OP_COPY : node->attr.takes_maximum ? OP_MAXIMUM : OP_ADD;
-        lower_store(lowering, 0, node, target, lower_operand(lowering, node, 2, position), combine);
-        return NULL;
-    }
-    default: return lower_definition(lowering, node, position, NULL);
-    }
+    return lower_definition(lowering, node, position, NULL);
 }
 
 static bool has_one_value_a_row(const Lowering *lowering, const Node *node) {
@@ -104,9 +124,11 @@ static void lower_members(Lowering *lowering, const LoopNest *nest) {
     Arena *arena = lowering->builder.arena;
     Kernel *kernel = lowering->builder.kernel;
     Position point = nest_enter(nest, &lowering->builder);
-    LoopSet inner = 0;
+
     for (int loop = 0; loop < nest->loop_count; loop++)
-        *(HAS_BIT(lowering->group->reduced, nest->axis_of[loop]) ? &inner : &kernel->parallel) |= BIT(loop);
+        if (!HAS_BIT(lowering->group->reduced, nest->axis_of[loop]))
+            kernel->parallel |= BIT(loop);
+    LoopSet inner = kernel_inner_loops(kernel);
 
     FOR_EACH (item, lowering->group->members) {
         const Node *node = *item;

@@ -6,7 +6,7 @@
 //   lower.c     each group's kernel and buffers
 #pragma once
 
-#include "passes/pipeline.h"
+#include "passes/base/compilation.h"
 
 // Axes from the outermost in memory to the innermost.
 typedef struct {

@@ -1,7 +1,7 @@
 #include "passes/kernels/sources.h"
 
 #include "common/macros.h"
-#include "passes/readers.h"
+#include "passes/analysis/readers.h"
 
 #include <string.h>
 
@@ -16,7 +16,7 @@ static Source step_to(Source path, const Node *operand) {
             next.axis_in_reader.axes[node->attr.order[axis]] = path.axis_in_reader.axes[axis];
     } else if (node->op == OP_RESHAPE && reshape_keeps_long_axes(node)) {
         FOR_BITS (axis, shape_long_axes(&node->shape)) {
-            next.axis_in_reader.axes[__builtin_ctz(long_axes)] = path.axis_in_reader.axes[axis];
+            next.axis_in_reader.axes[axes_first(long_axes)] = path.axis_in_reader.axes[axis];
             long_axes &= long_axes - 1;
         }
     } else if (class == CLASS_ELEMENTWISE || class == CLASS_REDUCTION || node->op == OP_BROADCAST) {

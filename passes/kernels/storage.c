@@ -6,10 +6,10 @@
 // addition on their own, so both computations give the same bits.
 #include "common/macros.h"
 #include "ir/tiled_attention.h"
-#include "passes/compact_weights.h"
+#include "passes/analysis/casts.h"
+#include "passes/base/compilation.h"
 #include "passes/kernels/plan.h"
-#include "passes/precision/casts.h"
-#include "passes/target_passes.h"
+#include "passes/precision/compact_weights.h"
 
 // Costs are in the units of op_cost. To store a vector and load it again from the last cache takes as long as 20 or 30
 // of them, and more from memory. bench/sweep.py tries other values.
@@ -23,6 +23,7 @@ enum {
     BACKWARD_COST = 48,   // for one reader in the backward pass, by when a stored value has left the caches
     MOST_BYTES = 7,       // read for each element that is redone: a float and a mask, but not two floats
     MOST_LARGE_READS = 4, // that are kept track of
+    MUCH_SMALLER = 16,    // a read of so many times fewer elements, such as a bias, is as good as free
     MOST_SOURCES = 480,   // each is an argument, and a GPU's kernel takes 500
 };
 
@@ -129,40 +130,52 @@ static bool looks_up_compact_table(const Plan *plan, const Node *node) {
     return compact_form_in(plan->entry, &plan->compilation->model->states.items[table->attr.index]);
 }
 
-static void mark_required(Plan *plan, const Node *node) {
-    OpClass class = op_class(node->op);
-    if (class == CLASS_REDUCTION || op_is_opaque(node->op) || node->op == OP_COPY || looks_up_compact_table(plan, node))
-        require_storage(plan, node);
-    if (node_rounds(node) && !leaf_in_memory(view_base(node->operands[0]))) // it is rounded in order to be stored
-        require_storage(plan, node);
-    for (int i = 0; i < node->operand_count && assigns_state(plan, node); i++)
-        require_storage(plan, view_base(node->operands[i]));
-    if (node->op == OP_SCATTER && !assigns_state(plan, node) && node->operands[0]->op != OP_CONSTANT)
-        plan_of(plan, node->operands[0])->container = node;
-    for (int i = 0; i < node->operand_count && node->op == OP_CONTRACT; i++)
-        if (!rounds_as_it_reads(plan, node, view_base(node->operands[i])))
-            require_storage(plan, view_base(node->operands[i]));
-    for (int i = 0; i < node->operand_count; i++)
-        if (tiled_reads_matrix(node, i))
-            require_storage(plan, view_base(node->operands[i]));
-    Dim start = dim_of(0);
-    for (int i = 0; i < node->operand_count && node->op == OP_CONCAT; i++) {
-        place_in(plan, node, node->operands[i], start);
-        start = dim_add(start, node->operands[i]->shape.dims[node->attr.axis]);
-    }
-    if (node->op == OP_TAPE)
-        place_in(plan, node, node->operands[0], node->attr.start);
-    if (node->op == OP_SPLICE)
-        place_in(plan, node, node->operands[1], node->attr.start);
-    if (node->op == OP_RECORD)
-        place_in(plan, node->operands[0], node->operands[1], node->attr.start);
-    if (node->op == OP_REWIND)
-        place_in(plan, node->operands[0], node, dim_of(0));
+static bool must_be_stored(const Plan *plan, const Node *node) {
+    bool is_rounded_to_be_stored = node_rounds(node) && !leaf_in_memory(view_base(node->operands[0]));
+    return op_class(node->op) == CLASS_REDUCTION || op_is_opaque(node->op) || node->op == OP_COPY ||
+           is_rounded_to_be_stored || looks_up_compact_table(plan, node);
 }
 
-// Reading a much smaller tensor, such as a bias, is as good as free.
+static bool reads_from_memory(const Plan *plan, const Node *node, int operand) {
+    if (assigns_state(plan, node) || tiled_reads_matrix(node, operand))
+        return true;
+    return node->op == OP_CONTRACT && !rounds_as_it_reads(plan, node, view_base(node->operands[operand]));
+}
+
+// Puts what lies inside another's memory there.
+static void place_parts(Plan *plan, const Node *node) {
+    Node *const *in = node->operands;
+    Dim start = dim_of(0);
+    switch (node->op) {
+    case OP_SCATTER:
+        if (!assigns_state(plan, node) && in[0]->op != OP_CONSTANT)
+            plan_of(plan, in[0])->container = node;
+        break;
+    case OP_CONCAT:
+        for (int i = 0; i < node->operand_count; i++) {
+            place_in(plan, node, in[i], start);
+            start = dim_add(start, in[i]->shape.dims[node->attr.axis]);
+        }
+        break;
+    case OP_TAPE: place_in(plan, node, in[0], node->attr.start); break;
+    case OP_SPLICE: place_in(plan, node, in[1], node->attr.start); break;
+    case OP_RECORD: place_in(plan, in[0], in[1], node->attr.start); break;
+    case OP_REWIND: place_in(plan, in[0], node, start); break;
+    default: break;
+    }
+}
+
+static void mark_required(Plan *plan, const Node *node) {
+    if (must_be_stored(plan, node))
+        require_storage(plan, node);
+    for (int i = 0; i < node->operand_count; i++)
+        if (reads_from_memory(plan, node, i))
+            require_storage(plan, view_base(node->operands[i]));
+    place_parts(plan, node);
+}
+
 static void add_read(const Plan *plan, const Node *reader, Work *work, const Node *read) {
-    if (16 * elements_of(plan, read) < elements_of(plan, reader))
+    if (MUCH_SMALLER * elements_of(plan, read) < elements_of(plan, reader))
         return;
     for (int i = 0; i < work->read_count; i++)
         if (work->reads[i] == read)

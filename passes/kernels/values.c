@@ -1,6 +1,7 @@
 #include "passes/kernels/values.h"
 
 #include "common/macros.h"
+#include "ir/op_cases.h"
 
 enum { MOST_KEPT = 8 };
 
@@ -99,25 +100,38 @@ static Instr *lower_lookup(Lowering *lowering, const Node *node, Position positi
     return lower_value(lowering, table, position_within(builder, element, &table->shape), guard);
 }
 
-Instr *lower_definition(Lowering *lowering, const Node *node, Position position, Instr *guard) {
-    KernelBuilder *builder = &lowering->builder;
-    switch (node->op) {
-    case OP_CONSTANT: return kernel_constant(builder, node->type, node->attr.number);
-    case OP_SIZE:
-        return kernel_scalar(builder, OP_CAST, node->type, index_constant(builder, poly_of(node->attr.size)), NULL,
-                             NULL);
-    case OP_IOTA: return kernel_scalar(builder, OP_CAST, node->type, position.along[0], NULL, NULL);
-    case OP_PAD: return lower_pad(lowering, node, position, guard);
-    case OP_LOOKUP:
-    case OP_GATHER: return lower_lookup(lowering, node, position, guard);
-    default: ENSURE(op_class(node->op) == CLASS_ELEMENTWISE);
-    }
-    Instr *operands[3] = {0};
+static Instr *lower_elementwise(Lowering *lowering, const Node *node, Position position, Instr *guard) {
+    Instr *operands[MAX_ELEMENTWISE_OPERANDS] = {0};
     for (int i = 0; i < node->operand_count; i++)
         operands[i] = lower_value(lowering, node->operands[i], position, guard);
     if (node->op == OP_CHECK)
         return lower_check(lowering, node, operands, guard);
-    return kernel_scalar(builder, node->op, node->type, operands[0], operands[1], operands[2]);
+    return kernel_scalar(&lowering->builder, node->op, node->type, operands[0], operands[1], operands[2]);
+}
+
+// One that is not in memory.
+static Instr *lower_leaf(KernelBuilder *builder, const Node *leaf, Position position) {
+    if (leaf->op == OP_CONSTANT)
+        return kernel_constant(builder, leaf->type, leaf->attr.number);
+    ENSURE(leaf->op == OP_SIZE || leaf->op == OP_IOTA);
+    Instr *index = leaf->op == OP_SIZE ? index_constant(builder, poly_of(leaf->attr.size)) : position.along[0];
+    return kernel_cast(builder, index, leaf->type);
+}
+
+Instr *lower_definition(Lowering *lowering, const Node *node, Position position, Instr *guard) {
+    if (op_class(node->op) == CLASS_LEAF)
+        return lower_leaf(&lowering->builder, node, position);
+    if (op_class(node->op) == CLASS_ELEMENTWISE)
+        return lower_elementwise(lowering, node, position, guard);
+    switch (node->op) {
+    case OP_PAD: return lower_pad(lowering, node, position, guard);
+    case OP_LOOKUP:
+    case OP_GATHER: return lower_lookup(lowering, node, position, guard);
+#define OP(...) CASE_UNLESS_CLASS(INDEXED, __VA_ARGS__)
+#include "ir/ops.def"
+    case OP_COUNT: break;
+    }
+    INTERNAL_ERROR("%s cannot be computed an element at a time", op_name(node->op));
 }
 
 // A later stage takes what an earlier one kept. If rows are too long for that, it computes the value again.

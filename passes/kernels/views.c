@@ -75,7 +75,7 @@ static Position reshape_source(KernelBuilder *builder, const Shape *shown, const
         flat = index_add_scaled(builder, position.along[axis], flat, shown->dims[axis]);
         covered = dim_mul(covered, shown->dims[axis]);
         FOR_BITS (last, left) {
-            AxisSet run = left & (BIT(last + 1) - 1);
+            AxisSet run = left & axes_before(last + 1);
             if (dim_equal(shape_extent(source, run), covered)) {
                 spread_over(builder, flat, source, run, &result);
                 left &= ~run;

@@ -1,10 +1,10 @@
-// Lays the loop out as passes/expand_scans.c does. In it every value is a matrix with a row for each token of the
+// Lays the loop out as passes/decompose/scans.c does. In it every value is a matrix with a row for each token of the
 // block.
 #include "common/macros.h"
 #include "ir/build.h"
 #include "ir/repeat.h"
 #include "ir/rewrite.h"
-#include "passes/logits.h"
+#include "passes/logits/passes.h"
 #include "passes/logits/region.h"
 
 enum {
@@ -28,15 +28,6 @@ typedef struct {
     VEC(Node *) records;
     int *serial;
 } Blocker;
-
-static Node *add(Graph *graph, Op op, Shape shape, Attributes attr, Node **operands, int count) {
-    return graph_add(graph, &(Node){.op = op,
-                                    .type = operands[0]->type,
-                                    .operand_count = count,
-                                    .operands = operands,
-                                    .shape = shape,
-                                    .attr = attr});
-}
 
 // ---- Matrices ----
 
@@ -70,8 +61,7 @@ static Node *product(Graph *graph, Node *a, Node *b, Type type) {
 // ---- Entering the loop ----
 
 static Node *read_rows(const Blocker *blocker, Node *matrix, Dim start, Dim length) {
-    Attributes attr = {.start = start, .step = 1, .repeat = blocker->repeat};
-    return add(blocker->into, OP_STEP, shape_with(matrix->shape, 0, length), attr, &matrix, 1);
+    return graph_step(blocker->into, matrix, start, length, blocker->repeat);
 }
 
 static Node *read_block(const Blocker *blocker, Node *x, int axis) {
@@ -85,7 +75,7 @@ static Shape block_shape(const Blocker *blocker, const Node *old, int axis) {
 static Node *block_of(Blocker *blocker, const Node *old, int axis);
 
 static Node *elementwise_block(Blocker *blocker, const Node *old, int axis) {
-    Node *operands[3], node = *old;
+    Node *operands[MAX_ELEMENTWISE_OPERANDS], node = *old;
     for (int i = 0; i < old->operand_count; i++)
         operands[i] = block_of(blocker, old->operands[i], axis);
     node.shape = block_shape(blocker, old, axis);
@@ -165,18 +155,17 @@ static void record(Blocker *blocker, const Node *old) {
     bool is_total = blocker->members[old->id].role == ROLE_TOTAL;
     Shape shape = is_total ? x->shape : shape_with(x->shape, 0, blocker->projection.tokens);
     Node *zeros = graph_constant(into, x->type, is_total ? shape : shape_with(shape, 0, dim_of(1)), 0);
-    Node *tape = add(into, OP_TAPE, shape, (Attributes){.serial = ++*blocker->serial}, &zeros, 1);
+    Node *tape = graph_tape(into, zeros, dim_of(0), shape, ++*blocker->serial, NULL);
     if (is_total)
         x = graph_binary(into, OP_ADD, read_rows(blocker, tape, dim_of(0), shape.dims[0]), x);
-    Attributes attr = {.start = is_total ? dim_of(0) : blocker->start, .repeat = blocker->repeat};
-    vec_push(into->arena, &blocker->records, add(into, OP_RECORD, SHAPE_SCALAR, attr, (Node *[]){tape, x}, 2));
+    Dim start = is_total ? dim_of(0) : blocker->start;
+    vec_push(into->arena, &blocker->records, graph_record(into, tape, x, start, blocker->repeat));
     blocker->tapes[old->id] = tape;
 }
 
 static Node *read_tape(const Blocker *blocker, const Node *old, Node *end) {
     Graph *into = blocker->into;
-    Node *tape = blocker->tapes[old->id];
-    Node *matrix = add(into, OP_REWIND, tape->shape, (Attributes){0}, (Node *[]){tape, end}, 2);
+    Node *matrix = graph_rewind(into, blocker->tapes[old->id], end);
     Member member = blocker->members[old->id];
     if (member.role == ROLE_TOTAL && old->op == OP_CONTRACT && blocker->classes_first)
         member.axis = own_axis(old, 1 - logits_side(blocker, old));
@@ -213,8 +202,7 @@ static void emit_loop(Blocker *blocker, const Graph *graph, const Node *root) {
         if (needed_after[old->id])
             record(blocker, old);
     }
-    Node *end = add(into, OP_REPEAT, SHAPE_SCALAR, (Attributes){.repeat = blocker->repeat}, blocker->records.items,
-                    blocker->records.count);
+    Node *end = graph_end_repeat(into, blocker->records.items, blocker->records.count, blocker->repeat);
     FOR_EACH (old, graph->nodes)
         if (blocker->tapes[(*old)->id]) {
             into->origin = (*old)->origin;
@@ -233,10 +221,7 @@ static Graph *rebuild(Blocker *blocker, const Graph *graph, const Node *root) {
     for (int id = 0; id < graph->nodes.count; id++)
         if (!blocker->map[id] && !is_in_loop(blocker->members[id]))
             blocker->map[id] = graph_carry(blocker->into, graph->nodes.items[id], blocker->map, NULL, NULL);
-    FOR_EACH (result, graph->results)
-        graph_add_result(blocker->into, result->role, result->index, blocker->map[result->node->id]);
-    graph_prune(blocker->into);
-    return blocker->into;
+    return graph_carry_results(blocker->into, graph, blocker->map);
 }
 
 static bool has_classes_first(const Node *root, const Projection *projection) {
@@ -244,7 +229,7 @@ static bool has_classes_first(const Node *root, const Projection *projection) {
     while (weight->op == OP_CAST)
         weight = view_base(weight->operands[0]);
     AxisSet axes = shape_long_axes(&weight->shape);
-    return axes && dim_is(weight->shape.dims[__builtin_ctz(axes)], projection->classes);
+    return axes && dim_is(weight->shape.dims[axes_first(axes)], projection->classes);
 }
 
 static int64_t tokens_in_block(const Projection *projection, const PassOptions *options) {

@@ -8,7 +8,7 @@ enum {
 };
 
 static int only_axis(AxisSet axes) {
-    return __builtin_popcount(axes) == 1 ? __builtin_ctz(axes) : NO_AXIS;
+    return axes_count(axes) == 1 ? axes_first(axes) : NO_AXIS;
 }
 
 static AxisSet long_axes(const Node *node) {
@@ -36,14 +36,6 @@ bool is_projection_to_classes(const Node *node, const PassOptions *options, Proj
     return false;
 }
 
-int axis_after_reshape(const Shape *from, int axis, const Shape *to) {
-    Dim inner = shape_extent(from, shape_axes_after(from, axis));
-    for (int i = 0; i < to->rank; i++)
-        if (dim_equal(to->dims[i], from->dims[axis]) && dim_equal(shape_extent(to, shape_axes_after(to, i)), inner))
-            return i;
-    return NO_AXIS;
-}
-
 static const Member OUTSIDE = {ROLE_AFTER, NO_AXIS};
 
 static Member through_permute(const Node *node, Member source) {
@@ -68,7 +60,7 @@ static Member through_view(const Node *node, Member source, const Projection *pr
         return source;
     int axis = NO_AXIS;
     if (node->op == OP_RESHAPE)
-        axis = axis_after_reshape(&x->shape, source.axis, &node->shape);
+        axis = shape_axis_after_reshape(&x->shape, source.axis, &node->shape);
     if (node->op == OP_BROADCAST && source.role == ROLE_PER_TOKEN)
         axis = only_axis(long_axes(node) & ~long_axes(x));
     return axis != NO_AXIS && dim_is(node->shape.dims[axis], projection->classes) ? (Member){ROLE_LOGITS, axis}
@@ -112,7 +104,7 @@ static Member member_of(const Node *node, Member source, const Member *members, 
 }
 
 static bool runs_beside(const Node *node, const Node *root) {
-    return !node->repeat && node->origin.place == root->origin.place && node->origin.sharded == root->origin.sharded;
+    return !node->repeat && origins_run_together(node->origin, root->origin);
 }
 
 const Member *find_region(const Graph *graph, const Node *root, const Projection *projection) {

@@ -3,9 +3,7 @@
 // Each value in it is a matrix in disguise. Its tokens are all its axes but one, and keep their order throughout.
 #pragma once
 
-#include "passes/pipeline.h"
-
-enum { NO_AXIS = -1 };
+#include "passes/base/compilation.h"
 
 // A contraction of [tokens..., depth] with [depth, many classes].
 typedef struct {
@@ -16,9 +14,6 @@ typedef struct {
 } Projection;
 
 bool is_projection_to_classes(const Node *node, const PassOptions *options, Projection *projection);
-
-// The axis of `to` that a reshape makes of this axis of `from`, or NO_AXIS if it is split or merged.
-int axis_after_reshape(const Shape *from, int axis, const Shape *to);
 
 typedef enum {
     ROLE_BEFORE,    // it does not depend on the logits

@@ -1,7 +1,7 @@
 #include "common/macros.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
-#include "passes/logits.h"
+#include "passes/logits/passes.h"
 #include "passes/logits/region.h"
 
 typedef struct {
@@ -16,7 +16,7 @@ static int operand_axis(const Node *node, int axis) {
     if (node->op == OP_PERMUTE)
         return node->attr.order[axis];
     if (node->op == OP_RESHAPE)
-        return axis_after_reshape(&node->shape, axis, &node->operands[0]->shape);
+        return shape_axis_after_reshape(&node->shape, axis, &node->operands[0]->shape);
     bool is_elementwise = op_class(node->op) == CLASS_ELEMENTWISE && node->op != OP_COPY && node->op != OP_CHECK;
     return is_elementwise ? axis : NO_AXIS;
 }
@@ -43,7 +43,7 @@ static Node *sliced(Graph *into, const Slicer *slicer, const Node *old, int axis
     if (!counts_tokens(slicer, old, axis))
         return graph_slice(into, slicer->map[old->id], axis, slice->attr.start, slice->attr.step, length);
     into->origin = old->origin;
-    Node *operands[3], shorter = *old;
+    Node *operands[MAX_ELEMENTWISE_OPERANDS], shorter = *old;
     for (int i = 0; i < old->operand_count; i++)
         operands[i] = sliced(into, slicer, old->operands[i], old->op == OP_CONTRACT ? axis : operand_axis(old, axis));
     shorter.shape.dims[axis] = length;

@@ -2,8 +2,8 @@
 
 #include "common/macros.h"
 #include "ir/scan.h"
-#include "passes/readers.h"
-#include "passes/target_passes.h"
+#include "passes/analysis/casts.h"
+#include "passes/analysis/readers.h"
 
 enum { MOST_ROUNDINGS = 4 }; // of one residual stream
 
@@ -140,7 +140,7 @@ static bool has_narrow_result(const Chooser *chooser, const Node *product) {
 
 static bool is_bias(const Chooser *chooser, const Node *term) {
     return term->op == OP_BROADCAST && role_is_weight(chooser->roles->of[term->id]) &&
-           __builtin_popcount(shape_long_axes(&term->operands[0]->shape)) == 1;
+           axes_count(shape_long_axes(&term->operands[0]->shape)) == 1;
 }
 
 static bool may_be_rounded_again(const Chooser *chooser, const Node *term) {

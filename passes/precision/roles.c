@@ -49,7 +49,7 @@ static Role role_of_state(const Model *model, const Node *node) {
         state = &model->states.items[state->owner];
     if (state->role == DLC_STATE_WEIGHT)
         return (Role){.learned = true};
-    bool is_statistic = !node_has_rows(node) && __builtin_popcount(shape_long_axes(&node->shape)) <= 1;
+    bool is_statistic = !node_has_rows(node) && axes_count(shape_long_axes(&node->shape)) <= 1;
     return (Role){is_statistic ? CONTENT_NEUTRAL : CONTENT_DATA, .varies = node_has_rows(node)};
 }
 

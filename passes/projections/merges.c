@@ -1,8 +1,8 @@
 #include "passes/projections/merges.h"
 
 #include "common/macros.h"
-#include "passes/readers.h"
-#include "passes/whole_axes.h"
+#include "passes/analysis/readers.h"
+#include "passes/analysis/whole_axes.h"
 
 enum {
     ALIGNED_WIDTH = 8, // so that each part starts at a multiple of 16 bytes
@@ -19,23 +19,23 @@ typedef struct {
 } Finder;
 
 static bool same_place(const Node *a, const Node *b) {
-    return a->origin.place == b->origin.place && a->origin.sharded == b->origin.sharded;
+    return origins_run_together(a->origin, b->origin);
 }
 
 // ---- Layers ----
 
 // The axis of its outputs, if the node is a forward product with a matrix of weights; or -1.
 static int projection_axis(const Node *node) {
-    if (node->op != OP_CONTRACT || node->origin.part != PART_FORWARD || __builtin_popcount(node->attr.axes) != 1)
+    if (node->op != OP_CONTRACT || node->origin.part != PART_FORWARD || axes_count(node->attr.axes) != 1)
         return -1;
     AxisSet outputs = shape_long_axes(&node->operands[1]->shape) & ~node->attr.axes;
     AxisSet rows = shape_long_axes(&node->operands[0]->shape) & ~node->attr.axes;
-    if (__builtin_popcount(outputs) != 1 || !rows || rows >= outputs)
+    if (axes_count(outputs) != 1 || !rows || rows >= outputs)
         return -1;
-    const Node *weight = axis_below_views(node->operands[1], __builtin_ctz(outputs)).node;
+    const Node *weight = axis_below_views(node->operands[1], axes_first(outputs)).node;
     bool is_matrix = weight->op == OP_STATE && weight->shape.rank == 2 &&
                      dim_equal(shape_elements(&weight->shape), shape_elements(&node->operands[1]->shape));
-    return is_matrix ? __builtin_ctz(outputs) : -1;
+    return is_matrix ? axes_first(outputs) : -1;
 }
 
 static bool is_worth_merging(const Finder *finder, const Node *layer, int axis) {
@@ -152,10 +152,6 @@ static bool depend_on_each_other(const Finder *finder, const Merge *merge) {
         }
     }
     return false;
-}
-
-static const Node *without_reshapes(const Node *node) {
-    return node->op == OP_RESHAPE ? without_reshapes(node->operands[0]) : node;
 }
 
 // Whether the sum adds up the rows of one layer's gradient, and none of the others needs it.

@@ -1,7 +1,7 @@
 // Finds the layers that can be merged, and the nodes of the backward pass that belong to them.
 #pragma once
 
-#include "passes/pipeline.h"
+#include "passes/base/compilation.h"
 
 enum { MOST_MEMBERS = 8 };
 

@@ -7,8 +7,7 @@
 
 #include "common/macros.h"
 #include "ir/scan.h"
-#include "passes/precision/casts.h"
-#include "passes/shard.h"
+#include "passes/analysis/casts.h"
 
 #include <math.h>
 
@@ -42,7 +41,7 @@ static double elements_of(const Tradeoff *tradeoff, const Shape *shape) {
 
 // Leaves, views and gathered weights take no memory of their own between their uses.
 static double bytes_of(const Tradeoff *tradeoff, const Node *node) {
-    bool is_free = op_class(node->op) == CLASS_LEAF || node_is_free_to_read(node) || gathers_pieces(node);
+    bool is_free = op_class(node->op) == CLASS_LEAF || node_is_free_to_read(node) || node_gathers_pieces(node);
     return is_free ? 0 : (double)dim_at(node_bytes(node), tradeoff->rows);
 }
 

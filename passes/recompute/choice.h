@@ -2,7 +2,7 @@
 // less memory.
 #pragma once
 
-#include "passes/cut.h"
+#include "passes/analysis/cut.h"
 
 typedef struct Tradeoff Tradeoff;
 

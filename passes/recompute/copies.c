@@ -71,8 +71,5 @@ Graph *with_copies(Arena *arena, const Graph *old, const CutChoice *choices) {
         }
         copier.second[id] = is_redone(&copier, node) ? NULL : copier.first[id];
     }
-    FOR_EACH (result, old->results)
-        graph_add_result(copier.graph, result->role, result->index, copier.first[result->node->id]);
-    graph_prune(copier.graph);
-    return copier.graph;
+    return graph_carry_results(copier.graph, old, copier.first);
 }

@@ -1,7 +1,7 @@
 // The memory that a way to take a step will need, as the runtime will plan it.
 #pragma once
 
-#include "passes/pipeline.h"
+#include "passes/base/compilation.h"
 
 typedef VEC(const Schedule *) Schedules;
 

@@ -4,17 +4,13 @@
 
 static const Rows mixed = {.kind = ROWS_MIXED}, reduced = {.kind = ROWS_REDUCED};
 
-static bool is_zero(const Node *node) {
-    return node->op == OP_CONSTANT && node->attr.number == 0;
-}
-
 // Whether the node's value for all rows is the sum of its values for the shards, as some operand's is.
 static bool keeps_a_sum(const Node *node, const Rows *known) {
     bool is_linear = op_class(node->op) == CLASS_VIEW || node->op == OP_ADD || node->op == OP_SUB ||
                      node->op == OP_NEG || node->op == OP_SUM || node->op == OP_CONCAT ||
                      (node->op == OP_PAD && node->attr.number == 0);
     for (int i = 0; i < node->operand_count; i++)
-        is_linear &= known[node->operands[i]->id].kind == ROWS_REDUCED || is_zero(node->operands[i]);
+        is_linear &= known[node->operands[i]->id].kind == ROWS_REDUCED || node_is_number(node->operands[i], 0);
     return is_linear && !node_has_rows(node);
 }
 
@@ -76,7 +72,8 @@ static bool update_carries(Arena *arena, const ScanBody *body, Rows *inner) {
 static bool adds_up_sums(const Node *result, const ScanParameter *carry, const Rows *inner) {
     const Node *next = carry->next;
     return next && next->op == OP_ADD && next->operands[0] == carry->argument &&
-           inner[next->operands[1]->id].kind == ROWS_REDUCED && is_zero(result->operands[carry->argument->attr.index]);
+           inner[next->operands[1]->id].kind == ROWS_REDUCED &&
+           node_is_number(result->operands[carry->argument->attr.index], 0);
 }
 
 static void examine_step(Arena *arena, const ScanBody *body, Rows *inner) {

@@ -2,7 +2,7 @@
 // Most of the whole forms of an update are never read, and are pruned.
 #pragma once
 
-#include "passes/pipeline.h"
+#include "passes/base/compilation.h"
 
 // A tensor's row-major elements as [slabs, width], of which each rank owns consecutive slabs. Zero for no cut.
 typedef struct {

@@ -1,9 +1,9 @@
 // What the forward pass makes of weights alone, such as a frozen weight plus its adapters' product, is as large as they
 // are. Kept for the backward pass, it would leave the whole model on every rank, so it is computed again there.
 #include "common/macros.h"
+#include "ir/scan.h"
 #include "passes/recompute/choice.h"
 #include "passes/recompute/copies.h"
-#include "passes/shard.h"
 #include "passes/shard/cutter.h"
 
 enum { READS_DATA = -1 };
@@ -14,9 +14,9 @@ static int64_t elements_of(const Node *node) {
 
 // The elements of the largest gathered weight from which the node is made: 0 if from none, or else READS_DATA.
 static int64_t largest_source(const Node *node, const int64_t *sources) {
-    if (gathers_pieces(node))
+    if (node_gathers_pieces(node))
         return elements_of(node);
-    if (node_has_rows(node) || op_moves_data(node->op) || node->op == OP_SCAN_LAST || node->op == OP_SCAN_STACK)
+    if (node_has_rows(node) || op_moves_data(node->op) || node_is_scan(node))
         return READS_DATA;
     int64_t largest = 0;
     for (int i = 0; i < node->operand_count; i++) {
@@ -34,7 +34,7 @@ Graph *redo_derived_weights(Graph *graph) {
     for (int id = 0, count = graph_forward_count(graph); id < count; id++) {
         const Node *node = graph->nodes.items[id];
         sources[id] = largest_source(node, sources);
-        bool is_large = sources[id] > 0 && !gathers_pieces(node) && 2 * elements_of(node) > sources[id];
+        bool is_large = sources[id] > 0 && !node_gathers_pieces(node) && 2 * elements_of(node) > sources[id];
         bool is_redone = op_class(node->op) == CLASS_VIEW ? choices[node->operands[0]->id] == CUT_REDONE : is_large;
         choices[id] = is_redone ? CUT_REDONE : choices[id];
         redoes_any |= is_redone;

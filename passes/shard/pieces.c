@@ -254,11 +254,6 @@ static Node *make_result(Cutter *cutter, const Result *result) {
     return graph_exchange_pieces(cutter->graph, OP_ALL_GATHER, piece, cut.slabs, result->node->shape);
 }
 
-static void inherit_name(Node *node, const Node *old) {
-    if (node && !node->name && node->op != OP_CONSTANT)
-        node->name = old->name;
-}
-
 Graph *graph_in_pieces(const Model *model, const PassOptions *options, const Entry *entry) {
     Graph *old = entry->graph;
     Cutter cutter = {model, options, entry, graph_successor(old), NEW_ARRAY(old->arena, Forms, old->nodes.count)};
@@ -280,9 +275,9 @@ Graph *graph_in_pieces(const Model *model, const PassOptions *options, const Ent
         Forms *forms = &cutter.forms[(*node)->id];
         if (forms->whole)
             continue;
-        inherit_name(forms->whole = make_whole(&cutter, *node, is_read_whole), *node);
+        forms->whole = node_inherit_name(make_whole(&cutter, *node, is_read_whole), *node);
         if (forms->cut.slabs)
-            inherit_name(forms->piece = make_piece(&cutter, *node, forms->cut), *node);
+            forms->piece = node_inherit_name(make_piece(&cutter, *node, forms->cut), *node);
     }
     FOR_EACH (result, old->results)
         graph_add_result(cutter.graph, result->role, result->index, make_result(&cutter, result));

@@ -6,6 +6,7 @@
 #include "common/macros.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
+#include "passes/analysis/readers.h"
 #include "passes/shard/cutter.h"
 
 typedef struct {
@@ -34,7 +35,7 @@ static Node *only_owned(Graph *graph, LocalIds local, Node *rows, Cut cut) {
     Shape ids = local.ids->shape;
     rows = graph_reshape(graph, rows, shape_insert(ids, (int)ids.rank, dim_of(cut.width)));
     Node *is_owned = graph_reshape(graph, local.is_owned, shape_insert(ids, (int)ids.rank, dim_of(1)));
-    return graph_select(graph, is_owned, rows, graph_constant_like(graph, rows, 0));
+    return graph_only_where(graph, is_owned, rows);
 }
 
 static Node *flat(Graph *graph, Node *x) {
@@ -63,12 +64,6 @@ static const Node *scattered_ids(const Node *index) {
     Dim count = index->shape.dims[0];
     bool is_column = dim_equal(column->shape.dims[0], count) && dim_equal(shape_elements(&column->shape), count);
     return is_column && dim_equal(shape_elements(&ids->shape), count) ? ids : NULL;
-}
-
-static const Node *without_reshapes(const Node *node) {
-    while (node->op == OP_RESHAPE)
-        node = node->operands[0];
-    return node;
 }
 
 typedef struct {
@@ -106,7 +101,7 @@ Node *piece_of_scatter(Cutter *cutter, const Node *old, Cut cut) {
     Node *ids = rows.ids ? graph_reshape(graph, whole_of(cutter, rows.ids), SHAPE(shape.dims[0], dim_of(1)))
                          : graph_reshape(graph, whole_of(cutter, index), shape);
     LocalIds local = localise(cutter, ids, cut);
-    x = graph_select(graph, local.is_owned, x, graph_constant_like(graph, x, 0));
+    x = graph_only_where(graph, local.is_owned, x);
     return graph_scatter(graph, piece_of(cutter, old->operands[0], cut), graph_broadcast(graph, local.ids, shape), x, 0,
                          false);
 }

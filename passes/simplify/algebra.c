@@ -7,18 +7,12 @@
 
 #include <math.h>
 
-enum { MAX_OPERANDS = 3 };
-
 static bool is_constant(const Node *node) {
     return node->op == OP_CONSTANT;
 }
 
-static bool is_number(const Node *node, double number) {
-    return is_constant(node) && node->attr.number == number;
-}
-
 static Node *fold(Graph *graph, const Node *node) {
-    double operands[MAX_OPERANDS] = {0};
+    double operands[MAX_ELEMENTWISE_OPERANDS] = {0};
     for (int i = 0; i < node->operand_count; i++) {
         if (!is_constant(node->operands[i]))
             return NULL;
@@ -41,10 +35,10 @@ static Node *hoist_above_broadcast(Graph *graph, const Node *node) {
             varying |= shape_long_axes(&(operand->op == OP_BROADCAST ? operand->operands[0] : operand)->shape);
     }
     Node smaller = *node;
-    smaller.shape = shape_reduced(node->shape, shape_all_axes(&node->shape) & ~varying);
+    smaller.shape = shape_only_along(node->shape, varying);
     if (shape_equal(&smaller.shape, &node->shape) || dim_is(shape_elements(&node->shape), 0))
         return NULL;
-    Node *operands[MAX_OPERANDS];
+    Node *operands[MAX_ELEMENTWISE_OPERANDS];
     for (int i = 0; i < node->operand_count; i++) {
         Node *operand = node->operands[i];
         operands[i] = is_constant(operand) ? graph_constant(graph, operand->type, smaller.shape, operand->attr.number)
@@ -122,7 +116,7 @@ static Node *simplify_binary(Graph *graph, Op op, Node *a, Node *b) {
 
 // Only a zero times something that is not finite needs the test.
 static Node *simplify_chain(Graph *graph, Op op, Node *gradient, Node *other) {
-    if (is_number(gradient, 0))
+    if (node_is_number(gradient, 0))
         return gradient;
     bool is_harmless = is_constant(other) && isfinite(other->attr.number) && other->attr.number != 0;
     if (!is_constant(gradient) && !is_harmless)
@@ -132,7 +126,7 @@ static Node *simplify_chain(Graph *graph, Op op, Node *gradient, Node *other) {
 
 static Node *simplify_select(Graph *graph, Node *condition, Node *if_true, Node *if_false) {
     if (is_constant(condition))
-        return is_number(condition, 0) ? if_false : if_true;
+        return node_is_number(condition, 0) ? if_false : if_true;
     if (condition->op == OP_NOT)
         return graph_select(graph, condition->operands[0], if_false, if_true);
     return if_true == if_false ? if_true : NULL;

@@ -1,7 +1,8 @@
 // Finds the rows of a product, or the steps of its depth, that add nothing because an operand's whole line is zero.
 //
 // The gradient of padding is such a line, as is that of an ignored label, or of any token but the one that a classifier
-// reads. passes/dead_rows.c makes their activations zero too. Looking at a line that is not zero costs one load.
+// reads. passes/shaping/dead_rows.c makes their activations zero too. Looking at a line that is not zero costs one
+// load.
 #pragma once
 
 #include "runtime/cpu/product.h"

@@ -17,7 +17,7 @@ void gemm_describe_operands(const Launcher *launcher, const Gemm *gemm) {
     describe_operands(launcher, operands, count);
 }
 
-// codegen/cuda/product.cuh has the kernel. It is given C in place of an absent matrix, and does not read that.
+// codegen/cuda/products/product.cuh has the kernel. It is given C in place of an absent matrix, and does not read that.
 bool gemm_run_plain(const Launcher *launcher, const Gemm *gemm) {
     enum { SIZES = 6, STRIDES = 4 };
     Operand operands[DLC_MATRIX_COUNT];

@@ -19,8 +19,12 @@
 #include "frontend/frontend.h"
 #include "ir/inspect.h"
 #include "ir/scalar.h"
-#include "passes/graph_passes.h"
-#include "passes/target_passes.h"
+#include "passes/batches/passes.h"
+#include "passes/decompose/passes.h"
+#include "passes/evaluation/passes.h"
+#include "passes/gradient/passes.h"
+#include "passes/precision/passes.h"
+#include "passes/simplify/passes.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -3,8 +3,9 @@
 #include "ir/attention.h"
 #include "ir/build.h"
 #include "ir/inspect.h"
-#include "passes/graph_passes.h"
-#include "passes/target_passes.h"
+#include "passes/decompose/passes.h"
+#include "passes/gradient/passes.h"
+#include "passes/simplify/passes.h"
 #include "tests/oracle/interpret.h"
 #include "tests/unit/check.h"
 

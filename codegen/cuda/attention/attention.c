@@ -2,7 +2,7 @@
 #include "codegen/cuda/attention/attention.h"
 
 #include "codegen/cuda/attention/tiling.h"
-#include "codegen/cuda/bodies.h"
+#include "codegen/cuda/kernels/bodies.h"
 #include "common/macros.h"
 #include "ir/tiled_attention.h"
 
@@ -40,12 +40,11 @@ static Index head_start(Arena *arena, const Kernel *kernel, const Index *index) 
 static bool is_dense(const Call *call, const Instr *access, TiledAxis columns) {
     const Kernel *kernel = call->kernel;
     int64_t count = VECTOR_BYTES / type_bytes(access->type);
-    const Pointer *pointer = &call->pointers[access->argument];
+
     bool dense = (columns == TILED_DEPTH || columns == TILED_WIDTH) &&
                  dim_is(tiled_stride(kernel, access, columns), 1) &&
                  dim_constant(tiled_extent(kernel, columns)) % count == 0 &&
-                 (count > LANE_COUNT ? pointer->widely_aligned : pointer->aligned) &&
-                 poly_is_multiple(access->index.constant, count);
+                 argument_is_aligned(call, access->argument, count) && poly_is_multiple(access->index.constant, count);
     for (int i = 0; i < access->index.term_count; i++) {
         const Term *term = &access->index.terms[i];
         dense &=
@@ -115,9 +114,11 @@ static const char *engine_text(const Writer *writer, AttentionEngine engine, con
         return arena_format(writer->arena, "MmaEngine<%s>", sizes);
     const Instr *factor =
         kernel->attention->parts[kernel->attention->pass == TILED_DELTA ? ATTENTION_DY : ATTENTION_KEY];
-    int columns = padded_columns(tiled_extent(kernel, TILED_DEPTH)) | padded_columns(tiled_extent(kernel, TILED_WIDTH));
+    // Each of the eight threads that share a row takes runs of four results where the columns allow, and else of two.
+    bool fills_long_runs = padded_columns(tiled_extent(kernel, TILED_DEPTH)) % 32 == 0 &&
+                           padded_columns(tiled_extent(kernel, TILED_WIDTH)) % 32 == 0;
     return arena_format(writer->arena, "PlainEngine<%s, %s, %d>", stored_type(factor->type), sizes,
-                        columns % 32 ? 2 : 4);
+                        fills_long_runs ? 4 : 2);
 }
 
 static void write_pass(Writer *writer, const char *engine, int shared_bytes) {

@@ -7,8 +7,7 @@ enum {
     MOST_WARPS = 4,
     SMALLEST_TILE = 16,
     LARGEST_STREAMED = 64,
-    // Of a thread's 255 registers. Operands and addresses take the rest, and so does a mask that differs for each
-    // score.
+    // Of a thread's 255 registers. Operands, addresses and any mask that differs for each score take the rest.
     MOST_HELD_FLOATS = 128,
     MOST_HELD_BESIDE_MASKS = 96,
 };

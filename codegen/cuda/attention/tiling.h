@@ -1,7 +1,7 @@
 // Chooses the tiles of a kernel of attention: see passes.cuh.
 #pragma once
 
-#include "codegen/cuda/call.h"
+#include "codegen/cuda/kernels/call.h"
 
 enum { LARGEST_HEAD = 128 }; // a thread could not hold its share of more
 
