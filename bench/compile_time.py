@@ -2,36 +2,48 @@
 
 from __future__ import annotations
 
+import argparse
 import tempfile
 from pathlib import Path
 
 import harness
-from workloads import HERE, WORKLOADS
+from costs import MIB
+from page import print_table
+from workloads import WORKLOADS, example
 
-EXAMPLES = {path.parent.name: path for path in sorted(HERE.parent.glob("examples/*/model.dl"))}
+EXAMPLES = ["mlp", "cnn", "dkn", "ade", "bert", "matcher", "ssd", "pixel_link"]
 # Each is compiled with the constant at this value, and at ten times that.
 GROWTH = {"gpt": ("depth", 4), "resnet": ("depth", 2), "lstm": ("tokens", 20)}
 
 
+def compile_seconds(model: Path, defines: dict[str, int], exe: Path, args: argparse.Namespace) -> float:
+    return min(harness.compile_model(args.dlc, model, defines, exe) for _ in range(args.rounds))
+
+
+def example_row(name: str, exe: Path, args: argparse.Namespace) -> list[str]:
+    check = min(harness.timed(args.dlc, example(name), "--check")[0] for _ in range(args.rounds))
+    seconds = compile_seconds(example(name), {}, exe, args)
+    return [name, f"{1000 * check:.0f}", f"{seconds:.1f}", f"{exe.stat().st_size / MIB:.1f}"]
+
+
+def growth_row(name: str, exe: Path, args: argparse.Namespace) -> list[str]:
+    workload, (constant, size) = WORKLOADS[name], GROWTH[name]
+    small, large = (
+        compile_seconds(workload.model, workload.defines | {constant: value}, exe, args) for value in (size, 10 * size)
+    )
+    return [name, f"`{constant}`, from {size} to {10 * size}", f"{large / small:.1f}"]
+
+
 def main() -> None:
-    args = harness.make_parser(__doc__, sorted({*EXAMPLES, *GROWTH})).parse_args()
-
-    def best(model: Path, defines: dict[str, int]) -> float:
-        with tempfile.TemporaryDirectory() as scratch:
-            exe = Path(scratch, "model")
-            return min(harness.compile_model(args.dlc, model, defines, exe) for _ in range(args.rounds))
-
-    print(f"{'':<12}{'--check ms':>12}{'--no-cuda s':>13}")
-    for name in filter(EXAMPLES.__contains__, args.only):
-        check = min(harness.timed(args.dlc, EXAMPLES[name], "--check")[0] for _ in range(args.rounds))
-        print(f"{name:<12}{1000 * check:12.0f}{best(EXAMPLES[name], {}):13.2f}", flush=True)
-    for name in filter(GROWTH.__contains__, args.only):
-        workload, (constant, size) = WORKLOADS[name], GROWTH[name]
-        small, large = (best(workload.model, workload.defines | {constant: value}) for value in (size, 10 * size))
-        print(
-            f"{name}, {constant} {size} to {10 * size}: {small:.2f} s to {large:.2f} s, {large / small:.1f}x",
-            flush=True,
-        )
+    args = harness.make_parser(__doc__, [*EXAMPLES, *GROWTH]).parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        exe = Path(scratch, "model")
+        if examples := [name for name in args.only if name in EXAMPLES]:
+            headings = ["Example", "`dlc --check`, ms", "`dlc --no-cuda`, s", "Executable, MiB"]
+            print_table(headings, (example_row(name, exe, args) for name in examples))
+        if growing := [name for name in args.only if name in GROWTH]:
+            headings = ["Model", "Constant", "Compiling, times as long"]
+            print_table(headings, (growth_row(name, exe, args) for name in growing))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import math
 import os
 import subprocess
@@ -10,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import harness
+from page import print_table
 from workloads import WORKLOADS
 
 
@@ -25,21 +27,23 @@ def mean_step_ms(command: list[str], out: Path, steps: int, spinner_count: int) 
     return harness.mean_step_ms(out / "log.jsonl", steps)
 
 
+def table_row(name: str, args: argparse.Namespace) -> list[str]:
+    workload = WORKLOADS[name]
+    with tempfile.TemporaryDirectory() as scratch:
+        data, exe, out = (Path(scratch, file) for file in ("data.npz", "model", "run"))
+        harness.write_training_data(workload, data)
+        harness.compile_model(args.dlc, workload.model, workload.defines, exe)
+        command = harness.fit_command(workload, exe, data, out)
+        alone, crowded = (
+            min(mean_step_ms(command, out, workload.steps, count) for _ in range(args.rounds))
+            for count in (0, len(os.sched_getaffinity(0)))
+        )
+    return [name, f"{crowded / alone:.1f}"]
+
+
 def main() -> None:
-    args = harness.make_parser(__doc__, list(WORKLOADS), ["mlp", "lstm", "matcher"]).parse_args()
-    print(f"{'':<10}{'alone, ms':>12}{'crowded, ms':>14}{'ratio':>8}")
-    for name in args.only:
-        workload = WORKLOADS[name]
-        with tempfile.TemporaryDirectory() as scratch:
-            data, exe, out = (Path(scratch, file) for file in ("data.npz", "model", "run"))
-            harness.write_training_data(workload, data)
-            harness.compile_model(args.dlc, workload.model, workload.defines, exe)
-            command = harness.fit_command(workload, exe, data, out)
-            alone, crowded = (
-                min(mean_step_ms(command, out, workload.steps, count) for _ in range(args.rounds))
-                for count in (0, len(os.sched_getaffinity(0)))
-            )
-        print(f"{name:<10}{alone:12.2f}{crowded:14.2f}{crowded / alone:8.2f}", flush=True)
+    args = harness.make_parser(__doc__, list(WORKLOADS), ["mlp", "lstm"]).parse_args()
+    print_table(["Model", "A crowded step, times as long"], (table_row(name, args) for name in args.only))
 
 
 if __name__ == "__main__":

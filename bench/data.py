@@ -1,19 +1,20 @@
-#!/usr/bin/env python3
-"""Times the reading of text formats beside NumPy and Python's json, and the filling of shuffled batches beside NumPy's
-indexing. Every figure is CPU time, with the file in the page cache."""
+"""Times the reading of text formats beside NumPy's `loadtxt` and Python's `json`.
+
+Every figure is CPU time, with the file in the page cache.
+"""
 
 from __future__ import annotations
 
+import argparse
 import json
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
+import costs
+import harness
 import numpy as np
-from harness import make_parser, timed
+from page import print_table
 
-BATCH = 128
 GENERATOR = np.random.default_rng(0)
 
 
@@ -62,55 +63,29 @@ def load_json(path: Path) -> None:
         np.array([json.loads(line)["ids"] for line in lines], np.int32)
 
 
+# Each has its title, a writer that gives the inputs which read the whole file, and the peer's reader.
 FILES = {
-    "pixels": (write_pixels, load_table),
-    "floats": (write_floats, load_table),
-    "narrow": (write_narrow, load_table),
-    "labelled": (write_labelled, load_labelled),
-    "jsonl": (write_json, load_json),
+    "pixels": ("CSV, 784 pixels a row", write_pixels, load_table),
+    "floats": ("CSV, 16 floats of 17 digits", write_floats, load_table),
+    "narrow": ("CSV, 5 inputs such as `4.2`", write_narrow, load_table),
+    "labelled": ("CSV, 4 such numbers and a text label", write_labelled, load_labelled),
+    "jsonl": ("JSON Lines, 50 ids and a label", write_json, load_json),
 }
 
 
-def least_cpu_seconds(work: Callable[[], object], rounds: int) -> float:
-    seconds = []
-    for _ in range(rounds):
-        start = time.process_time()
-        work()
-        seconds.append(time.process_time() - start)
-    return min(seconds)
-
-
-def tool_seconds(figure: str, rounds: int, *command: object) -> float:
-    return min(float(json.loads(timed(*command)[1])[figure]) for _ in range(rounds))
-
-
-def time_reading(tool: Path, name: str, path: Path, rounds: int) -> None:
-    write, load = FILES[name]
-    ours = tool_seconds("open_seconds", rounds, tool, *write(path).split(), "--data", path, "--epochs", 0)
-    peer = least_cpu_seconds(lambda: load(path), rounds)
-    print(f"{name:8} {path.stat().st_size / 1e6 / ours:5.0f} MB/s, {peer / ours:.1f} times as fast as the peer")
-
-
-def time_batches(tool: Path, path: Path, rounds: int) -> None:
-    images, labels = GENERATOR.integers(0, 256, (60000, 784), np.uint8), GENERATOR.integers(0, 10, 60000, np.int32)
-    np.savez(path, image=images, label=labels)
-    order = np.array_split(GENERATOR.permutation(len(labels)), range(BATCH, len(labels), BATCH))
-    peer = least_cpu_seconds(lambda: sum(len(images[rows]) + len(labels[rows]) for rows in order), rounds)
-    command = [tool, "image:u8:784", "label:i32", "--data", path, "--seed", 0, "--batch-size", BATCH]
-    for place, memory in (("in its file", "8M"), ("in memory", "64M")):
-        ours = tool_seconds("feed_seconds", rounds, *command, "--data-memory", memory)
-        print(f"batches  {ours / len(order) * 1e6:5.0f} us {place}, {ours / peer:.1f} times NumPy's time in memory")
+def table_row(name: str, args: argparse.Namespace) -> list[str]:
+    title, write, load = FILES[name]
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, name)
+        inputs = write(path).split()
+        ours = costs.reading_seconds(args.dlc, args.rounds, *inputs, "--data", path, "--epochs", 0)
+        peer = costs.least_cpu_seconds(lambda: load(path), args.rounds)
+        return [title, f"{path.stat().st_size / 1e6 / ours:.0f}", f"{peer / ours:.1f}"]
 
 
 def main() -> None:
-    arguments = make_parser(__doc__, [*FILES, "batches"]).parse_args()
-    tool = Path(arguments.dlc).parent / "tests/copy_data"
-    with tempfile.TemporaryDirectory() as folder:
-        for name in arguments.only:
-            if name == "batches":
-                time_batches(tool, Path(folder) / "images.npz", arguments.rounds)
-            else:
-                time_reading(tool, name, Path(folder) / name, arguments.rounds)
+    args = harness.make_parser(__doc__, list(FILES)).parse_args()
+    print_table(["File", "MB/s", "Times as fast as the peer"], (table_row(name, args) for name in args.only))
 
 
 if __name__ == "__main__":

@@ -72,14 +72,6 @@ def convert(folder: str, work: str, *kinds: str) -> None:
             write_gguf(config, load_file(wide / "model.safetensors"), kind, path)
 
 
-def rows(folder: str, text: str, out: str, count: str, length: str) -> None:
-    from tokenizers import Tokenizer
-
-    ids = Tokenizer.from_file(f"{folder}/tokenizer.json").encode(Path(text).read_text()).ids
-    starts = range(0, len(ids) - int(length), int(length))[: int(count)]
-    Path(out).write_text("".join(json.dumps({"ids": ids[start : start + int(length)]}) + "\n" for start in starts))
-
-
 def time_transformers(folder: str, prompt: str, new: str) -> None:
     """A bare loop over the model and its cache, which is faster than `generate`."""
     import torch
@@ -135,7 +127,6 @@ def measure(go_on: Callable[[list[int], int], None], prompt: int, new: int) -> d
 if __name__ == "__main__":
     jobs: dict[str, Callable[..., None]] = {
         "convert": convert,
-        "rows": rows,
         "transformers": time_transformers,
         "llama": time_llama,
     }

@@ -42,7 +42,7 @@ def positive(text: str) -> int:
 
 
 def make_parser(
-    description: str | None, choices: list[str], default: list[str] | None = None
+    description: str | None, choices: Sequence[str] = (), default: list[str] | None = None, has_rounds: bool = True
 ) -> argparse.ArgumentParser:
     def chosen(text: str) -> list[str]:
         if unknown := [name for name in names(text) if name not in choices]:
@@ -51,8 +51,10 @@ def make_parser(
 
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--dlc", default=str(HERE.parent / "build/dlc"), metavar="PATH", help="default: build/dlc")
-    parser.add_argument("--only", type=chosen, default=default or choices, metavar=",".join(choices))
-    parser.add_argument("--rounds", type=positive, default=3, help="each figure is its best round's")
+    if choices:
+        parser.add_argument("--only", type=chosen, default=default or choices, metavar=",".join(choices))
+    if has_rounds:
+        parser.add_argument("--rounds", type=positive, default=3, help="each figure is its best round's")
     return parser
 
 

@@ -1,24 +1,25 @@
-#!/usr/bin/env python3
 """Times imported programs beside hand-written ones: a training step, and a pass of `eval`, each as a ratio.
 
 BERT has all-MiniLM-L6-v2's sizes, and its twin is examples/bert. ResNet-50 takes images of 96 pixels, and its twin is
-models/resnet50.dl. ONNX is timed only in evaluation, since its batch norms are folded. Exporting needs torch,
-transformers, timm, onnx and onnxscript. What is in the folder already is not made again.
+models/resnet50.dl. ONNX is timed only in evaluation, since its batch norms are folded.
 """
 
 from __future__ import annotations
 
+import argparse
 import itertools
-import shutil
-import time
+import tempfile
 from pathlib import Path
 from typing import Any
 
+import harness
 import numpy as np
-from harness import compile_model, logged_seconds, make_parser, timed
+from page import print_table
 from workloads import HERE
 
 ROWS, STEPS, TOKENS, SIDE = 8, 5, 64, 96
+ROUTES = ("hand", "pt2", "onnx")
+TITLES = {"bert": f"BERT with MiniLM-L6's sizes, {TOKENS} tokens", "resnet": f"ResNet-50, {SIDE} pixels"}
 
 IMPORT = 'const has_outputs = false\nimport "model.dl"'
 BERT_INPUTS = f"""
@@ -67,51 +68,53 @@ def export(name: str, folder: Path) -> None:
     torch.onnx.export(module.eval(), tuple(inputs), folder / "model.onnx", dynamic_shapes=shapes, verbose=False)
 
 
-def prepare(dlc: str, name: str, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    if not (folder / "model.onnx").exists():
-        export(name, folder)
+def write_rows(path: Path) -> None:
     random, count = np.random.default_rng(0), ROWS * STEPS
-    ids, image = (
-        random.integers(1, 30000, (count, TOKENS)),
-        random.integers(256, size=(count, 3, SIDE, SIDE), dtype="u1"),
-    )
-    np.savez(folder / "data.npz", ids=ids, image=image, label=random.integers(2, size=count))
-    for route in ("hand", "pt2", "onnx"):
-        if not (folder / route).exists():
-            if route != "hand":
-                timed(dlc, "import", folder / f"model.{route}", "-o", folder / "model.dl")
-            (folder / "timed.dl").write_text(PROGRAMS[name][route != "hand"] + SETTINGS)
-            compile_model(dlc, folder / "timed.dl", {}, folder / route)
+    ids = random.integers(1, 30000, (count, TOKENS))
+    image = random.integers(256, size=(count, 3, SIDE, SIDE), dtype="u1")
+    np.savez(path, ids=ids, image=image, label=random.integers(2, size=count))
 
 
-def seconds_of(folder: Path, route: str) -> tuple[float, float]:
+def build(dlc: str, name: str, route: str, exports: Path, folder: Path) -> None:
+    by_hand, around_import = PROGRAMS[name]
+    if route != "hand":
+        harness.timed(dlc, "import", exports / f"model.{route}", "-o", folder / "model.dl")
+    (folder / "timed.dl").write_text((by_hand if route == "hand" else around_import) + SETTINGS)
+    harness.compile_model(dlc, folder / "timed.dl", {}, folder / "model")
+
+
+def seconds_of(folder: Path, data: Path) -> tuple[float, float]:
     """The quickest training step, and an evaluation."""
-    run, data = folder / f"{route}-run", folder / "data.npz"
-    shutil.rmtree(run, ignore_errors=True)
-    timed(folder / route, "fit", "--data", data, "--log-every", 1, "--out", run)
-    step = min(after - before for before, after in itertools.pairwise(logged_seconds(run / "log.jsonl", STEPS, route)))
-    start = time.perf_counter()
-    timed(folder / route, "eval", "--data", data, "--weights", run / "last.safetensors")
-    return step, time.perf_counter() - start
+    exe, run = folder / "model", folder / "run"
+    harness.timed(exe, "fit", "--data", data, *harness.ONLY_STEPS, "--out", run, "--overwrite")
+    seconds = harness.logged_seconds(run / "log.jsonl", STEPS, folder.name)
+    step = min(after - before for before, after in itertools.pairwise(seconds))
+    return step, harness.timed(exe, "eval", "--data", data, "--weights", run / "last.safetensors")[0]
+
+
+def table_row(name: str, args: argparse.Namespace) -> list[str]:
+    with tempfile.TemporaryDirectory() as scratch:
+        exports, data = Path(args.work or scratch, name), Path(scratch, "data.npz")
+        if not (exports / "model.onnx").exists():
+            exports.mkdir(parents=True, exist_ok=True)
+            export(name, exports)
+        write_rows(data)
+        folders = [Path(scratch, route) for route in ROUTES]
+        for folder in folders:
+            folder.mkdir()
+            build(args.dlc, name, folder.name, exports, folder)
+        rounds = [[seconds_of(folder, data) for folder in folders] for _ in range(args.rounds)]
+    (hand_step, hand_eval), (pt2_step, pt2_eval), (_, onnx_eval) = np.min(rounds, axis=0)
+    ratios = [pt2_step / hand_step, pt2_eval / hand_eval, onnx_eval / hand_eval]
+    return [TITLES[name], *(f"{ratio:.2f}" for ratio in ratios)]
 
 
 def main() -> None:
-    parser = make_parser(__doc__, list(PROGRAMS))
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--prepare", action="store_true", help="export and compile, but time nothing")
+    parser = harness.make_parser(__doc__, list(PROGRAMS))
+    parser.add_argument("--work", type=Path, metavar="DIR", help="keep the exported networks here, for the next run")
     args = parser.parse_args()
-    for name in args.only:
-        prepare(args.dlc, name, args.folder / name)
-        if not args.prepare:
-            rounds = [
-                [seconds_of(args.folder / name, route) for route in ("hand", "pt2", "onnx")] for _ in range(args.rounds)
-            ]
-            hand, pt2, onnx = np.min(rounds, axis=0)
-            print(f"{name}: by hand, a step takes {1000 * hand[0]:.0f} ms and eval {1000 * hand[1]:.0f} ms")
-            print(
-                f"  .pt2: step {pt2[0] / hand[0]:.2f}, eval {pt2[1] / hand[1]:.2f}; ONNX: eval {onnx[1] / hand[1]:.2f}"
-            )
+    headings = ["Model", "Training step, `.pt2`", "`eval`, `.pt2`", "`eval`, ONNX"]
+    print_table(headings, [table_row(name, args) for name in args.only])
 
 
 if __name__ == "__main__":

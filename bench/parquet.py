@@ -1,22 +1,26 @@
-#!/usr/bin/env python3
-"""Times the reading of Parquet files beside pyarrow on one thread. Every figure is CPU time, with the file in the page
-cache. dlc also checks each value, converts it to its input's type and writes it to the cache; pyarrow only decodes."""
+"""Times the reading of Parquet files beside pyarrow on one thread.
+
+Every figure is CPU time, with the file in the page cache. dlc also checks each value, converts it to its input's type
+and writes it to the cache; pyarrow only decodes.
+"""
 
 from __future__ import annotations
 
+import argparse
 import io
 import tempfile
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
+import costs
+import harness
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from data import GENERATOR, least_cpu_seconds, tool_seconds
-from harness import make_parser, names
+from page import print_table
 from PIL import Image
+
+GENERATOR = np.random.default_rng(0)
 
 Table = tuple[dict[str, Any], str]  # the columns, and the inputs that read them all
 
@@ -61,29 +65,39 @@ def images() -> Table:
     return {"image": cells}, "photo:u8:3,32,32 --image 0,image"
 
 
-TABLES: dict[str, Callable[[], Table]] = {
-    make.__name__: make for make in (floats, pixels, labelled, tokens, vectors, nested, images)
+TABLES = {
+    "floats": ("16 columns of random doubles", floats),
+    "pixels": ("784 columns of pixels", pixels),
+    "labelled": ("5 numbers and a text label", labelled),
+    "tokens": ("Lists of token ids", tokens),
+    "vectors": ("Vectors of 384 floats", vectors),
+    "nested": ("Nested lists", nested),
+    "images": ("JPEG images", images),
 }
 
 
+def speed_ratio(table: Table, codec: str, args: argparse.Namespace) -> float:
+    columns, inputs = table
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "data.parquet")
+        pq.write_table(pa.table(columns), path, compression=codec)
+        to_the_cache = ["--data", path, "--epochs", 0, "--data-memory", "1K"]
+        ours = costs.reading_seconds(args.dlc, args.rounds, *inputs.split(), *to_the_cache)
+        return costs.least_cpu_seconds(lambda: pq.read_table(path, use_threads=False), args.rounds) / ours
+
+
+def table_row(name: str, args: argparse.Namespace) -> list[str]:
+    title, make = TABLES[name]
+    table = make()
+    return [title, *(f"{speed_ratio(table, codec, args):.2f}" for codec in args.codecs)]
+
+
 def main() -> None:
-    parser = make_parser(__doc__, list(TABLES))
-    parser.add_argument("--codecs", type=names, default=["snappy", "zstd", "gzip"], metavar="snappy,zstd,gzip,none")
-    arguments = parser.parse_args()
-    tool = Path(arguments.dlc).parent / "tests/copy_data"
+    parser = harness.make_parser(__doc__, list(TABLES))
+    parser.add_argument("--codecs", type=harness.names, default=["snappy", "zstd"], metavar="snappy,zstd,gzip,none")
+    args = parser.parse_args()
     pa.set_cpu_count(1)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "data.parquet"
-        for name in arguments.only:
-            columns, inputs = TABLES[name]()
-            for codec in arguments.codecs:
-                pq.write_table(pa.table(columns), path, compression=codec)
-                command = [tool, *inputs.split(), "--data", path, "--epochs", 0, "--data-memory", "1K"]
-                ours = tool_seconds("open_seconds", arguments.rounds, *command)
-                peer = least_cpu_seconds(partial(pq.read_table, path, use_threads=False), arguments.rounds)
-                print(
-                    f"{name:8} {codec:6} {ours * 1e3:6.1f} ms, {peer / ours:.2f} times as fast as pyarrow", flush=True
-                )
+    print_table(["Times as fast as pyarrow", *args.codecs], (table_row(name, args) for name in args.only))
 
 
 if __name__ == "__main__":

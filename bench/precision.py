@@ -1,47 +1,43 @@
-"""A training step on the CPU in bf16, as a ratio to f32: the planned activations, the peak memory and the CPU time."""
+"""A training step on the CPU in bf16, as a ratio to f32: the planned activations, the peak memory and the time."""
 
 from __future__ import annotations
 
-import json
-import resource
+import argparse
+import math
 import tempfile
 from pathlib import Path
 
-from harness import compile_model, fit_command, make_parser, measure, timed, write_training_data
-from workloads import WORKLOADS, Workload
+import costs
+import harness
+from page import print_table
+from workloads import WORKLOADS
+
+PRECISIONS = ("f32", "bf16")
 
 
-def cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
-def figures(dlc: str, workload: Workload, precision: str, rounds: int, folder: Path) -> list[float]:
-    exe, out = folder / precision, folder / "run"
-    compile_model(dlc, workload.model, workload.defines, exe, flags=["--precision", precision])
-    plan = json.loads(timed(exe, "plan", "--json", "--batch-size", workload.batch)[1])
-    command = [*fit_command(workload, exe, folder / "data.npz", out), "--threads", "1"]
-    peaks, seconds = [], []
-    for _ in range(rounds):
-        start = cpu_seconds()
-        peaks.append(measure(command, None, out, workload.steps, unlogged=60).peak_mib)
-        seconds.append(cpu_seconds() - start)
-    return [plan["fit"]["activation_bytes"], min(peaks), min(seconds)]
+def table_row(name: str, args: argparse.Namespace) -> list[str]:
+    workload = WORKLOADS[name]
+    runs: dict[str, list[harness.Run]] = {precision: [] for precision in PRECISIONS}
+    activations = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        data, out = Path(scratch, "data.npz"), Path(scratch, name)
+        harness.write_training_data(workload, data)
+        for precision in PRECISIONS:
+            exe = Path(scratch, precision)
+            harness.compile_model(args.dlc, workload.model, workload.defines, exe, flags=["--precision", precision])
+            activations[precision] = costs.plan(exe, "--batch-size", workload.batch)["fit"]["activation_bytes"]
+        for precision in PRECISIONS * args.rounds:
+            command = harness.fit_command(workload, Path(scratch, precision), data, out)
+            runs[precision].append(harness.measure(command, None, out, workload.steps, math.inf))
+    peaks = {precision: min(run.peak_mib for run in own) for precision, own in runs.items()}
+    times = {precision: min(run.step_ms for run in own) for precision, own in runs.items()}
+    return [name, *(f"{figure['bf16'] / figure['f32']:.2f}" for figure in (activations, peaks, times))]
 
 
 def main() -> None:
-    arguments = make_parser(__doc__, list(WORKLOADS), ["mlp", "cnn", "resnet", "gpt", "lstm"]).parse_args()
-    print(f"{'':10}{'activations':>12}{'peak':>12}{'CPU time':>12}")
-    for name in arguments.only:
-        with tempfile.TemporaryDirectory() as folder:
-            write_training_data(WORKLOADS[name], Path(folder, "data.npz"))
-            wide, narrow = (
-                figures(arguments.dlc, WORKLOADS[name], precision, arguments.rounds, Path(folder))
-                for precision in ("f32", "bf16")
-            )
-        print(
-            f"{name:10}" + "".join(f"{ours / base:12.2f}" for ours, base in zip(narrow, wide, strict=True)), flush=True
-        )
+    args = harness.make_parser(__doc__, list(WORKLOADS), ["mlp", "cnn", "resnet", "gpt", "lstm"]).parse_args()
+    headings = ["Model", "Activations", "Peak resident memory", "A step's time"]
+    print_table(headings, (table_row(name, args) for name in args.only))
 
 
 if __name__ == "__main__":

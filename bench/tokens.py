@@ -1,62 +1,68 @@
-"""Holds dlc's tokens and text to those of `tokenizers` on many strings, and times both on one thread.
+"""Holds dlc's ids and decoded text to those of `tokenizers` on many strings, or with --speed times both on one thread.
 
-    bench/tokens.py --text CORPUS.txt TOKENIZER.json...
-
-Half of the strings are lines of the corpus, and half are made to be awkward. It needs a build with the tests' tools.
+Half of the strings are lines of the text, and half are made to be awkward. It needs a build with the tests' tools.
 """
 
-import argparse
+from __future__ import annotations
+
 import os
 import sys
-import time
+import timeit
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-sys.path.append(str(ROOT / "tests"))
+import harness
+from page import print_table
+from workloads import HERE
+
+sys.path.append(str(HERE.parent / "tests"))
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
 
-from text import cases  # type: ignore[import-not-found]  # noqa: E402
-from tokenizers import Tokenizer  # noqa: E402
+from text import cases  # type: ignore[import-not-found]
+from tokenizers import Tokenizer
+
+LINES_A_TEXT = 20  # for --speed
 
 
-def compare(tool: Path, path: Path, lines: list[str], count: int) -> bool:
+def count_differences(tool: Path, path: Path, lines: list[str], count: int) -> int:
+    """Reports the shortest few."""
     added = [token.content for token in Tokenizer.from_file(str(path)).get_added_tokens_decoder().values()]
     strings = lines[: count // 2]
     strings += cases.awkward_strings(count - len(strings), added)
     wrong = cases.differences(tool, path, strings)
-    print(f"{path}: {len(wrong)} differences on {len(strings)} strings")
     for given, ours, theirs in sorted(wrong, key=lambda case: len(case[0]))[:3]:
-        print(f"  {given!a}: {ours!a}, not {theirs!a}")
-    return not wrong
+        print(f"{path}: {given!a} gives {ours!a}, not {theirs!a}", file=sys.stderr)
+    return len(wrong)
 
 
-def measure(tool: Path, path: Path, lines: list[str]) -> None:
-    texts = ["\n".join(lines[start : start + 20]) for start in range(0, len(lines), 20)]
+def speed_row(tool: Path, path: Path, lines: list[str], rounds: int) -> list[str]:
+    texts = ["\n".join(lines[start : start + LINES_A_TEXT]) for start in range(0, len(lines), LINES_A_TEXT)]
     megabytes = sum(len(text.encode()) for text in texts) / 1e6
     tokenizer = Tokenizer.from_file(str(path))
     tokenizer.no_truncation()
     tokenizer.no_padding()
-    start = time.perf_counter()
-    tokenizer.encode_batch_fast(texts, add_special_tokens=False)
-    theirs, ours = time.perf_counter() - start, cases.ask(tool, path, texts)[1]
-    print(f"{path}: {megabytes / ours:.1f} MB/s, {theirs / ours:.1f} times tokenizers' {megabytes / theirs:.1f}")
+    peer = timeit.repeat(lambda: tokenizer.encode_batch_fast(texts, add_special_tokens=False), repeat=rounds, number=1)
+    ours = min(cases.ask(tool, path, texts)[1] for _ in range(rounds))
+    return [path.parent.name, type(tokenizer.model).__name__, f"{megabytes / ours:.1f}", f"{min(peer) / ours:.1f}"]
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("tokenizers", nargs="+", type=Path)
-    parser.add_argument("--text", type=Path, required=True, help="real text, in lines")
-    parser.add_argument("--strings", type=int, default=100_000)
-    parser.add_argument("--speed", action="store_true", help="time the corpus instead, in texts of 20 lines")
-    parser.add_argument("--build", type=Path, default=ROOT / "build")
-    arguments = parser.parse_args()
-    tool, lines = arguments.build / "tests/tokenize", arguments.text.read_text().splitlines()
-    if not arguments.speed:
-        return sum(not compare(tool, path, lines, arguments.strings) for path in arguments.tokenizers)
-    for path in arguments.tokenizers:
-        measure(tool, path, lines)
-    return 0
+def main() -> None:
+    parser = harness.make_parser(__doc__)
+    parser.add_argument("text", type=Path, help="real text, in lines")
+    parser.add_argument("folders", nargs="+", type=Path, help="each with a tokenizer.json")
+    parser.add_argument("--strings", type=harness.positive, default=100_000)
+    parser.add_argument("--speed", action="store_true", help="time the text instead")
+    args = parser.parse_args()
+    tool, lines = Path(args.dlc).parent / "tests/tokenize", args.text.read_text().splitlines()
+    paths = [folder / "tokenizer.json" for folder in args.folders]
+    if args.speed:
+        headings = ["Tokenizer", "Kind", "MB/s", "Times as fast as `tokenizers`"]
+        print_table(headings, (speed_row(tool, path, lines, args.rounds) for path in paths))
+        return
+    differences = sum(count_differences(tool, path, lines, args.strings) for path in paths)
+    compared = ", ".join(folder.name for folder in args.folders)
+    print_table(["Tokenizers", "Strings for each", "Differences"], [[compared, f"{args.strings:,}", differences]])
+    sys.exit(differences != 0)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -51,26 +51,10 @@ def train_ranks(workload: Workload, data: str, out: str, sharing: str) -> None:
         distributed.destroy_process_group()
 
 
-def predict(workload: Workload, data: str) -> None:
-    """Prints eager PyTorch's seconds for a row, one row at a time, after a warm-up."""
-    import torch
-    from torch_models import TWINS, as_batches
-
-    twin = TWINS[workload.name](**workload.defines).eval()
-    rows = as_batches({name: x for name, x in np.load(data).items() if name != "label"}, 1, "cpu")
-    with torch.inference_mode():
-        for part in (rows[: len(rows) // 5], rows):
-            start = time.perf_counter()
-            for row in part:
-                twin.logits(**row).softmax(-1)
-    print((time.perf_counter() - start) / len(rows))
-
-
 JOBS: dict[str, Callable[..., None]] = {
     "data": write_data,
     "train": train,
     "train-ranks": train_ranks,
-    "predict": predict,
 }
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import sys
 import pytest
 from helpers import ROOT, run
 from mpi.launcher import isolated
+from PIL import Image
 
 pytestmark = pytest.mark.unsanitized
 
@@ -28,20 +29,37 @@ def test_the_training_table(dlc):
     assert re.search(r"^mlp +- +[1-9]\d*%", bench(dlc, "training.py", "--compare-peers", ""), re.MULTILINE)
 
 
-@pytest.mark.parametrize(
-    "command",
-    [["scaling.py"], ["crowding.py"], ["latency.py", "--no-peer"], ["compile_time.py"], ["precision.py"]],
-    ids=lambda c: c[0],
-)
-def test_tables(dlc, command):
-    assert re.search(r"^mlp +[\d.]+ ", bench(dlc, *command), re.MULTILINE)
+@pytest.mark.parametrize("script", ["scaling.py", "crowding.py", "compile_time.py", "precision.py"])
+def test_tables(dlc, script):
+    assert re.search(r"^\| mlp \| [\d.]+ \|", bench(dlc, script), re.MULTILINE)
 
 
 def test_ranks_and_estimates(dlc, build):
     isolated(build)  # skips without MPI
-    assert re.search(r"^  dlc +[\d.]+ ms +1.00x", bench(dlc, "ranks.py", "--no-peer"), re.MULTILINE)
-    assert re.search(r"--shard weights +[\d.]+ ms", bench(dlc, "sharding.py", "--no-peer", "--ranks", 1))
-    assert re.search(r"^\| mlp \| 128 \| .* \| 3 MB \|", bench(dlc, "estimate.py"), re.MULTILINE)
+    assert re.search(r"\| mlp \| 1 \| \d+ \| 1.00 \|", bench(dlc, "ranks.py", "--no-peer"))
+    assert re.search(r"`--shard weights` \| \d+ \|", bench(dlc, "sharding.py", "--no-peer", "--ranks", 1))
+    estimates = run(sys.executable, ROOT / "bench/estimate.py", "--dlc", dlc.path, "--only", "mlp").stdout
+    assert re.search(r"^\| mlp \| 128 \| .* \| 3 MB \|", estimates, re.MULTILINE)
+
+
+def test_figures_go_from_a_script_to_their_page(dlc, tmp_path):
+    """Of two sections, the first lacks its input."""
+    (tmp_path / "bccd/JPEGImages").mkdir(parents=True)
+    Image.new("RGB", (8, 8)).save(tmp_path / "bccd/JPEGImages/black.jpg")
+    options = ["--dlc", dlc.path, "--only", "adult,images", "--rounds", 1, tmp_path, tmp_path / "out"]
+    assert run(sys.executable, ROOT / "bench/figures.py", *options, status=1).stderr == "failed: adult\n"
+    assert "train.csv.gz" in (tmp_path / "out/adult.failed").read_text()
+
+    manual, page = (ROOT / "docs/performance.md").read_text(), tmp_path / "page.md"
+    page.write_text(manual)
+    run(sys.executable, ROOT / "bench/page.py", tmp_path / "out/images.md", "--page", page)
+    lines = zip(manual.splitlines(), page.read_text().splitlines(), strict=True)
+    assert [new.split(" | ")[0] for old, new in lines if new != old] == ["| JPEG, 1 files", "| PNG, 1 files"]
+
+    page.write_text(manual + manual)
+    refusal = run(sys.executable, ROOT / "bench/page.py", tmp_path / "out/images.md", "--page", page, status=1)
+    assert "more than one" in refusal.stderr
+    assert page.read_text() == manual + manual
 
 
 @pytest.mark.parametrize("name", ["resnet", "gpt", "recurrent", "mobile"])
