@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 from gpu.rig import Rig, assert_close, outcome
+from gpusim.simulated import has_nccl
 from graph.oracle import Oracle
 from helpers import run, run_json, write_npz
 
@@ -125,7 +126,7 @@ def test_gpus_give_the_cpu_s_results(dlc, build, tmp_path, loops):
     rig = Rig(dlc, build, tmp_path, LOOPED + START + loops + END, rows(7))
     expected = outcome(rig.fit("cpu", 3))
     assert_close(outcome(rig.fit("cuda", 3)), expected)
-    if (build / "gpusim/libnccl.so.2").exists():
+    if has_nccl(build):
         rig.run("fit", "cuda:all", "--steps", 3, "--log-every", 1, "--out", tmp_path / "shared", devices=2)
         assert_close(outcome(tmp_path / "shared"), expected)
 

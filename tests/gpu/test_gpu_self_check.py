@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from gpusim.simulated import require_nccl
 
 from gpu.rig import CLASSIFIER, Rig, assert_close, classifier_rows, outcome
 
@@ -122,8 +123,7 @@ def test_a_trial_that_never_ended_is_not_run_again(rig, tmp_path):
 
 
 def test_ranks_fall_back_together(rig, build):
-    if not (build / "gpusim/libnccl.so.2").exists():
-        pytest.skip("the simulated GPU has no NCCL")
+    require_nccl(build)
     messages, found = fit(rig, device="cuda:all", devices=2, faulty_device=1, faults="wrong:cublasLt")
     assert re.search("cuda:0 .* also falls back where cuBLASLt has failed on rank 1", messages), messages
     assert_close(found, fit(rig, "--no-fast-path", "cublaslt", device="cuda:all", devices=2)[1], 0)

@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+from gpusim.simulated import require_nccl
 from helpers import read_log, read_safetensors, write_npz
 
 from gpu.rig import CLASSIFIER, Rig, assert_close, classifier_rows, outcome
@@ -34,8 +35,7 @@ train {
 
 @pytest.fixture
 def rig(dlc, build, tmp_path):
-    if not (build / "gpusim/libnccl.so.2").exists():
-        pytest.skip("the simulated NCCL needs its header")
+    require_nccl(build)
     return Rig(dlc, build, tmp_path, CLASSIFIER, classifier_rows(17))
 
 

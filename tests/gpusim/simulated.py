@@ -51,6 +51,15 @@ def simulator(build, **settings):
     return environment | {f"GPUSIM_{name.upper()}": value for name, value in settings.items()}
 
 
+def has_nccl(build):
+    return (build / "gpusim/libnccl.so.2").exists()
+
+
+def require_nccl(build):
+    if not has_nccl(build):
+        pytest.skip("the simulated NCCL needs nccl.h")
+
+
 def read_report(path, kind):
     """The lines of one kind from the file that `report=` named. Each has its `process`.
 

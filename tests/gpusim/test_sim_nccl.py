@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from gpusim.rig import NOT_READY, THREAD_LOCAL, Rig, operand
+from gpusim.simulated import require_nccl
 
 TYPES = {"i1": 0, "u1": 1, "i4": 2, "u4": 3, "i8": 4, "u8": 5, "f4": 7, "f8": 8}
 SUM, PRODUCT, MAXIMUM, MINIMUM, AVERAGE = range(5)
@@ -24,8 +25,7 @@ class UniqueId(ctypes.Structure):
 
 @pytest.fixture
 def rig(build):
-    if not (build / "gpusim/libnccl.so.2").exists():
-        pytest.skip("the simulated NCCL needs nccl.h")
+    require_nccl(build)
     return Rig(build)
 
 

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from gpusim.simulated import read_report, simulator
+from gpusim.simulated import read_report, require_nccl, simulator
 from helpers import read_log, run, run_json, write_npz
 
 from mpi.jobs import MODEL, TIMEOUT, Job, make_rows
@@ -39,8 +39,7 @@ def test_three_ranks_give_one_process_s_answers(build, job, tmp_path):
 
 def test_each_rank_takes_a_simulated_gpu_of_its_own(build, dlc, job, tmp_path):
     environment = simulator(build, devices=3, report=tmp_path / "report")
-    if not (build / "gpusim/libnccl.so.2").exists():
-        pytest.skip("the simulated NCCL needs nccl.h")
+    require_nccl(build)
     on_gpus = Job(dlc.compile(MODEL, "--mpi", cuda=True), tmp_path)
     run(*mpirun(build, 3), *on_gpus.fit("shared", 4, "--device", "cuda"), env=environment)
     job.assert_trained_as_one_process("shared", 4)
@@ -51,8 +50,7 @@ def test_each_rank_takes_a_simulated_gpu_of_its_own(build, dlc, job, tmp_path):
 
 def test_a_stalled_gpu_ends_the_job_and_is_named(build, dlc, tmp_path):
     environment = simulator(build, devices=3, faulty_device=1, stalling_launch=100)
-    if not (build / "gpusim/libnccl.so.2").exists():
-        pytest.skip("the simulated NCCL needs nccl.h")
+    require_nccl(build)
     training = Job(dlc.compile(MODEL, "--mpi", cuda=True), tmp_path).fit("shared", 99, *TIMEOUT)
     messages = run(*mpirun(build, 3), *training, env=environment, status=1).stderr
     assert re.search(r"error: rank 1: its GPU, simulated GPU 1, has stalled|waiting for rank 1 ", messages), messages

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from gpu.rig import outcome
-from gpusim.simulated import simulator
+from gpusim.simulated import require_nccl, simulator
 from helpers import read_log, run, write_jsonl
 from mpi.launcher import mpirun
 
@@ -71,8 +71,7 @@ def test_on_mpi_ranks(dlc, build, data):
 
 
 def test_on_several_gpus(dlc, build, data):
-    if not (build / "gpusim/libnccl.so.2").exists():
-        pytest.skip("the simulated NCCL needs its header")
+    require_nccl(build)
     env = simulator(build, devices=2)
     exe = dlc.compile(MODEL, *FLAGS, *RECOMPUTING, cuda=True)
     limit = tight_limit([exe], "--device", "cuda", "--ranks", 2, env=env)

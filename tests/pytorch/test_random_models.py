@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gpusim.simulated import simulator
+from gpusim.simulated import require_nccl, simulator
 from graph.random_check import FLAG_SETS, TOLERANCE, assert_agree, disagreement
 from helpers import as_rows, read_jsonl, read_log, read_safetensors, run, write_jsonl, write_npz, write_safetensors
 from mpi.launcher import mpirun
@@ -131,8 +131,8 @@ def test_sizes_on_the_cpu(compare, seed):
 
 def test_sizes_on_simulated_gpus(compare, build, seed):
     device = "cuda:all" if seed % 3 == 1 else "cuda"
-    if device == "cuda:all" and not (build / "gpusim/libnccl.so.2").exists():
-        pytest.skip("the simulated NCCL needs nccl.h")
+    if device == "cuda:all":
+        require_nccl(build)
     flags = FLAG_SETS[seed // 3 % 3]
     compare(sized_model(1000 + seed), flags, ["--device", device], env=simulator(build, devices=2))
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from gpu.rig import assert_close, outcome
-from gpusim.simulated import read_report, simulator
+from gpusim.simulated import read_report, require_nccl, simulator
 from helpers import run, run_json, write_jsonl
 from mpi.launcher import mpirun
 
@@ -100,8 +100,7 @@ def test_on_mpi_ranks(dlc, build, data, model):
 
 
 def test_on_several_gpus(dlc, build, data, tmp_path):
-    if not (build / "gpusim/libnccl.so.2").exists():
-        pytest.skip("the simulated NCCL needs its header")
+    require_nccl(build)
     env = simulator(build, devices=3, report=tmp_path / "report.jsonl")
     exe = dlc.compile(LAZY_ADAM, *RECOMPUTING, cuda=True)
     options = splitting_options(exe, "cuda", 3, env)

@@ -3,8 +3,7 @@
 import json
 
 import numpy as np
-import pytest
-from gpusim.simulated import simulator
+from gpusim.simulated import require_nccl, simulator
 from helpers import run, write_jsonl
 from mpi.launcher import mpirun
 
@@ -98,8 +97,8 @@ class Ranks:
 
     def __init__(self, build, kind, count=RANKS):
         self.on_gpus, self.count = kind == "cuda", count
-        if self.on_gpus and not (build / "gpusim/libnccl.so.2").exists():
-            pytest.skip("the simulated NCCL needs its header")
+        if self.on_gpus:
+            require_nccl(build)
         self.env = simulator(build, devices=count) if self.on_gpus else {}
         self.launcher = [] if self.on_gpus or count == 1 else mpirun(build, count)
         self.device = "cuda:all" if self.on_gpus else "cpu"
