@@ -1,7 +1,7 @@
 # What every executable contains. Its `main` is a member of its own, so a program that has one never pulls it in.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 if(NOT DLC_HAVE_CUDA)
-  list(FILTER sources EXCLUDE REGEX "/runtime/cuda/[^/]*$")
+  list(FILTER sources EXCLUDE REGEX "/runtime/cuda/([a-z]+/)?[^/]*$")
 endif()
 # Open MPI is opened at run time, so only its header is needed, and that is the same for every 64-bit target.
 find_path(DLC_MPI_INCLUDE_DIR mpi_portable_platform.h
@@ -19,8 +19,8 @@ if(DLC_HAVE_MPI)
 endif()
 target_compile_options(dlc_runtime PRIVATE ${DLC_RUNTIME_FLAGS})
 dlc_optimize_for_size(checkpoint/meanings.c commands/*.c commands/fit/*.c commands/generate/prompts.c job/arguments.c
-  job/batch_sizes.c job/faulty_row.c job/job.c job/outputs.c job/ranks.c memory/available.c memory/plan.c
-  observe/profile.c planning/*.c run/*.c scores/report.c session/session.c terminal/*.c)
+  job/batch_sizes.c job/faulty_row.c job/job.c job/outputs.c job/ranks.c job/usage.c memory/available.c
+  memory/plan.c observe/profile.c planning/*.c run/*.c scores/report.c session/session.c terminal/*.c)
 dlc_optimize_for_size(data/loading/column_order.c data/formats/csv/table_layout.c data/options/options.c
   data/storage/origins.c data/formats/shards.c data/formats/parquet/columns.c data/formats/parquet/parquet.c
   data/formats/parquet/schema.c text/chat/parser.c)

@@ -256,8 +256,8 @@ typedef struct DlcFrame {
     const int64_t *sizes;       // the value of each of the program's variables
     void **addresses;           // of each of the entry's buffers
     const DlcHolding *holdings; // by state, or NULL if all are plain
-    const uint8_t
-        *skipped;        // by launch: whether to leave it out. Only the CPU's own code heeds it, where it may be set.
+    // By launch: whether to leave it out. Only the CPU's own code heeds it, where it may be set.
+    const uint8_t *skipped;
     char *kept;          // or NULL: where the entry's steady work leaves its results
     int64_t is_prepared; // and an earlier run has left them there
     struct CpuDevice *cpu;
@@ -344,8 +344,8 @@ typedef struct {
     const DlcInputLink *input_links;
     int64_t adapter_count;
     const DlcAdapter *adapters;
-    const char
-        *export_config; // JSON of what `exports_as` was given, {"architectures": [...], "labels": [...]}; or NULL
+    // JSON of what `exports_as` was given, {"architectures": [...], "labels": [...]}; or NULL.
+    const char *export_config;
     const DlcFlag *flags;
     int64_t rate_count;
     const DlcFlag *rates; // each optimiser's, by its key in the log. Where one is NaN, RATES gives it.

@@ -6,7 +6,7 @@
 
 // A zeroed one has no weights.
 typedef struct Base {
-    uint64_t *hashes; // by state: of a weight's name and first values, or 0 if it is not part of the base
+    struct BaseWeight *weights; // by state
 } Base;
 
 // It accepts NULL.

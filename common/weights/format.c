@@ -125,9 +125,7 @@ bool has_other_source(const Safetensors *file, const DlcProgram *program) {
 
 double stored_decay(const Safetensors *file, const DlcProgram *program) {
     const char *text = safetensors_metadata(file, KEY_EMA);
-    json_t *number = text ? json_loads(text, JSON_DECODE_ANY, NULL) : NULL; // unlike strtod, in any locale
-    double decay = json_number_value(number);
-    json_decref(number);
+    double decay = text ? strtod(text, NULL) : 0;
     return decay > 0 && decay < 1 ? decay : program->ema_decay;
 }
 

@@ -27,8 +27,10 @@ class Event(NamedTuple):
 def _explain(status: int, failure: _abi.Failure, tables: Sequence[Table | None]) -> str:
     message: str = failure.message.decode(errors="replace")
     notes = [note for table in tables if table for note in table.left_out] if status == Status.MISSING_COLUMN else []
-    if option := re.search(r"(?<!dlc) --(?!data\b)([a-z][a-z-]+)", " " + message):
-        notes.append(f"In Python, options are keywords: {option[1].replace('-', '_')}=... stands for --{option[1]}.")
+    if options := re.findall(r"(?<!dlc) --(?!data\b)([a-z][a-z-]+)", " " + message):
+        option = options[-1]  # a message ends with its advice
+        keyword = "flags={NAME: VALUE}" if option == "set" else f"{option.replace('-', '_')}=..."
+        notes.append(f"In Python, options are keywords: {keyword} stands for --{option}.")
     return "\n  ".join([message, *notes])
 
 

@@ -4,8 +4,12 @@
 
 static void tell(Listener *listener, dlc_event event) {
     const dlc_call *call = listener->call;
-    if (call->listen && call->listen(&event, call->user))
+    if (!call->listen)
+        return;
+    uselocale(listener->callers_locale);
+    if (call->listen(&event, call->user))
         listener->watcher.wants_stop = true;
+    use_c_locale();
 }
 
 static void show_progress(Watcher *watcher, int64_t done, int64_t total, const char *text) {
@@ -49,6 +53,7 @@ __attribute__((constructor(101))) static void open_messages(void) {
 void listener_begin(Listener *listener, const dlc_call *call) {
     listener->watcher = (Watcher){show_progress, take_token, .wants_stop = false};
     listener->call = call;
+    listener->callers_locale = use_c_locale();
     listener->length = 0;
     thread_watcher = &listener->watcher;
 }
@@ -57,4 +62,5 @@ void listener_end(Listener *listener) {
     if (listener->length)
         end_line(listener);
     thread_watcher = NULL;
+    uselocale(listener->callers_locale);
 }

@@ -34,6 +34,8 @@ static bool open_session(dlc_model *model, const Arguments *arguments, Error *er
 
 // Training takes weights that inference refuses, as a folder without the program's head. `error` has that refusal.
 static bool open_for_training(dlc_model *model, Arguments arguments, Error *error) {
+    if (error->cause != ERROR_OTHER) // the weights are not to blame
+        return false;
     Error ignored;
     arguments.command = COMMAND_FIT;
     return program_can(&model->program, TASK_TRAIN) && !arguments.ema && open_session(model, &arguments, &ignored) &&

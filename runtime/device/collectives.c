@@ -49,9 +49,9 @@ static bool start_divided(Group *group, const Division *division, bool gathers, 
 static bool start_collective(const DlcFrame *frame, const DlcCollective *collective, Error *error) {
     Group *group = frame->group;
     if (collective->kind == DLC_COLLECTIVE_SUM)
-        return !group || group->methods->start_reduce(group, frame->addresses[collective->target],
-                                                      dlc_size(collective->elements, frame->whole_sizes),
-                                                      collective->type, GROUP_SUM, error);
+        return !group ||
+               group->methods->start_sum(group, frame->addresses[collective->target],
+                                         dlc_size(collective->elements, frame->whole_sizes), collective->type, error);
     Division division = collective_division(frame, collective);
     bool gathers = collective->kind == DLC_COLLECTIVE_GATHER;
     memset(division.unset, 0, division.unset_bytes);

@@ -64,8 +64,11 @@ static bool match_origin(Exporter *exporter, Error *error) {
         if (file->source == exporter->origin->source && own.count++ == 0)
             own.items = file;
     WeightsRequest request = {exporter->origin->source, 1, .partial = true};
-    return match_weights(exporter->program, &request, &own, exporter->in_origin, NULL, error) ||
-           FAIL(error, "%s is not the folder of this model: none of its weights match", request.sources->path);
+    if (match_weights(exporter->program, &request, &own, exporter->in_origin, NULL, error))
+        return true;
+    if (error->cause != ERROR_OUT_OF_MEMORY)
+        error_format(error, "%s is not the folder of this model: none of its weights match", request.sources->path);
+    return false;
 }
 
 static bool refuse_entry(void *context, UNUSED const char *path, Error *error) {

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "common/base/file.h"
-#include "common/base/tensor.h"
 #include "common/macros.h"
 #include "common/weights/names.h"
+#include "runtime/job/usage.h"
 
 enum { MAX_THREADS = 1024 };
 
@@ -80,16 +80,26 @@ static bool set_share(const Option *option, char *text, void *field, Error *erro
            FAIL_USAGE(error, "%s takes a number above 0 and at most 1, not '%s'", option->name, text);
 }
 
-// The option's `least` is its rule.
-static bool set_split_column(const Option *option, char *column, void *field, Error *error) {
-    SplitOptions *split = field;
+static bool set_split(SplitOptions *split, SplitRule rule, const char *column, Error *error) {
     if (split->column)
         return FAIL(error, "give only one of --val-stratify, --val-group and --val-time");
-    split->rule = (SplitRule)option->least;
-    return option_set_text(option, column, &split->column, error);
+    split->rule = rule;
+    split->column = column;
+    return true;
 }
 
-#define SPLIT(rule) FIELD(set_split_column, data_options.split), rule
+static bool split_by_class(UNUSED const Option *option, char *column, void *split, Error *error) {
+    return set_split(split, SPLIT_BY_CLASS, column, error);
+}
+
+static bool split_by_group(UNUSED const Option *option, char *column, void *split, Error *error) {
+    return set_split(split, SPLIT_BY_GROUP, column, error);
+}
+
+static bool split_by_time(UNUSED const Option *option, char *column, void *split, Error *error) {
+    return set_split(split, SPLIT_BY_TIME, column, error);
+}
+
 #define FIELD(setter, name) setter, offsetof(Arguments, name)
 #define SWITCH(name) FIELD(option_set_switch, name)
 #define TEXT(name) FIELD(option_set_text, name)
@@ -101,11 +111,11 @@ const Option command_options[] = {
     {"--val", "SRC|N%", "validation rows, which choose best.safetensors; or a share of --data",
      FIELD(add_word, validation), .commands = FOR_FIT},
     {"--val-stratify", "COLUMN", "with --val N%: as much of each of its values (default: a text label)",
-     SPLIT(SPLIT_BY_CLASS), .commands = FOR_FIT},
-    {"--val-group", "COLUMN", "with --val N%: keep rows that share a value together", SPLIT(SPLIT_BY_GROUP),
-     .commands = FOR_FIT},
-    {"--val-time", "COLUMN", "with --val N%: take the last rows by this date or number", SPLIT(SPLIT_BY_TIME),
-     .commands = FOR_FIT},
+     FIELD(split_by_class, data_options.split), .commands = FOR_FIT},
+    {"--val-group", "COLUMN", "with --val N%: keep rows that share a value together",
+     FIELD(split_by_group, data_options.split), .commands = FOR_FIT},
+    {"--val-time", "COLUMN", "with --val N%: take the last rows by this date or number",
+     FIELD(split_by_time, data_options.split), .commands = FOR_FIT},
     {"--out", "DIR", "the run's folder (default: run)", TEXT(out), .commands = FOR_FIT},
     {"--out", "FILE", "where each row's new ids and text go, such as a .jsonl file", TEXT(out),
      .commands = FOR_GENERATE},
@@ -250,38 +260,6 @@ static bool parse_words(Arguments *arguments, int count, char **words, Error *er
     return command_line_parse(&line, count - arguments->names_command, words + arguments->names_command, error);
 }
 
-static bool is_device_name(const char *name) {
-    return strcmp(name, "auto") == 0 || strcmp(name, "cpu") == 0 || strcmp(name, "cuda") == 0 ||
-           (has_prefix(name, "cuda:") && name[strlen("cuda:")]);
-}
-
-static bool has_weights(const DlcProgram *program) {
-    for (int64_t i = 0; i < program->state_count; i++)
-        if (is_model_state(&program->states[i]))
-            return true;
-    return false;
-}
-
-static bool check_weights(const Arguments *arguments, const DlcProgram *program, Error *error) {
-    bool is_given = arguments->weight_count || arguments->watch || program->weights;
-    if (!is_given && HAS_BIT(FOR_EVAL | FOR_PREDICT | FOR_GENERATE, arguments->command) && has_weights(program))
-        return FAIL_USAGE(error, "%s needs --weights FILE, such as a run's best.safetensors",
-                          command_names[arguments->command]);
-    if (arguments->watch && arguments->weight_count && !program->adapter_count)
-        return FAIL_USAGE(error, "--watch takes its weights from the run, so it cannot go with --weights");
-    if (arguments->partial && !is_given)
-        return FAIL_USAGE(error, "--partial needs --weights");
-    if (arguments->ema && program->ema_decay == 0)
-        return FAIL_USAGE(error, "--ema: the program's train block sets no ema");
-    for (const WeightSource *source = arguments->weights; source <= latest_weights(arguments); source++) {
-        if (source->map_count && (!source->path || source->table))
-            return FAIL_USAGE(error, "--map-prefix must follow --weights FILE");
-        if (source->words && !source->table)
-            return FAIL_USAGE(error, "--words must follow --weights NAME=FILE");
-    }
-    return true;
-}
-
 // "--val 20%" is a share, unless a file has that name.
 static bool read_held_out_share(Arguments *arguments, Error *error) {
     SplitOptions *split = &arguments->data_options.split;
@@ -299,46 +277,6 @@ static bool read_held_out_share(Arguments *arguments, Error *error) {
     }
     return split->parts || !split->column ||
            FAIL(error, "--val-stratify, --val-group and --val-time need a share, such as --val 20%%");
-}
-
-static bool check_prompts(const Arguments *arguments, Error *error) {
-    bool has_prompt = arguments->prompt || arguments->messages;
-    if (!arguments->data.count && !has_prompt && !arguments->chat)
-        return FAIL_USAGE(error, "generate needs --prompt TEXT, --chat or --data");
-    if (arguments->data.count && has_prompt)
-        return FAIL_USAGE(error, "give --data, or else --prompt or --messages");
-    if (!arguments->data.count && arguments->out)
-        return FAIL_USAGE(error, "--out needs --data; the answer to a prompt goes to standard output");
-    return !arguments->system || arguments->chat || arguments->messages || FAIL_USAGE(error, "--system needs --chat");
-}
-
-static bool check_combination(const Arguments *arguments, Error *error) {
-    bool wants_validation = arguments->validation_device || arguments->eval_every != NOT_GIVEN ||
-                            arguments->patience != NOT_GIVEN || arguments->max_batches != NOT_GIVEN;
-    if (!is_device_name(arguments->device))
-        return FAIL_USAGE(error, "--device takes auto, cpu, cuda or cuda:N, not '%s'", arguments->device);
-    const char *second = arguments->validation_device;
-    if (second && (!is_device_name(second) || names_several_gpus(second)))
-        return FAIL_USAGE(error, "--val-device takes cpu, cuda or cuda:N, not '%s'", second);
-    if (arguments->command == COMMAND_CURVES && !arguments->runs.count)
-        return FAIL_USAGE(error, "curves needs the folders of some runs, as in `curves run1 run2`");
-    if (HAS_BIT(FOR_RUNNING & ~FOR_GENERATE, arguments->command) && !arguments->data.count)
-        return FAIL_USAGE(error, "%s needs --data", command_names[arguments->command]);
-    if (arguments->command == COMMAND_PREDICT && !arguments->out && !arguments->data_options.draw &&
-        !arguments->data_options.masks)
-        return FAIL_USAGE(error, "predict needs --out FILE");
-    if (arguments->command == COMMAND_GENERATE && !check_prompts(arguments, error))
-        return false;
-    if (arguments->epochs != NOT_GIVEN && arguments->steps != NOT_GIVEN)
-        return FAIL_USAGE(error, "give --epochs or --steps, not both");
-    if (arguments->resume && arguments->overwrite)
-        return FAIL_USAGE(error, "give --resume or --overwrite, not both");
-    if (arguments->profile && arguments->find_non_finite)
-        return FAIL_USAGE(error, "give --profile or --find-non-finite, not both");
-    if (arguments->command == COMMAND_FIT && wants_validation && !arguments->validation.count)
-        return FAIL_USAGE(
-            error, "--eval-every, --patience, --val-device and --max-batches are about validation, which needs --val");
-    return true;
 }
 
 bool arguments_only_print(const Arguments *arguments) {
@@ -366,7 +304,7 @@ bool arguments_parse(Arguments *arguments, const DlcProgram *program, int count,
     if (ok && !arguments_only_print(arguments))
         ok = check_combination(arguments, error) && read_held_out_share(arguments, error) &&
              parse_fast_path_options(arguments->self_check, arguments->no_fast_path, &arguments->fast_paths, error) &&
-             check_weights(arguments, program, error);
+             check_weight_options(arguments, error);
     if (arguments->command == COMMAND_FIT && !arguments->out)
         arguments->out = "run";
     if (arguments->command == COMMAND_CURVES && !arguments->out)

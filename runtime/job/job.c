@@ -13,6 +13,8 @@
 #include "runtime/memory/available.h"
 #include "runtime/planning/planning.h"
 
+// ---- The host's memory for the sets ----
+
 static int64_t set_bytes(const Job *job, const Rows *set, int64_t rows) {
     return dataset_planned_bytes(&set->request, rows) + packer_planned_bytes(job->program, set->task, rows) +
            runner_planned_bytes(job->program, set->task, rows);
@@ -48,6 +50,8 @@ static int64_t data_bytes(const HostNeeds *needs, int64_t batch_size, int64_t ro
         bytes += set_bytes(job, &job->data, CEIL_DIV(batch_size, job->session->ranks));
     return bytes + set_bytes(job, job->data.request.for_training ? &job->validation : &job->data, rows);
 }
+
+// ---- The session and its workload ----
 
 bool job_open(Job *job, const DlcProgram *program, const Arguments *arguments, Group *group, FILE *messages,
               Error *error) {
@@ -144,6 +148,8 @@ Workload job_workload(Job *job, unsigned tasks, int64_t batch_size) {
     return (Workload){tasks, batch_size, .inputs_are_padded = true, .needs = &job->needs, .trains_in_groups = true};
 }
 
+// ---- Weights ----
+
 // Adapters need their base, so for them --weights adds to the built-in weights. Otherwise it replaces those.
 // The caller frees the request's sources.
 static bool add_given_weights(Job *job, WeightsRequest *request, Error *error) {
@@ -195,6 +201,8 @@ bool job_load_base(Job *job, Error *error) {
     return !job->program->adapter_count || load_given_weights(job, request, error);
 }
 
+// ---- Starting inference ----
+
 bool job_start_inference(Job *job, unsigned tasks, Error *error) {
     Session *session = job->session;
     Workload workload = job_workload(job, tasks, job_batch_size(job));
@@ -214,6 +222,8 @@ bool job_start_evaluation(Job *job, Error *error) {
         return FAIL(error, "%s has no loss and no metrics, so there is nothing to evaluate", job->program->source_name);
     return job_start_inference(job, TASK_EVALUATE, error);
 }
+
+// ---- The sets ----
 
 static bool open_dataset(const Job *job, Rows *rows, Error *error) {
     rows->dataset = rows->held_out_of ? dataset_open_held_out(rows->held_out_of, &rows->request, error)

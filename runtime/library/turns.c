@@ -43,6 +43,7 @@ static Caller *find_or_add_caller(Turns *turns) {
 
 void turn_begin(Turns *turns) {
     pthread_mutex_lock(&turns->lock);
+    turns->callers_locale = use_c_locale();
 }
 
 int turn_end(Turns *turns, bool succeeded) {
@@ -53,6 +54,7 @@ int turn_end(Turns *turns, bool succeeded) {
         caller->has_failed = !succeeded;
     if (caller && !succeeded)
         caller->error = turns->error;
+    uselocale(turns->callers_locale);
     pthread_mutex_unlock(&turns->lock);
     return succeeded ? 0 : 1;
 }

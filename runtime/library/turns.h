@@ -2,13 +2,15 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "runtime/c_locale.h"
 
 #include <pthread.h>
 
 typedef struct {
-    pthread_mutex_t lock; // over the model, and all that follows
-    Error error;          // for the call whose turn it is
-    Error latest;         // of any thread
+    pthread_mutex_t lock;    // over the model, and all that follows
+    Error error;             // for the call whose turn it is
+    locale_t callers_locale; // likewise
+    Error latest;            // of any thread
     struct Caller *callers;
 } Turns;
 
@@ -16,7 +18,8 @@ typedef struct {
 void turns_open(Turns *turns);
 void turns_close(Turns *turns);
 
-// Put these around a call. The second keeps `error` if the call failed, and gives its status: 0 or 1.
+// Put these around a call, which then has the locale "C". The second keeps `error` if the call failed, and gives its
+// status: 0 or 1.
 void turn_begin(Turns *turns);
 int turn_end(Turns *turns, bool succeeded);
 

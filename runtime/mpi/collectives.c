@@ -1,5 +1,4 @@
-// Starting reductions and gathers.
-#include <math.h>
+// Starting sums and gathers.
 #include <string.h>
 
 #include "common/base/tensor.h"
@@ -9,27 +8,6 @@
 // MPI counts in `int`, and takes scratch as large as a message, so anything larger goes in parts.
 enum { MAX_MESSAGE_BYTES = 64 << 20 };
 
-// MPI's own maximum and minimum may drop NaN.
-#define KEEP_NAN(name, Type, beats)                                                                                    \
-    static void name(void *others, void *own, int *count, UNUSED MPI_Datatype *type) {                                 \
-        const Type *a = others;                                                                                        \
-        Type *b = own;                                                                                                 \
-        for (int i = 0; i < *count; i++)                                                                               \
-            b[i] = isnan(a[i]) || a[i] beats b[i] ? a[i] : b[i];                                                       \
-    }
-KEEP_NAN(float_max, float, >)
-KEEP_NAN(float_min, float, <)
-KEEP_NAN(double_max, double, >)
-KEEP_NAN(double_min, double, <)
-
-bool world_create_reductions(World *world, Error *error) {
-    const MpiLibrary *mpi = &world->mpi;
-    return mpi_check(mpi, mpi->MPI_Op_create(float_max, true, &world->float_max), error) &&
-           mpi_check(mpi, mpi->MPI_Op_create(float_min, true, &world->float_min), error) &&
-           mpi_check(mpi, mpi->MPI_Op_create(double_max, true, &world->double_max), error) &&
-           mpi_check(mpi, mpi->MPI_Op_create(double_min, true, &world->double_min), error);
-}
-
 static MPI_Datatype datatype_of(const MpiLibrary *mpi, DlcType type) {
     switch (type) {
     case DLC_I32: return MPI_INT32_T;
@@ -38,22 +16,13 @@ static MPI_Datatype datatype_of(const MpiLibrary *mpi, DlcType type) {
     case DLC_F64: return MPI_DOUBLE;
     case DLC_BOOL:
     case DLC_U8:
-    case DLC_BF16: // nothing is reduced in a narrow type
+    case DLC_BF16: // nothing is summed in a narrow type
     case DLC_TYPE_COUNT: break;
     }
     return MPI_UINT8_T;
 }
 
-static MPI_Op operation_of(const World *world, DlcType type, GroupReduction how) {
-    const MpiLibrary *mpi = &world->mpi;
-    if (how == GROUP_SUM)
-        return MPI_SUM;
-    if (how == GROUP_MAX)
-        return type == DLC_F32 ? world->float_max : type == DLC_F64 ? world->double_max : MPI_MAX;
-    return type == DLC_F32 ? world->float_min : type == DLC_F64 ? world->double_min : MPI_MIN;
-}
-
-bool world_start_reduce(Group *group, void *values, int64_t count, DlcType type, GroupReduction how, Error *error) {
+bool world_start_sum(Group *group, void *values, int64_t count, DlcType type, Error *error) {
     World *world = (World *)group;
     const MpiLibrary *mpi = &world->mpi;
     int64_t size = dlc_type_bytes(type), most = MAX_MESSAGE_BYTES / size;
@@ -62,8 +31,7 @@ bool world_start_reduce(Group *group, void *values, int64_t count, DlcType type,
         if (!request)
             return false;
         int result = mpi->MPI_Iallreduce(MPI_IN_PLACE, (char *)values + done * size, (int)MIN(most, count - done),
-                                         datatype_of(mpi, type), operation_of(world, type, how), MPI_COMM_WORLD,
-                                         &request->handle);
+                                         datatype_of(mpi, type), MPI_SUM, MPI_COMM_WORLD, &request->handle);
         if (!world_end_request(world, request, result, error))
             return false;
     }

@@ -44,7 +44,7 @@ static void world_close(Group *group) {
 }
 
 static const GroupMethods WORLD_METHODS = {
-    .start_reduce = world_start_reduce,
+    .start_sum = world_start_sum,
     .start_gather = world_start_gather,
     .start_collect = world_start_collect,
     .start_scatter = world_start_scatter,
@@ -71,7 +71,7 @@ static bool start_mpi(World *world, long launched, Error *error) {
                     "the launcher started %ld ranks, but MPI joins %d. Use Open MPI's own mpirun, or srun --mpi=pmix",
                     launched, group->size);
     return mpi_check(mpi, mpi->MPI_Comm_dup(MPI_COMM_WORLD, &world->for_scatters), error) &&
-           world_create_reductions(world, error) && (world->present = allocate(group->size, sizeof(bool), error)) &&
+           (world->present = allocate(group->size, sizeof(bool), error)) &&
            (world->arrivals = allocate(MOST_SWAPS, sizeof *world->arrivals, error));
 }
 

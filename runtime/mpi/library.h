@@ -8,12 +8,12 @@
 // clang-format off
 #define MPI_FUNCTIONS(X) \
     X(MPI_Init_thread) X(MPI_Finalize) X(MPI_Abort) X(MPI_Comm_rank) X(MPI_Comm_size) X(MPI_Comm_set_errhandler) \
-    X(MPI_Error_string) X(MPI_Op_create) X(MPI_Iallreduce) X(MPI_Iallgatherv) X(MPI_Ibcast) X(MPI_Ibarrier) \
+    X(MPI_Error_string) X(MPI_Iallreduce) X(MPI_Iallgatherv) X(MPI_Ibcast) X(MPI_Ibarrier) \
     X(MPI_Isend) X(MPI_Iprobe) X(MPI_Recv) X(MPI_Test) X(MPI_Request_free) X(MPI_Irecv) X(MPI_Igatherv) \
     X(MPI_Comm_dup) X(MPI_Testall)
 #define MPI_OBJECTS(X) \
     X(ompi_mpi_comm_world) X(ompi_mpi_errors_return) X(ompi_mpi_byte) X(ompi_mpi_uint8_t) X(ompi_mpi_int32_t) \
-    X(ompi_mpi_int64_t) X(ompi_mpi_float) X(ompi_mpi_double) X(ompi_mpi_op_sum) X(ompi_mpi_op_max) X(ompi_mpi_op_min)
+    X(ompi_mpi_int64_t) X(ompi_mpi_float) X(ompi_mpi_double) X(ompi_mpi_op_sum)
 // clang-format on
 
 typedef struct {

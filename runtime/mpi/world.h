@@ -26,7 +26,6 @@ typedef struct Request {
 typedef struct {
     Group base;
     MpiLibrary mpi;
-    MPI_Op float_max, float_min, double_max, double_min;
     MPI_Comm for_scatters;
     char (*hosts)[HOST_NAME_BYTES]; // each rank's; NULL until they are known
     bool *present;                  // the ranks that have answered the roll call
@@ -60,8 +59,7 @@ bool world_wait(Group *group, Error *error);
 
 // ---- collectives.c ----
 
-bool world_create_reductions(World *world, Error *error);
-bool world_start_reduce(Group *group, void *values, int64_t count, DlcType type, GroupReduction how, Error *error);
+bool world_start_sum(Group *group, void *values, int64_t count, DlcType type, Error *error);
 bool world_start_gather(Group *group, const void *mine, void *all, const int64_t *bytes, Error *error);
 bool world_start_collect(Group *group, const void *mine, void *all, const int64_t *bytes, Error *error);
 

@@ -41,10 +41,11 @@ bool check_fits(const Session *session, const Workload *workload, const MemoryPl
     if (side == SIDE_COUNT)
         return true;
     int64_t needed = footprint_of(plan, workload).bytes[side];
-    error_format(error, "too little memory on %s: %s at batch size %lld needs %s%s, and %s is %s",
-                 side == session->device->main_side ? session->device->name : "the host", workload_name(workload),
-                 (long long)workload->batch_size, needed >= PACKING_TOO_LARGE ? "over " : "",
-                 describe_bytes(needed).text, describe_bytes(room.sides[side].bytes).text, room.sides[side].source);
+    error_format_as(error, ERROR_OUT_OF_MEMORY,
+                    "too little memory on %s: %s at batch size %lld needs %s%s, and %s is %s",
+                    side == session->device->main_side ? session->device->name : "the host", workload_name(workload),
+                    (long long)workload->batch_size, needed >= PACKING_TOO_LARGE ? "over " : "",
+                    describe_bytes(needed).text, describe_bytes(room.sides[side].bytes).text, room.sides[side].source);
     suggest_cures(session, workload, &room, side, error);
     if (side == session->device->main_side)
         suggest_more_devices(session, workload, plan, room.sides[side].bytes, error);

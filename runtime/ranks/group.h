@@ -9,12 +9,10 @@
 
 typedef struct Group Group;
 
-typedef enum { GROUP_SUM, GROUP_MAX, GROUP_MIN } GroupReduction;
-
 // All memory is the host's. That of a started operation is left alone until `wait`; several may be under way.
 typedef struct {
     // In place, and every rank gets the same bits. NULL in a group of threads, whose kernels exchange through NCCL.
-    bool (*start_reduce)(Group *group, void *values, int64_t count, DlcType type, GroupReduction how, Error *error);
+    bool (*start_sum)(Group *group, void *values, int64_t count, DlcType type, Error *error);
     // Puts the ranks' parts one after another in everyone's `all`. `bytes` has each rank's size, which may be 0, and
     // is free again on return. `mine` lies outside `all`.
     bool (*start_gather)(Group *group, const void *mine, void *all, const int64_t *bytes, Error *error);

@@ -25,10 +25,10 @@ static bool place_buffers(Gathering *gathering, PackedBlock *blocks, Error *erro
     Available available = host_memory_available("");
     if (packing.bytes > available.bytes ||
         !(gathering->memory = aligned_alloc(DLC_ALIGNMENT, packing.bytes + DLC_ALIGNMENT)))
-        return FAIL(error,
-                    "too little memory: the metrics of %lld rows need %s, and %s is %s; --max-batches scores fewer",
-                    (long long)gathering->rows, describe_bytes(packing.bytes).text,
-                    describe_bytes(available.bytes).text, available.source);
+        return FAIL_AS(error, ERROR_OUT_OF_MEMORY,
+                       "too little memory: the metrics of %lld rows need %s, and %s is %s; --max-batches scores fewer",
+                       (long long)gathering->rows, describe_bytes(packing.bytes).text,
+                       describe_bytes(available.bytes).text, available.source);
     memset(gathering->memory, 0, packing.bytes + DLC_ALIGNMENT);
     for (int64_t i = 0; i < entry->buffer_count; i++)
         gathering->addresses[i] = entry->buffers[i].kind == DLC_BUFFER_CONSTANT ? (void *)entry->buffers[i].data

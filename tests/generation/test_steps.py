@@ -216,3 +216,8 @@ def test_tokens_are_drawn_as_often_as_their_probability(carrying, top_k, top_p):
 def test_the_plan_has_the_cache(dlc):
     plan = json.loads(run(dlc.compile(program(BODIES["attention"])), "plan", "--json", "--batch-size", 8).stdout)
     assert plan["generate"]["cache_bytes"] == 2 * 2 * 8 * BOUND * 8 * 4  # keys and values, in each of two layers
+
+
+def test_a_shortage_of_memory_names_generation(carrying):
+    carrying.generate(prompts([1]), "--memory-limit", "1K", status=1)
+    assert "generation at batch size" in carrying.said.stderr

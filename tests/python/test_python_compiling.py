@@ -82,6 +82,8 @@ def test_a_model_keeps_what_its_weights_came_with(monkeypatch):
     model = package.compile("model.dl", weights="table.weight=vectors.txt", words="words.txt", device="cpu")
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
+    with pytest.raises(package.Error, match=r"flags=\{NAME: VALUE\} stands for --set"):
+        model.fit({"id": [0]}, lr=0.1)
     model.fit({"id": [0]}, steps=2, verbose=False)
     assert model.predict({"id": [0, 1]})["y"].tolist() == [0.5, 2]
     write_safetensors("halfway.safetensors", {"table.weight": np.ones((2, 1), "f4")}, HALFWAY)

@@ -1,5 +1,4 @@
 // Run under mpirun with three ranks: checks the group's collectives, and then acts out a rank that stalls.
-#include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -10,22 +9,19 @@
 
 enum { RANKS = 3, LARGE = (16 << 20) + 5 }; // more than one message of int32_t
 
-static void check_reductions(Group *group, Error *error) {
+static void check_sums(Group *group, Error *error) {
     int rank = group->rank;
-    float sums[] = {0.5F * (float)rank, 1}, largest[] = {rank == 1 ? NAN : 1, (float)-rank};
-    double smallest[] = {rank == 2 ? NAN : 1.0, -rank};
+    float sums[] = {0.5F * (float)rank, 1};
     int64_t wide = (int64_t)rank << 40;
     int32_t *large = allocate(LARGE, sizeof *large, error);
     large[0] = large[LARGE - 1] = rank + 1;
-    CHECK(group->methods->start_reduce(group, sums, 2, DLC_F32, GROUP_SUM, error));
-    CHECK(group->methods->start_reduce(group, largest, 2, DLC_F32, GROUP_MAX, error));
-    CHECK(group->methods->start_reduce(group, smallest, 2, DLC_F64, GROUP_MIN, error));
-    CHECK(group->methods->start_reduce(group, &wide, 1, DLC_I64, GROUP_MAX, error));
-    CHECK(group->methods->start_reduce(group, NULL, 0, DLC_I32, GROUP_SUM, error));
-    CHECK(group->methods->start_reduce(group, large, LARGE, DLC_I32, GROUP_SUM, error));
+    CHECK(group->methods->start_sum(group, sums, 2, DLC_F32, error));
+    CHECK(group->methods->start_sum(group, &wide, 1, DLC_I64, error));
+    CHECK(group->methods->start_sum(group, NULL, 0, DLC_I32, error));
+    CHECK(group->methods->start_sum(group, large, LARGE, DLC_I32, error));
     CHECK(group_wait(group, error));
-    CHECK(sums[0] == 1.5F && sums[1] == 3 && isnan(largest[0]) && largest[1] == 0);
-    CHECK(isnan(smallest[0]) && smallest[1] == -2 && wide == 2LL << 40 && large[0] == 6 && large[LARGE - 1] == 6);
+    CHECK(sums[0] == 1.5F && sums[1] == 3);
+    CHECK(wide == 3LL << 40 && large[0] == 6 && large[LARGE - 1] == 6);
     free(large);
 }
 
@@ -60,7 +56,7 @@ static void check_scatters(Group *group, Error *error) {
 // Rank 0 does not call the library until the result has come, so its helper must have done the work.
 static void check_progress(Group *group, Error *error) {
     volatile int32_t sum = 1;
-    CHECK(group->methods->start_reduce(group, (void *)&sum, 1, DLC_I32, GROUP_SUM, error));
+    CHECK(group->methods->start_sum(group, (void *)&sum, 1, DLC_I32, error));
     while (group->rank == 0 && sum != RANKS)
         usleep(1000);
     CHECK(group_wait(group, error) && sum == RANKS);
@@ -71,7 +67,7 @@ int main(void) {
     Group *group;
     CHECK_THAT(mpi_join(&group, RANKS, 60, &error), "%s", error.message);
     CHECK(group && group->size == RANKS && group->local_size == RANKS && group->local_rank == group->rank);
-    check_reductions(group, &error);
+    check_sums(group, &error);
     check_gather(group, 3, &error);
     check_gather(group, 4LL * LARGE, &error);
     check_scatters(group, &error);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "common/macros.h"
+#include "runtime/c_locale.h"
 #include "runtime/checkpoint/save.h"
 #include "runtime/commands/fit/fit.h"
 #include "runtime/job/sweep.h"
@@ -132,10 +133,14 @@ static bool take_result(Fit *fit, Error *error) {
     return true;
 }
 
-static void *score_latest(void *argument) {
-    Validator *validator = argument;
+static void score_latest(Validator *validator) {
     validator->has_failed =
         !score_rows(validator->job, validator->tally, validator->rows, &validator->latest.scores, &validator->error);
+}
+
+static void *score_on_thread(void *validator) {
+    use_c_locale();
+    score_latest(validator);
     return NULL;
 }
 
@@ -164,7 +169,7 @@ bool validator_start(Fit *fit, bool is_closing, Error *error) {
     }
     if (!session_copy_model(validator->job->session, fit->session, error))
         return false;
-    int problem = pthread_create(&validator->thread, NULL, score_latest, validator);
+    int problem = pthread_create(&validator->thread, NULL, score_on_thread, validator);
     validator->is_running = problem == 0;
     return validator->is_running || FAIL(error, "cannot start a thread for validation: %s", strerror(problem));
 }
