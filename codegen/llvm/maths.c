@@ -137,13 +137,31 @@ static Value widen_bfloat(Emitter *e, Value x) {
                             value_type(e, TYPE_F32, lanes_of(x)), "");
 }
 
+typedef struct {
+    Value (*from_f32)(Emitter *e, Value x), (*to_f32)(Emitter *e, Value x);
+} Conversions;
+
+// Those of a type that LLVM sees as its bits. The others have none.
+static Conversions own_conversions(Type type) {
+    switch (type) {
+    case TYPE_BF16: return (Conversions){round_to_bfloat, widen_bfloat};
+    case TYPE_BOOL:
+    case TYPE_U8:
+    case TYPE_I32:
+    case TYPE_F32:
+    case TYPE_I64:
+    case TYPE_F64: break;
+    }
+    return (Conversions){0};
+}
+
 Value emit_cast(Emitter *e, Value x, Type from, Type to) {
     if (from == to)
         return x;
-    if (to == TYPE_BF16)
-        return round_to_bfloat(e, emit_cast(e, x, from, TYPE_F32));
-    if (from == TYPE_BF16)
-        return emit_cast(e, widen_bfloat(e, x), TYPE_F32, to);
+    if (type_is_narrow(to))
+        return own_conversions(to).from_f32(e, emit_cast(e, x, from, TYPE_F32));
+    if (type_is_narrow(from))
+        return emit_cast(e, own_conversions(from).to_f32(e, x), TYPE_F32, to);
     LLVMTypeRef type = value_type(e, to, lanes_of(x));
     bool is_signed = type_is_signed(from);
     if (to == TYPE_BOOL)

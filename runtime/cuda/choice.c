@@ -1,7 +1,7 @@
 #include "runtime/cuda/choice.h"
 
 #include "common/abi/cuda_abi.h"
-#include "runtime/cuda/probe.h"
+#include "runtime/cuda/libraries/probe.h"
 #include "runtime/ranks/group.h"
 
 #include <ctype.h>

@@ -1,10 +1,10 @@
 #include "runtime/cuda/counts.h"
 
 #include "common/macros.h"
-#include "runtime/cuda/attention.h"
-#include "runtime/cuda/convolution.h"
 #include "runtime/cuda/device.h"
-#include "runtime/cuda/product.h"
+#include "runtime/cuda/launch/attention.h"
+#include "runtime/cuda/launch/convolution.h"
+#include "runtime/cuda/launch/product.h"
 
 #include <stdlib.h>
 

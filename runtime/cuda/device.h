@@ -1,7 +1,9 @@
 // A GPU, together with the host, as a Device. open.c has its life and its memory.
+//
+// launch/ queues work on the GPU, check/ holds a fast path to its plain twin, and libraries/ opens what NVIDIA ships.
 #pragma once
 
-#include "runtime/cuda/graphs.h"
+#include "runtime/cuda/launch/graphs.h"
 #include "runtime/cuda/self_check.h"
 #include "runtime/device/device.h"
 

@@ -2,11 +2,11 @@
 #include "common/base/tensor.h"
 #include "common/macros.h"
 #include "runtime/cuda/choice.h"
-#include "runtime/cuda/convolution.h"
 #include "runtime/cuda/device.h"
-#include "runtime/cuda/probe.h"
-#include "runtime/cuda/product.h"
-#include "runtime/cuda/ranks.h"
+#include "runtime/cuda/launch/convolution.h"
+#include "runtime/cuda/launch/product.h"
+#include "runtime/cuda/launch/ranks.h"
+#include "runtime/cuda/libraries/probe.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -112,14 +112,13 @@ static bool has_products(const Device *base) {
 }
 
 static void warn_without_cublas(const CudaDevice *device) {
-    if (device->gpu.why_no_cublas && has_products(&device->base))
-        note(
-            stderr,
-            "warning: cuBLAS cannot be loaded (%s), so matrix products run on a plain kernel that has no tensor cores. "
-            "Expect them to take several times as long, and in bf16 or with --tf32 tens of times. To cure that, "
-            "install "
-            "cuBLAS, as by `pip install nvidia-cublas-cu12`, or put its folder on LD_LIBRARY_PATH",
-            device->gpu.why_no_cublas);
+    if (!device->gpu.why_no_cublas || !has_products(&device->base))
+        return;
+    note(stderr,
+         "warning: cuBLAS cannot be loaded (%s), so matrix products run on a plain kernel that has no tensor cores. "
+         "Expect them to take several times as long, and in bf16 or with --tf32 tens of times. To cure that, install "
+         "cuBLAS, as by `pip install nvidia-cublas-cu12`, or put its folder on LD_LIBRARY_PATH",
+         device->gpu.why_no_cublas);
 }
 
 static bool cuda_start(Device *base, Error *error) {

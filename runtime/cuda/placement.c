@@ -1,7 +1,7 @@
 #include "runtime/cuda/placement.h"
 
 #include "common/base/tensor.h"
-#include "runtime/cuda/launch.h"
+#include "runtime/cuda/launch/launch.h"
 
 #include <inttypes.h>
 

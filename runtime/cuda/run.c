@@ -1,7 +1,7 @@
 // One run of an entry: the batch goes up, the host code walks the launches, and the loss and the fault come back.
 #include "common/base/clock.h"
 #include "runtime/cuda/device.h"
-#include "runtime/cuda/ranks.h"
+#include "runtime/cuda/launch/ranks.h"
 #include "runtime/device/repeats.h"
 
 #include <string.h>

@@ -1,9 +1,9 @@
 #include "runtime/cuda/self_check.h"
 
 #include "common/macros.h"
+#include "runtime/cuda/check/trial.h"
 #include "runtime/cuda/device.h"
-#include "runtime/cuda/ranks.h"
-#include "runtime/cuda/trial.h"
+#include "runtime/cuda/launch/ranks.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -231,8 +231,9 @@ bool self_check_run(CudaDevice *device, int id, bool will_capture) {
     // All ranks must decide alike. They capture a shared entry alike, but not the update that follows micro-batches.
     bool is_joint = device->gpu.ranks && !device->base.is_alone && entry->task == DLC_TASK_TRAIN &&
                     !(entry->traits & DLC_ENTRY_ON_PARTS);
-    bool is_first = checked[DLC_ONE] == 0;
-    if (!is_first && !will_capture && !(is_joint && !(entry->traits & DLC_ENTRY_SHARED)))
+    // A check costs many steps, so sizes that keep changing get one each only where that is asked for.
+    bool is_due = checked[DLC_ONE] == 0 || will_capture || device->check.mode == SELF_CHECK_STRICT;
+    if (!is_due && !(is_joint && !(entry->traits & DLC_ENTRY_SHARED)))
         return true;
     memcpy(checked, launcher->whole_sizes, size_bytes);
     return is_joint ? check_with_other_ranks(device, id) : check_launches(device, id);

@@ -2,7 +2,7 @@
 // launch for the rest of the run, and the next path is tried.
 #pragma once
 
-#include "runtime/cuda/verdicts.h"
+#include "runtime/cuda/check/verdicts.h"
 #include "runtime/device/device.h"
 
 typedef struct CudaDevice CudaDevice;

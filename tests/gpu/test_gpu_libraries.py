@@ -75,7 +75,7 @@ def test_cublas_is_found_off_the_library_path(rig, build, driver_only, tmp_path,
 
 def test_every_function_of_the_driver_is_in_cuda_12_0(toolkit):
     """cudaTypedefs.h gives the release that brought each version of a function. The runtime takes the latest."""
-    header = (ROOT / "runtime/cuda/libraries.h").read_text()
+    header = (ROOT / "runtime/cuda/libraries/libraries.h").read_text()
     releases = re.findall(r"\*PFN_(cu\w+?)_v(\d{4,5})\)", (toolkit / "include/cudaTypedefs.h").read_text())
     names = re.findall(r"X\((cu[A-Z]\w+)\)", header)
     assert "cuInit" in names

@@ -4,6 +4,7 @@ import re
 
 import pytest
 from gpusim.simulated import require_nccl
+from helpers import write_jsonl
 
 from gpu.rig import CLASSIFIER, Rig, assert_close, classifier_rows, outcome
 
@@ -72,6 +73,19 @@ def test_strict_makes_a_failure_an_error(rig):
     messages, found = fit(rig, "--self-check", "strict", faults="wrong:cublasLt", status=1)
     assert re.search(r"error: .*model.dl:[\d,]+: cuBLASLt fails its self-check", messages), messages
     assert found is None
+
+
+def test_strict_also_checks_the_sizes_that_get_no_graph(dlc, build, tmp_path):
+    model = "size length <= 40\ninput x: f32[batch, length, 16]\noutput y = sum(x @ x.transpose(1, 2), [1, 2])"
+    rig = Rig(dlc, build, tmp_path, model, {})
+    rig.data = write_jsonl(rig.new_path("data.jsonl"), [{"x": [[1.0] * 16] * length} for length in range(16, 40)])
+    passes = {}
+    for mode in ("on", "strict"):
+        options = ["--batch-size", 1, "--self-check", mode, "--out", rig.new_path("outputs.npz")]
+        rig.run("predict", "cuda", *options, env={"XDG_CACHE_HOME": tmp_path / mode})
+        (verdicts,) = (tmp_path / mode).glob("dlc/*")
+        passes[mode] = verdicts.read_text().count("passed")
+    assert passes == {"on": 16, "strict": 24}
 
 
 def test_a_pass_is_remembered_for_the_device_and_the_library(rig, tmp_path):

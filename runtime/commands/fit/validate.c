@@ -37,7 +37,7 @@ static bool open_second_device(Fit *fit, Error *error) {
     if (!job_open(validator->job, fit->job->program, arguments, NULL, NULL, error) ||
         !job_start_inference(validator->job, TASK_VALIDATE | TASK_HOLD_WEIGHTS, error))
         return FAIL_WITHIN(error, "--val-device: ");
-    // Ranks that are threads capture only where they meet (runtime/cuda/ranks.h), and this thread is not one of them.
+    // Ranks that are threads capture only where they meet (cuda/launch/ranks.h), and this thread is not one of them.
     const Group *group = fit->session->options.device.group;
     validator->job->session->device->never_captures = group && group->is_threads;
     validator->rows->request.notes = fit->job->messages;
