@@ -10,7 +10,7 @@
 #include "driver/stages.h"
 #include "driver/weights.h"
 #include "frontend/frontend.h"
-#include "frontend/sources.h"
+#include "frontend/sources/text_files.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -63,8 +63,10 @@ static bool check_outputs(const Build *build) {
     const Options *options = build->options;
     if (options->report && !output_check(options->report, build->model, options))
         return false;
-    return !options->output ||
-           (options->library ? library_check : output_check)(options->output, build->model, options);
+    if (!options->output)
+        return true;
+    return options->library ? library_check(options->output, build->model, options)
+                            : output_check(options->output, build->model, options);
 }
 
 static bool create_variants(Build *build) {
@@ -226,7 +228,7 @@ static bool print_fingerprint(const Build *build) {
     if (!native)
         return false;
     const char *targets = arena_format(build->arena, "%s %d", cpu_module_cpu_name(native), !why_no_cuda(options));
-    printf("%016" PRIx64 "\n", (uint64_t)XXH3_64bits_withSeed(targets, strlen(targets), sources_fingerprint()));
+    printf("%016" PRIx64 "\n", (uint64_t)XXH3_64bits_withSeed(targets, strlen(targets), text_files_fingerprint()));
     cpu_module_destroy(native);
     return true;
 }
@@ -236,11 +238,13 @@ static bool run_stages(Build *build) {
     bool writes = options->output || options->report;
     if (!load_model(build) || !check_outputs(build) || (options->fingerprint && !print_fingerprint(build)))
         return false;
-    bool lowers = writes || build->dump >= DUMP_PASS;
+    bool lowers = writes || (build->dump != DUMP_NONE && build->dump != DUMP_SYNTAX);
     if (!lowers && !options->check)
         return true;
 
-    if (!(options->check ? pipeline_check : pipeline_prepare)(build->model, &options->passes))
+    bool is_sound = options->check ? pipeline_check(build->model, &options->passes)
+                                   : pipeline_prepare(build->model, &options->passes);
+    if (!is_sound)
         return false;
     lap(build, "graph passes");
     if (options->weights.count &&
@@ -252,7 +256,7 @@ static bool run_stages(Build *build) {
     const struct DlcCudaProgram *gpu_program = NULL;
     if (!create_variants(build) || !lower(build, &gpu_program))
         return false;
-    if (build->dump >= DUMP_LLVM)
+    if (build->dump == DUMP_LLVM || build->dump == DUMP_ASSEMBLY)
         print_code(build);
     return (!options->report || write_report(build)) && (!options->output || write_product(build, gpu_program));
 }

@@ -2,7 +2,7 @@
 
 #include "common/base/command_line.h"
 #include "common/base/file.h"
-#include "frontend/sources.h"
+#include "frontend/sources/text_files.h"
 #include "import/import.h"
 
 #include <string.h>
@@ -72,7 +72,7 @@ static bool check_request(const ImportRequest *request, Error *error) {
 static bool keep_earlier_program(const char *path, const Text *program, Error *error) {
     Text earlier = {.arena = program->arena};
     if (!is_regular_file(path) ||
-        (!sources_read_text(path, &earlier) && strcmp(text_string(&earlier), text_string(program)) == 0))
+        (!text_file_read(path, &earlier) && strcmp(text_string(&earlier), text_string(program)) == 0))
         return true;
     return import_move_aside(program->arena, path, error);
 }

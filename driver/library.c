@@ -4,11 +4,13 @@
 #include "common/macros.h"
 #include "driver/output.h"
 #include "support/embedded.h"
+#include "support/path.h"
 
 #include <ctype.h>
 #include <string.h>
 
-extern const EmbeddedFile library_files[]; // the template of a model's header, and the header for all models
+extern const EmbeddedFile library_files[];
+static const char HEADER_TEMPLATE[] = "library_header.in", API_HEADER[] = "dlc_api.h";
 
 typedef struct {
     const char *prefix; // of the functions
@@ -26,19 +28,19 @@ static const char *identifier(Arena *arena, const char *name) {
 
 // The path may also be that of either library, as in `-o libmlp.so`.
 static Names choose_names(Arena *arena, const char *path) {
-    const char *slash = strrchr(path, '/');
-    int folder = slash ? (int)(slash + 1 - path) : 0;
-    char *name = arena_format(arena, "%s", path + folder);
+    char *name = arena_format(arena, "%s", path_name(path));
     if (has_suffix(name, ".so") || has_suffix(name, ".a")) {
         *strrchr(name, '.') = '\0';
-        name += strncmp(name, "lib", 3) ? 0 : 3;
+        if (has_prefix(name, "lib"))
+            name += strlen("lib");
     }
+    const char *soname = arena_format(arena, "lib%s.so", name);
     return (Names){.prefix = *name ? identifier(arena, name) : NULL,
-                   .soname = arena_format(arena, "lib%s.so", name),
-                   .archive = arena_format(arena, "%.*slib%s.a", folder, path, name),
-                   .shared = arena_format(arena, "%.*slib%s.so", folder, path, name),
-                   .header = arena_format(arena, "%.*s%s.h", folder, path, name),
-                   .api_header = arena_format(arena, "%.*s%s", folder, path, library_files[1].name)};
+                   .soname = soname,
+                   .archive = path_sibling(arena, path, arena_format(arena, "lib%s.a", name)),
+                   .shared = path_sibling(arena, path, soname),
+                   .header = path_sibling(arena, path, arena_format(arena, "%s.h", name)),
+                   .api_header = path_sibling(arena, path, API_HEADER)};
 }
 
 bool library_check(const char *path, const Model *model, const Options *options) {
@@ -58,7 +60,8 @@ static bool is_reserved(Arena *arena, const char *name) {
         " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class "
         "co_await co_return co_yield compl complex concept const const_cast consteval constexpr constinit continue "
         "decltype default delete do double dynamic_cast else enum errno explicit export extern false float for friend "
-        "goto if inline int int32_t linux long mutable namespace new noexcept not not_eq nullptr operator or or_eq "
+        "goto if inline int int32_t int64_t linux long mutable namespace new noexcept not not_eq nullptr operator or "
+        "or_eq "
         "private protected public register reinterpret_cast requires restrict return short signed sizeof static "
         "static_assert static_cast stderr stdin stdout struct switch template this thread_local throw true try typedef "
         "typeid typename typeof uint8_t union unix unsigned using virtual void volatile wchar_t while xor xor_eq ";
@@ -74,9 +77,9 @@ typedef struct {
 // A name that C cannot take gains underscores.
 static const char *member_name(Members *members, const char *name) {
     Arena *arena = members->text.arena;
-    while (is_reserved(arena, name) || map_get(&members->taken, name, strlen(name)))
+    while (is_reserved(arena, name) || map_get_text(&members->taken, name))
         name = arena_format(arena, "%s_", name);
-    *map_slot(arena, &members->taken, name, strlen(name)) = members;
+    *map_slot_text(arena, &members->taken, name) = members;
     return name;
 }
 
@@ -183,7 +186,7 @@ static Text make_header(const Model *model, const char *prefix) {
                   {"@SHAPES@", has_sizes ? declare_shapes(model, prefix) : ""},
                   {"@OUTPUTS@", output_members(model)}};
     Text header = {.arena = arena};
-    const char *rest = library_files[0].start;
+    const char *rest = embedded_file(library_files, HEADER_TEMPLATE)->start;
     for (const char *key; (key = strchr(rest, '@'));) {
         int field = 0;
         while (strncmp(key, fields[field].key, strlen(fields[field].key)) != 0) {
@@ -201,7 +204,7 @@ bool library_write(const LinkJob *job, const Model *model, const char *path) {
     Names names = choose_names(job->arena, path);
     Text archive = {.arena = job->arena}, shared = {.arena = job->arena}, header = make_header(model, names.prefix);
     Text api_header = {.arena = job->arena};
-    text_printf(&api_header, "%s", library_files[1].start);
+    text_printf(&api_header, "%s", embedded_file(library_files, API_HEADER)->start);
     return link_libraries(job, names.prefix, names.soname, model->declared_sizes.count > 0, &archive, &shared) &&
            output_write(names.archive, &archive, false) && output_write(names.shared, &shared, true) &&
            output_write(names.header, &header, false) && output_write(names.api_header, &api_header, false);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 enum { LEFT = 84, TOP = 12, WIDTH = 1000, HEIGHT = 300, BOTTOM = 40, TICKS = 4, LETTER_WIDTH = 7, LABEL_HEIGHT = 14 };
+enum { MOST_LAUNCH_LABELS = 20 };
 
 typedef struct {
     Text *page;
@@ -18,7 +19,9 @@ typedef struct {
 } Chart;
 
 const char *part_class(Part part) {
-    return part == PART_FORWARD ? "forward" : part == PART_BACKWARD ? "backward" : "update";
+    static const char *const classes[] = {
+        [PART_FORWARD] = "forward", [PART_BACKWARD] = "backward", [PART_UPDATE] = "update"};
+    return classes[part];
 }
 
 static void pack(Chart *chart) {
@@ -51,7 +54,7 @@ static void draw_axes(const Chart *chart) {
                     LEFT, y, WIDTH, LEFT - 8, y + 4, html_bytes(page->arena, offset));
     }
     int count = chart->schedule->launches.count;
-    for (int launch = 0; launch < count; launch += CEIL_DIV(count, 20))
+    for (int launch = 0; launch < count; launch += CEIL_DIV(count, MOST_LAUNCH_LABELS))
         text_printf(page, "<text x='%.1f' y='%d' text-anchor='middle'>%d</text>\n", x_of(chart, launch + 0.5),
                     TOP + HEIGHT + 16, launch);
     text_printf(page, "<text x='%d' y='%d' text-anchor='middle'>launch</text>\n", LEFT + WIDTH / 2, TOP + HEIGHT + 34);

@@ -4,6 +4,7 @@
 #include "common/macros.h"
 #include "driver/stages.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static bool add_define(UNUSED const Option *option, char *value, void *settings, Error *error) {
@@ -65,8 +66,10 @@ static bool set_dump(UNUSED const Option *option, char *value, void *settings, E
 
 static bool set_lanes(UNUSED const Option *option, char *value, void *settings, Error *error) {
     Options *options = settings;
-    options->lanes = !strcmp(value, "4") ? 4 : !strcmp(value, "8") ? 8 : !strcmp(value, "16") ? 16 : 0;
-    return options->lanes || FAIL(error, "--lanes takes 4, 8 or 16, not '%s'", value);
+    if (strcmp(value, "4") != 0 && strcmp(value, "8") != 0 && strcmp(value, "16") != 0)
+        return FAIL(error, "--lanes takes 4, 8 or 16, not '%s'", value);
+    options->lanes = (int)strtol(value, NULL, 10);
+    return true;
 }
 
 #define FIELD(setter, name) .set = (setter), .field = offsetof(Options, name)

@@ -2,8 +2,8 @@
 
 #include "common/base/file.h"
 #include "common/weights/safetensors.h"
+#include "support/path.h"
 
-#include <string.h>
 #include <sys/stat.h>
 
 static bool is_file(const char *path, const struct stat *file) {
@@ -13,9 +13,7 @@ static bool is_file(const char *path, const struct stat *file) {
 
 // Whether the file is the index or the config.json that --weights leads to. Its shards are known by their contents.
 static bool describes_weights(const struct stat *file, const Model *model, const char *weights) {
-    const char *slash = strrchr(weights, '/');
-    int folder_length = slash ? (int)(slash + 1 - weights) : 0;
-    return is_file(arena_format(model->arena, "%.*sconfig.json", folder_length, weights), file) ||
+    return is_file(path_sibling(model->arena, weights, "config.json"), file) ||
            is_file(arena_format(model->arena, "%s/config.json", weights), file) ||
            is_file(arena_format(model->arena, "%s/model.safetensors.index.json", weights), file);
 }

@@ -1,24 +1,23 @@
 #include "frontend/frontend.h"
 
 #include "common/macros.h"
-#include "frontend/entries.h"
-#include "frontend/generation.h"
-#include "frontend/imports.h"
-#include "frontend/padding.h"
+#include "frontend/assemble/entries.h"
+#include "frontend/assemble/input_links.h"
+#include "frontend/assemble/padding.h"
+#include "frontend/assemble/rates.h"
+#include "frontend/assemble/ties.h"
+#include "frontend/assemble/update.h"
+#include "frontend/evaluator/defines.h"
+#include "frontend/evaluator/generation.h"
+#include "frontend/evaluator/imports.h"
+#include "frontend/evaluator/settings.h"
+#include "frontend/evaluator/sizes.h"
+#include "frontend/evaluator/slips.h"
+#include "frontend/evaluator/summary.h"
+#include "frontend/evaluator/weights.h"
 #include "frontend/primitives/primitive.h"
-#include "frontend/rates.h"
-#include "frontend/settings.h"
-#include "frontend/sizes.h"
-#include "frontend/slips/slips.h"
-#include "frontend/suggestion.h"
-#include "frontend/summary.h"
-#include "frontend/update.h"
-#include "frontend/weight_links.h"
-#include "frontend/weights.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 static void load_library(Evaluator *ev) {
     Scope *library = ev->library = scope_create(ev, SCOPE_LIBRARY, NULL);
@@ -62,23 +61,6 @@ static void run_program(Evaluator *ev) {
     slips_end_run(ev);
 }
 
-static void require_defines_used(Evaluator *ev) {
-    ev->graph->origin.at = (Location){0};
-    FOR_EACH (define, ev->sources->defines) {
-        if (define->used)
-            continue;
-        FOR_EACH (flag, ev->model->flags)
-            if (flag->name == define->name)
-                eval_fail(ev, "-D %s: that is a flag, which the executable's --set replaces", define->name);
-        Suggestion suggestion = {.written = define->name};
-        FOR_EACH (binding, ev->top->bindings)
-            if (map_get(&ev->constants, (*binding)->name, strlen((*binding)->name)))
-                suggestion_consider(&suggestion, (*binding)->name);
-        eval_fail(ev, "-D %s: the program has no such `const`%s", define->name,
-                  suggestion_text(ev->arena, &suggestion));
-    }
-}
-
 static void print_reports(Evaluator *evaluation, const FrontendOptions *options) {
     Text out = {.arena = evaluation->arena};
     for (int i = 0; options->dump_syntax && i < evaluation->sources->files.count; i++) {
@@ -95,7 +77,7 @@ static void build_model(Evaluator *evaluation, Evaluator *training, const Fronte
     run_program(evaluation);
     run_program(training);
     entries_compare_weights(training);
-    require_defines_used(training);
+    defines_require_used(training);
     if (!training->loss && !evaluation->loss && !evaluation->outputs.count && !evaluation->metrics.count &&
         !evaluation->generation_at.file) {
         eval_move(training, (Location){&training->sources->files.items[0]->file, 1, 1});
@@ -111,8 +93,8 @@ static void build_model(Evaluator *evaluation, Evaluator *training, const Fronte
     if (training->loss)
         rates_build(training);
     padding_choose(training);
-    links_find_ties(training);
-    links_find_inputs(training);
+    ties_find(training);
+    input_links_find(training);
     FOR_EACH (path, training->sources->text_paths)
         vec_push(training->model->arena, &training->model->text_files, *path);
     FOR_EACH (source, training->sources->files)
@@ -143,53 +125,12 @@ static Model *evaluate_sources(Arena *arena, Sources *sources, const FrontendOpt
     return built ? model : NULL;
 }
 
-enum { MOST_NAMES = 4 };
-
-// One way to read the -D options that are a single name, and what came of it.
-typedef struct {
-    int name_count; // of those options
-    Model *model;
-    char *reports; // for free()
-} Attempt;
-
-// `as_words` has a bit for each of those options.
-static Attempt attempt_load(Arena *arena, const char *path, const FrontendOptions *options, unsigned as_words) {
-    Attempt attempt = {0};
-    size_t length;
-    FILE *reports = open_memstream(&attempt.reports, &length);
-    ENSURE(reports);
-    divert_reports(reports);
-    Sources sources;
-    if (sources_begin(&sources, arena, options->library, options->defines, options->define_count)) {
-        FOR_EACH (define, sources.defines) {
-            if (!define->expression || define->expression->kind != SYNTAX_NAME || attempt.name_count == MOST_NAMES)
-                continue;
-            if (HAS_BIT(as_words, attempt.name_count))
-                define->expression = NULL;
-            attempt.name_count++;
-        }
-        sources.reads_files = true;
-        if (sources_load(&sources, path, (Location){0}))
-            attempt.model = evaluate_sources(arena, &sources, options);
-    }
-    divert_reports(NULL);
-    fclose(reports);
-    return attempt;
-}
-
-// `-D column=category` gave a string until the library had a function of that name, and must keep working. So where a
-// program fails with the names' values, it is tried with some of them as words.
 Model *frontend_load(Arena *arena, const char *path, const FrontendOptions *options) {
-    Attempt chosen = attempt_load(arena, path, options, 0);
-    for (unsigned as_words = 1; !chosen.model && as_words < BIT(chosen.name_count); as_words++) {
-        Attempt other = attempt_load(arena, path, options, as_words);
-        free(other.model ? chosen.reports : other.reports);
-        if (other.model)
-            chosen = other;
-    }
-    fputs(chosen.reports, stderr);
-    free(chosen.reports);
-    return chosen.model;
+    Sources sources;
+    if (!sources_begin(&sources, arena, options->library, options->defines, options->define_count))
+        return NULL;
+    sources.reads_files = true;
+    return sources_load(&sources, path, (Location){0}) ? evaluate_sources(arena, &sources, options) : NULL;
 }
 
 Model *frontend_load_text(Arena *arena, const char *name, const char *text, size_t size,

@@ -26,13 +26,3 @@ bool import_model(const ImportRequest *request, Text *program, Error *error) {
     return FAIL(error, "%s is not a kind of model that dlc imports: a folder, a .pt2 file or an .onnx file",
                 request->path);
 }
-
-bool import_move_aside(Arena *arena, const char *path, Error *error) {
-    const char *backup = path;
-    for (int number = 1; file_exists(backup); number++)
-        backup = arena_format(arena, "%s.~%d~", path, number);
-    if (!move_file(path, backup, error))
-        return false;
-    note(stderr, "the earlier %s is kept as %s", path, backup);
-    return true;
-}

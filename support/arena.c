@@ -3,7 +3,6 @@
 #include "common/macros.h"
 
 #include <stdalign.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -73,16 +72,29 @@ void *arena_copy(Arena *arena, const void *source, size_t bytes) {
     return copy;
 }
 
+char *arena_vformat(Arena *arena, const char *format, va_list arguments) {
+    va_list measured;
+    va_copy(measured, arguments);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, measured) + 1;
+    va_end(measured);
+    char *text = arena_alloc(arena, size);
+    vsnprintf(text, size, format, arguments);
+    return text;
+}
+
 char *arena_format(Arena *arena, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
-    va_end(arguments);
-    char *text = arena_alloc(arena, size);
-    va_start(arguments, format);
-    vsnprintf(text, size, format, arguments);
+    char *text = arena_vformat(arena, format, arguments);
     va_end(arguments);
     return text;
+}
+
+char *arena_string(Arena *arena, const char *bytes, size_t size) {
+    char *string = arena_alloc(arena, size + 1);
+    if (size)
+        memcpy(string, bytes, size);
+    return string;
 }
 
 size_t arena_used(const Arena *arena) {

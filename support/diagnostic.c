@@ -1,23 +1,14 @@
 #include "support/diagnostic.h"
 
+#include "support/path.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 const char *source_file_name(const SourceFile *file) {
-    const char *slash = strrchr(file->path, '/');
-    return slash ? slash + 1 : file->path;
-}
-
-static FILE *diverted;
-
-void divert_reports(FILE *stream) {
-    diverted = stream;
-}
-
-static FILE *report_stream(void) {
-    return diverted ? diverted : stderr;
+    return path_name(file->path);
 }
 
 static void show_line(Location at) {
@@ -25,21 +16,21 @@ static void show_line(Location at) {
     for (int line = 1; line < at.line && strchr(start, '\n'); line++)
         start = strchr(start, '\n') + 1;
     int length = (int)strcspn(start, "\r\n");
-    fprintf(report_stream(), "%5d | %.*s\n      | ", at.line, length, start);
+    fprintf(stderr, "%5d | %.*s\n      | ", at.line, length, start);
     for (int i = 0; i < at.column - 1 && i < length; i++)
         if ((start[i] & 0xC0) != 0x80) // a UTF-8 continuation byte takes no column
-            fputc(start[i] == '\t' ? '\t' : ' ', report_stream());
-    fputs("^\n", report_stream());
+            fputc(start[i] == '\t' ? '\t' : ' ', stderr);
+    fputs("^\n", stderr);
 }
 
 void vreport(Severity severity, Location at, const char *format, va_list arguments) {
     static const char *const words[] = {"error", "warning", "note"};
     if (at.file)
-        fprintf(report_stream(), "%s:%d:%d: %s: ", at.file->path, at.line, at.column, words[severity]);
+        fprintf(stderr, "%s:%d:%d: %s: ", at.file->path, at.line, at.column, words[severity]);
     else
-        fprintf(report_stream(), "dlc: %s: ", words[severity]);
-    vfprintf(report_stream(), format, arguments);
-    fputc('\n', report_stream());
+        fprintf(stderr, "dlc: %s: ", words[severity]);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
     if (at.file)
         show_line(at);
 }

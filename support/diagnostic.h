@@ -24,9 +24,6 @@ void report(Severity severity, Location at, const char *format, ...) __attribute
 void vreport(Severity severity, Location at, const char *format, va_list arguments)
     __attribute__((format(printf, 3, 0)));
 
-// Sends later reports there instead, or with NULL to standard error again.
-void divert_reports(FILE *stream);
-
 // A fault of dlc's own, never the user's: says so and aborts.
 _Noreturn void internal_error(const char *file, int line, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

@@ -6,3 +6,6 @@ typedef struct {
     const char *name;        // without its folder
     const char *start, *end; // a NUL follows the last byte
 } EmbeddedFile;
+
+// NULL if none of the files has that name.
+const EmbeddedFile *embedded_file(const EmbeddedFile *files, const char *name);

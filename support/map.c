@@ -55,3 +55,19 @@ void **map_slot(Arena *arena, Map *map, const void *key, size_t size) {
     }
     return &entry->value;
 }
+
+void *map_get_text(const Map *map, const char *text) {
+    return map_get(map, text, strlen(text));
+}
+
+void **map_slot_text(Arena *arena, Map *map, const char *text) {
+    return map_slot(arena, map, text, strlen(text));
+}
+
+void *map_get_address(const Map *map, const void *address) {
+    return map_get(map, (const void *)&address, sizeof address);
+}
+
+void **map_slot_address(Arena *arena, Map *map, const void *address) {
+    return map_slot(arena, map, (const void *)&address, sizeof address);
+}

@@ -17,3 +17,11 @@ void *map_get(const Map *map, const void *key, size_t size);
 
 // The place of the key's value, which starts as NULL. The key is copied. The place is valid until the next call.
 void **map_slot(Arena *arena, Map *map, const void *key, size_t size);
+
+// The same, where the key is the bytes of a string.
+void *map_get_text(const Map *map, const char *text);
+void **map_slot_text(Arena *arena, Map *map, const char *text);
+
+// And where it is an address, whatever lies there.
+void *map_get_address(const Map *map, const void *address);
+void **map_slot_address(Arena *arena, Map *map, const void *address);

@@ -19,9 +19,6 @@ MAY_INCLUDE = {
     "driver": {"common", "support", "ir", "frontend", "import", "passes", "codegen"},
 }
 
-# Those whose files and subfolders still include each other.
-TANGLED = {"frontend", "import"}
-
 
 def sources(*folders):
     """The text of each source file, by its path from the root."""
@@ -63,7 +60,7 @@ def test_no_sibling_folders_include_each_other():
 
 def test_no_folder_and_those_inside_it_include_each_other():
     folders = TopologicalSorter()
-    for path, header in includes(*MAY_INCLUDE.keys() - TANGLED):
+    for path, header in includes(*MAY_INCLUDE):
         user, used = path.rpartition("/")[0], header.rpartition("/")[0]
         if user != used:
             folders.add(user, used)

@@ -1,6 +1,6 @@
 // Primitives for pretrained models: LoRA, and what `export` calls the model.
+#include "frontend/evaluator/weights.h"
 #include "frontend/primitives/primitive.h"
-#include "frontend/weights.h"
 
 #include <jansson.h>
 #include <string.h>
@@ -14,12 +14,6 @@ typedef struct {
 
 typedef VEC(LinearLayer) LinearLayers;
 
-// None if there is no such member.
-static Value member_of(Evaluator *ev, const Instance *instance, const char *name) {
-    const Binding *binding = scope_find(instance->members, eval_intern(ev, name));
-    return binding ? binding->value : value_none();
-}
-
 static bool is_adapter_part(const Instance *instance) {
     return instance && instance->key && (strcmp(instance->key, "lora_A") == 0 || strcmp(instance->key, "lora_B") == 0);
 }
@@ -28,14 +22,15 @@ static bool as_linear_layer(Evaluator *ev, const Weight *weight, LinearLayer *la
     Instance *owner = weight->owner;
     if (!owner || weight->state->shape.rank != 2)
         return false;
-    Value transposed = member_of(ev, owner, "fan_in_fan_out");
-    *layer = (LinearLayer){owner, member_of(ev, owner, "weight"), member_of(ev, owner, "in_features"),
-                           member_of(ev, owner, "out_features"), transposed.kind == VALUE_BOOL && transposed.integer};
+    Value transposed = instance_member(ev, owner, "fan_in_fan_out");
+    *layer =
+        (LinearLayer){owner, instance_member(ev, owner, "weight"), instance_member(ev, owner, "in_features"),
+                      instance_member(ev, owner, "out_features"), transposed.kind == VALUE_BOOL && transposed.integer};
     const Dim *dims = weight->state->shape.dims;
     return layer->weight.kind == VALUE_TENSOR && layer->weight.tensor == weight->state &&
            layer->in_features.kind == VALUE_INT && dim_is(dims[!layer->is_transposed], layer->in_features.integer) &&
            layer->out_features.kind == VALUE_INT && dim_is(dims[layer->is_transposed], layer->out_features.integer) &&
-           member_of(ev, owner, "forward").kind == VALUE_FUNCTION;
+           instance_member(ev, owner, "forward").kind == VALUE_FUNCTION;
 }
 
 // Whether the target is the layer's whole name, or its last parts.
@@ -105,17 +100,19 @@ static Value forward_as_it_is(Evaluator *ev, const Instance *instance) {
             method->defined_in = copy;
             value.function = method;
         }
-        scope_bind(ev, copy, (*binding)->name, value)->buffer = (*binding)->buffer;
+        Binding *copied = scope_bind(ev, copy, (*binding)->name, value);
+        copied->is_buffer = (*binding)->is_buffer;
+        copied->buffer = (*binding)->buffer;
     }
     return scope_find(copy, eval_intern(ev, "forward"))->value;
 }
 
 // Gives the number of the part's weight.
 static int adopt_part(Evaluator *ev, Instance *layer, const Instance *adapter, const char *name) {
-    Value part = member_of(ev, adapter, name);
+    Value part = instance_member(ev, adapter, name);
     part.instance->owner = layer;
     scope_bind(ev, layer->members, eval_intern(ev, name), part);
-    return member_of(ev, part.instance, "weight").tensor->attr.index;
+    return instance_member(ev, part.instance, "weight").tensor->attr.index;
 }
 
 static void add_adapter(Evaluator *ev, const LinearLayer *layer, Value rank, Value scale, Value dropout) {
@@ -134,8 +131,8 @@ static void add_adapter(Evaluator *ev, const LinearLayer *layer, Value rank, Val
     ev->graph->origin.place = outer;
     adapter->owner = instance; // so that freezing the layer turns the dropout off. It gets no name.
     int down = adopt_part(ev, instance, adapter, "lora_A"), up = adopt_part(ev, instance, adapter, "lora_B");
-    scope_bind(ev, instance->members, eval_intern(ev, "weight"), member_of(ev, adapter, "weight"));
-    scope_bind(ev, instance->members, eval_intern(ev, "forward"), member_of(ev, adapter, "forward"));
+    scope_bind(ev, instance->members, eval_intern(ev, "weight"), instance_member(ev, adapter, "weight"));
+    scope_bind(ev, instance->members, eval_intern(ev, "forward"), instance_member(ev, adapter, "forward"));
     if (ev->evaluation) // the model numbers the weights as the training run does
         vec_push(
             ev->model->arena, &ev->model->adapters,
@@ -149,7 +146,7 @@ PRIMITIVE(adapt) {
     const List *weights = weights_in(ev, args[0]).list;
     LinearLayers layers = {0};
     for (int i = 0; i < weights->count; i++) {
-        Weight *weight = &ev->weights.items[weights->items[i].tensor->attr.index];
+        Weight *weight = weight_of(ev, weights->items[i]);
         LinearLayer layer;
         if (is_adapter_part(weight->owner))
             continue;
@@ -186,4 +183,8 @@ PRIMITIVE(exports_as) {
     return value_none();
 }
 
-const Primitive adapter_primitives[] = {{"_adapt", 5, adapt}, {"_exports_as", 2, exports_as}, {0}};
+const Primitive adapter_primitives[] = {
+    {"_adapt", 5, adapt},
+    {"_exports_as", 2, exports_as},
+    {0},
+};

@@ -4,16 +4,32 @@
 
 #include <math.h>
 
+static const char *kind_name(Value value) {
+    switch (value.kind) {
+    case VALUE_NONE: return "none";
+    case VALUE_BOOL: return "truth";
+    case VALUE_INT: return "int";
+    case VALUE_FLOAT: return "float";
+    case VALUE_SIZE: return "size";
+    case VALUE_STRING: return "string";
+    case VALUE_LIST: return "list";
+    case VALUE_TENSOR: return type_name(value.tensor->type);
+    case VALUE_FUNCTION:
+    case VALUE_PRIMITIVE: return "function";
+    case VALUE_INSTANCE: return "instance";
+    case VALUE_METRIC: return "metric";
+    }
+    INTERNAL_ERROR("a value has the kind %d", value.kind);
+}
+
 // _kind(x): a tensor's type, or the word for any other value.
 PRIMITIVE(kind_of) {
-    static const char *const words[] = {
-        [VALUE_NONE] = "none",         [VALUE_BOOL] = "truth",        [VALUE_INT] = "int",
-        [VALUE_FLOAT] = "float",       [VALUE_SIZE] = "size",         [VALUE_STRING] = "string",
-        [VALUE_LIST] = "list",         [VALUE_FUNCTION] = "function", [VALUE_PRIMITIVE] = "function",
-        [VALUE_INSTANCE] = "instance", [VALUE_METRIC] = "metric",
-    };
-    Value value = args[0].value;
-    return value_string(value.kind == VALUE_TENSOR ? type_name(value.tensor->type) : words[value.kind]);
+    return value_string(kind_name(args[0].value));
+}
+
+// _is_callable(x)
+PRIMITIVE(is_callable) {
+    return value_bool(value_is_callable(ev, args[0].value));
 }
 
 // _is_tensor(x)
@@ -152,11 +168,19 @@ PRIMITIVE(draw) {
 }
 
 const Primitive basic_primitives[] = {
-    {"_kind", 1, kind_of},      {"_is_tensor", 1, is_tensor},
-    {"_require", 3, require},   {"_choice", 2, choice},
-    {"_at_least", 2, at_least}, {"_range", 3, range},
-    {"_len", 1, length},        {"_int", 1, to_int},
-    {"_float", 1, to_float},    {"_str", 1, to_string},
-    {"_tensor", 1, to_tensor},  {"_iota", 1, iota},
-    {"_random", 2, draw},       {0},
+    {"_kind", 1, kind_of},
+    {"_is_tensor", 1, is_tensor},
+    {"_require", 3, require},
+    {"_choice", 2, choice},
+    {"_at_least", 2, at_least},
+    {"_range", 3, range},
+    {"_len", 1, length},
+    {"_int", 1, to_int},
+    {"_float", 1, to_float},
+    {"_str", 1, to_string},
+    {"_tensor", 1, to_tensor},
+    {"_iota", 1, iota},
+    {"_random", 2, draw},
+    {"_is_callable", 1, is_callable},
+    {0},
 };

@@ -1,5 +1,6 @@
 // einsum, as contractions of one pair of operands after another.
-#include "frontend/operators.h"
+#include "common/base/file.h"
+#include "frontend/evaluator/operators.h"
 #include "frontend/primitives/primitive.h"
 
 #include <ctype.h>
@@ -57,7 +58,7 @@ static Labels read_labels(const Einsum *einsum, const char **cursor, int hidden)
     Labels labels = {0};
     bool seen_ellipsis = false;
     for (const char *c = *cursor; *c && *c != ',' && *c != '-'; *cursor = ++c) {
-        if (strncmp(c, "...", 3) == 0 && !seen_ellipsis) {
+        if (has_prefix(c, "...") && !seen_ellipsis) {
             for (int label = LABEL_COUNT - hidden; label < LABEL_COUNT; label++)
                 add_label(einsum, &labels, label);
             seen_ellipsis = true;
@@ -192,8 +193,10 @@ static void contract_cheapest_pair(Einsum *einsum) {
     int a = 0, b = 1;
     for (int i = 0; i < einsum->term_count; i++)
         for (int j = i + 1; j < einsum->term_count; j++)
-            if (pair_work(einsum, i, j) < pair_work(einsum, a, b))
-                a = i, b = j;
+            if (pair_work(einsum, i, j) < pair_work(einsum, a, b)) {
+                a = i;
+                b = j;
+            }
     Term *left = &einsum->terms[a], *right = &einsum->terms[b], product = *left;
     for (int i = 0; i < right->labels.count; i++) {
         if (position_of(&product.labels, right->labels.items[i]) >= 0)

@@ -1,7 +1,7 @@
-// Primitives that say how the executable reads its inputs, and for the files that readers embed in it.
+// Primitives for the files that readers embed in the executable.
 #include "frontend/primitives/primitive.h"
-#include "frontend/tokenizer_reader.h"
-#include "frontend/vocabulary.h"
+#include "frontend/readers/tokenizer_reader.h"
+#include "frontend/readers/vocabulary.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 static Vocabulary *expect_vocabulary(Evaluator *ev, Argument path) {
     Vocabulary *vocabulary = vocabulary_load(ev->sources, expect_string(ev, path), ev->graph->origin.at);
     if (!vocabulary)
-        longjmp(*ev->on_error, 1);
+        eval_abandon(ev);
     eval_spend(ev, 100);
     return vocabulary;
 }
@@ -68,56 +68,22 @@ static Value token_value(int64_t token) {
 PRIMITIVE(tokenizer_facts) {
     const char *path = expect_string(ev, args[0]);
     const DlcTokenizer *tokenizer = tokenizer_load(ev->sources, path, ev->graph->origin.at);
-    char resolved[PATH_MAX];
     if (!tokenizer)
-        longjmp(*ev->on_error, 1);
+        eval_abandon(ev);
     eval_spend(ev, 100);
-    Value facts[] = {value_string(realpath(sources_load_text(ev->sources, path, ev->graph->origin.at)->path, resolved)
-                                      ? eval_intern(ev, resolved)
-                                      : path),
+    const char *found = sources_load_text(ev->sources, path, ev->graph->origin.at)->path;
+    char resolved[PATH_MAX];
+    Value facts[] = {value_string(realpath(found, resolved) ? eval_intern(ev, resolved) : path),
                      value_int(tokenizer->token_count),
                      token_value(tokenizer->pad_token),
                      token_value(tokenizer->bos_token),
                      token_value(tokenizer->eos_token),
                      token_value(tokenizer->mask_token),
                      value_bool(tokenizer->chat_template != NULL)};
-    return value_list(ev, arena_copy(ev->arena, facts, sizeof facts), sizeof facts / sizeof *facts);
-}
-
-// _split_tag(name): the letter and the type of a tag such as B-PER, as seqeval has them.
-PRIMITIVE(split_tag) {
-    const char *name = expect_string(ev, args[0]);
-    if (!*name || !strchr("BIOES", *name) || (name[1] && name[1] != '-' && name[1] != '_'))
-        eval_fail(ev, "a tag must be O, or start with B-, I-, E- or S-, but one is \"%s\"", name);
-    const char *dash = strchr(name, '-'), *type = dash ? dash + 1 : name + 1;
-    Value parts[] = {value_string(arena_format(ev->arena, "%c", *name)), value_string(*type ? type : "_")};
-    return value_list(ev, arena_copy(ev->arena, parts, sizeof parts), 2);
-}
-
-// _pad_with(target, ignore_index): asks that the lists which the target is cut from be padded with that label. Gives
-// it.
-PRIMITIVE(pad_with) {
-    if (args[0].value.kind == VALUE_TENSOR) {
-        LossTarget target = {args[0].value.tensor, expect_int(ev, args[1]), ev->graph->origin.at};
-        vec_push(ev->arena, &ev->loss_targets, target);
-    }
-    return args[1].value;
-}
-
-// _count_classes(buffer, target): asks `fit` to fill the buffer with the weights that balance an input's classes.
-PRIMITIVE(count_classes) {
-    const Node *buffer = expect_tensor(ev, args[0]), *target = expect_tensor(ev, args[1]);
-    if (target->op != OP_INPUT || dlc_reader_is_hidden(ev->model->readers.items[target->attr.index].kind))
-        expect_failed(ev, args[1], "an input, as it was declared");
-    DlcReader *reader = &ev->model->readers.items[target->attr.index];
-    if (reader->has_class_weights && reader->class_weights != buffer->attr.index)
-        eval_fail(ev, "the input `%s` already has ClassWeights", ev->model->inputs.items[target->attr.index].name);
-    reader->has_class_weights = true;
-    reader->class_weights = buffer->attr.index;
-    return value_none();
+    return value_list(ev, arena_copy(ev->arena, facts, sizeof facts), COUNT_OF(facts));
 }
 
 const Primitive file_primitives[] = {
-    {"_count_classes", 2, count_classes}, {"_pad_with", 2, pad_with},   {"_vocabulary", 3, vocabulary_text},
-    {"_added_tokens", 2, added_tokens},   {"_added_end", 1, added_end}, {"_line_number", 2, line_number},
-    {"_tokenizer", 1, tokenizer_facts},   {"_split_tag", 1, split_tag}, {0}};
+    {"_vocabulary", 3, vocabulary_text}, {"_added_tokens", 2, added_tokens}, {"_added_end", 1, added_end},
+    {"_line_number", 2, line_number},    {"_tokenizer", 1, tokenizer_facts}, {0},
+};

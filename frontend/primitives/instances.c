@@ -1,5 +1,8 @@
-// Primitives for layers that hold other layers.
+// Primitives for layers, their weights and their names.
+#include "common/base/file.h"
 #include "common/weights/format.h"
+#include "frontend/evaluator/metric.h"
+#include "frontend/evaluator/weights.h"
 #include "frontend/primitives/primitive.h"
 
 #include <string.h>
@@ -29,18 +32,11 @@ PRIMITIVE(copy) {
     return eval_copy_instance(ev, expect_instance(ev, args[0]));
 }
 
-// NULL unless the value is one.
-static Weight *weight_of(Evaluator *ev, Value value) {
-    bool is_state = value.kind == VALUE_TENSOR && value.tensor->op == OP_STATE;
-    return is_state && value.tensor->attr.index < ev->weights.count ? &ev->weights.items[value.tensor->attr.index]
-                                                                    : NULL;
-}
-
 static const char *expect_stored_name(Evaluator *ev, Argument argument, bool may_be_empty) {
     const char *name = expect_string(ev, argument);
     if (!*name && !may_be_empty)
         eval_fail(ev, "a weight's name cannot be empty");
-    if (strncmp(name, RESUME_PREFIX, strlen(RESUME_PREFIX)) == 0)
+    if (has_prefix(name, RESUME_PREFIX))
         eval_fail(ev, "a name cannot start with " RESUME_PREFIX ", which is for the state of training");
     return eval_intern(ev, name);
 }
@@ -86,6 +82,35 @@ PRIMITIVE(also_save_as) {
     return value_none();
 }
 
-const Primitive instance_primitives[] = {{"_save_as", 2, save_as}, {"_also_save_as", 2, also_save_as},
-                                         {"_member", 2, member},   {"_unnamed", 1, unnamed},
-                                         {"_copy", 1, copy},       {0}};
+// _param(name, shape, first value): a `param` of the calling layer, whose name is worked out.
+PRIMITIVE(param) {
+    Declaration tensor = {eval_intern(ev, expect_string(ev, args[0])), TYPE_F32, expect_shape(ev, args[1]),
+                          ev->graph->origin.at};
+    return weight_declare(ev, scope, &tensor, args[2].value, false);
+}
+
+// _parameters(holder)
+PRIMITIVE(parameters) {
+    return metric_view(ev, ev->top, weights_in(ev, args[0]));
+}
+
+// _named(name, layer): the layer, under the name that messages and the summary give it.
+PRIMITIVE(named) {
+    Function *layer = arena_copy(ev->arena, args[1].value.function, sizeof *layer);
+    Syntax *definition = arena_copy(ev->arena, sources_definition(ev->sources, layer->definition), sizeof *definition);
+    definition->text = expect_string(ev, args[0]);
+    layer->definition = definition;
+    return (Value){.kind = VALUE_FUNCTION, .function = layer};
+}
+
+const Primitive instance_primitives[] = {
+    {"_member", 2, member},
+    {"_unnamed", 1, unnamed},
+    {"_copy", 1, copy},
+    {"_save_as", 2, save_as},
+    {"_also_save_as", 2, also_save_as},
+    {"_param", 3, param},
+    {"_parameters", 1, parameters},
+    {"_named", 2, named},
+    {0},
+};

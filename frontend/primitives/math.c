@@ -1,5 +1,5 @@
 // Primitives that compute: elementwise, along axes, and checks at run time.
-#include "frontend/operators.h"
+#include "frontend/evaluator/operators.h"
 #include "frontend/primitives/primitive.h"
 #include "ir/scalar.h"
 

@@ -2,16 +2,7 @@
 // see them. They take no keywords, and check every argument that may have come from a user.
 #pragma once
 
-#include "frontend/tensor.h"
-
-enum { MAX_PRIMITIVE_ARGUMENTS = 8 };
-
-struct Primitive {
-    const char *name;
-    int argument_count;
-    // `scope` is the caller's. Its messages call an argument by the name that the caller passed.
-    Value (*run)(Evaluator *ev, Scope *scope, const Argument *args);
-};
+#include "frontend/evaluator/tensor.h"
 
 #define PRIMITIVE(function)                                                                                            \
     static Value function(Evaluator *ev __attribute__((unused)), Scope *scope __attribute__((unused)),                 \

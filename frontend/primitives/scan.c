@@ -2,8 +2,8 @@
 #include "ir/scan.h"
 
 #include "common/macros.h"
+#include "frontend/evaluator/tensor.h"
 #include "frontend/primitives/primitive.h"
-#include "frontend/tensor.h"
 #include "ir/build.h"
 
 enum {
@@ -204,7 +204,7 @@ PRIMITIVE(run_scan) {
     Value carry = map_tensors(&scan, args[1], take_carry), x = map_tensors(&scan, args[2], take_step);
     if (!scan.first_xs)
         expect_failed(ev, args[2], "a tensor or a list of tensors");
-    if (args[0].value.kind != VALUE_FUNCTION && args[0].value.kind != VALUE_INSTANCE)
+    if (!value_is_callable(ev, args[0].value))
         expect_failed(ev, args[0], "a function or an instance");
     const Value *results = run_step(ev, args[0].value, carry, x);
     if (!set_next(&scan, carry, results[0]))

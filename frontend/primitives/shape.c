@@ -1,6 +1,6 @@
 // Primitives that move elements without changing them.
+#include "frontend/evaluator/sizes.h"
 #include "frontend/primitives/primitive.h"
-#include "frontend/sizes.h"
 
 enum { MAX_JOINED_TENSORS = 100 * 1000 };
 

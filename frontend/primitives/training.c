@@ -1,29 +1,8 @@
-// Primitives for weights, optimisers and metrics.
-#include "frontend/metric.h"
+// Primitives for optimisers, losses and metrics.
+#include "frontend/assemble/update.h"
 #include "frontend/primitives/primitive.h"
-#include "frontend/update.h"
-#include "frontend/weights.h"
 
-// _param(name, shape, first value): a `param` of the calling layer, whose name is worked out.
-PRIMITIVE(param) {
-    Declaration tensor = {eval_intern(ev, expect_string(ev, args[0])), TYPE_F32, expect_shape(ev, args[1]),
-                          ev->graph->origin.at};
-    return weight_declare(ev, scope, &tensor, args[2].value, false);
-}
-
-// _named(name, layer): the layer, under the name that messages and the summary give it.
-PRIMITIVE(named) {
-    Function *layer = arena_copy(ev->arena, args[1].value.function, sizeof *layer);
-    Syntax *definition = arena_copy(ev->arena, sources_definition(ev->sources, layer->definition), sizeof *definition);
-    definition->text = expect_string(ev, args[0]);
-    layer->definition = definition;
-    return (Value){.kind = VALUE_FUNCTION, .function = layer};
-}
-
-// _parameters(holder)
-PRIMITIVE(parameters) {
-    return metric_view(ev, ev->top, weights_in(ev, args[0]));
-}
+#include <string.h>
 
 // _slot(weight, name, first value): what an optimiser keeps for the weight from step to step.
 PRIMITIVE(slot) {
@@ -78,16 +57,49 @@ PRIMITIVE(by_class) {
     return args[0].value;
 }
 
+// _split_tag(name): the letter and the type of a tag such as B-PER, as seqeval has them.
+PRIMITIVE(split_tag) {
+    const char *name = expect_string(ev, args[0]);
+    if (!*name || !strchr("BIOES", *name) || (name[1] && name[1] != '-' && name[1] != '_'))
+        eval_fail(ev, "a tag must be O, or start with B-, I-, E- or S-, but one is \"%s\"", name);
+    const char *dash = strchr(name, '-'), *type = dash ? dash + 1 : name + 1;
+    Value parts[] = {value_string(arena_format(ev->arena, "%c", *name)), value_string(*type ? type : "_")};
+    return value_list(ev, arena_copy(ev->arena, parts, sizeof parts), 2);
+}
+
+// _pad_with(target, ignore_index): asks that the lists which the target is cut from be padded with that label. Gives
+// it.
+PRIMITIVE(pad_with) {
+    if (args[0].value.kind == VALUE_TENSOR) {
+        LossTarget target = {args[0].value.tensor, expect_int(ev, args[1]), ev->graph->origin.at};
+        vec_push(ev->arena, &ev->loss_targets, target);
+    }
+    return args[1].value;
+}
+
+// _count_classes(buffer, target): asks `fit` to fill the buffer with the weights that balance an input's classes.
+PRIMITIVE(count_classes) {
+    const Node *buffer = expect_tensor(ev, args[0]), *target = expect_tensor(ev, args[1]);
+    if (target->op != OP_INPUT || dlc_reader_is_hidden(ev->model->readers.items[target->attr.index].kind))
+        expect_failed(ev, args[1], "an input, as it was declared");
+    DlcReader *reader = &ev->model->readers.items[target->attr.index];
+    if (reader->has_class_weights && reader->class_weights != buffer->attr.index)
+        eval_fail(ev, "the input `%s` already has ClassWeights", ev->model->inputs.items[target->attr.index].name);
+    reader->has_class_weights = true;
+    reader->class_weights = buffer->attr.index;
+    return value_none();
+}
+
 const Primitive training_primitives[] = {
-    {"_param", 3, param},
-    {"_parameters", 1, parameters},
     {"_slot", 3, slot},
     {"_store", 2, store},
+    {"_total_steps", 0, total_steps},
     {"_lookups", 1, lookups},
     {"_few_lookups", 1, few_lookups},
     {"_explain", 4, explain},
     {"_by_class", 3, by_class},
-    {"_named", 2, named},
-    {"_total_steps", 0, total_steps},
+    {"_split_tag", 1, split_tag},
+    {"_pad_with", 2, pad_with},
+    {"_count_classes", 2, count_classes},
     {0},
 };

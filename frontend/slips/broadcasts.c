@@ -2,12 +2,8 @@
 //
 // Programs also pair rows on purpose. They show it by giving both operands one rank, as in `a[:, none] - b[none, :]`,
 // by adding the axis themselves, as in `y[:, none] == y`, or by combining the result with another table of pairs.
+#include "frontend/evaluator/tensor.h"
 #include "frontend/slips/findings.h"
-#include "frontend/tensor.h"
-
-static int64_t batch_power(const Shape *shape) {
-    return shape_batch_power(shape);
-}
 
 // Whether the program gave x its last axes of size 1, by `none`, unsqueeze() or reshape().
 static bool has_added_axis(Evaluator *ev, const Node *x) {
@@ -36,14 +32,15 @@ static bool are_target_and_prediction(Evaluator *ev, const Node *a, const Node *
 static bool cross_by_accident(Evaluator *ev, const Node *column, const Node *row) {
     Shape both;
     shape_broadcast(&column->shape, &row->shape, &both);
-    bool multiplies_rows = batch_power(&both) > MAX(batch_power(&column->shape), batch_power(&row->shape));
+    bool multiplies_rows =
+        shape_batch_power(&both) > MAX(shape_batch_power(&column->shape), shape_batch_power(&row->shape));
     return column->shape.rank > row->shape.rank && multiplies_rows &&
            (!has_added_axis(ev, column) || are_target_and_prediction(ev, column, row));
 }
 
 void slips_see_broadcast(Evaluator *ev, Node *const *operands, int count, const Shape *shape) {
     for (int i = 0; i < count; i++)
-        if (batch_power(&operands[i]->shape) == batch_power(shape))
+        if (shape_batch_power(&operands[i]->shape) == shape_batch_power(shape))
             return;
     for (int i = 0; i < count; i++)
         for (int j = 0; j < count; j++)
@@ -65,7 +62,7 @@ static void find_intended(Evaluator *ev) {
             sources[crossing->stretched->id] = crossing;
     FOR_EACH (each, ev->graph->nodes) {
         const Node *node = *each;
-        if (batch_power(&node->shape) < 2 || sources[node->id])
+        if (shape_batch_power(&node->shape) < 2 || sources[node->id])
             continue;
         Crossing *source = NULL;
         bool meets_deliberate = false;

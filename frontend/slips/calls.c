@@ -1,6 +1,6 @@
 // Library functions that are given the wrong thing, mostly from habits of PyTorch, Keras and Python.
+#include "frontend/evaluator/tensor.h"
 #include "frontend/slips/findings.h"
-#include "frontend/tensor.h"
 
 #include <string.h>
 
@@ -65,10 +65,13 @@ static void check_several_classes(Evaluator *ev, const char *function, const Nod
                    tensor_text(ev, x), cure);
 }
 
+// Whether `op` gave x, and along `dim` if it works along an axis.
 static bool repeats(const Node *x, Op op, Value dim) {
     x = slips_unjoined(x);
-    if (x->op != op || op == OP_SIGMOID)
-        return x->op == op;
+    if (x->op != op)
+        return false;
+    if (op == OP_SIGMOID)
+        return true;
     int64_t rank = x->shape.rank;
     bool is_axis = dim.kind == VALUE_INT && dim.integer >= -rank && dim.integer < rank;
     return is_axis && x->attr.axes == BIT((dim.integer + rank) % rank);

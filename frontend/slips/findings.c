@@ -23,7 +23,7 @@ unsigned slips_ancestry(Evaluator *ev, const Node *node) {
     Slips *slips = ev->slips;
     while (slips->ancestries.count <= node->id) {
         const Node *next = ev->graph->nodes.items[slips->ancestries.count];
-        unsigned char ancestry = next->op == OP_INPUT ? FROM_INPUTS : next->op == OP_STATE ? FROM_WEIGHTS : 0;
+        unsigned char ancestry = (next->op == OP_INPUT ? FROM_INPUTS : 0) | (next->op == OP_STATE ? FROM_WEIGHTS : 0);
         for (int i = 0; i < next->operand_count; i++)
             ancestry |= slips->ancestries.items[next->operands[i]->id];
         vec_push(slips->arena, &slips->ancestries, ancestry);

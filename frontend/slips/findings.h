@@ -1,7 +1,7 @@
 // What the checks for slips share.
 #pragma once
 
-#include "frontend/slips/slips.h"
+#include "frontend/evaluator/slips.h"
 
 // What a tensor is computed from, as a set.
 typedef enum { FROM_INPUTS = 1, FROM_WEIGHTS = 2 } Ancestry;

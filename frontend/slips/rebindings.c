@@ -2,6 +2,7 @@
 // for a param, or `loss += penalty` inside a function.
 //
 // Reusing a name is allowed, as in `w = w * mask`. So most of these count as slips only if nothing reads the new value.
+#include "frontend/evaluator/weights.h"
 #include "frontend/slips/findings.h"
 
 typedef enum { REBINDS_BUFFER, REBINDS_PARAM, HIDES_OUTER_NAME, SETS_ITEM } Rebound;
@@ -24,14 +25,11 @@ static bool mentions(const Syntax *expression, const char *name) {
 }
 
 // The weight that was declared with this binding's name, if the name still stands for it. Otherwise NULL.
-static const Weight *weight_of(const Evaluator *ev, const Binding *binding) {
-    if (binding->buffer)
-        return &ev->weights.items[binding->buffer - 1];
-    if (binding->value.kind != VALUE_TENSOR || binding->value.tensor->op != OP_STATE)
-        return NULL;
-    int number = binding->value.tensor->attr.index;
-    bool declared_so = number < ev->weights.count && ev->weights.items[number].key == binding->name;
-    return declared_so ? &ev->weights.items[number] : NULL;
+static const Weight *declared_weight(const Evaluator *ev, const Binding *binding) {
+    if (binding->is_buffer)
+        return &ev->weights.items[binding->buffer];
+    const Weight *weight = weight_of(ev, binding->value);
+    return weight && weight->key == binding->name ? weight : NULL;
 }
 
 static bool could_be_stored(Value value, const Weight *weight) {
@@ -57,8 +55,7 @@ static bool is_new_content(Evaluator *ev, Value value, const Weight *buffer) {
 
 static Rebinding *record(Evaluator *ev, Rebinding rebinding) {
     Slips *slips = ev->slips;
-    void **known =
-        map_slot(slips->arena, &slips->rebindings_by_target, (const void *)&rebinding.target, sizeof(const Syntax *));
+    void **known = map_slot_address(slips->arena, &slips->rebindings_by_target, rebinding.target);
     if (!*known) {
         *known = arena_copy(slips->arena, &rebinding, sizeof rebinding);
         vec_push(slips->arena, &slips->rebindings, *known);
@@ -75,7 +72,7 @@ Rebinding *slips_see_assignment(Evaluator *ev, const Scope *scope, const Syntax 
     if (!bound_in || bound_in->in_library || declares_member)
         return NULL;
     bool compound = syntax_is_compound(assignment);
-    const Weight *weight = weight_of(ev, scope_find(bound_in, target->text));
+    const Weight *weight = declared_weight(ev, scope_find(bound_in, target->text));
     if (!weight && assignment->kind == SYNTAX_SET_ITEM)
         return record(ev, (Rebinding){.what = SETS_ITEM, .target = target});
     if (!weight || !(compound || could_be_stored(value, weight)))

@@ -1,11 +1,11 @@
 // Training settings outside `train { }`, where they are ordinary names and set nothing.
-#include "frontend/settings.h"
+#include "frontend/evaluator/settings.h"
 #include "frontend/slips/findings.h"
 
 #include <string.h>
 
 static void add_name(Evaluator *ev, Map *names, const char *name) {
-    *map_slot(ev->arena, names, name, strlen(name)) = names;
+    *map_slot_text(ev->arena, names, name) = names;
 }
 
 // Collects every name that the source reads, even in a branch that this compilation does not take.
@@ -27,7 +27,7 @@ static void check_optimizers(Evaluator *ev) {
     if (!is_unset(ev, SETTING_OPTIMIZER))
         return;
     FOR_EACH (instance, ev->instances)
-        if (settings_optimizer_update(ev, (Value){.kind = VALUE_INSTANCE, .instance = *instance})) {
+        if (settings_is_optimizer(ev, (Value){.kind = VALUE_INSTANCE, .instance = *instance})) {
             slips_warn(ev, (*instance)->at,
                        "this optimiser is not used, so training takes the default; write `train { optimizer = ... }`");
             return;
@@ -48,7 +48,7 @@ static void check_name(Evaluator *ev, const Syntax *target, bool assigned, const
     const Binding *binding = scope_find(ev->top, name);
     if (!binding || binding->value.kind == VALUE_SIZE) // as in `batch_size, length = x.shape`
         return;
-    bool unused = !map_get(mentioned, name, strlen(name));
+    bool unused = !map_get_text(mentioned, name);
     SettingKey key = settings_key_named(name);
     if (key == SETTING_OPTIMIZER && is_unset(ev, key)) // check_optimizers has that case
         return;

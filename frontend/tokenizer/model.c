@@ -9,6 +9,7 @@
 
 static const char WORD_MARK[] = "\u2581"; // SentencePiece's space
 static const double UNKNOWN_PENALTY = 10;
+enum { MOST_CHARACTER_BYTES = 4 }; // in UTF-8
 
 static void read_vocabulary(Reading *reading, json_t *model) {
     json_t *vocabulary = member(model, "vocab"), *id = NULL;
@@ -138,7 +139,8 @@ static void read_bpe(Reading *reading, json_t *given) {
                              .takes_whole_words = read_truth(reading, given, "ignore_merges", false)};
     read_byte_tokens(reading, given);
     read_merges(reading, need_list(reading, member(given, "merges"), "merges"));
-    build_trie(reading, model->takes_whole_words ? INT64_MAX : model->prefix.length + 4 + model->suffix.length);
+    build_trie(reading, model->takes_whole_words ? INT64_MAX
+                                                 : model->prefix.length + MOST_CHARACTER_BYTES + model->suffix.length);
     if (merges_stop_at_words(reading))
         add_step(reading, &reading->splitters,
                  (DlcTextStep){DLC_STEP_SPLIT, DLC_MATCH_RUNS, .option = DLC_SPLIT_WITH_NEXT,

@@ -1,5 +1,6 @@
 // Folders from before tokenizer.json: BERT's vocab.txt, and GPT-2's or RoBERTa's vocab.json and merges.txt. Their rules
 // are those that transformers gives such files.
+#include "common/base/file.h"
 #include "common/macros.h"
 #include "frontend/tokenizer/reading.h"
 
@@ -87,10 +88,11 @@ static bool is_roberta(Reading *reading, json_t *vocabulary, const json_t *confi
     const char *class = json_string_value(member(config, "tokenizer_class"));
     if (!class)
         return member(vocabulary, "<s>") && member(vocabulary, "</s>") && member(vocabulary, "<mask>");
-    if (strncmp(class, "GPT2", 4) != 0 && strncmp(class, "Roberta", 7) != 0 && strncmp(class, "Bart", 4) != 0)
+    bool is_gpt2 = has_prefix(class, "GPT2");
+    if (!is_gpt2 && !has_prefix(class, "Roberta") && !has_prefix(class, "Bart"))
         reading_fail(reading, "the tokenizer_class %s is supported only through its tokenizer.json",
                      describe_span(span_of(class)).text);
-    return *class != 'G';
+    return !is_gpt2;
 }
 
 json_t *describe_gpt2_files(Reading *reading, json_t *vocabulary, const json_t *config) {
@@ -101,7 +103,7 @@ json_t *describe_gpt2_files(Reading *reading, json_t *vocabulary, const json_t *
         reading_fail(reading, "add_bos_token is supported only through a tokenizer.json");
     json_t *merges = reading_keep(reading, json_array()), *processor = NULL;
     for (Span rest = span_of(reading->files->merges), line; next_line(&rest, &line);)
-        if (line.length > 0 && strncmp(line.text, "#version", strlen("#version")) != 0)
+        if (line.length > 0 && !has_prefix(line.text, "#version"))
             json_array_append_new(merges, json_stringn(line.text, line.length));
     static const char *const specials[] = {"<|endoftext|>", "<s>", "</s>", "<unk>", "<pad>", "<mask>"};
     if (is_roberta(reading, vocabulary, config))

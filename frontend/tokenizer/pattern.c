@@ -1,5 +1,6 @@
 // Tokenizers' patterns are written for Oniguruma. PCRE2 reads nearly all of that syntax alike: this rewrites the rest,
 // or refuses it.
+#include "common/base/file.h"
 #include "common/macros.h"
 #include "frontend/tokenizer/reading.h"
 #include "support/text.h"
@@ -137,12 +138,15 @@ static void translate_count(Translation *translation) {
     copy(translation, 1);
 }
 
-static bool is_shared_group(const char *after_mark) {
-    static const char *const starts[] = {":", "=", "!", "<=", "<!", ">", "i:", "-i:"};
+// Whether both libraries read alike what starts at this `(`.
+static bool is_shared_group(const Translation *translation) {
+    static const char *const starts[] = {"(?:", "(?=", "(?!", "(?<=", "(?<!", "(?>", "(?i:", "(?-i:"};
+    const char *at = translation->at;
     for (int i = 0; i < COUNT_OF(starts); i++)
-        if (strncmp(after_mark, starts[i], strlen(starts[i])) == 0)
+        if (has_prefix(at, starts[i]))
             return true;
-    return false;
+    bool ignores_all_case = at == translation->pattern.text && strncmp(at, "(?i)", strlen("(?i)")) == 0;
+    return ignores_all_case || (at[1] != '?' && at[1] != '*');
 }
 
 static void translate_next(Translation *translation) {
@@ -157,8 +161,7 @@ static void translate_next(Translation *translation) {
         copy(translation, length + (at[length] == ']'));
     } else if (*at == '{') {
         translate_count(translation);
-    } else if (*at == '(' && (at[1] == '*' || (at[1] == '?' && !is_shared_group(at + 2) &&
-                                               !(at == translation->pattern.text && !strncmp(at, "(?i)", 4))))) {
+    } else if (*at == '(' && !is_shared_group(translation)) {
         refuse(translation, 3);
     } else {
         copy(translation, 1);

@@ -1,5 +1,8 @@
 #include "frontend/tokenizer/reading.h"
 
+#include "common/base/file.h"
+#include "support/path.h"
+
 #include <stdarg.h>
 
 _Noreturn void reading_fail(Reading *reading, const char *format, ...) {
@@ -20,7 +23,7 @@ json_t *reading_keep(Reading *reading, json_t *value) {
 }
 
 json_t *reading_parse(Reading *reading, const char *text) {
-    if (span_equal((Span){text, (int64_t)strnlen(text, 13)}, span_of("version https")))
+    if (has_prefix(text, "version https"))
         reading_fail(reading, "it is a Git LFS pointer, not the file itself; run `git lfs pull`");
     json_error_t fault;
     // A configuration's model_max_length may be too large for an integer.
@@ -33,8 +36,7 @@ json_t *reading_parse(Reading *reading, const char *text) {
 }
 
 const char *reading_path_of(const Reading *reading, const char *name) {
-    const char *path = reading->files->path, *slash = strrchr(path, '/');
-    return arena_format(reading->scratch, "%.*s%s", slash ? (int)(slash + 1 - path) : 0, path, name);
+    return path_sibling(reading->scratch, reading->files->path, name);
 }
 
 json_t *member(const json_t *object, const char *name) {
@@ -69,8 +71,7 @@ bool read_truth(Reading *reading, const json_t *object, const char *name, bool o
 }
 
 DlcText keep_text(Reading *reading, Span text) {
-    char *copy = arena_alloc(reading->arena, text.length + 1);
-    return (DlcText){memcpy(copy, text.text, text.length), text.length};
+    return (DlcText){arena_string(reading->arena, text.text, text.length), text.length};
 }
 
 const char *enter_component(Reading *reading, const json_t *component, const char *role) {

@@ -82,8 +82,11 @@ static Span decode_base64(Reading *reading, Span text) {
         if (!digit)
             reading_fail(reading, "its precompiled_charsmap is not base64");
         bits = bits << 6 | (uint32_t)(digit - digits);
-        if ((bit_count += 6) >= 8)
-            *put++ = (char)(bits >> (bit_count -= 8));
+        bit_count += 6;
+        if (bit_count >= 8) {
+            bit_count -= 8;
+            *put++ = (char)(bits >> bit_count);
+        }
     }
     return span_between(bytes, put);
 }

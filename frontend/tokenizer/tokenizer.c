@@ -116,9 +116,10 @@ static void read_post_processor(Reading *reading, const json_t *processor) {
         int32_t cls = need_id(reading, json_array_get(member(processor, "cls"), 1));
         int32_t sep = need_id(reading, json_array_get(member(processor, "sep"), 1));
         forms[0] = FORM(reading, {cls, 0}, {DLC_FIRST_TEXT, 0}, {sep, 0});
-        forms[1] = *type == 'B' ? FORM(reading, {cls, 0}, {DLC_FIRST_TEXT, 0}, {sep, 0}, {DLC_SECOND_TEXT, 1}, {sep, 1})
-                                : FORM(reading, {cls, 0}, {DLC_FIRST_TEXT, 0}, {sep, 0}, {sep, 0}, {DLC_SECOND_TEXT, 0},
-                                       {sep, 0});
+        if (strcmp(type, "BertProcessing") == 0)
+            forms[1] = FORM(reading, {cls, 0}, {DLC_FIRST_TEXT, 0}, {sep, 0}, {DLC_SECOND_TEXT, 1}, {sep, 1});
+        else
+            forms[1] = FORM(reading, {cls, 0}, {DLC_FIRST_TEXT, 0}, {sep, 0}, {sep, 0}, {DLC_SECOND_TEXT, 0}, {sep, 0});
     } else {
         refuse_component(reading, "post_processor", type);
     }
@@ -216,9 +217,13 @@ static bool try_reading(Reading *reading) {
 }
 
 DlcTokenizer *tokenizer_compile(Arena *arena, const TokenizerFiles *files, Error *error) {
-    Reading reading = {
-        arena,         arena_create(), files, NEW(arena, DlcTokenizer), .documents = json_array(), .file = files->path,
-        .error = error};
+    Reading reading = {.arena = arena,
+                       .scratch = arena_create(),
+                       .files = files,
+                       .tokenizer = NEW(arena, DlcTokenizer),
+                       .documents = json_array(),
+                       .file = files->path,
+                       .error = error};
     bool ok = try_reading(&reading);
     json_decref(reading.documents);
     arena_destroy(reading.scratch);

@@ -5,18 +5,15 @@
 //   x = blocks[1](x, mask)          for block in blocks { x = block(x, mask) }
 #include "import/graph/body.h"
 
+#include "common/macros.h"
 #include "import/graph/calls.h"
 #include "import/graph/expressions.h"
-#include "import/spelling.h"
+#include "import/shared/spelling.h"
 
 #include <string.h>
 
-enum {
-    MAX_INLINE_WIDTH = 64,
-    MAX_STATEMENT_WIDTH = 90,
-    NAME_WIDTH = 6,
-    LITERAL_WIDTH = 4
-}; // rough numbers of characters
+// Rough numbers of characters.
+enum { MAX_INLINE_WIDTH = 64, MAX_STATEMENT_WIDTH = 90, NAME_WIDTH = 6, LITERAL_WIDTH = 4 };
 
 typedef struct Work Work;
 
@@ -56,13 +53,13 @@ typedef struct {
 } Body;
 
 static Variable *find_variable(const Body *body, const Term *term) {
-    return map_get(&body->variables, (const void *)&term, sizeof term);
+    return map_get_address(&body->variables, term);
 }
 
 static Variable *add_variable(Body *body, const Term *term, Work *maker) {
     Variable *variable = NEW(body->arena, Variable);
     *variable = (Variable){.term = term, .maker = maker, .last_read = -1};
-    *map_slot(body->arena, &body->variables, (const void *)&term, sizeof term) = variable;
+    *map_slot_address(body->arena, &body->variables, term) = variable;
     return variable;
 }
 
@@ -104,8 +101,10 @@ static void list_works(Body *body) {
     for (Work *work = body->works; work <= end; work++)
         FOR_EACH (read, work->reads) {
             Variable *variable = find_variable(body, *read);
-            if (variable)
-                variable->reads++, variable->reader = work;
+            if (variable) {
+                variable->reads++;
+                variable->reader = work;
+            }
         }
 }
 
@@ -117,7 +116,7 @@ static int own_width(const Term *term) {
         if (part->kind == TERM_LITERAL)
             width += LITERAL_WIDTH *
                      (part->value.kind == VALUE_LIST && !operand->has_keyword ? part->value.list->count + 1 : 1);
-        else if (part->kind <= TERM_SLICE)
+        else if (part->kind == TERM_LIST || part->kind == TERM_SLICE)
             width += term_is_whole_slice(part) ? 2 : own_width(part);
     }
     return width;
@@ -171,7 +170,7 @@ static void choose_statements(Body *body) {
 
 // Whether a variable that `maker` makes may have the name. Parameters have no maker.
 static bool is_free(const Body *body, const char *name, const Work *maker) {
-    const Variable *holder = map_get(&body->holders, name, strlen(name));
+    const Variable *holder = map_get_text(&body->holders, name);
     if (holder)
         return maker && holder->maker != maker && holder->last_read <= maker->statement;
     return !names_have(body->setting->taken, name);
@@ -179,7 +178,7 @@ static bool is_free(const Body *body, const char *name, const Work *maker) {
 
 static void give_name(Body *body, Variable *variable, const char *name) {
     variable->name = name;
-    *map_slot(body->arena, &body->holders, name, strlen(name)) = variable;
+    *map_slot_text(body->arena, &body->holders, name) = variable;
 }
 
 static void give_name_like(Body *body, Variable *variable, const char *wanted) {
@@ -191,24 +190,36 @@ static void give_name_like(Body *body, Variable *variable, const char *wanted) {
     give_name(body, variable, name);
 }
 
+static bool is_vague(const char *name) {
+    static const char *const names[] = {"input", "other", "x", "a", "b", "tensors", "condition", "src"};
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (same_text(name, names[i]))
+            return true;
+    return false;
+}
+
 // What the function or the call that reads the term last calls it, if that says anything. Otherwise NULL.
 static const char *role_name(const Body *body, const Term *term) {
-    static const char *const vague[] = {"input", "other", "x", "a", "b", "tensors", "condition", "src"};
     const Work *reader = find_variable(body, term)->reader;
     const char *name = NULL;
-    for (int i = 0; reader && reader->step.term && i < reader->step.term->operands.count; i++)
-        name = operand_of(reader->step.term, i) == term ? reader->step.term->operands.items[i].name : name;
-    for (int i = 1; reader && reader->step.callee && i < reader->reads.count; i++)
-        name = reader->reads.items[i] == term ? reader->step.callee->parameter_names[i] : name;
-    for (size_t i = 0; i < sizeof vague / sizeof *vague; i++)
-        name = same_text(name, vague[i]) ? NULL : name;
-    return name;
+    if (reader && reader->step.term) {
+        FOR_EACH (operand, reader->step.term->operands)
+            if (operand->term == term)
+                name = operand->name;
+    } else if (reader && reader->step.callee) {
+        for (int i = 1; i < reader->reads.count; i++)
+            if (reader->reads.items[i] == term)
+                name = reader->step.callee->parameter_names[i];
+    }
+    return is_vague(name) ? NULL : name;
 }
 
 static const char *plain_name(const Term *term) {
     if (term->value.kind != VALUE_TENSOR)
         return "parts";
-    return term->value.tensor->type == TYPE_BOOL ? "mask" : term->value.tensor->type == TYPE_F32 ? "x" : "ids";
+    if (term->value.tensor->type == TYPE_BOOL)
+        return "mask";
+    return type_is_float(term->value.tensor->type) ? "x" : "ids";
 }
 
 static const char *parameter_name(const Body *body, const Term *term, int position) {
@@ -242,7 +253,7 @@ static void name_parameters(Body *body) {
         }
         const char *key = arena_format(body->arena, "%s %d %d %s", kind_of_module(call->module), i,
                                        call->parameters.count, plain_name(term));
-        const char **shared = (const char **)map_slot(body->arena, body->setting->parameter_names, key, strlen(key));
+        const char **shared = (const char **)map_slot_text(body->arena, body->setting->parameter_names, key);
         *shared = *shared ? *shared : parameter_name(body, term, i);
         give_name_like(body, find_variable(body, term), *shared);
         call->parameter_names[i] = *shared;

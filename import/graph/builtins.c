@@ -1,4 +1,5 @@
 // What rules can do beyond the language. shared.dl describes each of these for those who write rules.
+#include "common/base/file.h"
 #include "frontend/primitives/primitive.h"
 #include "import/graph/constants.h"
 #include "import/graph/tracer.h"
@@ -24,13 +25,20 @@ static Value operand_value(Evaluator *ev, const Term *term) {
     return value_list(ev, bounds, term_is_whole_slice(term) ? 0 : 3);
 }
 
+// What rules call the operation that gave the term, or NULL.
+static const char *maker_name(const Term *term) {
+    if (term->kind == TERM_SUBSCRIPT && operand_of(term, 0)->value.kind == VALUE_TENSOR)
+        return "[]";
+    if (term->kind == TERM_TRANSPOSED)
+        return "T";
+    return term_is_computed(term) ? term->text : NULL;
+}
+
 PRIMITIVE(made_by) {
     if (args[0].value.kind != VALUE_TENSOR)
         return value_none();
     const Term *term = tracer_term(tracer_of(ev), args[0].value);
-    bool is_cut = term->kind == TERM_SUBSCRIPT && operand_of(term, 0)->value.kind == VALUE_TENSOR;
-    const char *maker = is_cut ? "[]" : term->kind == TERM_TRANSPOSED ? "T" : term->text;
-    if (!term_is_computed(term) || !maker || strcmp(maker, expect_string(ev, args[1])) != 0)
+    if (!same_text(maker_name(term), expect_string(ev, args[1])))
         return value_none();
     Value *operands = value_items(ev, term->operands.count);
     for (int i = 0; i < term->operands.count; i++)
@@ -38,10 +46,19 @@ PRIMITIVE(made_by) {
     return value_list(ev, operands, term->operands.count);
 }
 
+// NULL unless the value is a tensor that the file holds.
+static const Stored *stored_of(Evaluator *ev, Value value) {
+    return value.kind == VALUE_TENSOR ? tracer_term(tracer_of(ev), value)->stored : NULL;
+}
+
 PRIMITIVE(elements) {
-    const Stored *stored =
-        args[0].value.kind == VALUE_TENSOR ? tracer_term(tracer_of(ev), args[0].value)->stored : NULL;
+    const Stored *stored = stored_of(ev, args[0].value);
     return stored && constant_is_small(stored) ? constant_value(ev, stored) : value_none();
+}
+
+PRIMITIVE(is_weight) {
+    const Stored *stored = stored_of(ev, args[0].value);
+    return value_bool(stored && stored->role != STORED_CONSTANT);
 }
 
 // ---- Layers ----
@@ -69,7 +86,7 @@ static Module *common_owner(Tracer *tracer, const List *weights, const List *nam
         if (!member || !holds_state(member) || (owner && member->owner != owner) || i >= names->count ||
             strcmp(member->name, names->items[i].string) != 0)
             return NULL;
-        bool is_statistic = strncmp(member->name, "running_", strlen("running_")) == 0;
+        bool is_statistic = has_prefix(member->name, "running_");
         if (!is_statistic && member->stored->role != STORED_PARAMETER)
             return NULL;
         owner = member->owner;
@@ -113,8 +130,13 @@ static Value claim_layer(Tracer *tracer, const Argument *args, bool may_share_mo
         // The term that the rule holds comes to stand for the instance, and a copy keeps the way to make it.
         owner->constructor = arena_copy(tracer->program->arena, constructor, sizeof *constructor);
         owner->term = constructor;
-        *constructor = (Term){TERM_INSTANCE,      constructor->number, owner->path,          BINDS_ATOM,
-                              constructor->value, .module = owner,     .reads_weights = true};
+        *constructor = (Term){.kind = TERM_INSTANCE,
+                              .number = constructor->number,
+                              .text = owner->path,
+                              .precedence = BINDS_ATOM,
+                              .value = constructor->value,
+                              .module = owner,
+                              .reads_weights = true};
         term_finish(constructor);
         return constructor->value;
     }
@@ -147,7 +169,7 @@ void builtins_bind(Tracer *tracer) {
     static const Primitive builtins[] = {
         {"subscript", 2, subscript},   {"made_by", 2, made_by},           {"elements", 1, elements},
         {"layer_of", 3, layer_of},     {"layer_within", 3, layer_within}, {"warn", 1, warn},
-        {"limit_size", 2, limit_size},
+        {"limit_size", 2, limit_size}, {"is_weight", 1, is_weight},
     };
     for (int i = 0; i < COUNT_OF(builtins); i++)
         tracer_define(tracer, builtins[i].name, (Value){.kind = VALUE_PRIMITIVE, .primitive = &builtins[i]});

@@ -168,7 +168,7 @@ static void connect_model(Program *program, Map *added, Call *forward, Terms res
     FOR_EACH (input, program->inputs)
         vec_push(program->arena, &forward->parameters, input->term);
     FOR_EACH (result, results)
-        if ((*result)->kind > TERM_CONSTANT)
+        if (!term_is_spelled_out(*result))
             connect(program, added, *result, forward);
     forward->results = results;
     keep_call(program, forward);

@@ -1,10 +1,8 @@
 #include "import/graph/constants.h"
 
-#include "import/spelling.h"
+#include "import/shared/spelling.h"
 
 #include <inttypes.h>
-#include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_LISTED = 4096 };
@@ -28,14 +26,12 @@ bool constant_is_small(const Stored *tensor) {
     return tensor->count <= MAX_LISTED;
 }
 
-// A float becomes the double with the fewest digits that rounds to the same f32, which is how it is then spelled.
 static Value element_value(Arena *arena, const Stored *tensor, int64_t index) {
     if (tensor->type->kind == ELEMENT_BOOL)
         return value_bool(stored_integer(tensor, index));
     if (!kind_is_float(tensor->type->kind))
         return value_int(stored_integer(tensor, index));
-    float real = (float)stored_real(tensor, index);
-    return value_float(isfinite(real) ? strtod(spell_float(arena, real), NULL) : real);
+    return value_float(shortest_double(arena, (float)stored_real(tensor, index)));
 }
 
 Value constant_value(Evaluator *ev, const Stored *tensor) {
@@ -45,6 +41,17 @@ Value constant_value(Evaluator *ev, const Stored *tensor) {
     for (int64_t i = 0; i < tensor->count; i++)
         items[i] = element_value(ev->arena, tensor, i);
     return value_list(ev, items, (int)tensor->count);
+}
+
+bool constant_fits_32_bits(const Stored *tensor, int64_t *misfit) {
+    const int64_t least_extreme = INT64_C(1) << 62;
+    for (int64_t i = 0; !kind_is_float(tensor->type->kind) && i < tensor->count; i++) {
+        *misfit = stored_integer(tensor, i);
+        bool is_extreme = *misfit > least_extreme || *misfit < -least_extreme;
+        if (!is_extreme && (*misfit > INT32_MAX || *misfit < INT32_MIN))
+            return false;
+    }
+    return true;
 }
 
 static const char *element_text(Arena *arena, const Stored *tensor, int64_t index) {

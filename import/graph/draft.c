@@ -1,7 +1,7 @@
 #include "import/graph/draft.h"
 
 #include "common/bytes/span.h"
-#include "import/spelling.h"
+#include "import/shared/spelling.h"
 
 enum { LINE_WIDTH = 120, CONTINUATION_INDENT = 4, MAX_NAME_BYTES = 100 };
 
@@ -45,8 +45,10 @@ static const char *find_break(Span line, int width, int *depth) {
         in_string ^= *at == '"';
         level += in_string ? 0 : (*at == '(' || *at == '[') - (*at == ')' || *at == ']');
         bool is_better = !best || level <= *depth || best - line.text < width / 3;
-        if (!in_string && level > 0 && *at == ',' && at[1] == ' ' && is_better)
-            best = at, *depth = level;
+        if (!in_string && level > 0 && *at == ',' && at[1] == ' ' && is_better) {
+            best = at;
+            *depth = level;
+        }
     }
     return best;
 }
@@ -81,13 +83,13 @@ void draft_print(Text *out, const Draft *draft, const char *const *fillings) {
 // ---- Names ----
 
 bool names_have(const NameSet *set, const char *name) {
-    while (set && !map_get(&set->names, name, strlen(name)))
+    while (set && !map_get_text(&set->names, name))
         set = set->outer;
     return set;
 }
 
 void names_add(Arena *arena, NameSet *set, const char *name) {
-    *map_slot(arena, &set->names, name, strlen(name)) = set;
+    *map_slot_text(arena, &set->names, name) = set;
 }
 
 void names_add_words(Arena *arena, NameSet *set, const char *text, bool only_called) {

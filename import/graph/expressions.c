@@ -113,7 +113,9 @@ static void write_subscripts(Speller *speller, const Term *term) {
 
 static void write_bare(Speller *speller, const Term *term) {
     Arena *arena = speller->draft->text.arena;
-    if (term->kind >= TERM_METHOD && term->kind != TERM_OPERATOR)
+    bool follows_operand = term->kind == TERM_METHOD || term->kind == TERM_APPLY || term->kind == TERM_TRANSPOSED ||
+                           term->kind == TERM_SUBSCRIPT;
+    if (follows_operand)
         write_term(speller, operand_of(term, 0), BINDS_ATOM);
     switch (term->kind) {
     case TERM_LIST:
@@ -138,7 +140,10 @@ static void write_bare(Speller *speller, const Term *term) {
     case TERM_OPERATOR: write_operator(speller, term); break;
     case TERM_TRANSPOSED: put(speller, ".T"); break;
     case TERM_SUBSCRIPT: write_subscripts(speller, term); break;
-    default: INTERNAL_ERROR("a term of kind %d is no expression", term->kind);
+    case TERM_LITERAL:
+    case TERM_SLICE:
+    case TERM_INPUT:
+    case TERM_UPDATE: INTERNAL_ERROR("a term of kind %d is written elsewhere", term->kind);
     }
 }
 

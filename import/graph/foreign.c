@@ -2,7 +2,8 @@
 
 #include "common/bytes/bytes.h"
 #include "common/bytes/span.h"
-#include "import/spelling.h"
+#include "import/shared/spelling.h"
+#include "support/diagnostic.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -129,8 +130,14 @@ int64_t stored_integer(const Stored *tensor, int64_t index) {
     switch (tensor->type->kind) {
     case ELEMENT_SIGNED: return (int64_t)(bits << spare_bits) >> spare_bits;
     case ELEMENT_BOOL: return bits != 0;
-    default: return bits > INT64_MAX ? INT64_MAX : (int64_t)bits;
+    case ELEMENT_UNSIGNED: return bits > INT64_MAX ? INT64_MAX : (int64_t)bits;
+    case ELEMENT_FLOAT:
+    case ELEMENT_BFLOAT:
+    case ELEMENT_BYTES:
+    case ELEMENT_UTF32:
+    case ELEMENT_UNREAD: break;
     }
+    INTERNAL_ERROR("%s holds no integers", tensor->type->dtype);
 }
 
 double stored_real(const Stored *tensor, int64_t index) {
@@ -168,10 +175,18 @@ void foreign_read_trace(ForeignGraph *graph, Operation *operation, const char *t
         line = span_trim(line);
         bool is_place = line.length > 5 && memcmp(line.text, "File ", 5) == 0;
         if (is_place)
-            vec_push(graph->arena, &operation->lines,
-                     (ForeignLine){.place = arena_format(graph->arena, "%.*s", (int)line.length, line.text)});
+            vec_push(graph->arena, &operation->lines, (ForeignLine){.place = foreign_text(graph, line)});
         else if (follows_place)
             operation->lines.items[operation->lines.count - 1].assigned = assigned_name(graph->arena, line);
         follows_place = is_place;
     }
+}
+
+const char *foreign_text(const ForeignGraph *graph, Span text) {
+    return arena_string(graph->arena, text.text, text.length);
+}
+
+const char *foreign_class_name(const ForeignGraph *graph, Span qualified) {
+    const char *dot = memrchr(qualified.text, '.', qualified.length);
+    return foreign_text(graph, span_trim(span_between(dot ? dot + 1 : qualified.text, span_end(qualified))));
 }

@@ -4,6 +4,7 @@
 
 #include "common/base/error.h"
 #include "common/base/types.h"
+#include "common/bytes/span.h"
 #include "support/map.h"
 #include "support/vec.h"
 
@@ -141,6 +142,12 @@ MappedFile foreign_map_open(ForeignGraph *graph, int descriptor, const char *pat
 
 // Safe to show in a message.
 const char *foreign_shown(const ForeignGraph *graph, const char *text);
+
+// A copy that lives as long as the graph.
+const char *foreign_text(const ForeignGraph *graph, Span text);
+
+// `Linear`, from `torch.nn.Linear`.
+const char *foreign_class_name(const ForeignGraph *graph, Span qualified);
 
 ForeignValue *foreign_add_value(ForeignGraph *graph, const char *name);
 Operation *foreign_add_operation(ForeignGraph *graph, const char *name);

@@ -50,37 +50,53 @@ static int64_t next_bound(const ForeignGraph *graph, int64_t limit) {
     return bound;
 }
 
-// Where the file bounds no size, a table of positions may still be too short for the usual bound. And two symbols may
-// be one size. If nothing helps, this gives the first try, whose refusals are the plainest.
+// NULL unless the guess gives a program that can be used.
+static Program *try_guess(const Job *job, Guess guess) {
+    Program *program = translate(job->arena, job->library, job->graph, job->training, guess);
+    return is_usable(program) ? program : NULL;
+}
+
+// The largest bound that the program gave a size for want of one in the file, or 0.
+static int64_t largest_guessed_bound(const Program *program) {
+    int64_t bound = 0;
+    FOR_EACH (size, program->sizes)
+        if (!size->most)
+            bound = MAX(bound, size->bound);
+    return bound;
+}
+
+// Two symbols may be one size. And where the file bounds no size, a table of positions may be too short for the usual
+// bound. NULL if no such guess helps.
+static Program *guess_sizes_again(const Job *job, const Program *failed) {
+    bool may_merge = failed->sizes.count > 1;
+    Program *program = may_merge ? try_guess(job, (Guess){failed->rows, .merges_sizes = true}) : NULL;
+    int64_t bound = next_bound(job->graph, largest_guessed_bound(failed));
+    for (int tries = 0; !program && bound && tries < MAX_BOUNDS_TRIED; tries++) {
+        program = try_guess(job, (Guess){failed->rows, .bound = bound});
+        if (!program && may_merge)
+            program = try_guess(job, (Guess){failed->rows, .merges_sizes = true, .bound = bound});
+        bound = next_bound(job->graph, bound);
+    }
+    return program;
+}
+
+// If no guess gives a usable program, this gives the first try, whose refusals are the plainest.
 static Program *translate_with_sizes(const Job *job, RowsKind rows) {
     Program *first = translate(job->arena, job->library, job->graph, job->training, (Guess){.rows = rows});
-    if (is_usable(first) && first->likely_bound) {
-        Program *bounded =
-            translate(job->arena, job->library, job->graph, job->training, (Guess){rows, .bound = first->likely_bound});
-        return is_usable(bounded) ? bounded : first;
-    }
-    if (is_usable(first) || first->lacks_rules)
-        return first;
-    int64_t bound = 0;
-    FOR_EACH (size, first->sizes)
-        bound = size->most ? bound : MAX(bound, size->bound);
-    for (int tries = 0; tries <= MAX_BOUNDS_TRIED && first->sizes.count; tries++) {
-        if (tries && !(bound = next_bound(job->graph, bound)))
-            break;
-        for (int merges = !tries; merges <= (first->sizes.count > 1); merges++) {
-            Guess guess = {rows, merges, tries ? bound : 0};
-            Program *program = translate(job->arena, job->library, job->graph, job->training, guess);
-            if (is_usable(program))
-                return program;
-        }
-    }
-    return first;
+    Program *better = NULL;
+    if (is_usable(first) && first->likely_bound)
+        better = try_guess(job, (Guess){rows, .bound = first->likely_bound});
+    else if (!is_usable(first) && !first->lacks_rules)
+        better = guess_sizes_again(job, first);
+    return better ? better : first;
 }
 
 static bool keeps_rows_apart(Arena *arena, const Model *model) {
     const Graph *graph = entries_graph(&model->entries, DLC_TASK_PREDICT);
-    Rows *known = graph ? NEW_ARRAY(arena, Rows, graph->nodes.count) : NULL;
-    for (int id = 0; graph && id < graph->nodes.count; id++) {
+    if (!graph)
+        return true;
+    Rows *known = NEW_ARRAY(arena, Rows, graph->nodes.count);
+    for (int id = 0; id < graph->nodes.count; id++) {
         const Node *node = graph->nodes.items[id];
         known[id] = rows_of(arena, node, known);
         if (known[id].kind == ROWS_MIXED || known[id].kind == ROWS_REDUCED ||

@@ -1,9 +1,9 @@
 // Imports a file that holds a graph of operations and its weights.
 #pragma once
 
-#include "frontend/library.h"
+#include "frontend/sources/library.h"
 #include "import/graph/program.h"
-#include "import/import.h"
+#include "import/shared/request.h"
 
 // Writes the weights beside the program too, and tells the user what the translation had to assume.
 bool import_graph(const ImportRequest *request, ForeignReader *read, Text *text, Error *error);

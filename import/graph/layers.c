@@ -5,7 +5,7 @@
 #include "import/graph/calls.h"
 #include "import/graph/constants.h"
 #include "import/graph/expressions.h"
-#include "import/spelling.h"
+#include "import/shared/spelling.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -368,7 +368,7 @@ static void write_height(Writer *writer, Modules modules, int height, Text *out)
         const char *name = layer_name(writer->arena, module);
         const char *key = arena_format(writer->arena, "%s %s", module->class_name ? name : "",
                                        text_string(&module->layer->draft.text));
-        Definition **shared = (Definition **)map_slot(writer->arena, &by_text, key, strlen(key));
+        Definition **shared = (Definition **)map_slot_text(writer->arena, &by_text, key);
         if (!*shared) {
             *shared = NEW(writer->arena, Definition);
             (*shared)->name = take_layer_name(writer, name);

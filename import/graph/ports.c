@@ -1,10 +1,12 @@
 // What enters and leaves a model: inputs with their sizes, stored tensors, and outputs.
+#include "common/base/file.h"
 #include "common/bytes/span.h"
-#include "frontend/sizes.h"
-#include "frontend/tensor.h"
+#include "common/weights/format.h"
+#include "frontend/evaluator/sizes.h"
+#include "frontend/evaluator/tensor.h"
 #include "import/graph/constants.h"
 #include "import/graph/translation.h"
-#include "import/spelling.h"
+#include "import/shared/spelling.h"
 
 enum {
     USUAL_BOUND = 512,
@@ -52,7 +54,7 @@ static bool is_taken(const Program *program, const char *name) {
     FOR_EACH (input, program->graph->inputs)
         if (strcmp((*input)->name, name) == 0)
             return true;
-    return map_get(&program->library_names, name, strlen(name));
+    return map_get_text(&program->library_names, name);
 }
 
 // The file's own name for a size, unless an exporter made that up, as `s27` or `unk__4`.
@@ -79,7 +81,7 @@ static Dim size_for(Translation *translation, Map *sizes, const ForeignValue *in
     const char *key = given->symbol;
     if (translation->guess.merges_sizes)
         key = arena_format(program->arena, "%lld %d", (long long)given->size, given->size ? 0 : axis);
-    void **known = map_slot(program->arena, sizes, key, strlen(key));
+    void **known = map_slot_text(program->arena, sizes, key);
     if (*known)
         return *(Dim *)*known;
     if (program->sizes.count == DLC_MAX_DECLARED_SIZES)
@@ -112,9 +114,10 @@ static void add_input(Translation *translation, Map *sizes, const ForeignValue *
         const ForeignAxis *given = &input->axes[axis];
         if (!given->symbol && (given->size < 1 || given->size > INT32_MAX))
             eval_fail(ev, "the input %s has an axis of size %lld", shown, (long long)given->size);
-        shape.dims[axis] = axis == port.row_axis ? dim_batch()
-                           : given->symbol       ? size_for(translation, sizes, input, axis)
-                                                 : dim_of(given->size);
+        if (axis == port.row_axis)
+            shape.dims[axis] = dim_batch();
+        else
+            shape.dims[axis] = given->symbol ? size_for(translation, sizes, input, axis) : dim_of(given->size);
     }
     tensor_check_shape(ev, &shape);
     tensor_check_rank(ev, shape.rank + (port.row_axis < 0));
@@ -134,9 +137,9 @@ void ports_bind_inputs(Translation *translation) {
             add_input(translation, &sizes, input);
         if (i >= program->inputs.count || strcmp(program->inputs.items[i].name, input->name) != 0)
             eval_fail(&translation->tracer.ev, "the graphs for training and for evaluation have different inputs");
-        Standing *standing = &translation->standings[input->number];
-        standing->value = program->inputs.items[i].term->value;
-        standing->is_known = true;
+        ValueState *state = &translation->states[input->number];
+        state->value = program->inputs.items[i].term->value;
+        state->is_known = true;
     }
 }
 
@@ -145,7 +148,7 @@ void ports_bind_inputs(Translation *translation) {
 // A name is split at its dots, unless joining the parts again would not give it back.
 static void place_member(Program *program, Member *member, const char *name) {
     if (!spell_string(program->arena, name) || strlen(name) > MAX_NAME_BYTES || !*name ||
-        strstr(name, "resume/") == name) {
+        has_prefix(name, RESUME_PREFIX)) {
         const char *spelled = spell_name(program->arena, arena_format(program->arena, "%.*s", MAX_NAME_BYTES, name));
         program_warn(program, "a program cannot spell the weight's name %.100s, so it is saved as %.100s", name,
                      spelled);
@@ -224,11 +227,14 @@ static Member *member_for(Translation *translation, const Stored *stored) {
 Value ports_stored_value(Translation *translation, const Stored *stored, Member **member) {
     if (!stored->count)
         eval_fail(&translation->tracer.ev, "a tensor cannot be empty");
+    int64_t misfit;
+    if (stored->role == STORED_CONSTANT && !constant_fits_32_bits(stored, &misfit))
+        eval_fail(&translation->tracer.ev, "it uses the integer %lld, and dlc's have 32 bits", (long long)misfit);
     *member = member_for(translation, stored);
     Value value = (*member)->term->value;
     if (stored->type->kind != ELEMENT_BOOL)
         return value;
-    return tracer_apply(&translation->tracer, tracer_rule(&translation->tracer, "as_truths"), NULL, &value, 1);
+    return translation_call(translation, "as_truths", &value, 1);
 }
 
 void ports_bind_stored(Translation *translation) {

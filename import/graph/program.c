@@ -1,7 +1,8 @@
 #include "import/graph/program.h"
 
 #include "common/bytes/span.h"
-#include "import/spelling.h"
+#include "common/macros.h"
+#include "import/shared/spelling.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -44,7 +45,7 @@ void term_list_reads(Arena *arena, Term *term, Terms *reads) {
     FOR_EACH (operand, term->operands) {
         if (operand->term->kind == TERM_LIST)
             term_list_reads(arena, operand->term, reads);
-        else if (operand->term->kind > TERM_CONSTANT)
+        else if (!term_is_spelled_out(operand->term))
             vec_push(arena, reads, operand->term);
     }
 }
@@ -74,7 +75,7 @@ static const char *size_text(Arena *arena, Dim size) {
 const char *literal_text(Arena *arena, Value value) {
     switch (value.kind) {
     case VALUE_BOOL: return value.integer ? "true" : "false";
-    case VALUE_INT: return arena_format(arena, "%" PRId64, value.integer + (value.integer == INT64_MIN));
+    case VALUE_INT: return arena_format(arena, "%" PRId64, MAX(value.integer, -INT64_MAX)); // no literal is 2^63
     case VALUE_FLOAT: return spell_double(arena, value.real);
     case VALUE_SIZE: return size_text(arena, value.size);
     case VALUE_STRING: {
@@ -88,8 +89,13 @@ const char *literal_text(Arena *arena, Value value) {
         return arena_format(arena, "[%s]", text_string(&text));
     }
     case VALUE_FUNCTION: return value.function->definition->text;
-    default: return "none";
+    case VALUE_NONE:
+    case VALUE_TENSOR:
+    case VALUE_PRIMITIVE:
+    case VALUE_INSTANCE:
+    case VALUE_METRIC: break;
     }
+    return "none";
 }
 
 Precedence literal_precedence(const char *text) {
@@ -97,7 +103,9 @@ Precedence literal_precedence(const char *text) {
         return BINDS_ATOM;
     if (strstr(text, " + ") || strstr(text, " - "))
         return BINDS_SUM;
-    return strpbrk(text, "*/%") ? BINDS_PRODUCT : *text == '-' ? BINDS_SIGN : BINDS_ATOM;
+    if (strpbrk(text, "*/%"))
+        return BINDS_PRODUCT;
+    return *text == '-' ? BINDS_SIGN : BINDS_ATOM;
 }
 
 // ---- Modules ----
@@ -118,7 +126,7 @@ Module *module_at(Program *program, const char *path) {
     Span rest = span_of(path), name;
     for (int depth = 0; depth < FOREIGN_MAX_DEPTH && span_next_item(&rest, '.', &name); depth++)
         if (name.length)
-            module = module_child(program, module, arena_format(program->arena, "%.*s", (int)name.length, name.text));
+            module = module_child(program, module, arena_string(program->arena, name.text, name.length));
     return module;
 }
 
@@ -149,13 +157,12 @@ const char *member_full_name(Arena *arena, const Member *member) {
 }
 
 void program_warn(Program *program, const char *format, ...) {
-    char message[ERROR_CAPACITY];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    const char *message = spell_comment(program->arena, arena_vformat(program->arena, format, arguments));
     va_end(arguments);
     FOR_EACH (earlier, program->warnings)
         if (strcmp(*earlier, message) == 0)
             return;
-    vec_push(program->arena, &program->warnings, spell_comment(program->arena, message));
+    vec_push(program->arena, &program->warnings, message);
 }

@@ -6,7 +6,7 @@
 //   source.c      writes the file around them
 #pragma once
 
-#include "frontend/value.h"
+#include "frontend/evaluator/value.h"
 #include "import/graph/foreign.h"
 
 #include <string.h>
@@ -69,12 +69,13 @@ struct Call {
 };
 
 typedef enum {
-    // These three are spelled out wherever they are used.
-    TERM_LITERAL, // `value` has no tensors
-    TERM_LIST,    // items...
-    TERM_SLICE,   // start, stop, stride
-
+    // These four are spelled out wherever they are used.
+    TERM_LITERAL,  // `value` has no tensors
+    TERM_LIST,     // items...
+    TERM_SLICE,    // start, stop, stride
     TERM_CONSTANT, // a tensor that `text` spells
+
+    // These have names in the program.
     TERM_INPUT,    // `text`
     TERM_MEMBER,   // `member`
     TERM_INSTANCE, // `module`
@@ -167,6 +168,10 @@ typedef struct {
 // Either may be NULL, which equals nothing.
 static inline bool same_text(const char *a, const char *b) {
     return a && b && strcmp(a, b) == 0;
+}
+
+static inline bool term_is_spelled_out(const Term *term) {
+    return term->kind <= TERM_CONSTANT;
 }
 
 static inline bool term_is_computed(const Term *term) {

@@ -1,9 +1,9 @@
 #include "import/graph/source.h"
 
-#include "frontend/tensor.h"
+#include "frontend/evaluator/tensor.h"
 #include "import/graph/expressions.h"
 #include "import/graph/layers.h"
-#include "import/spelling.h"
+#include "import/shared/spelling.h"
 
 #include <string.h>
 

@@ -1,7 +1,8 @@
 #include "import/graph/tracer.h"
 
+#include "frontend/evaluator/operators.h"
+#include "frontend/evaluator/weights.h"
 #include "frontend/frontend.h"
-#include "frontend/operators.h"
 #include "support/embedded.h"
 
 #include <string.h>
@@ -10,20 +11,21 @@ extern const EmbeddedFile rule_files[];
 
 // ---- Values and their terms ----
 
+// NULL unless it is a tensor or an instance.
 static const void *identity_of(Value value) {
-    return value.kind == VALUE_TENSOR     ? (const void *)value.tensor
-           : value.kind == VALUE_INSTANCE ? (const void *)value.instance
-                                          : NULL;
+    if (value.kind == VALUE_TENSOR)
+        return value.tensor;
+    return value.kind == VALUE_INSTANCE ? value.instance : NULL;
 }
 
 static Term *find_term(const Tracer *tracer, Value value) {
     const void *identity = identity_of(value);
-    return identity ? map_get(&tracer->terms, (const void *)&identity, sizeof identity) : NULL;
+    return identity ? map_get_address(&tracer->terms, identity) : NULL;
 }
 
 static Value remember(Tracer *tracer, Term *term, Value value) {
     const void *identity = identity_of(value);
-    *map_slot(tracer->program->arena, &tracer->terms, (const void *)&identity, sizeof identity) = term;
+    *map_slot_address(tracer->program->arena, &tracer->terms, identity) = term;
     return term->value = value;
 }
 
@@ -198,11 +200,12 @@ static Term *trace_call(const Traced *traced) {
     Value callee = part_value(traced, syntax->children.items[0]);
     Term *instance = find_term(tracer, callee);
     if (instance)
-        callee = scope_find(callee.instance->members, eval_intern(&tracer->ev, "forward"))->value;
+        callee = instance_member(&tracer->ev, callee.instance, "forward");
     const Function *function = callee.function;
     const Syntax *parameters = function->definition->children.items[0];
-    TermKind kind = instance ? TERM_APPLY : function->receiver ? TERM_METHOD : TERM_FUNCTION;
-    Term *term = tracer_add_term(tracer, kind, instance ? NULL : function->definition->text);
+    TermKind kind = function->receiver ? TERM_METHOD : TERM_FUNCTION;
+    Term *term = instance ? tracer_add_term(tracer, TERM_APPLY, NULL)
+                          : tracer_add_term(tracer, kind, function->definition->text);
     if (instance)
         add_operand(tracer, term, instance);
     if (function->receiver)
@@ -345,9 +348,7 @@ static Value trace(Evaluator *ev, Scope *scope, const Syntax *expression) {
 // ---- Rules ----
 
 static const char *run_file(Tracer *tracer, Scope *scope, const char *name) {
-    const EmbeddedFile *embedded = rule_files;
-    while (strcmp(embedded->name, name) != 0)
-        embedded++;
+    const EmbeddedFile *embedded = embedded_file(rule_files, name);
     SourceFile file = {embedded->name, embedded->start};
     const Syntax *tree = syntax_parse(&tracer->ev.sources->names, &file, strlen(file.text), PARSE_LIBRARY);
     ENSURE(tree);
@@ -369,7 +370,7 @@ static void list_helpers(Program *program, const char *text) {
 
 static void note_names(Program *program, const Scope *scope) {
     FOR_EACH (binding, scope->bindings)
-        *map_slot(program->arena, &program->library_names, (*binding)->name, strlen((*binding)->name)) = program;
+        *map_slot_text(program->arena, &program->library_names, (*binding)->name) = program;
 }
 
 void tracer_begin(Tracer *tracer, Program *program, const Library *library) {

@@ -7,7 +7,7 @@
 //   fn aten_add(self, other, alpha = 1) { return self + (other if alpha == 1 else alpha * other) }     a + b
 #pragma once
 
-#include "frontend/evaluator.h"
+#include "frontend/evaluator/evaluator.h"
 #include "import/graph/program.h"
 
 typedef struct {

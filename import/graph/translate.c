@@ -12,16 +12,15 @@ enum { MAX_VIEW_DEPTH = 200 };
 
 void translation_refuse(Translation *translation, const Operation *operation, const char *format, ...) {
     Program *program = translation->program;
-    char what[ERROR_CAPACITY];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(what, sizeof what, format, arguments);
+    const char *what = arena_vformat(program->arena, format, arguments);
     va_end(arguments);
     int number = 0;
     while (number < program->refusals.count && strcmp(program->refusals.items[number].what, what) != 0)
         number++;
     if (number == program->refusals.count)
-        vec_push(program->arena, &program->refusals, (Refusal){.what = arena_format(program->arena, "%s", what)});
+        vec_push(program->arena, &program->refusals, (Refusal){.what = what});
     if (!operation)
         return;
     const ForeignFrame *frame = operation->frames.count ? &operation->frames.items[operation->frames.count - 1] : NULL;
@@ -35,7 +34,7 @@ void translation_refuse(Translation *translation, const Operation *operation, co
 
 // ---- Values ----
 
-static Standing *standing_of(const Translation *translation, const ForeignValue *value) {
+static ValueState *state_of(const Translation *translation, const ForeignValue *value) {
     return translation->aliases[value->number];
 }
 
@@ -52,13 +51,13 @@ static Value result_at(Value result, int position) {
     return is_several ? result.list->items[position] : result;
 }
 
-static Value current_value(Translation *translation, Standing *standing) {
-    if (standing->view && standing->writes != standing->root->writes) {
-        Value made = apply_rule(translation, standing->view, rule_for(translation, standing->view, ""), NULL);
-        standing->value = result_at(made, standing->position);
-        standing->writes = standing->root->writes;
+static Value current_value(Translation *translation, ValueState *state) {
+    if (state->view && state->writes != state->root->writes) {
+        Value made = apply_rule(translation, state->view, rule_for(translation, state->view, ""), NULL);
+        state->value = result_at(made, state->position);
+        state->writes = state->root->writes;
     }
-    return standing->value;
+    return state->value;
 }
 
 // ONNX keeps shapes and axes in tensors. Those that are small constants count as numbers and lists.
@@ -68,12 +67,12 @@ static bool is_plain_constant(const Translation *translation, const Stored *stor
 }
 
 static Value read_value(Translation *translation, const ForeignValue *value) {
-    Standing *standing = standing_of(translation, value);
-    if (standing->is_known)
-        return current_value(translation, standing);
+    ValueState *state = state_of(translation, value);
+    if (state->is_known)
+        return current_value(translation, state);
     if (is_plain_constant(translation, value->stored))
         return constant_value(&translation->tracer.ev, value->stored);
-    return ports_stored_value(translation, value->stored, &standing->member);
+    return ports_stored_value(translation, value->stored, &state->member);
 }
 
 static Value argument_value(Translation *translation, const ForeignArgument *argument) {
@@ -85,23 +84,21 @@ static Value argument_value(Translation *translation, const ForeignArgument *arg
     case GIVEN_FLOAT: return value_float(argument->real);
     case GIVEN_STRING: return value_string(foreign_shown(translation->graph, argument->string));
     case GIVEN_VALUE: return read_value(translation, argument->value);
-    default: {
-        Value *items = value_items(ev, argument->items.count);
-        for (int i = 0; i < argument->items.count; i++)
-            items[i] = argument_value(translation, &argument->items.items[i]);
-        return value_list(ev, items, argument->items.count);
+    case GIVEN_LIST: break;
     }
-    }
+    Value *items = value_items(ev, argument->items.count);
+    for (int i = 0; i < argument->items.count; i++)
+        items[i] = argument_value(translation, &argument->items.items[i]);
+    return value_list(ev, items, argument->items.count);
 }
 
 // The operation whose failure leaves one of these arguments unknown, or NULL.
 static const Operation *failure_among(const Translation *translation, const ForeignArgument *arguments, int count) {
     const Operation *failure = NULL;
     for (int i = 0; i < count && !failure; i++) {
-        const Standing *standing =
-            arguments[i].kind == GIVEN_VALUE ? standing_of(translation, arguments[i].value) : NULL;
-        if (standing)
-            failure = standing->failure ? standing->failure : standing->root->failure;
+        const ValueState *state = arguments[i].kind == GIVEN_VALUE ? state_of(translation, arguments[i].value) : NULL;
+        if (state)
+            failure = state->failure ? state->failure : state->root->failure;
         else
             failure = failure_among(translation, arguments[i].items.items, arguments[i].items.count);
     }
@@ -119,7 +116,7 @@ static const Function *rule_for(Translation *translation, const Operation *opera
     return rule;
 }
 
-static Value call_helper(Translation *translation, const char *name, const Value *values, int count) {
+Value translation_call(Translation *translation, const char *name, const Value *values, int count) {
     return tracer_apply(&translation->tracer, tracer_rule(&translation->tracer, name), NULL, values, count);
 }
 
@@ -132,17 +129,28 @@ static Value suit_parameter(Translation *translation, const Syntax *parameters, 
     for (int i = 0; i < parameters->children.count && value.kind != VALUE_NONE; i++) {
         const Syntax *parameter = parameters->children.items[i];
         if (i == position || parameter->kind == SYNTAX_REST)
-            return call_helper(translation, isupper((unsigned char)*parameter->text) ? "as_tensor" : "as_constant",
-                               (Value[]){value, value_string(parameter->text)}, 2);
+            return translation_call(translation, isupper((unsigned char)*parameter->text) ? "as_tensor" : "as_constant",
+                                    (Value[]){value, value_string(parameter->text)}, 2);
     }
     return value;
 }
 
-static const char *own_keyword(const Syntax *parameters, const char *keyword) {
+static bool has_parameter(const Syntax *parameters, const char *name) {
     FOR_EACH (parameter, parameters->children)
-        if (strcmp((*parameter)->text, keyword) == 0)
-            return keyword;
-    return NULL;
+        if (strcmp((*parameter)->text, name) == 0)
+            return true;
+    return false;
+}
+
+// The keyword by which the rule takes the argument, or NULL if it goes by position.
+static const char *keyword_for(Translation *translation, const Syntax *parameters, int position, const char *keyword) {
+    if (!keyword || has_parameter(parameters, keyword))
+        return keyword;
+    // ATen's `self` is the library's `input`, for the functions that are their own rules.
+    if (position == 0 && strcmp(keyword, "self") == 0)
+        return NULL;
+    eval_fail(&translation->tracer.ev, "there is no rule for its argument `%s`",
+              foreign_shown(translation->graph, keyword));
 }
 
 // `written`, unless it is NULL, goes to the rule as `src`.
@@ -167,18 +175,16 @@ static Value apply_rule(Translation *translation, const Operation *operation, co
         const char *keyword = operation->arguments.items[i].keyword;
         if (!keyword && !plain_rule)
             values[i] = suit_parameter(translation, parameters, i, values[i]);
-        // ATen's `self` is the library's `input`, for the functions that are their own rules.
-        bool is_renamed = keyword && i == 0 && !own_keyword(parameters, keyword) && strcmp(keyword, "self") == 0;
-        keywords[i] = !keyword || is_renamed ? NULL : own_keyword(parameters, keyword);
-        if (keyword && !is_renamed && !keywords[i])
-            eval_fail(ev, "there is no rule for its argument `%s`", foreign_shown(translation->graph, keyword));
+        keywords[i] = keyword_for(translation, parameters, i, keyword);
     }
     const ForeignValue *result = operation->results.count ? operation->results.items[0] : NULL;
     tracer_define(&translation->tracer, "result_type",
                   result && result->type ? value_string(type_name(type_standing_for(result->type))) : value_none());
     tracer_define(&translation->tracer, "result_count", value_int(operation->results.count));
-    if (written)
-        keywords[count] = "src", values[count++] = *written;
+    if (written) {
+        keywords[count] = "src";
+        values[count++] = *written;
+    }
     return tracer_apply(&translation->tracer, rule, keywords, values, count);
 }
 
@@ -190,8 +196,8 @@ static Value conform(Translation *translation, const ForeignValue *expected, Val
     if (!expected->type || (result.kind != VALUE_TENSOR && translation->graph->dialect == DIALECT_ONNX))
         return result;
     Type type = type_standing_for(expected->type);
-    result = call_helper(translation, "conformed",
-                         (Value[]){result, value_string(type_name(type)), value_string(expected->type->dtype)}, 3);
+    result = translation_call(translation, "conformed",
+                              (Value[]){result, value_string(type_name(type)), value_string(expected->type->dtype)}, 3);
     const Shape *shape = &result.tensor->shape;
     bool fits = expected->rank < 0 || expected->rank == shape->rank;
     for (int axis = 0; fits && axis < expected->rank; axis++) {
@@ -206,41 +212,46 @@ static Value conform(Translation *translation, const ForeignValue *expected, Val
 }
 
 // Puts a new value in a tensor's place, and so in that of each tensor of which it is a view.
-static void write_through(Translation *translation, Standing *standing, Value value) {
-    for (; standing->view; standing = standing->base) {
-        const Function *rule = rule_for(translation, standing->view, "_written");
-        if (!rule || standing->view->results.count > 1) {
+static void write_through(Translation *translation, ValueState *state, Value value) {
+    for (; state->view; state = state->base) {
+        const Function *rule = rule_for(translation, state->view, "_written");
+        if (!rule || state->view->results.count > 1) {
             // Nothing is lost unless the base is read again.
-            standing->root->failure = translation->tracer.operation;
+            state->root->failure = translation->tracer.operation;
             return;
         }
-        value = apply_rule(translation, standing->view, rule, &value);
+        value = apply_rule(translation, state->view, rule, &value);
     }
-    standing->value = value;
-    standing->is_known = true;
-    standing->writes++;
+    state->value = value;
+    state->is_known = true;
+    state->writes++;
 }
 
 static void bind_results(Translation *translation, const Operation *operation, Value result) {
     const ForeignValue *first = operation->arguments.count ? operation->arguments.items[0].value : NULL;
-    Standing *base = first && operation->aliasing != RESULT_IS_NEW ? standing_of(translation, first) : NULL;
+    ValueState *base = first && operation->aliasing != RESULT_IS_NEW ? state_of(translation, first) : NULL;
     for (int i = 0; i < operation->results.count; i++) {
         const ForeignValue *expected = operation->results.items[i];
         if (!expected)
             continue;
-        Standing *standing = standing_of(translation, expected);
+        ValueState *state = state_of(translation, expected);
         if (result_at(result, i).kind == VALUE_NONE) {
             translation_refuse(translation, operation, "%s: its result number %d has no rule", operation->name, i + 1);
-            standing->failure = operation;
+            state->failure = operation;
             continue;
         }
-        standing->value = conform(translation, expected, result_at(result, i));
-        standing->is_known = true;
+        state->value = conform(translation, expected, result_at(result, i));
+        state->is_known = true;
         if (base && operation->aliasing == RESULT_IS_VIEW)
-            *standing =
-                (Standing){standing->value, true, NULL, operation, i, base, base->root, .writes = base->root->writes};
+            *state = (ValueState){.value = state->value,
+                                  .is_known = true,
+                                  .view = operation,
+                                  .position = i,
+                                  .base = base,
+                                  .root = base->root,
+                                  .writes = base->root->writes};
         if (base && operation->aliasing == RESULT_IS_WRITTEN) {
-            write_through(translation, base, standing->value);
+            write_through(translation, base, state->value);
             if (!base->root->failure) // it is the same tensor as its argument from now on
                 translation->aliases[expected->number] = base;
         }
@@ -250,10 +261,10 @@ static void bind_results(Translation *translation, const Operation *operation, V
 static void leave_unknown(Translation *translation, const Operation *operation, const Operation *failure) {
     FOR_EACH (result, operation->results)
         if (*result)
-            standing_of(translation, *result)->failure = failure;
+            state_of(translation, *result)->failure = failure;
     const ForeignValue *first = operation->arguments.count ? operation->arguments.items[0].value : NULL;
     if (first && (operation->aliasing == RESULT_IS_WRITTEN || !operation->results.count))
-        standing_of(translation, first)->root->failure = failure;
+        state_of(translation, first)->root->failure = failure;
 }
 
 // Runs a part of the translation. Gives NULL, or why that failed.
@@ -284,7 +295,7 @@ static void choose_branch(Translation *translation) {
     for (int i = 0; i < operation->results.count; i++)
         if (operation->results.items[i])
             translation->aliases[operation->results.items[i]->number] =
-                standing_of(translation, branch->items.items[i].value);
+                state_of(translation, branch->items.items[i].value);
 }
 
 static void translate_operation(Translation *translation, const Operation *operation) {
@@ -318,22 +329,23 @@ static void begin_graph(Translation *translation) {
 static void add_updates(Translation *translation) {
     Program *program = translation->program;
     FOR_EACH (value, translation->graph->values) {
-        const Standing *standing = standing_of(translation, *value);
-        if (standing != &translation->standings[(*value)->number] || !standing->member || !standing->writes ||
-            has_suffix(standing->member->stored->name, "num_batches_tracked"))
+        const ValueState *state = state_of(translation, *value);
+        if (state != &translation->states[(*value)->number] || !state->member || !state->writes ||
+            has_suffix(state->member->stored->name, "num_batches_tracked"))
             continue;
-        Member *member = standing->member;
-        Term *latest = tracer_term(&translation->tracer, standing->value);
-        bool can_update = member->stored->role == STORED_BUFFER && translation->graph->is_training &&
-                          !standing->failure && latest->call && latest->call->module == member->owner &&
-                          !member->owner->constructor && program->rows != ROWS_ONE_BY_ONE;
+        Member *member = state->member;
+        Term *latest = tracer_term(&translation->tracer, state->value);
+        bool can_update = member->stored->role == STORED_BUFFER && translation->graph->is_training && !state->failure &&
+                          latest->call && latest->call->module == member->owner && !member->owner->constructor &&
+                          program->rows != ROWS_ONE_BY_ONE;
         if (!can_update) {
             program_warn(program, "the model changes %s as it runs; the program keeps its stored value",
                          member->stored->name);
             continue;
         }
         Term *update = term_create(program, TERM_UPDATE, NULL, value_none());
-        update->member = member, update->call = latest->call;
+        update->member = member;
+        update->call = latest->call;
         vec_push(program->arena, &update->operands, (Operand){.term = latest});
         translation->changes_buffers = true;
     }
@@ -351,7 +363,7 @@ static void end_graph(Translation *translation) {
                                failure->name);
         if (failure)
             continue;
-        Value value = call_helper(translation, "as_tensor", (Value[]){read_value(translation, output->value)}, 1);
+        Value value = translation_call(translation, "as_tensor", (Value[]){read_value(translation, output->value)}, 1);
         vec_push(program->arena, results, tracer_term(&translation->tracer, value));
         if (translation->graph == program->graph)
             ports_add_output(translation, output->name, results->items[results->count - 1]);
@@ -365,10 +377,10 @@ static Call *translate_graph(Translation *translation, const ForeignGraph *graph
     Call *forward = translation->tracer.call = NEW(program->arena, Call);
     forward->module = program->model;
     translation->graph = graph;
-    translation->standings = NEW_ARRAY(program->arena, Standing, graph->values.count);
-    translation->aliases = NEW_ARRAY(program->arena, Standing *, graph->values.count);
+    translation->states = NEW_ARRAY(program->arena, ValueState, graph->values.count);
+    translation->aliases = NEW_ARRAY(program->arena, ValueState *, graph->values.count);
     for (int i = 0; i < graph->values.count; i++)
-        translation->standings[i].root = translation->aliases[i] = &translation->standings[i];
+        translation->states[i].root = translation->aliases[i] = &translation->states[i];
     tracer_define(&translation->tracer, "is_training_graph", value_bool(is_training));
     const char *why = attempt(translation, begin_graph);
     for (int i = 0; !why && i < graph->operations.count; i++)
@@ -420,7 +432,9 @@ Program *translate(Arena *arena, const Library *library, const ForeignGraph *gra
     if (translation->changes_buffers && !training)
         program_warn(program, "the model changes buffers in training, and the program's evaluation computes as that "
                               "does; give both graphs, with --training-graph");
-    if (translation->is_complete) // what failed is of no use to any output
-        program->refusals.count = 0, program->lacks_rules = false;
+    if (translation->is_complete) { // what failed is of no use to any output
+        program->refusals.count = 0;
+        program->lacks_rules = false;
+    }
     return program;
 }

@@ -1,7 +1,7 @@
 // From a foreign graph to a program's terms.
 #pragma once
 
-#include "frontend/library.h"
+#include "frontend/sources/library.h"
 #include "import/graph/program.h"
 
 // What a file leaves open about its inputs, and one way to settle it.

@@ -5,25 +5,25 @@
 #include "import/graph/translate.h"
 
 // What a foreign value is at this point of the graph.
-typedef struct Standing {
+typedef struct ValueState {
     Value value;
     bool is_known;
     const Operation *failure; // the operation for want of which it is not known
     // A view is made again from its base if something has been written to their common root meanwhile.
     const Operation *view;
-    int position;                 // among that operation's results
-    struct Standing *base, *root; // the root of a value that is no view is itself
-    int writes;                   // for a root, so far; for a view, the root's when it was made
-    Member *member;               // if it began as one
-} Standing;
+    int position;                   // among that operation's results
+    struct ValueState *base, *root; // the root of a value that is no view is itself
+    int writes;                     // for a root, so far; for a view, the root's when it was made
+    Member *member;                 // if it began as one
+} ValueState;
 
 typedef struct {
     Tracer tracer;
     Program *program;
     Guess guess;
     const ForeignGraph *graph; // that is being translated
-    Standing *standings;       // by value
-    Standing **aliases;        // by value: its own standing, or that of the tensor that it was written into
+    ValueState *states;        // by value
+    ValueState **aliases;      // by value: its own state, or that of the tensor that it was written into
     bool is_complete;          // every output is known
     bool changes_buffers;
     Map members;              // by the names of stored tensors
@@ -32,6 +32,9 @@ typedef struct {
 
 // Notes that the program is incomplete. The operation may be NULL.
 void translation_refuse(Translation *translation, const Operation *operation, const char *format, ...) PRINTF_LIKE(3);
+
+// Calls a function of the rules by its name.
+Value translation_call(Translation *translation, const char *name, const Value *values, int count);
 
 // These two give the graph's inputs and stored tensors their values. A second graph gets those of the first.
 void ports_bind_inputs(Translation *translation);

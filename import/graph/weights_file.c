@@ -3,7 +3,7 @@
 #include "common/base/file.h"
 #include "common/macros.h"
 #include "common/weights/new_header.h"
-#include "import/import.h"
+#include "import/shared/request.h"
 
 #include <jansson.h>
 #include <string.h>

@@ -6,7 +6,8 @@
 #include "common/weights/weight_files.h"
 #include "import/hub/settings.h"
 #include "import/hub/tasks.h"
-#include "import/spelling.h"
+#include "import/shared/spelling.h"
+#include "support/path.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -55,14 +56,26 @@ static HubTask task_of_class(const char *class_name) {
     return HUB_TASK_COUNT;
 }
 
+// That of the folder's own head. A folder of sentence-transformers names its backbone's class, whatever that was for.
+static HubTask own_task(const Folder *folder, const char *class_name) {
+    bool is_classifier = class_name && strstr(class_name, "Classification");
+    if (file_exists(folder_file(folder, "modules.json")) && !is_classifier)
+        return HUB_EMBEDDING;
+    return class_name ? task_of_class(class_name) : HUB_LANGUAGE_MODEL;
+}
+
+// HUB_TASK_COUNT if there is none such.
+static HubTask task_named(const char *name) {
+    HubTask task = 0;
+    while (task < HUB_TASK_COUNT && strcmp(name, task_names[task]) != 0)
+        task++;
+    return task;
+}
+
 static bool choose_task(Folder *folder, const char *chosen, Error *error) {
     const json_t *class_name = json_array_get(json_object_get(folder->config, "architectures"), 0);
-    HubTask own = file_exists(folder_file(folder, "modules.json")) ? HUB_EMBEDDING : HUB_LANGUAGE_MODEL;
-    if (json_is_string(class_name) && (own != HUB_EMBEDDING || strstr(json_string_value(class_name), "Classification")))
-        own = task_of_class(json_string_value(class_name));
-    folder->task = chosen ? 0 : own;
-    while (chosen && folder->task < HUB_TASK_COUNT && strcmp(chosen, task_names[folder->task]) != 0)
-        folder->task++;
+    HubTask own = own_task(folder, json_string_value(class_name));
+    folder->task = chosen ? task_named(chosen) : own;
     folder->is_own_task = folder->task == own;
     if (folder->task == HUB_TASK_COUNT && chosen)
         return FAIL_USAGE(error, "--task takes language-model, classification, tagging or embedding, not '%s'", chosen);
@@ -88,20 +101,16 @@ static const char *path_between(Arena *arena, const char *from, const char *to) 
 
 // The real path of the folder that holds the path's last part, or NULL.
 static const char *real_parent(Arena *arena, const char *path) {
-    const char *slash = strrchr(path, '/');
     char real[PATH_MAX];
-    bool exists = realpath(slash ? arena_format(arena, "%.*s", (int)(slash + 1 - path), path) : ".", real);
-    return exists ? arena_format(arena, "%s", real) : NULL;
+    return realpath(path_sibling(arena, path, "."), real) ? arena_format(arena, "%s", real) : NULL;
 }
 
 // A program's relative paths start from its own folder. If the model's folder is a link, the path goes through it.
 static const char *seen_from_program(const Folder *folder, const char *program, const char *name) {
     const char *from = real_parent(folder->arena, program), *to = real_parent(folder->arena, folder->path);
-    const char *slash = strrchr(folder->path, '/');
     if (*folder->path == '/' || !strchr(program, '/') || !from || !to)
         return folder_file(folder, name);
-    return arena_format(folder->arena, "%s%s/%s", path_between(folder->arena, from, to),
-                        slash ? slash + 1 : folder->path, name);
+    return arena_format(folder->arena, "%s%s/%s", path_between(folder->arena, from, to), path_name(folder->path), name);
 }
 
 static bool find_tokenizer(Folder *folder, const ImportRequest *request, Error *error) {
@@ -121,9 +130,9 @@ static bool find_tokenizer(Folder *folder, const ImportRequest *request, Error *
 
 static const char *title_of(const Folder *folder) {
     char real[PATH_MAX];
-    const char *slash = strrchr(folder->path, '/'), *name = slash ? slash + 1 : folder->path;
+    const char *name = path_name(folder->path);
     if (*name == '.' && realpath(folder->path, real))
-        name = strrchr(real, '/') + 1;
+        name = path_name(real);
     return spell_comment(folder->arena, name);
 }
 

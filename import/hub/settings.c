@@ -1,8 +1,10 @@
 #include "import/hub/settings.h"
 
+#include "common/base/file.h"
 #include "common/bytes/span.h"
 #include "common/macros.h"
-#include "import/spelling.h"
+#include "import/shared/spelling.h"
+#include "support/diagnostic.h"
 
 #include <math.h>
 
@@ -135,7 +137,7 @@ static void read_rope(Reading *reading, const char *key, json_t *rope) {
 // T5's "gated-gelu" stands for two settings, which newer files give as well.
 static void read_feed_forward(Reading *reading, const char *key, const json_t *value) {
     const char *name = json_is_string(value) ? json_string_value(value) : "";
-    bool is_gated = strncmp(name, "gated-", strlen("gated-")) == 0;
+    bool is_gated = has_prefix(name, "gated-");
     const char *bare_name = is_gated ? name + strlen("gated-") : name;
     const char *activation = activation_named(strcmp(name, "gated-gelu") == 0 ? "gelu_new" : bare_name);
     if (!activation)
@@ -148,11 +150,13 @@ static void read_feed_forward(Reading *reading, const char *key, const json_t *v
 
 // Qwen2's list must be the one that its other settings give.
 static void check_layer_types(Reading *reading, const char *key, const json_t *types) {
+    enum { USUAL_LAYERS = 32, USUAL_FULL_LAYERS = 28 }; // the defaults of Qwen2Config
     const json_t *config = reading->config;
     bool slides = json_is_true(json_object_get(config, "use_sliding_window")) &&
                   !json_is_null(json_object_get(config, "sliding_window"));
-    int count = (int)json_array_size(types), first = slides ? setting_number(config, "max_window_layers", 28) : count;
-    bool agrees = count == setting_number(config, "num_hidden_layers", 32);
+    int count = (int)json_array_size(types);
+    int first = slides ? setting_number(config, "max_window_layers", USUAL_FULL_LAYERS) : count;
+    bool agrees = count == setting_number(config, "num_hidden_layers", USUAL_LAYERS);
     for (int i = 0; i < count; i++)
         agrees &= is_text(json_array_get(types, i), i >= first ? "sliding_attention" : "full_attention");
     if (!agrees)
@@ -189,9 +193,12 @@ static const char *spell_plain(Reading *reading, SettingKind kind, const json_t 
     case SETTING_ACTIVATION:
         *why = "but the activations that are supported are gelu, gelu_new, relu, silu, tanh and sigmoid";
         return activation_named(json_string_value(value));
-    default:
+    case SETTING_COUNT:
+    case SETTING_WINDOW:
+    case SETTING_OWN_COUNT:
         *why = "which is not a positive whole number";
         return is_whole_number(value, 1) ? describe_json(reading->arena, value) : NULL;
+    default: INTERNAL_ERROR("a setting of kind %d is not plain", kind);
     }
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "import/hub/architectures.h"
-#include "import/import.h"
+#include "import/shared/request.h"
 
 #include <jansson.h>
 

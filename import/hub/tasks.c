@@ -5,7 +5,7 @@
 #include "common/weights/hub.h"
 #include "common/weights/weight_files.h"
 #include "import/hub/settings.h"
-#include "import/spelling.h"
+#include "import/shared/spelling.h"
 
 #include <string.h>
 
@@ -56,7 +56,7 @@ static void note_sampling_settings(const Folder *folder, json_t *generation) {
     for (void *at = json_object_iter(generation); at; at = json_object_iter_next(generation, at)) {
         const char *key = json_object_iter_key(at);
         bool is_neutral = *key == '_' || has_suffix(key, "_version") || strcmp(key, "use_cache") == 0 ||
-                          (has_suffix(key, "_token_id") && strncmp(key, "forced", strlen("forced")) != 0) ||
+                          (has_suffix(key, "_token_id") && !has_prefix(key, "forced")) ||
                           json_is_null(json_object_iter_value(at)) || json_is_false(json_object_iter_value(at));
         if (!is_neutral)
             text_printf(&keys, "%s%s", keys.length ? ", " : "", spell_comment(folder->arena, key));
@@ -217,7 +217,7 @@ static bool read_pooling(Folder *folder, const char *subfolder, Error *error) {
     int modes = 0;
     json_object_foreach(config, key, value) {
         bool is_named = strcmp(key, "pooling_mode") == 0 && json_is_string(value);
-        if (is_named || (strncmp(key, "pooling_mode_", strlen("pooling_mode_")) == 0 && json_is_true(value))) {
+        if (is_named || (has_prefix(key, "pooling_mode_") && json_is_true(value))) {
             pooling = pooling_named(is_named ? json_string_value(value) : key + strlen("pooling_mode_"));
             modes++;
         }

@@ -7,7 +7,7 @@
 extern const EmbeddedFile template_files[];
 
 void holes_fill(Holes *holes, const char *name, const char *text) {
-    *map_slot(holes->arena, &holes->texts, name, strlen(name)) = (void *)text;
+    *map_slot_text(holes->arena, &holes->texts, name) = (void *)text;
 }
 
 void holes_switch(Holes *holes, const char *name, bool is_on) {
@@ -43,11 +43,8 @@ static void expand_line(const Holes *holes, Span line, Text *out) {
 }
 
 const char *template_expand(const Holes *holes, const char *name) {
-    const char *file_name = arena_format(holes->arena, "%s.dl.in", name);
-    const EmbeddedFile *file = template_files;
-    while (file->name && strcmp(file->name, file_name) != 0)
-        file++;
-    ENSURE(file->name);
+    const EmbeddedFile *file = embedded_file(template_files, arena_format(holes->arena, "%s.dl.in", name));
+    ENSURE(file);
     Text out = {.arena = holes->arena};
     for (Span rest = span_between(file->start, file->end - 1), line; span_next_item(&rest, '\n', &line);)
         expand_line(holes, line, &out);

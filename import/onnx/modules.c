@@ -6,10 +6,6 @@
 
 enum { MAX_COPIED_ELEMENTS = 4096 }; // a constant of this size is each user's own
 
-static const char *copy_of(Arena *arena, Span span) {
-    return arena_format(arena, "%.*s", (int)span.length, span.text);
-}
-
 // ---- Frames ----
 
 // ": Net/blocks.0: my.Block/add_1: aten.add.Tensor" has the model, the modules, and then the operator.
@@ -18,10 +14,9 @@ static void read_namespace(ForeignGraph *graph, Operation *operation, const char
     while (span_next_item(&rest, '/', &frame) && rest.text && operation->frames.count < FOREIGN_MAX_DEPTH) {
         if (!span_next_item(&frame, ':', &path) || !frame.text || !path.length)
             continue;
-        const char *dot = memrchr(frame.text, '.', frame.length), *own_path = copy_of(graph->arena, path);
-        Span class_name = span_trim(span_between(dot ? dot + 1 : frame.text, span_end(frame)));
+        const char *own_path = foreign_text(graph, path);
         vec_push(graph->arena, &operation->frames,
-                 (ForeignFrame){own_path, own_path, copy_of(graph->arena, class_name)});
+                 (ForeignFrame){own_path, own_path, foreign_class_name(graph, frame)});
     }
 }
 
@@ -30,7 +25,7 @@ static void read_node_name(ForeignGraph *graph, Operation *operation, const char
     Span rest = span_of(name + 1), part;
     const char *path = "", *previous = NULL;
     while (span_next_item(&rest, '/', &part) && rest.text && operation->frames.count < FOREIGN_MAX_DEPTH) {
-        const char *own = copy_of(graph->arena, part);
+        const char *own = foreign_text(graph, part);
         bool repeats = previous && has_prefix(own, previous) && own[strlen(previous)] == '.';
         path = arena_format(graph->arena, "%s%s%s", path, *path ? "." : "", repeats ? own + strlen(previous) + 1 : own);
         previous = own;
@@ -89,9 +84,10 @@ void onnx_read_frames(ForeignGraph *graph, const Onnx__Node *const *nodes) {
 typedef struct {
     ForeignGraph *graph;
     const char *signature;
+    bool is_from_pytorch;
     Map by_name;        // the stored tensors that have each name, as far as known
     Map renamed;        // values, by the original and the part that it plays
-    Map is_listed;      // by tensor
+    Map in_graph;       // the tensors that the graph lists so far
     const char *folded; // a module into whose weights a batch norm was folded
 } Namer;
 
@@ -119,11 +115,28 @@ static const char *member_at(const Operation *operation, int position) {
     return NULL;
 }
 
+// Whether the signature lists the name, as in "p_gain: PARAMETER target='gain'". An empty `kind` stands for any.
+static bool is_listed_as(const Namer *namer, const char *kind, const char *name) {
+    return namer->signature &&
+           strstr(namer->signature, arena_format(namer->graph->arena, "%s target='%s'", kind, name));
+}
+
 static bool is_made_up(const Namer *namer, const char *name) {
     if (namer->signature)
-        return !strstr(namer->signature, arena_format(namer->graph->arena, "target='%s'", name));
+        return !is_listed_as(namer, "", name);
     const char *number = has_prefix(name, "val_") ? name + strlen("val_") : name;
     return has_prefix(name, "onnx::") || !number[strspn(number, "0123456789")];
+}
+
+// A lone number may be an epsilon as well as a learned temperature, and only its name can tell. That of a weight is a
+// path of Python's attributes. Other producers give such names to constants too, but without dots.
+static bool names_scalar_weight(const Namer *namer, const char *name) {
+    if (namer->signature)
+        return is_listed_as(namer, "PARAMETER", name) || is_listed_as(namer, "BUFFER", name);
+    for (const char *at = name; *at; at++)
+        if (!ascii_is_letter(*at) && !ascii_is_digit(*at) && *at != '_' && *at != '.')
+            return false;
+    return strchr(name, '.') || (namer->is_from_pytorch && ascii_is_letter(*name));
 }
 
 static const char *last_part(const char *name) {
@@ -131,9 +144,8 @@ static const char *last_part(const char *name) {
 }
 
 static StoredRole role_of(const Namer *namer, const Stored *stored) {
-    bool is_buffer = has_prefix(last_part(stored->name), "running_") ||
-                     (namer->signature &&
-                      strstr(namer->signature, arena_format(namer->graph->arena, "BUFFER target='%s'", stored->name)));
+    bool is_buffer = has_prefix(last_part(stored->name), "running_") || is_listed_as(namer, "BUFFER", stored->name) ||
+                     is_listed_as(namer, "CONSTANT_TENSOR", stored->name);
     return is_buffer ? STORED_BUFFER : STORED_PARAMETER;
 }
 
@@ -147,7 +159,7 @@ static const char *owner_of(const Namer *namer, const Operation *operation) {
 }
 
 static bool is_taken(const Namer *namer, const char *name) {
-    return map_get(&namer->by_name, name, strlen(name));
+    return map_get_text(&namer->by_name, name);
 }
 
 // A value with the same elements under the name OWNER.MEMBER, or the nearest that is free. A large one is not copied
@@ -160,7 +172,7 @@ static ForeignValue *renamed(Namer *namer, const ForeignValue *original, const c
     bool is_copied = stored->rank < 2 || (is_constant && stored->count <= MAX_COPIED_ELEMENTS);
     const char *key =
         arena_format(arena, "%d %s %d %s", original->number, member, is_transposed, is_copied ? owner : "");
-    ForeignValue *value = map_get(&namer->renamed, key, strlen(key));
+    ForeignValue *value = map_get_text(&namer->renamed, key);
     if (value)
         return value;
     const char *stem = arena_format(arena, "%s%s%s", owner, *owner ? "." : "", member), *name = stem;
@@ -171,18 +183,20 @@ static ForeignValue *renamed(Namer *namer, const ForeignValue *original, const c
     copy->name = name;
     copy->role = STORED_CONSTANT;
     if (is_transposed) {
-        copy->dims[0] = stored->dims[1], copy->strides[0] = stored->strides[1];
-        copy->dims[1] = stored->dims[0], copy->strides[1] = stored->strides[0];
+        for (int axis = 0; axis < 2; axis++) {
+            copy->dims[axis] = stored->dims[1 - axis];
+            copy->strides[axis] = stored->strides[1 - axis];
+        }
     }
-    *map_slot(arena, &namer->by_name, name, strlen(name)) = copy;
-    *map_slot(arena, &namer->renamed, key, strlen(key)) = value;
+    *map_slot_text(arena, &namer->by_name, name) = copy;
+    *map_slot_text(arena, &namer->renamed, key) = value;
     return value;
 }
 
 // The optimiser keeps one of all equal tensors, so a fresh model's biases all have the first one's name.
 static bool is_borrowed(const Namer *namer, const Stored *stored, const char *owner, const char *member) {
     const char *own_name = arena_format(namer->graph->arena, "%s.%s", owner, member);
-    const Stored *holder = map_get(&namer->by_name, own_name, strlen(own_name));
+    const Stored *holder = map_get_text(&namer->by_name, own_name);
     bool is_of_layer =
         has_suffix(stored->name, ".weight") || has_suffix(stored->name, ".bias") || strstr(stored->name, ".running_");
     return stored->rank == 1 && is_of_layer && (!holder || holder->bytes == stored->bytes) &&
@@ -205,7 +219,7 @@ static bool name_argument(Namer *namer, const Operation *operation, int position
     const char *owner = owner_of(namer, operation), *member = argument->keyword ? NULL : member_at(operation, position);
     bool is_unnamed = argument->keyword || is_made_up(namer, stored->name) || has_suffix(stored->name, "weight_bias");
     bool may_be_weight = kind_is_float(stored->type->kind) && !argument->keyword &&
-                         (stored->count > 1 || member || (!is_unnamed && strchr(stored->name, '.')));
+                         (stored->count > 1 || member || (!is_unnamed && names_scalar_weight(namer, stored->name)));
     note_folding(namer, operation, stored);
     if (!may_be_weight || (is_unnamed && !member)) {
         if (is_unnamed)
@@ -220,18 +234,18 @@ static bool name_argument(Namer *namer, const Operation *operation, int position
         argument->value = renamed(namer, argument->value, owner, member, is_transposed);
     stored = argument->value->stored;
     stored->role = role_of(namer, stored);
-    void **is_listed = map_slot(namer->graph->arena, &namer->is_listed, (const void *)&stored, sizeof stored);
+    void **is_listed = map_slot_address(namer->graph->arena, &namer->in_graph, stored);
     if (!*is_listed)
         vec_push(namer->graph->arena, &namer->graph->stored, stored);
     *is_listed = stored;
     return is_transposed;
 }
 
-void onnx_name_weights(ForeignGraph *graph, const char *signature) {
-    Namer namer = {graph, .signature = signature};
+void onnx_name_weights(ForeignGraph *graph, const char *producer, const char *signature) {
+    Namer namer = {graph, signature, .is_from_pytorch = strcmp(producer, "pytorch") == 0};
     FOR_EACH (value, graph->values)
         if ((*value)->stored)
-            *map_slot(graph->arena, &namer.by_name, (*value)->name, strlen((*value)->name)) = (*value)->stored;
+            *map_slot_text(graph->arena, &namer.by_name, (*value)->name) = (*value)->stored;
     FOR_EACH (each, graph->operations) {
         Operation *operation = *each;
         bool is_transposed = false;

@@ -9,4 +9,4 @@ void onnx_read_frames(ForeignGraph *graph, const Onnx__Node *const *nodes);
 
 // Once all operations are read: names each stored tensor, says whether it is trained, and lists it in the graph.
 // `signature` is the text in which torch.onnx.export lists the model's own tensors, or NULL.
-void onnx_name_weights(ForeignGraph *graph, const char *signature);
+void onnx_name_weights(ForeignGraph *graph, const char *producer, const char *signature);

@@ -2,10 +2,7 @@
 
 #include "common/bytes/span.h"
 #include "import/onnx/modules.h"
-#include "import/spelling.h"
-
-#include <math.h>
-#include <stdlib.h>
+#include "import/shared/spelling.h"
 
 // The kinds of attribute.
 enum { KIND_REAL = 1, KIND_INTEGER, KIND_TEXT, KIND_TENSOR, KIND_REALS = 6, KIND_INTEGERS, KIND_TEXTS };
@@ -41,20 +38,20 @@ static bool is_standard(const char *domain) {
 // ---- Values ----
 
 static ForeignValue *define_value(Reader *reader, const char *name) {
-    if (map_get(&reader->names->values, name, strlen(name)))
+    if (map_get_text(&reader->names->values, name))
         foreign_fail(reader->graph, "it is damaged: %s is made twice", foreign_shown(reader->graph, name));
     ForeignValue *value = foreign_add_value(reader->graph, name);
-    const Onnx__Declaration *declaration = map_get(&reader->declarations, name, strlen(name));
+    const Onnx__Declaration *declaration = map_get_text(&reader->declarations, name);
     if (declaration)
         onnx_read_declaration(reader->graph, declaration, value);
-    *map_slot(reader->graph->arena, &reader->names->values, name, strlen(name)) = value;
+    *map_slot_text(reader->graph->arena, &reader->names->values, name) = value;
     return value;
 }
 
 static ForeignValue *find_value(const Reader *reader, const char *name) {
     ForeignValue *value = NULL;
     for (const Names *names = reader->names; names && !value; names = names->outer)
-        value = map_get(&names->values, name, strlen(name));
+        value = map_get_text(&names->values, name);
     if (!value)
         foreign_fail(reader->graph, "it is damaged: %s is read before it is made", foreign_shown(reader->graph, name));
     return value;
@@ -62,16 +59,13 @@ static ForeignValue *find_value(const Reader *reader, const char *name) {
 
 static void note_declarations(Reader *reader, Onnx__Declaration *const *declarations, size_t count) {
     for (size_t i = 0; i < count; i++)
-        *map_slot(reader->graph->arena, &reader->declarations, declarations[i]->name, strlen(declarations[i]->name)) =
-            declarations[i];
+        *map_slot_text(reader->graph->arena, &reader->declarations, declarations[i]->name) = declarations[i];
 }
 
 // ---- Nodes ----
 
-// With the fewest digits that give the same f32, so that 1e-5 is spelled so.
 static ForeignArgument real_argument(Arena *arena, float real) {
-    return (ForeignArgument){.kind = GIVEN_FLOAT,
-                             .real = isfinite(real) ? strtod(spell_float(arena, real), NULL) : real};
+    return (ForeignArgument){.kind = GIVEN_FLOAT, .real = shortest_double(arena, real)};
 }
 
 static ForeignArgument read_attribute(Reader *reader, const Onnx__Attribute *attribute) {
@@ -202,7 +196,8 @@ static void read_nodes(Reader *reader, const Onnx__Graph *source) {
 
 // ---- The file ----
 
-static void read_graph(ForeignGraph *graph, const Onnx__Graph *source) {
+static void read_graph(ForeignGraph *graph, const Onnx__Model *model) {
+    const Onnx__Graph *source = model->graph;
     Reader reader = {graph, {.graph = graph}, .names = NEW(graph->arena, Names)};
     note_declarations(&reader, source->values, source->n_values);
     note_declarations(&reader, source->outputs, source->n_outputs);
@@ -210,7 +205,7 @@ static void read_graph(ForeignGraph *graph, const Onnx__Graph *source) {
     read_initializers(&reader, source);
     for (size_t i = 0; i < source->n_inputs; i++) {
         const char *name = source->inputs[i]->name;
-        if (map_get(&reader.names->values, name, strlen(name))) // older files list their weights as inputs too
+        if (map_get_text(&reader.names->values, name)) // older files list their weights as inputs too
             continue;
         ForeignValue *input = define_value(&reader, name);
         vec_push(graph->arena, &graph->inputs, input);
@@ -221,8 +216,9 @@ static void read_graph(ForeignGraph *graph, const Onnx__Graph *source) {
         vec_push(graph->arena, &graph->outputs, output);
     }
     onnx_read_frames(graph, reader.nodes.items);
-    onnx_name_weights(graph, onnx_property(source->properties, source->n_properties,
-                                           "pkg.torch.export.ExportedProgram.graph_signature"));
+    onnx_name_weights(
+        graph, model->producer,
+        onnx_property(source->properties, source->n_properties, "pkg.torch.export.ExportedProgram.graph_signature"));
 }
 
 void onnx_read(ForeignGraph *graph) {
@@ -240,5 +236,5 @@ void onnx_read(ForeignGraph *graph) {
             graph->version = model->operator_sets[i]->version;
     if (!model->n_operator_sets)
         foreign_fail(graph, "it is cut short or damaged: it does not say which version of ONNX's operators it uses");
-    read_graph(graph, model->graph);
+    read_graph(graph, model);
 }

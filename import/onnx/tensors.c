@@ -82,11 +82,11 @@ static Span external_bytes(TensorReader *reader, const Onnx__Tensor *tensor) {
     const char *location = onnx_property(tensor->external, tensor->n_external, "location");
     if (!location)
         foreign_fail(graph, "it is damaged: it does not say where %s is", foreign_shown(graph, tensor->name));
-    MappedFile *file = map_get(&reader->files, location, strlen(location));
+    MappedFile *file = map_get_text(&reader->files, location);
     if (!file) {
         MappedFile mapped = map_external(graph, location);
         file = arena_copy(graph->arena, &mapped, sizeof mapped);
-        *map_slot(graph->arena, &reader->files, location, strlen(location)) = file;
+        *map_slot_text(graph->arena, &reader->files, location) = file;
     }
     int64_t size = (int64_t)file->size, offset = external_number(graph, tensor, "offset", 0);
     int64_t length = external_number(graph, tensor, "length", size - offset);
@@ -98,24 +98,43 @@ static Span external_bytes(TensorReader *reader, const Onnx__Tensor *tensor) {
 
 // ---- Tensors ----
 
-// The list that holds the elements. Where its numbers are wider than they are, only their low bytes count.
-static Span listed_bytes(Arena *arena, const Onnx__Tensor *tensor, const TypeFacts *type) {
-    const void *numbers = tensor->narrow_integers;
-    size_t count = tensor->n_narrow_integers, width = sizeof(int32_t), bytes = type->bytes;
+// One of a tensor's lists of numbers.
+typedef struct {
+    const void *numbers;
+    size_t count, width;
+} Listed;
+
+static Listed list_for_type(const Onnx__Tensor *tensor, const TypeFacts *type) {
+    size_t bytes = type->bytes;
     if (type->kind == ELEMENT_FLOAT && bytes == sizeof(float))
-        numbers = tensor->floats, count = tensor->n_floats;
-    else if (type->kind == ELEMENT_FLOAT && bytes == sizeof(double))
-        numbers = tensor->doubles, count = tensor->n_doubles, width = bytes;
-    else if (type->kind == ELEMENT_SIGNED && bytes == sizeof(int64_t))
-        numbers = tensor->integers, count = tensor->n_integers, width = bytes;
-    else if (type->kind == ELEMENT_UNSIGNED && bytes >= sizeof(uint32_t))
-        numbers = tensor->unsigned_integers, count = tensor->n_unsigned_integers, width = sizeof(uint64_t);
-    if (width == bytes)
-        return (Span){numbers, (int64_t)(count * width)};
-    char *narrowed = arena_alloc(arena, count * bytes);
-    for (size_t i = 0; i < count; i++)
-        memcpy(narrowed + i * bytes, (const char *)numbers + i * width, bytes);
-    return (Span){narrowed, (int64_t)(count * bytes)};
+        return (Listed){tensor->floats, tensor->n_floats, sizeof(float)};
+    if (type->kind == ELEMENT_FLOAT && bytes == sizeof(double))
+        return (Listed){tensor->doubles, tensor->n_doubles, sizeof(double)};
+    if (type->kind == ELEMENT_SIGNED && bytes == sizeof(int64_t))
+        return (Listed){tensor->integers, tensor->n_integers, sizeof(int64_t)};
+    if (type->kind == ELEMENT_UNSIGNED && bytes >= sizeof(uint32_t))
+        return (Listed){tensor->unsigned_integers, tensor->n_unsigned_integers, sizeof(uint64_t)};
+    return (Listed){tensor->narrow_integers, tensor->n_narrow_integers, sizeof(int32_t)};
+}
+
+// Where the list's numbers are wider than the elements, only their low bytes count.
+static Span listed_bytes(Arena *arena, const Onnx__Tensor *tensor, const TypeFacts *type) {
+    Listed list = list_for_type(tensor, type);
+    size_t bytes = type->bytes;
+    if (list.width == bytes)
+        return (Span){list.numbers, (int64_t)(list.count * bytes)};
+    char *narrowed = arena_alloc(arena, list.count * bytes);
+    for (size_t i = 0; i < list.count; i++)
+        memcpy(narrowed + i * bytes, (const char *)list.numbers + i * list.width, bytes);
+    return (Span){narrowed, (int64_t)(list.count * bytes)};
+}
+
+static Span element_bytes(TensorReader *reader, const Onnx__Tensor *tensor, const TypeFacts *type) {
+    if (tensor->is_external)
+        return external_bytes(reader, tensor);
+    if (tensor->has_raw)
+        return (Span){(const char *)tensor->raw.data, (int64_t)tensor->raw.len};
+    return listed_bytes(reader->graph->arena, tensor, type);
 }
 
 Stored *onnx_read_tensor(TensorReader *reader, const Onnx__Tensor *tensor) {
@@ -131,9 +150,7 @@ Stored *onnx_read_tensor(TensorReader *reader, const Onnx__Tensor *tensor) {
     stored->rank = (int)tensor->n_dims;
     for (int axis = 0; axis < stored->rank; axis++)
         stored->dims[axis] = tensor->dims[axis];
-    Span bytes = tensor->is_external ? external_bytes(reader, tensor)
-                 : tensor->has_raw   ? (Span){(const char *)tensor->raw.data, (int64_t)tensor->raw.len}
-                                     : listed_bytes(graph->arena, tensor, stored->type);
+    Span bytes = element_bytes(reader, tensor, stored->type);
     stored->bytes = bytes.text;
     foreign_check_stored(graph, stored, false, bytes.length, name);
     if (!tensor->is_external && bytes.length != stored->count * stored->type->bytes)

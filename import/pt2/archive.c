@@ -1,6 +1,7 @@
 #include "import/pt2/archive.h"
 
 #include "common/bytes/zip.h"
+#include "common/macros.h"
 #include "support/text.h"
 
 #include <stdlib.h>
@@ -47,11 +48,11 @@ void archive_open(Archive *archive, ForeignGraph *graph) {
 }
 
 bool archive_has(const Archive *archive, const char *name) {
-    return map_get(&archive->members, name, strlen(name));
+    return map_get_text(&archive->members, name);
 }
 
 Span archive_bytes(const Archive *archive, const char *name) {
-    Member *member = map_get(&archive->members, name, strlen(name));
+    Member *member = map_get_text(&archive->members, name);
     const char *shown = foreign_shown(archive->graph, name);
     if (!member)
         foreign_fail(archive->graph, "it is damaged: %s is missing", shown);
@@ -87,7 +88,7 @@ static Span with_words_quoted(Arena *arena, Span text) {
             at++;
         else if (*at == '"')
             in_string = !in_string;
-        for (size_t i = 0; !in_string && i < sizeof words / sizeof *words; i++) {
+        for (int i = 0; !in_string && i < COUNT_OF(words); i++) {
             int64_t length = *at == *words[i] ? (int64_t)strlen(words[i]) : 0;
             if (length && length <= end - at && memcmp(at, words[i], length) == 0) {
                 text_append(&quoted, copied, at - copied);

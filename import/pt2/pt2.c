@@ -3,7 +3,7 @@
 #include "common/base/file.h"
 #include "common/macros.h"
 #include "import/pt2/tensors.h"
-#include "import/spelling.h"
+#include "import/shared/spelling.h"
 
 #include <math.h>
 
@@ -25,7 +25,7 @@ static bool is_one_of(const char *word, const char *const *words) {
 }
 
 static const char *after_prefix(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+    return has_prefix(text, prefix) ? text + strlen(prefix) : NULL;
 }
 
 // ---- Values and arguments ----
@@ -41,7 +41,7 @@ static const char *referred_name(const json_t *argument) {
 }
 
 static void bind_name(Reader *reader, const char *name, ForeignValue *value) {
-    *map_slot(reader->graph->arena, &reader->values, name, strlen(name)) = value;
+    *map_slot_text(reader->graph->arena, &reader->values, name) = value;
 }
 
 // NULL for a result that has no name.
@@ -89,7 +89,7 @@ static ForeignArgument read_content(Reader *reader, const char *kind, const json
         foreign_fail(reader->graph, "it is damaged: an argument is nested too deep");
     const char *name = strcmp(kind, "as_graph") == 0 ? NULL : referred_name(json);
     if (name) {
-        ForeignValue *value = map_get(&reader->values, name, strlen(name));
+        ForeignValue *value = map_get_text(&reader->values, name);
         if (!value)
             foreign_fail(reader->graph, "it is damaged: %s is read before it is made",
                          foreign_shown(reader->graph, name));
@@ -122,11 +122,7 @@ static void read_frames(ForeignGraph *graph, Operation *operation, const char *s
     while (span_next_item(&rest, ';', &frame) && operation->frames.count < FOREIGN_MAX_DEPTH) {
         if (!span_next_item(&frame, ',', &key) || !span_next_item(&frame, ',', &path) || frame.length <= 0)
             break;
-        const char *dot = memrchr(frame.text, '.', frame.length);
-        Span class_name = span_between(dot ? dot + 1 : frame.text, span_end(frame));
-        ForeignFrame read = {arena_format(graph->arena, "%.*s", (int)key.length, key.text),
-                             arena_format(graph->arena, "%.*s", (int)path.length, path.text),
-                             arena_format(graph->arena, "%.*s", (int)class_name.length, class_name.text)};
+        ForeignFrame read = {foreign_text(graph, key), foreign_text(graph, path), foreign_class_name(graph, frame)};
         if (path.length)
             vec_push(graph->arena, &operation->frames, read);
     }
@@ -216,7 +212,7 @@ static void read_operator(Reader *reader, const char *target, const json_t *node
     }
     read_results(reader, operation, field_of(reader->archive, node, "outputs", JSON_ARRAY));
     name_rules(reader->graph->arena, operation);
-    reader->graph->is_training |= after_prefix(operation->name, "aten.bernoulli") != NULL;
+    reader->graph->is_training |= has_prefix(operation->name, "aten.bernoulli");
 }
 
 static void read_nodes(Reader *reader);
@@ -269,8 +265,7 @@ static void read_nodes(Reader *reader) {
         bool sets_gradients = strcmp(target, "torch.ops.higher_order.wrap_with_set_grad_enabled") == 0;
         if (sets_gradients || strcmp(target, "torch.ops.higher_order.wrap_with_autocast") == 0)
             read_region(reader, node, sets_gradients);
-        else if (!after_prefix(target, "torch.ops.aten._assert_") &&
-                 !after_prefix(target, "torch.ops.aten.sym_constrain"))
+        else if (!has_prefix(target, "torch.ops.aten._assert_") && !has_prefix(target, "torch.ops.aten.sym_constrain"))
             read_operator(reader, target, node);
     }
 }
@@ -292,9 +287,9 @@ static void read_inputs(Reader *reader, const json_t *signature) {
             continue;
         }
         const char *name = text_of(archive, spec, arena_format(reader->graph->arena, "%s_name", kind));
-        if (!(value->stored = map_get(&stored, name, strlen(name))))
+        if (!(value->stored = map_get_text(&stored, name)))
             foreign_fail(reader->graph, "it is damaged: %s is missing", foreign_shown(reader->graph, name));
-        void **first = map_slot(reader->graph->arena, &values, (const void *)&value->stored, sizeof(Stored *));
+        void **first = map_slot_address(reader->graph->arena, &values, value->stored);
         *first = *first ? *first : value;
         bind_name(reader, value->name, *first);
     }

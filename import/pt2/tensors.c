@@ -93,7 +93,7 @@ static void read_folder(const Archive *archive, const char *folder, Map *by_name
             *first = tensor;
             vec_push(arena, &archive->graph->stored, tensor);
         }
-        *map_slot(arena, by_name, name, strlen(name)) = *first;
+        *map_slot_text(arena, by_name, name) = *first;
     }
 }
 

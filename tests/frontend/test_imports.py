@@ -111,11 +111,34 @@ output y = encoder(x)
     assert names == ["encoder.layers.0.inner.0", "encoder.layers.1.inner.0"]
 
 
-def test_a_word_after_d_stays_one_when_the_library_gains_that_name(dlc):
-    program = """const column = none
-const act = none
-input x: f32[batch, 1] = numbers([column])
-output y = act(x)
+def test_words_after_d_stay_strings_when_the_library_gains_their_names(dlc):
+    words = ["category", "window", "tokenizer", "view", "total_steps", "Sequential", "scan"]
+    constants = [f"column_{number}" for number in range(len(words))]
+    program = "".join(f"const {name} = none\n" for name in constants)
+    program += f"""columns = [{", ".join(constants)}]
+input x: f32[batch, {len(words)}] = numbers(columns)
+assert column_3 == "view"
+assert false, [column + "." for column in columns]
 """
-    assert dlc.check(program, "-D", "column=category", "-D", "act=gelu") == ""
-    assert dlc.check(program, "-D", "column=category", "-D", "act=gelo", status=1).count("error:") == 1
+    options = [f"-D{name}={word}" for name, word in zip(constants, words)]
+    assert "error: [" + ", ".join(f'"{word}."' for word in words) + "]" in dlc.check(program, *options, status=1)
+
+
+def test_a_word_after_d_serves_as_the_function_that_it_names(dlc):
+    program = """const act = none
+const init = none
+const Norm = none
+const step_of = relu
+const limit = none
+input x: f32[batch, 3, 4]
+assert act == mish and act != relu and limit == inf
+encoder = TransformerEncoderLayer(4, 1, 8, activation = act, batch_first = true)
+blocks = Sequential(Linear(4, 4, init = init), Norm(4), act, encoder)
+output y = step_of(blocks(x))
+"""
+    options = ["-Dinit=zeros", "-DNorm=RMSNorm", "-Dstep_of=tanh", "-Dlimit=inf"]
+    assert dlc.check(program, *options, "-Dact=mish") == ""
+    called = 'const act = none\ninput x: f32[batch]\noutput y = act(x)\noutput z = "relu"(x)'
+    assert 'be called, not "gelo"' in dlc.check(called, "-Dact=gelo", status=1)
+    assert 'be called, not "_root"' in dlc.check(called, "-Dact=_root", status=1)
+    assert 'be called, not "relu"' in dlc.check(called, "-Dact=relu", status=1)  # only that word of -D can be

@@ -35,7 +35,7 @@ def scopes_of(line):
 
 
 def test_the_grammar_knows_every_reserved_word():
-    words = re.findall(r"^([a-z]+) +return [A-Z]+;", (ROOT / "frontend/scanner.l").read_text(), re.MULTILINE)
+    words = re.findall(r"^([a-z]+) +return [A-Z]+;", (ROOT / "frontend/syntax/scanner.l").read_text(), re.MULTILINE)
     assert len(words) == 16
     assert all(word in scopes_of(word) for word in words)
 

@@ -3,7 +3,7 @@
 #include "common/base/file.h"
 #include "common/bytes/span.h"
 #include "common/macros.h"
-#include "frontend/sources.h"
+#include "frontend/sources/sources.h"
 #include "import/hub/folder.h"
 #include "tests/fuzz/fuzzer.h"
 

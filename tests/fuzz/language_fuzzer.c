@@ -1,6 +1,6 @@
 // The scanner, the parser and the compile-time evaluator, with the library.
 #include "frontend/frontend.h"
-#include "frontend/library.h"
+#include "frontend/sources/library.h"
 #include "tests/fuzz/fuzzer.h"
 
 #include <stdio.h>

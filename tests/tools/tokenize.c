@@ -4,7 +4,7 @@
 //   {"template": "...", ...}        that template, with the other members as its variables
 // A failure gives {"error": "..."}. At the end it prints the seconds that encoding took to standard error.
 #include "common/base/clock.h"
-#include "frontend/sources.h"
+#include "frontend/sources/text_files.h"
 #include "frontend/tokenizer/tokenizer.h"
 #include "runtime/text/chat/template.h"
 #include "runtime/text/decoder.h"
@@ -75,7 +75,7 @@ int main(int count, char **words) {
     Arena *arena = arena_create();
     Text text = {.arena = arena};
     Tool tool = {0};
-    if (count != 2 || sources_read_text(words[1], &text))
+    if (count != 2 || text_file_read(words[1], &text))
         return 2;
     DlcTokenizer *tokenizer =
         tokenizer_compile(arena, &(TokenizerFiles){.path = words[1], .text = text_string(&text)}, &tool.error);

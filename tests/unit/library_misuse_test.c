@@ -3,7 +3,7 @@
 // which gets past the first checks. `library_misuse_test TRIES` tries longer, and shows each program and message.
 #include "common/macros.h"
 #include "frontend/frontend.h"
-#include "frontend/library.h"
+#include "frontend/sources/library.h"
 #include "ir/inspect.h"
 #include "tests/unit/check.h"
 
