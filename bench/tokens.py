@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import os
 import sys
-import timeit
 from pathlib import Path
 
+import costs
 import harness
 from page import print_table
 from workloads import HERE
@@ -40,9 +40,9 @@ def speed_row(tool: Path, path: Path, lines: list[str], rounds: int) -> list[str
     tokenizer = Tokenizer.from_file(str(path))
     tokenizer.no_truncation()
     tokenizer.no_padding()
-    peer = timeit.repeat(lambda: tokenizer.encode_batch_fast(texts, add_special_tokens=False), repeat=rounds, number=1)
+    peer = costs.least_cpu_seconds(lambda: tokenizer.encode_batch_fast(texts, add_special_tokens=False), rounds)
     ours = min(cases.ask(tool, path, texts)[1] for _ in range(rounds))
-    return [path.parent.name, type(tokenizer.model).__name__, f"{megabytes / ours:.1f}", f"{min(peer) / ours:.1f}"]
+    return [path.parent.name, type(tokenizer.model).__name__, f"{megabytes / ours:.1f}", f"{peer / ours:.1f}"]
 
 
 def main() -> None:
