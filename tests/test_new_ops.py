@@ -9,6 +9,7 @@ CLASSES = set(re.findall(r'^OP\(\w+, +"\w+", +(\w+)', (ROOT / "ir/ops.def").read
 
 # Each file, with the classes of op that it must know one by one.
 PLACES = {
+    "frontend/assemble/padding.c": {"INDEXED"},
     "ir/op.c": {"REDUCTION"},
     "ir/print.c": CLASSES - {"ELEMENTWISE", "REDUCTION"},
     "ir/scalar.c": {"ELEMENTWISE"},

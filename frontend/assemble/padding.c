@@ -1,6 +1,7 @@
 // Each graph is run on one padded element of the input, with everything else unknown, to see what becomes of it.
 #include "frontend/assemble/padding.h"
 
+#include "ir/op_cases.h"
 #include "ir/scalar.h"
 #include "ir/scan.h"
 
@@ -12,19 +13,21 @@ typedef struct {
     double value;
 } Element;
 
-// Those that only choose or rearrange the elements of their operands. A lookup's indices are not among these.
+// Whether the node only chooses or rearranges the elements of that operand. A lookup's indices are not among these.
 static bool passes_on(const Node *node, int operand) {
     switch (node->op) {
-    case OP_SELECT: return operand > 0;
+    case OP_PAD: return true;
     case OP_LOOKUP:
-    case OP_GATHER:
-    case OP_CHECK: return operand == 0;
-    case OP_CONCAT:
-    case OP_PAD:
-    case OP_DETACH:
-    case OP_JOIN: return true;
-    default: return op_class(node->op) == CLASS_VIEW;
+    case OP_GATHER: return operand == 0;
+#define OP(...) CASE_UNLESS_CLASS(INDEXED, __VA_ARGS__)
+#include "ir/ops.def"
+    case OP_COUNT: break;
     }
+    if (node->op == OP_SELECT)
+        return operand > 0;
+    if (node->op == OP_CHECK)
+        return operand == 0;
+    return op_class(node->op) == CLASS_VIEW || node->op == OP_CONCAT || node->op == OP_DETACH || node->op == OP_JOIN;
 }
 
 static Element passed_element(const Node *node, const Element *elements) {
@@ -43,7 +46,7 @@ static Element passed_element(const Node *node, const Element *elements) {
 
 static Element computed_element(const Node *node, const Element *elements) {
     Element result = {.is_known = true};
-    double operands[3] = {0};
+    double operands[MAX_ELEMENTWISE_OPERANDS] = {0};
     for (int i = 0; i < node->operand_count; i++) {
         Element operand = elements[node->operands[i]->id];
         result.from_padding |= operand.from_padding;
@@ -63,8 +66,10 @@ static Element find_element(const Node *node, const Element *elements) {
         return (Element){.is_known = true, .value = node->attr.number};
     if (node->op == OP_SIZE && dim_is_static(node->attr.size))
         return (Element){.is_known = true, .value = (double)dim_constant(node->attr.size)};
-    if (node->op == OP_SELECT && elements[node->operands[0]->id].is_known)
-        return elements[node->operands[elements[node->operands[0]->id].value != 0 ? 1 : 2]->id];
+    if (node->op == OP_SELECT && elements[node->operands[0]->id].is_known) {
+        bool condition = elements[node->operands[0]->id].value != 0;
+        return elements[node->operands[condition ? 1 : 2]->id];
+    }
     if (op_class(node->op) == CLASS_ELEMENTWISE && node->op != OP_SELECT && node->op != OP_CHECK)
         return computed_element(node, elements);
     return passed_element(node, elements);
@@ -116,10 +121,11 @@ static const char *find_obstacle_in(const Trial *trial, const Graph *graph, cons
                 return obstacle;
         }
         if (node->op == OP_INPUT && node->attr.index == trial->input)
-            elements[node->id] = (Element){true, true, trial->padding};
+            elements[node->id] = (Element){.from_padding = true, .is_known = true, .value = trial->padding};
+        else if (given && node->op == OP_ARGUMENT)
+            elements[node->id] = given[node->attr.index];
         else
-            elements[node->id] =
-                given && node->op == OP_ARGUMENT ? given[node->attr.index] : find_element(node, elements);
+            elements[node->id] = find_element(node, elements);
     }
     return NULL;
 }

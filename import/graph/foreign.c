@@ -46,27 +46,34 @@ const char *foreign_shown(const ForeignGraph *graph, const char *text) {
     return spell_comment(graph->arena, arena_format(graph->arena, "%.*s", MAX_SHOWN_BYTES, text));
 }
 
-MappedFile foreign_map_open(ForeignGraph *graph, int descriptor, const char *path) {
+// Leaves the start NULL, and sets `why`, if it fails.
+static MappedFile map_file(int descriptor, const char **why) {
     struct stat status;
-    if (descriptor < 0 || fstat(descriptor, &status) != 0)
-        foreign_fail(graph, "cannot read %s: %s", foreign_shown(graph, path), strerror(errno));
-    bool has_bytes = S_ISREG(status.st_mode) && status.st_size > 0;
-    void *start = has_bytes ? mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0) : MAP_FAILED;
-    const char *why = strerror(errno);
-    if (!has_bytes)
-        why = S_ISREG(status.st_mode) ? "it is empty" : "it is no regular file";
-    close(descriptor);
-    if (start == MAP_FAILED && path == graph->path)
-        foreign_fail(graph, "%s", why);
-    if (start == MAP_FAILED)
-        foreign_fail(graph, "cannot read %s: %s", foreign_shown(graph, path), why);
-    MappedFile file = {start, status.st_size};
-    vec_push(graph->arena, &graph->files, file);
-    return file;
+    if (descriptor < 0 || fstat(descriptor, &status) != 0) {
+        *why = strerror(errno);
+        return (MappedFile){0};
+    }
+    if (!S_ISREG(status.st_mode) || status.st_size == 0) {
+        *why = S_ISREG(status.st_mode) ? "it is empty" : "it is no regular file";
+        return (MappedFile){0};
+    }
+    void *start = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    *why = strerror(errno);
+    return (MappedFile){start == MAP_FAILED ? NULL : start, status.st_size};
 }
 
 MappedFile foreign_map(ForeignGraph *graph, const char *path) {
-    return foreign_map_open(graph, open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), path);
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    const char *why = NULL;
+    MappedFile file = map_file(descriptor, &why);
+    if (descriptor >= 0)
+        close(descriptor);
+    if (!file.start && path == graph->path)
+        foreign_fail(graph, "%s", why);
+    if (!file.start)
+        foreign_fail(graph, "cannot read %s: %s", foreign_shown(graph, path), why);
+    vec_push(graph->arena, &graph->files, file);
+    return file;
 }
 
 ForeignValue *foreign_add_value(ForeignGraph *graph, const char *name) {
@@ -143,15 +150,19 @@ int64_t stored_integer(const Stored *tensor, int64_t index) {
 double stored_real(const Stored *tensor, int64_t index) {
     if (!kind_is_float(tensor->type->kind))
         return (double)stored_integer(tensor, index);
-    uint64_t bits = stored_bits(tensor, index);
-    if (tensor->type->bytes == 2)
-        return tensor->type->kind == ELEMENT_BFLOAT ? float_from_bfloat(bits) : float_from_half(bits);
     union {
         uint64_t bits;
         double wide;
         float narrow;
-    } number = {bits};
-    return tensor->type->bytes == sizeof(float) ? number.narrow : number.wide;
+    } number = {stored_bits(tensor, index)};
+    if (tensor->type->kind == ELEMENT_BFLOAT)
+        return float_from_bfloat(number.bits);
+    switch (tensor->type->bytes) {
+    case sizeof(uint16_t): return float_from_half(number.bits);
+    case sizeof(float): return number.narrow;
+    case sizeof(double): return number.wide;
+    default: INTERNAL_ERROR("%s has no conversion", tensor->type->dtype);
+    }
 }
 
 // ---- Stack traces ----

@@ -137,8 +137,6 @@ _Noreturn void foreign_fail(ForeignGraph *graph, const char *format, ...) PRINTF
 
 // A file's bytes, until the graph is closed.
 MappedFile foreign_map(ForeignGraph *graph, const char *path);
-// The same for a file that is open, which this closes.
-MappedFile foreign_map_open(ForeignGraph *graph, int descriptor, const char *path);
 
 // Safe to show in a message.
 const char *foreign_shown(const ForeignGraph *graph, const char *text);

@@ -85,7 +85,8 @@ static Call *current_call(Tracer *tracer) {
     return tracer->call = chain[depth];
 }
 
-Term *tracer_add_term(Tracer *tracer, TermKind kind, const char *text) {
+// A new term in the call that the running operation belongs to.
+static Term *add_term(Tracer *tracer, TermKind kind, const char *text) {
     Term *term = term_create(tracer->program, kind, text, value_none());
     term->call = current_call(tracer);
     term->origin = tracer->operation;
@@ -103,7 +104,7 @@ static Value settle(Tracer *tracer, Term *term, Value result) {
         return result;
     Value *items = value_items(&tracer->ev, result.list->count);
     for (int i = 0; i < result.list->count; i++) {
-        Term *position = tracer_term(tracer, value_int(i)), *item = tracer_add_term(tracer, TERM_SUBSCRIPT, NULL);
+        Term *position = tracer_term(tracer, value_int(i)), *item = add_term(tracer, TERM_SUBSCRIPT, NULL);
         add_operand(tracer, item, term);
         add_operand(tracer, item, position);
         items[i] = settle(tracer, item, result.list->items[i]);
@@ -148,7 +149,7 @@ static Term *trace_operator(const Traced *traced) {
     Term *operands[2];
     for (int i = 0; i < traced->syntax->children.count; i++)
         operands[i] = part_term(traced, traced->syntax->children.items[i]);
-    Term *term = tracer_add_term(traced->tracer, TERM_OPERATOR, operator_spelling(traced->syntax->op));
+    Term *term = add_term(traced->tracer, TERM_OPERATOR, operator_spelling(traced->syntax->op));
     term->precedence = precedence_of(traced->syntax->op);
     for (int i = 0; i < traced->syntax->children.count; i++)
         add_operand(traced->tracer, term, operands[i]);
@@ -204,8 +205,7 @@ static Term *trace_call(const Traced *traced) {
     const Function *function = callee.function;
     const Syntax *parameters = function->definition->children.items[0];
     TermKind kind = function->receiver ? TERM_METHOD : TERM_FUNCTION;
-    Term *term = instance ? tracer_add_term(tracer, TERM_APPLY, NULL)
-                          : tracer_add_term(tracer, kind, function->definition->text);
+    Term *term = instance ? add_term(tracer, TERM_APPLY, NULL) : add_term(tracer, kind, function->definition->text);
     if (instance)
         add_operand(tracer, term, instance);
     if (function->receiver)
@@ -293,7 +293,7 @@ static bool merge_subscripts(Arena *arena, const Term *inner, Terms *outer) {
 static Term *trace_subscript(const Traced *traced) {
     Term *object = part_term(traced, traced->syntax->children.items[0]);
     Terms subscripts = list_subscripts(traced, object->value.tensor);
-    Term *term = tracer_add_term(traced->tracer, TERM_SUBSCRIPT, NULL);
+    Term *term = add_term(traced->tracer, TERM_SUBSCRIPT, NULL);
     bool follows_subscript = object->kind == TERM_SUBSCRIPT && object->call == term->call &&
                              operand_of(object, 0)->value.kind == VALUE_TENSOR;
     if (follows_subscript && merge_subscripts(traced->tracer->program->arena, object, &subscripts))
@@ -326,7 +326,7 @@ static Term *trace_result(const Traced *traced, Value result) {
     default: {
         ENSURE(syntax->kind == SYNTAX_MEMBER);
         Term *matrix = part_term(traced, syntax->children.items[0]);
-        Term *term = tracer_add_term(traced->tracer, TERM_TRANSPOSED, NULL);
+        Term *term = add_term(traced->tracer, TERM_TRANSPOSED, NULL);
         add_operand(traced->tracer, term, matrix);
         return term;
     }

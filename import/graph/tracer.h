@@ -43,9 +43,7 @@ Value tracer_subscript(Tracer *tracer, Value x, const List *subscripts);
 // Gives the term a tensor that no other has.
 Value tracer_give_tensor(Tracer *tracer, Term *term, Type type, Shape shape);
 
-// A new term in the call that the running operation belongs to.
-Term *tracer_add_term(Tracer *tracer, TermKind kind, const char *text);
-
+// The term that stands for the value. One without tensors or instances gets a new one.
 Term *tracer_term(Tracer *tracer, Value value);
 
 // builtins.c: what rules can do beyond the language.

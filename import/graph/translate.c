@@ -10,7 +10,8 @@
 
 enum { MAX_VIEW_DEPTH = 200 };
 
-void translation_refuse(Translation *translation, const Operation *operation, const char *format, ...) {
+// Notes that the program is incomplete. The operation may be NULL.
+PRINTF_LIKE(3) static void refuse(Translation *translation, const Operation *operation, const char *format, ...) {
     Program *program = translation->program;
     va_list arguments;
     va_start(arguments, format);
@@ -236,7 +237,7 @@ static void bind_results(Translation *translation, const Operation *operation, V
             continue;
         ValueState *state = state_of(translation, expected);
         if (result_at(result, i).kind == VALUE_NONE) {
-            translation_refuse(translation, operation, "%s: its result number %d has no rule", operation->name, i + 1);
+            refuse(translation, operation, "%s: its result number %d has no rule", operation->name, i + 1);
             state->failure = operation;
             continue;
         }
@@ -307,9 +308,9 @@ static void translate_operation(Translation *translation, const Operation *opera
     const char *why = has_rule && !failure ? attempt(translation, chooses ? choose_branch : run_operation) : NULL;
     if (!has_rule) {
         translation->program->lacks_rules = true;
-        translation_refuse(translation, operation, "%s", operation->name);
+        refuse(translation, operation, "%s", operation->name);
     } else if (why) {
-        translation_refuse(translation, operation, "%s: %s", operation->name, why);
+        refuse(translation, operation, "%s: %s", operation->name, why);
     }
     if (!has_rule || why)
         failure = operation;
@@ -359,8 +360,7 @@ static void end_graph(Translation *translation) {
         const Operation *failure = failure_among(translation, &argument, 1);
         translation->is_complete &= !failure;
         if (failure && !program->refusals.count)
-            translation_refuse(translation, failure, "%s: it writes through a kind of view that has no rule",
-                               failure->name);
+            refuse(translation, failure, "%s: it writes through a kind of view that has no rule", failure->name);
         if (failure)
             continue;
         Value value = translation_call(translation, "as_tensor", (Value[]){read_value(translation, output->value)}, 1);
@@ -387,7 +387,7 @@ static Call *translate_graph(Translation *translation, const ForeignGraph *graph
         translate_operation(translation, graph->operations.items[i]);
     why = why ? why : attempt(translation, end_graph);
     if (why)
-        translation_refuse(translation, NULL, "%s", why);
+        refuse(translation, NULL, "%s", why);
     translation->is_complete &= !why;
     return forward;
 }
@@ -396,7 +396,7 @@ static Call *translate_graph(Translation *translation, const ForeignGraph *graph
 static void merge_modes(Translation *translation) {
     Program *program = translation->program;
     if (program->training_results.count != program->results.count) {
-        translation_refuse(translation, NULL, "the graphs for training and for evaluation have different outputs");
+        refuse(translation, NULL, "the graphs for training and for evaluation have different outputs");
         translation->is_complete = false;
         return;
     }

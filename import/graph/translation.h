@@ -30,9 +30,6 @@ typedef struct {
     int64_t spelled_elements; // of constants, so far
 } Translation;
 
-// Notes that the program is incomplete. The operation may be NULL.
-void translation_refuse(Translation *translation, const Operation *operation, const char *format, ...) PRINTF_LIKE(3);
-
 // Calls a function of the rules by its name.
 Value translation_call(Translation *translation, const char *name, const Value *values, int count);
 

@@ -241,6 +241,41 @@ static bool name_argument(Namer *namer, const Operation *operation, int position
     return is_transposed;
 }
 
+// The first parameter of the signature that no weight is named after, or NULL.
+static const char *find_lost_parameter(const Namer *namer) {
+    static const char mark[] = "PARAMETER target='";
+    Map kept = {0};
+    FOR_EACH (stored, namer->graph->stored)
+        *map_slot_text(namer->graph->arena, &kept, (*stored)->name) = *stored;
+    for (const char *at = namer->signature; at && (at = strstr(at, mark));) {
+        at += strlen(mark);
+        Span name = {at, (int64_t)strcspn(at, "'")};
+        if (!map_get(&kept, name.text, name.length))
+            return foreign_text(namer->graph, name);
+    }
+    return NULL;
+}
+
+// An exporter's optimiser keeps only what prediction needs.
+static void warn_of_changed_weights(const Namer *namer) {
+    static const char advice[] = "to train, import the model from torch.export";
+    ForeignGraph *graph = namer->graph;
+    const char *lost = find_lost_parameter(namer), *warning = NULL;
+    if (namer->folded)
+        warning =
+            arena_format(graph->arena,
+                         "the exporter folded batch norm into other weights%s%s, so the program predicts as the "
+                         "original does, but trains differently; %s",
+                         *namer->folded ? ", such as those of " : "", foreign_shown(graph, namer->folded), advice);
+    else if (lost)
+        warning = arena_format(graph->arena,
+                               "the file lacks the model's weight %s. Unless that is unused or tied, the exporter "
+                               "folded it away or merged it with an equal one, and the program trains differently; %s",
+                               foreign_shown(graph, lost), advice);
+    if (warning)
+        vec_push(graph->arena, &graph->warnings, warning);
+}
+
 void onnx_name_weights(ForeignGraph *graph, const char *producer, const char *signature) {
     Namer namer = {graph, signature, .is_from_pytorch = strcmp(producer, "pytorch") == 0};
     FOR_EACH (value, graph->values)
@@ -256,10 +291,5 @@ void onnx_name_weights(ForeignGraph *graph, const char *producer, const char *si
             vec_push(graph->arena, &operation->arguments,
                      (ForeignArgument){.keyword = "is_transposed", .kind = GIVEN_BOOL, .integer = true});
     }
-    if (namer.folded)
-        vec_push(graph->arena, &graph->warnings,
-                 arena_format(graph->arena,
-                              "the exporter folded batch norm into other weights%s%s, so the program predicts as the "
-                              "original does, but trains differently; to train, import the model from torch.export",
-                              *namer.folded ? ", such as those of " : "", foreign_shown(graph, namer.folded)));
+    warn_of_changed_weights(&namer);
 }

@@ -72,6 +72,14 @@ def test_a_scalar_of_onnx_is_a_weight_if_it_is_named_as_one(dlc, tmp_path, conte
     assert ("2.0" in source) == (not weights) == line.startswith("return")
 
 
+def test_a_weight_that_the_exporter_folded_away_gets_a_warning(dlc, tmp_path):
+    path, kept = tmp_path / "m.onnx", "p_gain: PARAMETER target='gain'\n"
+    path.write_bytes(scaling("gain", 2) + signature(kept))
+    assert import_file(dlc, path) == ""
+    path.write_bytes(scaling("gain", 2) + signature(kept + "p_scale: PARAMETER target='head.scale'"))
+    assert "lacks the model's weight head.scale." in import_file(dlc, path)
+
+
 def test_a_constant_past_32_bits_is_refused(dlc, tmp_path):
     def adding(integer):
         nodes = [onnx_node("Add", "x primes", "y")]
