@@ -19,9 +19,9 @@ typedef struct {
 typedef VEC(const char *) Way;
 
 typedef struct {
-    VEC(Entry) list;      // the main entries by task, and then the rest. Adding one moves them.
-    VEC(Way) ways;        // the main entry alone comes first
-    int64_t memory_limit; // see DlcCode
+    VEC(Entry) list; // the main entries by task, and then the rest. Adding one moves them.
+    VEC(Way) ways;   // the main entry alone comes first
+    DlcMemoryLimit memory_limit;
 } Entries;
 
 // The task's main entry, or the one of that name. NULL if there is none.

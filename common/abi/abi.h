@@ -299,12 +299,19 @@ typedef struct {
     const int64_t *entries; // their numbers, in the order in which they run
 } DlcWay;
 
+// That of `dlc --memory-limit`.
+typedef struct {
+    int64_t bytes; // or 0
+    int64_t
+        is_built_in; // meeting it takes micro-batches or ranks. Otherwise it bounds only what is spent to save time.
+} DlcMemoryLimit;
+
 // What was compiled for one kind of device. Each kind numbers its own entries.
 typedef struct {
     int64_t entry_count, way_count;
     const DlcEntry *entries;
     const DlcWay *ways;
-    int64_t memory_limit; // that of `dlc --memory-limit`, if it takes micro-batches to meet it; or 0
+    DlcMemoryLimit memory_limit;
 } DlcCode;
 
 // The number of a task's first entry, or DLC_NO_ENTRY.

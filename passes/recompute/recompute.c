@@ -263,8 +263,8 @@ bool pass_recompute(Compilation *compilation, TrialLowering *lower) {
     Outcome plain = try_effort(&at_once, 0), whole = find_least_effort(&at_once, plain), chosen = whole;
     if (whole.parts == DOES_NOT_FIT)
         chosen = best_way_in_parts(compilation, lower, ranks, &plain.flops);
-    if (whole.parts == DOES_NOT_FIT || ranks > 1)
-        compilation->entries.memory_limit = compilation->options.memory_limit;
+    compilation->entries.memory_limit =
+        (DlcMemoryLimit){compilation->options.memory_limit, .is_built_in = whole.parts == DOES_NOT_FIT || ranks > 1};
     if (chosen.parts == DOES_NOT_FIT) {
         report_failure(compilation, ranks, plain, whole, chosen);
         return false;

@@ -20,6 +20,11 @@ static int64_t set_bytes(const Job *job, const Rows *set, int64_t rows) {
            runner_planned_bytes(job->program, set->task, rows);
 }
 
+// From the command line, or from dlc's, whether or not that is built in.
+static bool has_memory_limit(const Session *session) {
+    return session->options.memory_limit || session->device->code->memory_limit.bytes;
+}
+
 // Whether rows of different batches may run together. If a requirement ties two sizes, they might break it.
 static bool batches_may_mingle(const Job *job) {
     const DlcProgram *program = job->program;
@@ -27,7 +32,7 @@ static bool batches_may_mingle(const Job *job) {
         runner_regroups(program, job->inference) && masked_sizes(program) == BIT(program->sizes.declared_count) - 1;
     for (int64_t i = 0; i < program->requirement_count; i++)
         may &= __builtin_popcountll(program->requirements[i].declared_sizes) <= 1;
-    return may && !job->session->options.memory_limit && job->arguments->max_batches == NOT_GIVEN;
+    return may && !has_memory_limit(job->session) && job->arguments->max_batches == NOT_GIVEN;
 }
 
 // How many rows inference reads at once, if a run takes `rows`. Among more, it finds rows that are more alike.
@@ -238,7 +243,7 @@ static bool open_dataset(const Job *job, Rows *rows, Error *error) {
 // none.
 static int64_t spare_data_bytes(const Job *job) {
     const Session *session = job->session;
-    if (job->arguments->data_options.resident_bytes || session->options.memory_limit)
+    if (job->arguments->data_options.resident_bytes || has_memory_limit(session))
         return 0;
     int64_t share = host_memory_available("").bytes / (job->group ? job->group->local_size : 1);
     return MAX(share - session->device->plan.sides[SIDE_HOST].bytes, 0) / 2;

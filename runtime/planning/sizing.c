@@ -232,12 +232,22 @@ static bool plan_within_limit(const Session *session, const Workload *workload, 
     return try_rows(session, workload, equal_rows, plan, error) && try_rows(session, workload, rows, plan, error);
 }
 
+// For what only saves time. That does not take a plan past the compiler's limit, even one that is not built in.
+static Room room_for_extras(const Session *session, const Workload *workload, const MemoryPlan *plan) {
+    Room room = room_for(session);
+    Side side = session->device->main_side;
+    int64_t limit = session->device->code->memory_limit.bytes;
+    if (limit && !session->options.memory_limit && footprint_of(plan, workload).bytes[side] <= limit)
+        room.sides[side].bytes = MIN(room.sides[side].bytes, limit);
+    return room;
+}
+
 // Groups need accumulators beside what whole batches need. They only save time, so without room there are none.
 static bool add_grouped_way(const Session *session, const Workload *workload, MemoryPlan *plan, Error *error) {
     const DlcWay *plain = plan->request.way;
     if ((plain->traits & DLC_ENTRY_ON_PARTS) || workload->batch_size == 1) // one row makes one group
         return true;
-    Room room = room_for(session);
+    Room room = room_for_extras(session, workload, plan);
     MemoryPlan both;
     bool ok = plan_smallest(session, workload, (plain->traits & CHOOSING_TRAITS) | DLC_ENTRY_ON_PARTS, plain,
                             plan->request.rows, &both, error);
@@ -250,7 +260,8 @@ static bool add_grouped_way(const Session *session, const Workload *workload, Me
 static void add_steady_work(const Session *session, const Workload *workload, MemoryPlan *plan) {
     if (!plan_steady_bytes(plan) || session->device->keeps_nothing)
         return;
-    int64_t left = room_for(session).sides[SIDE_HOST].bytes - footprint_of(plan, workload).bytes[SIDE_HOST];
+    Room room = room_for_extras(session, workload, plan);
+    int64_t left = room.sides[SIDE_HOST].bytes - footprint_of(plan, workload).bytes[SIDE_HOST];
     if (plan_steady_bytes(plan) <= left / 2)
         plan_keep_steady_work(plan);
 }

@@ -32,8 +32,8 @@ Session *session_open(const DlcProgram *program, SessionOptions options, Error *
         session_close(session);
         return NULL;
     }
-    if (!options.memory_limit)
-        session->options.memory_limit = session->device->code->memory_limit;
+    if (!options.memory_limit && session->device->code->memory_limit.is_built_in)
+        session->options.memory_limit = session->device->code->memory_limit.bytes;
     for (int64_t i = 0; i < program->flag_count; i++)
         session->flags[i] = (float)program->flags[i].value;
     return session;

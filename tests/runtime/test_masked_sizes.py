@@ -101,6 +101,17 @@ def test_groups_within_a_memory_limit(dlc, tmp_path):
     assert "in micro-batches of" in pair.assert_alike(*pair.limit("--threads", 1))
 
 
+def test_groups_do_not_take_a_plan_past_the_compilers_limit(dlc):
+    source = TAGGER.format(masked=", masked", words=50, optimizer="sgd(0.1)")
+    source = source.replace("loss = cross", "param big: f32[64, 100000] = 0\nloss = mean(pooled @ big) + cross")
+    grouped = run_json(dlc.compile(source), "plan", "--threads", 1)["fit_bytes"]
+    limit = grouped - 2**20
+    limited = dlc.compile(source, "--memory-limit", limit)
+    assert run_json(limited, "plan", "--threads", 1)["fit_bytes"] <= limit
+    larger = run_json(limited, "plan", "--threads", 1, "--batch-size", 1200)
+    assert larger["fit_bytes"] > limit  # so the limit is not built in
+
+
 @pytest.mark.unsanitized
 def test_groups_on_ranks(dlc, build, tmp_path):
     report = Pair(dlc, tmp_path, "--mpi").assert_alike("--threads", 1, launcher=mpirun(build, 2))
