@@ -22,16 +22,20 @@ typedef struct {
     int *readers; // by id: the contractions that have this node as an operand. One in a loop counts as many.
 } Packer;
 
-static Node *packed(Graph *graph, Node *weight, int column_axis, int64_t width) {
+// The axes in `matrices`, such as a recurrent layer's directions, stay outermost.
+static Node *packed(Graph *graph, Node *weight, AxisSet matrices, int column_axis, int64_t width) {
     Shape shape = weight->shape;
     Dim columns = shape.dims[column_axis];
     Dim panel = dim_divides(dim_of(width), columns) ? dim_of(width) : columns; // one wide panel still saves a transpose
-    int8_t order[MAX_RANK] = {(int8_t)column_axis};
-    for (int axis = 0, next = 1; axis < shape.rank; axis++)
-        if (axis != column_axis)
-            order[next++] = (int8_t)(axis + (axis > column_axis));
-    order[shape.rank] = (int8_t)(column_axis + 1);
     Shape cut = shape_insert(shape_with(shape, column_axis, panel), column_axis, dim_div(columns, panel));
+    int8_t order[MAX_RANK];
+    int count = 0;
+    FOR_BITS (axis, matrices)
+        order[count++] = (int8_t)axis;
+    order[count++] = (int8_t)column_axis;
+    FOR_BITS (axis, shape_all_axes(&shape) & ~matrices & ~BIT(column_axis))
+        order[count++] = (int8_t)(axis > column_axis ? axis + 1 : axis);
+    order[count] = (int8_t)(column_axis + 1);
     return graph_reshape(graph, graph_copy(graph, graph_reshape(graph, weight, cut), order), shape);
 }
 
@@ -45,14 +49,15 @@ static Node *pack_shared_operand(Graph *into, const Node *old, Node *const *give
     if (old->op != OP_CONTRACT || target_of(packer->compilation->target, old) != &packer->cpu->target ||
         (old->repeat && old->repeat->takes_blocks) || old->attr.method || old->shape.rank == MAX_RANK)
         return NULL;
+    AxisSet matrices = shape_long_axes(&given[0]->shape) & shape_long_axes(&given[1]->shape) & ~old->attr.axes;
     for (int i = 0; i < 2; i++) {
-        AxisSet columns = shape_long_axes(&given[i]->shape) & ~old->attr.axes;
+        AxisSet columns = shape_long_axes(&given[i]->shape) & ~old->attr.axes & ~matrices;
         bool is_innermost_alone = __builtin_popcount(columns) == 1 && 2 * columns > shape_long_axes(&old->shape);
-        if (packer->readers[old->operands[i]->id] < packer->fewest_readers || !is_innermost_alone ||
-            (!old->repeat && has_many_rows(packer, old, columns)))
+        bool is_shared = packer->readers[old->operands[i]->id] >= packer->fewest_readers;
+        if (!is_shared || !is_innermost_alone || (!old->repeat && (matrices || has_many_rows(packer, old, columns))))
             continue;
         Node *operands[] = {given[0], given[1]};
-        operands[i] = packed(into, given[i], __builtin_ctz(columns), packer->cpu->panel_width);
+        operands[i] = packed(into, given[i], matrices, __builtin_ctz(columns), packer->cpu->panel_width);
         return graph_clone(into, old, operands);
     }
     return NULL;

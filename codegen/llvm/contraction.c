@@ -67,13 +67,26 @@ static Dim innermost_stride(const Instr *load, LoopSet loops) {
     return loops ? stride_along(load, 31 - __builtin_clz(loops)) : dim_of(0);
 }
 
+// The epilogue's one store, if it puts the sums as they are into consecutive columns. Otherwise NULL.
+static const Instr *plain_store(const Kernel *kernel) {
+    const Stage *stage = &kernel->stages.items[0];
+    if (stage->effects.count != 1)
+        return NULL;
+    const Instr *store = stage->effects.items[0];
+    bool is_plain = store->kind == INSTR_STORE && store->op == OP_COPY && store->type == TYPE_F32 && !store->guard &&
+                    store->operands[0]->kind == INSTR_PRODUCT && index_is_affine(&store->index);
+    return is_plain && dim_is(innermost_stride(store, kernel->contraction.column), 1) ? store : NULL;
+}
+
 static CpuNest describe_nest(CpuModule *module, const Kernel *kernel, LoopSet set) {
+    const Instr *store = plain_store(kernel);
     CpuLoop loops[MAX_LOOPS];
     int count = 0;
     FOR_BITS (loop, set)
         loops[count++] =
             (CpuLoop){dim_describe(kernel->extents[loop]), dim_describe(stride_along(kernel->contraction.a, loop)),
-                      dim_describe(stride_along(kernel->contraction.b, loop))};
+                      dim_describe(stride_along(kernel->contraction.b, loop)),
+                      dim_describe(store ? stride_along(store, loop) : dim_of(0))};
     return (CpuNest){count, table_add(&module->tables, loops, (size_t)count * sizeof(CpuLoop))};
 }
 
@@ -89,6 +102,8 @@ static int tile_rows_for(const CpuModule *module, int vectors) {
 // few of many.
 static bool deserves_short_tile(Dim rows, int needed, int tile_rows) {
     int64_t fewest = dim_multiple(rows);
+    if (needed == CPU_SHORT_TILE_ROWS)
+        return true;
     if (!dim_is_static(rows))
         return fewest < 16L * tile_rows;
     return fewest % tile_rows == needed && fewest < 32L * tile_rows;
@@ -110,7 +125,8 @@ static CpuPanelCode describe_panels(CpuModule *module, const Kernel *kernel, Til
     Dim rows = kernel_points(kernel, contraction->rows);
     for (int needed = 1; needed <= tile_rows; needed++) {
         int computed = deserves_short_tile(rows, needed, tile_rows) ? short_tile_rows(needed, tile_rows) : tile_rows;
-        TileShape shorter = {computed, vectors, .run_stride = 0}; // seldom run, and so shared by all strides
+        TileShape shorter = {computed, vectors,
+                             .fetches_wanted = tile.fetches_wanted}; // seldom run, and so shared by all strides
         SET_FUNCTION(module, code.tiles[needed], tile_function(module, computed == tile_rows ? tile : shorter));
     }
     bool along_columns = !contraction->column || dim_is(innermost_stride(contraction->b, contraction->column), 1);
@@ -180,7 +196,7 @@ static int run_stride(const Kernel *kernel, const CpuContractionKernel *descript
     if (!dim_is(innermost_stride(contraction->a, contraction->depth), 1))
         return 0;
     return description->depth.count == 1 ||
-           dim_multiple(kernel->extents[31 - __builtin_clz(contraction->depth)]) % TILE_RUN == 0;
+           dim_multiple(kernel->extents[31 - __builtin_clz(contraction->depth)]) % CPU_TILE_RUN == 0;
 }
 
 // Whether the access moves equally far from each row to the next, though the rows may take several loops.
@@ -240,6 +256,7 @@ static int64_t describe_dense(CpuModule *module, const Kernel *kernel, CpuContra
     // Rows that lie side by side share their cache lines, and those that serve many panels are seldom new.
     int64_t panels = MIN(dim_at(columns, BLOCK_COLUMNS), BLOCK_COLUMNS) / ((int64_t)vectors * lanes);
     tile.prefetches = tile.run_stride <= 1 && (description->winograd || (panels < MANY_PANELS && !widens_a(kernel)));
+    tile.fetches_wanted = !description->winograd;
     description->tile_rows = tile.rows;
     description->full = describe_panels(module, kernel, tile);
     tile.vectors = dim_is_static(columns) ? (int)(CEIL_DIV(dim_constant(columns), lanes) % vectors) : 0;
@@ -281,6 +298,11 @@ const void *emit_contraction_kernel(CpuModule *module, const Kernel *kernel, con
                      describe_operand(module, kernel, contraction->b)},
         .small_blocks = module->options.force_fast_paths,
     };
+    const Instr *store = plain_store(kernel);
+    description.only_stores = store != NULL;
+    if (store)
+        description.result =
+            (CpuOperand){store->argument, poly_describe(store->index.constant), .element_bytes = sizeof(float)};
     int64_t column_unit =
         (sparse_operand(contraction) ? describe_sparse : describe_dense)(module, kernel, &description);
     // A kernel for compact weights has the same stages as the plain one.

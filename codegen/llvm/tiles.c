@@ -45,14 +45,19 @@ static void emit_step(Emitter *e, const Tile *tile, Value b_row, Value offset, i
 // each of them. They ask for a line that lies behind: rows that are a multiple of 4 KiB apart share a set of the cache,
 // and the line abreast would evict those in use.
 static void prefetch_next_rows(Emitter *e, const Tile *tile, Value k, Value offset) {
-    int each = CEIL_DIV(tile->shape.rows, LINE_FLOATS / TILE_RUN);
-    Value run =
-        binary(e, LLVMAnd, binary(e, LLVMUDiv, k, integer(e, TILE_RUN)), integer(e, LINE_FLOATS / TILE_RUN - 1));
+    int each = CEIL_DIV(tile->shape.rows, LINE_FLOATS / CPU_TILE_RUN);
+    Value run = binary(e, LLVMAnd, binary(e, LLVMUDiv, k, integer(e, CPU_TILE_RUN)),
+                       integer(e, LINE_FLOATS / CPU_TILE_RUN - 1));
     Value rows = element_address(e, e->i64, parameter(e, 1), mul(e, run, integer(e, each)));
     Value behind = floats_on(e, parameter(e, 0), sub(e, offset, integer(e, PREFETCH_BEHIND)));
     for (int i = 0; i < each; i++)
         prefetch(e, floats_on(e, behind, load_element(e, e->i64, rows, integer(e, tile->shape.rows + i))),
                  CACHE_SECOND);
+}
+
+static void fetch_wanted(Emitter *e, Value k) {
+    Value offset = load_element(e, e->i64, parameter(e, 9), binary(e, LLVMUDiv, k, integer(e, CPU_TILE_RUN)));
+    prefetch(e, floats_on(e, parameter(e, 8), offset), CACHE_SECOND);
 }
 
 static void emit_run(Emitter *e, const Tile *tile, Value k) {
@@ -61,7 +66,9 @@ static void emit_run(Emitter *e, const Tile *tile, Value k) {
     Value first = load(e, e->i64, offsets);
     if (tile->shape.prefetches)
         prefetch_next_rows(e, tile, k, first);
-    for (int i = 0; i < TILE_RUN; i++)
+    if (tile->shape.fetches_wanted)
+        fetch_wanted(e, k);
+    for (int i = 0; i < CPU_TILE_RUN; i++)
         emit_step(e, tile, floats_on(e, b_rows, integer(e, i * width)),
                   stride ? first : load_element(e, e->i64, offsets, integer(e, i)), i * stride);
 }
@@ -73,11 +80,12 @@ static Value sum_address(Emitter *e, const Tile *tile, int r, int v) {
 
 Value tile_function(CpuModule *module, TileShape shape) {
     int rows = shape.rows, vectors = shape.vectors;
-    const char *name = arena_format(module->arena, "tile%dx%d.stride%d%s", rows, vectors * module->target.lanes,
-                                    shape.run_stride, shape.prefetches ? ".prefetching" : "");
+    const char *name =
+        arena_format(module->arena, "tile%dx%d.stride%d%s%s", rows, vectors * module->target.lanes, shape.run_stride,
+                     shape.prefetches ? ".prefetching" : "", shape.fetches_wanted ? ".fetching" : "");
     if (LLVMGetNamedFunction(module->llvm, name))
         return LLVMGetNamedFunction(module->llvm, name);
-    Emitter emitter = function_begin(module, name, "pppippii"), *e = &emitter;
+    Emitter emitter = function_begin(module, name, "pppippiipp"), *e = &emitter;
     Tile tile = {shape, module->target.lanes, .depth_offsets = parameter(e, 2), .panel = parameter(e, 4)};
     LLVMTypeRef vector = value_type(e, TYPE_F32, tile.lanes);
     for (int r = 0; r < rows; r++) {
@@ -86,9 +94,9 @@ Value tile_function(CpuModule *module, TileShape shape) {
             variable_set(e, tile.sums[r][v] = variable(e, vector, 1), constant_of(vector, 0));
     }
     bool takes_runs = tile.lanes > 4 || module->target.registers > 16; // SSE has no register to spare
-    Value whole = takes_runs ? binary(e, LLVMAnd, parameter(e, 3), integer(e, -TILE_RUN)) : integer(e, 0);
+    Value whole = takes_runs ? binary(e, LLVMAnd, parameter(e, 3), integer(e, -CPU_TILE_RUN)) : integer(e, 0);
     if (takes_runs)
-        EMIT_FOR (e, k, integer(e, 0), whole, TILE_RUN)
+        EMIT_FOR (e, k, integer(e, 0), whole, CPU_TILE_RUN)
             emit_run(e, &tile, k.counter);
     EMIT_FOR (e, k, whole, parameter(e, 3), 1)
         emit_step(e, &tile, panel_row(e, &tile, k.counter), load_element(e, e->i64, tile.depth_offsets, k.counter), 0);

@@ -4,12 +4,11 @@
 
 #include "codegen/llvm/operands.h"
 
-enum { TILE_RUN = 4 }; // a tile takes steps of depth in runs of this many
-
 typedef struct {
     int rows, vectors;
-    int run_stride;  // between the depth offsets within every run, or 0 if each must be looked up
-    bool prefetches; // the rows that come after its own
+    int run_stride;      // between the depth offsets within every run, or 0 if each must be looked up
+    bool prefetches;     // the rows that come after its own
+    bool fetches_wanted; // the addresses that its caller gives
 } TileShape;
 
 Value tile_function(CpuModule *module, TileShape shape);

@@ -23,6 +23,7 @@ typedef struct {
 
 typedef struct {
     DlcSize extent, a_stride, b_stride; // strides count elements
+    DlcSize result_stride;              // 0 unless the contraction `only_stores`
 } CpuLoop;
 
 typedef struct {
@@ -32,8 +33,12 @@ typedef struct {
 
 // For each of the tile's rows r and columns j:
 //   c[r * c_stride + j] (+)= the sum over k < depth of a[row_offsets[r] + depth_offsets[k]] * panel[k * width + j]
+// If its contraction runs in blocks, it also asks memory for wanted + wanted_offsets[i] in each run i of its steps.
 typedef void CpuTile(const float *a, const int64_t *row_offsets, const int64_t *depth_offsets, int64_t depth,
-                     const float *panel, float *c, int64_t c_stride, int64_t accumulate);
+                     const float *panel, float *c, int64_t c_stride, int64_t accumulate, const float *wanted,
+                     const int64_t *wanted_offsets);
+
+enum { CPU_TILE_RUN = 4 }; // a tile takes steps of depth in runs of this many
 
 // Copies b[depth_offsets[k] + j * column_stride], for k < depth and j < columns, into panels of `width` columns:
 // to panels[j / width * depth * width + k * width + j % width]. Fills the last panel up with finite numbers.
@@ -68,9 +73,10 @@ typedef void CpuEpilogue(void *const *arguments, const int64_t *sizes, int64_t m
 enum {
     CPU_MOST_DOT_ROWS = 2,
     CPU_MOST_TILE_ROWS = 12,
+    CPU_SHORT_TILE_ROWS = 4, // a contraction always has a tile of exactly so many
     CPU_MOST_STREAMS = 8,
     CPU_ROWS_READ = 32,                    // a tile reads this many row offsets, to prefetch the rows after its own
-    CPU_CONTRACTION_SCRATCH = 1472 * 1024, // bytes for each thread
+    CPU_CONTRACTION_SCRATCH = 1488 * 1024, // bytes for each thread
 };
 
 // An array that the epilogue goes through: at offset + row * row_stride + column.
@@ -173,6 +179,8 @@ typedef struct {
     CpuPack *pack_strip;
     const struct CpuFewRows *few_rows; // or NULL: see cpu_few_rows.h
     CpuEpilogue *epilogue;
+    int64_t only_stores; // the sums, as floats with consecutive columns, to `result`
+    CpuOperand result;
     int64_t stream_count;
     const CpuStream *streams;
     const CpuWinograd *winograd; // NULL for plain sums

@@ -252,7 +252,7 @@ static void multiply_by_columns(const Work *work, const CpuStrip *strip, const P
     const float *rows = packed->panels + (strip->first_row - work->queries.first) * width;
     for (int64_t key = strip->first_key; key < strip->end_key; key += width, products += width)
         tile(rows, work->job->panel_rows, packed->column_offsets, packed->columns,
-             columns + (key - work->keys.first) * packed->columns, products, ATTENTION_SCORE_STRIDE, false);
+             columns + (key - work->keys.first) * packed->columns, products, ATTENTION_SCORE_STRIDE, false, NULL, NULL);
 }
 
 // The strip's sums += weights @ its keys of `weighted_rows`
@@ -262,7 +262,7 @@ static void add_weighted_rows(const Work *work, const CpuStrip *strip, const flo
     const float *panels = work->weighted_rows + (strip->first_key - work->keys.first) * width;
     for (int64_t column = 0; column < columns; column += width)
         tile(weights, work->job->score_rows, work->job->consecutive, strip->end_key - strip->first_key,
-             panels + column * length(work->keys), strip->sums + column, work->kernel->sum_stride, true);
+             panels + column * length(work->keys), strip->sums + column, work->kernel->sum_stride, true, NULL, NULL);
 }
 
 static Range rows_that_see(const Work *work, Range keys) {
@@ -283,7 +283,7 @@ static void add_to_keys(const Work *work, const float *weights, const PackedRows
         for (int64_t column = 0; column < packed->columns && length(rows) > 0; column += kernel->panel_width)
             tile(weights + rows.first * ATTENTION_SCORE_STRIDE + key, work->job->consecutive, work->job->score_rows,
                  length(rows), packed->panels + column * packed->rows + rows.first * kernel->panel_width,
-                 sums + key * kernel->sum_stride + column, kernel->sum_stride, true);
+                 sums + key * kernel->sum_stride + column, kernel->sum_stride, true, NULL, NULL);
     }
 }
 

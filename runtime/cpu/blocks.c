@@ -1,47 +1,31 @@
-// Blocks a contraction for the caches, around generated tiles.
+// Runs a contraction a block at a time, around generated tiles.
 //
 // A task is a block of rows and columns. For each block of depth it packs b into panels that stay in the second-level
 // cache, and runs a register tile over every few rows and each panel. `a` is read in place, through a table of row
 // offsets and one of depth offsets: that is all that a convolution's windows, a transpose or a slice need. If it
-// is narrow, each tile's rows are widened first, once for all the panels. The
-// epilogue takes each tile's sums while they are in the first-level cache.
+// is narrow, each tile's rows are widened first, once for all the panels. The epilogue takes each tile's sums while
+// they are in the first-level cache. Where it would only store them, the tiles do that themselves.
 //
 // The tables leave out the rows and the steps of depth that zero_lines.h finds, and blocks count only the rest.
 //
 // Each block of depth is summed apart, and the blocks are added in order. Their depth follows from the data alone, so
 // the result does not depend on the thread count.
 #include "common/macros.h"
+#include "runtime/cpu/lookahead.h"
 #include "runtime/cpu/zero_lines.h"
 
 #include <assert.h>
 #include <stdalign.h>
 #include <stdbool.h>
 #include <stddef.h>
-#include <string.h>
 
-// The blocks' depth decides the order of the additions. So that a program gives the same bits on every machine that
-// runs the same code, it follows from these constants, and only their width from the caches. bench/sweep.py tries other
-// values.
 enum {
-    MOST_ROWS = 1024,   // that share one packing of b, which then takes a hundredth of their time
-    MOST_DEPTH = 512,   // a tile's rows of a stay in the first cache, while the panels go by
-    MOST_COLUMNS = 512, // likewise for its sums
-    STRIP_STEPS = 128,  // of depth, for a strip of 24 rows to stay there. Wider vectors come with larger caches.
-    PANEL_SHARE = 2,    // the panels get this part of the second cache, and the rest is for a and the sums
-    FEWEST_PANEL_FLOATS = 32 * 1024,
-    PANEL_FLOATS = 64 * 1024,         // at the most: every thread has this much room
-    SMALL_PANEL_FLOATS = 4 * 1024,    // half of the smallest first cache
-    SUM_FLOATS = 272 * 1024,          // a block of 512 x 512, with the spare rows of a tile
-    DEEP_SUM_FLOATS = SUM_FLOATS / 3, // which leaves room for as many doubles
-    DEEP_SECTIONS = 4,                // with fewer, that room is worth more than the last bit or two
-    DEPTH_UNIT = 16,
-    MOST_STRIP_ROWS = 48,
-    STRIP_FLOATS = MOST_STRIP_ROWS * MOST_DEPTH,
-    WIDENED_STRIDE = MOST_DEPTH + LINE_FLOATS, // which keeps the rows out of one another's cache sets
-    SMALLEST_TASK = 100 * 1000,                // multiplications: a microsecond, which another thread needs to take it
-    TASKS_PER_THREAD = 64,                     // so that the last one leaves the others waiting only briefly
-    READING_CYCLES = 2,                        // for a step of a panel that is packed already
-    PACKING_CYCLES = 16,                       // for a panel's step of depth, where a row of a tile takes 2
+    STRIP_FLOATS = MOST_STRIP_ROWS * MOST_BLOCK_DEPTH,
+    WIDENED_STRIDE = MOST_BLOCK_DEPTH + LINE_FLOATS, // which keeps the rows out of one another's cache sets
+    SMALLEST_TASK = 100 * 1000, // multiplications: a microsecond, which another thread needs to take it
+    TASKS_PER_THREAD = 64,      // so that the last one leaves the others waiting only briefly
+    PACKING_ROWS = 8,           // packing b costs about as much as multiplying so many rows
+    NOT_LISTED = -1,
 };
 
 typedef struct {
@@ -57,12 +41,15 @@ typedef struct {
         float strip[STRIP_FLOATS];
         struct {
             float widened[CPU_MOST_TILE_ROWS * WIDENED_STRIDE];
-            CpuRun a_runs[MOST_DEPTH];
+            CpuRun a_runs[MOST_BLOCK_DEPTH];
         };
     };
-    int64_t rows[MOST_ROWS + CPU_ROWS_READ];
-    int64_t a_depth[MOST_DEPTH], b_depth[MOST_DEPTH], strip_depth[MOST_DEPTH];
-    int32_t live_rows[MOST_ROWS + 1], live_depth[MOST_DEPTH];
+    // The tables, and where their rows and their depth start. Small matrices share them, one after another.
+    int64_t listed_row, listed_depth;
+    int64_t rows[MOST_BLOCK_ROWS + CPU_ROWS_READ], result_rows[MOST_BLOCK_ROWS];
+    int64_t a_depth[MOST_BLOCK_DEPTH], b_depth[MOST_BLOCK_DEPTH], strip_depth[MOST_BLOCK_DEPTH];
+    int32_t live_rows[MOST_BLOCK_ROWS + 1]; // the number of each row, and of the next block's first
+    Lookahead ahead;
 } Scratch;
 
 static_assert(sizeof(Scratch) <= CPU_CONTRACTION_SCRATCH, "the compiler plans this much");
@@ -75,22 +62,28 @@ typedef struct {
 typedef struct {
     const Product *product;
     const LiveLines *live_rows, *live_depth; // NULL for all
-    int64_t rows, depth;                     // that are live
-    bool b_is_packed;
-    bool is_deep; // summed in sections
-    int64_t block_rows, block_columns, block_depth;
-    int64_t row_blocks, column_blocks, blocks, tasks;
+    Extents work;
+    Blocking blocking;
+    int64_t tasks;
     Stream streams[CPU_MOST_STREAMS];
     int stream_count;
 } Job;
 
 // The part of one matrix that a task is working on.
 typedef struct {
-    int64_t a, b; // the matrix's offsets in the operands
+    int64_t a, b;  // the matrix's offsets in the operands
+    float *result; // where the matrix has the block's first column, if tiles may store there
     const float *panels;
-    const int32_t *live_rows; // if any are left out: the number of each row, and of the next block's first
     int64_t matrix, first_row, rows, first_column, columns, first_depth, depth;
 } Block;
+
+// How the tiles read some rows of a: at start + rows[r] + depth[k].
+typedef struct {
+    const float *start;
+    const int64_t *rows, *depth;
+} RowsOfA;
+
+// ---- Panels ----
 
 // The block's columns that lie in panels of the full width.
 static int64_t full_columns(const Job *job, const Block *block) {
@@ -99,19 +92,24 @@ static int64_t full_columns(const Job *job, const Block *block) {
     return rest <= kernel->last.width ? block->columns - rest : block->columns;
 }
 
-static void pack_panels(const Job *job, const Block *block, const Scratch *scratch, float *panels) {
+// Columns [first, end) of the block.
+static void pack_columns(const Job *job, const Block *block, const CpuPanelCode *code, int64_t first, int64_t end,
+                         const int64_t *depth_offsets, float *panels) {
+    if (first == end)
+        return;
+    const Product *product = job->product;
+    bool transposes = code->pack_transposed && are_consecutive(depth_offsets, block->depth);
+    CpuPack *pack = transposes ? code->pack_transposed : code->pack;
+    pack(operand_at(product, OPERAND_B, block->b + (block->first_column + first) * product->column_stride),
+         depth_offsets, block->depth, product->column_stride, end - first, panels + first * block->depth,
+         product->origin);
+}
+
+static void pack_panels(const Job *job, const Block *block, const int64_t *depth_offsets, float *panels) {
     const CpuContractionKernel *kernel = job->product->kernel;
-    bool transposed = kernel->full.pack_transposed && are_consecutive(scratch->b_depth, block->depth);
     int64_t full = full_columns(job, block);
-    int64_t b = block->b + block->first_column * job->product->column_stride;
-    if (full)
-        (transposed ? kernel->full.pack_transposed
-                    : kernel->full.pack)(operand_at(job->product, OPERAND_B, b), scratch->b_depth, block->depth,
-                                         job->product->column_stride, full, panels, job->product->origin);
-    if (full < block->columns)
-        (transposed ? kernel->last.pack_transposed : kernel->last.pack)(
-            operand_at(job->product, OPERAND_B, b + full * job->product->column_stride), scratch->b_depth, block->depth,
-            job->product->column_stride, block->columns - full, panels + full * block->depth, job->product->origin);
+    pack_columns(job, block, &kernel->full, 0, full, depth_offsets, panels);
+    pack_columns(job, block, &kernel->last, full, block->columns, depth_offsets, panels);
 }
 
 // Kept panels lie a block of depth after another, each with all the columns.
@@ -121,22 +119,33 @@ static float *kept_panels(const Job *job, const Block *block) {
            block->first_column * block->depth;
 }
 
+static void start_depth_at(const Job *job, Block *block, int64_t first) {
+    block->first_depth = first;
+    block->depth = MIN(job->blocking.depth, job->work.depth - first);
+}
+
 static void keep_panels(const void *opaque, int64_t task, void *room) {
     const Job *job = opaque;
     Scratch *scratch = room;
-    Block block = {.columns = job->product->columns, .first_depth = task * job->block_depth};
-    block.depth = MIN(job->block_depth, job->depth - block.first_depth);
+    Block block = {.columns = job->product->columns};
+    start_depth_at(job, &block, task * job->blocking.depth);
     list_offsets(&job->product->depth, OPERAND_B, block.first_depth, block.depth, scratch->b_depth);
-    pack_panels(job, &block, scratch, kept_panels(job, &block));
+    pack_panels(job, &block, scratch->b_depth, kept_panels(job, &block));
 }
 
 static const float *find_panels(const Job *job, const Block *block, Scratch *scratch) {
     if (job->product->kept)
         return kept_panels(job, block);
-    if (job->b_is_packed)
+    if (job->work.b_is_packed)
         return operand_at(job->product, OPERAND_B, block->b + block->first_depth * job->product->columns);
-    pack_panels(job, block, scratch, scratch->panels);
+    pack_panels(job, block, scratch->b_depth, scratch->panels);
     return scratch->panels;
+}
+
+// ---- The epilogue ----
+
+static bool is_last_depth(const Job *job, const Block *block) {
+    return block->first_depth + block->depth == job->work.depth;
 }
 
 // Asks for what the epilogue will touch of one tile. Asked for tile by tile, it arrives while the sums are computed.
@@ -151,53 +160,82 @@ static void prefetch_streams(const Job *job, int64_t first_row, int64_t rows, in
 }
 
 // Rows [first, end) of the matrix.
-static void finish_rows(const Job *job, const Block *block, int64_t first, int64_t end, const float *c,
+static void finish_rows(const Job *job, const Block *block, int64_t first, int64_t end, const float *sums,
                         int64_t stride) {
     const Product *product = job->product;
     product->kernel->epilogue(product->arguments, product->sizes, block->matrix, first, end, block->first_column,
-                              block->first_column + block->columns, c, stride);
+                              block->first_column + block->columns, sums, stride);
 }
 
 static void finish_zero_rows(const Job *job, const Block *block, int64_t first, int64_t end) {
-    static const float zeros[MOST_COLUMNS + 4 * LINE_FLOATS]; // an epilogue reads whole vectors
+    static const float zeros[MOST_BLOCK_COLUMNS + 4 * LINE_FLOATS]; // an epilogue reads whole vectors
     if (first < end)
         finish_rows(job, block, first, end, zeros, 0);
 }
 
+// Where a tile keeps its sums.
+typedef struct {
+    float *start;
+    int64_t stride;
+    bool is_result;
+} Sums;
+
 // A tile's rows of the block, each with the zero rows that follow it.
-static void finish_tile(const Job *job, const Block *block, int64_t first, int64_t count, const float *c) {
-    int64_t stride = job->block_columns;
-    if (!block->live_rows) {
-        finish_rows(job, block, block->first_row + first, block->first_row + first + count, c, stride);
+static void finish_tile(const Job *job, const Block *block, int64_t first, int64_t count, Sums sums,
+                        const Scratch *scratch) {
+    if (!job->live_rows) {
+        if (!sums.is_result)
+            finish_rows(job, block, block->first_row + first, block->first_row + first + count, sums.start,
+                        sums.stride);
         return;
     }
     for (int64_t done = 0, length; done < count; done += length) {
-        const int32_t *rows = block->live_rows + first + done;
+        const int32_t *rows = scratch->live_rows + first + done;
         length = run_length(rows, count - done);
-        finish_rows(job, block, rows[0], rows[0] + length, c + done * stride, stride);
+        if (!sums.is_result)
+            finish_rows(job, block, rows[0], rows[0] + length, sums.start + done * sums.stride, sums.stride);
         finish_zero_rows(job, block, rows[0] + length, rows[length]);
     }
 }
 
-// Rows [first, end) of the block. `row_offsets` starts at the first.
-static void multiply_rows(const Job *job, const Block *block, const float *a, const int64_t *row_offsets,
-                          const int64_t *depth_offsets, int64_t first, int64_t end, float *sums) {
+// ---- Tiles ----
+
+static bool are_evenly_spaced(const int64_t *offsets, int64_t count) {
+    int64_t differences = 0;
+    for (int64_t i = 2; i < count; i++)
+        differences |= (offsets[i] - offsets[i - 1]) ^ (offsets[1] - offsets[0]);
+    return !differences;
+}
+
+// For `count` rows of the block, from `row`. Other short tiles may compute more rows than are asked for.
+static Sums place_sums(const Job *job, const Block *block, int64_t row, int64_t count, Scratch *scratch) {
+    const int64_t *places = scratch->result_rows + row;
+    bool is_exact = count == job->product->kernel->tile_rows || count == CPU_SHORT_TILE_ROWS;
+    if (block->result && is_exact && are_evenly_spaced(places, count))
+        return (Sums){block->result + places[0], places[1] - places[0], .is_result = true};
+    bool must_last = job->blocking.depth < job->work.depth; // until the next block of depth
+    return (Sums){scratch->sums + (must_last ? row * job->blocking.columns : 0), .stride = job->blocking.columns};
+}
+
+// Rows [first, end) of the block, of which `a` lists the first as its row 0.
+static void multiply_rows(const Job *job, const Block *block, RowsOfA a, int64_t first, int64_t end, Scratch *scratch) {
     const CpuContractionKernel *kernel = job->product->kernel;
-    int64_t full = full_columns(job, block), stride = job->block_columns;
-    bool is_last = block->first_depth + block->depth == job->depth, is_only = is_last && !block->first_depth;
-    for (int64_t row = first; row < end; row += kernel->tile_rows) {
-        int64_t rows = MIN(kernel->tile_rows, end - row);
-        float *c = is_only ? sums : sums + row * stride;
+    int64_t full = full_columns(job, block);
+    bool is_last = is_last_depth(job, block);
+    for (int64_t row = first, count; row < end; row += count) {
+        count = rows_of_next_tile(end - row, kernel->tile_rows);
+        Sums sums = place_sums(job, block, row, count, scratch);
+        int64_t row_number = job->live_rows ? scratch->live_rows[row] : block->first_row + row;
         for (int64_t column = 0; column < block->columns; column += kernel->full.width) {
-            if (is_last)
-                prefetch_streams(job, block->live_rows ? block->live_rows[row] : block->first_row + row, rows,
-                                 block->first_column + column);
-            (column < full ? &kernel->full : &kernel->last)
-                ->tiles[rows](a, row_offsets + row - first, depth_offsets, block->depth,
-                              block->panels + column * block->depth, c + column, stride, block->first_depth);
+            if (is_last && !sums.is_result)
+                prefetch_streams(job, row_number, count, block->first_column + column);
+            CpuTile *tile = (column < full ? kernel->full.tiles : kernel->last.tiles)[count];
+            Fetch fetch = next_fetch(&scratch->ahead);
+            tile(a.start, a.rows + row - first, a.depth, block->depth, block->panels + column * block->depth,
+                 sums.start + column, sums.stride, block->first_depth > 0, fetch.start, fetch.offsets);
         }
         if (is_last)
-            finish_tile(job, block, row, rows, c);
+            finish_tile(job, block, row, count, sums, scratch);
     }
 }
 
@@ -205,26 +243,40 @@ static void multiply_rows(const Job *job, const Block *block, const float *a, co
 static void multiply_widened(const Job *job, const Block *block, int64_t first, int64_t end, Scratch *scratch) {
     const CpuContractionKernel *kernel = job->product->kernel;
     int64_t run_count = list_runs(scratch->a_depth, block->depth, scratch->a_runs);
-    int64_t rows[CPU_ROWS_READ], depth[MOST_DEPTH];
+    int64_t rows[CPU_ROWS_READ] = {0}, depth[MOST_BLOCK_DEPTH];
     for (int64_t k = 0; k < block->depth; k++)
         depth[k] = k;
-    for (int64_t row = first; row < end; row += kernel->tile_rows) {
-        int64_t count = MIN(kernel->tile_rows, end - row);
-        for (int64_t i = 0; i < CPU_ROWS_READ && (row == first || count < kernel->tile_rows); i++)
+    for (int64_t row = first, count; row < end; row += count) {
+        count = rows_of_next_tile(end - row, kernel->tile_rows);
+        for (int64_t i = 0; i < kernel->tile_rows; i++)
             rows[i] = i < count ? i * WIDENED_STRIDE : 0;
         kernel->operands[OPERAND_A].widen(operand_at(job->product, OPERAND_A, block->a), scratch->rows + row, count,
                                           scratch->a_runs, run_count, scratch->widened, WIDENED_STRIDE,
                                           job->product->origin);
-        multiply_rows(job, block, scratch->widened, rows, depth, row, row + count, scratch->sums);
+        multiply_rows(job, block, (RowsOfA){scratch->widened, rows, depth}, row, row + count, scratch);
     }
 }
 
 static void multiply_without_strips(const Job *job, const Block *block, int64_t first, int64_t end, Scratch *scratch) {
-    if (job->product->kernel->operands[OPERAND_A].widen)
+    if (job->product->kernel->operands[OPERAND_A].widen) {
         multiply_widened(job, block, first, end, scratch);
-    else
-        multiply_rows(job, block, operand_at(job->product, OPERAND_A, block->a), scratch->rows + first,
-                      scratch->a_depth, first, end, scratch->sums);
+        return;
+    }
+    RowsOfA in_place = {operand_at(job->product, OPERAND_A, block->a), scratch->rows + first, scratch->a_depth};
+    multiply_rows(job, block, in_place, first, end, scratch);
+}
+
+// The one that starts at row `first` of the block. After the last comes the first again, at a depth that is guessed.
+static void expect_next_strip(const Job *job, const Block *block, int64_t first, Scratch *scratch) {
+    const CpuContractionKernel *kernel = job->product->kernel;
+    bool starts_over = first == block->rows;
+    if (kernel->operands[OPERAND_A].widen || (starts_over && is_last_depth(job, block)))
+        return;
+    const int64_t *depth = scratch->a_depth;
+    int64_t offset =
+        starts_over ? scratch->rows[0] + depth[block->depth - 1] + depth[1] - 2 * depth[0] : scratch->rows[first];
+    expect_strip(&scratch->ahead, operand_at(job->product, OPERAND_A, block->a + offset), kernel->strip_rows, depth,
+                 block->depth);
 }
 
 // When a is stored transposed, a tile would take a few floats from each of hundreds of far-apart cache lines, which
@@ -245,56 +297,116 @@ static void multiply_by_strips(const Job *job, const Block *block, Scratch *scra
         }
         job->product->kernel->pack_strip(operand_at(job->product, OPERAND_A, block->a + rows[0]), scratch->a_depth,
                                          block->depth, 1, end - first, scratch->strip, job->product->origin);
-        multiply_rows(job, block, scratch->strip, consecutive, scratch->strip_depth, first, end, scratch->sums);
+        expect_next_strip(job, block, end, scratch);
+        multiply_rows(job, block, (RowsOfA){scratch->strip, consecutive, scratch->strip_depth}, first, end, scratch);
     }
 }
 
-static void list_rows(const Job *job, Block *block, Scratch *scratch) {
-    const Nest *nest = &job->product->rows;
-    if (!job->live_rows) {
-        list_offsets(nest, OPERAND_A, block->first_row, block->rows, scratch->rows);
+// ---- Tables ----
+
+static void list_rows(const Job *job, const Block *block, Scratch *scratch) {
+    if (scratch->listed_row == block->first_row)
         return;
+    scratch->listed_row = block->first_row;
+    const Nest *nest = &job->product->rows;
+    list_live_offsets(nest, job->live_rows, OPERAND_A, block->first_row, block->rows, scratch->rows);
+    for (int i = 0; i < CPU_ROWS_READ; i++) // a last tile may compute rows that nothing reads
+        scratch->rows[block->rows + i] = scratch->rows[0];
+    if (job->product->result)
+        list_live_offsets(nest, job->live_rows, RESULT, block->first_row, block->rows, scratch->result_rows);
+    if (job->live_rows) {
+        scratch->live_rows[block->rows] = (int32_t)nest->points;
+        list_live_points(job->live_rows, block->first_row, MIN(block->rows + 1, job->work.rows - block->first_row),
+                         scratch->live_rows);
     }
-    scratch->live_rows[block->rows] = (int32_t)nest->points;
-    list_live_points(job->live_rows, block->first_row, MIN(block->rows + 1, job->rows - block->first_row),
-                     scratch->live_rows);
-    list_offsets_at(nest, OPERAND_A, scratch->live_rows, block->rows, scratch->rows);
-    block->live_rows = scratch->live_rows;
-    if (block->first_row == 0)
-        finish_zero_rows(job, block, 0, block->live_rows[0]);
 }
 
 static void list_depth(const Job *job, const Block *block, Scratch *scratch) {
-    int64_t *offsets[] = {[OPERAND_A] = scratch->a_depth, [OPERAND_B] = scratch->b_depth};
-    if (job->live_depth)
-        list_live_points(job->live_depth, block->first_depth, block->depth, scratch->live_depth);
-    for (int operand = OPERAND_A; operand <= (job->b_is_packed ? OPERAND_A : OPERAND_B); operand++)
-        if (job->live_depth)
-            list_offsets_at(&job->product->depth, operand, scratch->live_depth, block->depth, offsets[operand]);
-        else
-            list_offsets(&job->product->depth, operand, block->first_depth, block->depth, offsets[operand]);
+    if (scratch->listed_depth == block->first_depth)
+        return;
+    scratch->listed_depth = block->first_depth;
+    const Nest *nest = &job->product->depth;
+    list_live_offsets(nest, job->live_depth, OPERAND_A, block->first_depth, block->depth, scratch->a_depth);
+    if (!job->work.b_is_packed && !job->product->kept)
+        list_live_offsets(nest, job->live_depth, OPERAND_B, block->first_depth, block->depth, scratch->b_depth);
+}
+
+// ---- Blocks ----
+
+// Tiles store whole panels, and know nothing of a deep sum's sections.
+static bool may_store_result(const Job *job, const Block *block) {
+    const CpuContractionKernel *kernel = job->product->kernel;
+    int64_t rest = block->columns % kernel->full.width;
+    return job->product->result && !job->blocking.is_deep && (rest == 0 || rest == kernel->last.width);
+}
+
+static Block block_at(const Job *job, int64_t number) {
+    const Product *product = job->product;
+    const Blocking *blocking = &job->blocking;
+    Block block = {.matrix = number / (blocking->row_blocks * blocking->column_blocks),
+                   .first_row = number / blocking->column_blocks % blocking->row_blocks * blocking->rows,
+                   .first_column = number % blocking->column_blocks * blocking->columns};
+    block.rows = MIN(blocking->rows, job->work.rows - block.first_row);
+    block.columns = MIN(blocking->columns, product->columns - block.first_column);
+    int64_t offsets[ARRAY_COUNT];
+    offsets_at(&product->matrices, block.matrix, offsets);
+    block.a = offsets[OPERAND_A];
+    block.b = offsets[OPERAND_B];
+    if (may_store_result(job, &block))
+        block.result = product->result + offsets[RESULT] + block.first_column;
+    start_depth_at(job, &block, 0);
+    return block;
+}
+
+// Has tiles of `depth` steps fetch what the `next` block takes of b.
+static void expect_b(const Job *job, const Block *next, int64_t depth, Lookahead *ahead) {
+    const Product *product = job->product;
+    int64_t *offsets = ahead->line_offsets;
+    if (product->kept) {
+        for (int64_t k = 0; k < next->depth; k++)
+            offsets[k] = k * next->columns;
+        expect_lines(ahead, kept_panels(job, next), sizeof(float), next->depth, next->columns, depth);
+        return;
+    }
+    const void *start = operand_at(product, OPERAND_B, next->b + next->first_column * product->column_stride);
+    int64_t element_bytes = product->kernel->operands[OPERAND_B].element_bytes;
+    list_live_offsets(&product->depth, job->live_depth, OPERAND_B, next->first_depth, next->depth, offsets);
+    if (product->column_stride == 1) {
+        expect_lines(ahead, start, element_bytes, next->depth, next->columns, depth);
+    } else if (are_consecutive(offsets, next->depth)) {
+        for (int64_t column = 1; column < next->columns; column++)
+            offsets[column] = offsets[column - 1] + product->column_stride;
+        expect_lines(ahead, start, element_bytes, next->columns, next->depth, depth);
+    }
+}
+
+// Threads are dealt runs of blocks, so each is likely to go on to the next.
+static void look_ahead(const Job *job, const Block *block, int64_t number, Lookahead *ahead) {
+    ahead->strip_left = ahead->lines_done = ahead->line_count = 0;
+    if (job->work.b_is_packed || job->product->kernel->operands[OPERAND_B].in_blocks)
+        return;
+    Block next = *block;
+    if (!is_last_depth(job, block))
+        start_depth_at(job, &next, block->first_depth + block->depth);
+    else if (number + 1 < job->blocking.count)
+        next = block_at(job, number + 1);
+    if (next.b != block->b || next.first_column != block->first_column || next.first_depth != block->first_depth)
+        expect_b(job, &next, block->depth, ahead);
 }
 
 static void run_block(const Job *job, int64_t number, Scratch *scratch) {
-    Block block = {.matrix = number / (job->row_blocks * job->column_blocks),
-                   .first_row = number / job->column_blocks % job->row_blocks * job->block_rows,
-                   .first_column = number % job->column_blocks * job->block_columns};
-    block.rows = MIN(job->block_rows, job->rows - block.first_row);
-    block.columns = MIN(job->block_columns, job->product->columns - block.first_column);
-    list_offsets(&job->product->matrices, OPERAND_A, block.matrix, 1, &block.a);
-    list_offsets(&job->product->matrices, OPERAND_B, block.matrix, 1, &block.b);
+    Block block = block_at(job, number);
     list_rows(job, &block, scratch);
-    for (int i = 0; i < CPU_ROWS_READ; i++) // a last tile may compute rows that nothing reads
-        scratch->rows[block.rows + i] = scratch->rows[0];
-
-    for (; block.first_depth < job->depth; block.first_depth += job->block_depth) {
-        block.depth = MIN(job->block_depth, job->depth - block.first_depth);
+    if (job->live_rows && block.first_row == 0)
+        finish_zero_rows(job, &block, 0, scratch->live_rows[0]);
+    for (int64_t first = 0; first < job->work.depth; first += job->blocking.depth) {
+        start_depth_at(job, &block, first);
         list_depth(job, &block, scratch);
         block.panels = find_panels(job, &block, scratch);
-        if (job->is_deep)
-            carry_sections(job->product, block.first_depth / job->block_depth,
-                           block.first_depth + block.depth == job->depth, scratch->deep_sums, scratch->totals,
-                           block.rows * job->block_columns);
+        look_ahead(job, &block, number, &scratch->ahead);
+        if (job->blocking.is_deep)
+            carry_sections(job->product, first / job->blocking.depth, is_last_depth(job, &block), scratch->deep_sums,
+                           scratch->totals, block.rows * job->blocking.columns);
         if (job->product->kernel->pack_strip)
             multiply_by_strips(job, &block, scratch);
         else
@@ -302,127 +414,16 @@ static void run_block(const Job *job, int64_t number, Scratch *scratch) {
     }
 }
 
-static void run_task(const void *opaque, int64_t task, void *scratch) {
+static void run_task(const void *opaque, int64_t task, void *room) {
     const Job *job = opaque;
-    for (int64_t number = job->blocks * task / job->tasks; number < job->blocks * (task + 1) / job->tasks; number++)
+    Scratch *scratch = room;
+    scratch->listed_row = scratch->listed_depth = NOT_LISTED;
+    int64_t blocks = job->blocking.count;
+    for (int64_t number = blocks * task / job->tasks; number < blocks * (task + 1) / job->tasks; number++)
         run_block(job, number, scratch);
 }
 
-// ---- Choosing the blocks. ----
-
-// The size, a multiple of `unit`, that cuts `total` into about `parts` equal parts.
-static int64_t part_size(int64_t total, int64_t parts, int64_t unit) {
-    return ROUND_UP(CEIL_DIV(total, parts), unit);
-}
-
-static int64_t parts_needed(int64_t total, int64_t largest, int64_t unit) {
-    return CEIL_DIV(total, MAX(largest / unit, 1) * unit);
-}
-
-static int64_t row_unit(const CpuContractionKernel *kernel) {
-    return kernel->pack_strip ? kernel->strip_rows : kernel->tile_rows;
-}
-
-static void set_blocks(Job *job, int64_t row_parts, int64_t column_parts) {
-    const CpuContractionKernel *kernel = job->product->kernel;
-    job->block_rows = part_size(job->rows, row_parts, row_unit(kernel));
-    job->block_columns = part_size(job->product->columns, column_parts, kernel->full.width);
-    job->row_blocks = CEIL_DIV(job->rows, job->block_rows);
-    job->column_blocks = CEIL_DIV(job->product->columns, job->block_columns);
-    job->blocks = job->product->matrices.points * job->row_blocks * job->column_blocks;
-}
-
-// About the cycles that the slowest thread takes, for each step of depth.
-static double estimate_time(const Job *job, int64_t threads) {
-    const CpuContractionKernel *kernel = job->product->kernel;
-    double rows = (double)job->block_rows, panels = (double)job->block_columns / (double)kernel->full.width;
-    double packing = job->b_is_packed ? 0 : PACKING_CYCLES * panels,
-           reading_a = rows * (kernel->pack_strip ? 0.4 : 0.1);
-    // Kept panels need only be read. What is left to save is the traffic between cores: the launches before and after
-    // share out rows, so threads that share out columns fetch half of a, and hand over half of their results.
-    if (job->product->kept) {
-        packing = READING_CYCLES * panels;
-        if (job->column_blocks >= threads)
-            reading_a = rows * (double)(job->depth + job->product->columns) / (double)job->depth / 2;
-    }
-    int64_t rounds = CEIL_DIV(job->blocks, threads);
-    // Threads seldom finish together, and the first to do so waits for part of a block.
-    return ((double)rounds + (threads > 1 ? 0.15 : 0)) * (2 * rows * panels + packing + reading_a + 2);
-}
-
-// Then a panel should never leave the first-level cache. Kept panels have one depth, whatever the rows.
-static bool uses_panels_once(const Job *job) {
-    return job->rows <= job->product->kernel->tile_rows && !job->product->kept;
-}
-
-static int64_t most_block_depth(const Job *job) {
-    const CpuContractionKernel *kernel = job->product->kernel;
-    if (kernel->small_blocks)
-        return DEPTH_UNIT;
-    if (uses_panels_once(job))
-        return MIN(SMALL_PANEL_FLOATS / kernel->full.width, MOST_DEPTH);
-    if (!kernel->pack_strip)
-        return MOST_DEPTH;
-    return MIN(kernel->strip_rows == MOST_STRIP_ROWS ? 2 * STRIP_STEPS : STRIP_STEPS, MOST_DEPTH);
-}
-
-// A block's panels must stay in the second-level cache.
-static int64_t most_block_columns(const Job *job, int64_t cache_bytes) {
-    const CpuContractionKernel *kernel = job->product->kernel;
-    if (kernel->small_blocks)
-        return 2 * kernel->full.width;
-    if (uses_panels_once(job))
-        return kernel->full.width;
-    int64_t cache_floats = cache_bytes / (int64_t)sizeof(float);
-    int64_t panel_floats = MIN(MAX(cache_floats / PANEL_SHARE, FEWEST_PANEL_FLOATS), PANEL_FLOATS);
-    int64_t widest = job->is_deep ? MOST_COLUMNS / 2 : MOST_COLUMNS;
-    return MIN(widest, panel_floats / job->block_depth);
-}
-
-// With several blocks of depth, a block's sums wait in the scratch memory for the next, and must fit there.
-static int64_t most_block_rows(const Job *job, int64_t block_columns) {
-    const CpuContractionKernel *kernel = job->product->kernel;
-    if (kernel->small_blocks)
-        return 2 * row_unit(kernel);
-    if (job->depth == job->block_depth)
-        return MOST_ROWS;
-    int64_t sum_floats = job->is_deep ? DEEP_SUM_FLOATS : SUM_FLOATS;
-    return MIN(MOST_ROWS, sum_floats / block_columns - CPU_MOST_TILE_ROWS);
-}
-
-// Tries more parts than the fewest that fit, since smaller blocks may share out better among the threads.
-static void set_fastest_blocks(Job *job, int64_t row_parts, int64_t column_parts, int64_t threads) {
-    int64_t width = job->product->kernel->full.width;
-    int64_t best_rows = row_parts, best_columns = column_parts, panels = CEIL_DIV(job->product->columns, width);
-    set_blocks(job, row_parts, column_parts);
-    double best_time = estimate_time(job, threads);
-    for (int64_t more_rows = 0; more_rows < threads && job->blocks < 16 * threads; more_rows += 1 + more_rows / 4)
-        for (int64_t parts = column_parts; parts < column_parts + 4 * threads && parts <= panels;
-             parts += 1 + (parts - column_parts) / 4) {
-            Job trial = *job;
-            set_blocks(&trial, row_parts + more_rows, parts);
-            if (estimate_time(&trial, threads) < best_time) {
-                best_time = estimate_time(&trial, threads);
-                best_rows = row_parts + more_rows;
-                best_columns = parts;
-            }
-        }
-    set_blocks(job, best_rows, best_columns);
-}
-
-// The depth comes first, then the columns that fit beside it, and then the rows that fit beside those.
-static void choose_blocks(Job *job, int64_t threads, int64_t cache_bytes) {
-    const CpuContractionKernel *kernel = job->product->kernel;
-    int64_t depth_parts = parts_needed(job->depth, most_block_depth(job), DEPTH_UNIT);
-    job->block_depth = MIN(part_size(job->depth, depth_parts, DEPTH_UNIT), job->depth);
-    job->is_deep = job->depth > DEEP_SECTIONS * section_blocks(job->product) * job->block_depth;
-
-    int64_t columns = job->product->columns, width = kernel->full.width;
-    int64_t column_parts = parts_needed(columns, most_block_columns(job, cache_bytes), width);
-    int64_t block_columns = part_size(columns, column_parts, width);
-    int64_t row_parts = parts_needed(job->rows, most_block_rows(job, block_columns), row_unit(kernel));
-    set_fastest_blocks(job, row_parts, column_parts, threads);
-}
+// ---- The launch ----
 
 // An array that is updated in place is described twice.
 static void locate_streams(Job *job) {
@@ -441,27 +442,35 @@ static void locate_streams(Job *job) {
     }
 }
 
+static bool b_lies_as_a_panel(const Product *product) {
+    return !product->kernel->operands[OPERAND_B].widen && product->column_stride == 1 &&
+           product->columns == product->kernel->full.width && product->depth.count == 1 &&
+           product->depth.loops[0].strides[OPERAND_B] == product->columns;
+}
+
+static int64_t most_tasks_for(const Product *product) {
+    if (product->kernel->small_blocks)
+        return INT32_MAX;
+    int64_t elements_of_b = product->matrices.points * product->columns * product->depth.points;
+    return MAX(1, (product->rows.points + PACKING_ROWS) * elements_of_b / SMALLEST_TASK);
+}
+
 void multiply_in_blocks(CpuDevice *cpu, const Product *product) {
-    Job job = {.product = product, .rows = product->rows.points, .depth = product->depth.points};
+    Job job = {.product = product, .work = {product, product->rows.points, .depth = product->depth.points}};
     LiveLines live;
     if (find_live_rows(cpu, product, &live)) {
         job.live_rows = &live;
-        job.rows = live.count;
+        job.work.rows = live.count;
     } else if (!product->kept && find_live_depth(cpu, product, &live)) {
         job.live_depth = &live;
-        job.depth = live.count;
+        job.work.depth = live.count;
     }
-    job.b_is_packed = !job.live_depth && !product->kernel->operands[OPERAND_B].widen && product->column_stride == 1 &&
-                      product->columns == product->kernel->full.width && product->depth.count == 1 &&
-                      product->depth.loops[0].strides[OPERAND_B] == product->columns;
-    // Packing costs as much as a few rows.
-    int64_t work = product->matrices.points * (product->rows.points + 8) * product->columns * product->depth.points;
-    int64_t most_tasks = product->kernel->small_blocks ? INT32_MAX : MAX(1, work / SMALLEST_TASK);
-    int64_t threads = MIN(cpu_thread_count(cpu), most_tasks);
-    choose_blocks(&job, threads, cpu_cache_bytes(cpu));
+    job.work.b_is_packed = !job.live_depth && b_lies_as_a_panel(product);
+    int64_t most_tasks = most_tasks_for(product), threads = MIN(cpu_thread_count(cpu), most_tasks);
+    job.blocking = choose_blocking(&job.work, threads, cpu_cache_bytes(cpu));
     if (product->kept && !product->is_prepared)
-        cpu_run_tasks(cpu, keep_panels, &job, CEIL_DIV(job.depth, job.block_depth));
+        cpu_run_tasks(cpu, keep_panels, &job, CEIL_DIV(job.work.depth, job.blocking.depth));
     locate_streams(&job);
-    job.tasks = MIN(MIN(job.blocks, most_tasks), TASKS_PER_THREAD * threads);
+    job.tasks = MIN(MIN(job.blocking.count, most_tasks), TASKS_PER_THREAD * threads);
     cpu_run_tasks(cpu, run_task, &job, job.tasks);
 }

@@ -11,31 +11,39 @@ static void evaluate_nest(Nest *nest, const CpuNest *symbolic, const int64_t *si
         nest->loops[i].extent = dlc_size(symbolic->loops[i].extent, sizes);
         nest->loops[i].strides[OPERAND_A] = dlc_size(symbolic->loops[i].a_stride, sizes);
         nest->loops[i].strides[OPERAND_B] = dlc_size(symbolic->loops[i].b_stride, sizes);
+        nest->loops[i].strides[RESULT] = dlc_size(symbolic->loops[i].result_stride, sizes);
         nest->points *= nest->loops[i].extent;
     }
 }
 
-void list_offsets(const Nest *nest, int operand, int64_t first, int64_t count, int64_t *offsets) {
+void list_offsets(const Nest *nest, int array, int64_t first, int64_t count, int64_t *offsets) {
     int64_t counters[MOST_LOOPS], offset = 0;
     for (int i = nest->count - 1; i >= 0; i--) {
         counters[i] = i ? first % nest->loops[i].extent : first;
         first = i ? first / nest->loops[i].extent : 0;
-        offset += counters[i] * nest->loops[i].strides[operand];
+        offset += counters[i] * nest->loops[i].strides[array];
     }
     offsets[0] = offset;
     for (int inner = nest->count - 1; inner >= 0 && count > 0;) {
         int64_t run = MIN(count, nest->loops[inner].extent - counters[inner]),
-                stride = nest->loops[inner].strides[operand];
+                stride = nest->loops[inner].strides[array];
         for (int64_t i = 0; i < run; i++, offset += stride)
             *offsets++ = offset;
         count -= run;
         counters[inner] += run;
         for (int i = inner; i > 0 && counters[i] == nest->loops[i].extent; i--) {
-            offset += nest->loops[i - 1].strides[operand] - counters[i] * nest->loops[i].strides[operand];
+            offset += nest->loops[i - 1].strides[array] - counters[i] * nest->loops[i].strides[array];
             counters[i] = 0;
             counters[i - 1]++;
         }
     }
+}
+
+void offsets_at(const Nest *nest, int64_t point, int64_t offsets[ARRAY_COUNT]) {
+    memset(offsets, 0, ARRAY_COUNT * sizeof *offsets);
+    for (int i = nest->count - 1; i >= 0; point /= nest->loops[i--].extent)
+        for (int array = 0; array < ARRAY_COUNT; array++)
+            offsets[array] += point % nest->loops[i].extent * nest->loops[i].strides[array];
 }
 
 int64_t list_runs(const int64_t *offsets, int64_t count, CpuRun *runs) {
@@ -78,6 +86,8 @@ void dlc_cpu_contraction(DlcFrame *frame, int64_t launch) {
         if (operand->in_blocks)
             product.origin = arguments[frame->entry->launches[launch].binding_count];
     }
+    if (kernel->only_stores)
+        product.result = (float *)arguments[kernel->result.argument] + dlc_poly(&kernel->result.offset, sizes);
     evaluate_nest(&product.matrices, &kernel->matrices, sizes);
     evaluate_nest(&product.rows, &kernel->rows, sizes);
     evaluate_nest(&product.depth, &kernel->depth, sizes);

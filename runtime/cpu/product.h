@@ -2,27 +2,30 @@
 #pragma once
 
 #include "common/abi/cpu_few_rows.h"
+#include "common/macros.h"
 #include "runtime/cpu/pool.h"
 
 #include <stdbool.h>
 
 enum { MOST_LOOPS = 32 };
 
+// The arrays through which a product's loops stride.
+enum { OPERAND_A, OPERAND_B, RESULT, ARRAY_COUNT };
+
 // A CpuNest at one run's sizes.
 typedef struct {
     int count;
     int64_t points;
     struct {
-        int64_t extent, strides[2];
+        int64_t extent, strides[ARRAY_COUNT];
     } loops[MOST_LOOPS];
 } Nest;
-
-enum { OPERAND_A, OPERAND_B };
 
 typedef struct {
     const CpuContractionKernel *kernel;
     void *const *arguments;
     const void *operands[2];
+    float *result;      // or NULL, if the epilogue does more than store the sums
     const char *origin; // of the one that is in blocks
     float *kept;        // or NULL: room for all of b, packed, which lasts from run to run
     bool is_prepared;   // it is there already, and b itself is not
@@ -31,8 +34,22 @@ typedef struct {
     int64_t columns, column_stride;
 } Product;
 
-// An operand's offsets at `count` points of the nest, from point number `first`.
-void list_offsets(const Nest *nest, int operand, int64_t first, int64_t count, int64_t *offsets);
+// One array's offsets at `count` points of the nest, from point number `first`.
+void list_offsets(const Nest *nest, int array, int64_t first, int64_t count, int64_t *offsets);
+
+// Every array's offset at one point.
+void offsets_at(const Nest *nest, int64_t point, int64_t offsets[ARRAY_COUNT]);
+
+// The size, a multiple of `unit`, that cuts `total` into about `parts` equal parts.
+static inline int64_t part_size(int64_t total, int64_t parts, int64_t unit) {
+    return ROUND_UP(CEIL_DIV(total, parts), unit);
+}
+
+// A tile of one or two rows has too few sums to hide its instructions' latency, so the last two tiles even out.
+static inline int64_t rows_of_next_tile(int64_t left, int64_t tile_rows) {
+    bool two_short_ones_do = left > tile_rows && left <= 2L * CPU_SHORT_TILE_ROWS;
+    return two_short_ones_do ? CPU_SHORT_TILE_ROWS : MIN(left, tile_rows);
+}
 
 // The address of an operand's element.
 static inline const void *operand_at(const Product *product, int operand, int64_t offset) {

@@ -179,11 +179,6 @@ bool is_better_turned(const Product *product) {
     return product->kernel->operands[OPERAND_B].in_blocks || product->rows.points <= most;
 }
 
-// The size, a multiple of `unit`, that cuts `total` into about `parts` equal parts.
-static int64_t part_size(int64_t total, int64_t parts, int64_t unit) {
-    return ROUND_UP(CEIL_DIV(total, parts), unit);
-}
-
 void multiply_turned(CpuDevice *cpu, const Product *product) {
     const CpuContractionKernel *kernel = product->kernel;
     int64_t rows = product->rows.points, depth = product->depth.points, threads = cpu_thread_count(cpu);

@@ -13,6 +13,7 @@
 
 #include <stdalign.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 enum {
     TAPS = WINOGRAD_TAPS * WINOGRAD_TAPS,
@@ -150,7 +151,7 @@ static void convolve_block(const void *opaque, int64_t task, void *scratch) {
                 code->tiles[MIN(tile_rows, count - i)](image.start + image.offsets[point], job->tile_offsets + i,
                                                        job->counting, channels, weights + job->weights.offsets[point],
                                                        sums.start + sums.offsets[point] + i * job->width, job->width,
-                                                       false);
+                                                       false, NULL, NULL);
         for (int64_t i = 0; i < count; i++) {
             job->winograd->collapse(sums.start + i * job->width, sums.offsets, outputs, cells,
                                     panel_columns(job, panel), 0);
@@ -237,9 +238,9 @@ static void add_tiles(const Job *job, const Share *share, int64_t first, int64_t
                 share_row(job, share, &share->outputs, i, job->block, 0) + share->outputs.offsets[point];
             float *sums = share_row(job, share, &share->sums, i, share->rows, 0) + share->sums.offsets[point];
             for (int64_t c = 0; c < share->channels; c += tile_rows)
-                code->tiles[MIN(tile_rows, share->channels - c)](share->image.start + share->image.offsets[point],
-                                                                 job->counting + c, job->tile_offsets, count, outputs,
-                                                                 sums + c * code->width, code->width, accumulate);
+                code->tiles[MIN(tile_rows, share->channels - c)](
+                    share->image.start + share->image.offsets[point], job->counting + c, job->tile_offsets, count,
+                    outputs, sums + c * code->width, code->width, accumulate, NULL, NULL);
         }
 }
 

@@ -2,6 +2,7 @@
 
 #include "common/macros.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum {
@@ -116,9 +117,17 @@ void list_live_points(const LiveLines *live, int64_t first, int64_t count, int32
                 points[listed] = (int32_t)(word * WORD_LINES + __builtin_ctzll(bits));
 }
 
-void list_offsets_at(const Nest *nest, int operand, const int32_t *points, int64_t count, int64_t *offsets) {
+void list_live_offsets(const Nest *nest, const LiveLines *live, int array, int64_t first, int64_t count,
+                       int64_t *offsets) {
+    if (!live) {
+        list_offsets(nest, array, first, count, offsets);
+        return;
+    }
+    int32_t points[MOST_LISTED];
+    assert(count <= MOST_LISTED);
+    list_live_points(live, first, count, points);
     for (int64_t done = 0, length; done < count; done += length) {
         length = run_length(points + done, count - done);
-        list_offsets(nest, operand, points[done], length, offsets + done);
+        list_offsets(nest, array, points[done], length, offsets + done);
     }
 }

@@ -7,7 +7,7 @@
 
 #include "runtime/cpu/product.h"
 
-enum { MOST_LINES = 64 * 1024 };
+enum { MOST_LINES = 64 * 1024, MOST_LISTED = 1024 };
 
 // The points of a nest that are left. There is at least one.
 typedef struct {
@@ -24,8 +24,9 @@ bool find_live_depth(CpuDevice *cpu, const Product *product, LiveLines *live);
 
 // The places in the nest of `count` live points, from the one that has `first` before it.
 void list_live_points(const LiveLines *live, int64_t first, int64_t count, int32_t *points);
-// As list_offsets, for those points.
-void list_offsets_at(const Nest *nest, int operand, const int32_t *points, int64_t count, int64_t *offsets);
+// As list_offsets, for up to MOST_LISTED such points. Where `live` is NULL, all are.
+void list_live_offsets(const Nest *nest, const LiveLines *live, int array, int64_t first, int64_t count,
+                       int64_t *offsets);
 
 // How many of the points follow the first without a gap, with it.
 static inline int64_t run_length(const int32_t *points, int64_t count) {
