@@ -17,11 +17,11 @@ from workloads import HERE, MOBILE, WORKLOADS, Workload
 
 # Each constant's file, and the other values to try.
 CONSTANTS = {
-    "PANEL_SHARE": ("runtime/cpu/blocks.c", [4]),
-    "STRIP_STEPS": ("runtime/cpu/blocks.c", [64, 256]),
-    "MOST_ROWS": ("runtime/cpu/blocks.c", [256]),
+    "PANEL_SHARE": ("runtime/cpu/blocking.c", [4]),
+    "STRIP_STEPS": ("runtime/cpu/blocking.c", [64, 256]),
+    "MOST_BLOCK_ROWS": ("runtime/cpu/blocking.h", [256]),
     "TASKS_PER_THREAD": ("runtime/cpu/blocks.c", [2]),
-    "PACKING_CYCLES": ("runtime/cpu/blocks.c", [4, 64]),
+    "PACKING_CYCLES": ("runtime/cpu/blocking.c", [4, 64]),
     "SHARED_COST": ("passes/kernels/storage.c", [6, 96]),
     "BACKWARD_COST": ("passes/kernels/storage.c", [12, 192]),
     "BROADCAST_COST": ("passes/kernels/storage.c", [1, 16]),

@@ -41,6 +41,10 @@ const Instr *sparse_operand(const Contraction *contraction);
 
 Graph *pass_mark_sparse(const Compilation *compilation, const Target *target, const Graph *graph);
 
+// ---- flattening.c ----
+
+Graph *pass_flatten_in_order(const Compilation *compilation, const Target *target, const Graph *graph);
+
 // ---- prepack.c ----
 
 Graph *pass_prepack(const Compilation *compilation, const Target *target, const Graph *graph);

@@ -111,16 +111,45 @@ Value emit_load(Emitter *e, Access access) {
     return access.type == TYPE_BOOL ? compare_integers(e, LLVMIntNE, value, constant_like(value, 0)) : value;
 }
 
+// How many lanes a constant mask leaves, if those are the first ones. Otherwise 0.
+static int leading_lanes(Value mask) {
+    if (!mask || !LLVMIsConstant(mask) || lanes_of(mask) == 1)
+        return 0;
+    int count = 0;
+    for (int lane = 0; lane < lanes_of(mask); lane++) {
+        if (LLVMIsNull(LLVMGetAggregateElement(mask, (unsigned)lane)))
+            continue;
+        if (lane != count++)
+            return 0;
+    }
+    return count;
+}
+
+// Stores the first `count` lanes in pieces, each a power of two long.
+static void store_in_pieces(Emitter *e, const Access *access, Value value, int count) {
+    for (int done = 0, length = access->lanes; done < count; done += length) {
+        while (done + length > count)
+            length /= 2;
+        int picks[MOST_LANES];
+        for (int i = 0; i < length; i++)
+            picks[i] = done + i;
+        store(e, lane_address(e, access, done), shuffle(e, value, NULL, picks, length));
+    }
+}
+
 void emit_store(Emitter *e, Access access, Value value) {
     value = splat(e, value, access.lanes);
     if (access.type == TYPE_BOOL)
         value = LLVMBuildZExt(e->builder, value, memory_type(e, TYPE_BOOL, access.lanes), "");
     int stride = access.lanes > 1 ? short_stride(&access) : 0;
-    if (stride > 1 && !access.mask && e->module->target.lanes < 16) // AVX2's masked stores are slow on AMD's processors
+    bool shuns_masks = e->module->target.lanes < 16; // AVX2's masked stores are slow on AMD's processors
+    if (stride > 1 && !access.mask && shuns_masks)
         stride = 0;
     if (access.lanes == 1) {
         ENSURE(!access.mask);
         store(e, first_address(e, &access), value);
+    } else if (stride == 1 && shuns_masks && leading_lanes(access.mask)) {
+        store_in_pieces(e, &access, value, leading_lanes(access.mask));
     } else if (stride) {
         Span span = span_of(e, &access, stride);
         value = stride == 1 ? value : shuffle(e, value, NULL, span.lane_at, span.length);

@@ -24,21 +24,9 @@ static void emit_stages(Body *body, void *context) {
     body_stages(body);
 }
 
-// An activation such as GELU is one long chain of instructions, and a second vector fills the waits between them.
-static bool is_one_long_chain(const Kernel *kernel) {
-    enum { LONG_CHAIN = 20, MOST_INSTRS = 32 };
-    int chains = 0;
-    FOR_EACH (instr, kernel->instrs)
-        chains += (*instr)->kind == INSTR_SCALAR && op_cost((*instr)->op) >= LONG_CHAIN;
-    return chains == 1 && kernel->instrs.count <= MOST_INSTRS;
-}
-
 static Value emit_epilogue(CpuModule *module, const Kernel *kernel, const char *name, int64_t column_unit) {
     const Contraction *contraction = &kernel->contraction;
     Vectorization vectors = choose_vectors(kernel, contraction->column, module->target.lanes);
-    if (vectors.lanes == module->target.lanes && is_one_long_chain(kernel) &&
-        dim_multiple(kernel_points(kernel, contraction->column)) % (2L * vectors.lanes) == 0)
-        vectors.lanes *= 2;
     while (column_unit % vectors.lanes) // blocks of columns must end on whole vectors
         vectors.lanes /= 2;
     Emitter emitter = function_begin(module, name, "ppiiiiipi"), *e = &emitter;
@@ -225,9 +213,9 @@ static void describe_streams(CpuModule *module, const Kernel *kernel, CpuContrac
     CpuStream streams[CPU_MOST_STREAMS];
     FOR_EACH (instr, kernel->instrs)
         if (description->stream_count < CPU_MOST_STREAMS && is_stream(kernel, *instr))
-            streams[description->stream_count++] =
-                (CpuStream){(*instr)->argument, type_bytes((*instr)->type), poly_describe((*instr)->index.constant),
-                            dim_describe(innermost_stride(*instr, kernel->contraction.rows))};
+            streams[description->stream_count++] = (CpuStream){
+                (*instr)->argument, type_bytes((*instr)->type), poly_describe((*instr)->index.constant),
+                dim_describe(innermost_stride(*instr, kernel->contraction.rows)), (*instr)->kind == INSTR_STORE};
     description->streams = table_add(&module->tables, streams, (size_t)description->stream_count * sizeof *streams);
 }
 

@@ -9,12 +9,14 @@ enum {
     FEWEST_LANES = 4,
     SHORT_BODY = 24, // in the units of op_cost
     MEDIUM_BODY = 64,
+    LONG_BODY = 200,
+    LONG_CHAIN = 14, // an op that costs so much, as exp does, is a chain of instructions that wait for one another
 };
 
 typedef struct {
     double cost;
     bool lane_by_lane; // something in it does not vectorise
-    bool reduces, keeps;
+    bool reduces, keeps, has_chains;
     const Instr *strided; // an access that goes lane by lane, at a fixed stride
 } Estimate;
 
@@ -37,7 +39,7 @@ static double instr_cost(const Instr *instr, int loop, int lanes, Estimate *esti
     case INSTR_LOAD:
     case INSTR_STORE: return is_vector ? access_cost(instr, loop, lanes, estimate) : 1;
     case INSTR_DIVIDE: estimate->lane_by_lane |= is_vector; return is_vector ? 4 * lanes : 4;
-    case INSTR_SCALAR: return op_cost(instr->op);
+    case INSTR_SCALAR: estimate->has_chains |= is_vector && op_cost(instr->op) >= LONG_CHAIN; return op_cost(instr->op);
     case INSTR_REDUCE: estimate->reduces = true; return op_cost(instr->op);
     case INSTR_KEEP: estimate->keeps = true; return 2;
     case INSTR_CONSTANT:
@@ -69,6 +71,8 @@ static Estimate estimate_body(const Kernel *kernel, int loop, int lanes) {
 static int unrolling_for(const Estimate *estimate) {
     if (estimate->cost <= SHORT_BODY)
         return estimate->reduces ? 4 : 2;
+    if (estimate->has_chains) // a second vector fills the waits
+        return estimate->cost <= LONG_BODY ? 2 : 1;
     return estimate->reduces && estimate->cost <= MEDIUM_BODY ? 2 : 1;
 }
 
@@ -90,6 +94,10 @@ static Vectorization along(const Kernel *kernel, int loop, int target_lanes) {
     int64_t known = dim_multiple(kernel->extents[loop]);
     while (unrolling > 1 && known % ((int64_t)lanes * unrolling) && (known % lanes == 0 || vectors < 8L * unrolling))
         unrolling /= 2;
+    // A scatter walks all its rows for each vector, so that should take much of a row.
+    if (kernel->stages.items[0].ordered && !estimate.lane_by_lane && estimate.cost <= SHORT_BODY)
+        while (lanes * unrolling < MIN(extent, MOST_LANES))
+            unrolling *= 2;
     bool transposes = estimate.strided && !kernel->stages.items[0].loops && estimate.strided->loops == kernel->parallel;
     return (Vectorization){loop, lanes * unrolling, cycles, transposes ? estimate.strided : NULL};
 }

@@ -84,6 +84,7 @@ typedef struct {
     int64_t argument, element_bytes;
     DlcPoly offset;
     DlcSize row_stride;
+    int64_t is_written;
 } CpuStream;
 
 // The functions for panels of one width.

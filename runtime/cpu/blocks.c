@@ -12,6 +12,7 @@
 // the result does not depend on the thread count.
 #include "common/macros.h"
 #include "runtime/cpu/lookahead.h"
+#include "runtime/cpu/streams.h"
 #include "runtime/cpu/zero_lines.h"
 
 #include <assert.h>
@@ -55,18 +56,12 @@ typedef struct {
 static_assert(sizeof(Scratch) <= CPU_CONTRACTION_SCRATCH, "the compiler plans this much");
 
 typedef struct {
-    const char *start;
-    int64_t element_bytes, row_stride; // both in bytes
-} Stream;
-
-typedef struct {
     const Product *product;
     const LiveLines *live_rows, *live_depth; // NULL for all
     Extents work;
     Blocking blocking;
     int64_t tasks;
-    Stream streams[CPU_MOST_STREAMS];
-    int stream_count;
+    Streams streams;
 } Job;
 
 // The part of one matrix that a task is working on.
@@ -148,17 +143,6 @@ static bool is_last_depth(const Job *job, const Block *block) {
     return block->first_depth + block->depth == job->work.depth;
 }
 
-// Asks for what the epilogue will touch of one tile. Asked for tile by tile, it arrives while the sums are computed.
-static void prefetch_streams(const Job *job, int64_t first_row, int64_t rows, int64_t first_column) {
-    for (const Stream *stream = job->streams; stream < job->streams + job->stream_count; stream++)
-        for (int64_t column = 0; column < job->product->kernel->full.width; column += LINE_FLOATS) {
-            const char *line =
-                stream->start + first_row * stream->row_stride + (first_column + column) * stream->element_bytes;
-            for (int64_t row = 0; row < rows; row++, line += stream->row_stride)
-                __builtin_prefetch(line, 0, 2);
-        }
-}
-
 // Rows [first, end) of the matrix.
 static void finish_rows(const Job *job, const Block *block, int64_t first, int64_t end, const float *sums,
                         int64_t stride) {
@@ -228,7 +212,7 @@ static void multiply_rows(const Job *job, const Block *block, RowsOfA a, int64_t
         int64_t row_number = job->live_rows ? scratch->live_rows[row] : block->first_row + row;
         for (int64_t column = 0; column < block->columns; column += kernel->full.width) {
             if (is_last && !sums.is_result)
-                prefetch_streams(job, row_number, count, block->first_column + column);
+                prefetch_streams(&job->streams, row_number, count, block->first_column + column, kernel->full.width);
             CpuTile *tile = (column < full ? kernel->full.tiles : kernel->last.tiles)[count];
             Fetch fetch = next_fetch(&scratch->ahead);
             tile(a.start, a.rows + row - first, a.depth, block->depth, block->panels + column * block->depth,
@@ -425,23 +409,6 @@ static void run_task(const void *opaque, int64_t task, void *room) {
 
 // ---- The launch ----
 
-// An array that is updated in place is described twice.
-static void locate_streams(Job *job) {
-    const Product *product = job->product;
-    for (int64_t i = 0; i < product->kernel->stream_count; i++) {
-        const CpuStream *stream = &product->kernel->streams[i];
-        int64_t bytes = stream->element_bytes;
-        const char *start =
-            (const char *)product->arguments[stream->argument] + dlc_poly(&stream->offset, product->sizes) * bytes;
-        bool is_new = true;
-        for (int earlier = 0; earlier < job->stream_count; earlier++)
-            is_new &= job->streams[earlier].start != start;
-        if (is_new)
-            job->streams[job->stream_count++] =
-                (Stream){start, bytes, dlc_size(stream->row_stride, product->sizes) * bytes};
-    }
-}
-
 static bool b_lies_as_a_panel(const Product *product) {
     return !product->kernel->operands[OPERAND_B].widen && product->column_stride == 1 &&
            product->columns == product->kernel->full.width && product->depth.count == 1 &&
@@ -470,7 +437,7 @@ void multiply_in_blocks(CpuDevice *cpu, const Product *product) {
     job.blocking = choose_blocking(&job.work, threads, cpu_cache_bytes(cpu));
     if (product->kept && !product->is_prepared)
         cpu_run_tasks(cpu, keep_panels, &job, CEIL_DIV(job.work.depth, job.blocking.depth));
-    locate_streams(&job);
+    job.streams = locate_streams(product);
     job.tasks = MIN(MIN(job.blocking.count, most_tasks), TASKS_PER_THREAD * threads);
     cpu_run_tasks(cpu, run_task, &job, job.tasks);
 }

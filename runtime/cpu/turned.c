@@ -4,7 +4,7 @@
 // did so. This computes the transposed product instead. The rows are packed, a tile takes six lines of the weights as
 // they lie, and it asks for the next six meanwhile. The sums are turned back for the epilogue.
 #include "common/macros.h"
-#include "runtime/cpu/product.h"
+#include "runtime/cpu/streams.h"
 
 #include <assert.h>
 #include <stdalign.h>
@@ -35,6 +35,7 @@ typedef struct {
     const Product *product;
     int64_t row_stride, group; // the columns that the epilogue takes together
     int64_t block_rows, block_columns, block_depth, row_blocks;
+    Streams streams;
 } Job;
 
 typedef struct {
@@ -112,29 +113,6 @@ static void finish_group(const Job *job, const Block *block, int64_t first, int6
                               first, first + columns, sums, job->group);
 }
 
-// The other threads read the same memory a launch ago, so a store would wait for their caches to give it up.
-static void prefetch_to_write(const char *address) {
-#if defined(__x86_64__)
-    __asm__("prefetchw (%0)" : : "r"(address)); // which the compiler leaves out for the oldest processors' sake
-#else
-    __builtin_prefetch(address, 1);
-#endif
-}
-
-// Asks for what the epilogue will touch of some rows, which then arrives while their sums are computed.
-static void prefetch_streams(const Product *product, int64_t first_row, int64_t rows, int64_t first_column,
-                             int64_t columns) {
-    for (int64_t i = 0; i < product->kernel->stream_count; i++) {
-        const CpuStream *stream = &product->kernel->streams[i];
-        int64_t bytes = stream->element_bytes, stride = dlc_size(stream->row_stride, product->sizes);
-        int64_t first = dlc_poly(&stream->offset, product->sizes) + first_row * stride + first_column;
-        const char *line = (const char *)product->arguments[stream->argument] + first * bytes;
-        for (int64_t row = 0; row < rows; row++, line += stride * bytes)
-            for (int64_t column = 0; column < columns; column += LINE_FLOATS)
-                prefetch_to_write(line + column * bytes);
-    }
-}
-
 static void multiply_block(const Job *job, const Block *block, Scratch *scratch) {
     const Product *product = job->product;
     product->kernel->few_rows->pack_a(
@@ -146,7 +124,7 @@ static void multiply_block(const Job *job, const Block *block, Scratch *scratch)
         int64_t share = CEIL_DIV(block->rows, CEIL_DIV(columns, CPU_TURNED_LINES));
         for (int64_t column = 0, row = 0; column < columns; column += CPU_TURNED_LINES, row += share) {
             if (is_last)
-                prefetch_streams(product, block->first_row + row, MIN(share, block->rows - row),
+                prefetch_streams(&job->streams, block->first_row + row, MIN(share, block->rows - row),
                                  block->first_column + first, columns);
             multiply_lines(product, block, first + column, scratch->turned[place + column], scratch);
         }
@@ -183,13 +161,14 @@ void multiply_turned(CpuDevice *cpu, const Product *product) {
     const CpuContractionKernel *kernel = product->kernel;
     int64_t rows = product->rows.points, depth = product->depth.points, threads = cpu_thread_count(cpu);
     int64_t width = CPU_TURNED_VECTORS * kernel->few_rows->lanes;
-    Job job = {product, row_stride(product), .group = GROUP_PANELS * kernel->full.width};
+    Job job = {product, row_stride(product), .group = GROUP_PANELS * kernel->full.width,
+               .streams = locate_streams(product)};
     assert(job.group <= MOST_GROUP);
     job.block_depth =
         part_size(depth, CEIL_DIV(depth, kernel->small_blocks ? DLC_BLOCK_ELEMENTS : MOST_DEPTH), DLC_BLOCK_ELEMENTS);
     job.block_rows = part_size(rows, CEIL_DIV(rows, kernel->small_blocks ? width : CPU_TURNED_ROWS), width);
     job.row_blocks = CEIL_DIV(rows, job.block_rows);
     int64_t parts = ROUND_UP(CEIL_DIV(product->columns, MOST_COLUMNS / job.group * job.group), threads);
-    job.block_columns = part_size(product->columns, parts, job.group);
+    job.block_columns = part_size(product->columns, parts, kernel->full.width);
     cpu_run_tasks(cpu, run_task, &job, job.row_blocks * CEIL_DIV(product->columns, job.block_columns));
 }
