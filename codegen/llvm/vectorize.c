@@ -8,15 +8,13 @@ enum {
     TYPICAL_BATCH = 64,
     FEWEST_LANES = 4,
     SHORT_BODY = 24, // in the units of op_cost
-    MEDIUM_BODY = 64,
-    LONG_BODY = 200,
-    LONG_CHAIN = 14, // an op that costs so much, as exp does, is a chain of instructions that wait for one another
+    LONG_BODY = 400,
 };
 
 typedef struct {
     double cost;
     bool lane_by_lane; // something in it does not vectorise
-    bool reduces, keeps, has_chains;
+    bool reduces, keeps;
     const Instr *strided; // an access that goes lane by lane, at a fixed stride
 } Estimate;
 
@@ -39,7 +37,7 @@ static double instr_cost(const Instr *instr, int loop, int lanes, Estimate *esti
     case INSTR_LOAD:
     case INSTR_STORE: return is_vector ? access_cost(instr, loop, lanes, estimate) : 1;
     case INSTR_DIVIDE: estimate->lane_by_lane |= is_vector; return is_vector ? 4 * lanes : 4;
-    case INSTR_SCALAR: estimate->has_chains |= is_vector && op_cost(instr->op) >= LONG_CHAIN; return op_cost(instr->op);
+    case INSTR_SCALAR: return op_cost(instr->op);
     case INSTR_REDUCE: estimate->reduces = true; return op_cost(instr->op);
     case INSTR_KEEP: estimate->keeps = true; return 2;
     case INSTR_CONSTANT:
@@ -67,13 +65,12 @@ static Estimate estimate_body(const Kernel *kernel, int loop, int lanes) {
     return estimate;
 }
 
-// Short bodies gain most, and above all those that reduce, whose additions otherwise wait for one another.
+// A second vector fills the waits in a chain of instructions, such as an exponential or a sum, and uses up the cache
+// lines that the first has fetched.
 static int unrolling_for(const Estimate *estimate) {
-    if (estimate->cost <= SHORT_BODY)
-        return estimate->reduces ? 4 : 2;
-    if (estimate->has_chains) // a second vector fills the waits
-        return estimate->cost <= LONG_BODY ? 2 : 1;
-    return estimate->reduces && estimate->cost <= MEDIUM_BODY ? 2 : 1;
+    if (estimate->reduces && estimate->cost <= SHORT_BODY)
+        return 4;
+    return estimate->cost <= LONG_BODY ? 2 : 1;
 }
 
 static Vectorization along(const Kernel *kernel, int loop, int target_lanes) {

@@ -77,6 +77,16 @@ PROGRAMS = {
         "h = x[:, 0] @ a\nfor t in range(1, 4) { h = tanh(x[:, t] + (h @ b)[:, 1::2] + h @ a.T) }\noutput y = h",
         [("prepack", r"f32\[1, 64, \d+, \d+\] = copy .* order=2,0,1,3")],
     ),
+    # Tiles that store their own sums: rows that are evenly spaced and not, rows of zeros, and a matrix for each head,
+    # which a loop packs once.
+    "stored_by_tiles": probed(
+        (2, 23, 37),
+        {"a": (37, 192), "b": (2, 192, 64), "c": (2, 64, 64)},
+        "output first = (x * (arange(23) % 9 < 7)[:, none]) @ a\n"
+        'fn advance(h, given) { return tanh(given + einsum("bdi,dij->bdj", [h, c])), none }\n'
+        "last, _ = scan(advance, zeros([batch, 2, 64]), first @ b, 2)\noutput y = last",
+        [("prepack", r"f32\[1, 2, \d+, \d+, 64\] = copy .* order=1,2,0,4,3")],
+    ),
     # Rows kept between stages along and across lanes, sums in two kernels, short strides, and a transpose.
     "rows": probed(
         (21, 19, 6),
@@ -110,6 +120,14 @@ def test_zeros_are_skipped_unforced_in_long_sums(dlc, build, tmp_path):
     assert dlc.dump(program.text, "sparsity").count(" sparse=") >= 2
     case = Case.draw(dlc, build, program, 0, 9)
     assert_agree(case.execute(dlc.compile(program.text), tmp_path), case.expected, program)
+
+
+def test_a_flattened_map_is_multiplied_along_consecutive_features(dlc):
+    """Channels-last, its features would take two loops, and the weight would be gathered."""
+    body = "output y = max_pool2d(relu(conv2d(x, a)), 2).flatten(1) @ b.T"
+    program, _ = probed((3, 8, 8), {"a": (16, 3, 3, 3), "b": (24, 144)}, body, [])
+    step = dlc.dump(program.text, "kernels").split("== train ==")[1].split("\n==")[0]
+    assert re.search(r"for (i\d) < 144:\n *product \+= p0\[144\*i0 \+ \1\] \* p1\[144\*i1 \+ \1\]", step)
 
 
 @pytest.mark.parametrize("size", [1, 3])
