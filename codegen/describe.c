@@ -123,8 +123,7 @@ static DlcReader describe_reader(const Describer *describer, const DlcReader *gi
     reader.encoding = describe_encoding(describer, given->encoding);
     reader.window.time_format = table_string(describer->tables, given->window.time_format);
     reader.tokens = describe_tokenizing(describer, given->tokens);
-    reader.vocabulary = table_string(describer->tables, given->vocabulary);
-    reader.added_tokens = table_string(describer->tables, given->added_tokens);
+    reader.vocabulary = NULL;
     reader.padding_warning = table_string(describer->tables, given->padding_warning);
     return reader;
 }

@@ -152,10 +152,8 @@ static const char *source_hash(const Build *build) {
     FOR_EACH (reader, build->model->readers) {
         if (reader->vocabulary)
             text_append(&all, reader->vocabulary, strlen(reader->vocabulary) + 1);
-        if (reader->tokens.tokenizer)
+        if (reader->tokens.tokenizer && reader->tokens.tokenizer->hash)
             text_append(&all, &reader->tokens.tokenizer->hash, sizeof(uint64_t));
-        if (reader->added_tokens)
-            text_append(&all, reader->added_tokens, strlen(reader->added_tokens) + 1);
     }
     FOR_EACH (define, build->options->defines)
         text_append(&all, *define, strlen(*define) + 1);

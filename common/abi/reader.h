@@ -32,16 +32,13 @@ typedef struct {
     const struct Reader *code; // see runtime/data/loading/reader.h. NULL for those that have none.
     const char *const *columns;
     int64_t column_count;
-    const char *vocabulary; // the text of vocab.txt: a token on each line. It ends with a NUL.
-    int64_t lowercase, strip_accents;
+    // The text of a wordpiece reader's vocab.txt, which is part of the source's hash. An executable has only `tokens`.
+    const char *vocabulary;
     int64_t part;      // DlcTokenPart
     int64_t pad_token; // what follows a short row of that part
     // 0 stretches the image. Otherwise it is cut to the largest centred part that has the input's proportions, and
     // then to this fraction of that part's sides.
     double center_crop;
-    // Tokens that are found whole in the text, or NULL. Each line is "ID CASE TOKEN", where CASE is 'i' if the token
-    // is found in any case, and otherwise '='.
-    const char *added_tokens;
     int64_t padding;             // what fills a short list: 0, or the ignore_index of the loss whose target it is
     const char *padding_warning; // for a target whose padding had to stay 0; or NULL
     int64_t measured_input, measured_axis; // of lengths. The axis counts within a row, as a DlcTensor's do.

@@ -23,6 +23,9 @@ typedef enum {
     DLC_STEP_PREPEND,     // `content`
     DLC_STEP_REPLACE,     // the matches by `content`. It is also a decoder.
     DLC_STEP_PRECOMPILED, // SentencePiece's: `table` is a trie of places in `content`, whose texts end with NULs
+    // All of BERT's rules at once, with spaces around punctuation too. `option` has the DLC_WORDS flags. It goes by
+    // utf8proc's tables, not by the older ones of `tokenizers`, since weights were trained with the ids that it gives.
+    DLC_STEP_SPACE_WORDS,
 
     // Pre-tokenizers, which rewrite or split each piece of it.
     DLC_STEP_SPLIT,          // at the matches, as `option`, a DlcSplitting, says
@@ -38,6 +41,8 @@ typedef enum {
     DLC_STEP_STRIP,            // up to `option` of `content` from each token's start
     DLC_STEP_STRIP_TEXT,       // the same, from the whole text's
 } DlcTextStepKind;
+
+enum { DLC_WORDS_LOWERCASE = 1, DLC_WORDS_STRIP_ACCENTS = 2 };
 
 // What a step looks for.
 typedef enum {
@@ -158,7 +163,7 @@ static inline DlcText dlc_token_spelling(const DlcTokenizer *tokenizer, int64_t 
     return (DlcText){tokenizer->spellings + start[0], start[1] - start[0]};
 }
 
-// The arguments of a `tokenizer` reader.
+// The arguments of a `tokenizer` or a `wordpiece` reader.
 typedef struct {
     const DlcTokenizer *tokenizer;
     const char *messages; // the column that is taken instead of the reader's own, if a file has it; or NULL

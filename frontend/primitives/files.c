@@ -24,8 +24,8 @@ PRIMITIVE(vocabulary_text) {
     return value_string(vocabulary->file->text);
 }
 
-// _added_tokens(vocab, wanted): those of the files beside it, in DlcReader's form, or none. With none for `wanted`,
-// warns if there are any.
+// _added_tokens(vocab, wanted): those of the files beside it, as WordpieceSettings has them, or none. With none for
+// `wanted`, warns if there are any.
 PRIMITIVE(added_tokens) {
     Vocabulary *vocabulary = expect_vocabulary(ev, args[0]);
     if (args[1].value.kind == VALUE_NONE)

@@ -1,6 +1,9 @@
 #include "frontend/readers/reader_members.h"
 
+#include "frontend/tokenizer/wordpiece.h"
+
 #include <string.h>
+#include <xxhash.h>
 
 enum { MIN_TOKENS = 3 }; // [CLS] and two [SEP]
 static const double MIN_CROP = 0.01;
@@ -21,20 +24,35 @@ static DlcTokenPart wordpiece_part(const char *name) {
     return strcmp(name, "segments") == 0 ? DLC_TOKEN_SEGMENTS : DLC_TOKEN_MASK;
 }
 
+// Inputs with equal settings share one, which is compiled the first time.
+static const DlcTokenizer *find_wordpiece(Evaluator *ev, const WordpieceSettings *settings) {
+    Arena *arena = ev->sources->names.arena;
+    uint64_t vocabulary_hash = XXH3_64bits(settings->vocabulary, strlen(settings->vocabulary));
+    const char *key = arena_format(arena, "wordpiece %jx %d %d %s", vocabulary_hash, settings->lowercase,
+                                   settings->strip_accents, settings->added_tokens ? settings->added_tokens : "");
+    void **tokenizer = map_slot_text(arena, &ev->sources->tokenizers, key);
+    Error error;
+    if (!*tokenizer && !(*tokenizer = wordpiece_compile(arena, settings, &error)))
+        eval_fail(ev, "%s", error.message);
+    return *tokenizer;
+}
+
 static DlcReader describe_wordpiece(Evaluator *ev, const Instance *instance, const Declaration *input) {
     if (input->type != TYPE_I32 || input->shape.rank != 2 || dim_at(input->shape.dims[1], 1) < MIN_TOKENS)
         eval_fail(ev, "wordpiece gives i32[batch, tokens], with at least %d tokens, not %s%s", MIN_TOKENS,
                   type_name(input->type), shape_text(ev->arena, &input->shape));
 
     Value added = instance_member(ev, instance, "_added");
-    DlcReader reader = {.vocabulary = instance_member(ev, instance, "_text").string,
-                        .added_tokens = added.kind == VALUE_NONE ? NULL : added.string,
-                        .lowercase = instance_member(ev, instance, "do_lower_case").integer,
-                        .strip_accents = instance_member(ev, instance, "strip_accents").integer,
+    WordpieceSettings settings = {.vocabulary = instance_member(ev, instance, "_text").string,
+                                  .added_tokens = added.kind == VALUE_NONE ? NULL : added.string,
+                                  .lowercase = instance_member(ev, instance, "do_lower_case").integer,
+                                  .strip_accents = instance_member(ev, instance, "strip_accents").integer};
+    DlcReader reader = {.vocabulary = settings.vocabulary,
                         .part = wordpiece_part(instance_member(ev, instance, "part").string)};
     reader.pad_token = reader.part == DLC_TOKEN_IDS ? instance_member(ev, instance, "pad_token_id").integer : 0;
     reader_add_columns(ev, &reader, instance_member(ev, instance, "text"));
     reader_add_columns(ev, &reader, instance_member(ev, instance, "text_pair"));
+    reader.tokens = wordpiece_tokenizing(find_wordpiece(ev, &settings), reader.column_count);
     return reader;
 }
 

@@ -48,19 +48,21 @@ static Configured read_choice(const json_t *config, const char *name) {
 
 typedef struct {
     Vocabulary *vocabulary;
-    Text lines;
+    Arena *arena;
+    json_t *by_id; // as in a configuration
     Map seen;
 } Additions;
 
-static void add_token(Additions *additions, const char *file, const char *token, double id, bool in_any_case) {
+static void add_token(Additions *additions, const char *file, const char *token, double id, bool is_normalized) {
     static const char *const built_in[] = {"[pad]", "[unk]", "[cls]", "[sep]", "[mask]", NULL};
     Vocabulary *vocabulary = additions->vocabulary;
-    Arena *arena = additions->lines.arena;
-    if (!token || !*token || strchr(token, '\n') || span_is_one_of(span_of(token), built_in) || id < 0 ||
-        id > INT32_MAX || map_get_text(&additions->seen, token))
+    Arena *arena = additions->arena;
+    if (!token || !*token || span_is_one_of(span_of(token), built_in) || id < 0 || id > INT32_MAX ||
+        map_get_text(&additions->seen, token))
         return;
     *map_slot_text(arena, &additions->seen, token) = additions;
-    text_printf(&additions->lines, "%jd %c %s\n", (int64_t)id, in_any_case ? 'i' : '=', token);
+    json_object_set_new(additions->by_id, arena_format(arena, "%jd", (int64_t)id),
+                        json_pack("{ss sb}", "content", token, "normalized", is_normalized));
     vocabulary->added_end = MAX(vocabulary->added_end, (int64_t)id + 1);
     if (vocabulary->added_count++ == 0) {
         vocabulary->added_file = file;
@@ -74,7 +76,7 @@ static void read_beside(Sources *sources, Vocabulary *vocabulary, Location at) {
     json_t *added = load_beside(sources, vocabulary, ADDED_FILE, at);
     vocabulary->lowercase = read_choice(config, "do_lower_case");
     vocabulary->strip_accents = read_choice(config, "strip_accents");
-    Additions additions = {vocabulary, .lines.arena = sources->names.arena};
+    Additions additions = {vocabulary, sources->names.arena, .by_id = json_object()};
     const char *key = NULL;
     json_t *value = NULL, *by_id = json_object_get(config, "added_tokens_decoder");
     json_object_foreach(by_id, key, value) {
@@ -84,7 +86,11 @@ static void read_beside(Sources *sources, Vocabulary *vocabulary, Location at) {
     json_object_foreach(added, key, value) {
         add_token(&additions, ADDED_FILE, key, json_is_number(value) ? json_number_value(value) : -1, true);
     }
-    vocabulary->added_tokens = vocabulary->added_count ? text_string(&additions.lines) : NULL;
+    char *listed = json_dumps(additions.by_id, JSON_COMPACT);
+    if (vocabulary->added_count > 0)
+        vocabulary->added_tokens = arena_format(additions.arena, "{\"added_tokens_decoder\": %s}", listed);
+    free(listed);
+    json_decref(additions.by_id);
     json_decref(config);
     json_decref(added);
 }

@@ -10,7 +10,7 @@ typedef struct {
     const TextFile *file;
     int64_t lower_case_lines, capital_lines;
     Configured lowercase, strip_accents;
-    const char *added_tokens; // in the form of DlcReader, or NULL
+    const char *added_tokens; // as WordpieceSettings has them, or NULL
     const char *added_file, *first_added;
     int64_t added_count, added_end; // one more than the highest of their ids
     bool warned_of_case, warned_of_added;

@@ -26,7 +26,7 @@ typedef struct {
     Map by_real_path, carried;
     Map texts_by_real_path;       // what readers embed
     VEC(const char *) text_paths; // of those
-    Map vocabularies, tokenizers; // by their files' paths
+    Map vocabularies, tokenizers; // by their files' paths; a wordpiece reader's tokenizer by its settings
     const Library *library;
     Map parsed_definitions; // see library_definition
     VEC(Define) defines;

@@ -14,7 +14,7 @@
 //   encoders/     the readers that make values from single cells, and may learn from the training rows
 //   labels/       what the data means by a number, which goes with the weights
 //   storage/      the rows, wherever they lie
-//   tokenizers/, compression/, values/, options/
+//   compression/, values/, options/
 #pragma once
 
 #include "runtime/data/loading/request.h"

@@ -15,6 +15,51 @@ static bool add_character(TextBuffer *result, int32_t code, Error *error) {
     return true;
 }
 
+// The one letter whose lower case is two characters, and the second of those.
+enum { DOTTED_CAPITAL_I = 0x130, DOT_ABOVE = 0x307 };
+
+// ---- DLC_STEP_SPACE_WORDS. ----
+
+// BERT counts every ASCII symbol, such as $ and +.
+static bool stands_alone(int32_t code) {
+    if (code < 0x80)
+        return !ascii_is_letter((char)code) && !ascii_is_digit((char)code);
+    utf8proc_category_t category = utf8proc_category(code);
+    return character_is_chinese(code) || (category >= UTF8PROC_CATEGORY_PC && category <= UTF8PROC_CATEGORY_PO);
+}
+
+static bool add_between_spaces(TextBuffer *result, int32_t code, Error *error) {
+    return add_character(result, ' ', error) && add_character(result, code, error) && add_character(result, ' ', error);
+}
+
+static bool add_to_word(TextBuffer *result, int32_t code, bool lowercase, Error *error) {
+    if (lowercase && code == DOTTED_CAPITAL_I)
+        return add_character(result, 'i', error) && add_character(result, DOT_ABOVE, error);
+    code = lowercase ? utf8proc_tolower(code) : code;
+    return stands_alone(code) ? add_between_spaces(result, code, error) : add_character(result, code, error);
+}
+
+static bool space_words(int32_t code, int64_t flags, TextBuffer *result, Error *error) {
+    enum { MOST_PARTS = 8 };
+    bool lowercase = flags & DLC_WORDS_LOWERCASE;
+    if (code < 0x80 && ascii_is_letter((char)code))
+        return add_character(result, lowercase ? character_lower_case(code) : code, error);
+    utf8proc_category_t category = utf8proc_category(code);
+    if (code == '\t' || code == '\n' || code == '\r' ||
+        (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP))
+        return add_character(result, ' ', error);
+    if (category >= UTF8PROC_CATEGORY_CC || code == REPLACEMENT_CHARACTER) // controls, formatting and private use
+        return true;
+    if (!(flags & DLC_WORDS_STRIP_ACCENTS))
+        return add_to_word(result, code, lowercase, error);
+    int32_t parts[MOST_PARTS];
+    int64_t count = utf8proc_decompose_char(code, parts, MOST_PARTS, UTF8PROC_DECOMPOSE, NULL);
+    for (int64_t i = 0; i < count; i++)
+        if (utf8proc_category(parts[i]) != UTF8PROC_CATEGORY_MN && !add_to_word(result, parts[i], lowercase, error))
+            return false;
+    return true;
+}
+
 // ---- Steps that look at one character at a time. ----
 
 static bool nmt_drops(int32_t code) {
@@ -28,20 +73,18 @@ static bool nmt_makes_space(int32_t code) {
 }
 
 static bool rewrite_character(Step *step, int32_t code, Error *error) {
-    const int32_t dotted_capital_i = 0x130; // the one letter whose lower case is two characters
     TextBuffer *result = &step->result;
     switch (step->given->kind) {
     case DLC_STEP_LOWERCASE:
-        return code == dotted_capital_i ? buffer_add(result, span_of("i\u0307"), error)
+        return code == DOTTED_CAPITAL_I ? buffer_add(result, span_of("i\u0307"), error)
                                         : add_character(result, character_lower_case(code), error);
     case DLC_STEP_CLEAN:
         return character_is(code, CHARACTER_CONTROL) ||
                add_character(result, character_is_space(code) ? ' ' : code, error);
     case DLC_STEP_SPACE_CHINESE:
-        if (!character_is_chinese(code))
-            return add_character(result, code, error);
-        return add_character(result, ' ', error) && add_character(result, code, error) &&
-               add_character(result, ' ', error);
+        return character_is_chinese(code) ? add_between_spaces(result, code, error)
+                                          : add_character(result, code, error);
+    case DLC_STEP_SPACE_WORDS: return space_words(code, step->given->option, result, error);
     case DLC_STEP_DROP_NONSPACING:
         return character_is(code, CHARACTER_NONSPACING) || add_character(result, code, error);
     case DLC_STEP_DROP_MARKS: return character_is(code, CHARACTER_MARK) || add_character(result, code, error);

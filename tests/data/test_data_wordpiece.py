@@ -36,6 +36,13 @@ TEXTS = {
 }
 
 
+def test_characters_that_are_newer_than_the_tables_of_tokenizers_keep_their_ids(copy):
+    """`tokenizers` takes this punctuation and this accent for letters."""
+    assert spelled(copy(reader("ids", 6, "text"), jsonl_bytes(text=["a\u2e4fb\u1ac0"]))["ids"]) == [
+        "[CLS] a [UNK] b [SEP]"
+    ]
+
+
 def test_texts(copy):
     ids = copy(reader("ids", 110, "text"), jsonl_bytes(text=list(TEXTS), ids=range(len(TEXTS))))["ids"]
     assert spelled(ids) == [" ".join(["[CLS]", *tokens.split(), "[SEP]"]) for tokens in TEXTS.values()]

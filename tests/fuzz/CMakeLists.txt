@@ -3,7 +3,7 @@
 option(DLC_FUZZ "Link the fuzz targets with libFuzzer" OFF)
 
 add_library(dlc_fuzz_harness STATIC harness.c)
-target_link_libraries(dlc_fuzz_harness PUBLIC dlc_runtime)
+target_link_libraries(dlc_fuzz_harness PUBLIC dlc_frontend dlc_runtime)
 add_library(dlc_fuzz_replay OBJECT replay.c)
 add_custom_target(fuzzers)
 
@@ -16,8 +16,6 @@ foreach(source IN LISTS sources)
     target_link_libraries(${name} PRIVATE dlc_frontend)
   elseif(name MATCHES "^(folder|onnx|pt2)_fuzzer")
     target_link_libraries(${name} PRIVATE dlc_import dlc_frontend)
-  elseif(name STREQUAL tokenizer_fuzzer)
-    target_link_libraries(${name} PRIVATE dlc_frontend dlc_fuzz_harness)
   else()
     target_link_libraries(${name} PRIVATE dlc_fuzz_harness)
   endif()

@@ -1,6 +1,7 @@
 #include "tests/fuzz/harness.h"
 
 #include "common/macros.h"
+#include "frontend/tokenizer/wordpiece.h"
 #include "runtime/data/dataset.h"
 #include "runtime/data/images/image_support.h"
 #include "runtime/data/images/image_threads.h"
@@ -34,12 +35,21 @@ static void make_ragged(DlcTensor *tensors) {
             tensors[i].extents[axis] = (DlcSize){1, DLC_FIRST_OWN_VARIABLE + axis};
 }
 
-static const char VOCABULARY[] = "[PAD]\n[UNK]\n[CLS]\n[SEP]\na\n##a\n##b\n\u5317\n";
-static const DlcReader readers[INPUT_COUNT] = {
-    [PHOTO] = {DLC_READER_IMAGE, &dlc_image_reader, (const char *const[]){"file"}, .column_count = 1},
-    [TOKENS] = {DLC_READER_WORDPIECE, &dlc_wordpiece_reader, (const char *const[]){"a", "b"}, 2, VOCABULARY, true, true,
-                .part = DLC_TOKEN_IDS},
-};
+static const DlcReader *make_readers(void) {
+    static const char *const PHOTO_COLUMNS[] = {"file"}, *const TEXT_COLUMNS[] = {"a", "b"};
+    static const WordpieceSettings WORDPIECE = {"[PAD]\n[UNK]\n[CLS]\n[SEP]\na\n##a\n##b\n\u5317\n", .lowercase = true,
+                                                .strip_accents = true};
+    static DlcReader readers[INPUT_COUNT] = {
+        [PHOTO] = {DLC_READER_IMAGE, &dlc_image_reader, PHOTO_COLUMNS, .column_count = 1},
+        [TOKENS] = {DLC_READER_WORDPIECE, &dlc_wordpiece_reader, TEXT_COLUMNS, 2, .part = DLC_TOKEN_IDS},
+    };
+    static Arena *volatile arena; // which is kept, so that it is no leak
+    if (!arena) {
+        arena = arena_create();
+        readers[TOKENS].tokens = wordpiece_tokenizing(wordpiece_compile(arena, &WORDPIECE, &(Error){0}), 2);
+    }
+    return readers;
+}
 
 // fuzz_seeds.py refers to these by position. After the last, they come again with ragged inputs.
 static const struct Setup {
@@ -109,7 +119,7 @@ static void open_as(const struct Setup *setup, bool is_ragged, int descriptor) {
                               label_maps_new(),
                               true,
                               NULL,
-                              .readers = readers,
+                              .readers = make_readers(),
                               .images = setup->used[PHOTO] ? &dlc_image_support : NULL};
     Error error = {0};
     Dataset *dataset = dataset_open(&request, &error);

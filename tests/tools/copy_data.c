@@ -5,6 +5,7 @@
 //
 // It takes the data flags, and prints the number of rows, the label maps and its own costs as JSON.
 #include "common/base/tensor.h"
+#include "frontend/tokenizer/wordpiece.h"
 #include "runtime/data/images/image_support.h"
 #include "runtime/data/writers/predictions.h"
 
@@ -20,6 +21,7 @@ typedef struct {
     DlcReader readers[MAX_INPUTS];
     const char *columns[MAX_INPUTS][2];
     char *vocabulary;
+    Arena *tokenizers; // NULL while there are none
     DataOptions options;
     DatasetRequest request;
     FeedOrder order;
@@ -62,6 +64,7 @@ static void add_input(Copy *copy, char *text) {
 // PART,LOWERCASE,STRIP_ACCENTS,COLUMN[,COLUMN] gives the last input a reader, with the vocabulary in vocab.txt.
 static bool add_wordpiece(Copy *copy, char *text, Error *error) {
     if (!copy->vocabulary) {
+        copy->tokenizers = arena_create();
         FILE *file = fopen("vocab.txt", "re");
         if (!file)
             return FAIL_ERRNO(error, "cannot open vocab.txt");
@@ -72,12 +75,18 @@ static bool add_wordpiece(Copy *copy, char *text, Error *error) {
     }
     DlcReader *reader = &copy->readers[copy->request.input_count - 1];
     const char **columns = copy->columns[copy->request.input_count - 1];
-    *reader = (DlcReader){DLC_READER_WORDPIECE, &dlc_wordpiece_reader, columns, .vocabulary = copy->vocabulary};
+    *reader = (DlcReader){DLC_READER_WORDPIECE, &dlc_wordpiece_reader, .columns = columns};
+    WordpieceSettings settings = {.vocabulary = copy->vocabulary};
     reader->part = strtoll(strsep(&text, ","), NULL, 10);
-    reader->lowercase = strtoll(strsep(&text, ","), NULL, 10);
-    reader->strip_accents = strtoll(strsep(&text, ","), NULL, 10);
+    settings.lowercase = strtoll(strsep(&text, ","), NULL, 10);
+    settings.strip_accents = strtoll(strsep(&text, ","), NULL, 10);
     while (text && reader->column_count < 2)
         columns[reader->column_count++] = strsep(&text, ",");
+    const DlcTokenizer *tokenizer = wordpiece_compile(copy->tokenizers, &settings, error);
+    if (!tokenizer)
+        return false;
+    reader->tokens = wordpiece_tokenizing(tokenizer, reader->column_count);
+    reader->pad_token = reader->part == DLC_TOKEN_IDS ? tokenizer->pad_token : 0;
     return true;
 }
 
@@ -191,6 +200,8 @@ int main(int count, char **arguments) {
     label_maps_free(copy.request.labels);
     free(sources);
     free(copy.vocabulary);
+    if (copy.tokenizers)
+        arena_destroy(copy.tokenizers);
     if (!ok)
         fprintf(stderr, "error: %s\n", error.message);
     return ok ? 0 : error_status(&error);

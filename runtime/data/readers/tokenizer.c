@@ -1,4 +1,5 @@
 // tokenizer(...): texts, lists of words or conversations, as the tokens of a Hugging Face tokenizer.
+// wordpiece(...) is the same reader, for texts alone.
 #include "common/bytes/json_span.h"
 #include "common/macros.h"
 #include "runtime/data/loading/records.h"
@@ -105,26 +106,39 @@ static bool read_words(Binding *binding, const Cell *cells, int which, Error *er
 
 // ---- Texts and conversations. ----
 
-static bool take_text(const Cell *cell, Description *room, Span *text, Error *error) {
+static bool take_text(const Binding *binding, const Cell *cell, Description *room, Span *text, Error *error) {
     if (!cell_check_present(cell, error))
         return false;
-    if (cell->kind == CELL_JSON ? !is_number(cell->span) : cell->kind == CELL_LIST)
-        return FAIL(error, "it is not one text; a list of words needs the reader's is_split_into_words, and a "
-                           "conversation its `messages`");
+    if (cell->kind == CELL_JSON ? !is_number(cell->span) : cell->kind == CELL_LIST) {
+        error_format(error, "it is not one text");
+        if (reader_is_tokenizer(binding->target->reader))
+            error_append(error,
+                         "; a list of words needs the reader's is_split_into_words, and a conversation its `messages`");
+        return false;
+    }
     *text = cell->span;
     return cell_has_text(cell) || cell_spell(cell, room, text, error);
+}
+
+static bool read_text(Binding *binding, const Cell *cells, int which, Error *error) {
+    const TokenReader *reader = binding->state;
+    Description room;
+    Span text;
+    if (!take_text(binding, binding_cell(binding, cells, which), &room, &text, error))
+        return false;
+    if (row_add_text(reader->maker, which, text, error))
+        return true;
+    if (span_utf8_length(text) < text.length)
+        error_append(error, "; name the file's encoding, as in --encoding windows-1252");
+    return false;
 }
 
 static const TokenRow *read_texts(Binding *binding, const Cell *cells, Error *error) {
     TokenReader *reader = binding->state;
     row_begin(reader->maker);
     for (int which = 0; which < reader->settings->texts; which++) {
-        Description room;
-        Span text;
         binding->item = which;
-        if (reader->settings->has_words ? !read_words(binding, cells, which, error)
-                                        : !take_text(binding_cell(binding, cells, which), &room, &text, error) ||
-                                              !row_add_text(reader->maker, which, text, error))
+        if (!(reader->settings->has_words ? read_words : read_text)(binding, cells, which, error))
             return NULL;
     }
     binding->item = 0;
@@ -137,13 +151,14 @@ static bool has_role(const json_t *message, const char *role) {
 }
 
 // A prompt gets the system's message if it has none, and loses an answer that it already has.
-static const TokenRow *read_conversation(TokenReader *reader, const Cell *cell, bool is_one_turn, Error *error) {
+static const TokenRow *read_conversation(const Binding *binding, const Cell *cell, bool is_one_turn, Error *error) {
+    const TokenReader *reader = binding->state;
     const DlcTokenizing *settings = reader->settings;
     json_t *given = is_one_turn ? json_array() : cell_to_json(cell, error), *messages = json_array();
     Description room;
     Span text;
-    bool ok =
-        is_one_turn ? take_text(cell, &room, &text, error) && messages_add(given, "user", text, error) : given != NULL;
+    bool ok = is_one_turn ? take_text(binding, cell, &room, &text, error) && messages_add(given, "user", text, error)
+                          : given != NULL;
     if (ok && settings->system_prompt && !has_role(json_array_get(given, 0), "system"))
         ok = messages_add(messages, "system", span_of(settings->system_prompt), error);
     json_array_extend(messages, given);
@@ -169,9 +184,9 @@ static const TokenRow *make_row(Binding *binding, const Cell *cells, Error *erro
     }
     if (reader->has_messages || (reader->settings->messages && is_list)) {
         binding->target->has_conversations = true;
-        return read_conversation(reader, cell, false, error);
+        return read_conversation(binding, cell, false, error);
     }
-    return reader->settings->is_chat_prompt ? read_conversation(reader, cell, true, error)
+    return reader->settings->is_chat_prompt ? read_conversation(binding, cell, true, error)
                                             : read_texts(binding, cells, error);
 }
 
@@ -231,10 +246,13 @@ static bool tell_of_tokens(Dataset *dataset, Target *target, UNUSED Error *error
     return true;
 }
 
-const Reader dlc_tokenizer_reader = {"text",
-                                     .takes_any_text = true,
-                                     .open = open_tokens,
-                                     .read = read_tokens,
-                                     .end = end_tokens,
-                                     .close = close_tokens,
-                                     .finish = tell_of_tokens};
+#define TOKEN_READER                                                                                                   \
+    {"text",                                                                                                           \
+     .takes_any_text = true,                                                                                           \
+     .open = open_tokens,                                                                                              \
+     .read = read_tokens,                                                                                              \
+     .end = end_tokens,                                                                                                \
+     .close = close_tokens,                                                                                            \
+     .finish = tell_of_tokens}
+
+const Reader dlc_tokenizer_reader = TOKEN_READER, dlc_wordpiece_reader = TOKEN_READER;
