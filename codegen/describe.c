@@ -150,7 +150,7 @@ static void describe_declarations(const Describer *describer, DlcProgram *progra
         table_add(describer->tables, model->input_links.items, sizeof(DlcInputLink) * model->input_links.count);
     program->adapter_count = model->adapters.count;
     program->adapters = table_add(describer->tables, model->adapters.items, sizeof(DlcAdapter) * model->adapters.count);
-    program->export_config = table_string(describer->tables, model->export_class);
+    program->export_config = table_string(describer->tables, model->export_config);
     DESCRIBE_LIST(describer, model->flags, DlcFlag, describe_flag, program->flags, program->flag_count);
     DESCRIBE_LIST(describer, model->rates, DlcFlag, describe_flag, program->rates, program->rate_count);
     DESCRIBE_LIST(describer, model->partials, DlcPartial, describe_partial, program->partials, program->partial_count);

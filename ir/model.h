@@ -91,7 +91,7 @@ typedef struct Model {
     VEC(DlcTie) ties;
     VEC(DlcInputLink) input_links;
     VEC(DlcAdapter) adapters;
-    const char *export_class; // and its labels, as JSON: see DlcProgram.export_config
+    const char *export_config; // what `exports_as` was given, as JSON: see DlcProgram.export_config
     VEC(Flag) flags;
     VEC(Flag) rates; // see DlcProgram
     VEC(Metric) metrics;

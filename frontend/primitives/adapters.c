@@ -178,7 +178,7 @@ PRIMITIVE(exports_as) {
     json_decref(config);
     if (!text)
         eval_fail(ev, "the name of a class must be UTF-8");
-    ev->model->export_class = arena_format(ev->model->arena, "%s", text);
+    ev->model->export_config = arena_format(ev->model->arena, "%s", text);
     free(text);
     return value_none();
 }
