@@ -81,6 +81,13 @@ def test_where_the_text_comes_from(copy):
         assert copy(inputs, files, *flags)["ids"].tolist() == expected
 
 
+@pytest.mark.parametrize("first", ["b", "text"])
+def test_a_sentence_with_its_columns_name_is_no_header(copy, first):
+    inputs = reader("ids", 5, "text") + reader("mask", 5, "text", part=2)
+    copied = copy(inputs, f"1,a {first} c\n2,a text b\n3,c c c\n", "--columns", "n,text")
+    assert spelled(copied["ids"])[1:] == ["[CLS] a [UNK] b [SEP]", "[CLS] c c c [SEP]"]
+
+
 def test_refusals(copy):
     pair = reader("ids", 8, "x,y")
     assert 'input ids: there is no column "y"' in copy.refusal(pair, "x,z\na,b\n")

@@ -67,10 +67,27 @@ static int64_t count_named_inputs(const Search *search) {
     return count;
 }
 
+static bool reads_free_text(const Source *source) {
+    const Dataset *dataset = source->dataset;
+    for (const Target *target = dataset->targets; target < dataset->targets + dataset->target_count; target++)
+        if (target->reader && source_offers(source, target) && target->reader->code->takes_any_text)
+            return true;
+    return false;
+}
+
+// In lines of text, a sentence may well have the word "text" in it. That is likelier than a header split at spaces
+// where the flags say that the file needs none.
+static bool may_be_sentence(const Source *source, bool is_first, bool is_even) {
+    if (source->options->separator)
+        return false;
+    if (source->options->columns && reads_free_text(source))
+        return true;
+    return source->named && source->named->reader && !(is_first && is_even);
+}
+
 // Among lines that name as many inputs, a header is as wide as the next line, and a sentence is not split at spaces.
 static bool search_header(Search *search, char separator, Header *best, Error *error) {
     Splitter *splitter = search->splitter;
-    const Target *named = search->source->options->separator ? NULL : search->source->named;
     splitter_start(splitter, search->top, separator);
     splitter->is_guessing = true;
     SplitOutcome outcome = splitter_next(splitter, error);
@@ -83,8 +100,7 @@ static bool search_header(Search *search, char separator, Header *best, Error *e
         outcome = splitter_next(splitter, error);
         bool is_even = outcome != SPLIT_ROW || splitter->count == width;
         header.merit = 4 * header.inputs + 2 * is_even + (separator != ' ');
-        // In lines of text, a sentence may well have the word "text" in it.
-        bool is_sentence = separator == ' ' && named && named->reader && (row > 0 || !is_even);
+        bool is_sentence = separator == ' ' && may_be_sentence(search->source, header.is_first, is_even);
         if (header.inputs > 0 && header.merit > best->merit && !is_sentence)
             *best = header;
         if (splitter->place.offset - search->top.offset > SEARCHED_BYTES && row > 2)
