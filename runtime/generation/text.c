@@ -36,7 +36,7 @@ static bool open_input(Prompter *prompter, int64_t input, Error *error) {
     const DlcTensor *tensor = &program->inputs[input];
     const DlcReader *reader = &program->readers[input];
     bool is_tokens = input == program->generation.tokens;
-    if (reader->kind != DLC_READER_TOKENIZER || reader->column_count > 1 || reader->tokens.has_words)
+    if (!reader->tokens.tokenizer || reader->column_count > 1 || reader->tokens.has_words)
         return FAIL_USAGE(error, "the input %s is not made from one text, so give the prompts with --data",
                           tensor->name);
     return (prompter->values[input] = allocate_batch(tensor, 1, error)) &&

@@ -73,3 +73,18 @@ def test_added_tokens(dlc, tmp_path):
     (tmp_path / "rows").write_text("text\n[E1] hi [e1]\nhiécoHI ÉCOLI\n")
     run(dlc.compile(model), "predict", "--data", "rows", "--out", "out.npz", cwd=tmp_path)
     assert np.load(tmp_path / "out.npz")["y"].tolist() == [[2, 8, 7, 4, 6, 5, 3], [2, 7, 9, 7, 10, 3, 0]]
+
+
+def test_added_tokens_must_follow_the_vocabulary(dlc, tmp_path):
+    said = dlc.check(write(tmp_path, ", added_tokens = true", added_tokens={"far": 12}), status=1)
+    assert '"far" has the id 12, but its place in the vocabulary gives it 8' in said
+
+
+def test_generation_continues_a_prompt(dlc, tmp_path):
+    model = write(tmp_path)
+    model.write_text(
+        'size n <= 6\ninput ids: i32[batch, n] = wordpiece("text")\n'
+        "output scores = f32(one_hot(where(ids == 7, 6, 7), 8))\ngenerate {\n  tokens = ids\n  logits = scores\n}\n"
+    )
+    said = run(dlc.compile(model), "generate", "--prompt", "Hi", "--max-tokens", 2, "--temperature", 0).stdout
+    assert said.split() == ["e1", "hi"]
