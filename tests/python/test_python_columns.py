@@ -106,6 +106,16 @@ def test_one_row_may_be_plain_values_and_options_choose_columns(model, frame):
     np.testing.assert_equal(found, {"file": ["0.png"], "user": [9007199254740993], "e": [[2, 4, 5, 3, 0]]})
 
 
+def test_a_column_that_was_left_out_is_named_only_when_one_is_missing(model, frame):
+    columns = frame.to_dict("list")
+    unreadable = [1j, 2j, 3j]
+    with pytest.raises(package.Error, match="the column 'spare' cannot be read"):
+        model.predict(columns | {"spare": unreadable}, input={"ids": "spare"})
+    with pytest.raises(package.Error, match="row 2") as failure:
+        model.predict(columns | {"spare": unreadable, "file": ["0.png", "absent.png", "2.png"]})
+    assert "spare" not in str(failure.value)
+
+
 def test_a_value_is_one_category_whether_or_not_its_column_has_gaps():
     Path("model.dl").write_text('input c: i32[batch, 3] = hashed(["truth", "whole", "real"], 100000)\noutput y = c\n')
     model = package.compile("model.dl", device="cpu")
