@@ -187,35 +187,42 @@ static int run_stride(const Kernel *kernel, const CpuContractionKernel *descript
            dim_multiple(kernel->extents[31 - __builtin_clz(contraction->depth)]) % CPU_TILE_RUN == 0;
 }
 
-// Whether the access moves equally far from each row to the next, though the rows may take several loops.
-static bool has_even_rows(const Kernel *kernel, const Instr *access) {
-    LoopSet rows = kernel->contraction.rows;
+// Whether the access moves equally far from each point of these loops to the next.
+static bool moves_evenly(const Kernel *kernel, const Instr *access, LoopSet loops) {
     bool is_even = true;
-    FOR_BITS (loop, rows) {
-        Dim inner_rows = kernel_points(kernel, rows & ~(2 * BIT(loop) - 1));
-        is_even &= dim_equal(stride_along(access, loop), dim_mul(innermost_stride(access, rows), inner_rows));
+    FOR_BITS (loop, loops) {
+        Dim inner_points = kernel_points(kernel, loops & ~(2 * BIT(loop) - 1));
+        is_even &= dim_equal(stride_along(access, loop), dim_mul(innermost_stride(access, loops), inner_points));
     }
     return is_even;
 }
 
 static bool is_stream(const Kernel *kernel, const Instr *instr) {
     const Contraction *contraction = &kernel->contraction;
-    return (instr->kind == INSTR_LOAD || instr->kind == INSTR_STORE) && !instr->guard &&
-           (instr->type == TYPE_F32 || type_is_narrow(instr->type)) && index_is_affine(&instr->index) &&
-           instr->loops == kernel->parallel && dim_is(innermost_stride(instr, contraction->column), 1) &&
-           has_even_rows(kernel, instr);
+    bool moves_floats = (instr->kind == INSTR_LOAD || instr->kind == INSTR_STORE) && !instr->guard &&
+                        (instr->type == TYPE_F32 || type_is_narrow(instr->type));
+    if (!moves_floats || !index_is_affine(&instr->index) || instr->loops != kernel->parallel)
+        return false;
+    return dim_is(innermost_stride(instr, contraction->column), 1) && moves_evenly(kernel, instr, contraction->rows) &&
+           moves_evenly(kernel, instr, matrix_loops(kernel));
 }
 
-// Only for a single matrix, which is what the large products are.
+static CpuStream describe_stream(const Kernel *kernel, const Instr *access) {
+    return (CpuStream){.argument = access->argument,
+                       .element_bytes = type_bytes(access->type),
+                       .offset = poly_describe(access->index.constant),
+                       .matrix_stride = dim_describe(innermost_stride(access, matrix_loops(kernel))),
+                       .row_stride = dim_describe(innermost_stride(access, kernel->contraction.rows)),
+                       .is_written = access->kind == INSTR_STORE};
+}
+
 static void describe_streams(CpuModule *module, const Kernel *kernel, CpuContractionKernel *description) {
-    if (description->matrices.count > 0 || description->rows.count == 0)
+    if (description->rows.count == 0)
         return;
     CpuStream streams[CPU_MOST_STREAMS];
     FOR_EACH (instr, kernel->instrs)
         if (description->stream_count < CPU_MOST_STREAMS && is_stream(kernel, *instr))
-            streams[description->stream_count++] = (CpuStream){
-                (*instr)->argument, type_bytes((*instr)->type), poly_describe((*instr)->index.constant),
-                dim_describe(innermost_stride(*instr, kernel->contraction.rows)), (*instr)->kind == INSTR_STORE};
+            streams[description->stream_count++] = describe_stream(kernel, *instr);
     description->streams = table_add(&module->tables, streams, (size_t)description->stream_count * sizeof *streams);
 }
 

@@ -79,11 +79,11 @@ enum {
     CPU_CONTRACTION_SCRATCH = 1488 * 1024, // bytes for each thread
 };
 
-// An array that the epilogue goes through: at offset + row * row_stride + column.
+// An array that the epilogue goes through: at offset + matrix * matrix_stride + row * row_stride + column.
 typedef struct {
     int64_t argument, element_bytes;
     DlcPoly offset;
-    DlcSize row_stride;
+    DlcSize matrix_stride, row_stride;
     int64_t is_written;
 } CpuStream;
 

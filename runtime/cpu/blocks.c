@@ -212,7 +212,8 @@ static void multiply_rows(const Job *job, const Block *block, RowsOfA a, int64_t
         int64_t row_number = job->live_rows ? scratch->live_rows[row] : block->first_row + row;
         for (int64_t column = 0; column < block->columns; column += kernel->full.width) {
             if (is_last && !sums.is_result)
-                prefetch_streams(&job->streams, row_number, count, block->first_column + column, kernel->full.width);
+                prefetch_streams(&job->streams, block->matrix, row_number, count, block->first_column + column,
+                                 kernel->full.width);
             CpuTile *tile = (column < full ? kernel->full.tiles : kernel->last.tiles)[count];
             Fetch fetch = next_fetch(&scratch->ahead);
             tile(a.start, a.rows + row - first, a.depth, block->depth, block->panels + column * block->depth,

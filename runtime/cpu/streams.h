@@ -5,7 +5,7 @@
 
 typedef struct {
     const char *start;
-    int64_t element_bytes, row_bytes;
+    int64_t element_bytes, matrix_bytes, row_bytes;
     bool is_written;
 } Stream;
 
@@ -27,7 +27,8 @@ static inline Streams locate_streams(const Product *product) {
             place++;
         if (place == streams.count)
             streams.items[streams.count++] =
-                (Stream){start, bytes, .row_bytes = dlc_size(given->row_stride, product->sizes) * bytes};
+                (Stream){start, bytes, .matrix_bytes = dlc_size(given->matrix_stride, product->sizes) * bytes,
+                         .row_bytes = dlc_size(given->row_stride, product->sizes) * bytes};
         streams.items[place].is_written |= given->is_written != 0;
     }
     return streams;
@@ -42,11 +43,12 @@ static inline void prefetch_to_write(const char *address) {
 #endif
 }
 
-static inline void prefetch_streams(const Streams *streams, int64_t first_row, int64_t rows, int64_t first_column,
-                                    int64_t columns) {
+static inline void prefetch_streams(const Streams *streams, int64_t matrix, int64_t first_row, int64_t rows,
+                                    int64_t first_column, int64_t columns) {
     for (const Stream *stream = streams->items; stream < streams->items + streams->count; stream++)
         for (int64_t column = first_column; column < first_column + columns; column += LINE_FLOATS) {
-            const char *line = stream->start + first_row * stream->row_bytes + column * stream->element_bytes;
+            const char *line = stream->start + matrix * stream->matrix_bytes + first_row * stream->row_bytes +
+                               column * stream->element_bytes;
             if (stream->is_written)
                 for (int64_t row = 0; row < rows; row++)
                     prefetch_to_write(line + row * stream->row_bytes);

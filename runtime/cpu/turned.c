@@ -124,7 +124,7 @@ static void multiply_block(const Job *job, const Block *block, Scratch *scratch)
         int64_t share = CEIL_DIV(block->rows, CEIL_DIV(columns, CPU_TURNED_LINES));
         for (int64_t column = 0, row = 0; column < columns; column += CPU_TURNED_LINES, row += share) {
             if (is_last)
-                prefetch_streams(&job->streams, block->first_row + row, MIN(share, block->rows - row),
+                prefetch_streams(&job->streams, 0, block->first_row + row, MIN(share, block->rows - row),
                                  block->first_column + first, columns);
             multiply_lines(product, block, first + column, scratch->turned[place + column], scratch);
         }
