@@ -6,6 +6,7 @@ It goes on after a section that fails, whose output is in OUT/SECTION.failed. Ti
 from __future__ import annotations
 
 import argparse
+import shlex
 import subprocess
 import sys
 import time
@@ -16,7 +17,9 @@ from workloads import HERE
 
 # Each is a script with its arguments. It runs in the folder of inputs, and `kept/` there saves work in the next run.
 TIMED = {
-    "training": "training.py --minilm all-MiniLM-L6-v2 --smollm SmolLM2-135M-Instruct --stsb stsb/stsb-en-train.csv",
+    "training": f"training.py --json {shlex.quote(str(HERE / 'results/training.json'))}",
+    "fine-tuning": "fine_tuning.py --minilm all-MiniLM-L6-v2 --smollm SmolLM2-135M-Instruct "
+    "--stsb stsb/stsb-en-train.csv",
     "peak": "peak.py",
     "inference": "inference.py all-MiniLM-L6-v2 stsb/stsb-en-test.csv --work kept/inference",
     "generation": "generation.py SmolLM2-135M-Instruct --work kept/generation",
@@ -51,7 +54,7 @@ SECTIONS = TIMED | UNTIMED
 
 
 def run_section(name: str, args: argparse.Namespace) -> bool:
-    script, *arguments = SECTIONS[name].split()
+    script, *arguments = shlex.split(SECTIONS[name])
     command = [sys.executable, str(HERE / script), *arguments, "--dlc", str(Path(args.dlc).resolve())]
     if name in TIMED:
         command += ["--rounds", str(args.rounds)]

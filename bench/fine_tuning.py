@@ -19,6 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import harness
+from page import print_table
 from workloads import HERE
 
 PEERS = ("transformers", "transformers-compiled")
@@ -56,12 +57,18 @@ def prepare_smollm(args: argparse.Namespace, program: Path, data: Path) -> None:
 
 @dataclass(frozen=True)
 class Task:
+    title: str
     prepare: Callable[[argparse.Namespace, Path, Path], None]
     batch: int
     steps: int
+    peers: tuple[str, ...]
 
 
-TASKS = {"minilm": Task(prepare_minilm, 32, 40), "smollm": Task(prepare_smollm, 1, 4)}
+TASKS = {
+    "minilm": Task("all-MiniLM-L6-v2 on STS-B pairs", prepare_minilm, 32, 25, PEERS[:1]),
+    "smollm": Task("SmolLM2-135M on 1,024 tokens", prepare_smollm, 1, 4, PEERS),
+}
+HEADINGS = ["Task", "transformers, ms", "Compiled, ms", "dlc, ms", "Speed", "Leanest peer, MiB", "dlc, MiB"]
 
 
 def contest(name: str, folder: Path, args: argparse.Namespace) -> dict[str, tuple[float, float]]:
@@ -71,7 +78,8 @@ def contest(name: str, folder: Path, args: argparse.Namespace) -> dict[str, tupl
     task.prepare(args, program, data)
     harness.compile_model(args.dlc, program, {}, exe)
     steps = args.steps or task.steps
-    runs: dict[str, list[tuple[float, float]]] = {contender: [] for contender in [*args.peers, "dlc"]}
+    peers = [peer for peer in args.peers if peer in task.peers]
+    runs: dict[str, list[tuple[float, float]]] = {contender: [] for contender in [*peers, "dlc"]}
     for _ in range(args.rounds):
         for contender, found in runs.items():
             out = folder / contender
@@ -86,14 +94,15 @@ def contest(name: str, folder: Path, args: argparse.Namespace) -> dict[str, tupl
     return {contender: (min(ms for ms, _ in found), min(mib for _, mib in found)) for contender, found in runs.items()}
 
 
-def show(name: str, best: dict[str, tuple[float, float]]) -> None:
-    print(f"\n{name + ', batch ' + str(TASKS[name].batch):<26}{'step ms':>10}{'peak MiB':>10}")
-    for contender, (ms, mib) in best.items():
-        print(f"  {contender:<24}{ms:10.1f}{mib:10.0f}")
-    own = best.pop("dlc")
-    if best:
-        speed, memory = (min(peer[i] for peer in best.values()) / own[i] for i in range(2))
-        print(f"  best peer / dlc: speed {speed:.2f}x, memory {memory:.2f}x", flush=True)
+def table_row(name: str, args: argparse.Namespace) -> list[str]:
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := Path(scratch, name)).mkdir()
+        best = contest(name, folder, args)
+    own_ms, own_mib = best.pop("dlc")
+    times = [f"{best[peer][0]:,.0f}" if peer in best else "" for peer in PEERS]
+    speed = f"**{min(ms for ms, _ in best.values()) / own_ms:.2f}**" if best else ""
+    leanest = f"{min(mib for _, mib in best.values()):,.0f}" if best else ""
+    return [TASKS[name].title, *times, f"{own_ms:,.0f}", speed, leanest, f"{own_mib:,.0f}"]
 
 
 def main() -> None:
@@ -110,10 +119,7 @@ def main() -> None:
     for name in args.only:
         if missing := [key for key in ([name, "stsb"] if name == "minilm" else [name]) if not getattr(args, key)]:
             parser.error(f"{name} needs --{missing[0]}")
-    for name in args.only:
-        with tempfile.TemporaryDirectory() as scratch:
-            (folder := Path(scratch, name)).mkdir()
-            show(name, contest(name, folder, args))
+    print_table(HEADINGS, (table_row(name, args) for name in args.only))
 
 
 if __name__ == "__main__":

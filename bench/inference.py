@@ -17,9 +17,19 @@ from pathlib import Path
 
 import harness
 import numpy as np
+from inference_peers import BATCH_SIZES
+from page import print_table
 from workloads import HERE
 
 ROWS = {"minilm": 200, "resnet18": 40, "mobilenet_v2": 100, "vit_tiny": 40, "convnext_tiny": 12, "sentences": 0}
+TITLES = {
+    "minilm": "MiniLM",
+    "resnet18": "ResNet-18",
+    "mobilenet_v2": "MobileNetV2",
+    "vit_tiny": "ViT-tiny",
+    "convnext_tiny": "ConvNeXt-tiny",
+    "sentences": "MiniLM on sentences, in batches",
+}
 TOKENS = 16  # in MiniLM's one row
 
 
@@ -61,21 +71,29 @@ def network_of(name: str) -> str:
     return "minilm" if name == "sentences" else name
 
 
-def contest(name: str, work: Path, args: argparse.Namespace) -> float:
-    """Prints a line, and gives the ratio."""
+def contest(name: str, work: Path, args: argparse.Namespace) -> tuple[float, float]:
+    """The seconds for a row, of ONNX Runtime and of dlc."""
     predict = [*build(network_of(name), work, args), "--out", work / "found.npz"]
-    predict += [] if name == "sentences" else ["--batch-size", 1]
     rows = write_rows(name, work, args)
     whole = rival = math.inf
     for _ in range(args.rounds):
-        whole = min(whole, profiled_seconds([*predict, "--data", rows, "--profile"]))
+        for batch_size in BATCH_SIZES if name == "sentences" else [1]:
+            whole = min(whole, profiled_seconds([*predict, "--data", rows, "--batch-size", batch_size, "--profile"]))
         rival = min(rival, float(peer("time", work / f"{network_of(name)}.onnx", rows, work / "wanted.npy")))
     (found,), wanted = np.load(work / "found.npz").values(), np.load(work / "wanted.npy")
     if not np.abs(found - wanted).max() <= 1e-4 * np.abs(wanted).max():
         sys.exit(f"{name}: the outputs differ by {np.abs(found - wanted).max()}")
-    own = whole / len(found)
-    print(f"{name:<15}{1000 * rival:18.3f}{1000 * own:10.3f}{rival / own:8.2f}x", flush=True)
-    return rival / own
+    return rival, whole / len(found)
+
+
+def print_results(seconds: dict[str, tuple[float, float]]) -> None:
+    rows = [
+        [TITLES[name], f"{1000 * rival:.3g}", f"{1000 * own:.3g}", f"**{rival / own:.2f}**"]
+        for name, (rival, own) in seconds.items()
+    ]
+    if single := [rival / own for name, (rival, own) in seconds.items() if name != "sentences"]:
+        rows.insert(len(single), ["Their geometric mean", "", "", f"**{statistics.geometric_mean(single):.2f}**"])
+    print_table(["Model", "ONNX Runtime, ms a row", "dlc, ms a row", "Ratio"], rows)
 
 
 def main() -> None:
@@ -89,10 +107,7 @@ def main() -> None:
         work.mkdir(exist_ok=True)
         if missing := {network_of(name) for name in args.only if not (work / f"{network_of(name)}.onnx").exists()}:
             peer("export", work, *missing)
-        print(f"{'ms a row':<15}{'ONNX Runtime':>18}{'dlc':>10}{'ratio':>9}")
-        ratios = {name: contest(name, work, args) for name in args.only}
-    if single := [ratio for name, ratio in ratios.items() if name != "sentences"]:
-        print(f"geometric mean at one row: {statistics.geometric_mean(single):.2f}x")
+        print_results({name: contest(name, work, args) for name in ROWS if name in args.only})
 
 
 if __name__ == "__main__":

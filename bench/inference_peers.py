@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 SENTENCES = 600
-BATCH_SIZES = [16, 64]  # ONNX Runtime takes the better
+BATCH_SIZES = [16, 64, 256]  # each contender takes its best
 
 
 def export_image_network(name: str, work: Path) -> None:

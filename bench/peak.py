@@ -8,10 +8,12 @@ from pathlib import Path
 
 import harness
 import numpy as np
+from page import print_table
 from workloads import HERE, Workload
 
 SIZE, DEPTH = 2048, 4
 PRODUCTS = {"forward": DEPTH, "training": 3 * DEPTH - 1}  # in a step; the input needs no gradient
+TITLES = {"forward": f"Products of {SIZE} x {SIZE} matrices", "training": "Those, with both gradients and the update"}
 
 
 def build_probe(folder: Path) -> Path:
@@ -27,7 +29,6 @@ def run_probe(probe: Path) -> list[float]:
 
 def main() -> None:
     args = harness.make_parser(__doc__, list(PRODUCTS)).parse_args()
-    cores = len(os.sched_getaffinity(0))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         probe = build_probe(folder)
@@ -46,9 +47,9 @@ def main() -> None:
             for name, command in commands.items():
                 run = harness.measure(command, None, folder / name, 6, harness.UNLOGGED_SECONDS["cpu"])
                 speeds[name] = max(speeds[name], PRODUCTS[name] * 2e-6 * SIZE**3 / run.step_ms)
-    print(f"{cores} cores: {peak:.0f} GFLOP/s of multiply-adds, {bandwidth:.0f} GB/s read and written")
-    for name, speed in speeds.items():
-        print(f"{name} products of size {SIZE}: {speed:.0f} GFLOP/s, {speed / peak:.0%} of the peak")
+    rows = [["Multiply-adds alone", f"{peak:.0f} GFLOP/s"], ["Memory, read and written", f"{bandwidth:.0f} GB/s"]]
+    rows += [[TITLES[name], f"{speed / peak:.0%} of the multiply-adds' speed"] for name, speed in speeds.items()]
+    print_table(["On all cores", "Speed"], rows)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,4 @@
-"""Runs every training benchmark beside its peers: compare.py's workloads, and then fine_tuning.py's.
-
-It first measures the machine's peak, and gives each workload's share of that. Options that it does not know go to
-fine_tuning.py, which needs --minilm, --smollm and --stsb. Without any, that part is left out.
-"""
+"""Runs compare.py's workloads beside their peers, and gives the manual's tables, with each one's share of the peak."""
 
 from __future__ import annotations
 
@@ -12,35 +8,59 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import harness
 import peak
+from compare import PEERS
+from page import print_table
 from workloads import HERE, WORKLOADS
+
+PEER_NAMES = {"torch": "PyTorch", "torch-compile": "`torch.compile`", "jax": "JAX"}
+
+
+def print_steps(workloads: dict[str, Any], peers: list[str], peak_gflops: float) -> None:
+    def row(name: str, result: dict[str, Any]) -> list[object]:
+        best = result["best"]
+        times = [f"{best[contender]['step_ms']:.3g}" for contender in [*peers, "dlc"]]
+        ratio = f"**{result['speed_ratio']:.2f}**" if peers else ""
+        share = 1000 * result["gflop"] / best["dlc"]["step_ms"] / peak_gflops
+        leanest = f"{min(best[peer]['peak_mib'] for peer in peers):.0f}" if peers else ""
+        return [name, result["batch"], *times, ratio, f"{share:.0%}", leanest, f"{best['dlc']['peak_mib']:.0f}"]
+
+    times = [f"{name}, ms" for name in [*map(PEER_NAMES.__getitem__, peers), "dlc"]]
+    headings = ["Model", "Batch", *times, "Speed against the fastest", "Of the peak", "Leanest peer, MiB", "dlc, MiB"]
+    print_table(headings, (row(name, result) for name, result in workloads.items()))
+
+
+def print_means(workloads: dict[str, Any]) -> None:
+    groups: dict[str, list[float]] = {}
+    for name, result in workloads.items():
+        group = "The others" if HERE in WORKLOADS[name].model.parents else "The examples, mlp to ssd"
+        groups.setdefault(group, []).append(result["speed_ratio"])
+    rows = [
+        [name, f"**{statistics.geometric_mean(found):.2f}**", f"{min(found):.2f}"] for name, found in groups.items()
+    ]
+    print_table(["Models", "Geometric mean of the ratios", "Lowest"], rows)
 
 
 def main() -> None:
     parser = harness.make_parser(__doc__, list(WORKLOADS))
-    parser.add_argument("--compare-peers", default="torch,torch-compile,jax", metavar="LIST", help="for compare.py")
-    args, for_fine_tuning = parser.parse_known_args()
-    common = ["--dlc", args.dlc, "--rounds", str(args.rounds)]
+    parser.add_argument("--peers", type=harness.names, default=list(PEERS), metavar=",".join(PEERS))
+    parser.add_argument("--json", type=Path, metavar="FILE", help="keep every round's figures, as chart.py reads them")
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        program, results = peak.build_probe(Path(scratch)), Path(scratch, "results.json")
-        most = max(peak.run_probe(program)[0] for _ in range(args.rounds))
-        chosen = ["--only", ",".join(args.only), "--peers", args.compare_peers, "--json", str(results)]
-        subprocess.run([sys.executable, HERE / "compare.py", *common, *chosen], check=True)
+        probe, results = peak.build_probe(Path(scratch)), args.json or Path(scratch, "results.json")
+        command = [sys.executable, HERE / "compare.py", "--dlc", args.dlc, "--rounds", str(args.rounds)]
+        command += ["--only", ",".join(args.only), "--peers", ",".join(args.peers), "--json", results]
+        before = peak.run_probe(probe)[0]
+        subprocess.run(command, check=True)
+        peak_gflops = max(before, peak.run_probe(probe)[0])
         workloads = json.loads(results.read_text())["workloads"]
-
-    print(f"\n{'':<10}{'against the best peer':>22}{f'of the peak, {most:.0f} GFLOP/s':>28}")
-    for name, result in workloads.items():
-        ratio = f"{result['speed_ratio']:.2f}" if "speed_ratio" in result else "-"
-        print(f"{name:<10}{ratio:>22}{1000 * result['gflop'] / result['best']['dlc']['step_ms'] / most:>28.0%}")
-    for label, is_example in (("the examples", True), ("the others", False)):
-        group = [name for name in workloads if (HERE not in WORKLOADS[name].model.parents) == is_example]
-        if group and args.compare_peers:
-            mean = statistics.geometric_mean(workloads[name]["speed_ratio"] for name in group)
-            print(f"geometric mean of {label}: {mean:.2f}", flush=True)
-    if for_fine_tuning:
-        subprocess.run([sys.executable, HERE / "fine_tuning.py", *common, *for_fine_tuning], check=True)
+    print(f"\nthe peak is {peak_gflops:.0f} GFLOP/s\n")
+    print_steps(workloads, args.peers, peak_gflops)
+    if args.peers:
+        print_means(workloads)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ def test_compare(dlc, tmp_path):
 
 
 def test_the_training_table(dlc):
-    assert re.search(r"^mlp +- +\d+%", bench(dlc, "training.py", "--compare-peers", ""), re.MULTILINE)
+    assert re.search(r"^\| mlp \| .* \| \d+% \|", bench(dlc, "training.py", "--peers", ""), re.MULTILINE)
 
 
 @pytest.mark.parametrize("script", ["scaling.py", "crowding.py", "compile_time.py", "precision.py"])

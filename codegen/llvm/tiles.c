@@ -5,7 +5,7 @@
 
 enum {
     MOST_VECTORS = 8,
-    PREFETCH_STEPS = 12, // how far ahead packing asks for memory
+    PREFETCH_STEPS = 6, // how far ahead packing asks for memory: rows that share a set of the cache must all fit it
     PREFETCH_BEHIND = 4 * LINE_FLOATS,
 };
 

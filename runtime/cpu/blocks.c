@@ -201,25 +201,32 @@ static Sums place_sums(const Job *job, const Block *block, int64_t row, int64_t 
     return (Sums){scratch->sums + (must_last ? row * job->blocking.columns : 0), .stride = job->blocking.columns};
 }
 
-// Rows [first, end) of the block, of which `a` lists the first as its row 0.
-static void multiply_rows(const Job *job, const Block *block, RowsOfA a, int64_t first, int64_t end, Scratch *scratch) {
+// Runs a tile over each panel, for `count` rows of the block from `row`. Those are the first that `a` lists.
+static void multiply_by_panels(const Job *job, const Block *block, RowsOfA a, int64_t row, int64_t count, Sums sums,
+                               Scratch *scratch) {
+    // Copies, since the panels that go by leave nothing else in the first cache.
     const CpuContractionKernel *kernel = job->product->kernel;
-    int64_t full = full_columns(job, block);
-    bool is_last = is_last_depth(job, block);
-    for (int64_t row = first, count; row < end; row += count) {
-        count = rows_of_next_tile(end - row, kernel->tile_rows);
+    CpuTile *full_tile = kernel->full.tiles[count], *last_tile = kernel->last.tiles[count];
+    int64_t width = kernel->full.width, full = full_columns(job, block);
+    bool fetches_streams = is_last_depth(job, block) && !sums.is_result;
+    int64_t row_number = job->live_rows ? scratch->live_rows[row] : block->first_row + row;
+    for (int64_t column = 0; column < block->columns; column += width) {
+        if (fetches_streams)
+            prefetch_streams(&job->streams, block->matrix, row_number, count, block->first_column + column, width);
+        CpuTile *tile = column < full ? full_tile : last_tile;
+        Fetch fetch = next_fetch(&scratch->ahead);
+        tile(a.start, a.rows, a.depth, block->depth, block->panels + column * block->depth, sums.start + column,
+             sums.stride, block->first_depth > 0, fetch.start, fetch.offsets);
+    }
+}
+
+// Rows [first, end) of the block, which are the first that `a` lists.
+static void multiply_rows(const Job *job, const Block *block, RowsOfA a, int64_t first, int64_t end, Scratch *scratch) {
+    for (int64_t row = first, count; row < end; row += count, a.rows += count) {
+        count = rows_of_next_tile(end - row, job->product->kernel->tile_rows);
         Sums sums = place_sums(job, block, row, count, scratch);
-        int64_t row_number = job->live_rows ? scratch->live_rows[row] : block->first_row + row;
-        for (int64_t column = 0; column < block->columns; column += kernel->full.width) {
-            if (is_last && !sums.is_result)
-                prefetch_streams(&job->streams, block->matrix, row_number, count, block->first_column + column,
-                                 kernel->full.width);
-            CpuTile *tile = (column < full ? kernel->full.tiles : kernel->last.tiles)[count];
-            Fetch fetch = next_fetch(&scratch->ahead);
-            tile(a.start, a.rows + row - first, a.depth, block->depth, block->panels + column * block->depth,
-                 sums.start + column, sums.stride, block->first_depth > 0, fetch.start, fetch.offsets);
-        }
-        if (is_last)
+        multiply_by_panels(job, block, a, row, count, sums, scratch);
+        if (is_last_depth(job, block))
             finish_tile(job, block, row, count, sums, scratch);
     }
 }
