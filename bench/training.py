@@ -51,8 +51,8 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         probe, results = peak.build_probe(Path(scratch)), args.json or Path(scratch, "results.json")
-        command = [sys.executable, HERE / "compare.py", "--dlc", args.dlc, "--rounds", str(args.rounds)]
-        command += ["--only", ",".join(args.only), "--peers", ",".join(args.peers), "--json", results]
+        command = [sys.executable, str(HERE / "compare.py"), "--dlc", args.dlc, "--rounds", str(args.rounds)]
+        command += ["--only", ",".join(args.only), "--peers", ",".join(args.peers), "--json", str(results)]
         before = peak.run_probe(probe)[0]
         subprocess.run(command, check=True)
         peak_gflops = max(before, peak.run_probe(probe)[0])
