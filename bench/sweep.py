@@ -16,12 +16,14 @@ import harness
 from workloads import HERE, MOBILE, WORKLOADS, Workload
 
 # Each constant's file, and the other values to try.
-CONSTANTS = {
+CONSTANTS: dict[str, tuple[str, list[float]]] = {
     "PANEL_SHARE": ("runtime/cpu/blocking.c", [4]),
     "STRIP_STEPS": ("runtime/cpu/blocking.c", [64, 256]),
+    "PREFETCH_STEPS": ("codegen/llvm/tiles.c", [12]),
     "MOST_BLOCK_ROWS": ("runtime/cpu/blocking.h", [256]),
     "TASKS_PER_THREAD": ("runtime/cpu/blocks.c", [2]),
-    "PACKING_CYCLES": ("runtime/cpu/blocking.c", [4, 64]),
+    "PACKING_CYCLES": ("runtime/cpu/blocking.c", [8, 64]),
+    "LAST_WAIT": ("runtime/cpu/blocking.c", [0, 0.15]),
     "SHARED_COST": ("passes/kernels/storage.c", [6, 96]),
     "BACKWARD_COST": ("passes/kernels/storage.c", [12, 192]),
     "BROADCAST_COST": ("passes/kernels/storage.c", [1, 16]),
@@ -32,8 +34,8 @@ CONSTANTS = {
 SWEPT = {**WORKLOADS, MOBILE.name: MOBILE}
 
 
-def with_value(text: str, name: str, value: int) -> str:
-    changed, count = re.subn(rf"^(\s*{name} = )[^,]+,", rf"\g<1>{value},", text, flags=re.MULTILINE)
+def with_value(text: str, name: str, value: float) -> str:
+    changed, count = re.subn(rf"(\b{name} = )[^,;]+", rf"\g<1>{value}", text)
     if count != 1:
         raise SystemExit(f"{name} is defined {count} times in {CONSTANTS[name][0]}")
     return changed

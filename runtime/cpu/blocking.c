@@ -16,14 +16,14 @@ enum {
 // The cycles that each step of depth takes.
 enum {
     ROW_CYCLES = 2,      // for one row of a tile
-    PACKING_CYCLES = 16, // for a panel
+    PACKING_CYCLES = 28, // for a panel
     READING_CYCLES = 2,  // for a panel that is packed already
     BLOCK_CYCLES = 2,    // for listing its offsets
 };
-static const double ROW_READING_CYCLES = 0.1, ROW_PACKING_CYCLES = 0.4; // for a row of a, in place or in a strip
+static const double ROW_READING_CYCLES = 0.1, ROW_PACKING_CYCLES = 1.5; // for a row of a, in place or in a strip
 
 // Threads seldom finish together, and the first to do so waits for this part of a block.
-static const double LAST_WAIT = 0.15;
+static const double LAST_WAIT = 0.05;
 
 static int64_t parts_needed(int64_t total, int64_t largest, int64_t unit) {
     return CEIL_DIV(total, MAX(largest / unit, 1) * unit);
