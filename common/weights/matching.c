@@ -336,3 +336,8 @@ bool match_weights(const DlcProgram *program, const WeightsRequest *request, con
     free_matcher(&matcher);
     return ok;
 }
+
+bool check_average(const Match *match, Error *error) {
+    return !match->is_average || stored_step(&match->file->contents) ||
+           FAIL(error, "%s has no moving average yet, since no step was taken", match->file->contents.path);
+}

@@ -16,6 +16,9 @@ typedef struct {
     bool is_idle;           // it belongs to an adapter, and no file has any: outside training, it must become zeros
 } Match;
 
+// Fails if the match is the moving average of a run that took no step.
+bool check_average(const Match *match, Error *error);
+
 // Sets a match for each state. Unless the request is partial, anything missing, misshapen or unknown is a failure,
 // but for what published.h and base.h allow.
 bool match_weights(const DlcProgram *program, const WeightsRequest *request, const WeightFiles *files, Match *matches,

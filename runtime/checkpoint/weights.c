@@ -141,8 +141,8 @@ static bool hold_in_place(Destination *destination, const Match *match) {
 }
 
 static bool load_tensor(Destination *destination, const Match *match, ValuePiece *piece, Error *error) {
-    if (match->is_average && !stored_step(&match->file->contents))
-        return FAIL(error, "%s has no moving average yet, since no step was taken", match->file->contents.path);
+    if (!check_average(match, error))
+        return false;
     if (hold_in_place(destination, match))
         return true;
     const Session *session = destination->session;

@@ -11,7 +11,9 @@ bool command_export(const Arguments *arguments, Error *error) {
         return FAIL_USAGE(error, "--dtype takes f32 or bf16, not '%s'", type);
     if (!arguments->out || !arguments->weight_count)
         return FAIL_USAGE(error, "export needs --weights FOLDER, then any trained --weights FILE, and --out DIR");
-    ExportRequest request = {arguments->program,   {.sources = arguments->weights, .count = arguments->weight_count},
+    WeightsRequest weights = {
+        .sources = arguments->weights, .count = arguments->weight_count, .averaged = arguments->ema};
+    ExportRequest request = {arguments->program,   weights,
                              arguments->out,       strcmp(type, "bf16") == 0 ? DLC_BF16 : DLC_F32,
                              arguments->overwrite, stderr};
     return export_folder(&request, error);

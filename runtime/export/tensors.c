@@ -8,6 +8,7 @@
 #include "common/bytes/bytes.h"
 #include "common/macros.h"
 #include "common/weights/convert.h"
+#include "common/weights/format.h"
 #include "common/weights/names.h"
 #include "common/weights/new_header.h"
 
@@ -18,6 +19,7 @@ typedef struct {
     const WeightFile *file; // NULL for a layer that passes its input on: an identity matrix, or a bias of zeros
     const StoredTensor *tensor;
     const DlcAdapter *adapter; // to merge, or NULL
+    bool is_average;
 } Item;
 
 typedef struct {
@@ -55,11 +57,13 @@ static bool add_states(Writer *writer, Error *error) {
         const DlcAdapter *adapter = adapter_of(program, i);
         const StoredTensor *published = exporter->in_origin[i].tensor;
         const char *name = published && !exporter->class_name ? published->name : program->states[i].tensor.name;
+        if (match->tensor && !check_average(match, error))
+            return false;
         if (!match->tensor || (adapter && adapter->weight != i))
             continue;
         if (!published && !exporter->class_name)
             note(exporter->request->messages, "warning: the folder has no %s, so transformers may not know it", name);
-        Item item = {.file = match->file, .tensor = match->tensor};
+        Item item = {.file = match->file, .tensor = match->tensor, .is_average = match->is_average};
         item.adapter = adapter && exporter->matches[adapter->up].tensor ? adapter : NULL;
         if (!add_item(writer, name, item, error))
             return false;
@@ -143,13 +147,24 @@ static bool write_header(Writer *writer, Error *error) {
     return ok;
 }
 
+// Turns the stored values of a moving average into those of the weight that it stands for.
+static void divide_average(const Writer *writer, const WeightFile *file, float *values, int64_t count) {
+    float divisor =
+        average_divisor(stored_decay(&file->contents, writer->exporter->program), stored_step(&file->contents));
+    for (int64_t i = 0; i < count; i++)
+        values[i] /= divisor;
+}
+
 // A new array for free(), or NULL.
-static float *read_whole(const Match *match, Error *error) {
+static float *read_whole(const Writer *writer, const Match *match, Error *error) {
     float *values = allocate(match->tensor->elements, sizeof(float), error);
-    if (values && read_floats(&match->file->contents, match->tensor, 0, match->tensor->elements, values, error))
-        return values;
-    free(values);
-    return NULL;
+    if (!values || !read_floats(&match->file->contents, match->tensor, 0, match->tensor->elements, values, error)) {
+        free(values);
+        return NULL;
+    }
+    if (match->is_average)
+        divide_average(writer, match->file, values, match->tensor->elements);
+    return values;
 }
 
 typedef struct {
@@ -181,6 +196,8 @@ static bool write_reals(Writer *writer, const Item *item, const Change *change, 
         int64_t count = MIN(PIECE_ELEMENTS, item->tensor->elements - done);
         if (item->file && !read_floats(&item->file->contents, item->tensor, done, count, values, error))
             return false;
+        if (item->file && item->is_average)
+            divide_average(writer, item->file, values, count);
         for (int64_t i = 0; !item->file && i < count; i++)
             values[i] = is_on_diagonal(item->tensor, done + i) ? 1 : 0;
         for (int64_t i = 0; change && i < count; i++)
@@ -197,8 +214,8 @@ static bool write_reals(Writer *writer, const Item *item, const Change *change, 
 static bool write_merged(Writer *writer, const Item *item, Error *error) {
     const Match *down = &writer->exporter->matches[item->adapter->down];
     const Match *up = &writer->exporter->matches[item->adapter->up];
-    Change change = {item->adapter,         read_whole(down, error), read_whole(up, error),
-                     down->tensor->dims[0], down->tensor->dims[1],   item->tensor->dims[1]};
+    Change change = {item->adapter,         read_whole(writer, down, error), read_whole(writer, up, error),
+                     down->tensor->dims[0], down->tensor->dims[1],           item->tensor->dims[1]};
     bool ok = change.down && change.up && write_reals(writer, item, &change, error);
     free(change.down);
     free(change.up);

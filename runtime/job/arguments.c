@@ -173,7 +173,7 @@ const Option command_options[] = {
      .commands = FOR_RUNNING},
     {"--partial", NULL, "load the weights that match, and list the rest", SWITCH(partial), .commands = FOR_RUNNING},
     {"--ema", NULL, "use the moving averages of a last.safetensors", SWITCH(ema),
-     .commands = FOR_EVAL | FOR_PREDICT | FOR_GENERATE},
+     .commands = FOR_EVAL | FOR_PREDICT | FOR_GENERATE | FOR_EXPORT},
     {"--max-batches", "N", "evaluate, validate or predict only the first N batches", NUMBER(max_batches, 1, INT32_MAX),
      .commands = FOR_RUNNING},
     {"--seed", "N", "of initial values, shuffling and dropout (default: 0)", NUMBER(seed, 0, INT64_MAX),

@@ -103,6 +103,24 @@ def test_a_checkpoint_holds_only_the_adapters_and_merges_exactly(dlc, tuning, tm
     assert "the program has none" in dlc.check(MODEL, "-D", "lora=0", *layered, status=1)
 
 
+def test_export_writes_the_moving_averages(dlc, tuning, tmp_path):
+    """Of adapters, and of a layer that is trained whole. The best weights of one validation are those averages."""
+    _, data, base, _ = tuning
+    source = MODEL.replace("train {", "train {\n  ema = 0.9").replace("guess = net(x)", "guess = net(x) + shift")
+    executable, out = dlc.compile("param shift: f32[3] = zeros([3])" + source), tmp_path / "run"
+    base = write_folder(tmp_path / "base", {}, BASE | {"shift": np.ones(3, "f4")})
+    run(executable, "fit", "--data", data, "--val", data, "--weights", base, "--epochs", 1, "--out", out)
+
+    def exported(name, *flags):
+        layered = ["--weights", base, "--weights", out / f"{name}.safetensors"]
+        run(executable, "export", *layered, "--out", tmp_path / "tuned", "--overwrite", *flags)
+        return read_safetensors(tmp_path / "tuned/model.safetensors")
+
+    best = exported("best")
+    assert_allclose_by_name(exported("last", "--ema"), best, atol=1e-6)
+    assert all(abs(exported("last")[name] - best[name]).max() > 1e-3 for name in ("shift", "model.first.weight"))
+
+
 def test_a_run_resumes_over_its_own_base_only(tuning, tmp_path):
     executable, data, base, whole = tuning
     common = ["fit", "--data", data, "--val", data, "--out", tmp_path / "run", "--resume"]
