@@ -18,6 +18,7 @@ typedef struct {
     Tally *tally;
     char *labels; // the label maps with which the rows were read
     json_t *learned;
+    json_t *latest; // the step and the scores that --watch printed last
 } Evaluation;
 
 static bool print_json(const Job *job, const Scores *scores, Error *error) {
@@ -53,6 +54,16 @@ static bool prepare_rows(Evaluation *evaluation, Error *error) {
            (evaluation->tally = tally_open(job->session, job->data.count, &job->data.longest, error));
 }
 
+// A run may save one step twice: before its validation, and after. Another run may reach that step with other weights.
+static bool repeats_latest(Evaluation *evaluation, const Scores *scores) {
+    const Job *job = evaluation->job;
+    json_t *result = json_pack("{sI}", "step", (json_int_t)job->session->step);
+    bool repeats = scores_to_json(job->program, scores, "", result) && json_equal(result, evaluation->latest);
+    json_decref(evaluation->latest);
+    evaluation->latest = result;
+    return repeats;
+}
+
 static bool score_weights(Evaluation *evaluation, Error *error) {
     const Job *job = evaluation->job;
     Scores scores;
@@ -60,6 +71,10 @@ static bool score_weights(Evaluation *evaluation, Error *error) {
         return false;
     if (!scores.rows || !job_leads(job))
         return true;
+    if (job->arguments->watch && repeats_latest(evaluation, &scores)) {
+        note(stderr, "step %jd was saved again, and scores the same", job->session->step);
+        return true;
+    }
     warn_of_one_class(job->program, &scores);
     if (job->arguments->json)
         return print_json(job, &scores, error);
@@ -87,7 +102,6 @@ static bool watch_checkpoint(Evaluation *evaluation, const char *path, Error *er
     WeightsRequest request = {&(WeightSource){.path = path}, 1, .partial = arguments->partial,
                               .averaged = arguments->ema};
     struct stat seen = {0};
-    int64_t raced_step = -1; // a checkpoint that was replaced while it was loaded may turn out to be the new one
     note(stderr, "watching %s", path);
     catch_stop_signals();
     while (!stop_requested()) {
@@ -95,12 +109,7 @@ static bool watch_checkpoint(Evaluation *evaluation, const char *path, Error *er
             usleep(WATCH_INTERVAL_MICROSECONDS);
             continue;
         }
-        if (!weights_load(session, &request, error))
-            return false;
-        bool is_repeat = session->step == raced_step;
-        struct stat loaded = seen;
-        raced_step = has_changed(path, &loaded) ? session->step : -1;
-        if (!is_repeat && !score_weights(evaluation, error))
+        if (!weights_load(session, &request, error) || !score_weights(evaluation, error))
             return false;
         if (fflush(stdout) != 0)
             return FAIL_ERRNO(error, "cannot write the result");
@@ -127,5 +136,6 @@ bool command_eval(Job *job, Error *error) {
     tally_close(evaluation.tally);
     free(evaluation.labels);
     json_decref(evaluation.learned);
+    json_decref(evaluation.latest);
     return ok;
 }

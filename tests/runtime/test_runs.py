@@ -192,20 +192,35 @@ def test_patience_counts_across_resumes(dlc, tmp_path):
 
 
 def test_watch_scores_each_new_checkpoint(runs):
-    """A run may save a step twice, and whether both are seen is chance. So the watched folder gets one copy of each."""
     watched = runs.folder / "watched"
     command = [runs.exe, "eval", "--data", runs.val, "--watch", watched, "--json", "--ema"]
-    with (runs.folder / "scores").open("w") as scores, started(*command, stdout=scores) as process:
+
+    def publish(run):
+        watched.mkdir(exist_ok=True)
+        shutil.copy(runs.folder / run / "last.safetensors", watched / "next")
+        (watched / "next").replace(watched / "last.safetensors")
+
+    with (
+        (runs.folder / "scores").open("w") as scores,
+        (runs.folder / "notes").open("w") as notes,
+        started(*command, stdout=scores, stderr=notes) as process,
+    ):
         for count, steps in enumerate((3, 5), 1):
             runs.fit("run", steps, "--resume")
-            watched.mkdir(exist_ok=True)
-            shutil.copy(runs.folder / "run/last.safetensors", watched / "next")
-            (watched / "next").replace(watched / "last.safetensors")
+            publish("run")
             wait_for_lines(process, runs.folder / "scores", count)
+        noted = len((runs.folder / "notes").read_text().splitlines())
+        publish("run")
+        wait_for_lines(process, runs.folder / "notes", noted + 1)
+        runs.fit("other", 5, "--seed", 1)
+        publish("other")
+        wait_for_lines(process, runs.folder / "scores", 3)
         process.terminate()
         assert process.wait(60) == 0
     found = read_jsonl(runs.folder / "scores")
+    assert "step 5 was saved again" in (runs.folder / "notes").read_text()
     logged = [line for line in read_log(runs.folder / "run") if "val_loss" in line]
+    logged.append(read_log(runs.folder / "other")[-1])
     assert found == [pytest.approx({"step": v["step"], "loss": v["val_loss"], "acc": v["val_acc"]}) for v in logged]
 
 
