@@ -346,3 +346,10 @@ def test_memory_is_planned_and_follows_neither_the_set_nor_the_image(copy):
     assert many["planned_bytes"] - one["planned_bytes"] == 2 << 20
     assert many["peak_bytes"] - one["peak_bytes"] < 2 * (2 << 20)
     assert "decoding whole.jpg takes 18.0 MiB" in copy(PHOTO, {"whole.jpg": None}).notes
+
+
+def test_a_failed_search_for_shards_is_told_only_if_there_are_no_images(copy):
+    write_files(copy.folder / "delta", {"_delta_log/0.json": b"", "part-0.parquet": b""})
+    assert "Delta Lake" in copy.refusal(PHOTO, {"delta": None})
+    write_files(copy.folder / "set", {"_delta_log/0.json": b"", "a.jpg": JPEG})
+    assert len(copy(PHOTO, {"set": None})["photo"]) == 1

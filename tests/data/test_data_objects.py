@@ -234,6 +234,11 @@ def test_icdar_layouts(copy, source, images, truth):
     assert_words(copy(INPUTS, {source: None}))
 
 
+def test_icdar_truth_in_a_subfolder_with_the_name_of_the_images_folder(copy):
+    write_files(copy.folder, {"ch4/img_7.jpg": IMAGE, "ch4/ch4/gt_img_7.txt": WORDS})
+    assert_words(copy(INPUTS, {"ch4": None}))
+
+
 def test_icdar_does_not_take_another_splits_truth(copy):
     files = {
         "ch4_test_images/img_1.jpg": IMAGE,

@@ -135,6 +135,17 @@ static bool read_one(Source *source, Error *error) {
     return origins_add_file(&source->dataset->origins, origin, error);
 }
 
+// `error` comes with the reason why the folder's search for shards failed, which is told if it has no images either.
+static bool read_despite_search(Source *source, Error *error) {
+    Error of_search = *error;
+    if (of_search.cause == ERROR_OUT_OF_MEMORY)
+        return false;
+    if (read_one(source, error))
+        return true;
+    error_append(error, "\n  The search for Parquet files there failed too: %s", of_search.message);
+    return false;
+}
+
 bool source_read(Dataset *dataset, const char *argument, Error *error) {
     Source source = {.dataset = dataset, .options = dataset->request.options, .first_row = -1};
     if (!source_split_argument(&source, argument, error))
@@ -146,8 +157,11 @@ bool source_read(Dataset *dataset, const char *argument, Error *error) {
         return read_one(&source, error);
     }
     Shards shards = {0};
-    bool ok = shards_find(&shards, source.path, dataset->request.images != NULL, error) &&
-              (shards.paths.count > 0 || read_one(&source, error));
+    bool ok = shards_find(&shards, source.path, dataset->request.images != NULL, error);
+    if (ok && shards.paths.count == 0)
+        ok = read_one(&source, error);
+    else if (!ok && shards.may_be_images)
+        ok = read_despite_search(&source, error);
     for (int64_t i = 0; ok && i < shards.paths.count; i++) {
         Source shard = source;
         shard.path = shards.paths.items[i];

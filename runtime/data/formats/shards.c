@@ -102,10 +102,11 @@ static bool find_in_folder(Shards *shards, const char *path, bool prefers_images
     char *folder = allocate_text(error, "%.*s", (int)shards->root_length, path);
     bool ok = folder && search_folder(&search, folder, error);
     free(folder);
-    if (search.has_images || (prefers_images && shards->paths.count == 0)) {
+    if (search.has_images) {
         names_free(&shards->paths);
         return true;
     }
+    shards->may_be_images = prefers_images && shards->paths.count == 0;
     names_sort(&shards->paths);
     return ok && refuse_mixed_splits(shards, error);
 }

@@ -7,6 +7,7 @@
 typedef struct {
     Names paths;         // in the order of their bytes
     int64_t root_length; // of the start of each path that was given, rather than found
+    bool may_be_images;  // even if the search failed: a set of images need not use the folder that stopped it
 } Shards;
 
 // A folder's shards are its Parquet files, and Spark's part-* files of any format, at any depth. A pattern's are the

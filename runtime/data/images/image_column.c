@@ -79,14 +79,14 @@ static bool add_image(Source *source, Target *target, const char *path, Extent b
             error,
             "the image %s does not fit %s, and cannot be cut since its objects' places are fractions of all of it",
             describe_image(source, path, place).text, describe_bounds(target->tensor).text);
-    if (facts.is_cut && target->cut_lists.rows++ == 0)
+    if (facts.is_cut && target->cut_lists.count++ == 0)
         target->cut_lists.first = describe_image(source, path, place);
     if (facts.decoding_bytes > images->most_decoding_bytes) {
         images->most_decoding_bytes = facts.decoding_bytes;
         images->largest = describe_image(source, path, place);
     }
     if (facts.orientation != EXIF_UPRIGHT && !source->objects_fit_upright && dataset_wants_shapes(source->dataset) &&
-        images->turned_from_shapes.rows++ == 0)
+        images->turned_from_shapes.count++ == 0)
         images->turned_from_shapes.first = describe_image(source, path, place);
     if (!images->places && !((images->places = store_new(&source->options->files, error)) &&
                              (images->details = store_new(&source->options->files, error))))
@@ -146,12 +146,12 @@ void image_column_finish(const Target *target, FILE *notes) {
     if (images->most_decoding_bytes > IMAGE_THREAD_PLANNED_BYTES)
         note(notes, "note: decoding %s takes %s, and the memory plan allows each thread %s", images->largest.text,
              describe_bytes(images->most_decoding_bytes).text, describe_bytes(IMAGE_THREAD_PLANNED_BYTES).text);
-    if (images->turned_from_shapes.rows > 0)
+    if (images->turned_from_shapes.count > 0)
         note(notes,
              "warning: %s: EXIF data turns %jd of the images, first %s, and their annotations have no size that shows "
              "whether the boxes were drawn that way up. The boxes are not turned; if they were drawn on the stored "
              "pixels, remove the images' EXIF orientation",
-             target->name, images->turned_from_shapes.rows, images->turned_from_shapes.first.text);
+             target->name, images->turned_from_shapes.count, images->turned_from_shapes.first.text);
 }
 
 // Gives zeros for a row that holds finished pixels.

@@ -11,9 +11,9 @@ bool binding_allocate_row(Binding *binding, Error *error) {
            (binding->pending = allocate(binding->pending_capacity, column->row_bytes, error));
 }
 
-void binding_count_row(const Binding *binding, RowCount *count) {
-    if (count->rows++ == 0)
-        count->first = describe_row(binding->records->source, binding->records->rows + 1);
+void binding_count_row(const Binding *binding, Occurrences *rows) {
+    if (rows->count++ == 0)
+        rows->first = describe_row(binding->records->source, binding->records->rows + 1);
 }
 
 bool binding_flush(Binding *binding, Error *error) {

@@ -5,24 +5,19 @@
 
 #include "common/bytes/encoding.h"
 #include "runtime/data/labels/label_map.h"
+#include "runtime/data/loading/occurrences.h"
 #include "runtime/data/loading/request.h"
 #include "runtime/data/storage/column.h"
 #include "runtime/data/storage/ids.h"
 #include "runtime/data/storage/origins.h"
 #include "runtime/data/values/row_shape.h"
 
-// The rows of which something is true, for a note.
-typedef struct {
-    int64_t rows;
-    Description first;
-} RowCount;
-
 // The rows of an input that are encoded images: see image_column.h.
 typedef struct {
     Store *places, *details; // NULL while there are none
     int64_t most_decoding_bytes;
     Description largest;
-    RowCount turned_from_shapes; // by EXIF data, while it is not known which way up their boxes are
+    Occurrences turned_from_shapes; // by EXIF data, while it is not known which way up their boxes are
 } ImageColumn;
 
 // See unreadable_images.h.
@@ -67,8 +62,8 @@ typedef struct {
     bool learns_labels; // the map is new, and takes each label that it meets
     int64_t padding;    // see DlcReader
     const char *padding_warning;
-    RowCount dotted_labels; // with a final full stop that the map's lack
-    RowCount cut_texts, cut_lists, padded_lists, non_finite, trimmed_ids, rows_without_labels;
+    Occurrences dotted_labels; // with a final full stop that the map's lack
+    Occurrences cut_texts, cut_lists, padded_lists, non_finite, trimmed_ids, rows_without_labels;
     bool has_conversations;
     // Signs that a table without a header has one after all.
     Description numbered_row; // the place of a first row that is 0, 1, 2, ...; or empty

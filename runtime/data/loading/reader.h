@@ -102,4 +102,4 @@ bool binding_add_rows(Binding *binding, int64_t count, Error *error);
 bool binding_flush(Binding *binding, Error *error);
 
 // Counts the row that is being added.
-void binding_count_row(const Binding *binding, RowCount *count);
+void binding_count_row(const Binding *binding, Occurrences *rows);

@@ -29,27 +29,28 @@ static bool refuse_crowds(const Target *target, Error *error) {
 
 static void note_changed_rows(const Dataset *dataset, const Target *target) {
     FILE *notes = dataset->request.notes;
-    const RowCount *cut = &target->cut_lists, *padded = &target->padded_lists;
-    if (cut->rows && target->column.ragged && !padded->rows)
-        note(notes, "note: %s: %jd of %jd rows were cut to fit %s, first %s", target->name, cut->rows, dataset->rows,
+    const Occurrences *cut = &target->cut_lists, *padded = &target->padded_lists;
+    if (cut->count && target->column.ragged && !padded->count)
+        note(notes, "note: %s: %jd of %jd rows were cut to fit %s, first %s", target->name, cut->count, dataset->rows,
              describe_bounds(target->tensor).text, cut->first.text);
-    else if (cut->rows || padded->rows)
+    else if (cut->count || padded->count)
         note(notes, "note: %s: of %jd lists, %jd were cut and %jd padded with %jd to fit %s; the first %s is %s",
-             target->name, dataset->rows, cut->rows, padded->rows, target->padding, describe_rows(target->tensor).text,
-             cut->rows ? "cut" : "padded", cut->rows ? cut->first.text : padded->first.text);
-    if ((padded->rows || target->column.ragged) && target->padding_warning)
+             target->name, dataset->rows, cut->count, padded->count, target->padding,
+             describe_rows(target->tensor).text, cut->count ? "cut" : "padded",
+             cut->count ? cut->first.text : padded->first.text);
+    if ((padded->count || target->column.ragged) && target->padding_warning)
         note(notes, "warning: %s: %s", target->name, target->padding_warning);
-    if (target->trimmed_ids.rows)
+    if (target->trimmed_ids.count)
         note(notes, "note: %s: the spaces around %jd ids are dropped, first in %s; quotation marks would keep them",
-             target->name, target->trimmed_ids.rows, target->trimmed_ids.first.text);
-    if (target->dotted_labels.rows)
+             target->name, target->trimmed_ids.count, target->trimmed_ids.first.text);
+    if (target->dotted_labels.count)
         note(notes, "note: %s: %jd labels are read without their final full stop, first in %s", target->name,
-             target->dotted_labels.rows, target->dotted_labels.first.text);
-    if (target->non_finite.rows)
+             target->dotted_labels.count, target->dotted_labels.first.text);
+    if (target->non_finite.count)
         note(notes,
              "warning: %s is NaN or infinite in %jd of %jd rows, first in %s; an input declared with `= numbers(...)` "
              "fills in NaN",
-             target->name, target->non_finite.rows, dataset->rows, target->non_finite.first.text);
+             target->name, target->non_finite.count, dataset->rows, target->non_finite.first.text);
 }
 
 bool target_finish(Dataset *dataset, Target *target, Error *error) {

@@ -92,7 +92,7 @@ static bool extend_labels(const Target *target, Span label, double *number, Erro
 static int64_t find_without_full_stop(const Source *source, Target *target, Span label, int64_t row) {
     bool has_full_stop = label.length > 1 && span_end(label)[-1] == '.' && !label_map_is_open(target->labels);
     int64_t found = has_full_stop ? label_map_number(target->labels, (Span){label.text, label.length - 1}) : -1;
-    if (found >= 0 && target->dotted_labels.rows++ == 0)
+    if (found >= 0 && target->dotted_labels.count++ == 0)
         target->dotted_labels.first = describe_row(source, row);
     return found;
 }

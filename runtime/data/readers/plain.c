@@ -9,7 +9,7 @@
 
 // Only the rest of a table shows whether "1,5" is a ragged list of one value or of two.
 typedef struct {
-    RowCount pairs; // such cells that were read as two values
+    Occurrences pairs; // such cells that were read as two values
     bool has_decimal_commas;
 } Commas;
 
@@ -127,7 +127,7 @@ static bool settle_pairs(Binding *binding, Error *error) {
     const NumberStyle *style = &binding->records->style;
     const Commas *commas = binding->state;
     bool has_commas = style->mark ? style->mark == ',' : commas->has_decimal_commas || style->usual_mark == ',';
-    return !commas->pairs.rows || !has_commas ||
+    return !commas->pairs.count || !has_commas ||
            FAIL(error, "%s: %s has a list like 1,5, which may be one value or two; add --decimal , or --decimal .",
                 binding->target->name, commas->pairs.first.text);
 }

@@ -234,12 +234,12 @@ static bool end_tokens(Binding *binding, Error *error) {
 static bool tell_of_tokens(Dataset *dataset, Target *target, UNUSED Error *error) {
     FILE *notes = dataset->request.notes;
     int64_t width = target->column.row_elements;
-    if (target->cut_texts.rows && target->reader->part == DLC_TOKEN_IDS)
+    if (target->cut_texts.count && target->reader->part == DLC_TOKEN_IDS)
         note(notes, "note: %s: the text of %jd of %jd rows was cut to fit %jd tokens, first in %s", target->name,
-             target->cut_texts.rows, dataset->rows, width, target->cut_texts.first.text);
-    if (target->rows_without_labels.rows)
+             target->cut_texts.count, dataset->rows, width, target->cut_texts.first.text);
+    if (target->rows_without_labels.count)
         note(notes, "warning: %s: %jd of %jd rows have no token with a label among their first %jd, first %s",
-             target->name, target->rows_without_labels.rows, dataset->rows, width,
+             target->name, target->rows_without_labels.count, dataset->rows, width,
              target->rows_without_labels.first.text);
     if (target->reader->tokens.packs && !dataset->request.answers_each_row && target->reader->part == DLC_TOKEN_IDS)
         note(notes, "note: %s: the texts are packed into %jd rows of %jd tokens", target->name, dataset->rows, width);

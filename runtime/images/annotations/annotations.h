@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/data/images/image_objects.h"
+#include "runtime/data/loading/occurrences.h"
 #include "runtime/images/annotations/yolo_config.h"
 #include "runtime/images/codecs/image.h"
 
@@ -11,18 +12,13 @@
 typedef enum { ODD_FLAT, ODD_CUT, ODD_FROM_ZERO, ODD_FRACTIONS, ODD_MORE_CORNERS, ODDITY_COUNT } OddityKind;
 
 typedef struct {
-    int64_t count;
-    Description first_at;
-} Oddity;
-
-typedef struct {
     const char *path; // of the file being read
     ImageSize image;  // the size of its image, upright; or zeros if that is unreadable, and only the classes matter
     bool has_size;    // the file states that size too
     const DataOptions *options;
     const YoloClasses *classes; // for yolo_read
     Objects objects;            // are added to this
-    Oddity oddities[ODDITY_COUNT];
+    Occurrences oddities[ODDITY_COUNT];
 } Annotations;
 
 // Their errors lack the file's name.
@@ -38,9 +34,9 @@ bool check_stated_size(Annotations *annotations, double width, double height, co
 bool fit_box(Object *object, ImageSize image, unsigned *oddities, Error *error);
 
 static inline void oddity_count(Annotations *annotations, OddityKind kind, int64_t line) {
-    Oddity *oddity = &annotations->oddities[kind];
+    Occurrences *oddity = &annotations->oddities[kind];
     if (oddity->count++ == 0)
-        snprintf(oddity->first_at.text, sizeof oddity->first_at.text, "line %jd of %s", line, annotations->path);
+        snprintf(oddity->first.text, sizeof oddity->first.text, "line %jd of %s", line, annotations->path);
 }
 
 // Whether places that should be pixels all lie within the first one, as fractions of the image would.

@@ -148,7 +148,7 @@ static bool place_object(const CocoAnnotation *annotation, int64_t number, Annot
                            box[3]);
     FOR_BITS (kind, oddities)
         if (annotations->oddities[kind].count++ == 0)
-            snprintf(annotations->oddities[kind].first_at.text, sizeof(Description), "annotations[%jd]", number);
+            snprintf(annotations->oddities[kind].first.text, sizeof(Description), "annotations[%jd]", number);
     return true;
 }
 

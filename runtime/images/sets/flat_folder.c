@@ -126,12 +126,12 @@ static bool tell_of_truth(const FlatFolder *flat, Error *error) {
         note(notes, "note: %s: its ground truth is read from %s", source->path, flat->truth);
     tell_of_namesakes(source, flat->folder, images, "they get the same annotations");
     Listing listing;
-    FileCount spare = {0};
+    Occurrences spare = {0};
     bool ok = listing_read(flat->truth, &listing, error);
     for (int64_t i = 0; ok && i < listing.others.count; i++) {
         Span stem = annotated_stem(flat->columns, listing.others.items[i]);
         if (stem.text && names_count_stem(images, stem) == 0)
-            file_count_add(&spare, flat->truth, listing.others.items[i]);
+            count_file(&spare, flat->truth, listing.others.items[i]);
     }
     if (spare.count > 0)
         note(notes, "warning: %s: %jd of the annotation files in %s belong to no image, first %s", source->path,

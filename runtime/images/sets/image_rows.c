@@ -174,12 +174,12 @@ bool image_rows_finish(ImageRows *rows, Error *error) {
              "note: %s: %jd of its %jd images have no file of labels, and so no objects", source->path,
              rows->unlabelled, rows->records.rows);
     for (OddityKind kind = 0; kind < ODDITY_COUNT; kind++) {
-        const Oddity *oddity = &rows->annotations.oddities[kind];
+        const Occurrences *oddity = &rows->annotations.oddities[kind];
         bool is_likely_wrong = kind == ODD_FRACTIONS || kind == ODD_MORE_CORNERS;
         if (oddity->count > 0)
             note(source->dataset->request.notes, "%s: %s: %jd box%s %s, first at %s",
                  is_likely_wrong ? "warning" : "note", source->path, oddity->count, oddity->count == 1 ? "" : "es",
-                 describe_oddity(rows, kind), oddity->first_at.text);
+                 describe_oddity(rows, kind), oddity->first.text);
     }
     return records_finish(&rows->records, error);
 }

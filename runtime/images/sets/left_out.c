@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-void file_count_add(FileCount *files, const char *folder, const char *name) {
+void count_file(Occurrences *files, const char *folder, const char *name) {
     if (files->count++ == 0)
         snprintf(files->first.text, sizeof files->first.text, "%s in %s", name, folder);
 }
@@ -27,16 +27,16 @@ static bool starts_as_image(const char *folder, const char *name, const DataOpti
 void left_out_add(LeftOut *left_out, const Source *source, const char *folder, const Listing *listing) {
     static const char *const text_endings[] = {".json", ".txt", ".xml", NULL};
     for (int64_t i = 0; i < listing->foreign.count; i++)
-        file_count_add(&left_out->foreign, folder, listing->foreign.items[i]);
+        count_file(&left_out->foreign, folder, listing->foreign.items[i]);
     for (int64_t i = 0; i < listing->others.count; i++) {
         const char *name = listing->others.items[i];
         Span ending = span_of(span_end(path_stem(name)));
         if (!span_is_one_of(ending, text_endings) && starts_as_image(folder, name, source->options))
-            file_count_add(&left_out->misnamed, folder, name);
+            count_file(&left_out->misnamed, folder, name);
     }
 }
 
-static void tell_of_images(const Source *source, const FileCount *images, const char *which) {
+static void tell_of_images(const Source *source, const Occurrences *images, const char *which) {
     if (images->count > 0)
         note(source->dataset->request.notes, "warning: %s: %jd image%s %s left out, first %s", source->path,
              images->count, images->count == 1 ? "" : "s", which, images->first.text);
@@ -48,10 +48,10 @@ void left_out_tell(const LeftOut *left_out, const Source *source) {
 }
 
 void tell_of_namesakes(const Source *source, const char *folder, const Names *images, const char *outcome) {
-    FileCount namesakes = {0};
+    Occurrences namesakes = {0};
     for (int64_t i = 0; i < images->count; i++)
         if (names_count_stem(images, path_stem(images->items[i])) > 1)
-            file_count_add(&namesakes, folder, images->items[i]);
+            count_file(&namesakes, folder, images->items[i]);
     if (namesakes.count > 0)
         note(source->dataset->request.notes,
              "warning: %s: %jd images differ from another only in their endings, first %s; %s", source->path,

@@ -5,16 +5,11 @@
 #include "runtime/images/sets/listing.h"
 
 typedef struct {
-    int64_t count;
-    Description first;
-} FileCount;
-
-typedef struct {
-    FileCount foreign;  // images in other formats
-    FileCount misnamed; // JPEG and PNG images without the ending of one
+    Occurrences foreign;  // images in other formats
+    Occurrences misnamed; // JPEG and PNG images without the ending of one
 } LeftOut;
 
-void file_count_add(FileCount *files, const char *folder, const char *name);
+void count_file(Occurrences *files, const char *folder, const char *name);
 
 // Adds those of one folder.
 void left_out_add(LeftOut *left_out, const Source *source, const char *folder, const Listing *listing);

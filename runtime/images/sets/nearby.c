@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
     const char *parent, *name;
     const char *rest; // what follows it: "/train", or ""
+    bool is_below;    // `parent` is the images' own folder, so one of that name in it is another
 } PathPart;
 
 int splits_named(const char *name) {
@@ -75,13 +76,14 @@ static bool search_in_place_of(Search *search, PathPart part, bool looks_within,
     for (int64_t i = 0; ok && is_listed && i < listing.folders.count; i++) {
         const char *name = listing.folders.items[i];
         int split = splits_named(name), own_split = splits_named(part.name);
-        if (strcmp(name, part.name) == 0 || (split && own_split && split != own_split))
+        bool is_own = !part.is_below && strcmp(name, part.name) == 0;
+        if (is_own || (split && own_split && split != own_split))
             continue;
         char *path = allocate_text(error, "%s/%s%s", part.parent, name, part.rest);
         ok = path != NULL;
         if (ok && looks_within) {
-            ok =
-                !strcasestr(name, "annot") || search_in_place_of(search, (PathPart){path, part.name, ""}, false, error);
+            ok = !strcasestr(name, "annot") ||
+                 search_in_place_of(search, (PathPart){path, part.name, .rest = ""}, false, error);
             free(path);
         } else if (ok) {
             bool replaces_images = names_images(part.name) && !names_images(part.rest);
@@ -104,7 +106,7 @@ static bool search_at_depth(Search *search, const char *path, int depth, bool lo
         return true;
     char *parent = allocate_text(error, "%.*s", (int)MAX(slash - path, 1), path);
     char *name = allocate_text(error, "%.*s", (int)(end - slash - 1), slash + 1);
-    bool ok = parent && name && search_in_place_of(search, (PathPart){parent, name, end}, looks_within, error);
+    bool ok = parent && name && search_in_place_of(search, (PathPart){parent, name, .rest = end}, looks_within, error);
     free(parent);
     free(name);
     return ok;
@@ -115,7 +117,8 @@ bool find_nearby(const char *images, FolderRater *rate, void *context, char **fo
         return (*found = allocate_text(error, "%s", images)) != NULL;
     Search search = {rate, .context = context};
     char *path = absolute_path(images, error);
-    bool ok = path && search_in_place_of(&search, (PathPart){path, strrchr(path, '/') + 1, ""}, false, error);
+    bool ok = path &&
+              search_in_place_of(&search, (PathPart){path, strrchr(path, '/') + 1, "", .is_below = true}, false, error);
     for (int depth = 0; ok && !search.best && depth <= MOST_TWIN_DEPTH; depth++)
         ok = search_at_depth(&search, path, depth, false, error);
     ok = ok && (search.best || search_at_depth(&search, path, 0, true, error)) &&

@@ -53,12 +53,12 @@ static bool add_classes(Tree *tree, const Names *classes, Error *error) {
         class_folders_check(source, classes, error) &&
         image_rows_open(&tree->rows, source, are_numbers(classes) ? IMAGES_WITH_NUMBERS : IMAGES_WITH_CLASSES, error);
     image_rows_expect_whole_folders(&tree->rows);
-    FileCount empty = {0};
+    Occurrences empty = {0};
     for (int64_t i = 0; ok && i < classes->count; i++) {
         int64_t rows_before = tree->rows.records.rows;
         ok = add_class(tree, source->path, classes->items[i], classes->items[i], 0, error);
         if (tree->rows.records.rows == rows_before)
-            file_count_add(&empty, source->path, classes->items[i]);
+            count_file(&empty, source->path, classes->items[i]);
     }
     if (ok && empty.count > 0 && empty.count < classes->count)
         note(source->dataset->request.notes, "note: %s: no images were found in %jd of its folders, first %s",

@@ -53,14 +53,14 @@ static bool add_named(VocSet *set, Span name, Error *error) {
 
 static bool tell_of_unannotated(const VocSet *set, const Names *images, const Names *annotations, Error *error) {
     const Source *source = set->rows.records.source;
-    FileCount bare = {0};
+    Occurrences bare = {0};
     for (int64_t i = 0; i < images->count; i++) {
         Span stem = path_stem(images->items[i]);
         char *xml = allocate_text(error, "%.*s.xml", (int)stem.length, stem.text);
         if (!xml)
             return false;
         if (!names_have(annotations, xml))
-            file_count_add(&bare, set->images, images->items[i]);
+            count_file(&bare, set->images, images->items[i]);
         free(xml);
     }
     if (bare.count > 0)

@@ -68,9 +68,9 @@ bool ragged_array_add(const Source *source, Target *target, const Array *array, 
         return FAIL(error, "it has %jd rows, all empty", array->dims[0]);
     RowShape kept = *shape, bounds = row_bounds(tensor);
     bool is_cut = row_shape_cut(tensor, &kept, &bounds);
-    if (is_cut && target->cut_lists.rows == 0)
+    if (is_cut && target->cut_lists.count == 0)
         target->cut_lists.first = describe_row(source, 1);
-    target->cut_lists.rows += is_cut ? array->dims[0] : 0;
+    target->cut_lists.count += is_cut ? array->dims[0] : 0;
     Column whole = column_new(&fixed, source->options);
     bool stays = in_place && !is_cut && !array->fortran_order;
     bool ok = array_add_rows(array, true, &whole, error) &&
