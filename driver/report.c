@@ -114,7 +114,10 @@ static void write_entry(Text *page, const Model *model, const Entry *entry) {
         group->bytes += repeats * value_at(model, launch_bytes(schedule, launch));
         section.flops += flops;
     }
-    text_printf(page, "<details class='phase' id='%s'%s><summary><h2>%s</h2> %d launches, %s</summary>\n", entry->name,
+    char *anchor = arena_format(page->arena, "%s", entry->name);
+    for (char *space = strchr(anchor, ' '); space; space = strchr(space, ' '))
+        *space = '_';
+    text_printf(page, "<details class='phase' id='%s'%s><summary><h2>%s</h2> %d launches, %s</summary>\n", anchor,
                 entry->task == DLC_TASK_TRAIN ? " open" : "", entry->name, schedule->launches.count,
                 html_flops(page->arena, section.flops));
     memory_chart(page, model, schedule);
@@ -135,8 +138,9 @@ static int64_t state_bytes(const Model *model, bool of_optimizer) {
 }
 
 void report_page(Text *page, const Compilation *compilation, const char *cpu) {
-    static const DlcTask order[] = {DLC_TASK_TRAIN,   DLC_TASK_EVAL,    DLC_TASK_VALIDATE,
-                                    DLC_TASK_PREDICT, DLC_TASK_METRICS, DLC_TASK_INIT};
+    static const DlcTask order[] = {
+        DLC_TASK_TRAIN,    DLC_TASK_EVAL,    DLC_TASK_VALIDATE, DLC_TASK_PREDICT, DLC_TASK_BEGIN_GENERATION,
+        DLC_TASK_GENERATE, DLC_TASK_METRICS, DLC_TASK_INIT};
     const Model *model = compilation->model;
     Arena *arena = page->arena;
     const char *name = html_escape(arena, model->files.items[0]->path);

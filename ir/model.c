@@ -1,6 +1,13 @@
 #include "ir/model.h"
 
+#include "ir/build.h"
+
 #include <string.h>
+
+Node *model_read_state(const Model *model, Graph *graph, int state) {
+    const Declaration *tensor = &model->states.items[state].tensor;
+    return graph_leaf(graph, OP_STATE, tensor->type, tensor->shape, state);
+}
 
 static bool same_text(const char *a, const char *b) {
     return a == b || (a && b && strcmp(a, b) == 0);

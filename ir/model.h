@@ -112,5 +112,8 @@ typedef struct Model {
     Map decomposed; // what passes/decompose/decompose.c made of each graph, which serves the next target too
 } Model;
 
+// A leaf of `graph` that reads the state with this number.
+Node *model_read_state(const Model *model, Graph *graph, int state);
+
 // The number of this site, which is added if it is new.
 int model_add_site(Model *model, Site site);

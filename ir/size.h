@@ -107,6 +107,9 @@ bool dim_divides(Dim divisor, Dim dividend);
 Dim dim_div(Dim dividend, Dim divisor);
 // By a positive constant, rounded down and up. It must divide a dividend that has rows.
 Dim dim_floor_div(Dim dividend, int64_t divisor);
+
+// Of two numbers that are not negative.
+int64_t greatest_common_divisor(int64_t a, int64_t b);
 Dim dim_ceil_div(Dim dividend, int64_t divisor);
 
 // ---- Sums ----

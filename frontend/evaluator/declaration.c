@@ -62,7 +62,7 @@ static Declaration read_declaration(Evaluator *ev, Scope *scope, const Syntax *s
     Declaration declaration = {.name = statement->text, .at = ev->graph->origin.at};
     Location previous = eval_move(ev, type->at);
     if (!tensor_type_named(type->text, &declaration.type))
-        eval_fail(ev, "`%s` is not a type; there are f32, i32, u8 and bool", type->text);
+        eval_fail(ev, "`%s` is not a type; there are %s", type->text, tensor_type_names(ev));
     Value *sizes = value_items(ev, type->children.count);
     for (int i = 0; i < type->children.count; i++)
         sizes[i] = eval_expression(ev, scope, type->children.items[i]);

@@ -51,6 +51,17 @@ bool tensor_type_named(const char *name, Type *type) {
     return false;
 }
 
+const char *tensor_type_names(Evaluator *ev) {
+    const char *others = NULL, *last = NULL;
+    for (Type type = 0; (int)type < DLC_TYPE_COUNT; type++) {
+        if (!dlc_type_facts(type)->is_declared)
+            continue;
+        others = others ? arena_format(ev->arena, "%s, %s", others, last) : last;
+        last = type_name(type);
+    }
+    return arena_format(ev->arena, "%s and %s", others, last);
+}
+
 Type tensor_type_of(Value value) {
     switch (value.kind) {
     case VALUE_TENSOR: return value.tensor->type;

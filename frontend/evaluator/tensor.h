@@ -12,6 +12,8 @@ const char *tensor_text(Evaluator *ev, const Node *node);
 
 // False if the language has no type of that name.
 bool tensor_type_named(const char *name, Type *type);
+// The names that it knows, as a list in words.
+const char *tensor_type_names(Evaluator *ev);
 // The type of a number, a size or a tensor.
 Type tensor_type_of(Value value);
 // The type that holds both: either, if they are one, and otherwise i32 or f32.

@@ -8,6 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+int64_t greatest_common_divisor(int64_t a, int64_t b) {
+    return b ? greatest_common_divisor(b, a % b) : a;
+}
+
 int64_t saturating_mul(int64_t a, int64_t b) {
     int64_t product;
     if (!__builtin_mul_overflow(a, b, &product) && product != INT64_MIN)
@@ -219,12 +223,7 @@ Dim dim_div(Dim dividend, Dim divisor) {
 }
 
 Dim dim_common_factor(Dim a, Dim b) {
-    int64_t divisor = llabs(a.private_scale);
-    for (int64_t other = llabs(b.private_scale); other;) {
-        int64_t remainder = divisor % other;
-        divisor = other;
-        other = remainder;
-    }
+    int64_t divisor = greatest_common_divisor(llabs(a.private_scale), llabs(b.private_scale));
     Monomial shared, rest;
     part_symbols(a, b, &shared, &rest);
     return dim_make(divisor, monomial_intern(&shared));

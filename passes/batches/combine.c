@@ -12,10 +12,9 @@ static int kept_rows_of(const Model *model, int part) {
     return -1;
 }
 
-static Node *read_state(Graph *graph, const Model *model, int index, bool sharded) {
-    const Declaration *tensor = &model->states.items[index].tensor;
-    graph->origin = (Origin){.at = tensor->at, .part = PART_UPDATE, .sharded = sharded};
-    return graph_leaf(graph, OP_STATE, tensor->type, tensor->shape, index);
+static Node *begin_with_state(Graph *graph, const Model *model, int index, bool sharded) {
+    graph->origin = (Origin){.at = model->states.items[index].tensor.at, .part = PART_UPDATE, .sharded = sharded};
+    return model_read_state(model, graph, index);
 }
 
 static Node *gather(Graph *graph, Node *own_rows) {
@@ -25,7 +24,7 @@ static Node *gather(Graph *graph, Node *own_rows) {
 
 // There is no collective for an extreme, so each of a rank's rows carries a copy of the rank's.
 static Node *combine_extremes(Graph *graph, const Model *model, int index) {
-    Node *own = read_state(graph, model, index, true);
+    Node *own = begin_with_state(graph, model, index, true);
     Dim count = shape_elements(&own->shape);
     Node *all =
         gather(graph, graph_broadcast(graph, graph_reshape(graph, own, SHAPE(count)), SHAPE(dim_batch(), count)));
@@ -40,10 +39,10 @@ static Graph *combining_graph(const Model *model, const Graph *on_parts) {
         if (model->states.items[index].is_scattered) // its sum is part of another entry
             continue;
         if (kept >= 0)
-            graph_add_result(graph, RESULT_STATE, kept, gather(graph, read_state(graph, model, kept, true)));
+            graph_add_result(graph, RESULT_STATE, kept, gather(graph, begin_with_state(graph, model, kept, true)));
         else if (model->states.items[index].combiner == OP_ADD)
             graph_add_result(graph, RESULT_STATE, index,
-                             graph_unary(graph, OP_ALL_SUM, read_state(graph, model, index, false)));
+                             graph_unary(graph, OP_ALL_SUM, begin_with_state(graph, model, index, false)));
         else
             graph_add_result(graph, RESULT_STATE, index, combine_extremes(graph, model, index));
     }

@@ -161,11 +161,6 @@ static int part_of(const Split *split, const Node *node) {
     return *state;
 }
 
-static Node *read_state(Graph *graph, const Model *model, int state) {
-    const Declaration *tensor = &model->states.items[state].tensor;
-    return graph_leaf(graph, OP_STATE, tensor->type, tensor->shape, state);
-}
-
 // ---- The entries ----
 
 typedef enum { TURN_TOTAL, TURN_ACCUMULATE, TURN_UPDATE, TURN_COUNT } Turn;
@@ -212,7 +207,7 @@ static Node *rewrite_for_turn(Graph *graph, const Node *old, Node *const *operan
     if (split->deferred[old->id])
         return share;
     int state = accumulator_of(split, old);
-    Node *stored = read_state(graph, split->model, state), *total = graph_reshape(graph, stored, old->shape);
+    Node *stored = model_read_state(split->model, graph, state), *total = graph_reshape(graph, stored, old->shape);
     if (rewriting->turn == (split->feeds_rows[old->id] ? TURN_TOTAL : TURN_ACCUMULATE)) {
         Node *next = next_total(graph, split, old, total, share);
         graph_add_result(graph, RESULT_STATE, state, graph_reshape(graph, next, stored->shape));
@@ -247,7 +242,7 @@ static void keep_part(Graph *graph, const Split *split, const Node *old, Node *n
 }
 
 static Node *read_kept(Graph *graph, const Split *split, const Node *old) {
-    Node *kept = read_state(graph, split->model, part_of(split, old) + 1);
+    Node *kept = model_read_state(split->model, graph, part_of(split, old) + 1);
     kept = graph_slice(graph, kept, 1, dim_of(0), 1, part_rows_shape(old).dims[1]);
     return part_rows_back(graph, kept, old, split->rows[old->id]);
 }

@@ -92,7 +92,7 @@ REFUSED = [
     ("y = ▸conv2d(x[:, none, none], ones([1, 1, 2, 2]))", "the kernel, [2, 2], does not fit"),
     # Declarations
     ("input ▸z: f32[4, batch]", "must be `batch` and then sizes"),
-    ("input z: ▸f64[batch]", "`f64` is not a type"),
+    ("input z: ▸f64[batch]", "`f64` is not a type; there are bool, u8, i32 and f32"),
     ("input ▸x: f32[batch]", "already an input"),
     ('input z: i32[batch, 8] = ▸wordpiece("text", vocab = "absent.txt")', "cannot find absent.txt"),
     ('input z: i32[batch, 8] = ▸wordpiece("text", vocab = "model.dl")', "has no line [CLS]"),

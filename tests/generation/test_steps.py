@@ -157,6 +157,12 @@ def test_what_does_not_depend_on_the_tokens_runs_once(dlc, tmp_path):
     assert not re.search(r"(encoder|key|value)\.weight", entries["generate"])
 
 
+def test_the_report_shows_both_entries_of_generation(dlc, tmp_path):
+    dlc(dlc.source(program(TRANSLATION)), "--report", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert {"begin_generation", "generate"} <= set(re.findall(r"class='phase' id='(\w+)'", page))
+
+
 @pytest.mark.parametrize(
     "line",
     [

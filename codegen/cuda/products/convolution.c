@@ -89,10 +89,6 @@ static void loop_for_weight(Convolver *self, Element *x, Element *weight, Elemen
     x->channel = in_group(self, group, self->channels, weight->channel);
 }
 
-static int64_t greatest_common_divisor(int64_t a, int64_t b) {
-    return b ? greatest_common_divisor(b, a % b) : a;
-}
-
 // Along a side, the places of x come in periods of one stride. Each phase of a period gets its gradient from taps of
 // its own, one in every `phases`. If the stride and the dilation have a common factor, no tap reaches the `gaps`.
 static void loop_side_for_input(Convolver *self, int side, Element *x, Element *weight, Element *y) {
