@@ -39,6 +39,11 @@ static CpuHeadMatrix describe_matrix(CpuModule *module, const Kernel *kernel, At
     return matrix;
 }
 
+// A tile's sums take PANEL_VECTORS registers for each row, and must leave some for its operands.
+static int64_t tile_rows(const CpuTarget *target) {
+    return target->registers > 16 ? 8 : 6;
+}
+
 static void describe_products(CpuModule *module, const Kernel *kernel, CpuAttentionKernel *description) {
     for (int i = 0; i < CPU_HEAD_MATRICES; i++)
         if (kernel->attention->parts[head_matrix_operand(i)])
@@ -110,7 +115,7 @@ const void *emit_attention_kernel(CpuModule *module, const Kernel *kernel, const
         .queries = dim_describe(tiled_extent(kernel, TILED_QUERIES)),
         .keys = dim_describe(tiled_extent(kernel, TILED_KEYS)),
         .is_causal = kernel->attention->node->attr.attention.is_causal,
-        .tile_rows = module->target.registers > 16 ? 8 : 6,
+        .tile_rows = tile_rows(&module->target),
         .panel_width = panel_width,
         .sum_stride = code.sum_stride,
         .small_blocks = module->options.force_fast_paths,
@@ -119,7 +124,10 @@ const void *emit_attention_kernel(CpuModule *module, const Kernel *kernel, const
     if (kernel->attention->pass != TILED_DELTA)
         describe_products(module, kernel, &description);
     describe_mask(&code, &description);
-    (kernel->attention->pass == TILED_FORWARD ? describe_forward : describe_backward)(&code, &description);
+    if (kernel->attention->pass == TILED_FORWARD)
+        describe_forward(&code, &description);
+    else
+        describe_backward(&code, &description);
     int64_t scratch_bytes = attention_scratch_bytes(code.sum_stride, description.held_keys);
     module->scratch_bytes = MAX(module->scratch_bytes, ROUND_UP(scratch_bytes, DLC_ALIGNMENT));
     return table_add(&module->tables, &description, sizeof description);

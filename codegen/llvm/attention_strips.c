@@ -13,6 +13,10 @@ static const double HIDING_BIAS = -1e30;
 
 enum { MIXED_VECTORS = 8 }; // of one query's sums, which stay in registers while the values go by
 
+// The parameters of a CpuStripFunction, and those in which a kernel's `locate` differs.
+enum { STRIP_ARGUMENTS, STRIP_SIZES, STRIP_FIELDS };
+enum { LOCATE_HEAD = STRIP_FIELDS, LOCATE_MATRICES };
+
 // A function that is being emitted, with the fields of its CpuStrip.
 struct Strip {
     const AttentionCode *code;
@@ -23,20 +27,21 @@ struct Strip {
     int row_loop;
 
     // What a row's code hands to its inner loop.
-    Value top, log_total, delta, factor, partial[2];
+    Value top, log_total, delta, factor;
+    Value accumulator, first_visible, last_visible; // variables, with a value for each lane
     TiledPart stored;
 };
 
 // ---- Loops and addresses ----
 
 static Value field_address(Emitter *e, size_t offset) {
-    return element_address(e, e->i64, parameter(e, 2), integer(e, (int64_t)(offset / sizeof(int64_t))));
+    return element_address(e, e->i64, parameter(e, STRIP_FIELDS), integer(e, (int64_t)(offset / sizeof(int64_t))));
 }
 
 #define FIELD(e, type, name) load(e, (e)->type, field_address(e, offsetof(CpuStrip, name)))
 
 static Body enter_head(Emitter *e, const Kernel *kernel, Vectorization vectors, Value head) {
-    Body body = body_begin(e, kernel, vectors, parameter(e, 0), parameter(e, 1));
+    Body body = body_begin(e, kernel, vectors, parameter(e, STRIP_ARGUMENTS), parameter(e, STRIP_SIZES));
     LoopSet shared = tiled_head_loops(kernel) & ~kernel->parallel;
     Value members = size_value(e, kernel_points(kernel, shared), body.sizes);
     body_enter_point(&body, kernel->parallel, binary(e, LLVMUDiv, head, members));
@@ -124,7 +129,7 @@ static void store_part(Body *body, const Strip *strip, TiledPart part, Value val
 
 typedef Value Combine(Emitter *e, Value a, Value b);
 
-static void gather(Emitter *e, Value cell, Combine *combine, Value term) {
+static void accumulate(Emitter *e, Value cell, Combine *combine, Value term) {
     variable_set(e, cell, combine(e, term, variable_get(e, cell)));
 }
 
@@ -187,18 +192,18 @@ static void note_visible(Body *body, void *context) {
     if (strip->parts[ATTENTION_MASK]->type != TYPE_BOOL)
         visible = compare_floats(e, LLVMRealUGT, visible, constant_like(visible, HIDING_BIAS));
     visible = both(e, visible, body->mask);
-    gather(e, strip->partial[0], smaller, only_where(e, visible, key, INT32_MAX));
-    gather(e, strip->partial[1], larger, only_where(e, visible, key, -1));
+    accumulate(e, strip->first_visible, smaller, only_where(e, visible, key, INT32_MAX));
+    accumulate(e, strip->last_visible, larger, only_where(e, visible, key, -1));
 }
 
 static void find_visible_row(Body *body, void *context) {
     Strip *strip = context;
     Emitter *e = body->e;
-    strip->partial[0] = body_accumulator(body, TYPE_I32, INT32_MAX);
-    strip->partial[1] = body_accumulator(body, TYPE_I32, -1);
+    strip->first_visible = body_accumulator(body, TYPE_I32, INT32_MAX);
+    strip->last_visible = body_accumulator(body, TYPE_I32, -1);
     for_keys(body, strip, note_visible);
-    Value first = emit_cast(e, across_lanes(e, strip->partial[0], smaller), TYPE_I32, TYPE_I64);
-    Value last = emit_cast(e, across_lanes(e, strip->partial[1], larger), TYPE_I32, TYPE_I64);
+    Value first = emit_cast(e, across_lanes(e, strip->first_visible, smaller), TYPE_I32, TYPE_I64);
+    Value last = emit_cast(e, across_lanes(e, strip->last_visible, larger), TYPE_I32, TYPE_I64);
     store(e, field_address(e, offsetof(CpuStrip, first_key)), first);
     store(e, field_address(e, offsetof(CpuStrip, end_key)), add(e, last, integer(e, 1)));
 }
@@ -218,16 +223,16 @@ static void finish_scores(Body *body, void *context) {
     const Strip *strip = context;
     Value x = scores_of(body, strip);
     store(body->e, score_address(body, strip, strip->scores), x);
-    gather(body->e, strip->partial[0], higher, x);
+    accumulate(body->e, strip->accumulator, higher, x);
 }
 
 static void raise_top(Body *body, void *context) {
     Strip *strip = context;
     Emitter *e = body->e;
-    strip->partial[0] = body_accumulator(body, TYPE_F32, -INFINITY);
+    strip->accumulator = body_accumulator(body, TYPE_F32, -INFINITY);
     for_keys(body, strip, finish_scores);
     Value old = load(e, e->f32, STATE(body, strip, top));
-    Value top = higher(e, across_lanes(e, strip->partial[0], higher), old);
+    Value top = higher(e, across_lanes(e, strip->accumulator, higher), old);
     store(e, STATE(body, strip, top), top);
     EMIT_IF (e, has_sums, both(e, is_not(e, old, -INFINITY), compare_floats(e, LLVMRealOGT, top, old)), false) {
         Value decay = emit_exp_of_negative(e, sub(e, old, top));
@@ -244,7 +249,7 @@ static void weigh_scores(Body *body, void *context) {
     Emitter *e = body->e;
     Value address = score_address(body, strip, strip->scores);
     Value weights = emit_exp_of_negative(e, sub(e, load_floats(body, address), strip->top));
-    gather(e, strip->partial[0], add, weights);
+    accumulate(e, strip->accumulator, add, weights);
     store(e, address, if_kept(body, strip, weights));
 }
 
@@ -252,10 +257,10 @@ static void weigh_row(Body *body, void *context) {
     Strip *strip = context;
     Emitter *e = body->e;
     strip->top = finite_top(e, load(e, e->f32, STATE(body, strip, top)));
-    strip->partial[0] = body_accumulator(body, TYPE_F32, 0);
+    strip->accumulator = body_accumulator(body, TYPE_F32, 0);
     for_keys(body, strip, weigh_scores);
     Value total = STATE(body, strip, total);
-    store(e, total, add(e, load(e, e->f32, total), across_lanes(e, strip->partial[0], add)));
+    store(e, total, add(e, load(e, e->f32, total), across_lanes(e, strip->accumulator, add)));
 }
 
 // In two sweeps, so that no row's exponentials wait for its maximum.
@@ -267,17 +272,17 @@ void emit_weigh(Strip *strip) {
 static void add_value(Body *body, void *context) {
     const Strip *strip = context;
     Emitter *e = body->e;
-    Value weight = load(e, e->f32, score_address(body, strip, strip->scores)), sums = strip->partial[0];
+    Value weight = load(e, e->f32, score_address(body, strip, strip->scores)), sums = strip->accumulator;
     variable_set(e, sums, multiply_add(e, weight, float_part(body, strip, ATTENTION_VALUE), variable_get(e, sums)));
 }
 
 static void add_values_to_columns(Body *body, void *context) {
     Strip *strip = context;
     Emitter *e = body->e;
-    strip->partial[0] = body_accumulator(body, TYPE_F32, 0);
+    strip->accumulator = body_accumulator(body, TYPE_F32, 0);
     body_loop(body, tiled_loop(body->kernel, TILED_KEYS), strip->first_key, strip->end_key, add_value, strip);
     Value address = sum_address(body, strip, counter(body, TILED_WIDTH));
-    store(e, address, add(e, load_floats(body, address), variable_get(e, strip->partial[0])));
+    store(e, address, add(e, load_floats(body, address), variable_get(e, strip->accumulator)));
 }
 
 static void add_values_to_row(Body *body, void *context) {
@@ -330,6 +335,7 @@ void emit_store_results(Strip *strip) {
 
 // ---- The backward pass ----
 
+// The two terms become the state's first two fields, `top` and `total`.
 static void load_lse_term(Body *body, void *context) {
     const Strip *strip = context;
     store(body->e, state_address(body, strip, counter(body, TILED_TERMS)), float_part(body, strip, ATTENTION_LSE));
@@ -339,7 +345,7 @@ static void add_to_delta(Body *body, void *context) {
     const Strip *strip = context;
     Value factors[] = {float_part(body, strip, ATTENTION_DY), float_part(body, strip, TILED_RESULT)};
     Value terms = emit_op(body->e, OP_CHAIN, TYPE_F32, factors);
-    gather(body->e, strip->partial[0], add, only_where(body->e, body->mask, terms, 0));
+    accumulate(body->e, strip->accumulator, add, only_where(body->e, body->mask, terms, 0));
 }
 
 static void load_state(Body *body, void *context) {
@@ -350,9 +356,9 @@ static void load_state(Body *body, void *context) {
         store(body->e, STATE(body, strip, delta), float_part(body, strip, ATTENTION_DELTA));
         return;
     }
-    strip->partial[0] = body_accumulator(body, TYPE_F32, 0);
+    strip->accumulator = body_accumulator(body, TYPE_F32, 0);
     for_all(body, strip, TILED_WIDTH, add_to_delta);
-    store(body->e, STATE(body, strip, delta), across_lanes(body->e, strip->partial[0], add));
+    store(body->e, STATE(body, strip, delta), across_lanes(body->e, strip->accumulator, add));
 }
 
 void emit_load_states(Strip *strip) {
@@ -454,7 +460,7 @@ AttentionOperand head_matrix_operand(int matrix) {
 
 Value locate_function(const AttentionCode *code) {
     Emitter emitter = begin_named(code, "locate", "ppip"), *e = &emitter;
-    Body body = enter_head(e, code->kernel, (Vectorization){.loop = -1, .lanes = 1}, parameter(e, 2));
+    Body body = enter_head(e, code->kernel, (Vectorization){.loop = -1, .lanes = 1}, parameter(e, LOCATE_HEAD));
     for (TiledAxis axis = 0; axis < TILED_AXIS_COUNT; axis++)
         body_enter_point(&body, BIT(tiled_loop(code->kernel, axis)), integer(e, 0));
     for (int matrix = 0; matrix < CPU_HEAD_MATRICES; matrix++) {
@@ -462,7 +468,7 @@ Value locate_function(const AttentionCode *code) {
         if (!load)
             continue;
         Access access = body_access(&body, load);
-        store(e, element_address(e, e->pointer, parameter(e, 3), integer(e, matrix)),
+        store(e, element_address(e, e->pointer, parameter(e, LOCATE_MATRICES), integer(e, matrix)),
               element_address(e, memory_type(e, load->type, 1), access.base, access.first));
     }
     return function_end(e);

@@ -14,6 +14,7 @@ const void *describe_call(CpuModule *module, const Node *node) {
                                sort.descending};
         return table_add(&module->tables, &table, sizeof table);
     }
+    ENSURE(op_is_decoder(node->op));
     Decoding decoding = call_decoding(node);
     CpuDecoderKernel table = {decoding.decoder, dim_describe(decoding.rows), decoding.operand_bytes,
                               decoding.result_bytes};

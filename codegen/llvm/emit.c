@@ -18,6 +18,7 @@ Emitter function_begin(CpuModule *module, const char *name, const char *paramete
                  LLVMPointerTypeInContext(context, 0),
                  LLVMInt64TypeInContext(context),
                  LLVMFloatTypeInContext(context)};
+    ENSURE(strlen(parameters) <= MOST_PARAMETERS);
     LLVMTypeRef types[MOST_PARAMETERS];
     unsigned count = 0;
     for (; parameters[count]; count++)
@@ -281,8 +282,9 @@ Value load_element(Emitter *e, LLVMTypeRef element, Value base, Value index) {
 
 void prefetch(Emitter *e, Value address, CacheLevel level) {
     LLVMTypeRef i32 = value_type(e, TYPE_I32, 1);
-    intrinsic(e, "llvm.prefetch", &e->pointer, 1,
-              (Value[]){address, constant_of(i32, 0), constant_of(i32, level), constant_of(i32, 1)}, 4);
+    Value for_reading = constant_of(i32, 0), of_data = constant_of(i32, 1);
+    Value arguments[] = {address, for_reading, constant_of(i32, level), of_data};
+    intrinsic(e, "llvm.prefetch", &e->pointer, 1, arguments, COUNT_OF(arguments));
 }
 
 // ---- Control. ----

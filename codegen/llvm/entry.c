@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <string.h>
 
+enum { RUN_FRAME }; // the only parameter of an entry's `run`
+
 // "kernel7.contract.add.relu.line12", after the first launch that uses it.
 static const char *function_name(Arena *arena, const Launch *launch) {
     char *name = arena_format(arena, "kernel%d.%s.line%d", launch->kernel->id, launch_name(arena, launch),
@@ -19,20 +21,28 @@ static const char *function_name(Arena *arena, const Launch *launch) {
 // The table that the runtime's function for this kind of kernel reads.
 static const void *describe_kernel(CpuModule *module, const Launch *launch) {
     const Kernel *kernel = launch->kernel;
-    if (kernel->kind == KERNEL_CALL)
-        return describe_call(module, kernel->call);
     const char *name = function_name(module->arena, launch);
-    if (kernel->kind == KERNEL_ATTENTION)
-        return emit_attention_kernel(module, kernel, name);
-    return (kernel->kind == KERNEL_LOOPS ? emit_loops_kernel : emit_contraction_kernel)(module, kernel, name);
+    switch (kernel->kind) {
+    case KERNEL_LOOPS: return emit_loops_kernel(module, kernel, name);
+    case KERNEL_CONTRACTION: return emit_contraction_kernel(module, kernel, name);
+    case KERNEL_ATTENTION: return emit_attention_kernel(module, kernel, name);
+    case KERNEL_CALL: return describe_call(module, kernel->call);
+    case KERNEL_TRANSFER:
+    case KERNEL_BUNDLE: break;
+    }
+    INTERNAL_ERROR("%s is no kernel for the CPU", name);
 }
 
 static const char *kernel_function(const Kernel *kernel) {
-    if (kernel->kind == KERNEL_CALL)
-        return call_function(kernel->call);
-    if (kernel->kind == KERNEL_ATTENTION)
-        return "dlc_cpu_attention";
-    return kernel->kind == KERNEL_LOOPS ? "dlc_cpu_loops" : "dlc_cpu_contraction";
+    switch (kernel->kind) {
+    case KERNEL_LOOPS: return "dlc_cpu_loops";
+    case KERNEL_CONTRACTION: return "dlc_cpu_contraction";
+    case KERNEL_ATTENTION: return "dlc_cpu_attention";
+    case KERNEL_CALL: return call_function(kernel->call);
+    case KERNEL_TRANSFER:
+    case KERNEL_BUNDLE: break;
+    }
+    INTERNAL_ERROR("kernel %d is no kernel for the CPU", kernel->id);
 }
 
 static LaunchCode cpu_launch_code(CpuModule *module, const Launch *launch) {
@@ -96,13 +106,13 @@ static const DlcExchange *describe_exchange(Tables *tables, const Launch *launch
 }
 
 static Value frame_field(Emitter *e, size_t offset) {
-    return element_address(e, e->i64, parameter(e, 0), integer(e, (int64_t)(offset / sizeof(int64_t))));
+    return element_address(e, e->i64, parameter(e, RUN_FRAME), integer(e, (int64_t)(offset / sizeof(int64_t))));
 }
 
 // Through the runtime's function of that name, or without one, through the frame's `exchange`.
 static void call_launch(Emitter *e, const Launch *launch, int number, const char *function) {
     LLVMTypeRef nothing = LLVMVoidTypeInContext(e->module->context);
-    Value arguments[] = {parameter(e, 0), integer(e, number)};
+    Value arguments[] = {parameter(e, RUN_FRAME), integer(e, number)};
     if (!function) {
         LLVMTypeRef type = LLVMFunctionType(nothing, (LLVMTypeRef[]){e->pointer, e->i64}, 2, false);
         LLVMBuildCall2(e->builder, type, load(e, e->pointer, frame_field(e, offsetof(DlcFrame, exchange))), arguments,
@@ -139,7 +149,7 @@ typedef struct {
 } HostLoops;
 
 static Value call_for_loop(Emitter *e, const char *function, LLVMTypeRef result, int loop) {
-    return call_external(e, function, result, (Value[]){parameter(e, 0), integer(e, loop)}, 2);
+    return call_external(e, function, result, (Value[]){parameter(e, RUN_FRAME), integer(e, loop)}, 2);
 }
 
 static void open_loops(Emitter *e, const HostLoops *loops, int first) {
@@ -186,8 +196,8 @@ static int host_fault_buffer(const Schedule *schedule) {
 }
 
 static void return_on_fault(Emitter *e, int fault_buffer, LLVMBasicBlockRef end) {
-    Value addresses =
-        load_element(e, e->pointer, parameter(e, 0), integer(e, offsetof(DlcFrame, addresses) / sizeof(void *)));
+    Value position = integer(e, offsetof(DlcFrame, addresses) / sizeof(void *));
+    Value addresses = load_element(e, e->pointer, parameter(e, RUN_FRAME), position);
     Value site = load(e, e->i64, load_element(e, e->pointer, addresses, integer(e, fault_buffer)));
     LLVMBasicBlockRef next = LLVMInsertBasicBlockInContext(e->module->context, end, "");
     LLVMBuildCondBr(e->builder, compare_integers(e, LLVMIntNE, site, integer(e, 0)), end, next);
@@ -221,9 +231,13 @@ static DlcEntry describe_entry(Tables *tables, const Entry *entry, LaunchEmitter
     for (int i = 0; i < schedule->launches.count; i++) {
         const Launch *launch = &schedule->launches.items[i];
         bool on_cpu = launch->place != PLACE_GPU && launch->kernel->kind != KERNEL_TRANSFER;
-        LaunchCode code = launch->kernel->exchange ? (LaunchCode){NULL, describe_exchange(tables, launch)}
-                          : on_cpu                 ? cpu_launch_code(module, launch)
-                                                   : gpu(tables, schedule, launch, context);
+        LaunchCode code;
+        if (launch->kernel->exchange)
+            code = (LaunchCode){NULL, describe_exchange(tables, launch)};
+        else if (on_cpu)
+            code = cpu_launch_code(module, launch);
+        else
+            code = gpu(tables, schedule, launch, context);
         launches[i] = describe_launch(tables, schedule, launch, code.kernel);
         if (!gpu)
             launches[i].compact =

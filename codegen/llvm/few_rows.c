@@ -17,6 +17,11 @@ enum {
     TURNED_RUN = 8,     // steps of depth for each round of prefetches
 };
 
+// The parameters of a CpuStreamer, a CpuTurnedTile and a CpuUnpack.
+enum { STREAMER_A, STREAMER_B, STREAMER_LINE_BYTES, STREAMER_DEPTH, STREAMER_COLUMNS, STREAMER_C };
+enum { TURNED_PANEL, TURNED_LINES, TURNED_DEPTH, TURNED_C, TURNED_ACCUMULATE, TURNED_AHEAD };
+enum { UNPACK_LINE, UNPACK_COUNT, UNPACK_FLOATS };
+
 static Value floats_on(Emitter *e, Value base, Value count) {
     return element_address(e, e->f32, base, count);
 }
@@ -83,7 +88,7 @@ typedef struct {
 } Dots;
 
 static Value load_a(Emitter *e, int row, Value k, int further) {
-    Value address = floats_on(e, floats_on(e, parameter(e, 0), k), integer(e, row * CPU_DOT_STRIDE + further));
+    Value address = floats_on(e, floats_on(e, parameter(e, STREAMER_A), k), integer(e, row * CPU_DOT_STRIDE + further));
     return load(e, value_type(e, TYPE_F32, e->module->target.lanes), address);
 }
 
@@ -145,6 +150,15 @@ static Value sum_of_lanes(Emitter *e, Value sum) {
     return sum;
 }
 
+static void store_dots(Emitter *e, const Dots *dots, const Value *columns) {
+    for (int row = 0; row < dots->rows; row++)
+        for (int line = 0; line < dots->line_count; line++) {
+            Value sum = sum_of_lanes(e, variable_get(e, dots->sums[row][line]));
+            Value place = add(e, columns[line], integer(e, (int64_t)row * CPU_DOT_STRIDE));
+            store(e, floats_on(e, parameter(e, STREAMER_C), place), sum);
+        }
+}
+
 // The lines that are read together lie far apart, so that each goes on into its neighbour as one long stream.
 static Value streaming_dots_function(CpuModule *module, int rows, OperandFormat format) {
     const char *name = arena_format(module->arena, "dots%d%s", rows, operand_suffix(module->arena, format));
@@ -153,20 +167,17 @@ static Value streaming_dots_function(CpuModule *module, int rows, OperandFormat 
     Emitter emitter = function_begin(module, name, "ppiiip"), *e = &emitter;
     int registers_each = rows + 1 + format.in_blocks; // a line's sums, its elements, and their scale
     Dots dots = {format, rows, .line_count = MIN(MOST_DOT_LINES, (module->target.registers - 1) / registers_each)};
-    Value last = sub(e, parameter(e, 4), integer(e, 1));
+    Value last = sub(e, parameter(e, STREAMER_COLUMNS), integer(e, 1));
     Value apart = add(e, binary(e, LLVMUDiv, last, integer(e, dots.line_count)), integer(e, 1));
     EMIT_FOR (e, first, integer(e, 0), apart, 1) {
         Value columns[MOST_DOT_LINES];
         for (int line = 0; line < dots.line_count; line++) {
             columns[line] = smaller(e, add(e, first.counter, times(e, apart, line)), last);
-            dots.lines[line] = bytes_on(e, parameter(e, 1), mul(e, columns[line], parameter(e, 2)));
+            dots.lines[line] =
+                bytes_on(e, parameter(e, STREAMER_B), mul(e, columns[line], parameter(e, STREAMER_LINE_BYTES)));
         }
-        emit_dots(e, &dots, parameter(e, 3));
-        for (int row = 0; row < rows; row++)
-            for (int line = 0; line < dots.line_count; line++)
-                store(e,
-                      floats_on(e, parameter(e, 5), add(e, columns[line], integer(e, (int64_t)row * CPU_DOT_STRIDE))),
-                      sum_of_lanes(e, variable_get(e, dots.sums[row][line])));
+        emit_dots(e, &dots, parameter(e, STREAMER_DEPTH));
+        store_dots(e, &dots, columns);
     }
     return function_end(e);
 }
@@ -174,7 +185,7 @@ static Value streaming_dots_function(CpuModule *module, int rows, OperandFormat 
 // ---- A blend of lines, with the lanes along the columns. ----
 
 static void add_to_blend(Emitter *e, const Value *factors, const Value *b, int count, Value column) {
-    Value sum = mul(e, factors[0], b[0]), address = floats_on(e, parameter(e, 5), column);
+    Value sum = mul(e, factors[0], b[0]), address = floats_on(e, parameter(e, STREAMER_C), column);
     for (int line = 1; line < count; line++)
         sum = multiply_add(e, factors[line], b[line], sum);
     store(e, address, add(e, load(e, LLVMTypeOf(sum), address), sum));
@@ -183,17 +194,18 @@ static void add_to_blend(Emitter *e, const Value *factors, const Value *b, int c
 static void blend_lines(Emitter *e, OperandFormat format, Value k, int count) {
     int lanes = e->module->target.lanes, stretch = stretch_elements(format);
     bool scales_factors = format.in_blocks && format.multiplied == TYPE_F32;
-    Value columns = parameter(e, 4), lines[BLENDED_LINES], factors[BLENDED_LINES], b[BLENDED_LINES];
+    Value columns = parameter(e, STREAMER_COLUMNS), lines[BLENDED_LINES], factors[BLENDED_LINES], b[BLENDED_LINES];
     for (int line = 0; line < count; line++) {
         Value step = add(e, k, integer(e, line));
-        lines[line] = bytes_on(e, parameter(e, 1), mul(e, step, parameter(e, 2)));
-        factors[line] = splat(e, load_element(e, e->f32, parameter(e, 0), step), lanes);
+        lines[line] = bytes_on(e, parameter(e, STREAMER_B), mul(e, step, parameter(e, STREAMER_LINE_BYTES)));
+        factors[line] = splat(e, load_element(e, e->f32, parameter(e, STREAMER_A), step), lanes);
     }
     EMIT_FOR (e, number, integer(e, 0), binary(e, LLVMUDiv, columns, integer(e, stretch)), 1) {
         Value stretches[BLENDED_LINES], scaled[BLENDED_LINES];
         for (int line = 0; line < count; line++) {
             stretches[line] = bytes_on(e, lines[line], times(e, number.counter, stretch_bytes(format)));
-            prefetch(e, bytes_on(e, stretches[line], times(e, parameter(e, 2), BLENDED_AHEAD)), CACHE_SECOND);
+            prefetch(e, bytes_on(e, stretches[line], times(e, parameter(e, STREAMER_LINE_BYTES), BLENDED_AHEAD)),
+                     CACHE_SECOND);
             scaled[line] = scales_factors ? mul(e, factors[line], block_scale(e, stretches[line])) : factors[line];
         }
         for (int first = 0; first < stretch; first += lanes) {
@@ -218,7 +230,7 @@ static Value blend_function(CpuModule *module, OperandFormat format) {
     if (LLVMGetNamedFunction(module->llvm, name))
         return LLVMGetNamedFunction(module->llvm, name);
     Emitter emitter = function_begin(module, name, "ppiiip"), *e = &emitter;
-    Value depth = parameter(e, 3), whole = rounded_down(e, depth, BLENDED_LINES);
+    Value depth = parameter(e, STREAMER_DEPTH), whole = rounded_down(e, depth, BLENDED_LINES);
     EMIT_FOR (e, k, integer(e, 0), whole, BLENDED_LINES)
         blend_lines(e, format, k.counter, BLENDED_LINES);
     EMIT_FOR (e, k, whole, depth, 1)
@@ -236,7 +248,7 @@ typedef struct {
 
 static void add_step_to_turned(Emitter *e, const Turned *tile, Value k, int further) {
     int64_t lanes = e->module->target.lanes, width = CPU_TURNED_VECTORS * lanes;
-    Value a[CPU_TURNED_VECTORS], panel_row = floats_on(e, parameter(e, 0), times(e, k, width));
+    Value a[CPU_TURNED_VECTORS], panel_row = floats_on(e, parameter(e, TURNED_PANEL), times(e, k, width));
     for (int v = 0; v < tile->vectors; v++)
         a[v] = load(e, value_type(e, TYPE_F32, (int)lanes),
                     floats_on(e, panel_row, integer(e, further * width + v * lanes)));
@@ -252,11 +264,12 @@ static Value field_of(Emitter *e, LLVMTypeRef type, Value ahead, size_t offset) 
     return load(e, type, bytes_on(e, ahead, integer(e, (int64_t)offset)));
 }
 
+// Takes the steps of depth up to `end`, and spreads the prefetches that the CpuAhead asks for evenly over them.
 static void run_turned(Emitter *e, const Turned *tile, Value end) {
-    Value ahead = parameter(e, 5), wanted = variable(e, e->pointer, 1);
+    Value ahead = parameter(e, TURNED_AHEAD), depth = parameter(e, TURNED_DEPTH), wanted = variable(e, e->pointer, 1);
     Value line_bytes = field_of(e, e->i64, ahead, offsetof(CpuAhead, line_bytes));
     Value advance = times(e, field_of(e, e->i64, ahead, offsetof(CpuAhead, bytes)), TURNED_RUN);
-    advance = binary(e, LLVMUDiv, add(e, advance, sub(e, parameter(e, 2), integer(e, 1))), parameter(e, 2));
+    advance = binary(e, LLVMUDiv, add(e, advance, sub(e, depth, integer(e, 1))), depth);
     variable_set(e, wanted, field_of(e, e->pointer, ahead, offsetof(CpuAhead, start)));
     EMIT_FOR (e, k, integer(e, 0), end, TURNED_RUN) {
         Value address = variable_get(e, wanted);
@@ -277,11 +290,11 @@ static Value turned_function(CpuModule *module, int vectors) {
     Emitter emitter = function_begin(module, name, "ppipip"), *e = &emitter;
     Turned tile = {.vectors = vectors};
     for (int line = 0; line < CPU_TURNED_LINES; line++) {
-        tile.lines[line] = load_element(e, e->pointer, parameter(e, 1), integer(e, line));
+        tile.lines[line] = load_element(e, e->pointer, parameter(e, TURNED_LINES), integer(e, line));
         for (int v = 0; v < vectors; v++)
             tile.sums[line][v] = zeroed_vector(e);
     }
-    Value depth = parameter(e, 2), whole = rounded_down(e, depth, TURNED_RUN);
+    Value depth = parameter(e, TURNED_DEPTH), whole = rounded_down(e, depth, TURNED_RUN);
     run_turned(e, &tile, whole);
     EMIT_FOR (e, k, whole, depth, 1)
         add_step_to_turned(e, &tile, k.counter, 0);
@@ -289,8 +302,8 @@ static Value turned_function(CpuModule *module, int vectors) {
     for (int line = 0; line < CPU_TURNED_LINES; line++)
         for (int v = 0; v < vectors; v++)
             addresses[line][v] =
-                floats_on(e, parameter(e, 3), integer(e, line * CPU_TURNED_ROWS + v * module->target.lanes));
-    EMIT_IF (e, accumulates, compare_integers(e, LLVMIntNE, parameter(e, 4), integer(e, 0)), false)
+                floats_on(e, parameter(e, TURNED_C), integer(e, line * CPU_TURNED_ROWS + v * module->target.lanes));
+    EMIT_IF (e, accumulates, compare_integers(e, LLVMIntNE, parameter(e, TURNED_ACCUMULATE), integer(e, 0)), false)
         for (int line = 0; line < CPU_TURNED_LINES; line++)
             for (int v = 0; v < vectors; v++) {
                 Value sum = variable_get(e, tile.sums[line][v]);
@@ -302,16 +315,18 @@ static Value turned_function(CpuModule *module, int vectors) {
     return function_end(e);
 }
 
+// ---- Unpacking a line ----
+
 static Value unpack_function(CpuModule *module, OperandFormat format) {
     const char *name = arena_format(module->arena, "unpack%s", operand_suffix(module->arena, format));
     if (LLVMGetNamedFunction(module->llvm, name))
         return LLVMGetNamedFunction(module->llvm, name);
     Emitter emitter = function_begin(module, name, "pip"), *e = &emitter;
     int lanes = module->target.lanes, stretch = stretch_elements(format);
-    Value line = parameter(e, 0), count = parameter(e, 1);
+    Value line = parameter(e, UNPACK_LINE), count = parameter(e, UNPACK_COUNT);
     EMIT_FOR (e, number, integer(e, 0), binary(e, LLVMUDiv, count, integer(e, stretch)), 1) {
         Value from = bytes_on(e, line, times(e, number.counter, stretch_bytes(format))), floats[DLC_BLOCK_ELEMENTS];
-        Value to = floats_on(e, parameter(e, 2), times(e, number.counter, stretch));
+        Value to = floats_on(e, parameter(e, UNPACK_FLOATS), times(e, number.counter, stretch));
         for (int first = 0; first < stretch; first += lanes)
             floats[first] = load_in_stretch(e, format, from, first);
         for (int first = 0; first < stretch; first += lanes)
@@ -319,9 +334,26 @@ static Value unpack_function(CpuModule *module, OperandFormat format) {
     }
     if (!format.in_blocks)
         EMIT_FOR (e, k, rounded_down(e, count, stretch), count, lanes)
-            store(e, floats_on(e, parameter(e, 2), k.counter),
+            store(e, floats_on(e, parameter(e, UNPACK_FLOATS), k.counter),
                   load_rest(e, format, line, k.counter, first_lanes(e, lanes, sub(e, count, k.counter))));
     return function_end(e);
+}
+
+// ---- The description ----
+
+// A small product has dots for one row only. Those for the most rows serve three rows too.
+static void add_streamers(CpuModule *module, const FewRowsProduct *product, CpuFewRows *few) {
+    if (!operand_is_plain(product->a))
+        SET_FUNCTION(module, few->unpack_a, unpack_function(module, product->a));
+    if (!product->along_depth) {
+        SET_FUNCTION(module, few->blend, blend_function(module, product->b));
+        return;
+    }
+    int most_rows = product->is_large ? CPU_FEW_ROWS : 1;
+    for (int needed = 1; needed <= most_rows; needed++) {
+        int computed = needed > 2 ? CPU_FEW_ROWS : needed;
+        SET_FUNCTION(module, few->dots[needed], streaming_dots_function(module, computed, product->b));
+    }
 }
 
 static void add_turned_tiles(CpuModule *module, const FewRowsProduct *product, CpuFewRows *few) {
@@ -339,13 +371,8 @@ const CpuFewRows *describe_few_rows(CpuModule *module, FewRowsProduct product) {
     if (product.a.in_blocks || (!streams && !turns))
         return NULL;
     CpuFewRows few = {.lanes = module->target.lanes};
-    if (streams && !operand_is_plain(product.a))
-        SET_FUNCTION(module, few.unpack_a, unpack_function(module, product.a));
-    if (streams && !product.along_depth)
-        SET_FUNCTION(module, few.blend, blend_function(module, product.b));
-    for (int rows = 1; streams && product.along_depth && rows <= (product.is_large ? CPU_FEW_ROWS : 1); rows++)
-        SET_FUNCTION(module, few.dots[rows],
-                     streaming_dots_function(module, rows > 2 ? CPU_FEW_ROWS : rows, product.b));
+    if (streams)
+        add_streamers(module, &product, &few);
     if (turns)
         add_turned_tiles(module, &product, &few);
     return table_add(&module->tables, &few, sizeof few);

@@ -23,8 +23,8 @@ static Value comparison(Emitter *e, Op op, Type type, Value a, Value b) {
 }
 
 static Value extremum(Emitter *e, Op op, Type type, Value a, Value b) {
-    Value chosen =
-        choose(e, op == OP_MAXIMUM ? is_less(e, type, b, a) : is_less(e, type, a, b), a, b); // b, if it is NaN
+    Value prefers_a = op == OP_MAXIMUM ? is_less(e, type, b, a) : is_less(e, type, a, b);
+    Value chosen = choose(e, prefers_a, a, b); // b, if it is NaN
     return type_is_float(type) ? choose(e, compare_floats(e, LLVMRealUNO, a, a), a, chosen) : chosen;
 }
 
