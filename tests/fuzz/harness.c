@@ -5,31 +5,34 @@
 #include "runtime/data/dataset.h"
 #include "runtime/data/images/image_support.h"
 #include "runtime/data/images/image_threads.h"
+#include "tests/fuzz/memory_file.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
-enum { TOKENS = 5, PHOTO = 6, INPUT_COUNT = 11, BATCH_SIZE = 16 };
+enum { X, LABEL, IDS, PIXELS, FLAG, TOKENS, PHOTO, BOXES, POLYGONS, LABELS, DIFFICULT, INPUT_COUNT };
+enum { BATCH_SIZE = 16, MOST_BATCHES = 64 };
 
 static const DlcTensor inputs[INPUT_COUNT] = {
-    {.name = "x", .type = DLC_F32, .rank = 1, .dims = {3}},
-    {.name = "label", .type = DLC_I32},
-    {.name = "ids", .type = DLC_I32, .rank = 2, .dims = {2, 3}},
-    {.name = "pixels", .type = DLC_U8, .rank = 2, .dims = {2, 2}},
-    {.name = "flag", .type = DLC_BOOL},
-    {.name = "tokens", .type = DLC_I32, .rank = 1, .dims = {8}},
-    {.name = "photo", .type = DLC_U8, .rank = 3, .dims = {3, 2, 5}},
-    {.name = "boxes", .type = DLC_F32, .rank = 2, .dims = {3, 4}},
-    {.name = "polygons", .type = DLC_F32, .rank = 2, .dims = {3, 8}},
-    {.name = "labels", .type = DLC_I32, .rank = 1, .dims = {3}},
-    {.name = "difficult", .type = DLC_BOOL, .rank = 1, .dims = {3}},
+    [X] = {.name = "x", .type = DLC_F32, .rank = 1, .dims = {3}},
+    [LABEL] = {.name = "label", .type = DLC_I32},
+    [IDS] = {.name = "ids", .type = DLC_I32, .rank = 2, .dims = {2, 3}},
+    [PIXELS] = {.name = "pixels", .type = DLC_U8, .rank = 2, .dims = {2, 2}},
+    [FLAG] = {.name = "flag", .type = DLC_BOOL},
+    [TOKENS] = {.name = "tokens", .type = DLC_I32, .rank = 1, .dims = {8}},
+    [PHOTO] = {.name = "photo", .type = DLC_U8, .rank = 3, .dims = {3, 2, 5}},
+    [BOXES] = {.name = "boxes", .type = DLC_F32, .rank = 2, .dims = {3, 4}},
+    [POLYGONS] = {.name = "polygons", .type = DLC_F32, .rank = 2, .dims = {3, 8}},
+    [LABELS] = {.name = "labels", .type = DLC_I32, .rank = 1, .dims = {3}},
+    [DIFFICULT] = {.name = "difficult", .type = DLC_BOOL, .rank = 1, .dims = {3}},
 };
 
 // The same inputs with run-time sizes: first, last and several.
 static void make_ragged(DlcTensor *tensors) {
-    static const unsigned axes[INPUT_COUNT] = {BIT(0),          0,      BIT(0) | BIT(1), BIT(1), 0,     BIT(0),
-                                               BIT(1) | BIT(2), BIT(0), BIT(0),          BIT(0), BIT(0)};
+    static const unsigned axes[INPUT_COUNT] = {
+        [X] = BIT(0),     [IDS] = BIT(0) | BIT(1), [PIXELS] = BIT(1), [TOKENS] = BIT(0),    [PHOTO] = BIT(1) | BIT(2),
+        [BOXES] = BIT(0), [POLYGONS] = BIT(0),     [LABELS] = BIT(0), [DIFFICULT] = BIT(0),
+    };
     for (int i = 0; i < INPUT_COUNT; i++)
         FOR_BITS (axis, axes[i])
             tensors[i].extents[axis] = (DlcSize){1, DLC_FIRST_OWN_VARIABLE + axis};
@@ -62,9 +65,9 @@ static const struct Setup {
     {"", .used = {true, true, true}, .columns = "ids,x0..x2,label"},
     {"", .used = {true, true}, .input = "x=a,b..c", .labels = "label=cat,dog,7"},
     {"x=", .used = {true}},
-    {"label=", .used = {false, true}},
-    {"ids=", .used = {false, false, true}},
-    {"pixels=", .used = {false, false, false, true}},
+    {"label=", .used = {[LABEL] = true}},
+    {"ids=", .used = {[IDS] = true}},
+    {"pixels=", .used = {[PIXELS] = true}},
     {"", .used = {[TOKENS] = true}},
     {"", .used = {[PHOTO] = true, true, true, true, true}, .id_column = "file"},
 };
@@ -89,7 +92,7 @@ static void read_everything(const Dataset *dataset, Error *error) {
     Feed *feed = feed_open(dataset, &(FeedOrder){.batch_size = BATCH_SIZE, .shuffle = true}, error);
     require(feed, error);
     bool ok = true;
-    for (Batch batch = {0}; ok && batch.next.epoch == 0 && batch.next.row < 64 * BATCH_SIZE;)
+    for (Batch batch = {0}; ok && batch.next.epoch == 0 && batch.next.row < MOST_BATCHES * BATCH_SIZE;)
         ok = feed_read(feed, batch.next, &batch, error);
     require(ok || images->places, error);
     feed_close(feed);
@@ -99,7 +102,7 @@ static void read_everything(const Dataset *dataset, Error *error) {
         require(id_reader_next(&reader, &id, error), error);
 }
 
-static void open_as(const struct Setup *setup, bool is_ragged, int descriptor) {
+static void open_as(const struct Setup *setup, bool is_ragged, const char *path) {
     DlcTensor tensors[INPUT_COUNT];
     memcpy(tensors, inputs, sizeof inputs);
     if (is_ragged)
@@ -109,16 +112,15 @@ static void open_as(const struct Setup *setup, bool is_ragged, int descriptor) {
                            .inputs = {{setup->input}, setup->input != NULL},
                            .labels = {{setup->labels}, setup->labels != NULL}};
     char source[64];
-    snprintf(source, sizeof source, "%s/proc/self/fd/%d", setup->prefix, descriptor);
-    DatasetRequest request = {(const char *[]){source},
-                              1,
-                              tensors,
-                              INPUT_COUNT,
-                              setup->used,
-                              &options,
-                              label_maps_new(),
-                              true,
-                              NULL,
+    snprintf(source, sizeof source, "%s%s", setup->prefix, path);
+    DatasetRequest request = {.sources = (const char *[]){source},
+                              .source_count = 1,
+                              .inputs = tensors,
+                              .input_count = INPUT_COUNT,
+                              .used = setup->used,
+                              .options = &options,
+                              .labels = label_maps_new(),
+                              .for_training = true,
                               .readers = make_readers(),
                               .images = setup->used[PHOTO] ? &dlc_image_support : NULL};
     Error error = {0};
@@ -138,11 +140,10 @@ int fuzz_data_file(const uint8_t *bytes, size_t size, bool (*is_format)(FileHead
     bool is_gzip = file.count >= 2 && file.bytes[0] == 0x1F && file.bytes[1] == 0x8B;
     if (size == 0 || !(is_gzip || is_format(file)))
         return FUZZ_OTHER_FORMAT;
-    int descriptor = memfd_create("input", MFD_CLOEXEC);
-    if (descriptor < 0 || write(descriptor, file.bytes, file.count) != file.count)
-        abort();
-    open_as(&setups[bytes[0] % COUNT_OF(setups)], bytes[0] / COUNT_OF(setups) % 2, descriptor);
-    close(descriptor);
+    bool is_ragged = bytes[0] / COUNT_OF(setups) % 2;
+    MemoryFile copy = memory_file(file.bytes, (size_t)file.count);
+    open_as(&setups[bytes[0] % COUNT_OF(setups)], is_ragged, copy.path);
+    close(copy.descriptor);
     return FUZZ_DONE;
 }
 

@@ -1,9 +1,9 @@
 // The file is read both as an index of shards and as a config.json, whose classes then become a label map.
 #include "common/weights/hub.h"
 #include "tests/fuzz/harness.h"
+#include "tests/fuzz/memory_file.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 static void suggest_classes(const json_t *classes) {
@@ -17,19 +17,15 @@ static void suggest_classes(const json_t *classes) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
-    int descriptor = memfd_create("input", MFD_CLOEXEC);
-    if (descriptor < 0 || write(descriptor, bytes, size) != (ssize_t)size)
-        abort();
-    char path[64];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+    MemoryFile file = memory_file(bytes, size);
     Error error = {0};
-    json_t *json = hub_read_json(path, &error);
+    json_t *json = hub_read_json(file.path, &error);
     json_t *shards = hub_shard_names(json), *classes = hub_class_names(json);
     suggest_classes(classes);
     fuzz_report(json, &error);
     json_decref(shards);
     json_decref(classes);
     json_decref(json);
-    close(descriptor);
+    close(file.descriptor);
     return FUZZ_DONE;
 }

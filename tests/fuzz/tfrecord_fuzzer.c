@@ -5,6 +5,9 @@
 
 #include <stdlib.h>
 
+// A record is a length, its checksum, the data, and their checksum.
+enum { LENGTH_BYTES = 8, HEADER_BYTES = 12, FRAME_BYTES = 16 };
+
 static void mend_checksum(const Crc32c *crc, uint8_t *bytes, size_t count) {
     uint32_t checksum = crc32c_masked(crc, bytes, count);
     memcpy(bytes + count, &checksum, sizeof checksum);
@@ -13,13 +16,13 @@ static void mend_checksum(const Crc32c *crc, uint8_t *bytes, size_t count) {
 static void mend_records(uint8_t *at, const uint8_t *end) {
     Crc32c crc;
     crc32c_init(&crc);
-    while (end - at >= 16) {
-        uint64_t length = load_little(at, 8);
-        mend_checksum(&crc, at, 8);
-        if (length > (uint64_t)(end - at - 16))
+    while (end - at >= FRAME_BYTES) {
+        uint64_t length = load_little(at, LENGTH_BYTES);
+        mend_checksum(&crc, at, LENGTH_BYTES);
+        if (length > (uint64_t)(end - at - FRAME_BYTES))
             return;
-        mend_checksum(&crc, at + 12, length);
-        at += 16 + length;
+        mend_checksum(&crc, at + HEADER_BYTES, length);
+        at += FRAME_BYTES + length;
     }
 }
 

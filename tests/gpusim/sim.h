@@ -1,4 +1,4 @@
-// The simulated device, as its interpreter and its stand-ins for cuBLAS and NCCL see it.
+// The simulated device, as its interpreter and its stand-ins for NVIDIA's libraries see it.
 // One lock guards all of it: every function here but sim_fail and sim_lock needs it held.
 #pragma once
 
@@ -87,6 +87,10 @@ typedef struct {
     bool written, temporary;
 } Span;
 
+static inline bool sim_overlap(uint64_t a, uint64_t a_bytes, uint64_t b, uint64_t b_bytes) {
+    return a < b + b_bytes && b < a + a_bytes;
+}
+
 // Claims the described operand for a pointer argument, or else its allocation, and fails unless the bytes lie in it.
 Span sim_span(const char *argument, uint64_t pointer, uint64_t bytes, bool written);
 
@@ -153,6 +157,9 @@ typedef struct Work {
 // Zeroed work of the given size in the current context, with a copy of the spans. This ends the call's description.
 void *sim_new_work(size_t bytes, bool (*run)(Work *, Counts *), const Span *spans, int span_count)
     __attribute__((returns_nonnull));
+
+// Drops one reference, and frees the work with the last.
+void sim_release_work(Work *work);
 
 // Queues or captures the work, and takes it over. The stream must be of the work's context.
 void sim_submit(CUstream stream, Work *work);

@@ -140,6 +140,7 @@ static void explore(Search *search, const char *form) {
     bool optional[MAX_HOLES] = {0}, found = false;
     int count = 0;
     for (const char *c = form; *c; c++) {
+        CHECK_THAT(count < MAX_HOLES, "too many holes in %s", form);
         optional[count] |= *c == '?';
         count += *c == '$';
     }

@@ -2,8 +2,6 @@
 #include "ir/size.h"
 #include "tests/unit/check.h"
 
-#include <string.h>
-
 enum { FIRST_BOUND = 9, SECOND_BOUND = 6, POINTS = FIRST_BOUND * SECOND_BOUND, STEPS = 12 };
 
 // A size, and its value at each point of the two declared ones, worked out with plain integers.
@@ -20,18 +18,21 @@ static int64_t divide_down(int64_t a, int64_t b) {
     return a / b - (a % b < 0);
 }
 
+typedef enum { ADD, SUBTRACT, MULTIPLY, SCALE_AND_SHIFT, DIVIDE_DOWN, DIVIDE_UP } Operation;
+
 static Sample combine(unsigned *seed, const Sample *a, const Sample *b) {
-    int64_t kind = draw(seed, 0, 5), number = draw(seed, 1, 4);
-    if (kind == 2 && dim_factor_count(a->size) + dim_factor_count(b->size) > 2)
-        kind = 0;
-    Sample result;
+    Operation kind = (Operation)draw(seed, ADD, DIVIDE_UP);
+    int64_t number = draw(seed, 1, 4);
+    if (kind == MULTIPLY && dim_factor_count(a->size) + dim_factor_count(b->size) > 2)
+        kind = ADD;
+    Sample result = {0};
     switch (kind) {
-    case 0: result.size = dim_add(a->size, b->size); break;
-    case 1: result.size = dim_sub(a->size, b->size); break;
-    case 2: result.size = dim_mul(a->size, b->size); break;
-    case 3: result.size = dim_plus(dim_times(a->size, number), -3); break;
-    case 4: result.size = dim_floor_div(a->size, number); break;
-    default: result.size = dim_ceil_div(a->size, number);
+    case ADD: result.size = dim_add(a->size, b->size); break;
+    case SUBTRACT: result.size = dim_sub(a->size, b->size); break;
+    case MULTIPLY: result.size = dim_mul(a->size, b->size); break;
+    case SCALE_AND_SHIFT: result.size = dim_plus(dim_times(a->size, number), -3); break;
+    case DIVIDE_DOWN: result.size = dim_floor_div(a->size, number); break;
+    case DIVIDE_UP: result.size = dim_ceil_div(a->size, number); break;
     }
     for (int point = 0; point < POINTS; point++) {
         int64_t x = a->values[point], y = b->values[point];
@@ -98,8 +99,7 @@ static void check_that_equal_sizes_meet(void) {
     CHECK(dim_at_most(dim_floor_div(length, 2), shorter));
     CHECK_INT(dim_at(dim_mul(dim_batch(), shorter), 2), 1022);
     CHECK_INT(dim_at(dim_sub(length, dim_ceil_div(length, 2)), 1), 256);
-    CHECK(strcmp(dim_text(arena, dim_mul(dim_batch(), dim_plus(dim_times(length, 2), -2))), "2*batch*(length - 1)") ==
-          0);
+    CHECK_STRING(dim_text(arena, dim_mul(dim_batch(), dim_plus(dim_times(length, 2), -2))), "2*batch*(length - 1)");
     arena_destroy(arena);
 }
 

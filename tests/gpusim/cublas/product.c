@@ -7,6 +7,7 @@
 #include <string.h>
 
 enum { A, B, C, ADDEND, BIAS, MATRIX_COUNT };
+enum { TABLE_COUNT = C + 1 }; // a product with tables has no addend and no bias
 
 // The first spans are those of the matrices that it has, or of their tables. After the tables come the tensors that
 // they may point into.
@@ -51,7 +52,8 @@ static Span table_entry(const QueuedProduct *queued, const Matrix *matrix, const
     address = SIM_UNTAGGED(address);
     if (address % TABLE_ENTRY_ALIGNMENT)
         sim_fail("misaligned", "%s: matrix %" PRId64 " of %s", work->name, item, matrix->name);
-    for (const Span *tensor = work->spans + 3; tensor < work->spans + 3 + queued->tensor_count; tensor++)
+    const Span *tensors = work->spans + TABLE_COUNT;
+    for (const Span *tensor = tensors; tensor < tensors + queued->tensor_count; tensor++)
         if (address >= tensor->address && address + bytes <= tensor->address + tensor->bytes &&
             (tensor->written || matrix != &queued->product.c)) {
             Span span = *tensor;
@@ -176,16 +178,14 @@ cublasStatus_t product_submit(const Product *product, const Span *workspace, CUs
     memcpy(spans, operands, (size_t)operand_count * sizeof(Span));
     memcpy(spans + operand_count, tensors, (size_t)tensor_count * sizeof(Span));
     for (int i = 0; workspace && i < count; i++)
-        if (spans[i].address < workspace->address + workspace->bytes &&
-            workspace->address < spans[i].address + spans[i].bytes)
+        if (sim_overlap(spans[i].address, spans[i].bytes, workspace->address, workspace->bytes))
             sim_fail("overlap", "%s: %s overlaps the workspace", sim_call(), spans[i].name);
     if (workspace)
         spans[count++] = *workspace;
     QueuedProduct *queued = sim_new_work(sizeof *queued, run_product, spans, count);
     free(spans);
     if (sim_has_fault("refused", sim_call(), sim_context())) {
-        free(queued->work.spans);
-        free(queued);
+        sim_release_work(&queued->work);
         return CUBLAS_STATUS_NOT_SUPPORTED;
     }
     queued->work.computes = true;

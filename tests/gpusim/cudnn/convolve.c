@@ -56,9 +56,9 @@ static uint32_t rounded(uint32_t bits, int dropped) {
 }
 
 static int bits_dropped_from_inputs(const Engine *engine) {
-    return HAS_BIT(engine->numerical_notes, CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) ? BF16_DROPPED_BITS
-           : HAS_BIT(engine->numerical_notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE)       ? TF32_DROPPED_BITS
-                                                                                      : 0;
+    if (HAS_BIT(engine->numerical_notes, CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS))
+        return BF16_DROPPED_BITS;
+    return HAS_BIT(engine->numerical_notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) ? TF32_DROPPED_BITS : 0;
 }
 
 static void read_array(const Array *array, const void *data, int dropped, double *values) {
@@ -212,7 +212,7 @@ void submit_convolution(const Descriptor *plan, const Descriptor *pack, CUstream
                                       WORKSPACE_ALIGNMENT, true);
     for (const Span *a = spans; a < spans + count; a++)
         for (const Span *b = spans; b < spans + count; b++)
-            if (a != b && a->written && a->address < b->address + b->bytes && b->address < a->address + a->bytes)
+            if (a != b && a->written && sim_overlap(a->address, a->bytes, b->address, b->bytes))
                 sim_fail("overlap", "%s: %s overlaps %s", sim_call(), NAMES[a - spans], NAMES[b - spans]);
     QueuedConvolution *queued = sim_new_work(sizeof *queued, run_convolution, spans, count);
     queued->work.computes = true;

@@ -76,15 +76,19 @@ cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
 
 // ---- Making descriptors ----
 
+static int array_computed_by(cudnnBackendDescriptorType_t kind) {
+    if (kind == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR)
+        return X;
+    return kind == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR ? WEIGHT : Y;
+}
+
 cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t kind, cudnnBackendDescriptor_t *result) {
     Descriptor *descriptor = *result = sim_calloc(1, sizeof *descriptor);
     descriptor->kind = kind;
-    descriptor->convolution.result = kind == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR     ? X
-                                     : kind == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR ? WEIGHT
-                                                                                                              : Y;
-    return real_cudnn() && kind != CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR
-               ? from_real(real_cudnn()->cudnnBackendCreateDescriptor(kind, &descriptor->real))
-               : CUDNN_STATUS_SUCCESS;
+    descriptor->convolution.result = array_computed_by(kind);
+    if (!real_cudnn() || kind == CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)
+        return CUDNN_STATUS_SUCCESS;
+    return from_real(real_cudnn()->cudnnBackendCreateDescriptor(kind, &descriptor->real));
 }
 
 cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t given) {
@@ -195,7 +199,7 @@ static cudnnStatus_t finalise_real(Descriptor *descriptor) {
     return from_real(status);
 }
 
-// Whether a fault is planted in the making of plans.
+// Fails unless its handle is live. Gives whether a fault is planted in the making of plans.
 static bool check_handle_of(const Descriptor *descriptor) {
     SIM_ENTER;
     sim_check_own_handle(descriptor->handle, KIND);

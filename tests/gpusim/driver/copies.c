@@ -115,7 +115,7 @@ static CUresult copy_within(CUdeviceptr target, CUcontext target_context, CUdevi
     Span spans[2];
     spans[0] = span_in(target_context, "the target", target, bytes, true);
     spans[1] = span_in(source_context, "the source", source, bytes, false);
-    if (target < source + bytes && source < target + bytes)
+    if (sim_overlap(target, bytes, source, bytes))
         sim_fail("overlap", "%s: the source and the target overlap", sim_call());
     Copy *copy = sim_new_work(sizeof(Copy), run_copy, spans, 2);
     copy->direction = ON_DEVICE;

@@ -9,7 +9,7 @@
 
 enum { MAX_DEVICES = 16, MAX_STREAMS = 128 };
 
-// Limits that every architecture from sm_75 on shares, and sm_75's on shared memory, which is the tightest.
+// Limits that every architecture from sm_75 on shares.
 enum {
     MAX_BLOCK_THREADS = 1024,
     MAX_BLOCK_Z = 64,
@@ -135,6 +135,11 @@ void run_host_function(CUhostFn function, void *argument);
 Device *device_at(CUdevice ordinal);
 int driver_version(void);
 
+// ---- kernels.c ----
+
+// The most shared memory that every GPU from the simulated one on lets a block ask for.
+int opt_in_shared_bytes(void);
+
 // ---- memory.c ----
 
 void free_allocation(Allocation *allocation);
@@ -191,7 +196,6 @@ void adopt_branches(CUgraph graph);
 void queue_work(CUstream stream, Work *work);
 void queue_event(CUstream stream, CUevent event);
 void queue_wait(CUstream stream, const Clock *clock);
-void release_work(Work *work);
 
 // Runs everything before the clock, and only that. With `patient`, waits for other devices; without, may give false.
 bool complete(const Clock *clock, bool patient);
@@ -208,9 +212,6 @@ Counts *step_counts(CUcontext context);
 void end_step(CUcontext context);
 void add_counts(Counts *total, const Counts *more);
 Counts *kernel_counts(const char *name);
-
-// The most shared memory that every GPU from the simulated one on lets a block ask for.
-int opt_in_shared_bytes(void);
 void write_report(void);
 
 // ---- faults.c ----

@@ -66,10 +66,10 @@ static CUresult destroy_graph(CUgraph graph, const char *kind) {
     sim_check_handle(graph, kind);
     FOR_EACH (node, graph->nodes)
         if (node->work)
-            release_work(node->work);
+            sim_release_work(node->work);
     FOR_EACH (node, graph->branches)
         if (node->work)
-            release_work(node->work);
+            sim_release_work(node->work);
     graph->handle.destroyed = true;
     return CUDA_SUCCESS;
 }

@@ -170,8 +170,7 @@ CUresult cuMemHostRegister(void *data, size_t bytes, unsigned flags) {
     sim_forbid_during_capture();
     require_argument(data && bytes > 0, "memory to register");
     for (const Allocation *other = driver.allocations; other; other = other->next)
-        require_argument(other->freed || other->address >= (uintptr_t)data + bytes ||
-                             other->address + other->bytes <= (uintptr_t)data,
+        require_argument(other->freed || !sim_overlap(other->address, other->bytes, (uintptr_t)data, bytes),
                          "host memory that is not pinned already");
     add_pinned(data, bytes, flags & CU_MEMHOSTREGISTER_DEVICEMAP, true);
     return CUDA_SUCCESS;

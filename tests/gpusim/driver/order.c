@@ -25,8 +25,7 @@ uint64_t order_tick(Order *order, int slot) {
 static void check_history(const struct History *history, uint64_t passed, const Work *work, const Span *span) {
     for (size_t end = history->count; end && history->touches[end - 1].position > passed; end--) {
         const Touch *touch = &history->touches[end - 1];
-        if ((touch->written || span->written) && touch->address < span->address + span->bytes &&
-            span->address < touch->address + touch->bytes)
+        if ((touch->written || span->written) && sim_overlap(touch->address, touch->bytes, span->address, span->bytes))
             sim_fail("stream race", "%s %s %s, which %s %s on another stream, and no event orders them", work->name,
                      span->written ? "writes" : "reads", span->name, touch->work, touch->written ? "writes" : "reads");
     }

@@ -26,7 +26,7 @@ void *sim_new_work(size_t bytes, bool (*run)(Work *, Counts *), const Span *span
     return work;
 }
 
-void release_work(Work *work) {
+void sim_release_work(Work *work) {
     if (--work->references == 0) {
         free(work->spans);
         free(work);
@@ -36,7 +36,10 @@ void release_work(Work *work) {
 static Item *append(CUstream stream) {
     Item *item = sim_calloc(1, sizeof *item);
     item->position = order_tick(&driver.order, stream->slot);
-    *(stream->first ? &stream->last->next : &stream->first) = item;
+    if (stream->first)
+        stream->last->next = item;
+    else
+        stream->first = item;
     return stream->last = item;
 }
 
@@ -139,7 +142,7 @@ static bool advance(CUstream stream, uint64_t position) {
         stream->first = item->next;
         if (item->work) {
             stream->queued_collectives -= item->work->sequence != NULL;
-            release_work(item->work);
+            sim_release_work(item->work);
         }
         free(item->awaited);
         free(item);

@@ -83,7 +83,10 @@ static bool stays_busy(CUcontext context, Clock clock) {
 CUresult host_wait(CUcontext context, Clock clock) {
     sim_forbid_during_capture();
     Counts *counts = step_counts(context);
-    ++*(stays_busy(context, clock) ? &counts->throttle_waits : &counts->host_waits);
+    if (stays_busy(context, clock))
+        counts->throttle_waits++;
+    else
+        counts->host_waits++;
     complete(&clock, true);
     return context->device->error;
 }
@@ -93,7 +96,9 @@ static CUresult query(CUcontext context, Clock clock, uint64_t position, uint64_
     sim_forbid_during_capture();
     bool first = *polled != position;
     *polled = position;
-    return (first && !is_complete(&clock)) || !complete(&clock, false) ? CUDA_ERROR_NOT_READY : context->device->error;
+    if (first && !is_complete(&clock))
+        return CUDA_ERROR_NOT_READY;
+    return complete(&clock, false) ? context->device->error : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuStreamSynchronize(CUstream handle) {

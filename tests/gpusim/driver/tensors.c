@@ -129,8 +129,7 @@ void sim_mark_written(const Span *span) {
 }
 
 static bool overlaps(const Temporary *temporary, const Span *span) {
-    return temporary->base < span->tensor_base + span->tensor_bytes &&
-           span->tensor_base < temporary->base + temporary->bytes;
+    return sim_overlap(temporary->base, temporary->bytes, span->tensor_base, span->tensor_bytes);
 }
 
 void check_alive(const Span *span, const char *who) {

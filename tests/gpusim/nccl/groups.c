@@ -96,7 +96,7 @@ static void claim_buffers(ncclComm_t communicator, const Signature *signature, u
         *received = sim_span("the buffer received", receive, gathers ? all_bytes : bytes, true);
     if ((receives && receive % size) || (sends && send % size))
         sim_fail("misaligned", "%s: a buffer is not at a multiple of its element's size", sim_call());
-    if (sends && receives && send < receive + received->bytes && receive < send + sent->bytes &&
+    if (sends && receives && sim_overlap(send, sent->bytes, receive, received->bytes) &&
         send + (scatters ? own_start : 0) != receive + (gathers ? own_start : 0))
         sim_fail("overlap", "%s: the buffers overlap, but are not in place", sim_call());
 }

@@ -86,7 +86,8 @@ static int count_sectors(const Access *access) {
 // The bytes that no earlier load of the launch has touched, or no earlier store.
 static int64_t count_first_touches(const Access *access, bool load) {
     const Instruction *instruction = access->machine->instruction;
-    uint8_t mark = load ? 1 : 2;
+    enum { LOADED = 1, STORED = 2 };
+    uint8_t mark = load ? LOADED : STORED;
     int64_t first_touches = 0;
     FOR_LANES (lane, access->lanes) {
         uint8_t *touched = access->region->touched + access->offsets[lane];
@@ -188,8 +189,9 @@ uint64_t atomic_combine(const Instruction *instruction, Atomic operation, uint64
     case ATOMIC_CAS: return old == b ? c : old;
     case ATOMIC_INC: return old >= b ? 0 : old + 1;
     case ATOMIC_DEC: return old == 0 || old > b ? b : old - 1;
-    default: return b;
+    case ATOMIC_EXCH: break;
     }
+    return b;
 }
 
 static void update(const Access *access) {

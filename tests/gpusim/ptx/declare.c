@@ -38,6 +38,13 @@ static Declaration read_declaration(Reader *reader, Space space) {
     return declared;
 }
 
+// A call's arguments lie among the thread's local bytes.
+static uint32_t *bytes_of_space(Kernel *kernel, Space space) {
+    if (space == SPACE_PARAM)
+        return &kernel->parameter_bytes;
+    return space == SPACE_SHARED ? &kernel->shared_bytes : &kernel->local_bytes;
+}
+
 // A variable's address is aligned as it was declared, and no better.
 static Symbol add_variable(Reader *reader, const Declaration *declared) {
     Kernel *kernel = reader->kernel;
@@ -51,9 +58,7 @@ static Symbol add_variable(Reader *reader, const Declaration *declared) {
         .bytes = (uint32_t)declared->bytes,
         .dynamic = declared->bytes == 0,
     };
-    uint32_t *total = declared->space == SPACE_PARAM    ? &kernel->parameter_bytes
-                      : declared->space == SPACE_SHARED ? &kernel->shared_bytes
-                                                        : &kernel->local_bytes;
+    uint32_t *total = bytes_of_space(kernel, declared->space);
     variable.offset = ROUND_UP(*total, declared->alignment);
     *total = variable.offset + variable.bytes;
     vec_push(reader->module_arena, &kernel->variables, variable);

@@ -10,6 +10,8 @@
 
 enum { MAX_PARTS = 12, MAX_OPCODE = 96, AMPERE = 80 };
 
+enum { BITS_OF_ONE = 0x3F800000 }; // as a float
+
 // An opcode, split at its dots, with uN for bN.
 typedef struct {
     const char *text;
@@ -37,6 +39,10 @@ static void split(const Reader *reader, Opcode *opcode) {
             modifier[0] = 'u';
         opcode->modifiers[opcode->count++] = modifier;
     }
+}
+
+static bool has_stem(const Opcode *opcode, const char *stem) {
+    return strcmp(opcode->stem, stem) == 0;
 }
 
 static bool take(Opcode *opcode, const char *modifier) {
@@ -113,7 +119,7 @@ static void decode_lanes(Reader *reader, Opcode *opcode) {
     if (!operation)
         unknown(reader, opcode);
     Instruction instruction = {.function = operation->function, .wide = operation->result_bytes == 8};
-    instruction.is_fma = strcmp(opcode->stem, "fma") == 0;
+    instruction.is_fma = has_stem(opcode, "fma");
     Register result = instruction.values[0] = read_result(reader, instruction.wide);
     for (int i = 0; i < 4 && operation->source_bytes[i]; i++)
         instruction.sources[i] = next_source(reader, operation->source_bytes[i] == 8);
@@ -126,7 +132,8 @@ static void decode_lanes(Reader *reader, Opcode *opcode) {
 
 // add, sub and mad, which may take a carry in (addc) and give one out (.cc).
 static void decode_sum(Reader *reader, Opcode *opcode) {
-    bool carry_in = opcode->stem[3] == 'c', carry_out = take(opcode, "cc"), subtract = opcode->stem[0] == 's';
+    bool carry_in = has_stem(opcode, "addc") || has_stem(opcode, "subc") || has_stem(opcode, "madc");
+    bool carry_out = take(opcode, "cc"), subtract = has_stem(opcode, "sub") || has_stem(opcode, "subc");
     if (!carry_in && !carry_out) {
         decode_lanes(reader, opcode);
         return;
@@ -136,7 +143,7 @@ static void decode_sum(Reader *reader, Opcode *opcode) {
     const char *bits = wide ? "u64" : "u32";
     Symbol target = read_target(reader);
     Register a = next_source(reader, wide), b = next_source(reader, wide);
-    if (opcode->stem[0] == 'm') {
+    if (has_stem(opcode, "mad") || has_stem(opcode, "madc")) {
         const char *half = required(reader, opcode, CHOOSE(opcode, "lo", "hi")) ? "mul_hi" : "mul_lo";
         a = emit_lanes(reader, typed(reader, half, type), 0, a, b, 0);
         b = next_source(reader, wide);
@@ -157,7 +164,7 @@ static void decode_set(Reader *reader, Opcode *opcode) {
     bool wide = type_bytes(from) == 8;
     Register result = read_result(reader, false), a = next_source(reader, wide), b = next_source(reader, wide);
     Register holds = emit_lanes(reader, typed(reader, name, from), 0, a, b, 0);
-    Register yes = constant_register(reader, to[0] == 'f' ? 0x3f800000 : UINT32_MAX, false);
+    Register yes = constant_register(reader, to[0] == 'f' ? BITS_OF_ONE : UINT32_MAX, false);
     emit_lanes(reader, "selp_u32", result, yes, constant_register(reader, 0, false), holds);
 }
 
@@ -296,7 +303,7 @@ static Atomic take_atomic(const Reader *reader, Opcode *opcode) {
 static void decode_atomic(Reader *reader, Opcode *opcode) {
     Instruction atomic = start_access(reader, opcode, DO_ATOMIC);
     atomic.variant = (int)take_atomic(reader, opcode);
-    if (opcode->stem[0] == 'a') {
+    if (has_stem(opcode, "atom")) {
         atomic.values[0] = read_result(reader, atomic.wide);
         expect_token(reader, ",");
     }
@@ -400,12 +407,12 @@ static void decode_warp(Reader *reader, Opcode *opcode) {
     const char *type = take_type(reader, opcode);
     Instruction instruction = {.action = DO_WARP, .wide = type_bytes(type) == 8, .is_signed = type[0] == 's'};
     required(reader, opcode, CHOOSE(opcode, "sync"));
-    char kind = opcode->stem[0];
-    if (kind == 's') {
+    bool is_shuffle = has_stem(opcode, "shfl");
+    if (is_shuffle) {
         instruction.variant = WARP_UP + required(reader, opcode, CHOOSE(opcode, "up", "down", "bfly", "idx"));
-    } else if (kind == 'v') {
+    } else if (has_stem(opcode, "vote")) {
         instruction.variant = WARP_ALL + required(reader, opcode, CHOOSE(opcode, "all", "any", "uni", "ballot"));
-    } else if (kind == 'm') {
+    } else if (has_stem(opcode, "match")) {
         instruction.variant = WARP_MATCH + required(reader, opcode, CHOOSE(opcode, "any"));
     } else {
         instruction.variant = WARP_REDUCE;
@@ -414,9 +421,9 @@ static void decode_warp(Reader *reader, Opcode *opcode) {
     instruction.values[0] = read_result(reader, false);
     if (accept_token(reader, "|"))
         instruction.values[1] = read_result(reader, false);
-    for (int i = 0; i < (kind == 's' ? 3 : 1); i++)
+    for (int i = 0; i < (is_shuffle ? 3 : 1); i++)
         instruction.sources[i] = next_source(reader, instruction.wide);
-    instruction.sources[3] = next_source(reader, false);
+    instruction.sources[WARP_MEMBERS] = next_source(reader, false);
     emit(reader, instruction);
 }
 
@@ -429,7 +436,8 @@ static void decode_barrier(Reader *reader, Opcode *opcode) {
     CHOOSE(opcode, "cta");
     CHOOSE(opcode, "aligned");
     if (take(opcode, "warp") && take(opcode, "sync")) {
-        emit(reader, (Instruction){.action = DO_WARP, .variant = WARP_SYNC, .sources[3] = read_source(reader, false)});
+        emit(reader, (Instruction){
+                         .action = DO_WARP, .variant = WARP_SYNC, .sources[WARP_MEMBERS] = read_source(reader, false)});
         return;
     }
     Instruction barrier = {.action = DO_BARRIER};
@@ -450,14 +458,14 @@ static void decode_barrier(Reader *reader, Opcode *opcode) {
 
 static void decode_control(Reader *reader, Opcode *opcode) {
     take(opcode, "uni");
-    if (strcmp(opcode->stem, "bra") == 0)
+    if (has_stem(opcode, "bra"))
         emit_branch(reader, take_token(reader));
-    else if (strcmp(opcode->stem, "call") == 0)
+    else if (has_stem(opcode, "call"))
         inline_call(reader);
-    else if (strcmp(opcode->stem, "ret") == 0 && reader->body->function)
+    else if (has_stem(opcode, "ret") && reader->body->function)
         emit_branch(reader, "");
     else
-        emit(reader, (Instruction){.action = strcmp(opcode->stem, "trap") == 0 ? DO_TRAP : DO_EXIT});
+        emit(reader, (Instruction){.action = has_stem(opcode, "trap") ? DO_TRAP : DO_EXIT});
 }
 
 // A jump table becomes a chain of tests.

@@ -99,8 +99,8 @@ void load_matrices(Machine *machine, uint32_t active) {
     for (int word = 0; word < rows.count; word++) {
         const uint16_t *low = positions.loaded[rows.variant][(size_t)2 * word];
         const uint16_t *high = positions.loaded[rows.variant][2 * word + 1];
+        uint32_t *pairs = narrow_lanes(machine->warp, rows.values[word]);
         for (int lane = 0; lane < WARP; lane++)
-            narrow_lanes(machine->warp, rows.values[word])[lane] = elements[low[lane]] | (uint32_t)elements[high[lane]]
-                                                                                             << 16;
+            pairs[lane] = elements[low[lane]] | (uint32_t)elements[high[lane]] << ELEMENT_BITS;
     }
 }

@@ -31,7 +31,7 @@ typedef enum {
     DO_LOAD,          // the address is sources[0] + offset
     DO_STORE,         // of `values`
     DO_ATOMIC,        // `variant` is an Atomic
-    DO_WARP,          // `variant` is a WarpOperation, and sources[3] its members
+    DO_WARP,          // `variant` is a WarpOperation, and sources[WARP_MEMBERS] a mask
     DO_ACTIVE_MASK,
     DO_MULTIPLY_MATRICES,
     DO_LOAD_MATRICES, // as DO_LOAD; `variant` says whether they are transposed
@@ -76,7 +76,7 @@ typedef enum { BARRIER_SYNC, BARRIER_POPC, BARRIER_AND, BARRIER_OR } Barrier;
 // SPACE_ARGUMENT holds what a call passes, and SPACE_PARAM what a launch does.
 typedef enum { SPACE_GENERIC, SPACE_GLOBAL, SPACE_CONST, SPACE_SHARED, SPACE_LOCAL, SPACE_PARAM, SPACE_ARGUMENT } Space;
 
-enum { COPY_TARGET = 1, COPY_LENGTH };
+enum { COPY_TARGET = 1, COPY_LENGTH, WARP_MEMBERS }; // among an instruction's sources
 
 // Of d = a * b + c.
 typedef struct {

@@ -93,7 +93,11 @@ static int64_t run_group(Machine *machine, uint32_t group, uint32_t place, uint3
             continue;
         }
         machine->instruction = instruction;
-        switch (instruction->action) {
+        switch ((Action)instruction->action) {
+        case DO_LANES: break; // which is done above
+        case DO_LOAD:
+        case DO_STORE:
+        case DO_ATOMIC: access_memory(machine, active); break;
         case DO_ROUNDED_LANES:
             fesetround(instruction->variant);
             compute(warp, instruction, active);
@@ -126,7 +130,6 @@ static int64_t run_group(Machine *machine, uint32_t group, uint32_t place, uint3
             group &= ~active;
             break;
         case DO_TRAP: MACHINE_FAIL(machine, (uint32_t)__builtin_ctz(active), "trap", "the thread aborts the kernel");
-        default: access_memory(machine, active);
         }
     }
     fill_narrow(warp->places, place, group);
@@ -172,6 +175,16 @@ static void start_warp(Machine *machine, Warp *warp, uint32_t number, const uint
         memset(machine->local_written + warp->local_offset, 0, (size_t)WARP * machine->kernel->local_bytes);
 }
 
+static uint32_t barrier_result(Barrier kind, uint32_t votes, uint32_t threads) {
+    switch (kind) {
+    case BARRIER_AND: return votes == threads;
+    case BARRIER_OR: return votes != 0;
+    case BARRIER_SYNC:
+    case BARRIER_POPC: break;
+    }
+    return votes;
+}
+
 // Once no warp can run, either all threads have exited, or all must stand at one barrier.
 static bool pass_barrier(Machine *machine, uint32_t warp_count) {
     Warp *first = machine->warps, *end = first + warp_count;
@@ -190,9 +203,7 @@ static bool pass_barrier(Machine *machine, uint32_t warp_count) {
         votes += (uint32_t)__builtin_popcount(lane_mask(narrow_lanes(warp, barrier->sources[0])) & warp->live);
         warp->at_barrier = 0;
     }
-    uint32_t result = barrier->variant == BARRIER_AND  ? votes == machine->thread_count
-                      : barrier->variant == BARRIER_OR ? votes != 0
-                                                       : votes;
+    uint32_t result = barrier_result(barrier->variant, votes, machine->thread_count);
     for (Warp *warp = machine->warps; warp < end && barrier->values[0]; warp++)
         fill_narrow(narrow_lanes(warp, barrier->values[0]), result, UINT32_MAX);
     race_pass_barrier(machine);

@@ -5,7 +5,7 @@
 #include <string.h>
 
 uint32_t warp_members(const Machine *machine, uint32_t active) {
-    const uint32_t *masks = narrow_lanes(machine->warp, machine->instruction->sources[3]);
+    const uint32_t *masks = narrow_lanes(machine->warp, machine->instruction->sources[WARP_MEMBERS]);
     uint32_t members = 0, named = 0;
     for (uint32_t lane = 0; lane < WARP; lane++) {
         members |= masks[lane] & -(active >> lane & 1);
@@ -23,9 +23,11 @@ static int shuffle_source(WarpOperation mode, int lane, uint32_t b, uint32_t c) 
     int first = lane & segment, limit = first | ((int)(c & 31) & ~segment);
     if (mode == WARP_UP)
         return lane - distance >= limit ? lane - distance : -1;
-    int source = mode == WARP_DOWN   ? lane + distance
-                 : mode == WARP_BFLY ? lane ^ distance
-                                     : first | (distance & ~segment);
+    int source = first | (distance & ~segment);
+    if (mode == WARP_DOWN)
+        source = lane + distance;
+    else if (mode == WARP_BFLY)
+        source = lane ^ distance;
     return source <= limit ? source : -1;
 }
 
@@ -33,7 +35,7 @@ static void shuffle(const Machine *machine, uint32_t active) {
     const Instruction *instruction = machine->instruction;
     const Warp *warp = machine->warp;
     const uint32_t *b = narrow_lanes(warp, instruction->sources[1]), *c = narrow_lanes(warp, instruction->sources[2]);
-    const uint32_t *masks = narrow_lanes(warp, instruction->sources[3]);
+    const uint32_t *masks = narrow_lanes(warp, instruction->sources[WARP_MEMBERS]);
     uint32_t *results = narrow_lanes(warp, instruction->values[0]);
     uint32_t *in_range = narrow_lanes(warp, instruction->values[1]), values[WARP];
     WarpOperation mode = instruction->variant;
@@ -82,7 +84,7 @@ void warp_execute(Machine *machine, uint32_t active) {
     } else if (instruction->variant <= WARP_IDX) {
         shuffle(machine, active);
     } else {
-        const uint32_t *masks = narrow_lanes(machine->warp, instruction->sources[3]);
+        const uint32_t *masks = narrow_lanes(machine->warp, instruction->sources[WARP_MEMBERS]);
         uint32_t results[WARP] = {0};
         FOR_LANES (lane, active)
             results[lane] = poll_members(machine, lane, masks[lane] & active);
