@@ -7,8 +7,9 @@
 
 static const char PROGRAM[] = "input x: f32[batch, 4, 6, 6]\n"
                               "conv = Conv2d(4, 8, 3)\n"
-                              "head = Linear(128, 10)\n"
-                              "output y = softmax(relu(head(flatten(conv(x), 1))), -1)\n";
+                              "hidden = Linear(128, 16)\n"
+                              "head = Linear(16, 10)\n"
+                              "output y = softmax(head(relu(hidden(flatten(conv(x), 1)))), -1)\n";
 
 enum { SCRATCH_BYTES = 1234 };
 
