@@ -6,8 +6,7 @@
 
 enum { SORT_SCRATCH_BYTES = 16 }; // for each key: see runtime/cpu/sort.c
 
-const TargetPass cpu_passes[] = {
-    {"sparsity", pass_mark_sparse}, {"flattening", pass_flatten_in_order}, {"prepack", pass_prepack}, {0}};
+const TargetPass cpu_passes[] = {{"flattening", pass_flatten_in_order}, {"prepack", pass_prepack}, {0}};
 
 static bool is_small_head(const Node *x) {
     Dim size = x->shape.dims[x->shape.rank - 1];

@@ -31,16 +31,6 @@ Windows winograd_windows(const Node *contraction);
 // Whether a kernel has one of those methods, and its other operand, too, lies as the method needs.
 bool runs_by_winograd(const Kernel *kernel);
 
-// ---- sparsity.c ----
-
-// These skip the zeros of the node's first operand, or of its second.
-extern const Method sparse_first, sparse_second;
-
-// The operand whose zeros are skipped, or NULL.
-const Instr *sparse_operand(const Contraction *contraction);
-
-Graph *pass_mark_sparse(const Compilation *compilation, const Target *target, const Graph *graph);
-
 // ---- flattening.c ----
 
 Graph *pass_flatten_in_order(const Compilation *compilation, const Target *target, const Graph *graph);

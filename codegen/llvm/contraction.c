@@ -1,6 +1,7 @@
 // Describes a contraction to the runtime: its loops, the tiles and packing functions that suit it, and its epilogue.
 #include "codegen/llvm/body.h"
 #include "codegen/llvm/few_rows.h"
+#include "codegen/llvm/sparse.h"
 #include "codegen/llvm/tiles.h"
 #include "codegen/llvm/transforms.h"
 #include "common/abi/cpu_abi.h"
@@ -232,8 +233,7 @@ static int vectors_for(const CpuModule *module, Dim across, int most) {
     return (int)CEIL_DIV(all, CEIL_DIV(all, most));
 }
 
-// These two give the number of columns of which every block but the last has a multiple.
-static int64_t describe_dense(CpuModule *module, const Kernel *kernel, CpuContractionKernel *description) {
+static void describe_tiles(CpuModule *module, const Kernel *kernel, CpuContractionKernel *description) {
     int lanes = module->target.lanes;
     Dim columns = kernel_points(kernel, kernel->contraction.column);
     int vectors = vectors_for(module, columns, module->target.panel_width / lanes);
@@ -257,19 +257,6 @@ static int64_t describe_dense(CpuModule *module, const Kernel *kernel, CpuContra
     tile.vectors = dim_is_static(columns) ? (int)(CEIL_DIV(dim_constant(columns), lanes) % vectors) : 0;
     if (tile.vectors)
         description->last = describe_panels(module, kernel, tile);
-    return description->full.width;
-}
-
-static int64_t describe_sparse(CpuModule *module, const Kernel *kernel, CpuContractionKernel *description) {
-    const Contraction *contraction = &kernel->contraction;
-    bool is_b = sparse_operand(contraction) == contraction->b;
-    int most = MIN(MIN(module->target.registers - 3, SPARSE_MOST_VECTORS), SPARSE_MOST_WIDTH / module->target.lanes);
-    int vectors = vectors_for(module, kernel_points(kernel, is_b ? contraction->rows : contraction->column),
-                              module->options.force_fast_paths ? 3 : most);
-    CpuSparse sparse = {is_b, .width = (int64_t)vectors * module->target.lanes};
-    SET_FUNCTION(module, sparse.tile, sparse_tile_function(module, vectors));
-    description->sparse = table_add(&module->tables, &sparse, sizeof sparse);
-    return is_b ? SPARSE_LINE_UNIT : sparse.width;
 }
 
 static CpuOperand describe_operand(CpuModule *module, const Kernel *kernel, const Instr *load) {
@@ -298,12 +285,12 @@ const void *emit_contraction_kernel(CpuModule *module, const Kernel *kernel, con
     if (store)
         description.result =
             (CpuOperand){store->argument, poly_describe(store->index.constant), .element_bytes = sizeof(float)};
-    int64_t column_unit =
-        (sparse_operand(contraction) ? describe_sparse : describe_dense)(module, kernel, &description);
+    describe_tiles(module, kernel, &description);
+    description.sparse = description.winograd ? NULL : describe_sparse(module, kernel);
     // A kernel for compact weights has the same stages as the plain one.
     void **epilogue = map_slot(module->arena, &module->epilogues, (const void *)&kernel->stages.items, sizeof(Stage *));
     if (!*epilogue)
-        *epilogue = emit_epilogue(module, kernel, name, column_unit);
+        *epilogue = emit_epilogue(module, kernel, name, description.full.width);
     SET_FUNCTION(module, description.epilogue, *epilogue);
     module->scratch_bytes = MAX(module->scratch_bytes, CPU_CONTRACTION_SCRATCH);
     return table_add(&module->tables, &description, sizeof description);

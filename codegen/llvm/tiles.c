@@ -112,45 +112,6 @@ Value tile_function(CpuModule *module, TileShape shape) {
     return function_end(e);
 }
 
-// ---- The sparse tile: one line's accumulators, updated only at the steps that its mask names. ----
-
-static void emit_sparse_line(Emitter *e, Value line, Value mask, int vectors) {
-    int lanes = e->module->target.lanes;
-    LLVMTypeRef vector = value_type(e, TYPE_F32, lanes);
-    Value width = integer(e, (int64_t)vectors * lanes), stored = floats_on(e, parameter(e, 6), mul(e, line, width));
-    Value elements = floats_on(e, parameter(e, 0), load_element(e, e->i64, parameter(e, 1), line));
-    Value sums[SPARSE_MOST_VECTORS], steps = variable(e, e->i64, 1);
-    for (int v = 0; v < vectors; v++)
-        variable_set(e, sums[v] = variable(e, vector, 1), load_element(e, vector, stored, integer(e, v)));
-    variable_set(e, steps, mask);
-    EMIT_FOR (e, done, integer(e, 0), unary_intrinsic(e, "llvm.ctpop", mask), 1) {
-        Value left = variable_get(e, steps), never_zero = constant_of(value_type(e, TYPE_BOOL, 1), 1);
-        Value k = intrinsic(e, "llvm.cttz", &e->i64, 1, (Value[]){left, never_zero}, 2);
-        variable_set(e, steps, binary(e, LLVMAnd, left, sub(e, left, integer(e, 1))));
-        Value factor = splat(e, load_element(e, e->f32, elements, load_element(e, e->i64, parameter(e, 4), k)), lanes);
-        Value row = floats_on(e, parameter(e, 5), mul(e, k, width));
-        for (int v = 0; v < vectors; v++)
-            variable_set(
-                e, sums[v],
-                multiply_add(e, factor, load_element(e, vector, row, integer(e, v)), variable_get(e, sums[v])));
-    }
-    for (int v = 0; v < vectors; v++)
-        store(e, element_address(e, vector, stored, integer(e, v)), variable_get(e, sums[v]));
-}
-
-Value sparse_tile_function(CpuModule *module, int vectors) {
-    const char *name = arena_format(module->arena, "sparse_tile%d", vectors * module->target.lanes);
-    if (LLVMGetNamedFunction(module->llvm, name))
-        return LLVMGetNamedFunction(module->llvm, name);
-    Emitter emitter = function_begin(module, name, "pppippp"), *e = &emitter;
-    EMIT_FOR (e, line, integer(e, 0), parameter(e, 3), 1) {
-        Value mask = load_element(e, e->i64, parameter(e, 2), line.counter);
-        EMIT_IF (e, any, compare_integers(e, LLVMIntNE, mask, integer(e, 0)), false)
-            emit_sparse_line(e, line.counter, mask, vectors);
-    }
-    return function_end(e);
-}
-
 // ---- Dot products, with the lanes along the depth. ----
 
 enum { DOTS_AT_ONCE = 4 };

@@ -1,4 +1,4 @@
-// The inner loops of contractions: CpuTile, CpuSparseTile, CpuDots and CpuPack of common/abi/cpu_abi.h. A module has
+// The inner loops of contractions: CpuTile, CpuDots and CpuPack of common/abi/cpu_abi.h. A module has
 // each at most once, however many contractions use it. `vectors` is a panel's width, in the target's vectors.
 #pragma once
 
@@ -12,10 +12,6 @@ typedef struct {
 } TileShape;
 
 Value tile_function(CpuModule *module, TileShape shape);
-
-enum { SPARSE_MOST_VECTORS = 16 };
-
-Value sparse_tile_function(CpuModule *module, int vectors);
 
 Value dots_function(CpuModule *module, OperandFormat a, OperandFormat b);
 

@@ -152,24 +152,6 @@ static inline int64_t winograd_scratch_bytes(int64_t channels, int for_weight) {
     return WINOGRAD_POINTS * floats * (int64_t)sizeof(float);
 }
 
-// ---- Contractions in which one operand is mostly zeros. Its lines are a's rows or b's columns. ----
-
-enum {
-    SPARSE_MOST_WIDTH = 256,
-    SPARSE_LINE_UNIT = 16, // blocks of lines are multiples of this
-};
-
-// For each line l, each j < width, and each bit k of masks[l]:
-//   sums[l * width + j] += sparse[line_offsets[l] + depth_offsets[k]] * panel[k * width + j]
-typedef void CpuSparseTile(const float *sparse, const int64_t *line_offsets, const uint64_t *masks, int64_t lines,
-                           const int64_t *depth_offsets, const float *panel, float *sums);
-
-typedef struct {
-    int64_t is_b; // rather than a
-    int64_t width;
-    CpuSparseTile *tile;
-} CpuSparse;
-
 typedef struct {
     CpuNest matrices, rows, depth;
     DlcSize columns, column_stride;
@@ -184,9 +166,9 @@ typedef struct {
     CpuOperand result;
     int64_t stream_count;
     const CpuStream *streams;
-    const CpuWinograd *winograd; // NULL for plain sums
-    const CpuSparse *sparse;     // if not NULL, there are no panels or strips
-    int64_t small_blocks;        // for tests: take every blocking path at small sizes
+    const CpuWinograd *winograd;    // NULL for plain sums
+    const struct CpuSparse *sparse; // or NULL: see cpu_sparse.h
+    int64_t small_blocks;           // for tests: take every blocking path at small sizes
 } CpuContractionKernel;
 
 typedef struct {

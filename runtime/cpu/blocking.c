@@ -113,11 +113,6 @@ static double estimate_time(const Extents *work, const Blocking *blocking, int64
     return ((double)rounds + (threads > 1 ? LAST_WAIT : 0)) * block;
 }
 
-// Counts up in steps that grow, so that many threads need few trials.
-static int64_t next_trial(int64_t extra_parts) {
-    return extra_parts + 1 + extra_parts / 4;
-}
-
 static Blocking fastest_cut(const Extents *work, Blocking blocking, int64_t row_parts, int64_t column_parts,
                             int64_t threads) {
     Blocking best = cut_into(work, blocking, row_parts, column_parts);

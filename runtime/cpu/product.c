@@ -95,12 +95,13 @@ void dlc_cpu_contraction(DlcFrame *frame, int64_t launch) {
         product.kept = (float *)(frame->kept + frame->entry->steady.panels[launch]);
         product.is_prepared = frame->is_prepared;
     }
+    int sparse;
     if (kernel->winograd)
         multiply_by_winograd(frame->cpu, &product);
-    else if (kernel->sparse)
-        multiply_sparsely(frame->cpu, &product);
     else if (has_very_few_rows(&product))
         multiply_very_few_rows(frame->cpu, &product);
+    else if (find_sparse_operand(&product, &sparse))
+        multiply_sparsely(frame->cpu, &product, sparse);
     else if (!product.kept && is_better_turned(&product))
         multiply_turned(frame->cpu, &product);
     else

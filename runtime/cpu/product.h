@@ -45,10 +45,26 @@ static inline int64_t part_size(int64_t total, int64_t parts, int64_t unit) {
     return ROUND_UP(CEIL_DIV(total, parts), unit);
 }
 
+// Counts the extra parts to try in steps that grow, so that many threads need few trials.
+static inline int64_t next_trial(int64_t extra_parts) {
+    return extra_parts + 1 + extra_parts / 4;
+}
+
 // A tile of one or two rows has too few sums to hide its instructions' latency, so the last two tiles even out.
 static inline int64_t rows_of_next_tile(int64_t left, int64_t tile_rows) {
     bool two_short_ones_do = left > tile_rows && left <= 2L * CPU_SHORT_TILE_ROWS;
     return two_short_ones_do ? CPU_SHORT_TILE_ROWS : MIN(left, tile_rows);
+}
+
+static inline int other_operand(int operand) {
+    return operand == OPERAND_A ? OPERAND_B : OPERAND_A;
+}
+
+// a's rows, or b's columns.
+static inline Nest lines_of(const Product *product, int operand) {
+    if (operand == OPERAND_A)
+        return product->rows;
+    return (Nest){1, product->columns, {{product->columns, {[OPERAND_B] = product->column_stride}}}};
 }
 
 // The address of an operand's element.
@@ -95,9 +111,10 @@ void carry_sections(const Product *product, int64_t block, bool is_last, float *
 // The ways to compute it.
 void multiply_in_blocks(CpuDevice *cpu, const Product *product);
 void multiply_by_winograd(CpuDevice *cpu, const Product *product);
-void multiply_sparsely(CpuDevice *cpu, const Product *product);
 // Each of these only if the test before it allows.
 bool has_very_few_rows(const Product *product);
 void multiply_very_few_rows(CpuDevice *cpu, const Product *product);
+bool find_sparse_operand(const Product *product, int *operand);
+void multiply_sparsely(CpuDevice *cpu, const Product *product, int operand);
 bool is_better_turned(const Product *product);
 void multiply_turned(CpuDevice *cpu, const Product *product);

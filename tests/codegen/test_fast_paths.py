@@ -45,10 +45,14 @@ PROGRAMS = {
         {"a": (53, 15), "b": (70, 53, 2), "c": (53, 67)},
         "h = x * a * (arange(15) < 11)\n"
         "output y = cat([max(relu(conv1d(h, b)), -1), min(h.transpose(1, 2) @ c, 1)], 1)",
-        [
-            ("kernels", r"product \+= (.*) \* .*\n *skipping the zeros of \1"),
-            ("kernels", r" \* (.*)\n *skipping the zeros of \1"),
-        ],
+        [("llvm", "@sparse_tile")],
+    ),
+    # Half of the elements are zero: in rows and in columns, through windows, and beside a transposed matrix.
+    "relu": probed(
+        (5, 3, 70),
+        {"a": (70, 131), "b": (37, 131), "c": (9, 5, 2, 2)},
+        "h = relu(relu(relu(x) @ a) @ b.T)\noutput y = conv2d(h, c, stride = 2)",
+        [("llvm", "@sparse_tile")],
     ),
     # Lines along the depth and along the columns, in sections; and with more rows, the turned product.
     "few_rows": probed(
@@ -116,9 +120,9 @@ def test_forced_path_matches_interpreter(dlc, build, tmp_path, name):
 
 def test_zeros_are_skipped_unforced_in_long_sums(dlc, build, tmp_path):
     """Forcing cuts every sum into parts, which leaves none long enough for a whole mask across lines."""
-    program, _ = probed((35, 16), {"a": (35, 16), "b": (70, 35, 2)}, "output y = max(conv1d(x * a, b), -1)", [])
-    assert dlc.dump(program.text, "sparsity").count(" sparse=") >= 2
-    case = Case.draw(dlc, build, program, 0, 9)
+    body = "output y = max(conv1d(relu(x * a), b), -1)"
+    program, _ = probed((64, 16), {"a": (64, 16), "b": (70, 64, 2)}, body, [])
+    case = Case.draw(dlc, build, program, 0, 21)
     assert_agree(case.execute(dlc.compile(program.text), tmp_path), case.expected, program)
 
 

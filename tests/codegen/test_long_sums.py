@@ -125,8 +125,8 @@ GRADIENTS = {
     "maximum": (
         (16, 32),
         2**14,
-        "param w: f32[32, 8] = 0\nloss = mean(max(x @ w + arange(16)[:, none], 1)) * 8",
-        "skipping the zeros",
+        "param w: f32[32, 32] = 0\nloss = mean(max(x @ w + arange(16)[:, none], 1)) * 32",
+        "product +=",
     ),
 }
 

@@ -58,3 +58,30 @@ def test_zero_rows_are_not_multiplied(dlc, tmp_path):
     expected = np.ones((300, 256), "f4")
     expected[~is_zero] += x[~is_zero] @ w
     np.testing.assert_array_equal(np.load(out)["y"], expected)
+
+
+@pytest.fixture(scope="module")
+def linear(dlc):
+    return dlc.compile("input x: f32[batch, 300]\nparam w: f32[200, 300] = 0\noutput y = x @ w.T\n")
+
+
+@pytest.mark.parametrize(
+    ("sparse", "density", "is_skipped"), [("x", 0.5, True), ("x", 0.8, False), ("w", 0.1, True), ("w", 0.5, False)]
+)
+def test_an_operands_many_zeros_are_not_multiplied(linear, tmp_path, sparse, density, is_skipped):
+    """The other operand has an infinity, where this one has only zeros."""
+    generator = np.random.default_rng(0)
+    arrays = {
+        "x": generator.integers(1, 9, (150, 300)).astype("f4"),
+        "w": generator.integers(1, 9, (200, 300)).astype("f4"),
+    }
+    arrays[sparse] *= generator.random(arrays[sparse].shape) < density
+    arrays[sparse][:, 7] = 0
+    expected = arrays["x"] @ arrays["w"].T
+    arrays["w" if sparse == "x" else "x"][3, 7] = np.inf
+    if not is_skipped:
+        expected[np.s_[:, 3] if sparse == "x" else 3] = np.nan
+    data = write_npz(tmp_path / "x.npz", x=arrays["x"])
+    weights = write_safetensors(tmp_path / "w.safetensors", {"w": arrays["w"]})
+    run(linear, "predict", "--data", data, "--weights", weights, "--batch-size", 150, "--out", tmp_path / "y.npz")
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npz")["y"], expected)
