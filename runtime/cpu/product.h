@@ -115,6 +115,6 @@ void multiply_by_winograd(CpuDevice *cpu, const Product *product);
 bool has_very_few_rows(const Product *product);
 void multiply_very_few_rows(CpuDevice *cpu, const Product *product);
 bool find_sparse_operand(const Product *product, int *operand);
-void multiply_sparsely(CpuDevice *cpu, const Product *product, int operand);
+void multiply_sparsely(CpuDevice *cpu, const Product *product, int sparse);
 bool is_better_turned(const Product *product);
 void multiply_turned(CpuDevice *cpu, const Product *product);

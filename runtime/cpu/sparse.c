@@ -240,7 +240,8 @@ static void cut_into(Job *job, int64_t line_parts, int64_t lane_parts) {
 // Of the slowest thread. Whatever its panels, a line takes about as long as two more.
 static double estimate_time(const Job *job, int64_t threads) {
     double panels = (double)job->panels / (double)job->lane_blocks;
-    return (double)(CEIL_DIV(job->blocks, threads) * (job->block_lines + PACKING_LINES)) * (panels + 2);
+    int64_t rounds = CEIL_DIV(job->blocks, threads);
+    return (double)(rounds * (job->block_lines + PACKING_LINES)) * (panels + 2);
 }
 
 static void choose_blocks(Job *job, int64_t threads) {
