@@ -25,21 +25,25 @@ static void emit_stages(Body *body, void *context) {
     body_stages(body);
 }
 
+// The parameters of a CpuEpilogue.
+enum { ARGUMENTS, SIZES, MATRIX, FIRST_ROW, END_ROW, FIRST_COLUMN, END_COLUMN, SUMS, SUM_STRIDE };
+
 static Value emit_epilogue(CpuModule *module, const Kernel *kernel, const char *name, int64_t column_unit) {
     const Contraction *contraction = &kernel->contraction;
     Vectorization vectors = choose_vectors(kernel, contraction->column, module->target.lanes);
     while (column_unit % vectors.lanes) // blocks of columns must end on whole vectors
         vectors.lanes /= 2;
     Emitter emitter = function_begin(module, name, "ppiiiiipi"), *e = &emitter;
-    Value first_row = parameter(e, 3), first_column = parameter(e, 5);
-    Body body = body_begin(e, kernel, vectors, parameter(e, 0), parameter(e, 1));
-    body_enter_point(&body, matrix_loops(kernel), parameter(e, 2));
-    EMIT_FOR (e, row, first_row, parameter(e, 4), 1) {
-        Value start = sub(e, mul(e, sub(e, row.counter, first_row), parameter(e, 8)), first_column);
-        body.product_row = element_address(e, e->f32, parameter(e, 7), start);
+    Value first_row = parameter(e, FIRST_ROW), first_column = parameter(e, FIRST_COLUMN);
+    Body body = body_begin(e, kernel, vectors, parameter(e, ARGUMENTS), parameter(e, SIZES));
+    body_enter_point(&body, matrix_loops(kernel), parameter(e, MATRIX));
+    EMIT_FOR (e, row, first_row, parameter(e, END_ROW), 1) {
+        Value start = sub(e, mul(e, sub(e, row.counter, first_row), parameter(e, SUM_STRIDE)), first_column);
+        body.product_row = element_address(e, e->f32, parameter(e, SUMS), start);
         body_enter_point(&body, contraction->rows, row.counter);
         if (contraction->column)
-            body_loop(&body, __builtin_ctz(contraction->column), first_column, parameter(e, 6), emit_stages, NULL);
+            body_loop(&body, __builtin_ctz(contraction->column), first_column, parameter(e, END_COLUMN), emit_stages,
+                      NULL);
         else
             body_stages(&body);
     }

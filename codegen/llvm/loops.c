@@ -92,6 +92,9 @@ static void emit_unit(Body *body, Units *units, Value unit) {
     body_loop(body, loop, first, smaller(e, add(e, first, chunk), extent), emit_whole_loops, units);
 }
 
+// The parameters of a CpuLoopsKernel's `run`.
+enum { ARGUMENTS, SIZES, FIRST_UNIT, END_UNIT };
+
 const void *emit_loops_kernel(CpuModule *module, const Kernel *kernel, const char *name) {
     const Stage *first_stage = &kernel->stages.items[0];
     Vectorization vectors = choose_vectors(kernel, kernel->parallel | (first_stage->ordered ? 0 : first_stage->loops),
@@ -99,11 +102,11 @@ const void *emit_loops_kernel(CpuModule *module, const Kernel *kernel, const cha
     Units units = cut_into_units(module, kernel, vectors);
 
     Emitter e = function_begin(module, name, "ppii");
-    Body body = body_begin(&e, kernel, vectors, parameter(&e, 0), parameter(&e, 1));
+    Body body = body_begin(&e, kernel, vectors, parameter(&e, ARGUMENTS), parameter(&e, SIZES));
     if (units.chunked < 0)
         emit_whole_loops(&body, &units);
     else
-        EMIT_FOR (&e, unit, parameter(&e, 2), parameter(&e, 3), 1)
+        EMIT_FOR (&e, unit, parameter(&e, FIRST_UNIT), parameter(&e, END_UNIT), 1)
             emit_unit(&body, &units, unit.counter);
 
     Dim work = kernel_points(kernel, kernel->parallel | first_stage->loops);

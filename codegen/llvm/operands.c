@@ -81,6 +81,9 @@ Value load_consecutive(Emitter *e, OperandFormat format, Value address, int lane
 
 // ---- Widening lines ----
 
+// The parameters of a CpuWiden.
+enum { FROM, LINE_OFFSETS, LINES, RUNS, RUN_COUNT, TO, STRIDE, ORIGIN };
+
 static Value field_of(Emitter *e, Value run, size_t offset) {
     return load_element(e, e->i64, run, integer(e, (int64_t)(offset / sizeof(int64_t))));
 }
@@ -99,12 +102,13 @@ static void widen_run(Emitter *e, OperandFormat format, Value from, Value to, Va
 }
 
 static void widen_lines(Emitter *e, OperandFormat format, Value run, int lanes) {
-    Value from = operand_address(e, format, parameter(e, 0), field_of(e, run, offsetof(CpuRun, offset)));
-    Value to = element_address(e, e->f32, parameter(e, 5), field_of(e, run, offsetof(CpuRun, place)));
+    Value from = operand_address(e, format, parameter(e, FROM), field_of(e, run, offsetof(CpuRun, offset)));
+    Value to = element_address(e, e->f32, parameter(e, TO), field_of(e, run, offsetof(CpuRun, place)));
     Value length = field_of(e, run, offsetof(CpuRun, length));
-    EMIT_FOR (e, line, integer(e, 0), parameter(e, 2), 1)
-        widen_run(e, format, operand_address(e, format, from, load_element(e, e->i64, parameter(e, 1), line.counter)),
-                  element_address(e, e->f32, to, mul(e, line.counter, parameter(e, 6))), length, lanes);
+    EMIT_FOR (e, line, integer(e, 0), parameter(e, LINES), 1)
+        widen_run(e, format,
+                  operand_address(e, format, from, load_element(e, e->i64, parameter(e, LINE_OFFSETS), line.counter)),
+                  element_address(e, e->f32, to, mul(e, line.counter, parameter(e, STRIDE))), length, lanes);
 }
 
 Value widen_function(CpuModule *module, OperandFormat format) {
@@ -112,10 +116,10 @@ Value widen_function(CpuModule *module, OperandFormat format) {
     if (LLVMGetNamedFunction(module->llvm, name))
         return LLVMGetNamedFunction(module->llvm, name);
     Emitter emitter = function_begin(module, name, "ppipipip"), *e = &emitter;
-    format.origin = parameter(e, 7);
-    EMIT_FOR (e, number, integer(e, 0), parameter(e, 4), 1) {
+    format.origin = parameter(e, ORIGIN);
+    EMIT_FOR (e, number, integer(e, 0), parameter(e, RUN_COUNT), 1) {
         Value first_field = mul(e, number.counter, integer(e, sizeof(CpuRun) / sizeof(int64_t)));
-        Value run = element_address(e, e->i64, parameter(e, 3), first_field);
+        Value run = element_address(e, e->i64, parameter(e, RUNS), first_field);
         Value length = field_of(e, run, offsetof(CpuRun, length));
         Value is_long = compare_integers(e, LLVMIntSGE, length, integer(e, module->target.lanes));
         EMIT_IF (e, by_vectors, is_long, false)

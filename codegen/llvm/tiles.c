@@ -15,6 +15,20 @@ static Value floats_on(Emitter *e, Value base, Value count) {
 
 // ---- The register tile: rows x vectors accumulators, each updated once for each step of depth. ----
 
+// The parameters of a CpuTile.
+enum {
+    TILE_A,
+    TILE_ROW_OFFSETS,
+    TILE_DEPTH_OFFSETS,
+    TILE_DEPTH,
+    TILE_PANEL,
+    TILE_SUMS,
+    TILE_SUM_STRIDE,
+    TILE_ACCUMULATES,
+    TILE_WANTED,
+    TILE_WANTED_OFFSETS
+};
+
 typedef struct {
     TileShape shape;
     int lanes;
@@ -48,16 +62,17 @@ static void prefetch_next_rows(Emitter *e, const Tile *tile, Value k, Value offs
     int each = CEIL_DIV(tile->shape.rows, LINE_FLOATS / CPU_TILE_RUN);
     Value run = binary(e, LLVMAnd, binary(e, LLVMUDiv, k, integer(e, CPU_TILE_RUN)),
                        integer(e, LINE_FLOATS / CPU_TILE_RUN - 1));
-    Value rows = element_address(e, e->i64, parameter(e, 1), mul(e, run, integer(e, each)));
-    Value behind = floats_on(e, parameter(e, 0), sub(e, offset, integer(e, PREFETCH_BEHIND)));
+    Value rows = element_address(e, e->i64, parameter(e, TILE_ROW_OFFSETS), mul(e, run, integer(e, each)));
+    Value behind = floats_on(e, parameter(e, TILE_A), sub(e, offset, integer(e, PREFETCH_BEHIND)));
     for (int i = 0; i < each; i++)
         prefetch(e, floats_on(e, behind, load_element(e, e->i64, rows, integer(e, tile->shape.rows + i))),
                  CACHE_SECOND);
 }
 
 static void fetch_wanted(Emitter *e, Value k) {
-    Value offset = load_element(e, e->i64, parameter(e, 9), binary(e, LLVMUDiv, k, integer(e, CPU_TILE_RUN)));
-    prefetch(e, floats_on(e, parameter(e, 8), offset), CACHE_SECOND);
+    Value offset =
+        load_element(e, e->i64, parameter(e, TILE_WANTED_OFFSETS), binary(e, LLVMUDiv, k, integer(e, CPU_TILE_RUN)));
+    prefetch(e, floats_on(e, parameter(e, TILE_WANTED), offset), CACHE_SECOND);
 }
 
 static void emit_run(Emitter *e, const Tile *tile, Value k) {
@@ -74,7 +89,7 @@ static void emit_run(Emitter *e, const Tile *tile, Value k) {
 }
 
 static Value sum_address(Emitter *e, const Tile *tile, int r, int v) {
-    Value row = floats_on(e, parameter(e, 5), mul(e, parameter(e, 6), integer(e, r)));
+    Value row = floats_on(e, parameter(e, TILE_SUMS), mul(e, parameter(e, TILE_SUM_STRIDE), integer(e, r)));
     return floats_on(e, row, integer(e, (int64_t)v * tile->lanes));
 }
 
@@ -86,22 +101,24 @@ Value tile_function(CpuModule *module, TileShape shape) {
     if (LLVMGetNamedFunction(module->llvm, name))
         return LLVMGetNamedFunction(module->llvm, name);
     Emitter emitter = function_begin(module, name, "pppippiipp"), *e = &emitter;
-    Tile tile = {shape, module->target.lanes, .depth_offsets = parameter(e, 2), .panel = parameter(e, 4)};
+    Tile tile = {shape, module->target.lanes, .depth_offsets = parameter(e, TILE_DEPTH_OFFSETS),
+                 .panel = parameter(e, TILE_PANEL)};
     LLVMTypeRef vector = value_type(e, TYPE_F32, tile.lanes);
     for (int r = 0; r < rows; r++) {
-        tile.a_rows[r] = floats_on(e, parameter(e, 0), load_element(e, e->i64, parameter(e, 1), integer(e, r)));
+        tile.a_rows[r] =
+            floats_on(e, parameter(e, TILE_A), load_element(e, e->i64, parameter(e, TILE_ROW_OFFSETS), integer(e, r)));
         for (int v = 0; v < vectors; v++)
             variable_set(e, tile.sums[r][v] = variable(e, vector, 1), constant_of(vector, 0));
     }
     bool takes_runs = tile.lanes > 4 || module->target.registers > 16; // SSE has no register to spare
-    Value whole = takes_runs ? binary(e, LLVMAnd, parameter(e, 3), integer(e, -CPU_TILE_RUN)) : integer(e, 0);
+    Value whole = takes_runs ? binary(e, LLVMAnd, parameter(e, TILE_DEPTH), integer(e, -CPU_TILE_RUN)) : integer(e, 0);
     if (takes_runs)
         EMIT_FOR (e, k, integer(e, 0), whole, CPU_TILE_RUN)
             emit_run(e, &tile, k.counter);
-    EMIT_FOR (e, k, whole, parameter(e, 3), 1)
+    EMIT_FOR (e, k, whole, parameter(e, TILE_DEPTH), 1)
         emit_step(e, &tile, panel_row(e, &tile, k.counter), load_element(e, e->i64, tile.depth_offsets, k.counter), 0);
     // Earlier sums are added last: to go on from them would round every product to their precision.
-    EMIT_IF (e, accumulates, compare_integers(e, LLVMIntNE, parameter(e, 7), integer(e, 0)), false)
+    EMIT_IF (e, accumulates, compare_integers(e, LLVMIntNE, parameter(e, TILE_ACCUMULATES), integer(e, 0)), false)
         for (int r = 0; r < rows; r++)
             for (int v = 0; v < vectors; v++)
                 variable_set(e, tile.sums[r][v],
@@ -114,11 +131,14 @@ Value tile_function(CpuModule *module, TileShape shape) {
 
 // ---- Dot products, with the lanes along the depth. ----
 
+// The parameters of a CpuDots.
+enum { DOTS_A, DOTS_B, DOTS_DEPTH, DOTS_COLUMN_STRIDE, DOTS_COLUMNS, DOTS_SUMS };
+
 enum { DOTS_AT_ONCE = 4 };
 
 static void emit_dot_step(Emitter *e, const OperandFormat *formats, const Value *columns, const Value *sums, Value k,
                           Value mask) {
-    Access access = {TYPE_F32, e->module->target.lanes, parameter(e, 0), k, integer(e, 1), mask};
+    Access access = {TYPE_F32, e->module->target.lanes, parameter(e, DOTS_A), k, integer(e, 1), mask};
     Value a = load_operand(e, formats[0], access);
     for (int i = 0; i < DOTS_AT_ONCE; i++) {
         access.base = columns[i];
@@ -135,13 +155,14 @@ Value dots_function(CpuModule *module, OperandFormat a, OperandFormat b) {
     Emitter emitter = function_begin(module, name, "ppiiip"), *e = &emitter;
     int lanes = module->target.lanes;
     LLVMTypeRef vector = value_type(e, TYPE_F32, lanes);
-    Value depth = parameter(e, 2), whole = binary(e, LLVMAnd, depth, integer(e, -lanes)),
-          last = sub(e, parameter(e, 4), integer(e, 1));
-    EMIT_FOR (e, first, integer(e, 0), parameter(e, 4), DOTS_AT_ONCE) {
+    Value depth = parameter(e, DOTS_DEPTH), whole = binary(e, LLVMAnd, depth, integer(e, -lanes)),
+          last = sub(e, parameter(e, DOTS_COLUMNS), integer(e, 1));
+    EMIT_FOR (e, first, integer(e, 0), parameter(e, DOTS_COLUMNS), DOTS_AT_ONCE) {
         Value columns[DOTS_AT_ONCE], sums[DOTS_AT_ONCE];
         for (int i = 0; i < DOTS_AT_ONCE; i++) {
             columns[i] = operand_address(
-                e, b, parameter(e, 1), mul(e, smaller(e, add(e, first.counter, integer(e, i)), last), parameter(e, 3)));
+                e, b, parameter(e, DOTS_B),
+                mul(e, smaller(e, add(e, first.counter, integer(e, i)), last), parameter(e, DOTS_COLUMN_STRIDE)));
             variable_set(e, sums[i] = variable(e, vector, 1), constant_of(vector, 0));
         }
         EMIT_FOR (e, k, integer(e, 0), whole, lanes)
@@ -152,13 +173,24 @@ Value dots_function(CpuModule *module, OperandFormat a, OperandFormat b) {
             Value sum = variable_get(e, sums[i]);
             while (lanes_of(sum) > 1)
                 sum = add(e, half_of(e, sum, 0), half_of(e, sum, 1));
-            store(e, floats_on(e, parameter(e, 5), add(e, first.counter, integer(e, i))), sum);
+            store(e, floats_on(e, parameter(e, DOTS_SUMS), add(e, first.counter, integer(e, i))), sum);
         }
     }
     return function_end(e);
 }
 
 // ---- Packing. ----
+
+// The parameters of a CpuPack.
+enum {
+    PACKING_B,
+    PACKING_DEPTH_OFFSETS,
+    PACKING_DEPTH,
+    PACKING_COLUMN_STRIDE,
+    PACKING_COLUMNS,
+    PACKING_PANELS,
+    PACKING_ORIGIN
+};
 
 typedef struct {
     int lanes;
@@ -284,9 +316,16 @@ Value pack_function(CpuModule *module, PackKind kind, int vectors, OperandFormat
     if (LLVMGetNamedFunction(module->llvm, name))
         return LLVMGetNamedFunction(module->llvm, name);
     Emitter emitter = function_begin(module, name, "ppiiipp"), *e = &emitter;
-    format.origin = parameter(e, 6);
-    Pack pack = {lanes,           (int64_t)vectors * lanes, parameter(e, 0), parameter(e, 1), parameter(e, 2),
-                 parameter(e, 3), parameter(e, 4),          parameter(e, 5), format};
+    format.origin = parameter(e, PACKING_ORIGIN);
+    Pack pack = {lanes,
+                 (int64_t)vectors * lanes,
+                 parameter(e, PACKING_B),
+                 parameter(e, PACKING_DEPTH_OFFSETS),
+                 parameter(e, PACKING_DEPTH),
+                 parameter(e, PACKING_COLUMN_STRIDE),
+                 parameter(e, PACKING_COLUMNS),
+                 parameter(e, PACKING_PANELS),
+                 format};
     if (kind == PACK_ROWS)
         emit_pack_rows(e, &pack);
     else if (kind == PACK_TRANSPOSED)

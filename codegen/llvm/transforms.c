@@ -67,7 +67,10 @@ static void collapse(Emitter *e, const Map1d *map, const Value *in, Value *out) 
     }
 }
 
-// `grid` is the number of the parameter that has the base; its offsets follow it.
+// The parameters of a CpuTransform.
+enum { FROM, FROM_OFFSETS, TO, TO_OFFSETS, COUNT, AHEAD };
+
+// `grid` is FROM or TO, whose offsets are the next parameter.
 static Value cell_address(Emitter *e, OperandFormat format, int grid, int cell, Value channel) {
     Value offset = load_element(e, e->i64, parameter(e, grid + 1), integer(e, cell));
     return operand_address(e, format, operand_address(e, format, parameter(e, grid), channel), offset);
@@ -81,14 +84,14 @@ Value transform_function(CpuModule *module, GridKind kind, bool expands, Operand
         return LLVMGetNamedFunction(module->llvm, name);
     Emitter emitter = function_begin(module, name, "ppppii"), *e = &emitter;
     int from = expands ? map->size : SIDE, to = expands ? SIDE : map->size, lanes = module->target.lanes;
-    EMIT_FOR (e, channel, integer(e, 0), parameter(e, 4), lanes) {
+    EMIT_FOR (e, channel, integer(e, 0), parameter(e, COUNT), lanes) {
         Value line[SIDE] = {0}, rows[SIDE][SIDE] = {{0}}, column[SIDE] = {0};
         for (int i = 0; i < from; i++) {
             for (int j = 0; j < from; j++) {
-                Value address = cell_address(e, format, 0, i * from + j, channel.counter);
+                Value address = cell_address(e, format, FROM, i * from + j, channel.counter);
                 line[j] = load_consecutive(e, format, address, lanes);
                 if (expands && j >= from - WINOGRAD_TILE) // tiles of the input overlap
-                    prefetch(e, operand_address(e, format, address, parameter(e, 5)), CACHE_SECOND);
+                    prefetch(e, operand_address(e, format, address, parameter(e, AHEAD)), CACHE_SECOND);
             }
             (expands ? expand : collapse)(e, map, line, rows[i]);
         }
@@ -97,7 +100,7 @@ Value transform_function(CpuModule *module, GridKind kind, bool expands, Operand
                 line[i] = rows[i][j];
             (expands ? expand : collapse)(e, map, line, column);
             for (int i = 0; i < to; i++)
-                store(e, cell_address(e, PLAIN_OPERAND, 2, i * to + j, channel.counter), column[i]);
+                store(e, cell_address(e, PLAIN_OPERAND, TO, i * to + j, channel.counter), column[i]);
         }
     }
     return function_end(e);

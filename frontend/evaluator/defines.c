@@ -32,14 +32,19 @@ static bool is_string(const Scope *scope, const Define *define, Value own) {
     return define->expression->kind == SYNTAX_NAME && own.kind == VALUE_STRING;
 }
 
+static Value word_value(Evaluator *ev, const char *word, Value own) {
+    if (own.kind == VALUE_STRING) // a copy, which stands for no function
+        return value_string(arena_string(ev->arena, word, strlen(word)));
+    return own.kind == VALUE_FUNCTION ? defines_as_function(ev, value_string(word)) : value_string(word);
+}
+
 Value defines_value(Evaluator *ev, Scope *scope, const char *name, Value own) {
     FOR_EACH (define, ev->sources->defines) {
         if (define->name != name)
             continue;
         define->used = true;
-        Value word = value_string(define->text);
         if (is_string(scope, define, own))
-            return own.kind == VALUE_FUNCTION ? defines_as_function(ev, word) : word;
+            return word_value(ev, define->text, own);
         if (!define->expression)
             eval_fail(ev, "-D %s=%s: the value is neither an expression nor one word", name, define->text);
         return eval_expression(ev, scope, define->expression);

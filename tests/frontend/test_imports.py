@@ -138,6 +138,8 @@ output y = step_of(blocks(x))
 """
     options = ["-Dinit=zeros", "-DNorm=RMSNorm", "-Dstep_of=tanh", "-Dlimit=inf"]
     assert dlc.check(program, *options, "-Dact=mish") == ""
+    named = 'const act = "tanh"\nassert act == "relu" and act != relu\ninput x: f32[batch]\noutput y = x'
+    assert dlc.check(named, "-Dact=relu") == ""
     called = 'const act = none\ninput x: f32[batch]\noutput y = act(x)\noutput z = "relu"(x)'
     assert 'be called, not "gelo"' in dlc.check(called, "-Dact=gelo", status=1)
     assert 'be called, not "_root"' in dlc.check(called, "-Dact=_root", status=1)
