@@ -6,6 +6,7 @@
 
 enum {
     MOST_GROWTH = 2, // of what is kept, over the weights that it is made of. Anything larger is better made again.
+    MANY_ROWS = 32,
     CHANGING = -1,
 };
 
@@ -100,15 +101,17 @@ static int64_t packed_bytes(const Kernel *kernel) {
     if (method)
         return method == &winograd_forward && runs_by_winograd(kernel) ? method->workspace_bytes(contraction->node) : 0;
     bool is_one_matrix = kernel->parallel == (contraction->rows | contraction->column);
-    Dim stride = dim_of(0);
-    if (contraction->column)
-        ENSURE(index_stride(&contraction->b->index, __builtin_ctz(contraction->column), &stride));
-    if (!is_one_matrix || !dim_is(stride, 1) ||
+    if (!is_one_matrix || !contraction->column ||
         dim_multiple(kernel_points(kernel, contraction->rows)) <= CPU_FEW_ROWS ||
         !dim_is_static(kernel_points(kernel, contraction->column | contraction->depth)))
         return 0;
     int64_t columns = ROUND_UP(dim_constant(kernel_points(kernel, contraction->column)), LINE_FLOATS);
     return columns * dim_constant(kernel_points(kernel, contraction->depth)) * (int64_t)sizeof(float);
+}
+
+// Panels of a weight that is read as it lies are a second copy of it, which only work that outweighs reading it repays.
+static bool has_many_rows(const Kernel *kernel) {
+    return dim_multiple(kernel_points(kernel, kernel->contraction.rows)) >= MANY_ROWS;
 }
 
 // A vector load may reach past the end.
@@ -140,13 +143,14 @@ DlcSteady find_steady_work(const Schedule *schedule) {
         const Kernel *kernel = launch->kernel;
         for (int i = 0; i < kernel->arguments.count && !skipped[number]; i++) {
             int buffer = launch->bindings[i].buffer;
-            if (!is_steady[buffer])
-                continue;
+            const Buffer *declared = &schedule->buffers.items[buffer];
+            bool is_weight = declared->kind == DLC_BUFFER_STATE && !kernel->arguments.items[i].written;
             bool is_b = kernel->kind == KERNEL_CONTRACTION && kernel->contraction.b->argument == i && !launch->repeat;
-            if (is_b && is_static(launch->bindings[i].offset) && packed_bytes(kernel))
+            bool can_pack = is_b && is_static(launch->bindings[i].offset) && packed_bytes(kernel);
+            if (can_pack && (is_steady[buffer] || (is_weight && has_many_rows(kernel))))
                 keep(&steady, &panels[number], packed_bytes(kernel));
-            else
-                keep(&steady, &buffers[buffer], dim_constant(schedule->buffers.items[buffer].bytes));
+            else if (is_steady[buffer])
+                keep(&steady, &buffers[buffer], dim_constant(declared->bytes));
         }
     }
     return steady;

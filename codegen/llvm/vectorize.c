@@ -54,6 +54,8 @@ static Estimate estimate_body(const Kernel *kernel, int loop, int lanes) {
     bool along_row = loop >= 0 && HAS_BIT(inner, loop);
     FOR_EACH (item, kernel->instrs) {
         const Instr *instr = *item;
+        if (instr == kernel->contraction.a || instr == kernel->contraction.b) // the tiles load those
+            continue;
         double cost = instr_cost(instr, loop, lanes, &estimate), once_a_row = (along_row ? lanes : 1) / inner_points;
         if (instr->kind == INSTR_REDUCE)
             estimate.cost += cost * (1 + (along_row ? 8 * once_a_row : 0)); // the lanes are combined at the end

@@ -107,15 +107,16 @@ static bool dictates_order(const Node *node) {
 typedef struct {
     bool exists;
     AxisOrder order;
+    bool is_firm; // a copy will be made in that order. Any other reader can follow the order that it finds.
 } Preference;
 
 static Preference preference_for_operand(const Node *reader, Preference own) {
     if (op_is_attention(reader->op)) // it reads through any strides
         return (Preference){0};
     if (dictates_order(reader))
-        return (Preference){true, order_of_copy(reader)};
+        return (Preference){true, order_of_copy(reader), .is_firm = true};
     if (op_class(reader->op) == CLASS_ELEMENTWISE)
-        return (Preference){true, own.exists ? own.order : row_major()};
+        return (Preference){true, own.exists ? own.order : row_major(), own.is_firm};
     if (reader->op == OP_PERMUTE && own.exists) {
         for (int i = 0; i < reader->shape.rank; i++)
             own.order.axes[i] = reader->attr.order[own.order.axes[i]];
@@ -125,10 +126,10 @@ static Preference preference_for_operand(const Node *reader, Preference own) {
         return own;
     const Shape *from = &reader->operands[0]->shape;
     if (reader->op == OP_RESHAPE && own.exists)
-        return (Preference){true, reshaped(own.order, &reader->shape, from)};
+        return (Preference){true, reshaped(own.order, &reader->shape, from), own.is_firm};
     if (reader->op == OP_RESHAPE && axes_count(shape_long_axes(from)) == axes_count(shape_long_axes(&reader->shape)))
         return own;
-    return (Preference){reader->op != OP_CONTRACT && reader->op != OP_PERMUTE, row_major()};
+    return (Preference){reader->op != OP_CONTRACT && reader->op != OP_PERMUTE, .order = row_major()};
 }
 
 static Preference *gather_preferences(const Graph *graph) {
@@ -151,6 +152,10 @@ static AxisOrder order_of_contraction(const Node *node, Preference preferred) {
     int innermost = (int)node->shape.rank - 1;
     while (innermost > 0 && dim_is(node->shape.dims[preferred.order.axes[innermost]], 1))
         innermost--;
+    // A layer's features stay innermost, so that its weight is what gets packed, whatever the model permutes next.
+    bool keeps_innermost = shape_long_axes(&node->shape) >> preferred.order.axes[innermost] == 1;
+    if (node->origin.part == PART_FORWARD && !preferred.is_firm && !keeps_innermost)
+        return row_major();
     AxisSet shared = shape_long_axes(&node->operands[0]->shape) & shape_long_axes(&node->operands[1]->shape);
     return HAS_BIT(shared, preferred.order.axes[innermost]) ? row_major() : preferred.order;
 }
@@ -187,7 +192,7 @@ static AxisOrder order_of(const Plan *plan, const Node *node, const int64_t *spa
     if (op_is_convolution(node->op))
         return listed_order(CHANNELS_LAST, &node->shape);
     if (node->op == OP_CONTRACT && node->operand_count > 2) // it lies as the tensor that is added to it does
-        preferred = (Preference){true, plan_of(plan, node->operands[node->operand_count - 1])->order};
+        preferred = (Preference){true, plan_of(plan, node->operands[node->operand_count - 1])->order, .is_firm = true};
     if (node->op == OP_CONTRACT)
         return order_of_contraction(node, preferred);
     if (attention_layout_model(node))

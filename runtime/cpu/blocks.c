@@ -350,16 +350,20 @@ static Block block_at(const Job *job, int64_t number) {
     return block;
 }
 
+// Kept panels lie in one piece, of which each of the block's tiles fetches an equal part.
+static void expect_kept_panels(const Job *job, const Block *block, const Block *next, Lookahead *ahead) {
+    const CpuContractionKernel *kernel = job->product->kernel;
+    int64_t tiles = CEIL_DIV(block->rows, kernel->tile_rows) * CEIL_DIV(block->columns, kernel->full.width);
+    int64_t parts = MIN(tiles, COUNT_OF(ahead->line_offsets)), length = CEIL_DIV(next->depth * next->columns, parts);
+    for (int64_t part = 0; part < parts; part++)
+        ahead->line_offsets[part] = part * length;
+    expect_lines(ahead, kept_panels(job, next), sizeof(float), parts, length, block->depth);
+}
+
 // Has tiles of `depth` steps fetch what the `next` block takes of b.
 static void expect_b(const Job *job, const Block *next, int64_t depth, Lookahead *ahead) {
     const Product *product = job->product;
     int64_t *offsets = ahead->line_offsets;
-    if (product->kept) {
-        for (int64_t k = 0; k < next->depth; k++)
-            offsets[k] = k * next->columns;
-        expect_lines(ahead, kept_panels(job, next), sizeof(float), next->depth, next->columns, depth);
-        return;
-    }
     const void *start = operand_at(product, OPERAND_B, next->b + next->first_column * product->column_stride);
     int64_t element_bytes = product->kernel->operands[OPERAND_B].element_bytes;
     list_live_offsets(&product->depth, job->live_depth, OPERAND_B, next->first_depth, next->depth, offsets);
@@ -382,7 +386,11 @@ static void look_ahead(const Job *job, const Block *block, int64_t number, Looka
         start_depth_at(job, &next, block->first_depth + block->depth);
     else if (number + 1 < job->blocking.count)
         next = block_at(job, number + 1);
-    if (next.b != block->b || next.first_column != block->first_column || next.first_depth != block->first_depth)
+    if (next.b == block->b && next.first_column == block->first_column && next.first_depth == block->first_depth)
+        return;
+    if (job->product->kept)
+        expect_kept_panels(job, block, &next, ahead);
+    else
         expect_b(job, &next, block->depth, ahead);
 }
 

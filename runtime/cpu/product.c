@@ -91,7 +91,8 @@ void dlc_cpu_contraction(DlcFrame *frame, int64_t launch) {
     evaluate_nest(&product.matrices, &kernel->matrices, sizes);
     evaluate_nest(&product.rows, &kernel->rows, sizes);
     evaluate_nest(&product.depth, &kernel->depth, sizes);
-    if (frame->kept && frame->entry->steady.panels[launch] != DLC_NOT_KEPT) {
+    bool is_compact = kernel != frame->entry->launches[launch].kernel; // then floats would undo what that saves
+    if (frame->kept && !is_compact && frame->entry->steady.panels[launch] != DLC_NOT_KEPT) {
         product.kept = (float *)(frame->kept + frame->entry->steady.panels[launch]);
         product.is_prepared = frame->is_prepared;
     }
