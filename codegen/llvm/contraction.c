@@ -13,6 +13,8 @@ enum {
     FAR_STRIDE = 128,    // in floats
     BLOCK_COLUMNS = 128, // that the runtime takes at once, at the least
     MANY_PANELS = 8,
+    LONG_CHAIN = 20, // in the units of op_cost
+    FEW_INSTRS = 32,
     LARGE_MATRIX = 64 * 1024, // elements, from which a product with few rows waits for memory
 };
 
@@ -28,25 +30,48 @@ static void emit_stages(Body *body, void *context) {
 // The parameters of a CpuEpilogue.
 enum { ARGUMENTS, SIZES, MATRIX, FIRST_ROW, END_ROW, FIRST_COLUMN, END_COLUMN, SUMS, SUM_STRIDE };
 
-static Value emit_epilogue(CpuModule *module, const Kernel *kernel, const char *name, int64_t column_unit) {
+// An activation such as GELU is one long chain of instructions, which leaves room for four vectors at a time.
+static bool is_one_long_chain(const Kernel *kernel) {
+    int chains = 0;
+    FOR_EACH (instr, kernel->instrs)
+        chains += (*instr)->kind == INSTR_SCALAR && op_cost((*instr)->op) >= LONG_CHAIN;
+    return chains == 1 && kernel->instrs.count <= FEW_INSTRS;
+}
+
+// Columns [first, end) of all the rows.
+static void emit_columns(Emitter *e, const Kernel *kernel, Vectorization vectors, Value first, Value end) {
     const Contraction *contraction = &kernel->contraction;
-    Vectorization vectors = choose_vectors(kernel, contraction->column, module->target.lanes);
-    while (column_unit % vectors.lanes) // blocks of columns must end on whole vectors
-        vectors.lanes /= 2;
-    Emitter emitter = function_begin(module, name, "ppiiiiipi"), *e = &emitter;
-    Value first_row = parameter(e, FIRST_ROW), first_column = parameter(e, FIRST_COLUMN);
+    Value first_row = parameter(e, FIRST_ROW);
     Body body = body_begin(e, kernel, vectors, parameter(e, ARGUMENTS), parameter(e, SIZES));
     body_enter_point(&body, matrix_loops(kernel), parameter(e, MATRIX));
     EMIT_FOR (e, row, first_row, parameter(e, END_ROW), 1) {
-        Value start = sub(e, mul(e, sub(e, row.counter, first_row), parameter(e, SUM_STRIDE)), first_column);
-        body.product_row = element_address(e, e->f32, parameter(e, SUMS), start);
+        Value row_start = mul(e, sub(e, row.counter, first_row), parameter(e, SUM_STRIDE));
+        body.product_row =
+            element_address(e, e->f32, parameter(e, SUMS), sub(e, row_start, parameter(e, FIRST_COLUMN)));
         body_enter_point(&body, contraction->rows, row.counter);
         if (contraction->column)
-            body_loop(&body, __builtin_ctz(contraction->column), first_column, parameter(e, END_COLUMN), emit_stages,
-                      NULL);
+            body_loop(&body, __builtin_ctz(contraction->column), first, end, emit_stages, NULL);
         else
             body_stages(&body);
     }
+}
+
+// Every block of columns but the last has a multiple of `column_unit`.
+static Value emit_epilogue(CpuModule *module, const Kernel *kernel, const char *name, int64_t column_unit) {
+    Vectorization vectors = choose_vectors(kernel, kernel->contraction.column, module->target.lanes);
+    while (column_unit % vectors.lanes)
+        vectors.lanes /= 2;
+    Emitter emitter = function_begin(module, name, "ppiiiiipi"), *e = &emitter;
+    Value first = parameter(e, FIRST_COLUMN), end = parameter(e, END_COLUMN);
+    Vectorization wide = vectors;
+    wide.lanes *= 2;
+    if (vectors.lanes == 2 * module->target.lanes && is_one_long_chain(kernel) &&
+        dim_multiple(kernel_points(kernel, kernel->contraction.column)) % wide.lanes == 0) {
+        Value wide_end = sub(e, end, binary(e, LLVMURem, sub(e, end, first), integer(e, wide.lanes)));
+        emit_columns(e, kernel, wide, first, wide_end);
+        first = wide_end;
+    }
+    emit_columns(e, kernel, vectors, first, end);
     return function_end(e);
 }
 

@@ -134,6 +134,12 @@ def test_a_flattened_map_is_multiplied_along_consecutive_features(dlc):
     assert re.search(r"for (i\d) < 144:\n *product \+= p0\[144\*i0 \+ \1\] \* p1\[144\*i1 \+ \1\]", step)
 
 
+def test_a_layer_packs_its_weight_whatever_is_permuted_next(dlc):
+    """With the tokens innermost, they would be packed instead, in every run."""
+    model = "input x: f32[batch, 40, 24]\nfc = Linear(24, 48)\noutput y = sum(exp(fc(x).transpose(1, 2)), 1)"
+    assert re.search(r"parallel i0 < 40\*batch, i1 < 48:\n *for i2 < 24:", dlc.dump(model, "kernels"))
+
+
 @pytest.mark.parametrize("size", [1, 3])
 def test_a_strided_input_gradient_multiplies_no_padded_taps(dlc, size):
     body = f"output y = conv2d(x * a, b, stride = 2, padding = {size // 2})"
