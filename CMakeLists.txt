@@ -1,4 +1,5 @@
-cmake_minimum_required(VERSION 3.25)
+# With a minimum of 3.25, Debian 12's CMake demands a library that the CUDA 13 toolkit no longer has.
+cmake_minimum_required(VERSION 3.24...3.25)
 project(dlc VERSION 0.1.0 DESCRIPTION "A compiler from a model language to a training executable" LANGUAGES C)
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -1,5 +1,5 @@
 # What the wheel has beside the package: the dlc command, its C header and the licences. pyproject.toml leads here.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.24...3.25) # as in the folder above
 project(dlc_wheel LANGUAGES NONE)
 
 set(DLC_EXECUTABLE "" CACHE FILEPATH "A dlc that is built already, to pack instead of building one")
