@@ -35,7 +35,7 @@ static int64_t row_unit(const CpuContractionKernel *kernel) {
 
 // Then a panel should never leave the first-level cache. Kept panels have one depth, whatever the rows.
 static bool uses_panels_once(const Extents *work) {
-    return work->rows <= work->product->kernel->tile_rows && !work->product->kept;
+    return work->rows <= work->product->kernel->tile_rows && !work->product->may_be_kept;
 }
 
 // ---- The largest blocks that fit. ----

@@ -444,7 +444,7 @@ void multiply_in_blocks(CpuDevice *cpu, const Product *product) {
     if (find_live_rows(cpu, product, &live)) {
         job.live_rows = &live;
         job.work.rows = live.count;
-    } else if (!product->kept && find_live_depth(cpu, product, &live)) {
+    } else if (!product->may_be_kept && find_live_depth(cpu, product, &live)) {
         job.live_depth = &live;
         job.work.depth = live.count;
     }

@@ -97,7 +97,7 @@ static bool is_large(const Product *product) {
 
 bool find_sparse_operand(const Product *product, int *operand) {
     const CpuSparse *code = product->kernel->sparse;
-    if (!code || product->kept || !(is_large(product) || product->kernel->small_blocks))
+    if (!code || product->may_be_kept || !(is_large(product) || product->kernel->small_blocks))
         return false;
     for (*operand = OPERAND_A; *operand <= OPERAND_B; ++*operand)
         if (code->packs[other_operand(*operand)] && sample_density(product, *operand) < most_density(product, *operand))

@@ -92,8 +92,10 @@ void dlc_cpu_contraction(DlcFrame *frame, int64_t launch) {
     evaluate_nest(&product.rows, &kernel->rows, sizes);
     evaluate_nest(&product.depth, &kernel->depth, sizes);
     bool is_compact = kernel != frame->entry->launches[launch].kernel; // then floats would undo what that saves
-    if (frame->kept && !is_compact && frame->entry->steady.panels[launch] != DLC_NOT_KEPT) {
-        product.kept = (float *)(frame->kept + frame->entry->steady.panels[launch]);
+    const DlcSteady *steady = &frame->entry->steady;
+    product.may_be_kept = steady->bytes > 0 && steady->panels[launch] != DLC_NOT_KEPT && !is_compact;
+    if (product.may_be_kept && frame->kept) {
+        product.kept = (float *)(frame->kept + steady->panels[launch]);
         product.is_prepared = frame->is_prepared;
     }
     int sparse;
@@ -103,7 +105,7 @@ void dlc_cpu_contraction(DlcFrame *frame, int64_t launch) {
         multiply_very_few_rows(frame->cpu, &product);
     else if (find_sparse_operand(&product, &sparse))
         multiply_sparsely(frame->cpu, &product, sparse);
-    else if (!product.kept && is_better_turned(&product))
+    else if (!product.may_be_kept && is_better_turned(&product))
         multiply_turned(frame->cpu, &product);
     else
         multiply_in_blocks(frame->cpu, &product);

@@ -27,6 +27,7 @@ typedef struct {
     const void *operands[2];
     float *result;      // or NULL, if the epilogue does more than store the sums
     const char *origin; // of the one that is in blocks
+    bool may_be_kept;   // then it is summed in the same way whether or not there is room, for the same bits
     float *kept;        // or NULL: room for all of b, packed, which lasts from run to run
     bool is_prepared;   // it is there already, and b itself is not
     const int64_t *sizes;

@@ -184,6 +184,8 @@ class Rig:
 
 @functools.cache
 def compile_ptx(library, source, options):
+    for builtins in Path(library).parent.glob("libnvrtc-builtins.so.*"):  # which NVRTC opens by name alone
+        ctypes.CDLL(str(builtins))
     nvrtc, program, size = ctypes.CDLL(str(library)), ctypes.c_void_p(), ctypes.c_size_t()
     prelude = '#define KERNEL extern "C" __global__ void\n#define T (blockIdx.x * blockDim.x + threadIdx.x)\n'
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), (prelude + source).encode(), b"test.cu", 0, None, None)

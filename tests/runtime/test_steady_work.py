@@ -4,7 +4,7 @@ import ctypes
 
 import numpy as np
 import pytest
-from helpers import run, run_json, write_npz
+from helpers import run, run_json, write_npz, write_safetensors
 
 # Winograd's method and plain panels, each with a narrower last panel; a depthwise layer; a product of weights; and a
 # mask, which is made of no weights.
@@ -41,6 +41,25 @@ def test_later_batches_launch_less_and_give_the_same_bits(dlc, tmp_path):
     assert first - later >= 5  # three layouts of taps, the norm's scale and the product of weights
     assert "sqrt" in first_run
     assert "sqrt" not in profile
+
+
+def test_a_linear_layer_with_many_vectors_keeps_its_panels_and_its_bits(dlc, tmp_path):
+    model = "input x: f32[batch, {}, 300]\nfc = Linear(300, 256)\noutput y = fc(relu(x))"
+    many, few = (dlc.compile(model.format(vectors)) for vectors in (40, 20))
+    held = [run_json(executable, "plan")["predict"]["weight_bytes"] for executable in (many, few)]
+    assert held[0] - held[1] >= 4 * 300 * 256
+
+    data = write_npz(tmp_path / "x.npz", x=np.random.default_rng(0).normal(size=(4, 40, 300)).astype("f4"))
+    weights = {
+        "fc.weight": np.random.default_rng(1).normal(size=(256, 300)).astype("f4"),
+        "fc.bias": np.ones(256, "f4"),
+    }
+    command = [many, "predict", "--data", data, "--weights", write_safetensors(tmp_path / "w.safetensors", weights)]
+    run(*command, "--batch-size", 2, "--out", tmp_path / "kept.npz")
+    run(*command, "--batch-size", 2, "--out", tmp_path / "packed.npz", "--find-non-finite")
+    kept = np.load(tmp_path / "kept.npz")["y"]
+    assert np.array_equal(kept, np.load(tmp_path / "packed.npz")["y"])
+    np.testing.assert_allclose(kept, np.maximum(np.load(data)["x"], 0) @ weights["fc.weight"].T + 1, atol=1e-4)
 
 
 def test_nothing_is_kept_without_room(dlc):
