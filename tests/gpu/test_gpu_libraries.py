@@ -94,6 +94,7 @@ def test_the_ptx_has_the_lowest_version_that_the_assembler_takes(dlc, toolkit, t
         run(toolkit / "bin/ptxas", "-O0", "-arch=sm_75", tmp_path / "module.ptx", "-o", tmp_path / "module.cubin")
 
 
+@pytest.mark.unsanitized  # the leak checker does not know a loader that runs as the program, and blames its own data
 def test_nvrtc_off_the_library_path_finds_its_builtins(dlc, toolkit, tmp_path):
     """Without its cache, the loader knows nothing of the toolkit."""
     loader = re.search(r"interpreter: (.*)]", run("readelf", "-l", dlc.path).stdout)[1]
