@@ -14,18 +14,15 @@ typedef struct {
     bool *is_multiplied; // by id: whether a contraction reads the node, perhaps through views
 } Flattener;
 
-static int count_long_axes(const Node *node) {
-    return __builtin_popcount(shape_long_axes(&node->shape));
-}
-
 // From [rows, a, b, ...] to [rows, features], of a value that a kernel computes.
 static bool flattens(const Node *node) {
     if (node->op != OP_RESHAPE || node->repeat)
         return false;
     const Node *map = node->operands[0];
     bool is_computed = op_class(map->op) == CLASS_ELEMENTWISE || op_class(map->op) == CLASS_REDUCTION;
-    return is_computed && map->op != OP_COPY && count_long_axes(map) > 3 && count_long_axes(node) == 2 &&
-           dim_equal(map->shape.dims[0], shape_extent(&node->shape, BIT(__builtin_ctz(shape_long_axes(&node->shape)))));
+    AxisSet flat_axes = shape_long_axes(&node->shape);
+    return is_computed && map->op != OP_COPY && axes_count(shape_long_axes(&map->shape)) > 3 &&
+           axes_count(flat_axes) == 2 && dim_equal(map->shape.dims[0], node->shape.dims[__builtin_ctz(flat_axes)]);
 }
 
 static Node *store_row_major(Graph *into, const Node *old, Node *const *operands, void *context) {

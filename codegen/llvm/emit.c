@@ -266,6 +266,10 @@ static unsigned element_alignment(const Emitter *e, LLVMTypeRef type) {
     return LLVMABIAlignmentOfType(LLVMGetModuleDataLayout(e->module->llvm), element_of(type));
 }
 
+Value floats_on(Emitter *e, Value base, Value count) {
+    return element_address(e, e->f32, base, count);
+}
+
 Value load(Emitter *e, LLVMTypeRef type, Value address) {
     Value value = LLVMBuildLoad2(e->builder, type, address, "");
     LLVMSetAlignment(value, element_alignment(e, type));

@@ -69,6 +69,7 @@ Value variable(Emitter *e, LLVMTypeRef type, int64_t count);
 Value variable_get(Emitter *e, Value variable);
 void variable_set(Emitter *e, Value variable, Value value);
 Value element_address(Emitter *e, LLVMTypeRef element, Value base, Value index);
+Value floats_on(Emitter *e, Value base, Value count);
 // These assume no more alignment than an element's.
 Value load(Emitter *e, LLVMTypeRef type, Value address);
 void store(Emitter *e, Value address, Value value);

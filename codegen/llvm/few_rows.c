@@ -22,10 +22,6 @@ enum { STREAMER_A, STREAMER_B, STREAMER_LINE_BYTES, STREAMER_DEPTH, STREAMER_COL
 enum { TURNED_PANEL, TURNED_LINES, TURNED_DEPTH, TURNED_C, TURNED_ACCUMULATE, TURNED_AHEAD };
 enum { UNPACK_LINE, UNPACK_COUNT, UNPACK_FLOATS };
 
-static Value floats_on(Emitter *e, Value base, Value count) {
-    return element_address(e, e->f32, base, count);
-}
-
 static Value bytes_on(Emitter *e, Value base, Value count) {
     return element_address(e, memory_type(e, TYPE_U8, 1), base, count);
 }

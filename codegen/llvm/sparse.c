@@ -5,10 +5,6 @@
 
 enum { SPARSE, LINE_OFFSETS, MASKS, LINES, DEPTH_OFFSETS, PANELS, SUMS }; // the tile's parameters
 
-static Value floats_on(Emitter *e, Value base, Value count) {
-    return element_address(e, e->f32, base, count);
-}
-
 // Clears the lowest bit of the variable, and gives its number.
 static Value take_lowest_bit(Emitter *e, Value bits) {
     Value left = variable_get(e, bits), never_zero = constant_of(value_type(e, TYPE_BOOL, 1), 1);

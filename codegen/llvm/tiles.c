@@ -9,10 +9,6 @@ enum {
     PREFETCH_BEHIND = 4 * LINE_FLOATS,
 };
 
-static Value floats_on(Emitter *e, Value base, Value count) {
-    return element_address(e, e->f32, base, count);
-}
-
 // ---- The register tile: rows x vectors accumulators, each updated once for each step of depth. ----
 
 // The parameters of a CpuTile.

@@ -26,10 +26,6 @@ static int64_t point_at(double place, int64_t points) {
     return (int64_t)((place - (double)(int64_t)place) * (double)points);
 }
 
-static bool is_consecutive(const Nest *nest, int operand) {
-    return nest->count == 1 && nest->loops[0].strides[operand] == 1;
-}
-
 // As a convolution's channels do.
 static bool has_long_runs(const Nest *nest, int operand) {
     if (nest->count < 2)

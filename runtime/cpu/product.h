@@ -57,6 +57,11 @@ static inline int64_t rows_of_next_tile(int64_t left, int64_t tile_rows) {
     return two_short_ones_do ? CPU_SHORT_TILE_ROWS : MIN(left, tile_rows);
 }
 
+// Whether the operand's elements along the nest lie side by side.
+static inline bool is_consecutive(const Nest *nest, int operand) {
+    return nest->count == 1 && nest->loops[0].strides[operand] == 1;
+}
+
 static inline int other_operand(int operand) {
     return operand == OPERAND_A ? OPERAND_B : OPERAND_A;
 }

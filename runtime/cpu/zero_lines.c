@@ -90,7 +90,7 @@ static bool find_live(CpuDevice *cpu, Search search, int64_t saved) {
 
 // The length of a's lines along this nest, or 0 if their elements are not consecutive.
 static int64_t consecutive_length(const Nest *nest) {
-    return nest->count == 1 && nest->loops[0].strides[OPERAND_A] == 1 ? nest->points : 0;
+    return is_consecutive(nest, OPERAND_A) ? nest->points : 0;
 }
 
 bool find_live_rows(CpuDevice *cpu, const Product *product, LiveLines *live) {
