@@ -20,7 +20,7 @@ CONSTANTS: dict[str, tuple[str, list[float]]] = {
     "PANEL_SHARE": ("runtime/cpu/blocking.c", [4]),
     "STRIP_STEPS": ("runtime/cpu/blocking.c", [64, 256]),
     "MOST_DENSITY": ("runtime/cpu/density.c", [0.3, 0.8]),
-    "PREFETCH_STEPS": ("codegen/llvm/tiles.c", [12]),
+    "PREFETCH_STEPS": ("codegen/llvm/packing.c", [12]),
     "MOST_BLOCK_ROWS": ("runtime/cpu/blocking.h", [256]),
     "TASKS_PER_THREAD": ("runtime/cpu/blocks.c", [2]),
     "PACKING_CYCLES": ("runtime/cpu/blocking.c", [8, 64]),

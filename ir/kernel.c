@@ -44,6 +44,11 @@ Dim kernel_points(const Kernel *kernel, LoopSet loops) {
     return points;
 }
 
+bool kernel_may_reach(const Kernel *kernel, LoopSet loops, int64_t points) {
+    Dim own = kernel_points(kernel, loops);
+    return !dim_is_static(own) || dim_constant(own) >= points;
+}
+
 bool index_stride(const Index *index, int loop, Dim *stride) {
     *stride = dim_of(0);
     for (int i = 0; i < index->term_count; i++) {

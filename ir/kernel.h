@@ -153,6 +153,8 @@ Instr *instr_input(const Instr *instr, int position);
 LoopSet kernel_inner_loops(const Kernel *kernel);
 // The number of points of these loops.
 Dim kernel_points(const Kernel *kernel, LoopSet loops);
+// Whether some run may have so many.
+bool kernel_may_reach(const Kernel *kernel, LoopSet loops, int64_t points);
 
 // How far the index moves when the loop takes one step. False if that varies, because an atom other than the loop's
 // own counter depends on it.

@@ -2,6 +2,7 @@
 
 #include "codegen/cpu/target.h"
 #include "common/abi/cpu_few_rows.h"
+#include "common/abi/cpu_paired.h"
 #include "common/macros.h"
 
 enum {
@@ -106,7 +107,9 @@ static int64_t packed_bytes(const Kernel *kernel) {
         !dim_is_static(kernel_points(kernel, contraction->column | contraction->depth)))
         return 0;
     int64_t columns = ROUND_UP(dim_constant(kernel_points(kernel, contraction->column)), LINE_FLOATS);
-    return columns * dim_constant(kernel_points(kernel, contraction->depth)) * (int64_t)sizeof(float);
+    int64_t depth = dim_constant(kernel_points(kernel, contraction->depth));
+    int64_t steps_for_notes = CEIL_DIV(depth, PAIRED_MOST_DEPTH); // should they be balanced
+    return columns * (depth + steps_for_notes) * (int64_t)sizeof(float);
 }
 
 // Panels of a weight that is read as it lies are a second copy of it, which only work that outweighs reading it repays.

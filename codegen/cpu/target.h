@@ -4,10 +4,11 @@
 #include "passes/pipeline.h"
 
 typedef struct {
-    Target target;   // first, so that a hook can get from it to the rest
-    int lanes;       // floats in a vector
-    int registers;   // vector registers
-    int panel_width; // the most columns in a contraction's register tile
+    Target target;         // first, so that a hook can get from it to the rest
+    int lanes;             // floats in a vector
+    int registers;         // vector registers
+    int panel_width;       // the most columns in a contraction's register tile
+    bool has_spare_adders; // see codegen/llvm/paired.c
 } CpuTarget;
 
 CpuTarget cpu_target(int lanes, int registers);

@@ -1,5 +1,6 @@
 // Describes a kernel of attention to the runtime: its matrices, and the tiles and functions that work on them.
 #include "codegen/llvm/attention_strips.h"
+#include "codegen/llvm/packing.h"
 #include "codegen/llvm/tiles.h"
 #include "common/abi/cpu_attention.h"
 #include "common/macros.h"

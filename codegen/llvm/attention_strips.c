@@ -60,6 +60,11 @@ static void for_rows(Strip *strip, TiledAxis rows, TiledAxis along, int lanes, I
     body_loop(&body, strip->row_loop, strip->first_row, strip->end_row, row, strip);
 }
 
+// An exponential is one long chain of instructions, so a single vector at a time would leave the processor waiting.
+static void for_scores(Strip *strip, Inside *row) {
+    for_rows(strip, TILED_QUERIES, TILED_KEYS, 2 * strip->code->module->target.lanes, row);
+}
+
 static void for_queries(Strip *strip, TiledAxis along, Inside *row) {
     for_rows(strip, TILED_QUERIES, along, strip->code->module->target.lanes, row);
 }
@@ -138,15 +143,6 @@ static Value across_lanes(Emitter *e, Value cell, Combine *combine) {
     while (lanes_of(x) > 1)
         x = combine(e, half_of(e, x, 0), half_of(e, x, 1));
     return x;
-}
-
-// `b` if either is NaN.
-static Value higher(Emitter *e, Value a, Value b) {
-    return choose(e, compare_floats(e, LLVMRealOGT, a, b), a, b);
-}
-
-static Value larger(Emitter *e, Value a, Value b) {
-    return choose(e, compare_integers(e, LLVMIntSGT, a, b), a, b);
 }
 
 static Value only_where(Emitter *e, Value condition, Value x, double otherwise) {
@@ -265,8 +261,8 @@ static void weigh_row(Body *body, void *context) {
 
 // In two sweeps, so that no row's exponentials wait for its maximum.
 void emit_weigh(Strip *strip) {
-    for_queries(strip, TILED_KEYS, raise_top);
-    for_queries(strip, TILED_KEYS, weigh_row);
+    for_scores(strip, raise_top);
+    for_scores(strip, weigh_row);
 }
 
 static void add_value(Body *body, void *context) {
@@ -397,7 +393,7 @@ static void differentiate_row(Body *body, void *context) {
 }
 
 void emit_differentiate(Strip *strip) {
-    for_queries(strip, TILED_KEYS, differentiate_row);
+    for_scores(strip, differentiate_row);
 }
 
 static void store_query_gradient(Body *body, void *context) {

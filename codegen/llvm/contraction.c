@@ -1,6 +1,8 @@
 // Describes a contraction to the runtime: its loops, the tiles and packing functions that suit it, and its epilogue.
 #include "codegen/llvm/body.h"
 #include "codegen/llvm/few_rows.h"
+#include "codegen/llvm/packing.h"
+#include "codegen/llvm/paired.h"
 #include "codegen/llvm/sparse.h"
 #include "codegen/llvm/tiles.h"
 #include "codegen/llvm/transforms.h"
@@ -316,6 +318,7 @@ const void *emit_contraction_kernel(CpuModule *module, const Kernel *kernel, con
             (CpuOperand){store->argument, poly_describe(store->index.constant), .element_bytes = sizeof(float)};
     describe_tiles(module, kernel, &description);
     description.sparse = description.winograd ? NULL : describe_sparse(module, kernel);
+    description.paired = describe_paired(module, kernel, &description);
     // A kernel for compact weights has the same stages as the plain one.
     void **epilogue = map_slot(module->arena, &module->epilogues, (const void *)&kernel->stages.items, sizeof(Stage *));
     if (!*epilogue)

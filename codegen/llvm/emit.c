@@ -208,6 +208,18 @@ Value smaller(Emitter *e, Value a, Value b) {
     return choose(e, compare_integers(e, LLVMIntSLT, a, b), a, b);
 }
 
+Value larger(Emitter *e, Value a, Value b) {
+    return choose(e, compare_integers(e, LLVMIntSGT, a, b), a, b);
+}
+
+Value higher(Emitter *e, Value a, Value b) {
+    return choose(e, compare_floats(e, LLVMRealOGT, a, b), a, b);
+}
+
+Value magnitude(Emitter *e, Value x) {
+    return unary_intrinsic(e, "llvm.fabs", x);
+}
+
 Value both(Emitter *e, Value a, Value b) {
     if (!a || !b)
         return a ? a : b;
@@ -250,6 +262,12 @@ Value variable(Emitter *e, LLVMTypeRef type, int64_t count) {
     return address;
 }
 
+Value zeroed_variable(Emitter *e, LLVMTypeRef type) {
+    Value created = variable(e, type, 1);
+    variable_set(e, created, constant_of(type, 0));
+    return created;
+}
+
 Value variable_get(Emitter *e, Value variable) {
     return load(e, LLVMGetAllocatedType(variable), variable);
 }
@@ -268,6 +286,14 @@ static unsigned element_alignment(const Emitter *e, LLVMTypeRef type) {
 
 Value floats_on(Emitter *e, Value base, Value count) {
     return element_address(e, e->f32, base, count);
+}
+
+Value bytes_on(Emitter *e, Value base, Value count) {
+    return element_address(e, memory_type(e, TYPE_U8, 1), base, count);
+}
+
+Value member_at(Emitter *e, Value base, size_t offset) {
+    return bytes_on(e, base, integer(e, (int64_t)offset));
 }
 
 Value load(Emitter *e, LLVMTypeRef type, Value address) {

@@ -51,6 +51,9 @@ Value choose(Emitter *e, Value condition, Value if_true, Value if_false);
 Value compare_integers(Emitter *e, LLVMIntPredicate predicate, Value a, Value b);
 Value compare_floats(Emitter *e, LLVMRealPredicate predicate, Value a, Value b);
 Value smaller(Emitter *e, Value a, Value b); // of integers
+Value larger(Emitter *e, Value a, Value b);  // of integers
+Value higher(Emitter *e, Value a, Value b);  // of floats: `b`, if either is NaN
+Value magnitude(Emitter *e, Value x);
 // Either may be NULL, for true.
 Value both(Emitter *e, Value a, Value b);
 Value any_lane(Emitter *e, Value mask);
@@ -66,10 +69,14 @@ Value call_external(Emitter *e, const char *name, LLVMTypeRef result, Value *arg
 
 // A local variable, or an array of `count`.
 Value variable(Emitter *e, LLVMTypeRef type, int64_t count);
+Value zeroed_variable(Emitter *e, LLVMTypeRef type);
 Value variable_get(Emitter *e, Value variable);
 void variable_set(Emitter *e, Value variable, Value value);
 Value element_address(Emitter *e, LLVMTypeRef element, Value base, Value index);
 Value floats_on(Emitter *e, Value base, Value count);
+Value bytes_on(Emitter *e, Value base, Value count);
+// The address of a struct's member, by its offsetof.
+Value member_at(Emitter *e, Value base, size_t offset);
 // These assume no more alignment than an element's.
 Value load(Emitter *e, LLVMTypeRef type, Value address);
 void store(Emitter *e, Value address, Value value);

@@ -2,6 +2,7 @@
 // behind the reading.
 #include "codegen/llvm/few_rows.h"
 
+#include "codegen/llvm/packing.h"
 #include "codegen/llvm/tiles.h"
 #include "common/macros.h"
 
@@ -21,10 +22,6 @@ enum {
 enum { STREAMER_A, STREAMER_B, STREAMER_LINE_BYTES, STREAMER_DEPTH, STREAMER_COLUMNS, STREAMER_C };
 enum { TURNED_PANEL, TURNED_LINES, TURNED_DEPTH, TURNED_C, TURNED_ACCUMULATE, TURNED_AHEAD };
 enum { UNPACK_LINE, UNPACK_COUNT, UNPACK_FLOATS };
-
-static Value bytes_on(Emitter *e, Value base, Value count) {
-    return element_address(e, memory_type(e, TYPE_U8, 1), base, count);
-}
 
 static Value times(Emitter *e, Value value, int64_t factor) {
     return mul(e, value, integer(e, factor));
@@ -257,7 +254,7 @@ static void add_step_to_turned(Emitter *e, const Turned *tile, Value k, int furt
 }
 
 static Value field_of(Emitter *e, LLVMTypeRef type, Value ahead, size_t offset) {
-    return load(e, type, bytes_on(e, ahead, integer(e, (int64_t)offset)));
+    return load(e, type, member_at(e, ahead, offset));
 }
 
 // Takes the steps of depth up to `end`, and spreads the prefetches that the CpuAhead asks for evenly over them.

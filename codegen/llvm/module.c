@@ -22,6 +22,7 @@ static void start_llvm(void) {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeX86AsmParser();
     LLVMInitializeAArch64TargetInfo();
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
@@ -46,6 +47,8 @@ CpuModule *cpu_module_create(Arena *arena, const char *cpu, int lanes, const Pas
                           .target = cpu_target(lanes ? lanes : processor->lanes, processor->registers),
                           .options = *options,
                           .tables.module = module};
+    module->target.has_spare_adders =
+        processor_has_spare_adders(processor, tuning) && module->target.lanes == processor->lanes;
     module->llvm = LLVMModuleCreateWithNameInContext("model", module->context);
     LLVMTargetRef target;
     char *error = NULL;

@@ -74,6 +74,10 @@ const Processor *processor_find(Arena *arena, const char *name, const char **tun
     return NULL;
 }
 
+bool processor_has_spare_adders(const Processor *processor, const char *tuning) {
+    return processor == &processors[LEVEL_3] && strcmp(tuning, "znver3") == 0;
+}
+
 const char *processor_names(Arena *arena) {
     Text text = {.arena = arena};
     text_printf(&text, "native");

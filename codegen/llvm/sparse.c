@@ -1,6 +1,6 @@
 #include "codegen/llvm/sparse.h"
 
-#include "codegen/llvm/tiles.h"
+#include "codegen/llvm/packing.h"
 #include "common/macros.h"
 
 enum { SPARSE, LINE_OFFSETS, MASKS, LINES, DEPTH_OFFSETS, PANELS, SUMS }; // the tile's parameters
@@ -59,11 +59,6 @@ static int most_panels(const CpuTarget *target) {
     return MIN(vectors / SPARSE_PANEL_VECTORS, SPARSE_MOST_PANELS);
 }
 
-static bool may_reach(const Kernel *kernel, LoopSet loops, int64_t points) {
-    Dim own = kernel_points(kernel, loops);
-    return !dim_is_static(own) || dim_constant(own) >= points;
-}
-
 static bool is_unit_loop(const Instr *load, LoopSet loops) {
     Dim stride;
     return __builtin_popcount(loops) == 1 && index_stride(&load->index, __builtin_ctz(loops), &stride) &&
@@ -83,9 +78,9 @@ static void describe_packing(CpuModule *module, const Kernel *kernel, int operan
 
 const CpuSparse *describe_sparse(CpuModule *module, const Kernel *kernel) {
     const Contraction *contraction = &kernel->contraction;
-    bool is_large = may_reach(kernel, contraction->rows, SPARSE_FEWEST_LINES) &&
-                    may_reach(kernel, contraction->column, SPARSE_FEWEST_LINES) &&
-                    may_reach(kernel, contraction->depth, SPARSE_STEPS);
+    bool is_large = kernel_may_reach(kernel, contraction->rows, SPARSE_FEWEST_LINES) &&
+                    kernel_may_reach(kernel, contraction->column, SPARSE_FEWEST_LINES) &&
+                    kernel_may_reach(kernel, contraction->depth, SPARSE_STEPS);
     if (!module->options.optimize || !(is_large || module->options.force_fast_paths) ||
         operand_format(kernel, contraction->a).in_blocks || operand_format(kernel, contraction->b).in_blocks)
         return NULL;

@@ -1,4 +1,4 @@
-// The inner loops of contractions: CpuTile, CpuDots and CpuPack of common/abi/cpu_abi.h. A module has
+// The inner loops of contractions: CpuTile and CpuDots of common/abi/cpu_abi.h. A module has
 // each at most once, however many contractions use it. `vectors` is a panel's width, in the target's vectors.
 #pragma once
 
@@ -14,11 +14,3 @@ typedef struct {
 Value tile_function(CpuModule *module, TileShape shape);
 
 Value dots_function(CpuModule *module, OperandFormat a, OperandFormat b);
-
-typedef enum {
-    PACK_ROWS,       // for a column stride of 1
-    PACK_TRANSPOSED, // for consecutive depth offsets
-    PACK_ANY,
-} PackKind;
-
-Value pack_function(CpuModule *module, PackKind kind, int vectors, OperandFormat format);

@@ -76,7 +76,7 @@ enum {
     CPU_SHORT_TILE_ROWS = 4, // a contraction always has a tile of exactly so many
     CPU_MOST_STREAMS = 8,
     CPU_ROWS_READ = 32,                    // a tile reads this many row offsets, to prefetch the rows after its own
-    CPU_CONTRACTION_SCRATCH = 1488 * 1024, // bytes for each thread
+    CPU_CONTRACTION_SCRATCH = 1560 * 1024, // bytes for each thread
 };
 
 // An array that the epilogue goes through: at offset + matrix * matrix_stride + row * row_stride + column.
@@ -168,6 +168,7 @@ typedef struct {
     const CpuStream *streams;
     const CpuWinograd *winograd;    // NULL for plain sums
     const struct CpuSparse *sparse; // or NULL: see cpu_sparse.h
+    const struct CpuPaired *paired; // or NULL: see cpu_paired.h
     int64_t small_blocks;           // for tests: take every blocking path at small sizes
 } CpuContractionKernel;
 

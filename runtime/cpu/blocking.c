@@ -21,6 +21,7 @@ enum {
     BLOCK_CYCLES = 2,    // for listing its offsets
 };
 static const double ROW_READING_CYCLES = 0.1, ROW_PACKING_CYCLES = 1.5; // for a row of a, in place or in a strip
+static const double ROW_BALANCING_CYCLES = 1.5;
 
 // Threads seldom finish together, and the first to do so waits for this part of a block.
 static const double LAST_WAIT = 0.05;
@@ -29,8 +30,9 @@ static int64_t parts_needed(int64_t total, int64_t largest, int64_t unit) {
     return CEIL_DIV(total, MAX(largest / unit, 1) * unit);
 }
 
-static int64_t row_unit(const CpuContractionKernel *kernel) {
-    return kernel->pack_strip ? kernel->strip_rows : kernel->tile_rows;
+static int64_t row_unit(const Extents *work) {
+    const CpuContractionKernel *kernel = work->product->kernel;
+    return kernel->pack_strip && !work->is_paired ? kernel->strip_rows : rows_at_once(work);
 }
 
 // Then a panel should never leave the first-level cache. Kept panels have one depth, whatever the rows.
@@ -42,6 +44,8 @@ static bool uses_panels_once(const Extents *work) {
 
 static int64_t most_depth(const Extents *work) {
     const CpuContractionKernel *kernel = work->product->kernel;
+    if (work->is_paired && (work->product->may_be_kept || !kernel->small_blocks))
+        return PAIRED_MOST_DEPTH;
     if (kernel->small_blocks)
         return DEPTH_UNIT;
     if (uses_panels_once(work))
@@ -60,7 +64,9 @@ static int64_t most_columns(const Extents *work, const Blocking *blocking, int64
     if (uses_panels_once(work))
         return kernel->full.width;
     int64_t cache_floats = cache_bytes / (int64_t)sizeof(float);
-    int64_t panel_floats = MIN(MAX(cache_floats / PANEL_SHARE, FEWEST_PANEL_FLOATS), PANEL_FLOATS);
+    int64_t panel_floats = MIN(MAX(cache_floats / PANEL_SHARE, FEWEST_PANEL_FLOATS), PLAIN_PANEL_FLOATS);
+    if (work->is_paired) // each row is balanced again for each block of columns
+        panel_floats = PAIRED_PANEL_FLOATS;
     int64_t widest = blocking->is_deep ? MOST_BLOCK_COLUMNS / 2 : MOST_BLOCK_COLUMNS;
     return MIN(widest, panel_floats / blocking->depth);
 }
@@ -69,7 +75,7 @@ static int64_t most_columns(const Extents *work, const Blocking *blocking, int64
 static int64_t most_rows(const Extents *work, const Blocking *blocking, int64_t columns) {
     const CpuContractionKernel *kernel = work->product->kernel;
     if (kernel->small_blocks)
-        return 2 * row_unit(kernel);
+        return 2 * row_unit(work);
     if (work->depth == blocking->depth)
         return MOST_BLOCK_ROWS;
     int64_t sum_floats = blocking->is_deep ? DEEP_SUM_FLOATS : SUM_FLOATS;
@@ -80,7 +86,7 @@ static int64_t most_rows(const Extents *work, const Blocking *blocking, int64_t 
 
 static Blocking cut_into(const Extents *work, Blocking blocking, int64_t row_parts, int64_t column_parts) {
     const Product *product = work->product;
-    blocking.rows = part_size(work->rows, row_parts, row_unit(product->kernel));
+    blocking.rows = part_size(work->rows, row_parts, row_unit(work));
     blocking.columns = part_size(product->columns, column_parts, product->kernel->full.width);
     blocking.row_blocks = CEIL_DIV(work->rows, blocking.rows);
     blocking.column_blocks = CEIL_DIV(product->columns, blocking.columns);
@@ -98,9 +104,10 @@ static double cycles_to_get_panel(const Extents *work) {
 // threads that share out columns fetch half of a, and hand over half of their results.
 static double cycles_to_get_row(const Extents *work, const Blocking *blocking, int64_t threads) {
     const Product *product = work->product;
+    double own = product->kernel->pack_strip ? ROW_PACKING_CYCLES : ROW_READING_CYCLES;
     if (product->kept && blocking->column_blocks >= threads)
-        return (double)(work->depth + product->columns) / (double)work->depth / 2;
-    return product->kernel->pack_strip ? ROW_PACKING_CYCLES : ROW_READING_CYCLES;
+        own = (double)(work->depth + product->columns) / (double)work->depth / 2;
+    return work->is_paired ? own + ROW_BALANCING_CYCLES : own;
 }
 
 // About the cycles that the slowest thread takes, for each step of depth.
@@ -140,6 +147,6 @@ Blocking choose_blocking(const Extents *work, int64_t threads, int64_t cache_byt
     int64_t width = product->kernel->full.width;
     int64_t column_parts = parts_needed(product->columns, most_columns(work, &blocking, cache_bytes), width);
     int64_t columns = part_size(product->columns, column_parts, width);
-    int64_t row_parts = parts_needed(work->rows, most_rows(work, &blocking, columns), row_unit(product->kernel));
+    int64_t row_parts = parts_needed(work->rows, most_rows(work, &blocking, columns), row_unit(work));
     return fastest_cut(work, blocking, row_parts, column_parts, threads);
 }

@@ -1,17 +1,21 @@
 // Chooses the blocks into which blocks.c cuts a contraction, for the caches and the threads.
 #pragma once
 
+#include "common/abi/cpu_paired.h"
 #include "runtime/cpu/product.h"
 
 // What a block may need of a thread's scratch memory.
 enum {
-    MOST_BLOCK_ROWS = 1024,           // that share one packing of b, which then takes a hundredth of their time
-    MOST_BLOCK_DEPTH = 512,           // a tile's rows of a stay in the first cache, while the panels go by
-    MOST_BLOCK_COLUMNS = 512,         // likewise for its sums
-    PANEL_FLOATS = 64 * 1024,         // of b, packed
+    MOST_BLOCK_ROWS = 1024,         // that share one packing of b, which then takes a hundredth of their time
+    MOST_BLOCK_DEPTH = 512,         // a tile's rows of a stay in the first cache, while the panels go by
+    MOST_BLOCK_COLUMNS = 512,       // likewise for its sums
+    PLAIN_PANEL_FLOATS = 64 * 1024, // of b, packed
+    PAIRED_PANEL_FLOATS = PAIRED_MOST_DEPTH * PAIRED_MOST_DEPTH,
     SUM_FLOATS = 272 * 1024,          // a block of 512 x 512, with the spare rows of a tile
     DEEP_SUM_FLOATS = SUM_FLOATS / 3, // which leaves room for as many doubles
     MOST_STRIP_ROWS = 48,
+    PAIRED_TILES = 2, // that take a panel in turn, so that the second finds it in the first cache
+    PAIRED_ROWS = PAIRED_TILES * PAIRED_TILE_ROWS,
 };
 
 // The work that is left of a product, once its lines of zeros are out.
@@ -19,7 +23,13 @@ typedef struct {
     const Product *product;
     int64_t rows, depth;
     bool b_is_packed; // it lies as one panel already
+    bool is_paired;   // its tiles are those of cpu_paired.h
 } Extents;
+
+// That meet a panel together.
+static inline int64_t rows_at_once(const Extents *work) {
+    return work->is_paired ? PAIRED_ROWS : work->product->kernel->tile_rows;
+}
 
 typedef struct {
     int64_t rows, columns, depth; // of every block but the last along each

@@ -101,7 +101,7 @@ PROGRAMS = {
         [("kernels", "keep"), ("sums", r"f32\[batch, 21, 1, 6\] = sum")],
     ),
 }
-TARGETS = [("--lanes", "16"), ("--cpu", "x86-64", "--lanes", "8"), ("--lanes", "4")]
+TARGETS = [("--lanes", "16"), ("--cpu", "x86-64", "--lanes", "8"), ("--lanes", "4"), ("--cpu", "znver3")]
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

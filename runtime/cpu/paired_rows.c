@@ -1,0 +1,88 @@
+// Runs the tiles of common/abi/cpu_paired.h over a block's rows, which it balances two tiles at a time.
+#include "runtime/cpu/block.h"
+
+// Where some rows lie: at start + rows[r] + depth[k].
+typedef struct {
+    const void *start;
+    const int64_t *rows, *depth;
+} UnbalancedRows;
+
+// `count` rows of the block, from `row`.
+static void multiply_by_panels(const Job *job, const Block *block, UnbalancedRows a, int64_t row, int64_t count,
+                               Scratch *scratch) {
+    const CpuPaired *code = job->product->kernel->paired;
+    int64_t tiles = CEIL_DIV(count, PAIRED_TILE_ROWS), full = full_columns(job, block);
+    for (int64_t tile = 0; tile < tiles; tile++)
+        code->balance_rows(a.start, a.rows + tile * PAIRED_TILE_ROWS, a.depth, block->depth, &scratch->balanced[tile]);
+    Sums sums = place_sums(job, block, row, count, count % PAIRED_TILE_ROWS == 0, scratch);
+    // Copies, since the panels that go by leave nothing else in the first cache.
+    CpuPairedTiles *full_tiles = code->full.tiles, *last_tiles = code->last.tiles;
+    bool fetches_streams = is_last_depth(job, block) && !sums.is_result;
+    const CpuLineNotes *notes = block->notes;
+    for (int64_t column = 0; column < block->columns; column += PAIRED_PANEL_WIDTH) {
+        if (fetches_streams)
+            expect_epilogue(job, block, row, count, column, scratch);
+        CpuPairedTiles *multiply = column < full ? full_tiles : last_tiles;
+        Fetch fetch = next_fetch(&scratch->ahead);
+        multiply(scratch->balanced, tiles, block->depth, block->panels + column * block->depth, notes++,
+                 sums.start + column, sums.stride, block->first_depth > 0, fetch.start, fetch.offsets);
+    }
+    if (is_last_depth(job, block))
+        finish_sums(job, block, row, count, sums, scratch);
+}
+
+// The rows that are balanced or turned next, from row `first` of the block. After the last come the first again, in the
+// next block of depth.
+static void expect_rows_from(const Job *job, const Block *block, int64_t first, Scratch *scratch) {
+    const CpuContractionKernel *kernel = job->product->kernel;
+    bool starts_over = first == block->rows;
+    if (kernel->operands[OPERAND_A].widen || (starts_over && is_last_depth(job, block)))
+        return;
+    const float *a = operand_at(job->product, OPERAND_A, block->a + (starts_over ? to_next_depth(block, scratch) : 0));
+    const int64_t *rows = scratch->rows + (starts_over ? 0 : first);
+    if (kernel->paired->turn_strip)
+        expect_strip(&scratch->ahead, a + rows[0], PAIRED_STRIP_ROWS, scratch->a_depth, block->depth);
+    else
+        expect_rows(&scratch->ahead, a, rows, scratch->a_depth, block->depth);
+}
+
+static void multiply_in_place(const Job *job, const Block *block, Scratch *scratch) {
+    const void *a = operand_at(job->product, OPERAND_A, block->a);
+    for (int64_t row = 0, count; row < block->rows; row += count) {
+        count = MIN(PAIRED_ROWS, block->rows - row);
+        expect_rows_from(job, block, row + count, scratch);
+        multiply_by_panels(job, block, (UnbalancedRows){a, scratch->rows + row, scratch->a_depth}, row, count, scratch);
+    }
+}
+
+static void turn_strip(const Job *job, const Block *block, int64_t first, int64_t count, Scratch *scratch) {
+    CpuRun runs[PAIRED_STRIP_ROWS];
+    int64_t run_count = list_runs(scratch->rows + first, count, runs);
+    for (const CpuRun *run = runs; run < runs + run_count; run++)
+        job->product->kernel->paired->turn_strip(operand_at(job->product, OPERAND_A, block->a + run->offset),
+                                                 scratch->a_depth, block->depth, run->length,
+                                                 scratch->turned[0][run->place]);
+}
+
+static void multiply_by_strips(const Job *job, const Block *block, Scratch *scratch) {
+    for (int64_t k = 0; k < block->depth; k += PAIRED_ROUND)
+        scratch->strip_depth[k] = k * PAIRED_STRIP_ROWS;
+    for (int64_t first = 0, count; first < block->rows; first += count) {
+        count = MIN(PAIRED_STRIP_ROWS, block->rows - first);
+        turn_strip(job, block, first, count, scratch);
+        expect_rows_from(job, block, first + count, scratch);
+        int64_t rows[PAIRED_STRIP_ROWS];
+        for (int64_t i = 0; i < PAIRED_STRIP_ROWS; i++) // a last tile may compute rows that nothing reads
+            rows[i] = i < count ? i * PAIRED_ROUND : 0;
+        for (int64_t i = 0; i < count; i += PAIRED_ROWS)
+            multiply_by_panels(job, block, (UnbalancedRows){scratch->turned, rows + i, scratch->strip_depth}, first + i,
+                               MIN(PAIRED_ROWS, count - i), scratch);
+    }
+}
+
+void multiply_in_pairs(const Job *job, const Block *block, Scratch *scratch) {
+    if (job->product->kernel->paired->turn_strip)
+        multiply_by_strips(job, block, scratch);
+    else
+        multiply_in_place(job, block, scratch);
+}
