@@ -7,7 +7,7 @@
 
 enum {
     MOST_GROWTH = 2, // of what is kept, over the weights that it is made of. Anything larger is better made again.
-    MANY_ROWS = 32,
+    MOST_COPIED_BYTES = 384 << 20, // of weights that are also kept as panels. That gains only a few percent.
     CHANGING = -1,
 };
 
@@ -93,7 +93,7 @@ static bool is_static(Poly offset) {
     return true;
 }
 
-// The room for all of `b` in the form that the tiles read, or 0 if the contraction may read it as it lies.
+// The room for all of `b` in the form that the tiles read, or 0 if that cannot be kept.
 static int64_t packed_bytes(const Kernel *kernel) {
     const Contraction *contraction = &kernel->contraction;
     const Method *method = contraction->node->attr.method;
@@ -103,7 +103,6 @@ static int64_t packed_bytes(const Kernel *kernel) {
         return method == &winograd_forward && runs_by_winograd(kernel) ? method->workspace_bytes(contraction->node) : 0;
     bool is_one_matrix = kernel->parallel == (contraction->rows | contraction->column);
     if (!is_one_matrix || !contraction->column ||
-        dim_multiple(kernel_points(kernel, contraction->rows)) <= CPU_FEW_ROWS ||
         !dim_is_static(kernel_points(kernel, contraction->column | contraction->depth)))
         return 0;
     int64_t columns = ROUND_UP(dim_constant(kernel_points(kernel, contraction->column)), LINE_FLOATS);
@@ -112,9 +111,30 @@ static int64_t packed_bytes(const Kernel *kernel) {
     return columns * (depth + steps_for_notes) * (int64_t)sizeof(float);
 }
 
-// Panels of a weight that is read as it lies are a second copy of it, which only work that outweighs reading it repays.
-static bool has_many_rows(const Kernel *kernel) {
-    return dim_multiple(kernel_points(kernel, kernel->contraction.rows)) >= MANY_ROWS;
+// Those of a launch's `b`, if it may keep them.
+static int64_t panel_bytes(const Launch *launch) {
+    const Kernel *kernel = launch->kernel;
+    if (kernel->kind != KERNEL_CONTRACTION || launch->repeat)
+        return 0;
+    int b = kernel->contraction.b->argument;
+    return is_static(launch->bindings[b].offset) && !kernel->arguments.items[b].written ? packed_bytes(kernel) : 0;
+}
+
+// Then the launch never reads `b` as it lies, so its panels can take the place of a steady buffer.
+static bool always_packs(const Kernel *kernel) {
+    return kernel->contraction.node->attr.method ||
+           dim_multiple(kernel_points(kernel, kernel->contraction.rows)) > CPU_FEW_ROWS;
+}
+
+// The panels of a weight are a second copy of it, which only work that outweighs reading it repays.
+static int64_t copied_bytes(const Schedule *schedule, const Launch *launch) {
+    if (!panel_bytes(launch))
+        return 0;
+    const Contraction *contraction = &launch->kernel->contraction;
+    bool is_weight =
+        schedule->buffers.items[launch->bindings[contraction->b->argument].buffer].kind == DLC_BUFFER_STATE;
+    bool may_have_many_rows = dim_at(kernel_points(launch->kernel, contraction->rows), 1) >= DLC_ROWS_FOR_PANELS;
+    return is_weight && may_have_many_rows ? panel_bytes(launch) : 0;
 }
 
 // A vector load may reach past the end.
@@ -132,11 +152,23 @@ static int64_t *none_kept(Arena *arena, int count) {
     return offsets;
 }
 
+static void copy_weights(const Schedule *schedule, const uint8_t *skipped, DlcSteady *steady, int64_t *panels) {
+    int64_t total = 0;
+    for (int number = 0; number < schedule->launches.count; number++)
+        total += skipped[number] ? 0 : copied_bytes(schedule, &schedule->launches.items[number]);
+    for (int number = 0; number < schedule->launches.count && total <= MOST_COPIED_BYTES; number++) {
+        int64_t bytes = copied_bytes(schedule, &schedule->launches.items[number]);
+        if (bytes && !skipped[number])
+            keep(steady, &panels[number], bytes);
+    }
+}
+
 DlcSteady find_steady_work(const Schedule *schedule) {
     Arena *arena = schedule->arena;
     uint8_t *skipped = NEW_ARRAY(arena, uint8_t, schedule->launches.count);
     int64_t *buffers = none_kept(arena, schedule->buffers.count), *panels = none_kept(arena, schedule->launches.count);
-    DlcSteady steady = {0, skipped, buffers, panels};
+    int64_t marks = ROUND_UP(schedule->launches.count, DLC_ALIGNMENT);
+    DlcSteady steady = {marks, skipped, buffers, panels};
     const double *weights = weigh_nodes(schedule->entry->graph);
     for (int number = 0; number < schedule->launches.count; number++)
         skipped[number] = is_worth_skipping(schedule, &schedule->launches.items[number], weights);
@@ -146,15 +178,14 @@ DlcSteady find_steady_work(const Schedule *schedule) {
         const Kernel *kernel = launch->kernel;
         for (int i = 0; i < kernel->arguments.count && !skipped[number]; i++) {
             int buffer = launch->bindings[i].buffer;
-            const Buffer *declared = &schedule->buffers.items[buffer];
-            bool is_weight = declared->kind == DLC_BUFFER_STATE && !kernel->arguments.items[i].written;
-            bool is_b = kernel->kind == KERNEL_CONTRACTION && kernel->contraction.b->argument == i && !launch->repeat;
-            bool can_pack = is_b && is_static(launch->bindings[i].offset) && packed_bytes(kernel);
-            if (can_pack && (is_steady[buffer] || (is_weight && has_many_rows(kernel))))
-                keep(&steady, &panels[number], packed_bytes(kernel));
-            else if (is_steady[buffer])
-                keep(&steady, &buffers[buffer], dim_constant(declared->bytes));
+            if (!is_steady[buffer])
+                continue;
+            if (panel_bytes(launch) && kernel->contraction.b->argument == i && always_packs(kernel))
+                keep(&steady, &panels[number], panel_bytes(launch));
+            else
+                keep(&steady, &buffers[buffer], dim_constant(schedule->buffers.items[buffer].bytes));
         }
     }
-    return steady;
+    copy_weights(schedule, skipped, &steady, panels);
+    return steady.bytes > marks ? steady : (DlcSteady){0};
 }

@@ -188,9 +188,22 @@ Value multiply_add(Emitter *e, Value a, Value b, Value c) {
     return intrinsic(e, "llvm.fmuladd", &(LLVMTypeRef){LLVMTypeOf(values[0])}, 1, values, 3);
 }
 
+// A vector of equal i1 would wait outside a loop as bytes, and be widened again in each pass through it.
+static Value blend_floats(Emitter *e, Value condition, Value if_true, Value if_false) {
+    int lanes = lanes_of(if_true);
+    Value mask = splat(e, LLVMBuildSExt(e->builder, condition, value_type(e, TYPE_I32, 1), ""), lanes);
+    Value chosen = binary(e, LLVMAnd, LLVMBuildBitCast(e->builder, if_true, LLVMTypeOf(mask), ""), mask);
+    Value other = binary(e, LLVMAnd, LLVMBuildBitCast(e->builder, if_false, LLVMTypeOf(mask), ""),
+                         LLVMBuildNot(e->builder, mask, ""));
+    return LLVMBuildBitCast(e->builder, binary(e, LLVMOr, chosen, other), LLVMTypeOf(if_true), "");
+}
+
 Value choose(Emitter *e, Value condition, Value if_true, Value if_false) {
     Value values[] = {condition, if_true, if_false};
     match_lanes(e, values, 3); // a scalar condition on vectors would become a branch
+    if (lanes_of(condition) < lanes_of(values[1]) && !LLVMIsConstant(condition) &&
+        LLVMGetElementType(LLVMTypeOf(values[1])) == e->f32)
+        return blend_floats(e, condition, values[1], values[2]);
     return LLVMBuildSelect(e->builder, values[0], values[1], values[2], "");
 }
 

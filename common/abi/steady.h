@@ -4,8 +4,12 @@
 
 #include <stdint.h>
 
-enum { DLC_NOT_KEPT = -1 };
+enum {
+    DLC_NOT_KEPT = -1,
+    DLC_ROWS_FOR_PANELS = 32, // a product with fewer reads a weight as it lies, and leaves its panels alone
+};
 
+// What is kept starts with a byte for each launch, which marks that its panels are filled.
 typedef struct {
     int64_t bytes;          // of all that is kept. The offsets count from its start.
     const uint8_t *skipped; // by launch: whether later runs leave it out

@@ -23,7 +23,7 @@ typedef struct {
     int64_t requests; // in a fetch
     // The next rows of a, which are needed first.
     Fetch rows[MOST_FETCHES];
-    int64_t fetches_left, row_lines[PAIRED_ROWS * PAIRED_MOST_DEPTH / LINE_FLOATS + MOST_REQUESTS];
+    int64_t fetches_left, row_line_count, row_lines[PAIRED_ROWS * PAIRED_MOST_DEPTH / LINE_FLOATS + MOST_REQUESTS];
     // The next block of b, which is equally long lines. Each fetch goes along one of them.
     const char *b;
     int64_t element_bytes, lines_done, line_count;
@@ -47,17 +47,21 @@ static inline void expect_strip(Lookahead *ahead, const float *start, int64_t ro
             ahead->rows[ahead->fetches_left++] = (Fetch){start + row, depth_offsets + step};
 }
 
-// The PAIRED_ROWS rows that lie at start + row_offsets[r] + depth_offsets[k].
-static inline void expect_rows(Lookahead *ahead, const float *start, const int64_t *row_offsets,
-                               const int64_t *depth_offsets, int64_t depth) {
+// Lists the cache lines of PAIRED_ROWS rows that lie `stride` apart, for expect_rows.
+static inline void list_row_lines(Lookahead *ahead, int64_t stride, const int64_t *depth_offsets, int64_t depth) {
     int64_t count = 0;
     for (int64_t k = 0; k < depth; k += LINE_FLOATS)
-        for (int64_t r = 0, step = depth_offsets[k]; r < PAIRED_ROWS; r++)
-            ahead->row_lines[count++] = row_offsets[r] + step;
+        for (int64_t r = 0; r < PAIRED_ROWS; r++)
+            ahead->row_lines[count++] = r * stride + depth_offsets[k];
     for (; count % ahead->requests; count++)
         ahead->row_lines[count] = ahead->row_lines[0];
+    ahead->row_line_count = count;
+}
+
+// Such rows, of which the first is at `start`.
+static inline void expect_rows(Lookahead *ahead, const float *start) {
     ahead->fetches_left = 0;
-    for (int64_t first = count - ahead->requests; first >= 0; first -= ahead->requests)
+    for (int64_t first = ahead->row_line_count - ahead->requests; first >= 0; first -= ahead->requests)
         ahead->rows[ahead->fetches_left++] = (Fetch){start, ahead->row_lines + first};
 }
 

@@ -38,16 +38,19 @@ static void expect_rows_from(const Job *job, const Block *block, int64_t first, 
     bool starts_over = first == block->rows;
     if (kernel->operands[OPERAND_A].widen || (starts_over && is_last_depth(job, block)))
         return;
-    const float *a = operand_at(job->product, OPERAND_A, block->a + (starts_over ? to_next_depth(block, scratch) : 0));
-    const int64_t *rows = scratch->rows + (starts_over ? 0 : first);
+    int64_t offset = starts_over ? scratch->rows[0] + to_next_depth(block, scratch) : scratch->rows[first];
+    const float *start = operand_at(job->product, OPERAND_A, block->a + offset);
     if (kernel->paired->turn_strip)
-        expect_strip(&scratch->ahead, a + rows[0], PAIRED_STRIP_ROWS, scratch->a_depth, block->depth);
+        expect_strip(&scratch->ahead, start, PAIRED_STRIP_ROWS, scratch->a_depth, block->depth);
     else
-        expect_rows(&scratch->ahead, a, rows, scratch->a_depth, block->depth);
+        expect_rows(&scratch->ahead, start);
 }
 
 static void multiply_in_place(const Job *job, const Block *block, Scratch *scratch) {
     const void *a = operand_at(job->product, OPERAND_A, block->a);
+    const Nest *rows = &job->product->rows;
+    int64_t usual_stride = rows->count ? rows->loops[rows->count - 1].strides[OPERAND_A] : 0;
+    list_row_lines(&scratch->ahead, usual_stride, scratch->a_depth, block->depth);
     for (int64_t row = 0, count; row < block->rows; row += count) {
         count = MIN(PAIRED_ROWS, block->rows - row);
         expect_rows_from(job, block, row + count, scratch);

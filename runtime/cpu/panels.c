@@ -74,11 +74,12 @@ void find_panels(const Job *job, Block *block, Scratch *scratch) {
 
 // ---- Looking ahead ----
 
-// Kept panels lie in one piece, of which each of the block's tiles fetches an equal part.
+// Kept panels lie in one piece. Each tile fetches a part, which has a cache line for each request if tiles are enough.
 static void expect_kept_panels(const Job *job, const Block *block, const Block *next, Lookahead *ahead) {
-    const CpuContractionKernel *kernel = job->product->kernel;
-    int64_t tiles = CEIL_DIV(block->rows, rows_at_once(&job->work)) * CEIL_DIV(block->columns, kernel->full.width);
-    int64_t parts = MIN(tiles, COUNT_OF(ahead->line_offsets)), length = CEIL_DIV(next->depth * next->columns, parts);
+    int64_t width = job->product->kernel->full.width, floats = next->depth * next->columns;
+    int64_t tiles = CEIL_DIV(block->rows, rows_at_once(&job->work)) * CEIL_DIV(block->columns, width);
+    int64_t parts = MIN(MIN(tiles, CEIL_DIV(floats, ahead->requests * LINE_FLOATS)), COUNT_OF(ahead->line_offsets));
+    int64_t length = CEIL_DIV(floats, parts);
     for (int64_t part = 0; part < parts; part++)
         ahead->line_offsets[part] = part * length;
     expect_lines(ahead, kept_panels(job, next), sizeof(float), parts, length);

@@ -70,6 +70,23 @@ void carry_sections(const Product *product, int64_t block, bool is_last, float *
     }
 }
 
+// The first run that needs them fills them, so a model that sees only short rows never touches their memory.
+static void find_kept_panels(const DlcFrame *frame, int64_t launch, Product *product) {
+    const DlcEntry *entry = frame->entry;
+    bool is_compact = product->kernel != entry->launches[launch].kernel; // then floats would undo what that saves
+    if (!entry->steady.bytes || entry->steady.panels[launch] == DLC_NOT_KEPT || is_compact)
+        return;
+    const DlcBinding *b = &entry->launches[launch].bindings[product->kernel->operands[OPERAND_B].argument];
+    product->may_be_kept =
+        entry->buffers[b->buffer].kind != DLC_BUFFER_STATE || product->rows.points >= DLC_ROWS_FOR_PANELS;
+    if (!frame->kept)
+        return;
+    product->is_prepared = frame->is_prepared && frame->kept[launch];
+    frame->kept[launch] = (char)(product->is_prepared || product->may_be_kept);
+    if (product->may_be_kept)
+        product->kept = (float *)(frame->kept + entry->steady.panels[launch]);
+}
+
 void dlc_cpu_contraction(DlcFrame *frame, int64_t launch) {
     void *arguments[CPU_MAX_ARGUMENTS];
     const CpuContractionKernel *kernel = cpu_begin_launch(frame, launch, arguments);
@@ -91,13 +108,7 @@ void dlc_cpu_contraction(DlcFrame *frame, int64_t launch) {
     evaluate_nest(&product.matrices, &kernel->matrices, sizes);
     evaluate_nest(&product.rows, &kernel->rows, sizes);
     evaluate_nest(&product.depth, &kernel->depth, sizes);
-    bool is_compact = kernel != frame->entry->launches[launch].kernel; // then floats would undo what that saves
-    const DlcSteady *steady = &frame->entry->steady;
-    product.may_be_kept = steady->bytes > 0 && steady->panels[launch] != DLC_NOT_KEPT && !is_compact;
-    if (product.may_be_kept && frame->kept) {
-        product.kept = (float *)(frame->kept + steady->panels[launch]);
-        product.is_prepared = frame->is_prepared;
-    }
+    find_kept_panels(frame, launch, &product);
     int sparse;
     if (kernel->winograd)
         multiply_by_winograd(frame->cpu, &product);

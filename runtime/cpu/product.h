@@ -29,7 +29,7 @@ typedef struct {
     const char *origin; // of the one that is in blocks
     bool may_be_kept;   // then it is summed in the same way whether or not there is room, for the same bits
     float *kept;        // or NULL: room for all of b, packed, which lasts from run to run
-    bool is_prepared;   // it is there already, and b itself is not
+    bool is_prepared;   // it is there already, and b itself may not be
     const int64_t *sizes;
     Nest matrices, rows, depth;
     int64_t columns, column_stride;
