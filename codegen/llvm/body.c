@@ -255,6 +255,8 @@ static void start_stage(Body *body, const Walk *walk) {
 
 static void emit_effects(Body *body, const Stage *stage) {
     Emitter *e = body->e;
+    if (body->keeps_order)
+        hoist_invariants(body);
     FOR_EACH (effect, stage->effects) // a store may overwrite what another effect reads
         for (int i = 0; i < instr_input_count(*effect); i++)
             if (instr_input(*effect, i)->kind != INSTR_LOOP)

@@ -13,6 +13,7 @@ typedef struct {
     Value counters[MAX_LOOPS]; // of the open loops; for the vector loop, that of the first lane
     LoopSet open, innermost;
     Value mask;        // the lanes in use, or NULL for all
+    bool keeps_order;  // values are emitted as the kernel lists them, and not as its effects ask for them
     int finished;      // stages
     Value *values;     // by id: what has been emitted and is still in scope
     Value *cells;      // by id: the variable of a REDUCE or a SCAN, or a KEEP's array

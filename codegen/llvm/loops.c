@@ -5,6 +5,7 @@
 //           for the rest, which are short, with the vector loop last:
 //               the stages
 #include "codegen/llvm/body.h"
+#include "codegen/llvm/neighbours.h"
 #include "common/abi/cpu_abi.h"
 #include "common/macros.h"
 
@@ -99,18 +100,24 @@ const void *emit_loops_kernel(CpuModule *module, const Kernel *kernel, const cha
     const Stage *first_stage = &kernel->stages.items[0];
     Vectorization vectors = choose_vectors(kernel, kernel->parallel | (first_stage->ordered ? 0 : first_stage->loops),
                                            module->target.lanes);
+    Dim work = kernel_points(kernel, kernel->parallel | first_stage->loops);
+    work = dim_with_multiple(work, (int64_t)MIN(1 + (double)dim_multiple(work) * vectors.cycles, 0x1p60));
+    const Kernel *joined = module->options.optimize && !vectors.transposed ? join_neighbours(module->arena, kernel, vectors.loop) : NULL;
+    if (joined) { // its neighbours fill the waits that a second vector would
+        kernel = joined;
+        vectors.lanes = MIN(vectors.lanes, module->target.lanes);
+    }
     Units units = cut_into_units(module, kernel, vectors);
 
     Emitter e = function_begin(module, name, "ppii");
     Body body = body_begin(&e, kernel, vectors, parameter(&e, ARGUMENTS), parameter(&e, SIZES));
+    body.keeps_order = joined != NULL;
     if (units.chunked < 0)
         emit_whole_loops(&body, &units);
     else
         EMIT_FOR (&e, unit, parameter(&e, FIRST_UNIT), parameter(&e, END_UNIT), 1)
             emit_unit(&body, &units, unit.counter);
 
-    Dim work = kernel_points(kernel, kernel->parallel | first_stage->loops);
-    work = dim_with_multiple(work, (int64_t)MIN(1 + (double)dim_multiple(work) * vectors.cycles, 0x1p60));
     CpuLoopsKernel description = {
         .outer = dim_describe(kernel_points(kernel, flattened_loops(&units))),
         .extent = dim_describe(units.chunked < 0 ? dim_of(1) : kernel->extents[units.order[units.chunked]]),
