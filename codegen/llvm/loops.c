@@ -12,7 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { POINTS_PER_UNIT = 4096 }; // enough to hide the divisions that find where a unit is
+// Enough to hide the divisions that find where a unit is. A point with several neighbours' windows takes far longer.
+enum { POINTS_PER_UNIT = 4096, JOINED_POINTS_PER_UNIT = 256 };
 
 typedef struct {
     int order[MAX_LOOPS], count; // the parallel loops, outermost first
@@ -42,10 +43,10 @@ static void order_loops(const Kernel *kernel, Vectorization vectors, Units *unit
     }
 }
 
-static Units cut_into_units(const CpuModule *module, const Kernel *kernel, Vectorization vectors) {
+// Each has about `most` points.
+static Units cut_into_units(const Kernel *kernel, Vectorization vectors, int64_t most) {
     Units units = {.chunk = 1};
     order_loops(kernel, vectors, &units);
-    int64_t most = module->options.force_fast_paths ? 32 : POINTS_PER_UNIT;
     int64_t points = dim_at(kernel_points(kernel, kernel->stages.items[0].loops), most);
     bool has_lanes = vectors.loop < 0 || !HAS_BIT(kernel->parallel, vectors.loop); // the vector loop is never flattened
     for (units.chunked = units.count - 1; units.chunked >= 0; units.chunked--) {
@@ -103,11 +104,12 @@ const void *emit_loops_kernel(CpuModule *module, const Kernel *kernel, const cha
     Dim work = kernel_points(kernel, kernel->parallel | first_stage->loops);
     work = dim_with_multiple(work, (int64_t)MIN(1 + (double)dim_multiple(work) * vectors.cycles, 0x1p60));
     const Kernel *joined = module->options.optimize && !vectors.transposed ? join_neighbours(module->arena, kernel, vectors.loop) : NULL;
+    int64_t unit_points = module->options.force_fast_paths ? 32 : joined ? JOINED_POINTS_PER_UNIT : POINTS_PER_UNIT;
     if (joined) { // its neighbours fill the waits that a second vector would
         kernel = joined;
         vectors.lanes = MIN(vectors.lanes, module->target.lanes);
     }
-    Units units = cut_into_units(module, kernel, vectors);
+    Units units = cut_into_units(kernel, vectors, unit_points);
 
     Emitter e = function_begin(module, name, "ppii");
     Body body = body_begin(&e, kernel, vectors, parameter(&e, ARGUMENTS), parameter(&e, SIZES));

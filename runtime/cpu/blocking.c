@@ -35,6 +35,14 @@ static int64_t row_unit(const Extents *work) {
     return kernel->pack_strip && !work->is_paired ? kernel->strip_rows : rows_at_once(work);
 }
 
+// Threads share rows more evenly in these, and a block's last tiles are short.
+static int64_t finest_row_unit(const Extents *work) {
+    if (work->is_paired)
+        return PAIRED_TILE_ROWS;
+    bool has_short_tiles = !work->product->kernel->pack_strip && work->product->kernel->tile_rows < 2L * CPU_SHORT_TILE_ROWS;
+    return has_short_tiles && work->rows > 16 * row_unit(work) ? 2 : row_unit(work);
+}
+
 // Then a panel should never leave the first-level cache. Kept panels have one depth, whatever the rows.
 static bool uses_panels_once(const Extents *work) {
     return work->rows <= work->product->kernel->tile_rows && !work->product->may_be_kept;
@@ -86,7 +94,7 @@ static int64_t most_rows(const Extents *work, const Blocking *blocking, int64_t 
 
 static Blocking cut_into(const Extents *work, Blocking blocking, int64_t row_parts, int64_t column_parts) {
     const Product *product = work->product;
-    blocking.rows = part_size(work->rows, row_parts, row_unit(work));
+    blocking.rows = part_size(work->rows, row_parts, finest_row_unit(work));
     blocking.columns = part_size(product->columns, column_parts, product->kernel->full.width);
     blocking.row_blocks = CEIL_DIV(work->rows, blocking.rows);
     blocking.column_blocks = CEIL_DIV(product->columns, blocking.columns);
