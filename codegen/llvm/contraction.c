@@ -14,6 +14,7 @@
 enum {
     FAR_STRIDE = 128,    // in floats
     BLOCK_COLUMNS = 128, // that the runtime takes at once, at the least
+    BLOCK_DEPTH = 512,   // likewise, at the most
     MANY_PANELS = 8,
     LONG_CHAIN = 20, // in the units of op_cost
     FEW_INSTRS = 32,
@@ -264,6 +265,23 @@ static int vectors_for(const CpuModule *module, Dim across, int most) {
     return (int)CEIL_DIV(all, CEIL_DIV(all, most));
 }
 
+// Rows that serve many panels are seldom new. Short ones that lie end to end are one stream, which the processor
+// follows.
+static bool needs_rows_prefetched(const Kernel *kernel, int panel_width) {
+    const Contraction *contraction = &kernel->contraction;
+    Dim depth = kernel_points(kernel, contraction->depth), columns = kernel_points(kernel, contraction->column);
+    bool is_one_stream = dim_equal(innermost_stride(contraction->a, contraction->rows), depth) &&
+                         dim_at(depth, BLOCK_DEPTH) <= BLOCK_DEPTH;
+    int64_t panels = MIN(dim_at(columns, BLOCK_COLUMNS), BLOCK_COLUMNS) / panel_width;
+    return panels < MANY_PANELS && !widens_a(kernel) && !is_one_stream;
+}
+
+// Then there is little of it to look ahead to.
+static bool has_small_b(const Kernel *kernel) {
+    Dim elements = kernel_points(kernel, matrix_loops(kernel) | kernel->contraction.column | kernel->contraction.depth);
+    return dim_is_static(elements) && dim_constant(elements) < LARGE_MATRIX;
+}
+
 static void describe_tiles(CpuModule *module, const Kernel *kernel, CpuContractionKernel *description) {
     int lanes = module->target.lanes;
     Dim columns = kernel_points(kernel, kernel->contraction.column);
@@ -279,10 +297,8 @@ static void describe_tiles(CpuModule *module, const Kernel *kernel, CpuContracti
                      pack_function(module, PACK_ROWS, (int)description->strip_rows / lanes, a));
     }
     TileShape tile = {tile_rows_for(module, vectors), vectors, .run_stride = run_stride(kernel, description)};
-    // Rows that lie side by side share their cache lines, and those that serve many panels are seldom new.
-    int64_t panels = MIN(dim_at(columns, BLOCK_COLUMNS), BLOCK_COLUMNS) / ((int64_t)vectors * lanes);
-    tile.prefetches = tile.run_stride <= 1 && (description->winograd || (panels < MANY_PANELS && !widens_a(kernel)));
-    tile.fetches_wanted = !description->winograd;
+    tile.prefetches = tile.run_stride <= 1 && (description->winograd || needs_rows_prefetched(kernel, vectors * lanes));
+    tile.fetches_wanted = !description->winograd && (description->strip_rows || !has_small_b(kernel));
     description->tile_rows = tile.rows;
     description->full = describe_panels(module, kernel, tile);
     tile.vectors = dim_is_static(columns) ? (int)(CEIL_DIV(dim_constant(columns), lanes) % vectors) : 0;

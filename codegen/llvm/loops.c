@@ -103,7 +103,8 @@ const void *emit_loops_kernel(CpuModule *module, const Kernel *kernel, const cha
                                            module->target.lanes);
     Dim work = kernel_points(kernel, kernel->parallel | first_stage->loops);
     work = dim_with_multiple(work, (int64_t)MIN(1 + (double)dim_multiple(work) * vectors.cycles, 0x1p60));
-    const Kernel *joined = module->options.optimize && !vectors.transposed ? join_neighbours(module->arena, kernel, vectors.loop) : NULL;
+    const Kernel *joined =
+        module->options.optimize && !vectors.transposed ? join_neighbours(module->arena, kernel, vectors.loop) : NULL;
     int64_t unit_points = module->options.force_fast_paths ? 32 : joined ? JOINED_POINTS_PER_UNIT : POINTS_PER_UNIT;
     if (joined) { // its neighbours fill the waits that a second vector would
         kernel = joined;

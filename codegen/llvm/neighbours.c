@@ -66,7 +66,8 @@ static const Kernel *joined_kernel(Arena *arena, const Kernel *old, int loop, in
     FOR_EACH (instr, old->instrs) {
         Instr **twins = join.twins[(*instr)->id];
         for (int neighbour = 0; neighbour < count; neighbour++)
-            twins[neighbour] = neighbour && !HAS_BIT((*instr)->loops, loop) ? twins[0] : add_twin(&join, *instr, neighbour);
+            twins[neighbour] =
+                neighbour && !HAS_BIT((*instr)->loops, loop) ? twins[0] : add_twin(&join, *instr, neighbour);
     }
     return kernel;
 }

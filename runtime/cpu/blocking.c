@@ -39,7 +39,8 @@ static int64_t row_unit(const Extents *work) {
 static int64_t finest_row_unit(const Extents *work) {
     if (work->is_paired)
         return PAIRED_TILE_ROWS;
-    bool has_short_tiles = !work->product->kernel->pack_strip && work->product->kernel->tile_rows < 2L * CPU_SHORT_TILE_ROWS;
+    bool has_short_tiles =
+        !work->product->kernel->pack_strip && work->product->kernel->tile_rows < 2L * CPU_SHORT_TILE_ROWS;
     return has_short_tiles && work->rows > 16 * row_unit(work) ? 2 : row_unit(work);
 }
 
