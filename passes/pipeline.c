@@ -77,6 +77,7 @@ static const Pass target_passes[] = {
     {"loops", .on_graph = pass_expand_scans},
     {"logits", .on_graph = pass_block_logits, .optional = true},
     {"attention", .on_graph = pass_prepare_attention},
+    {"scales", .on_graph = pass_fold_channel_scales, .optional = true},
     {"convolutions", .on_graph = pass_lower_convolutions},
     {"sums", .on_graph = pass_shape_sums},
     {.stage = NULL}, // the target's own

@@ -47,6 +47,7 @@ CpuTarget cpu_target(int lanes, int registers) {
         .skips_zero_rows = true,
         .is_thrifty = true,
         .joins_attention_gradients = true,
+        .folds_channel_scales = true,
         .widens_scatters = true,
         .transposes_alone = true,
     };

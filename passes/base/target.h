@@ -67,6 +67,7 @@ struct Target {
     bool joins_attention_gradients; // one launch gives them all, since a thread can own a whole head
     bool merges_projections;        // in f32: one large product is worth a copy of the weights
     bool recomputes_windows;        // computing again what overlapping windows share is cheaper than a pass over memory
+    bool folds_channel_scales;      // it copies a convolution's weight anyway, and can scale it on the way
     bool widens_scatters;           // 64-bit totals cost it little
     bool transposes_alone;          // a transpose goes faster in a kernel of its own
 };

@@ -9,6 +9,9 @@ Graph *pass_zero_dead_rows(const Compilation *compilation, const Graph *graph);
 // Leaves claimed attention with operands that strides lead through, and with only the sums that its kernels can do.
 Graph *pass_prepare_attention(const Compilation *compilation, const Graph *graph);
 
+// In inference, for a target that wants it: moves what scales each channel of a convolution into its weight.
+Graph *pass_fold_channel_scales(const Compilation *compilation, const Graph *graph);
+
 // Leaves only the contractions that a matrix kernel suits, and splits long sums so that they can run in parallel.
 Graph *pass_shape_sums(const Compilation *compilation, const Graph *graph);
 
