@@ -8,6 +8,7 @@
 enum {
     MOST_GROWTH = 2, // of what is kept, over the weights that it is made of. Anything larger is better made again.
     MOST_COPIED_BYTES = 384 << 20, // of weights that are also kept as panels. That gains only a few percent.
+    MANY_ROWS = 32,
     CHANGING = -1,
 };
 
@@ -126,14 +127,20 @@ static bool always_packs(const Kernel *kernel) {
            dim_multiple(kernel_points(kernel, kernel->contraction.rows)) > CPU_FEW_ROWS;
 }
 
-// The panels of a weight are a second copy of it, which only work that outweighs reading it repays.
+// The panels of a weight are a second copy of it, which only work that outweighs reading it repays. Where the rows
+// vary, runs that would not pack the weight stay as they are: without room for its panels they would be slower.
+static int64_t rows_that_repay(const Kernel *kernel) {
+    return dim_multiple(kernel_points(kernel, kernel->contraction.rows)) >= MANY_ROWS ? MANY_ROWS
+                                                                                      : CPU_MOST_TURNED_ROWS + 1;
+}
+
 static int64_t copied_bytes(const Schedule *schedule, const Launch *launch) {
     if (!panel_bytes(launch))
         return 0;
     const Contraction *contraction = &launch->kernel->contraction;
     bool is_weight =
         schedule->buffers.items[launch->bindings[contraction->b->argument].buffer].kind == DLC_BUFFER_STATE;
-    bool may_have_many_rows = dim_at(kernel_points(launch->kernel, contraction->rows), 1) >= DLC_ROWS_FOR_PANELS;
+    bool may_have_many_rows = dim_at(kernel_points(launch->kernel, contraction->rows), 1) >= MANY_ROWS;
     return is_weight && may_have_many_rows ? panel_bytes(launch) : 0;
 }
 
@@ -153,14 +160,19 @@ static int64_t *none_kept(Arena *arena, int count) {
 }
 
 static void copy_weights(const Schedule *schedule, const uint8_t *skipped, DlcSteady *steady, int64_t *panels) {
-    int64_t total = 0;
+    int64_t *fewest_rows = NEW_ARRAY(schedule->arena, int64_t, schedule->launches.count);
+    int64_t total = 0, before = steady->bytes;
     for (int number = 0; number < schedule->launches.count; number++)
         total += skipped[number] ? 0 : copied_bytes(schedule, &schedule->launches.items[number]);
     for (int number = 0; number < schedule->launches.count && total <= MOST_COPIED_BYTES; number++) {
-        int64_t bytes = copied_bytes(schedule, &schedule->launches.items[number]);
-        if (bytes && !skipped[number])
-            keep(steady, &panels[number], bytes);
+        const Launch *launch = &schedule->launches.items[number];
+        if (skipped[number] || !copied_bytes(schedule, launch))
+            continue;
+        keep(steady, &panels[number], copied_bytes(schedule, launch));
+        fewest_rows[number] = rows_that_repay(launch->kernel);
     }
+    steady->copied_bytes = steady->bytes - before;
+    steady->fewest_rows = fewest_rows;
 }
 
 DlcSteady find_steady_work(const Schedule *schedule) {
@@ -168,7 +180,7 @@ DlcSteady find_steady_work(const Schedule *schedule) {
     uint8_t *skipped = NEW_ARRAY(arena, uint8_t, schedule->launches.count);
     int64_t *buffers = none_kept(arena, schedule->buffers.count), *panels = none_kept(arena, schedule->launches.count);
     int64_t marks = ROUND_UP(schedule->launches.count, DLC_ALIGNMENT);
-    DlcSteady steady = {marks, skipped, buffers, panels};
+    DlcSteady steady = {.bytes = marks, .skipped = skipped, .buffers = buffers, .panels = panels};
     const double *weights = weigh_nodes(schedule->entry->graph);
     for (int number = 0; number < schedule->launches.count; number++)
         skipped[number] = is_worth_skipping(schedule, &schedule->launches.items[number], weights);

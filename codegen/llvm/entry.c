@@ -208,9 +208,12 @@ static DlcSteady describe_steady(Tables *tables, const Schedule *schedule, DlcSt
     size_t launches = (size_t)schedule->launches.count, buffers = (size_t)schedule->buffers.count;
     if (!steady.bytes)
         return (DlcSteady){0};
-    return (DlcSteady){steady.bytes, table_bytes(tables, steady.skipped, launches),
+    return (DlcSteady){steady.bytes,
+                       steady.copied_bytes,
+                       table_bytes(tables, steady.skipped, launches),
                        table_bytes(tables, steady.buffers, buffers * sizeof(int64_t)),
-                       table_bytes(tables, steady.panels, launches * sizeof(int64_t))};
+                       table_bytes(tables, steady.panels, launches * sizeof(int64_t)),
+                       table_bytes(tables, steady.fewest_rows, launches * sizeof(int64_t))};
 }
 
 static DlcEntry describe_entry(Tables *tables, const Entry *entry, LaunchEmitter *gpu, void *context) {

@@ -259,6 +259,7 @@ typedef struct DlcFrame {
     // By launch: whether to leave it out. Only the CPU's own code heeds it, where it may be set.
     const uint8_t *skipped;
     char *kept;          // or NULL: where the entry's steady work leaves its results
+    int64_t kept_bytes;  // which may be too few for the copies of weights
     int64_t is_prepared; // and an earlier run has left them there
     struct CpuDevice *cpu;
     struct CudaDevice *cuda;

@@ -11,6 +11,7 @@ enum {
     CPU_TURNED_LINES = 6,
     CPU_TURNED_VECTORS = 2, // in the width of a panel
     CPU_TURNED_ROWS = 96,
+    CPU_MOST_TURNED_ROWS = 256, // in a product. With more, packing plain weights costs next to nothing.
 };
 
 // Widens a line into floats. It may write up to the end of a vector.

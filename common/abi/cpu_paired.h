@@ -11,8 +11,8 @@ enum {
     PAIRED_ROUND = 8, // steps of depth, which fill a vector. Those that follow the last whole round are not paired.
     PAIRED_TILE_ROWS = 5,
     PAIRED_REQUESTS = 8,     // that each tile makes of memory
-    PAIRED_STRIP_ROWS = 40,  // of an `a` that is stored transposed, which are turned together
-    PAIRED_MOST_DEPTH = 288, // of a block: two tiles' rows and a panel just fit the first cache
+    PAIRED_STRIP_ROWS = 60,  // of an `a` that is stored transposed, which are turned together
+    PAIRED_MOST_DEPTH = 288, // of a block: a few tiles' rows and a panel about fill the first cache
     // With fewer, balancing the operands and checking the sums cost more than the pairs save.
     PAIRED_LEAST_DEPTH = 96,
     PAIRED_FEWEST_COLUMNS = 128,

@@ -4,15 +4,15 @@
 
 #include <stdint.h>
 
-enum {
-    DLC_NOT_KEPT = -1,
-    DLC_ROWS_FOR_PANELS = 32, // a product with fewer reads a weight as it lies, and leaves its panels alone
-};
+enum { DLC_NOT_KEPT = -1 };
 
 // What is kept starts with a byte for each launch, which marks that its panels are filled.
 typedef struct {
     int64_t bytes;          // of all that is kept. The offsets count from its start.
+    int64_t copied_bytes;   // its last part: the panels of weights that can also be read as they lie, which gain least
     const uint8_t *skipped; // by launch: whether later runs leave it out
     const int64_t *buffers; // by buffer: where it lies instead of among the temporaries, or DLC_NOT_KEPT
     const int64_t *panels;  // by launch: likewise, for the packed form of a contraction's second operand
+    const int64_t
+        *fewest_rows; // by launch: a run with fewer reads that operand as it lies, and leaves the panels alone
 } DlcSteady;

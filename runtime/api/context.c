@@ -17,7 +17,8 @@ typedef struct {
 typedef struct {
     Job job; // without a session until it is needed
     Settings settings;
-    bool has_other_labels; // than the model, since a call has added to them
+    atomic_bool *copy_claim; // the model's, if this job is the one that may copy its weights
+    bool has_other_labels;   // than the model, since a call has added to them
 } KeptJob;
 
 struct dlc_context {
@@ -38,6 +39,8 @@ dlc_context *context_open(dlc_model *model, Error *error) {
 // Its session has entered the thread.
 static void drop_job(KeptJob *kept) {
     job_close(&kept->job);
+    if (kept->copy_claim)
+        atomic_store(kept->copy_claim, false);
     *kept = (KeptJob){0};
 }
 
@@ -64,11 +67,14 @@ static Settings settings_of(const Arguments *arguments) {
                       arguments->max_batches};
 }
 
-static bool open_job(KeptJob *kept, const dlc_model *model, const Arguments *arguments, Error *error) {
+static bool open_job(KeptJob *kept, dlc_model *model, const Arguments *arguments, Error *error) {
     kept->settings = settings_of(arguments);
     kept->has_other_labels = true;
     if (!job_open(&kept->job, &model->program, arguments, NULL, stderr, error))
         return false;
+    if (arguments->command == COMMAND_PREDICT && !atomic_exchange(&model->is_copied, true))
+        kept->copy_claim = &model->is_copied;
+    kept->job.session->device->copies_no_weights = !kept->copy_claim;
     const Device *holder = model->session->device;
     kept->job.session->lender = (Lender){&holder->plan, holder->bases, holder->holdings};
     kept->job.session->step = model->session->step;
@@ -116,7 +122,7 @@ static bool run_command(Job *job, Request *request) {
 }
 
 // A failure may come halfway through anything, so the next call then starts afresh.
-static bool run_kept(KeptJob *kept, const dlc_model *model, Request *request) {
+static bool run_kept(KeptJob *kept, dlc_model *model, Request *request) {
     const Arguments *arguments = &request->arguments;
     Settings settings = settings_of(arguments);
     session_enter_thread(kept->job.session);
@@ -135,7 +141,7 @@ static bool run_kept(KeptJob *kept, const dlc_model *model, Request *request) {
 }
 
 bool context_run(dlc_context *context, Command command, Request *request) {
-    const dlc_model *model = context->model;
+    dlc_model *model = context->model;
     Arguments *arguments = &request->arguments;
     if (!request_parse(request, command, model->options, false))
         return false;

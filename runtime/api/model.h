@@ -8,8 +8,9 @@
 #include <stdatomic.h>
 
 struct dlc_model {
-    atomic_int holders; // the caller, and each context
-    DlcProgram program; // for this processor
+    atomic_int holders;    // the caller, and each context
+    atomic_bool is_copied; // one context may keep a second copy of some weights, and not each: see abi/steady.h
+    DlcProgram program;    // for this processor
     Session *session;
     pthread_mutex_t saving;
     const char *const *options; // the defaults of each call

@@ -14,7 +14,7 @@ enum {
     SUM_FLOATS = 272 * 1024,          // a block of 512 x 512, with the spare rows of a tile
     DEEP_SUM_FLOATS = SUM_FLOATS / 3, // which leaves room for as many doubles
     MOST_STRIP_ROWS = 48,
-    PAIRED_TILES = 2, // that take a panel in turn, so that the second finds it in the first cache
+    PAIRED_TILES = 3, // that take a panel in turn, so that all but the first find it in the first cache
     PAIRED_ROWS = PAIRED_TILES * PAIRED_TILE_ROWS,
 };
 

@@ -16,11 +16,11 @@ typedef struct {
 
 enum {
     MOST_REQUESTS = MOST_BLOCK_DEPTH / CPU_TILE_RUN,
-    MOST_FETCHES = MOST_STRIP_ROWS / LINE_FLOATS * PAIRED_MOST_DEPTH / (PAIRED_TILES * PAIRED_REQUESTS),
+    MOST_FETCHES = CEIL_DIV(PAIRED_STRIP_ROWS, LINE_FLOATS) * PAIRED_MOST_DEPTH / (PAIRED_TILES * PAIRED_REQUESTS),
 };
 
 typedef struct {
-    int64_t requests; // in a fetch
+    int64_t requests; // in a fetch, which serves one call of the tiles
     // The next rows of a, which are needed first.
     Fetch rows[MOST_FETCHES];
     int64_t fetches_left, row_line_count, row_lines[PAIRED_ROWS * PAIRED_MOST_DEPTH / LINE_FLOATS + MOST_REQUESTS];

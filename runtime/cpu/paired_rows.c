@@ -1,4 +1,4 @@
-// Runs the tiles of common/abi/cpu_paired.h over a block's rows, which it balances two tiles at a time.
+// Runs the tiles of common/abi/cpu_paired.h over a block's rows, which it balances a few tiles at a time.
 #include "runtime/cpu/block.h"
 
 // Where some rows lie: at start + rows[r] + depth[k].

@@ -76,10 +76,8 @@ static void find_kept_panels(const DlcFrame *frame, int64_t launch, Product *pro
     bool is_compact = product->kernel != entry->launches[launch].kernel; // then floats would undo what that saves
     if (!entry->steady.bytes || entry->steady.panels[launch] == DLC_NOT_KEPT || is_compact)
         return;
-    const DlcBinding *b = &entry->launches[launch].bindings[product->kernel->operands[OPERAND_B].argument];
-    product->may_be_kept =
-        entry->buffers[b->buffer].kind != DLC_BUFFER_STATE || product->rows.points >= DLC_ROWS_FOR_PANELS;
-    if (!frame->kept)
+    product->may_be_kept = product->rows.points >= entry->steady.fewest_rows[launch];
+    if (!frame->kept || entry->steady.panels[launch] >= frame->kept_bytes)
         return;
     product->is_prepared = frame->is_prepared && frame->kept[launch];
     frame->kept[launch] = (char)(product->is_prepared || product->may_be_kept);

@@ -11,8 +11,7 @@
 #include <string.h>
 
 enum {
-    MOST_ROWS = 256,    // with more, packing plain weights costs next to nothing
-    FORCED_ROWS = 40,   // likewise, for tests
+    FORCED_ROWS = 40,   // for tests, in place of CPU_MOST_TURNED_ROWS
     MOST_DEPTH = 576,   // of a block: its packed rows stay in the second-level cache, and six lines in the first
     MOST_BLOCKS = 64,   // of depth, which are added in 32 bits
     MOST_COLUMNS = 768, // of a task, which packs its rows for them
@@ -153,7 +152,7 @@ bool is_better_turned(const Product *product) {
     const CpuFewRows *few = product->kernel->few_rows;
     if (!few || !few->pack_a || row_stride(product) < 0 || product->depth.points > MOST_BLOCKS * (int64_t)MOST_DEPTH)
         return false;
-    int64_t most = product->kernel->small_blocks ? FORCED_ROWS : MIN(MOST_ROWS, product->columns);
+    int64_t most = product->kernel->small_blocks ? FORCED_ROWS : MIN(CPU_MOST_TURNED_ROWS, product->columns);
     return product->kernel->operands[OPERAND_B].in_blocks || product->rows.points <= most;
 }
 

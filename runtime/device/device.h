@@ -92,6 +92,7 @@ struct Device {
     bool never_captures;    // its owner may set this, to have every kernel launched directly
     bool is_alone;          // and this, to run without the other ranks, whose pieces are then zeros
     bool keeps_nothing;     // and this, before a plan is made, to have every run do the steady work
+    bool copies_no_weights; // or this, to keep all of it but their second copies
     bool *promised;         // and this, which it then frees, before a plan is made: see choose_reservations
     // Set by device_start, before `start`.
     MemoryPlan plan;

@@ -124,6 +124,7 @@ static bool host_run(Device *device, const DeviceRun *run, UNUSED Error *error) 
                       .holdings = holdings_in_use(device),
                       .skipped = is_prepared ? entry->steady.skipped : host->skipped[run->entry],
                       .kept = kept_memory(device, run->entry),
+                      .kept_bytes = device->plan.entries[run->entry].kept_bytes,
                       .is_prepared = is_prepared,
                       .cpu = device->cpu,
                       .whole_sizes = device->whole_sizes,

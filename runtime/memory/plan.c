@@ -273,20 +273,26 @@ bool plan_memory(MemoryPlan *plan, PlanRequest request, Error *error) {
     return true;
 }
 
-int64_t plan_steady_bytes(const MemoryPlan *plan) {
+static int64_t steady_bytes(const MemoryPlan *plan, int entry, bool copies_weights) {
+    const DlcSteady *steady = &plan->request.code->entries[entry].steady;
+    return copies_weights ? steady->bytes : steady->bytes - steady->copied_bytes;
+}
+
+int64_t plan_steady_bytes(const MemoryPlan *plan, bool copies_weights) {
     int64_t bytes = 0;
     FOR_BITS (id, plan->request.wanted)
-        bytes += plan->request.code->entries[id].steady.bytes;
+        bytes += steady_bytes(plan, id, copies_weights);
     return bytes;
 }
 
-void plan_keep_steady_work(MemoryPlan *plan) {
+void plan_keep_steady_work(MemoryPlan *plan, bool copies_weights) {
     FOR_BITS (id, plan->request.wanted) {
-        int64_t bytes = plan->request.code->entries[id].steady.bytes, offset = PLAN_ABSENT;
+        int64_t bytes = steady_bytes(plan, id, copies_weights), offset = PLAN_ABSENT;
         if (!bytes)
             continue;
         reserve(plan, SIDE_HOST, USE_WEIGHTS, bytes, &offset);
         plan->entries[id].kept = offset;
+        plan->entries[id].kept_bytes = bytes;
         plan->huge_end = plan->sides[SIDE_HOST].bytes;
     }
 }

@@ -82,6 +82,7 @@ typedef struct {
     int64_t *mirrors; // by result: where the host receives one that is made on the GPU
     Packing packing[SIDE_COUNT];
     int64_t kept; // on the host: what its steady work leaves, or 0 if that is done in every run
+    int64_t kept_bytes;
 } EntryPlan;
 
 typedef struct MemoryPlan {
@@ -98,8 +99,8 @@ bool plan_memory(MemoryPlan *plan, PlanRequest request, Error *error);
 void plan_free(MemoryPlan *plan);
 
 // The room on the host that the wanted entries' steady work would need, and its addition to the plan.
-int64_t plan_steady_bytes(const MemoryPlan *plan);
-void plan_keep_steady_work(MemoryPlan *plan);
+int64_t plan_steady_bytes(const MemoryPlan *plan, bool copies_weights);
+void plan_keep_steady_work(MemoryPlan *plan, bool copies_weights);
 
 // Checks, independently of the planning, that no two temporaries in use together overlap.
 bool plan_verify(const MemoryPlan *plan, Error *error);

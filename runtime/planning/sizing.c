@@ -256,14 +256,24 @@ static bool add_grouped_way(const Session *session, const Workload *workload, Me
     return ok;
 }
 
+// A copy in floats would undo what they save.
+static bool has_compact_weights(const Session *session, const MemoryPlan *plan) {
+    for (int64_t state = 0; state < session->program->state_count; state++)
+        if (plan->reservations[state] == RESERVED_FOR_COMPACT)
+            return true;
+    return false;
+}
+
 // That only saves time too, so it may take at most half of the room that is left.
 static void add_steady_work(const Session *session, const Workload *workload, MemoryPlan *plan) {
-    if (!plan_steady_bytes(plan) || session->device->keeps_nothing)
+    if (!plan_steady_bytes(plan, true) || session->device->keeps_nothing)
         return;
     Room room = room_for_extras(session, workload, plan);
-    int64_t left = room.sides[SIDE_HOST].bytes - footprint_of(plan, workload).bytes[SIDE_HOST];
-    if (plan_steady_bytes(plan) <= left / 2)
-        plan_keep_steady_work(plan);
+    int64_t spare = (room.sides[SIDE_HOST].bytes - footprint_of(plan, workload).bytes[SIDE_HOST]) / 2;
+    bool copies_weights = !session->device->copies_no_weights && !has_compact_weights(session, plan) &&
+                          plan_steady_bytes(plan, true) <= spare;
+    if (plan_steady_bytes(plan, copies_weights) <= spare)
+        plan_keep_steady_work(plan, copies_weights);
 }
 
 bool plan_workload(const Session *session, const Workload *workload, MemoryPlan *plan, Error *error) {

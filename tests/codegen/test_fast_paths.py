@@ -75,6 +75,15 @@ PROGRAMS = {
         "output y = conv2d(tanh(conv2d(h, b, stride = [1, 2], padding = 2, groups = 9)), c, stride = [2, 3])",
         [("convolutions", r"f32\[batch, 1, 1, 1, 15, 1, 9, 1\] = concat")],
     ),
+    # Neighbours that share their loads: seven, four and three of them, with a stride, and into a normalisation.
+    "neighbours": probed(
+        (11, 5, 14),
+        {"scale": (11, 1, 1), "a": (11, 1, 3, 3), "b": (11, 1, 3, 5), "c": (11, 1, 3, 3)},
+        "h = tanh(conv2d(x * scale, a, padding = 1, groups = 11))\n"
+        "h = layer_norm(conv2d(h, b, padding = 1, groups = 11).permute([0, 2, 3, 1]), [11]).permute([0, 3, 1, 2])\n"
+        "output y = conv2d(h, c, stride = 2, padding = 1, groups = 11)",
+        [],
+    ),
     "prepacked": probed(
         (4, 64),
         {"a": (64, 64), "b": (64, 128)},
@@ -138,6 +147,16 @@ def test_a_layer_packs_its_weight_whatever_is_permuted_next(dlc):
     """With the tokens innermost, they would be packed instead, in every run."""
     model = "input x: f32[batch, 40, 24]\nfc = Linear(24, 48)\noutput y = sum(exp(fc(x).transpose(1, 2)), 1)"
     assert re.search(r"parallel i0 < 40\*batch, i1 < 48:\n *for i2 < 24:", dlc.dump(model, "kernels"))
+
+
+@pytest.mark.parametrize(("width", "neighbours"), [(16, 4), (14, 7), (13, 1)])
+def test_a_depthwise_convolutions_neighbours_share_their_loads(dlc, width, neighbours):
+    model = f"input x: f32[batch, 32, 5, {width}]\nconv = Conv2d(32, 32, 3, padding = 1, groups = 32, bias = false)\n"
+    model += "mix = Conv2d(32, 32, 1)\n"
+    code = dlc.dump(model + "output y = mix(conv(x))", "llvm", "--cpu", "x86-64-v3")
+    kernel = max(re.findall(r"^define .*?^}", code, re.MULTILINE | re.DOTALL), key=lambda text: text.count("fmul <"))
+    assert kernel.count("fmul <") == 9 * neighbours
+    assert len(re.findall(r"load <\d+ x float>", kernel)) == 9 + 3 * (neighbours + 2)
 
 
 @pytest.mark.parametrize("size", [1, 3])

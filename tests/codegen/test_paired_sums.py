@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import run, write_npz, write_safetensors
 
-ROWS, DEPTH, COLUMNS = 303, 611, 120  # a short last tile, blocks of depth with a short last round, and a narrow panel
+ROWS, DEPTH, COLUMNS = 303, 611, 200  # a short last tile, blocks of depth with a short last round, and a narrow panel
 PAIRED, PLAIN = ("--cpu", "znver3"), ("--cpu", "haswell")
 
 # The three ways in which the operands reach the tiles. Each multiplies a [ROWS, DEPTH] by b [DEPTH, COLUMNS].
@@ -83,10 +83,13 @@ def test_the_error_is_near_a_plain_sums(multiply, name):
     assert paired.mean() <= factor * plain.mean()
 
 
-def test_each_way_takes_pairs(multiply):
-    paired, plain = (multiply(*draw(), target) for target in (PAIRED, PLAIN))
-    assert np.all(np.mean(paired != plain, (1, 2)) > 0.3)
-    assert np.array_equal(paired, np.broadcast_to(paired[0], paired.shape))
+def test_each_way_takes_pairs_and_trusts_them(multiply):
+    """Each plain column repeats a paired one, which would have the same bits if it were summed again plainly."""
+    a, b = draw()
+    b[:, 8:16] = b[:, :8]
+    found = multiply(a, b)
+    assert np.mean(found[..., :8] != found[..., 8:16]) > 0.7
+    assert np.array_equal(found, np.broadcast_to(found[0], found.shape))
 
 
 def test_threads_change_no_bit(multiply):

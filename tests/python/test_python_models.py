@@ -252,6 +252,30 @@ def test_contexts_do_not_copy_the_weights_and_all_is_freed(build):
     assert after - before < 0.25 * weight_bytes
 
 
+SERVING = """
+import os, dlc, numpy as np
+from concurrent.futures import ThreadPoolExecutor
+
+def print_resident_bytes():
+    print(int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE"))
+
+data = {"x": np.ones((1, 40, 4096), "f4")}
+model = dlc.compile("big.dl", device="cpu", batch_size=1, threads=1)
+expected = model.predict(data)["y"]
+print_resident_bytes()
+with ThreadPoolExecutor(2) as pool:
+    assert all(np.array_equal(found["y"], expected) for found in pool.map(model.predict, [data] * 8))
+print_resident_bytes()
+"""
+
+
+def test_only_one_context_keeps_panels_of_the_weights(build):
+    Path("big.dl").write_text("input x: f32[batch, 40, 4096]\nfc = Linear(4096, 4096)\noutput y = fc(x)\n")
+    done = run(build / "tests/peak_memory", sys.executable, "-c", SERVING, env={"PYTHONPATH": ROOT / "python"})
+    alone, together = map(int, done.stdout.split())
+    assert together - alone < 32 << 20
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_process_can_use_the_model(trained):
     def check():

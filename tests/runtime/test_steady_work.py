@@ -1,6 +1,7 @@
 """Prediction does what depends on the weights alone once, and again when they change."""
 
 import ctypes
+import json
 
 import numpy as np
 import pytest
@@ -60,6 +61,43 @@ def test_a_linear_layer_with_many_vectors_keeps_its_panels_and_its_bits(dlc, tmp
     kept = np.load(tmp_path / "kept.npz")["y"]
     assert np.array_equal(kept, np.load(tmp_path / "packed.npz")["y"])
     np.testing.assert_allclose(kept, np.maximum(np.load(data)["x"], 0) @ weights["fc.weight"].T + 1, atol=1e-4)
+
+
+TEXT = """size length <= 400, masked
+input x: f32[batch, length, 300]
+fc = Linear(300, {})
+output y = fc(x)
+"""
+
+
+def test_panels_are_filled_by_the_first_long_row(dlc, tmp_path):
+    generator = np.random.default_rng(0)
+    rows = [generator.integers(-9, 9, (length, 300)) for length in (3, 40, 300, 2, 270)]
+    (tmp_path / "x.jsonl").write_text("".join(json.dumps({"x": row.tolist()}) + "\n" for row in rows))
+    weight = generator.normal(size=(256, 300)).astype("f4")
+    weights = write_safetensors(tmp_path / "w.safetensors", {"fc.weight": weight, "fc.bias": np.zeros(256, "f4")})
+    command = [dlc.compile(TEXT.format(256)), "predict", "--data", tmp_path / "x.jsonl", "--weights", weights]
+    run(*command, "--batch-size", 1, "--out", tmp_path / "kept.jsonl")
+    run(*command, "--batch-size", 1, "--out", tmp_path / "packed.jsonl", "--find-non-finite")
+    kept = (tmp_path / "kept.jsonl").read_text()
+    assert kept == (tmp_path / "packed.jsonl").read_text()
+    for row, line in zip(rows, kept.splitlines(), strict=True):
+        np.testing.assert_allclose(json.loads(line)["y"], row @ weight.T.astype("f8"), atol=1e-3)
+
+
+@pytest.mark.parametrize(("columns", "copies"), [(3000, 2), (400_000, 1)])
+def test_only_a_small_model_has_its_weights_twice(dlc, columns, copies):
+    planned = run_json(dlc.compile(TEXT.format(columns)), "plan", "--batch-size", 1)["predict"]
+    assert planned["weight_bytes"] / (4 * 300 * columns) == pytest.approx(copies, abs=0.02)
+
+
+def test_the_copies_of_weights_are_the_first_to_go_without_room(dlc):
+    model = "input x: f32[batch, 64, 9, 9]\nconv, fc = Conv2d(64, 64, 1), Linear(81, 4000)\noutput y = fc(conv(x).flatten(2))"
+    executable = dlc.compile(model)
+    free = run_json(executable, "plan", "--batch-size", 1)["predict"]
+    tight = run_json(executable, "plan", "--batch-size", 1, "--memory-limit", free["host_bytes"] - 1)["predict"]
+    assert free["weight_bytes"] - tight["weight_bytes"] == pytest.approx(4 * 81 * 4000, rel=0.02)
+    assert tight["weight_bytes"] >= 4 * (82 * 4000 + 2 * 64 * 64)
 
 
 def test_nothing_is_kept_without_room(dlc):
