@@ -82,8 +82,8 @@ static inline int64_t full_columns(const Job *job, const Block *block) {
 
 // ---- panels.c ----
 
-// A task for each block of depth, which fills the product's kept panels.
-void keep_panels(const void *job, int64_t task, void *scratch);
+// A CpuTask of a Job, for each block of depth, which fills the product's kept panels.
+void keep_panels(const void *opaque, int64_t task, void *room);
 
 // Packs the block's part of b, unless it lies packed already, and tells the block where it is.
 void find_panels(const Job *job, Block *block, Scratch *scratch);

@@ -92,8 +92,8 @@ def test_only_a_small_model_has_its_weights_twice(dlc, columns, copies):
 
 
 def test_the_copies_of_weights_are_the_first_to_go_without_room(dlc):
-    model = "input x: f32[batch, 64, 9, 9]\nconv, fc = Conv2d(64, 64, 1), Linear(81, 4000)\noutput y = fc(conv(x).flatten(2))"
-    executable = dlc.compile(model)
+    model = "input x: f32[batch, 64, 9, 9]\nconv, fc = Conv2d(64, 64, 1), Linear(81, 4000)\n"
+    executable = dlc.compile(model + "output y = fc(conv(x).flatten(2))")
     free = run_json(executable, "plan", "--batch-size", 1)["predict"]
     tight = run_json(executable, "plan", "--batch-size", 1, "--memory-limit", free["host_bytes"] - 1)["predict"]
     assert free["weight_bytes"] - tight["weight_bytes"] == pytest.approx(4 * 81 * 4000, rel=0.02)
