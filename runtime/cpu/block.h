@@ -53,12 +53,14 @@ typedef struct {
     Blocking blocking;
     int64_t tasks;
     Streams streams;
+    struct Offers *offers; // or NULL: see blocks.c
 } Job;
 
 // The part of one matrix that a task is working on.
 typedef struct {
     int64_t a, b;  // the matrix's offsets in the operands
     float *result; // where the matrix has the block's first column, if tiles may store there
+    float *sums;   // otherwise where its rows wait for the next block of depth, if there are several
     const float *panels;
     const CpuLineNotes *notes; // for each panel, if they are balanced
     int64_t matrix, first_row, rows, first_column, columns, first_depth, depth;
@@ -117,10 +119,13 @@ static inline void expect_epilogue(const Job *job, const Block *block, int64_t r
                      job->product->kernel->full.width);
 }
 
-// ---- Each multiplies all the block's rows by its panels. ----
+// ---- plain_rows.c and paired_rows.c ----
 
-void multiply_plainly(const Job *job, const Block *block, Scratch *scratch);  // plain_rows.c
-void multiply_in_pairs(const Job *job, const Block *block, Scratch *scratch); // paired_rows.c
+// Each multiplies rows [first, end) of the block by its panels, once the function before it has made its tables.
+void prepare_plain_rows(const Job *job, const Block *block, Scratch *scratch);
+void multiply_plainly(const Job *job, const Block *block, int64_t first, int64_t end, Scratch *scratch);
+void prepare_paired_rows(const Job *job, const Block *block, Scratch *scratch);
+void multiply_in_pairs(const Job *job, const Block *block, int64_t first, int64_t end, Scratch *scratch);
 
 // From a row's elements in this block to those in the next block of depth, by a guess.
 static inline int64_t to_next_depth(const Block *block, const Scratch *scratch) {

@@ -9,6 +9,7 @@
 // Each block of depth is summed apart, and the blocks are added in order. Their depth follows from the data alone, so
 // the result does not depend on the thread count.
 #include "runtime/cpu/block.h"
+#include "runtime/cpu/shared_run.h"
 
 enum {
     SMALLEST_TASK = 100 * 1000, // multiplications: a microsecond, which another thread needs to take it
@@ -16,6 +17,8 @@ enum {
     PACKING_ROWS = 8,           // packing b costs about as much as multiplying so many rows
     FEWEST_PAIRED_ROWS = 96,    // that repay the balancing of b
     WIDE_FOR_PAIRS = 192,       // columns, from which those of a are repaid soon too
+    HELPED_FROM = 32,           // of the smallest tasks for each thread: a shorter launch gains nothing by help
+    MOST_OFFERS = 64,
     NOT_LISTED = -1,
 };
 
@@ -75,9 +78,17 @@ static Block block_at(const Job *job, int64_t number) {
     return block;
 }
 
+static void begin_rows(const Job *job, const Block *block, Scratch *scratch) {
+    expect_nothing(&scratch->ahead, job->work.is_paired ? PAIRED_TILES * PAIRED_REQUESTS : block->depth / CPU_TILE_RUN);
+    (job->work.is_paired ? prepare_paired_rows : prepare_plain_rows)(job, block, scratch);
+}
+
+static void multiply_rows(const Job *job, const Block *block, int64_t first, int64_t end, Scratch *scratch) {
+    (job->work.is_paired ? multiply_in_pairs : multiply_plainly)(job, block, first, end, scratch);
+}
+
 // Threads are dealt runs of blocks, so each is likely to go on to the next.
 static void look_ahead(const Job *job, const Block *block, int64_t number, Lookahead *ahead) {
-    expect_nothing(ahead, job->work.is_paired ? PAIRED_TILES * PAIRED_REQUESTS : block->depth / CPU_TILE_RUN);
     Block next = *block;
     if (!is_last_depth(job, block))
         start_depth_at(job, &next, block->first_depth + block->depth);
@@ -86,8 +97,67 @@ static void look_ahead(const Job *job, const Block *block, int64_t number, Looka
     expect_panels(job, block, &next, ahead);
 }
 
-static void run_block(const Job *job, int64_t number, Scratch *scratch) {
+// ---- Help with the last blocks ----
+//
+// Cores seldom run equally fast, and smaller tasks would each pack their own panels. So the tasks that start last offer
+// the rows of their last block of depth, in bands, and a thread that has nothing left multiplies some by the owner's
+// panels. It waits until every task has started, since a further one would overwrite those.
+
+typedef struct {
+    alignas(2 * DLC_ALIGNMENT) SharedRun bands;
+    Block block;
+} Offer;
+
+typedef struct Offers {
+    _Atomic int64_t tasks_started;
+    int64_t count;
+    Offer items[MOST_OFFERS];
+} Offers;
+
+// Bands cut the rows into the same tiles as the earlier blocks of depth did, which know where they left their sums.
+static int64_t band_rows(const Job *job) {
+    const CpuContractionKernel *kernel = job->product->kernel;
+    if (job->work.is_paired)
+        return kernel->paired->turn_strip ? PAIRED_STRIP_ROWS : PAIRED_ROWS;
+    return kernel->pack_strip ? kernel->strip_rows : 4 * kernel->tile_rows;
+}
+
+// The last has from a half to one and a half times the others' rows.
+static int64_t count_bands(const Job *job, const Block *block) {
+    return MAX((block->rows + band_rows(job) / 2) / band_rows(job), 1);
+}
+
+static void multiply_band(const Job *job, const Block *block, int64_t band, Scratch *scratch) {
+    int64_t first = band * band_rows(job);
+    multiply_rows(job, block, first, band + 1 < count_bands(job, block) ? first + band_rows(job) : block->rows,
+                  scratch);
+}
+
+static void multiply_with_help(const Job *job, const Block *block, Offer *offer, Scratch *scratch) {
+    offer->block = *block;
+    share_run(&offer->bands, 1, count_bands(job, block));
+    for (int64_t band = 0; band != NONE_LEFT; band = take_from_run(&offer->bands, true))
+        multiply_band(job, block, band, scratch);
+}
+
+static void help(const Job *job, Offer *offer, Scratch *scratch) {
+    int64_t band = take_from_run(&offer->bands, false);
+    if (band == NONE_LEFT)
+        return;
+    const Block *block = &offer->block;
+    list_rows(job, block, scratch);
+    list_depth(job, block, scratch);
+    begin_rows(job, block, scratch);
+    for (; band != NONE_LEFT; band = take_from_run(&offer->bands, false))
+        multiply_band(job, block, band, scratch);
+}
+
+// ---- Tasks ----
+
+// `offer` may be NULL.
+static void run_block(const Job *job, int64_t number, Offer *offer, Scratch *scratch) {
     Block block = block_at(job, number);
+    block.sums = job->blocking.depth < job->work.depth ? scratch->sums : NULL;
     list_rows(job, &block, scratch);
     if (job->live_rows && block.first_row == 0)
         finish_zero_rows(job, &block, 0, scratch->live_rows[0]);
@@ -95,24 +165,31 @@ static void run_block(const Job *job, int64_t number, Scratch *scratch) {
         start_depth_at(job, &block, first);
         list_depth(job, &block, scratch);
         find_panels(job, &block, scratch);
+        begin_rows(job, &block, scratch);
         look_ahead(job, &block, number, &scratch->ahead);
         if (job->blocking.is_deep)
             carry_sections(job->product, first / job->blocking.depth, is_last_depth(job, &block), scratch->deep_sums,
                            scratch->totals, block.rows * job->blocking.columns);
-        if (job->work.is_paired)
-            multiply_in_pairs(job, &block, scratch);
+        if (offer && is_last_depth(job, &block))
+            multiply_with_help(job, &block, offer, scratch);
         else
-            multiply_plainly(job, &block, scratch);
+            multiply_rows(job, &block, 0, block.rows, scratch);
     }
 }
 
 static void run_task(const void *opaque, int64_t task, void *room) {
     const Job *job = opaque;
     Scratch *scratch = room;
+    Offers *offers = job->offers;
+    int64_t later_tasks = offers ? job->tasks - 1 - atomic_fetch_add(&offers->tasks_started, 1) : 0;
+    Offer *offer = offers && later_tasks < offers->count ? &offers->items[later_tasks] : NULL;
     scratch->listed_row = scratch->listed_depth = NOT_LISTED;
-    int64_t blocks = job->blocking.count;
-    for (int64_t number = blocks * task / job->tasks; number < blocks * (task + 1) / job->tasks; number++)
-        run_block(job, number, scratch);
+    int64_t blocks = job->blocking.count, end = blocks * (task + 1) / job->tasks;
+    for (int64_t number = blocks * task / job->tasks; number < end; number++)
+        run_block(job, number, number + 1 == end ? offer : NULL, scratch);
+    if (offers && atomic_load(&offers->tasks_started) == job->tasks)
+        for (int64_t i = 0; i < offers->count; i++)
+            help(job, &offers->items[i], scratch);
 }
 
 // ---- The launch ----
@@ -162,5 +239,13 @@ void multiply_in_blocks(CpuDevice *cpu, const Product *product) {
         cpu_run_tasks(cpu, keep_panels, &job, CEIL_DIV(job.work.depth, job.blocking.depth));
     job.streams = locate_streams(product);
     job.tasks = MIN(MIN(job.blocking.count, most_tasks), TASKS_PER_THREAD * threads);
+    Offers offers;
+    if (threads > 1 && most_tasks >= HELPED_FROM * threads) {
+        job.offers = &offers;
+        offers.count = MIN(threads, MOST_OFFERS);
+        atomic_init(&offers.tasks_started, 0);
+        for (int64_t i = 0; i < offers.count; i++)
+            atomic_init(&offers.items[i].bands, 0);
+    }
     cpu_run_tasks(cpu, run_task, &job, job.tasks);
 }

@@ -46,13 +46,10 @@ static void expect_rows_from(const Job *job, const Block *block, int64_t first, 
         expect_rows(&scratch->ahead, start);
 }
 
-static void multiply_in_place(const Job *job, const Block *block, Scratch *scratch) {
+static void multiply_in_place(const Job *job, const Block *block, int64_t first, int64_t end, Scratch *scratch) {
     const void *a = operand_at(job->product, OPERAND_A, block->a);
-    const Nest *rows = &job->product->rows;
-    int64_t usual_stride = rows->count ? rows->loops[rows->count - 1].strides[OPERAND_A] : 0;
-    list_row_lines(&scratch->ahead, usual_stride, scratch->a_depth, block->depth);
-    for (int64_t row = 0, count; row < block->rows; row += count) {
-        count = MIN(PAIRED_ROWS, block->rows - row);
+    for (int64_t row = first, count; row < end; row += count) {
+        count = MIN(PAIRED_ROWS, end - row);
         expect_rows_from(job, block, row + count, scratch);
         multiply_by_panels(job, block, (UnbalancedRows){a, scratch->rows + row, scratch->a_depth}, row, count, scratch);
     }
@@ -67,11 +64,10 @@ static void turn_strip(const Job *job, const Block *block, int64_t first, int64_
                                                  scratch->turned[0][run->place]);
 }
 
-static void multiply_by_strips(const Job *job, const Block *block, Scratch *scratch) {
-    for (int64_t k = 0; k < block->depth; k += PAIRED_ROUND)
-        scratch->strip_depth[k] = k * PAIRED_STRIP_ROWS;
-    for (int64_t first = 0, count; first < block->rows; first += count) {
-        count = MIN(PAIRED_STRIP_ROWS, block->rows - first);
+static void multiply_by_strips(const Job *job, const Block *block, int64_t first_row, int64_t end_row,
+                               Scratch *scratch) {
+    for (int64_t first = first_row, count; first < end_row; first += count) {
+        count = MIN(PAIRED_STRIP_ROWS, end_row - first);
         turn_strip(job, block, first, count, scratch);
         expect_rows_from(job, block, first + count, scratch);
         int64_t rows[PAIRED_STRIP_ROWS];
@@ -83,9 +79,20 @@ static void multiply_by_strips(const Job *job, const Block *block, Scratch *scra
     }
 }
 
-void multiply_in_pairs(const Job *job, const Block *block, Scratch *scratch) {
+void prepare_paired_rows(const Job *job, const Block *block, Scratch *scratch) {
+    if (job->product->kernel->paired->turn_strip) {
+        for (int64_t k = 0; k < block->depth; k += PAIRED_ROUND)
+            scratch->strip_depth[k] = k * PAIRED_STRIP_ROWS;
+        return;
+    }
+    const Nest *rows = &job->product->rows;
+    int64_t usual_stride = rows->count ? rows->loops[rows->count - 1].strides[OPERAND_A] : 0;
+    list_row_lines(&scratch->ahead, usual_stride, scratch->a_depth, block->depth);
+}
+
+void multiply_in_pairs(const Job *job, const Block *block, int64_t first, int64_t end, Scratch *scratch) {
     if (job->product->kernel->paired->turn_strip)
-        multiply_by_strips(job, block, scratch);
+        multiply_by_strips(job, block, first, end, scratch);
     else
-        multiply_in_place(job, block, scratch);
+        multiply_in_place(job, block, first, end, scratch);
 }

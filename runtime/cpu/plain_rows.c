@@ -79,15 +79,14 @@ static void expect_next_strip(const Job *job, const Block *block, int64_t first,
 
 // When a is stored transposed, a tile would take a few floats from each of hundreds of far-apart cache lines, which
 // evict one another. So its rows are first copied out, a strip at a time.
-static void multiply_by_strips(const Job *job, const Block *block, Scratch *scratch) {
+static void multiply_by_strips(const Job *job, const Block *block, int64_t first_row, int64_t end_row,
+                               Scratch *scratch) {
     static const int64_t consecutive[MOST_STRIP_ROWS + CPU_ROWS_READ] = {
         0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23,
         24, 25, 26, 27, 28, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40, 41, 42, 43, 44, 45, 46, 47};
     int64_t strip_rows = job->product->kernel->strip_rows;
-    for (int64_t k = 0; k < block->depth; k++)
-        scratch->strip_depth[k] = k * strip_rows;
-    for (int64_t first = 0; first < block->rows; first += strip_rows) {
-        int64_t end = MIN(first + strip_rows, block->rows);
+    for (int64_t first = first_row; first < end_row; first += strip_rows) {
+        int64_t end = MIN(first + strip_rows, end_row);
         const int64_t *rows = scratch->rows + first;
         if (!are_consecutive(rows, end - first)) {
             multiply_without_strips(job, block, first, end, scratch);
@@ -100,9 +99,15 @@ static void multiply_by_strips(const Job *job, const Block *block, Scratch *scra
     }
 }
 
-void multiply_plainly(const Job *job, const Block *block, Scratch *scratch) {
+void prepare_plain_rows(const Job *job, const Block *block, Scratch *scratch) {
+    const CpuContractionKernel *kernel = job->product->kernel;
+    for (int64_t k = 0; k < block->depth && kernel->pack_strip; k++)
+        scratch->strip_depth[k] = k * kernel->strip_rows;
+}
+
+void multiply_plainly(const Job *job, const Block *block, int64_t first, int64_t end, Scratch *scratch) {
     if (job->product->kernel->pack_strip)
-        multiply_by_strips(job, block, scratch);
+        multiply_by_strips(job, block, first, end, scratch);
     else
-        multiply_without_strips(job, block, 0, block->rows, scratch);
+        multiply_without_strips(job, block, first, end, scratch);
 }

@@ -4,6 +4,7 @@
 #include "runtime/cpu/pool.h"
 
 #include "common/base/clock.h"
+#include "runtime/cpu/shared_run.h"
 #include "runtime/thread.h"
 
 #include <errno.h>
@@ -44,7 +45,7 @@ typedef struct {
 static _Thread_local Watch watch;
 
 typedef struct {
-    alignas(CACHE_LINE) _Atomic uint64_t run; // the next task in the low half, and the end in the high half
+    alignas(CACHE_LINE) SharedRun run; // of tasks
     CpuDevice *cpu;
     void *scratch;
     pthread_t thread;
@@ -133,22 +134,13 @@ static void wake_sleepers(Signal *signal) {
         syscall(SYS_futex, &signal->value, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0);
 }
 
-// The owner takes from the front of its run, and others from the back. Gives -1 if it is empty.
-static int64_t take_task(Worker *owner, bool from_front) {
-    uint64_t run = atomic_load(&owner->run);
-    while ((uint32_t)run < run >> 32)
-        if (atomic_compare_exchange_weak(&owner->run, &run, from_front ? run + 1 : run - (UINT64_C(1) << 32)))
-            return from_front ? (uint32_t)run : (int64_t)(run >> 32) - 1;
-    return -1;
-}
-
 // The job is read only while holding one of its tasks, so a thread that comes late never sees a stale one.
 static void work(Worker *worker) {
     CpuDevice *cpu = worker->cpu;
     uint32_t done = 0;
     for (int i = 0; i < cpu->threads; i++) {
         Worker *owner = &cpu->workers[(worker - cpu->workers + i) % cpu->threads];
-        for (int64_t task = take_task(owner, i == 0); task >= 0; task = take_task(owner, i == 0), done++)
+        for (int64_t task; (task = take_from_run(&owner->run, i == 0)) != NONE_LEFT; done++)
             cpu->task(cpu->job, task, worker->scratch);
     }
     if (done && atomic_fetch_sub(&cpu->tasks_left.value, done) == done)
@@ -183,8 +175,7 @@ void cpu_run_tasks(CpuDevice *cpu, CpuTask *task, const void *job, int64_t count
         cpu->job = job;
         atomic_store(&cpu->tasks_left.value, (uint32_t)count);
         for (int i = 0; i < cpu->threads; i++)
-            atomic_store(&cpu->workers[i].run,
-                         (uint64_t)(count * i / cpu->threads) | (uint64_t)(count * (i + 1) / cpu->threads) << 32);
+            share_run(&cpu->workers[i].run, count * i / cpu->threads, count * (i + 1) / cpu->threads);
         post(cpu);
         work(&cpu->workers[0]);
         for (uint32_t left = atomic_load(&cpu->tasks_left.value); left; left = atomic_load(&cpu->tasks_left.value))

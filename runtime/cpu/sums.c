@@ -12,8 +12,8 @@ Sums place_sums(const Job *job, const Block *block, int64_t row, int64_t count, 
     const int64_t *places = scratch->result_rows + row;
     if (block->result && is_exact && are_evenly_spaced(places, count))
         return (Sums){block->result + places[0], places[1] - places[0], .is_result = true};
-    bool must_last = job->blocking.depth < job->work.depth; // until the next block of depth
-    return (Sums){scratch->sums + (must_last ? row * job->blocking.columns : 0), .stride = job->blocking.columns};
+    float *start = block->sums ? block->sums + row * job->blocking.columns : scratch->sums;
+    return (Sums){start, .stride = job->blocking.columns};
 }
 
 // Rows [first, end) of the matrix.

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 from graph.random_check import Case, FixedProgram, assert_agree
+from helpers import read_safetensors, run, write_npz
 
 PROBE = """
 fn probe(y) { return sum(y.flatten(1) * sin(arange(y.flatten(1).shape[1]) + 1)) / batch }
@@ -178,3 +179,22 @@ def test_tiles_keep_their_sums_in_registers(dlc, cpu):
     for tile in tiles:
         assert "vfmadd" in tile
         assert not re.search(r"%[yz]mm.*%rsp|%rsp.*%[yz]mm", tile), tile.splitlines()[0]
+
+
+@pytest.mark.parametrize("cpu", ["znver3", "haswell"])
+def test_rows_that_a_helper_takes_over_keep_their_bits(dlc, tmp_path, cpu):
+    """More threads than cores finish far apart. Tiles store some sums, epilogues others, and some rows are zero."""
+    model = """input x: f32[batch, 700]
+        first, second = Linear(700, 400, bias = false), Linear(400, 300)
+        y = second(tanh(first(x)))
+        loss = mean(y * y * (x[:, :1] > -0.5))
+        train { optimizer = adam(0.01) }
+    """
+    data = write_npz(tmp_path / "x.npz", x=np.random.default_rng(0).normal(size=(1003, 700)).astype("f4"))
+    executable, trained = dlc.compile(model, "--cpu", cpu), []
+    for threads in (1, 2, 3, 7):
+        out = tmp_path / f"on{threads}"
+        run(executable, "fit", "--data", data, "--batch-size", 1003, "--steps", 8, "--threads", threads, "--out", out)
+        trained.append(read_safetensors(out / "last.safetensors"))
+    for weights in trained[1:]:
+        assert all(np.array_equal(weights[name], trained[0][name]) for name in ("first.weight", "second.weight"))
