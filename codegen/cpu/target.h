@@ -36,6 +36,10 @@ bool runs_by_winograd(const Kernel *kernel);
 
 Graph *pass_flatten_in_order(const Compilation *compilation, const Target *target, const Graph *graph);
 
+// ---- padding.c ----
+
+bool skips_padding(const Launch *launch);
+
 // ---- prepack.c ----
 
 Graph *pass_prepack(const Compilation *compilation, const Target *target, const Graph *graph);

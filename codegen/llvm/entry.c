@@ -242,6 +242,7 @@ static DlcEntry describe_entry(Tables *tables, const Entry *entry, LaunchEmitter
         else
             code = gpu(tables, schedule, launch, context);
         launches[i] = describe_launch(tables, schedule, launch, code.kernel);
+        launches[i].skips_padding = on_cpu && skips_padding(launch);
         if (!gpu)
             launches[i].compact =
                 describe_compact_launch(module, schedule, launch, function_name(module->arena, launch));

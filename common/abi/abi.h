@@ -221,8 +221,9 @@ typedef struct {
     const DlcBinding *bindings;
     const char *name, *lines; // for reports: "contract+relu" and "mlp.dl:12,13"
     DlcPoly flops, bytes;
-    int64_t whole;    // in a shared entry: while it runs, the frame's `sizes` are the whole batch's
-    int64_t exchange; // its kernel is a DlcExchange
+    int64_t skips_padding; // its flops count rows that it will find to be zero
+    int64_t whole;         // in a shared entry: while it runs, the frame's `sizes` are the whole batch's
+    int64_t exchange;      // its kernel is a DlcExchange
     DlcCompactLaunch compact;
 } DlcLaunch;
 

@@ -79,6 +79,10 @@ enum {
     CPU_CONTRACTION_SCRATCH = 1560 * 1024, // bytes for each thread
 };
 
+// A row or a step of zeros is looked for if skipping it saves so many multiplications. They take 50 times as long as
+// fetching its start.
+enum { CPU_FEWEST_SAVED = 32 * 1024 };
+
 // An array that the epilogue goes through: at offset + matrix * matrix_stride + row * row_stride + column.
 typedef struct {
     int64_t argument, element_bytes;

@@ -6,7 +6,6 @@
 #include <string.h>
 
 enum {
-    FEWEST_SAVED = 32 * 1024, // multiplications for a line. They take 50 times as long as fetching its start.
     FEWEST_LINES = 8,
     WORD_LINES = 64,
     TASK_WORDS = 2, // a product with fewer lines is searched without waking the other threads
@@ -72,8 +71,8 @@ static bool can_search(const Product *product, int operand) {
 static bool find_live(CpuDevice *cpu, Search search, int64_t saved) {
     const Product *product = search.product;
     int64_t points = search.nest->points, words = CEIL_DIV(points, WORD_LINES);
-    bool is_worthwhile =
-        product->kernel->small_blocks || (saved * product->matrices.points >= FEWEST_SAVED && points >= FEWEST_LINES);
+    bool is_worthwhile = product->kernel->small_blocks ||
+                         (saved * product->matrices.points >= CPU_FEWEST_SAVED && points >= FEWEST_LINES);
     for (int operand = OPERAND_A; operand <= OPERAND_B; operand++)
         search.lengths[operand] *= can_search(product, operand);
     if (!is_worthwhile || points > MOST_LINES || !(search.lengths[OPERAND_A] || search.lengths[OPERAND_B]))

@@ -12,6 +12,9 @@ static const struct {
     [SIDE_GPU] = {20, 2e8}, // 40 TFLOP/s, 2 TB/s and 5 microseconds
 };
 
+// Of an operation in a product that skips padding. Costs only compare ways to run the same rows, which differ in that.
+static const double SKIPPED_PRICE = 0.1;
+
 static void add_terms(double *weights, const DlcPoly *amount, double price) {
     for (int i = 0; i < DLC_MAX_TERMS; i++)
         weights[amount->terms[i].variable] += price * (double)amount->terms[i].scale;
@@ -39,7 +42,7 @@ bool cost_open(Cost *cost, const Session *session, unsigned entries, Error *erro
         for (int64_t i = 0; i < entry->launch_count; i++) {
             double *weights = of_entry + (1 + loop_of(entry, i)) * variables;
             weights[DLC_ONE] += PRICES[side].launch;
-            add_terms(weights, &entry->launches[i].flops, 1);
+            add_terms(weights, &entry->launches[i].flops, entry->launches[i].skips_padding ? SKIPPED_PRICE : 1);
             add_terms(weights, &entry->launches[i].bytes, PRICES[side].byte);
         }
         of_entry += (1 + entry->repeat_count) * variables;

@@ -1,9 +1,11 @@
 """Products skip the rows that are zero, and the compiler zeroes those that nothing needs."""
 
+import re
+
 import numpy as np
 import pytest
 from graph.random_check import Case, FixedProgram, assert_agree
-from helpers import run, write_npz, write_safetensors
+from helpers import run, write_jsonl, write_npz, write_safetensors
 
 START = """train { optimizer = sgd(0.1) }
 visible, other = x[..., 0] > -0.3, x[..., 1] > 0
@@ -85,3 +87,24 @@ def test_an_operands_many_zeros_are_not_multiplied(linear, tmp_path, sparse, den
     weights = write_safetensors(tmp_path / "w.safetensors", {"w": arrays["w"]})
     run(linear, "predict", "--data", data, "--weights", weights, "--batch-size", 150, "--out", tmp_path / "y.npz")
     np.testing.assert_array_equal(np.load(tmp_path / "y.npz")["y"], expected)
+
+
+def test_rows_of_unlike_length_share_a_run_where_padding_is_skipped(dlc, tmp_path):
+    model = """size length <= 64, masked
+        input ids: i32[batch, length]
+        embedding, up, down = Embedding(10, 512), Linear(512, 2048), Linear(2048, 512)
+        is_real = arange(length) < lengths(ids)[:, none]
+        output y = sum(where(is_real[..., none], down(gelu(up(embedding(ids)))), 0), 1)
+    """
+    data = write_jsonl(tmp_path / "x.jsonl", [{"ids": [1] * length} for length in range(1, 65)])
+    weights = {"embedding.weight": (10, 512), "up.weight": (2048, 512), "down.weight": (512, 2048)}
+    weights |= {"up.bias": 2048, "down.bias": 512}
+    saved = write_safetensors(tmp_path / "w.safetensors", {name: np.ones(size, "f4") for name, size in weights.items()})
+
+    def count_runs(*options):
+        command = ["predict", "--data", data, "--weights", saved, "--batch-size", 64, "--out", tmp_path / "y.npz"]
+        return 1 + int(
+            re.search(r"mean of (\d+) run", run(dlc.compile(model, *options), *command, "--profile").stdout)[1]
+        )
+
+    assert count_runs() <= 0.7 * count_runs("-O0")  # which zeroes no rows
