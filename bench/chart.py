@@ -1,4 +1,4 @@
-"""Draws the README's chart from the results that `compare.py --json` wrote."""
+"""Draws the README's chart from the results that `training.py --json` wrote."""
 
 from __future__ import annotations
 

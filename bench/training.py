@@ -44,6 +44,11 @@ def print_means(workloads: dict[str, Any]) -> None:
     print_table(["Models", "Geometric mean of the ratios", "Lowest"], rows)
 
 
+def best_peak(probe: Path) -> float:
+    """A single probe may meet a busy moment, which would flatter every share."""
+    return max(peak.run_probe(probe)[0] for _ in range(5))
+
+
 def main() -> None:
     parser = harness.make_parser(__doc__, list(WORKLOADS))
     parser.add_argument("--peers", type=harness.names, default=list(PEERS), metavar=",".join(PEERS))
@@ -53,9 +58,9 @@ def main() -> None:
         probe, results = peak.build_probe(Path(scratch)), args.json or Path(scratch, "results.json")
         command = [sys.executable, str(HERE / "compare.py"), "--dlc", args.dlc, "--rounds", str(args.rounds)]
         command += ["--only", ",".join(args.only), "--peers", ",".join(args.peers), "--json", str(results)]
-        before = peak.run_probe(probe)[0]
+        before = best_peak(probe)
         subprocess.run(command, check=True)
-        peak_gflops = max(before, peak.run_probe(probe)[0])
+        peak_gflops = max(before, best_peak(probe))
         workloads = json.loads(results.read_text())["workloads"]
     print(f"\nthe peak is {peak_gflops:.0f} GFLOP/s\n")
     print_steps(workloads, args.peers, peak_gflops)
