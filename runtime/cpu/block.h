@@ -127,8 +127,20 @@ void multiply_plainly(const Job *job, const Block *block, int64_t first, int64_t
 void prepare_paired_rows(const Job *job, const Block *block, Scratch *scratch);
 void multiply_in_pairs(const Job *job, const Block *block, int64_t first, int64_t end, Scratch *scratch);
 
-// From a row's elements in this block to those in the next block of depth, by a guess.
-static inline int64_t to_next_depth(const Block *block, const Scratch *scratch) {
+// Where some rows of a lie: at start + rows[r] + depth[k].
+typedef struct {
+    const void *start;
+    const int64_t *rows, *depth;
+} RowsOfA;
+
+// Where row `row` of the block starts, to fetch it ahead. After the last comes the first again, in the next block of
+// depth, whose place is a guess. NULL if there is nothing to fetch.
+static inline const float *row_to_fetch(const Job *job, const Block *block, int64_t row, const Scratch *scratch) {
+    bool starts_over = row == block->rows;
+    if (job->product->kernel->operands[OPERAND_A].widen || (starts_over && is_last_depth(job, block)))
+        return NULL;
     const int64_t *depth = scratch->a_depth;
-    return depth[block->depth - 1] + depth[1] - 2 * depth[0];
+    int64_t offset =
+        starts_over ? scratch->rows[0] + depth[block->depth - 1] + depth[1] - 2 * depth[0] : scratch->rows[row];
+    return operand_at(job->product, OPERAND_A, block->a + offset);
 }

@@ -1,14 +1,8 @@
 // Runs the tiles of common/abi/cpu_paired.h over a block's rows, which it balances a few tiles at a time.
 #include "runtime/cpu/block.h"
 
-// Where some rows lie: at start + rows[r] + depth[k].
-typedef struct {
-    const void *start;
-    const int64_t *rows, *depth;
-} UnbalancedRows;
-
 // `count` rows of the block, from `row`.
-static void multiply_by_panels(const Job *job, const Block *block, UnbalancedRows a, int64_t row, int64_t count,
+static void multiply_by_panels(const Job *job, const Block *block, RowsOfA a, int64_t row, int64_t count,
                                Scratch *scratch) {
     const CpuPaired *code = job->product->kernel->paired;
     int64_t tiles = CEIL_DIV(count, PAIRED_TILE_ROWS), full = full_columns(job, block);
@@ -31,27 +25,14 @@ static void multiply_by_panels(const Job *job, const Block *block, UnbalancedRow
         finish_sums(job, block, row, count, sums, scratch);
 }
 
-// The rows that are balanced or turned next, from row `first` of the block. After the last come the first again, in the
-// next block of depth.
-static void expect_rows_from(const Job *job, const Block *block, int64_t first, Scratch *scratch) {
-    const CpuContractionKernel *kernel = job->product->kernel;
-    bool starts_over = first == block->rows;
-    if (kernel->operands[OPERAND_A].widen || (starts_over && is_last_depth(job, block)))
-        return;
-    int64_t offset = starts_over ? scratch->rows[0] + to_next_depth(block, scratch) : scratch->rows[first];
-    const float *start = operand_at(job->product, OPERAND_A, block->a + offset);
-    if (kernel->paired->turn_strip)
-        expect_strip(&scratch->ahead, start, PAIRED_STRIP_ROWS, scratch->a_depth, block->depth);
-    else
-        expect_rows(&scratch->ahead, start);
-}
-
 static void multiply_in_place(const Job *job, const Block *block, int64_t first, int64_t end, Scratch *scratch) {
     const void *a = operand_at(job->product, OPERAND_A, block->a);
     for (int64_t row = first, count; row < end; row += count) {
         count = MIN(PAIRED_ROWS, end - row);
-        expect_rows_from(job, block, row + count, scratch);
-        multiply_by_panels(job, block, (UnbalancedRows){a, scratch->rows + row, scratch->a_depth}, row, count, scratch);
+        const float *next = row_to_fetch(job, block, row + count, scratch);
+        if (next)
+            expect_rows(&scratch->ahead, next);
+        multiply_by_panels(job, block, (RowsOfA){a, scratch->rows + row, scratch->a_depth}, row, count, scratch);
     }
 }
 
@@ -69,12 +50,14 @@ static void multiply_by_strips(const Job *job, const Block *block, int64_t first
     for (int64_t first = first_row, count; first < end_row; first += count) {
         count = MIN(PAIRED_STRIP_ROWS, end_row - first);
         turn_strip(job, block, first, count, scratch);
-        expect_rows_from(job, block, first + count, scratch);
+        const float *next = row_to_fetch(job, block, first + count, scratch);
+        if (next)
+            expect_strip(&scratch->ahead, next, PAIRED_STRIP_ROWS, scratch->a_depth, block->depth);
         int64_t rows[PAIRED_STRIP_ROWS];
         for (int64_t i = 0; i < PAIRED_STRIP_ROWS; i++) // a last tile may compute rows that nothing reads
             rows[i] = i < count ? i * PAIRED_ROUND : 0;
         for (int64_t i = 0; i < count; i += PAIRED_ROWS)
-            multiply_by_panels(job, block, (UnbalancedRows){scratch->turned, rows + i, scratch->strip_depth}, first + i,
+            multiply_by_panels(job, block, (RowsOfA){scratch->turned, rows + i, scratch->strip_depth}, first + i,
                                MIN(PAIRED_ROWS, count - i), scratch);
     }
 }

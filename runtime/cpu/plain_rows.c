@@ -3,12 +3,6 @@
 // widened first, once for all the panels.
 #include "runtime/cpu/block.h"
 
-// How the tiles read some rows of a: at start + rows[r] + depth[k].
-typedef struct {
-    const float *start;
-    const int64_t *rows, *depth;
-} RowsOfA;
-
 // Runs a tile over each panel, for `count` rows of the block from `row`. Those are the first that `a` lists.
 static void multiply_by_panels(const Job *job, const Block *block, RowsOfA a, int64_t row, int64_t count, Sums sums,
                                Scratch *scratch) {
@@ -66,17 +60,6 @@ static void multiply_without_strips(const Job *job, const Block *block, int64_t 
     multiply_rows(job, block, in_place, first, end, scratch);
 }
 
-// The one that starts at row `first` of the block. After the last comes the first again, in the next block of depth.
-static void expect_next_strip(const Job *job, const Block *block, int64_t first, Scratch *scratch) {
-    const CpuContractionKernel *kernel = job->product->kernel;
-    bool starts_over = first == block->rows;
-    if (kernel->operands[OPERAND_A].widen || (starts_over && is_last_depth(job, block)))
-        return;
-    int64_t offset = starts_over ? scratch->rows[0] + to_next_depth(block, scratch) : scratch->rows[first];
-    expect_strip(&scratch->ahead, operand_at(job->product, OPERAND_A, block->a + offset), kernel->strip_rows,
-                 scratch->a_depth, block->depth);
-}
-
 // When a is stored transposed, a tile would take a few floats from each of hundreds of far-apart cache lines, which
 // evict one another. So its rows are first copied out, a strip at a time.
 static void multiply_by_strips(const Job *job, const Block *block, int64_t first_row, int64_t end_row,
@@ -94,7 +77,9 @@ static void multiply_by_strips(const Job *job, const Block *block, int64_t first
         }
         job->product->kernel->pack_strip(operand_at(job->product, OPERAND_A, block->a + rows[0]), scratch->a_depth,
                                          block->depth, 1, end - first, scratch->strip, job->product->origin);
-        expect_next_strip(job, block, end, scratch);
+        const float *next = row_to_fetch(job, block, end, scratch);
+        if (next)
+            expect_strip(&scratch->ahead, next, strip_rows, scratch->a_depth, block->depth);
         multiply_rows(job, block, (RowsOfA){scratch->strip, consecutive, scratch->strip_depth}, first, end, scratch);
     }
 }
