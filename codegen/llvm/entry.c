@@ -82,14 +82,14 @@ static DlcLaunch describe_launch(Tables *tables, const Schedule *schedule, const
         const DlcPoly *described = offset.terms[0].scale ? table_add(tables, &offset, sizeof offset) : NULL;
         bindings[i] = (DlcBinding){launch->bindings[i].buffer, described, argument.written};
     }
-    return (DlcLaunch){kernel,
-                       count,
-                       table_add(tables, bindings, (size_t)count * sizeof(DlcBinding)),
-                       table_string(tables, launch_name(arena, launch)),
-                       table_string(tables, launch_lines(arena, launch)),
-                       poly_describe(launch_flops(launch)),
-                       poly_describe(launch_bytes(schedule, launch)),
-                       launch->whole,
+    return (DlcLaunch){.kernel = kernel,
+                       .binding_count = count,
+                       .bindings = table_add(tables, bindings, (size_t)count * sizeof(DlcBinding)),
+                       .name = table_string(tables, launch_name(arena, launch)),
+                       .lines = table_string(tables, launch_lines(arena, launch)),
+                       .flops = poly_describe(launch_flops(launch)),
+                       .bytes = poly_describe(launch_bytes(schedule, launch)),
+                       .whole = launch->whole,
                        .exchange = launch->kernel->exchange};
 }
 
@@ -208,12 +208,12 @@ static DlcSteady describe_steady(Tables *tables, const Schedule *schedule, DlcSt
     size_t launches = (size_t)schedule->launches.count, buffers = (size_t)schedule->buffers.count;
     if (!steady.bytes)
         return (DlcSteady){0};
-    return (DlcSteady){steady.bytes,
-                       steady.copied_bytes,
-                       table_bytes(tables, steady.skipped, launches),
-                       table_bytes(tables, steady.buffers, buffers * sizeof(int64_t)),
-                       table_bytes(tables, steady.panels, launches * sizeof(int64_t)),
-                       table_bytes(tables, steady.fewest_rows, launches * sizeof(int64_t))};
+    return (DlcSteady){.bytes = steady.bytes,
+                       .copied_bytes = steady.copied_bytes,
+                       .skipped = table_bytes(tables, steady.skipped, launches),
+                       .buffers = table_bytes(tables, steady.buffers, buffers * sizeof(int64_t)),
+                       .panels = table_bytes(tables, steady.panels, launches * sizeof(int64_t)),
+                       .fewest_rows = table_bytes(tables, steady.fewest_rows, launches * sizeof(int64_t))};
 }
 
 static DlcEntry describe_entry(Tables *tables, const Entry *entry, LaunchEmitter *gpu, void *context) {
