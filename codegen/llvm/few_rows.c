@@ -14,13 +14,13 @@ enum {
     PREFETCH_BYTES = 2048, // ahead of each stream: what arrives in the time that one request takes
     MOST_DOT_LINES = 4,    // read side by side. One stream alone gets two thirds of a core's bandwidth.
     BLENDED_LINES = 4,
-    BLENDED_AHEAD = 16, // lines, each of which may be short
-    TURNED_RUN = 8,     // steps of depth for each round of prefetches
+    BLENDED_AHEAD = 16,       // lines, each of which may be short
+    TURNED_RUN = LINE_FLOATS, // steps of depth for each round of prefetches
 };
 
 // The parameters of a CpuStreamer, a CpuTurnedTile and a CpuUnpack.
 enum { STREAMER_A, STREAMER_B, STREAMER_LINE_BYTES, STREAMER_DEPTH, STREAMER_COLUMNS, STREAMER_C };
-enum { TURNED_PANEL, TURNED_LINES, TURNED_DEPTH, TURNED_C, TURNED_ACCUMULATE, TURNED_AHEAD };
+enum { TURNED_PANELS, TURNED_LINES, TURNED_DEPTH, TURNED_C, TURNED_ACCUMULATE, TURNED_AHEAD };
 enum { UNPACK_LINE, UNPACK_COUNT, UNPACK_FLOATS };
 
 static Value times(Emitter *e, Value value, int64_t factor) {
@@ -233,76 +233,110 @@ static Value blend_function(CpuModule *module, OperandFormat format) {
 
 // ---- The turned tile, with the lanes along the rows. ----
 
+// Its addresses are variables that move on: Intel's cores split a multiply-add in two if its address has an index.
 typedef struct {
-    int vectors;
-    Value lines[CPU_TURNED_LINES];
-    Value sums[CPU_TURNED_LINES][CPU_TURNED_VECTORS];
+    int line_count, vectors;
+    Value lines[CPU_MOST_TURNED_LINES], panels[CPU_TURNED_VECTORS];
+    Value sums[CPU_MOST_TURNED_LINES][CPU_TURNED_VECTORS];
 } Turned;
 
-static void add_step_to_turned(Emitter *e, const Turned *tile, Value k, int further) {
-    int64_t lanes = e->module->target.lanes, width = CPU_TURNED_VECTORS * lanes;
-    Value a[CPU_TURNED_VECTORS], panel_row = floats_on(e, parameter(e, TURNED_PANEL), times(e, k, width));
+static Value address_variable(Emitter *e, Value first) {
+    Value cell = variable(e, e->pointer, 1);
+    variable_set(e, cell, first);
+    return cell;
+}
+
+static Value floats_past(Emitter *e, Value cell, int64_t count) {
+    return floats_on(e, variable_get(e, cell), integer(e, count));
+}
+
+static void add_step_to_turned(Emitter *e, const Turned *tile, int64_t step) {
+    int lanes = e->module->target.lanes;
+    Value a[CPU_TURNED_VECTORS];
     for (int v = 0; v < tile->vectors; v++)
-        a[v] = load(e, value_type(e, TYPE_F32, (int)lanes),
-                    floats_on(e, panel_row, integer(e, further * width + v * lanes)));
-    for (int line = 0; line < CPU_TURNED_LINES; line++) {
-        Value element = load_element(e, e->f32, floats_on(e, tile->lines[line], k), integer(e, further));
+        a[v] = load(e, value_type(e, TYPE_F32, lanes), floats_past(e, tile->panels[v], step * lanes));
+    for (int line = 0; line < tile->line_count; line++) {
+        Value element = load(e, e->f32, floats_past(e, tile->lines[line], step));
         for (int v = 0; v < tile->vectors; v++)
-            add_product(e, tile->sums[line][v], a[v], splat(e, element, (int)lanes));
+            add_product(e, tile->sums[line][v], a[v], splat(e, element, lanes));
     }
     end_step(e);
+}
+
+static void move_turned_on(Emitter *e, const Turned *tile, int64_t steps) {
+    for (int v = 0; v < tile->vectors; v++)
+        variable_set(e, tile->panels[v], floats_past(e, tile->panels[v], steps * e->module->target.lanes));
+    for (int line = 0; line < tile->line_count; line++)
+        variable_set(e, tile->lines[line], floats_past(e, tile->lines[line], steps));
 }
 
 static Value field_of(Emitter *e, LLVMTypeRef type, Value ahead, size_t offset) {
     return load(e, type, member_at(e, ahead, offset));
 }
 
-// Takes the steps of depth up to `end`, and spreads the prefetches that the CpuAhead asks for evenly over them.
+// Takes the steps of depth up to `end`. Its steps ask in turn for what the CpuAhead names, and for their own lines'
+// next pieces, which would otherwise all miss the first cache at once.
 static void run_turned(Emitter *e, const Turned *tile, Value end) {
-    Value ahead = parameter(e, TURNED_AHEAD), depth = parameter(e, TURNED_DEPTH), wanted = variable(e, e->pointer, 1);
+    Value ahead = parameter(e, TURNED_AHEAD), depth = parameter(e, TURNED_DEPTH);
+    Value wanted = address_variable(e, field_of(e, e->pointer, ahead, offsetof(CpuAhead, start)));
     Value line_bytes = field_of(e, e->i64, ahead, offsetof(CpuAhead, line_bytes));
     Value advance = times(e, field_of(e, e->i64, ahead, offsetof(CpuAhead, bytes)), TURNED_RUN);
     advance = binary(e, LLVMUDiv, add(e, advance, sub(e, depth, integer(e, 1))), depth);
-    variable_set(e, wanted, field_of(e, e->pointer, ahead, offsetof(CpuAhead, start)));
     EMIT_FOR (e, k, integer(e, 0), end, TURNED_RUN) {
         Value address = variable_get(e, wanted);
         variable_set(e, wanted, bytes_on(e, address, advance));
-        for (int i = 0; i < TURNED_RUN; i++) {
-            if (i < CPU_TURNED_LINES)
+        for (int step = 0; step < TURNED_RUN; step++) {
+            int line = step / 2;
+            if (line < tile->line_count && step % 2 == 0) {
                 prefetch(e, address, CACHE_SECOND);
-            address = bytes_on(e, address, line_bytes);
-            add_step_to_turned(e, tile, k.counter, i);
+                address = bytes_on(e, address, line_bytes);
+            } else if (line < tile->line_count) {
+                prefetch(e, floats_past(e, tile->lines[line], 2L * TURNED_RUN), CACHE_FIRST);
+            }
+            add_step_to_turned(e, tile, step);
         }
+        move_turned_on(e, tile, TURNED_RUN);
     }
 }
 
+// Eight sums hide the latency of two units that multiply, where there are registers for them.
+static int turned_lines(const CpuTarget *target) {
+    return target->registers > 16 ? CPU_MOST_TURNED_LINES : 6;
+}
+
 static Value turned_function(CpuModule *module, int vectors) {
-    const char *name = arena_format(module->arena, "turned_tile%d", vectors * module->target.lanes);
+    int64_t lanes = module->target.lanes;
+    const char *name = arena_format(module->arena, "turned_tile%d", vectors * (int)lanes);
     if (LLVMGetNamedFunction(module->llvm, name))
         return LLVMGetNamedFunction(module->llvm, name);
     Emitter emitter = function_begin(module, name, "ppipip"), *e = &emitter;
-    Turned tile = {.vectors = vectors};
-    for (int line = 0; line < CPU_TURNED_LINES; line++) {
-        tile.lines[line] = load_element(e, e->pointer, parameter(e, TURNED_LINES), integer(e, line));
+    Turned tile = {turned_lines(&module->target), .vectors = vectors};
+    Value depth = parameter(e, TURNED_DEPTH), whole = rounded_down(e, depth, TURNED_RUN);
+    for (int v = 0; v < vectors; v++)
+        tile.panels[v] = address_variable(e, floats_on(e, parameter(e, TURNED_PANELS), times(e, depth, v * lanes)));
+    for (int line = 0; line < tile.line_count; line++) {
+        tile.lines[line] =
+            address_variable(e, load_element(e, e->pointer, parameter(e, TURNED_LINES), integer(e, line)));
         for (int v = 0; v < vectors; v++)
             tile.sums[line][v] = zeroed_vector(e);
     }
-    Value depth = parameter(e, TURNED_DEPTH), whole = rounded_down(e, depth, TURNED_RUN);
     run_turned(e, &tile, whole);
-    EMIT_FOR (e, k, whole, depth, 1)
-        add_step_to_turned(e, &tile, k.counter, 0);
-    Value addresses[CPU_TURNED_LINES][CPU_TURNED_VECTORS];
-    for (int line = 0; line < CPU_TURNED_LINES; line++)
+    EMIT_FOR (e, k, whole, depth, 1) {
+        add_step_to_turned(e, &tile, 0);
+        move_turned_on(e, &tile, 1);
+    }
+    Value addresses[CPU_MOST_TURNED_LINES][CPU_TURNED_VECTORS];
+    for (int line = 0; line < tile.line_count; line++)
         for (int v = 0; v < vectors; v++)
             addresses[line][v] =
                 floats_on(e, parameter(e, TURNED_C), integer(e, line * CPU_TURNED_ROWS + v * module->target.lanes));
     EMIT_IF (e, accumulates, compare_integers(e, LLVMIntNE, parameter(e, TURNED_ACCUMULATE), integer(e, 0)), false)
-        for (int line = 0; line < CPU_TURNED_LINES; line++)
+        for (int line = 0; line < tile.line_count; line++)
             for (int v = 0; v < vectors; v++) {
                 Value sum = variable_get(e, tile.sums[line][v]);
                 variable_set(e, tile.sums[line][v], add(e, sum, load(e, LLVMTypeOf(sum), addresses[line][v])));
             }
-    for (int line = 0; line < CPU_TURNED_LINES; line++)
+    for (int line = 0; line < tile.line_count; line++)
         for (int v = 0; v < vectors; v++)
             store(e, addresses[line][v], variable_get(e, tile.sums[line][v]));
     return function_end(e);
@@ -352,7 +386,7 @@ static void add_streamers(CpuModule *module, const FewRowsProduct *product, CpuF
 static void add_turned_tiles(CpuModule *module, const FewRowsProduct *product, CpuFewRows *few) {
     for (int vectors = 1; vectors <= CPU_TURNED_VECTORS; vectors++)
         SET_FUNCTION(module, few->turned[vectors], turned_function(module, vectors));
-    SET_FUNCTION(module, few->pack_a, pack_function(module, PACK_TRANSPOSED, CPU_TURNED_VECTORS, product->a));
+    SET_FUNCTION(module, few->pack_a, pack_function(module, PACK_TRANSPOSED, 1, product->a));
     if (!operand_is_plain(product->b))
         SET_FUNCTION(module, few->unpack_b, unpack_function(module, product->b));
 }
@@ -363,7 +397,7 @@ const CpuFewRows *describe_few_rows(CpuModule *module, FewRowsProduct product) {
     bool turns = product.is_large && product.along_depth;
     if (product.a.in_blocks || (!streams && !turns))
         return NULL;
-    CpuFewRows few = {.lanes = module->target.lanes};
+    CpuFewRows few = {.lanes = module->target.lanes, .turned_lines = turned_lines(&module->target)};
     if (streams)
         add_streamers(module, &product, &few);
     if (turns)

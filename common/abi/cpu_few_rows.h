@@ -8,8 +8,8 @@ enum {
     CPU_FEW_ROWS = 4,
     CPU_DOT_LENGTH = 4096,                         // the most depth, and the most columns, that one call takes
     CPU_DOT_STRIDE = CPU_DOT_LENGTH + LINE_FLOATS, // between the rows of a, and of c
-    CPU_TURNED_LINES = 6,
-    CPU_TURNED_VECTORS = 2, // in the width of a panel
+    CPU_MOST_TURNED_LINES = 8,
+    CPU_TURNED_VECTORS = 2, // the most that a tile takes. Each has a panel of its own, and they lie end to end.
     CPU_TURNED_ROWS = 96,
     CPU_MOST_TURNED_ROWS = 256, // in a product. With more, packing plain weights costs next to nothing.
 };
@@ -28,14 +28,14 @@ typedef struct {
     int64_t line_bytes, bytes;
 } CpuAhead;
 
-// For each line l, and each row r of the panel's first vectors:
-//   c[l * CPU_TURNED_ROWS + r] (+)= the sum over k < depth of lines[l][k] * panel[k * width + r]
-typedef void CpuTurnedTile(const float *panel, const float *const *lines, int64_t depth, float *c, int64_t accumulate,
+// For each of the `turned_lines` l, and each row r of the tile's panels:
+//   c[l * CPU_TURNED_ROWS + r] (+)= the sum over k < depth of lines[l][k] * (step k of row r)
+typedef void CpuTurnedTile(const float *panels, const float *const *lines, int64_t depth, float *c, int64_t accumulate,
                            const CpuAhead *ahead);
 
 // Any of the functions may be NULL.
 typedef struct CpuFewRows {
-    int64_t lanes;
+    int64_t lanes, turned_lines;
     CpuUnpack *unpack_a, *unpack_b;      // for an operand that does not hold the very floats that are multiplied
     CpuStreamer *dots[CPU_FEW_ROWS + 1]; // by the rows needed; one may compute more
     CpuStreamer *blend;

@@ -1,8 +1,8 @@
 // Multiplies tens or hundreds of rows by a larger matrix of weights, as reading a prompt or a sentence does.
 //
 // blocks.c would pack the weights, which costs as much as multiplying several rows, and would wait for memory while it
-// did so. This computes the transposed product instead. The rows are packed, a tile takes six lines of the weights as
-// they lie, and it asks for the next six meanwhile. The sums are turned back for the epilogue.
+// did so. This computes the transposed product instead. The rows are packed, a tile takes a few lines of the weights
+// as they lie, and it asks for the next few meanwhile. The sums are turned back for the epilogue.
 #include "common/macros.h"
 #include "runtime/cpu/streams.h"
 
@@ -12,17 +12,16 @@
 
 enum {
     FORCED_ROWS = 40,   // for tests, in place of CPU_MOST_TURNED_ROWS
-    MOST_DEPTH = 576,   // of a block: its packed rows stay in the second-level cache, and six lines in the first
+    MOST_DEPTH = 576,   // of a block: its packed rows stay in the second-level cache, and a tile's lines in the first
     MOST_BLOCKS = 64,   // of depth, which are added in 32 bits
     MOST_COLUMNS = 768, // of a task, which packs its rows for them
-    GROUP_PANELS = 3,   // so many of the epilogue's panels are a whole number of tiles
-    MOST_GROUP = GROUP_PANELS * 64,
+    MOST_GROUP = CPU_MOST_TURNED_LINES / 2 * 64,
     LINE_STRIDE = MOST_DEPTH + LINE_FLOATS,
 };
 
 typedef struct {
     alignas(DLC_ALIGNMENT) float panels[CPU_TURNED_ROWS * MOST_DEPTH];
-    float lines[CPU_TURNED_LINES][LINE_STRIDE];
+    float lines[CPU_MOST_TURNED_LINES][LINE_STRIDE];
     float turned[MOST_COLUMNS][CPU_TURNED_ROWS];
     float sums[CPU_TURNED_ROWS * MOST_GROUP];
     int64_t depth_offsets[MOST_DEPTH];
@@ -32,7 +31,7 @@ static_assert(sizeof(Scratch) <= CPU_CONTRACTION_SCRATCH, "the compiler plans th
 
 typedef struct {
     const Product *product;
-    int64_t row_stride, group; // the columns that the epilogue takes together
+    int64_t row_stride, group; // the columns that the epilogue takes together: whole panels, and whole tiles
     int64_t block_rows, block_columns, block_depth, row_blocks;
     Streams streams;
 } Job;
@@ -60,7 +59,7 @@ static const char *line_of(const Product *product, int64_t column, int64_t first
 
 // The lines that follow those from `column` on, which may be the first of the next block of depth.
 static CpuAhead lines_ahead(const Product *product, const Block *block, int64_t column) {
-    int64_t next = column + CPU_TURNED_LINES, end_depth = block->first_depth + block->depth;
+    int64_t next = column + product->kernel->few_rows->turned_lines, end_depth = block->first_depth + block->depth;
     bool starts_over = next >= block->columns && end_depth < product->depth.points;
     const char *start = starts_over ? line_of(product, block->first_column, end_depth)
                                     : line_of(product, block->first_column + next, block->first_depth);
@@ -70,8 +69,8 @@ static CpuAhead lines_ahead(const Product *product, const Block *block, int64_t 
 // `sums` has a line for each of the block's columns from `column` on.
 static void multiply_lines(const Product *product, const Block *block, int64_t column, float *sums, Scratch *scratch) {
     const CpuFewRows *few = product->kernel->few_rows;
-    const float *lines[CPU_TURNED_LINES];
-    for (int i = 0; i < CPU_TURNED_LINES; i++) {
+    const float *lines[CPU_MOST_TURNED_LINES];
+    for (int i = 0; i < few->turned_lines; i++) {
         const void *line = line_of(product, block->first_column + column + i, block->first_depth);
         if (few->unpack_b)
             few->unpack_b(line, block->depth, scratch->lines[i]);
@@ -120,8 +119,9 @@ static void multiply_block(const Job *job, const Block *block, Scratch *scratch)
     bool is_last = block->first_depth + block->depth == product->depth.points, is_only = is_last && !block->first_depth;
     for (int64_t first = 0; first < block->columns; first += job->group) {
         int64_t columns = MIN(job->group, block->columns - first), place = is_only ? 0 : first;
-        int64_t share = CEIL_DIV(block->rows, CEIL_DIV(columns, CPU_TURNED_LINES));
-        for (int64_t column = 0, row = 0; column < columns; column += CPU_TURNED_LINES, row += share) {
+        int64_t lines = product->kernel->few_rows->turned_lines,
+                share = CEIL_DIV(block->rows, CEIL_DIV(columns, lines));
+        for (int64_t column = 0, row = 0; column < columns; column += lines, row += share) {
             if (is_last)
                 prefetch_streams(&job->streams, 0, block->first_row + row, MIN(share, block->rows - row),
                                  block->first_column + first, columns);
@@ -160,7 +160,7 @@ void multiply_turned(CpuDevice *cpu, const Product *product) {
     const CpuContractionKernel *kernel = product->kernel;
     int64_t rows = product->rows.points, depth = product->depth.points, threads = cpu_thread_count(cpu);
     int64_t width = CPU_TURNED_VECTORS * kernel->few_rows->lanes;
-    Job job = {product, row_stride(product), .group = GROUP_PANELS * kernel->full.width,
+    Job job = {product, row_stride(product), .group = kernel->few_rows->turned_lines / 2 * kernel->full.width,
                .streams = locate_streams(product)};
     assert(job.group <= MOST_GROUP);
     job.block_depth =
