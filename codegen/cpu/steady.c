@@ -101,7 +101,7 @@ static int64_t packed_bytes(const Kernel *kernel) {
     if (count_loads(kernel, contraction->b->argument) > 1)
         return 0;
     if (method)
-        return method == &winograd_forward && runs_by_winograd(kernel) ? method->workspace_bytes(contraction->node) : 0;
+        return method == &winograd_forward && runs_by_winograd(kernel) ? winograd_kept_bytes(contraction->node) : 0;
     bool is_one_matrix = kernel->parallel == (contraction->rows | contraction->column);
     if (!is_one_matrix || !contraction->column ||
         !dim_is_static(kernel_points(kernel, contraction->column | contraction->depth)))

@@ -29,6 +29,12 @@ typedef struct {
 
 Windows winograd_windows(const Node *contraction);
 
+// Whether it is a convolution, of which one image has few enough tiles for CpuFewTiles.
+bool may_have_few_tiles(const Node *contraction);
+
+// The room for a convolution's weights, from run to run.
+int64_t winograd_kept_bytes(const Node *contraction);
+
 // Whether a kernel has one of those methods, and its other operand, too, lies as the method needs.
 bool runs_by_winograd(const Kernel *kernel);
 

@@ -1,6 +1,6 @@
 // Chooses the convolutions that take Winograd's method, which runtime/cpu/winograd.c carries out.
 #include "codegen/cpu/target.h"
-#include "common/abi/cpu_abi.h"
+#include "common/abi/cpu_winograd.h"
 #include "common/macros.h"
 #include "passes/base/target.h"
 
@@ -28,6 +28,18 @@ static const char *describe(Arena *arena, const Contraction *contraction) {
     return arena_format(arena,
                         "by Winograd's method: %" PRId64 " x %" PRId64 " windows, %" PRId64 " channels to %" PRId64,
                         windows.height, windows.width, windows.channels, windows.outputs);
+}
+
+bool may_have_few_tiles(const Node *contraction) {
+    Windows windows = winograd_windows(contraction);
+    return contraction->attr.method == &winograd_forward &&
+           winograd_image_tiles(windows.height, windows.width) <= WINOGRAD_FEW_TILES;
+}
+
+int64_t winograd_kept_bytes(const Node *contraction) {
+    Windows windows = winograd_windows(contraction);
+    int64_t taps = may_have_few_tiles(contraction) ? winograd_kept_taps_bytes(windows.channels, windows.outputs) : 0;
+    return workspace_bytes(contraction) + taps;
 }
 
 const Method winograd_forward = {"winograd", describe, workspace_bytes};

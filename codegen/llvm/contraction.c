@@ -5,8 +5,8 @@
 #include "codegen/llvm/paired.h"
 #include "codegen/llvm/sparse.h"
 #include "codegen/llvm/tiles.h"
-#include "codegen/llvm/transforms.h"
-#include "common/abi/cpu_abi.h"
+#include "codegen/llvm/winograd.h"
+#include "common/abi/cpu_winograd.h"
 #include "common/macros.h"
 
 #include <string.h>
@@ -182,25 +182,6 @@ static const CpuFewRows *few_rows_for(CpuModule *module, const Kernel *kernel, O
                     (dim_constant(elements) >= LARGE_MATRIX || module->options.force_fast_paths);
     return describe_few_rows(
         module, (FewRowsProduct){a, b, along_depth, is_large, dim_multiple(kernel_points(kernel, contraction->rows))});
-}
-
-static const CpuWinograd *describe_winograd(CpuModule *module, const Kernel *kernel) {
-    const Contraction *contraction = &kernel->contraction;
-    if (!runs_by_winograd(kernel))
-        return NULL;
-    Windows windows = winograd_windows(contraction->node);
-    bool for_weight = contraction->node->attr.method == &winograd_for_weight;
-    CpuWinograd winograd = {windows.height, windows.width, windows.channels, for_weight,
-                            .workspace_argument = contraction->workspace};
-    OperandFormat a = operand_format(kernel, contraction->a), b = operand_format(kernel, contraction->b);
-    SET_FUNCTION(module, winograd.expand_a, transform_function(module, GRID_INPUT, true, a));
-    SET_FUNCTION(module, winograd.expand_b,
-                 transform_function(module, for_weight ? GRID_OUTPUT : GRID_WEIGHT, true, b));
-    SET_FUNCTION(module, winograd.collapse,
-                 transform_function(module, for_weight ? GRID_WEIGHT : GRID_OUTPUT, false, PLAIN_OPERAND));
-    int64_t scratch_bytes = ROUND_UP(winograd_scratch_bytes(windows.channels, for_weight), DLC_ALIGNMENT);
-    module->scratch_bytes = MAX(module->scratch_bytes, scratch_bytes);
-    return table_add(&module->tables, &winograd, sizeof winograd);
 }
 
 // What is known of the depth offsets that the runtime will give the tiles.

@@ -323,6 +323,20 @@ Value load_element(Emitter *e, LLVMTypeRef element, Value base, Value index) {
     return load(e, element, element_address(e, element, base, index));
 }
 
+Value cursor(Emitter *e, Value first) {
+    Value cell = variable(e, e->pointer, 1);
+    variable_set(e, cell, first);
+    return cell;
+}
+
+Value cursor_at(Emitter *e, Value cursor, int64_t floats_further) {
+    return floats_on(e, variable_get(e, cursor), integer(e, floats_further));
+}
+
+void cursor_move(Emitter *e, Value cursor, int64_t floats) {
+    variable_set(e, cursor, cursor_at(e, cursor, floats));
+}
+
 void prefetch(Emitter *e, Value address, CacheLevel level) {
     LLVMTypeRef i32 = value_type(e, TYPE_I32, 1);
     Value for_reading = constant_of(i32, 0), of_data = constant_of(i32, 1);

@@ -82,6 +82,12 @@ Value load(Emitter *e, LLVMTypeRef type, Value address);
 void store(Emitter *e, Value address, Value value);
 Value load_element(Emitter *e, LLVMTypeRef element, Value base, Value index);
 
+// A variable that holds an address among floats. Inner loops move these on rather than adding their counter, since
+// Intel's cores split a multiply-add in two if its address has an index.
+Value cursor(Emitter *e, Value first);
+Value cursor_at(Emitter *e, Value cursor, int64_t floats_further);
+void cursor_move(Emitter *e, Value cursor, int64_t floats);
+
 typedef enum { CACHE_SECOND = 2, CACHE_FIRST = 3 } CacheLevel; // as LLVM numbers them
 
 // Never faults.

@@ -233,30 +233,19 @@ static Value blend_function(CpuModule *module, OperandFormat format) {
 
 // ---- The turned tile, with the lanes along the rows. ----
 
-// Its addresses are variables that move on: Intel's cores split a multiply-add in two if its address has an index.
 typedef struct {
     int line_count, vectors;
-    Value lines[CPU_MOST_TURNED_LINES], panels[CPU_TURNED_VECTORS];
+    Value lines[CPU_MOST_TURNED_LINES], panels[CPU_TURNED_VECTORS]; // cursors
     Value sums[CPU_MOST_TURNED_LINES][CPU_TURNED_VECTORS];
 } Turned;
-
-static Value address_variable(Emitter *e, Value first) {
-    Value cell = variable(e, e->pointer, 1);
-    variable_set(e, cell, first);
-    return cell;
-}
-
-static Value floats_past(Emitter *e, Value cell, int64_t count) {
-    return floats_on(e, variable_get(e, cell), integer(e, count));
-}
 
 static void add_step_to_turned(Emitter *e, const Turned *tile, int64_t step) {
     int lanes = e->module->target.lanes;
     Value a[CPU_TURNED_VECTORS];
     for (int v = 0; v < tile->vectors; v++)
-        a[v] = load(e, value_type(e, TYPE_F32, lanes), floats_past(e, tile->panels[v], step * lanes));
+        a[v] = load(e, value_type(e, TYPE_F32, lanes), cursor_at(e, tile->panels[v], step * lanes));
     for (int line = 0; line < tile->line_count; line++) {
-        Value element = load(e, e->f32, floats_past(e, tile->lines[line], step));
+        Value element = load(e, e->f32, cursor_at(e, tile->lines[line], step));
         for (int v = 0; v < tile->vectors; v++)
             add_product(e, tile->sums[line][v], a[v], splat(e, element, lanes));
     }
@@ -265,9 +254,9 @@ static void add_step_to_turned(Emitter *e, const Turned *tile, int64_t step) {
 
 static void move_turned_on(Emitter *e, const Turned *tile, int64_t steps) {
     for (int v = 0; v < tile->vectors; v++)
-        variable_set(e, tile->panels[v], floats_past(e, tile->panels[v], steps * e->module->target.lanes));
+        cursor_move(e, tile->panels[v], steps * e->module->target.lanes);
     for (int line = 0; line < tile->line_count; line++)
-        variable_set(e, tile->lines[line], floats_past(e, tile->lines[line], steps));
+        cursor_move(e, tile->lines[line], steps);
 }
 
 static Value field_of(Emitter *e, LLVMTypeRef type, Value ahead, size_t offset) {
@@ -278,7 +267,7 @@ static Value field_of(Emitter *e, LLVMTypeRef type, Value ahead, size_t offset) 
 // next pieces, which would otherwise all miss the first cache at once.
 static void run_turned(Emitter *e, const Turned *tile, Value end) {
     Value ahead = parameter(e, TURNED_AHEAD), depth = parameter(e, TURNED_DEPTH);
-    Value wanted = address_variable(e, field_of(e, e->pointer, ahead, offsetof(CpuAhead, start)));
+    Value wanted = cursor(e, field_of(e, e->pointer, ahead, offsetof(CpuAhead, start)));
     Value line_bytes = field_of(e, e->i64, ahead, offsetof(CpuAhead, line_bytes));
     Value advance = times(e, field_of(e, e->i64, ahead, offsetof(CpuAhead, bytes)), TURNED_RUN);
     advance = binary(e, LLVMUDiv, add(e, advance, sub(e, depth, integer(e, 1))), depth);
@@ -291,7 +280,7 @@ static void run_turned(Emitter *e, const Turned *tile, Value end) {
                 prefetch(e, address, CACHE_SECOND);
                 address = bytes_on(e, address, line_bytes);
             } else if (line < tile->line_count) {
-                prefetch(e, floats_past(e, tile->lines[line], 2L * TURNED_RUN), CACHE_FIRST);
+                prefetch(e, cursor_at(e, tile->lines[line], 2L * TURNED_RUN), CACHE_FIRST);
             }
             add_step_to_turned(e, tile, step);
         }
@@ -313,10 +302,9 @@ static Value turned_function(CpuModule *module, int vectors) {
     Turned tile = {turned_lines(&module->target), .vectors = vectors};
     Value depth = parameter(e, TURNED_DEPTH), whole = rounded_down(e, depth, TURNED_RUN);
     for (int v = 0; v < vectors; v++)
-        tile.panels[v] = address_variable(e, floats_on(e, parameter(e, TURNED_PANELS), times(e, depth, v * lanes)));
+        tile.panels[v] = cursor(e, floats_on(e, parameter(e, TURNED_PANELS), times(e, depth, v * lanes)));
     for (int line = 0; line < tile.line_count; line++) {
-        tile.lines[line] =
-            address_variable(e, load_element(e, e->pointer, parameter(e, TURNED_LINES), integer(e, line)));
+        tile.lines[line] = cursor(e, load_element(e, e->pointer, parameter(e, TURNED_LINES), integer(e, line)));
         for (int v = 0; v < vectors; v++)
             tile.sums[line][v] = zeroed_vector(e);
     }

@@ -1,6 +1,6 @@
 #include "codegen/llvm/transforms.h"
 
-#include "common/abi/cpu_abi.h"
+#include "common/abi/cpu_winograd.h"
 
 enum { SIDE = WINOGRAD_SIDE };
 
@@ -13,6 +13,7 @@ enum { SIDE = WINOGRAD_SIDE };
 #define AT_Q (2 * QQ * (QQ - PP))
 
 // A map from `size` values to the points. The rows for -P and -Q are those for P and Q with odd entries negated.
+// Any of the three could carry the divisions. The weights' has none, since some tiles expand those again and again.
 typedef struct {
     const char *name;
     int size;
@@ -23,9 +24,10 @@ typedef struct {
 static const Map1d maps[] = {
     [GRID_INPUT] = {"input", SIDE, {PP * QQ, 0, -PP - QQ, 0, 1},
                     {{0, -P * QQ, -QQ, P, 1}, {0, -Q * PP, -PP, Q, 1}}, {0, PP * QQ, 0, -PP - QQ, 0, 1}},
-    [GRID_WEIGHT] = {"weight", WINOGRAD_TAPS, {1 / (PP * QQ)},
-                     {{1 / AT_P, P / AT_P, PP / AT_P}, {1 / AT_Q, Q / AT_Q, QQ / AT_Q}}, {0, 0, 1}},
-    [GRID_OUTPUT] = {"output", WINOGRAD_TILE, {1}, {{1, P, PP, PP * P}, {1, Q, QQ, QQ * Q}}, {0, 0, 0, 1}},
+    [GRID_WEIGHT] = {"weight", WINOGRAD_TAPS, {1}, {{1, P, PP}, {1, Q, QQ}}, {0, 0, 1}},
+    [GRID_OUTPUT] = {"output", WINOGRAD_TILE, {1 / (PP * QQ)},
+                     {{1 / AT_P, P / AT_P, PP / AT_P, PP * P / AT_P}, {1 / AT_Q, Q / AT_Q, QQ / AT_Q, QQ * Q / AT_Q}},
+                     {0, 0, 0, 1}},
 };
 // clang-format on
 
@@ -38,24 +40,35 @@ static Value add_scaled(Emitter *e, Value sum, double factor, Value x) {
     return sum ? multiply_add(e, x, constant_like(x, factor), sum) : mul(e, x, constant_like(x, factor));
 }
 
-// From the last, whose factor is often 1.
-static Value weighted_sum(Emitter *e, const double *factors, const Value *values, int last, int step) {
+// The terms from `first` on, `step` apart. One whose factor is 1 comes first, since it then takes no instruction.
+static Value weighted_sum(Emitter *e, const double *factors, const Value *values, int first, int step) {
     Value sum = NULL;
-    for (int i = last; i >= 0; i -= step)
-        sum = add_scaled(e, sum, factors[i], values[i]);
+    for (int i = first; i < SIDE; i += step)
+        sum = factors[i] == 1 ? add_scaled(e, sum, 1, values[i]) : sum;
+    for (int i = first; i < SIDE; i += step)
+        sum = factors[i] != 1 ? add_scaled(e, sum, factors[i], values[i]) : sum;
     return sum;
 }
 
 static void expand(Emitter *e, const Map1d *map, const Value *in, Value *out) {
-    int last = map->size - 1;
-    out[0] = weighted_sum(e, map->zero, in, last, 1);
+    out[0] = weighted_sum(e, map->zero, in, 0, 1);
     for (int pair = 0; pair < 2; pair++) {
-        Value even = weighted_sum(e, map->pairs[pair], in, last - last % 2, 2);
-        Value odd = weighted_sum(e, map->pairs[pair], in, last - 1 + last % 2, 2);
-        out[1 + 2 * pair] = add(e, even, odd);
-        out[2 + 2 * pair] = sub(e, even, odd);
+        const double *factors = map->pairs[pair];
+        Value even = weighted_sum(e, factors, in, 0, 2), *points = out + 1 + 2L * pair;
+        if (map->size == WINOGRAD_TAPS) { // the one odd term is multiplied as it is added
+            points[0] = add_scaled(e, even, factors[1], in[1]);
+            points[1] = add_scaled(e, even, -factors[1], in[1]);
+        } else {
+            Value odd = weighted_sum(e, factors, in, 1, 2);
+            points[0] = add(e, even, odd);
+            points[1] = sub(e, even, odd);
+        }
     }
-    out[SIDE - 1] = weighted_sum(e, map->infinity, in, last, 1);
+    out[SIDE - 1] = weighted_sum(e, map->infinity, in, 0, 1);
+}
+
+void expand_line(Emitter *e, GridKind kind, const Value *line, Value *points) {
+    expand(e, &maps[kind], line, points);
 }
 
 static void collapse(Emitter *e, const Map1d *map, const Value *in, Value *out) {

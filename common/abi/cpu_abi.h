@@ -99,63 +99,6 @@ typedef struct {
     CpuPack *pack_transposed; // faster where the depth offsets are consecutive; may be NULL
 } CpuPanelCode;
 
-// ---- Winograd's method, for contractions that are 3 x 3 convolutions. ----
-
-enum {
-    WINOGRAD_TAPS = 3,
-    WINOGRAD_TILE = 4,
-    WINOGRAD_SIDE = WINOGRAD_TILE + WINOGRAD_TAPS - 1,
-    WINOGRAD_POINTS = WINOGRAD_SIDE * WINOGRAD_SIDE,
-    WINOGRAD_MOST_CHANNELS = 2048,
-    WINOGRAD_BLOCK = 64,      // the most columns that a thread takes at once; for the gradient, channels too
-    WINOGRAD_MOST_TILES = 48, // likewise
-    WINOGRAD_TASKS = 16,      // that the gradient aims for
-};
-
-// Maps a square grid of arrays, at from + from_offsets[i], to another. Rounds `count` up to whole vectors.
-// Prefetches the arrays that lie `ahead` elements further on, unless it collapses.
-typedef void CpuTransform(const void *from, const int64_t *from_offsets, float *to, const int64_t *to_offsets,
-                          int64_t count, int64_t ahead);
-
-typedef struct {
-    int64_t height, width, channels;
-    int64_t for_weight; // the gradient, rather than the convolution
-    int64_t workspace_argument;
-    CpuTransform *expand_a, *expand_b, *collapse; // to the points and back
-} CpuWinograd;
-
-// The floats from one tile's channels to the next one's: an odd count of cache lines, to spread over the caches' sets.
-static inline int64_t winograd_channel_stride(int64_t channels) {
-    return ((channels + 15) / 16 | 1) * 16;
-}
-
-// That stride in the image's points, of which the gradient takes a block of channels at a time.
-static inline int64_t winograd_image_stride(int64_t channels, int for_weight) {
-    return winograd_channel_stride(for_weight && channels > WINOGRAD_BLOCK ? WINOGRAD_BLOCK : channels);
-}
-
-// Into how many parts the gradient's sum over tiles may be cut.
-static inline int64_t winograd_most_parts(int64_t channels, int64_t outputs) {
-    int64_t blocks = ((channels - 1) / WINOGRAD_BLOCK + 1) * ((outputs - 1) / WINOGRAD_BLOCK + 1);
-    return (WINOGRAD_TASKS - 1) / blocks + 1;
-}
-
-// The weights' points, or the parts of their gradient.
-static inline int64_t winograd_workspace_bytes(int64_t channels, int64_t outputs, int for_weight) {
-    int64_t matrices =
-        for_weight ? winograd_most_parts(channels, outputs) * WINOGRAD_TAPS * WINOGRAD_TAPS : WINOGRAD_POINTS;
-    return matrices * (channels + 1) * (outputs + WINOGRAD_BLOCK) * (int64_t)sizeof(float);
-}
-
-// For each thread.
-static inline int64_t winograd_scratch_bytes(int64_t channels, int for_weight) {
-    int64_t floats =
-        (WINOGRAD_MOST_TILES + 2) * (winograd_channel_stride(for_weight ? WINOGRAD_BLOCK : channels) + WINOGRAD_BLOCK);
-    if (for_weight)
-        floats += (WINOGRAD_BLOCK + CPU_MOST_TILE_ROWS) * (int64_t)WINOGRAD_BLOCK;
-    return WINOGRAD_POINTS * floats * (int64_t)sizeof(float);
-}
-
 typedef struct {
     CpuNest matrices, rows, depth;
     DlcSize columns, column_stride;
@@ -170,10 +113,10 @@ typedef struct {
     CpuOperand result;
     int64_t stream_count;
     const CpuStream *streams;
-    const CpuWinograd *winograd;    // NULL for plain sums
-    const struct CpuSparse *sparse; // or NULL: see cpu_sparse.h
-    const struct CpuPaired *paired; // or NULL: see cpu_paired.h
-    int64_t small_blocks;           // for tests: take every blocking path at small sizes
+    const struct CpuWinograd *winograd; // or NULL: see cpu_winograd.h
+    const struct CpuSparse *sparse;     // or NULL: see cpu_sparse.h
+    const struct CpuPaired *paired;     // or NULL: see cpu_paired.h
+    int64_t small_blocks;               // for tests: take every blocking path at small sizes
 } CpuContractionKernel;
 
 typedef struct {
