@@ -1,4 +1,4 @@
-// Chooses the convolutions that take Winograd's method, which runtime/cpu/winograd.c carries out.
+// Chooses the convolutions that take Winograd's method, which runtime/cpu/winograd.h describes.
 #include "codegen/cpu/target.h"
 #include "common/abi/cpu_winograd.h"
 #include "common/macros.h"
