@@ -2,7 +2,8 @@
 
 minilm: all-MiniLM-L6-v2 scores the STS benchmark's shuffled sentence pairs, from raw text, in batches of 32. The peer
 pads each batch to its longest row. smollm: SmolLM2-135M learns one row of 1,024 tokens a step. Both use Adam, and clip
-the gradients' norm. Every run is a process of its own, the contenders take turns, and a figure is its best round's.
+the gradients' norm. SmolLM2 is also compiled with a limit, to show what half of the peer's memory costs in time. Every
+run is a process of its own, the contenders take turns, and a figure is its best round's.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ import math
 import random
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,6 +50,7 @@ def prepare_minilm(args: argparse.Namespace, program: Path, data: Path) -> None:
 
 def prepare_smollm(args: argparse.Namespace, program: Path, data: Path) -> None:
     harness.timed(args.dlc, "import", args.smollm, "--no-tokenizer", "-o", program)
+    replace_once(program, "batch_size = 4", "batch_size = 1")
     words = json.loads((args.smollm / "config.json").read_text())["vocab_size"]
     draw = random.Random(0)
     rows = [{"ids": [draw.randrange(3, words) for _ in range(SMOLLM_TOKENS)]} for _ in range(8)]
@@ -62,28 +64,33 @@ class Task:
     batch: int
     steps: int
     peers: tuple[str, ...]
+    memory_limit: str = ""  # for a second executable
 
 
 TASKS = {
     "minilm": Task("all-MiniLM-L6-v2 on STS-B pairs", prepare_minilm, 32, 25, PEERS[:1]),
-    "smollm": Task("SmolLM2-135M on 1,024 tokens", prepare_smollm, 1, 4, PEERS),
+    "smollm": Task("SmolLM2-135M on 1,024 tokens", prepare_smollm, 1, 4, PEERS, "2250M"),
 }
-HEADINGS = ["Task", "transformers, ms", "Compiled, ms", "dlc, ms", "Speed", "Leanest peer, MiB", "dlc, MiB"]
+HEADINGS = ["Task", "transformers, ms", "Compiled, ms", "dlc, ms", "Speed", "Leanest peer, MiB", "dlc, MiB", "Memory"]
 
 
 def contest(name: str, folder: Path, args: argparse.Namespace) -> dict[str, tuple[float, float]]:
     """Each contender's milliseconds a step, and peak MiB."""
     task, model = TASKS[name], getattr(args, name)
-    program, data, exe = folder / "model.dl", folder / "data.jsonl", folder / "model"
+    program, data = folder / "model.dl", folder / "data.jsonl"
     task.prepare(args, program, data)
-    harness.compile_model(args.dlc, program, {}, exe)
+    builds: dict[str, list[str]] = {"dlc": []}
+    if task.memory_limit:
+        builds["dlc-limited"] = ["--memory-limit", task.memory_limit]
+    for build, flags in builds.items():
+        harness.compile_model(args.dlc, program, {}, folder / f"train-{build}", flags=flags)
     steps = args.steps or task.steps
     peers = [peer for peer in args.peers if peer in task.peers]
-    runs: dict[str, list[tuple[float, float]]] = {contender: [] for contender in [*peers, "dlc"]}
+    runs: dict[str, list[tuple[float, float]]] = {contender: [] for contender in [*peers, *builds]}
     for _ in range(args.rounds):
         for contender, found in runs.items():
-            out = folder / contender
-            if contender == "dlc":
+            out, exe = folder / contender, folder / f"train-{contender}"
+            if contender in builds:
                 words = [exe, "fit", "--data", data, "--weights", model, "--batch-size", task.batch, "--steps", steps]
                 words, environment = [*words, *harness.ONLY_STEPS, "--device", "cpu", "--out", out], None
             else:
@@ -94,15 +101,24 @@ def contest(name: str, folder: Path, args: argparse.Namespace) -> dict[str, tupl
     return {contender: (min(ms for ms, _ in found), min(mib for _, mib in found)) for contender, found in runs.items()}
 
 
-def table_row(name: str, args: argparse.Namespace) -> list[str]:
-    with tempfile.TemporaryDirectory() as scratch:
-        (folder := Path(scratch, name)).mkdir()
-        best = contest(name, folder, args)
-    own_ms, own_mib = best.pop("dlc")
-    times = [f"{best[peer][0]:,.0f}" if peer in best else "" for peer in PEERS]
-    speed = f"**{min(ms for ms, _ in best.values()) / own_ms:.2f}**" if best else ""
-    leanest = f"{min(mib for _, mib in best.values()):,.0f}" if best else ""
-    return [TASKS[name].title, *times, f"{own_ms:,.0f}", speed, leanest, f"{own_mib:,.0f}"]
+def table_row(title: str, own_ms: float, own_mib: float, peers: dict[str, tuple[float, float]]) -> list[str]:
+    times = [f"{peers[peer][0]:,.0f}" if peer in peers else "" for peer in PEERS]
+    if not peers:
+        return [title, *times, f"{own_ms:,.0f}", "", "", f"{own_mib:,.0f}", ""]
+    fastest, leanest = min(ms for ms, _ in peers.values()), min(mib for _, mib in peers.values())
+    speed = [f"{own_ms:,.0f}", f"**{fastest / own_ms:.2f}**"]
+    return [title, *times, *speed, f"{leanest:,.0f}", f"{own_mib:,.0f}", f"**{own_mib / leanest:.2f}**"]
+
+
+def table_rows(args: argparse.Namespace) -> Iterator[list[str]]:
+    for name in args.only:
+        with tempfile.TemporaryDirectory() as scratch:
+            (folder := Path(scratch, name)).mkdir()
+            best = contest(name, folder, args)
+        task, peers = TASKS[name], {peer: best[peer] for peer in PEERS if peer in best}
+        yield table_row(task.title, *best["dlc"], peers)
+        if task.memory_limit:
+            yield table_row(f"That, with `--memory-limit {task.memory_limit}`", *best["dlc-limited"], peers)
 
 
 def main() -> None:
@@ -119,7 +135,7 @@ def main() -> None:
     for name in args.only:
         if missing := [key for key in ([name, "stsb"] if name == "minilm" else [name]) if not getattr(args, key)]:
             parser.error(f"{name} needs --{missing[0]}")
-    print_table(HEADINGS, (table_row(name, args) for name in args.only))
+    print_table(HEADINGS, table_rows(args))
 
 
 if __name__ == "__main__":
