@@ -53,7 +53,7 @@ static void collect_sources(const Plan *plan, const Node *reader, Source path) {
 
 typedef struct {
     const Plan *plan;
-    NodeList order;
+    NodeList order, ready;
     NodeList *followers; // by id
     int *waiting_for;    // by id
 } Sorter;
@@ -67,16 +67,19 @@ static void add_edge(Sorter *sorter, const Node *before, const Node *after) {
     sorter->waiting_for[after->id]++;
 }
 
-// Appends the node, and after it every urgent node that becomes ready.
+// Appends the node, and after it every urgent node that becomes ready. It goes depth first: a gradients' norm frees the
+// updates of all weights at once, and each must stay together to become one kernel.
 static void place(Sorter *sorter, const Node *node) {
     Arena *arena = sorter->plan->graph->arena;
-    vec_push(arena, &sorter->order, node);
-    for (int at = sorter->order.count - 1; at < sorter->order.count; at++) {
-        const Node *placed = sorter->order.items[at];
+    vec_push(arena, &sorter->ready, node);
+    while (sorter->ready.count) {
+        const Node *placed = sorter->ready.items[--sorter->ready.count];
+        const NodeList *followers = &sorter->followers[placed->id];
+        vec_push(arena, &sorter->order, placed);
         sorter->waiting_for[placed->id] = -1;
-        FOR_EACH (follower, sorter->followers[placed->id])
-            if (--sorter->waiting_for[(*follower)->id] == 0 && is_urgent(sorter->plan, *follower))
-                vec_push(arena, &sorter->order, *follower);
+        for (int i = followers->count - 1; i >= 0; i--)
+            if (--sorter->waiting_for[followers->items[i]->id] == 0 && is_urgent(sorter->plan, followers->items[i]))
+                vec_push(arena, &sorter->ready, followers->items[i]);
     }
 }
 

@@ -60,6 +60,16 @@ def test_a_weight_is_updated_by_the_contraction_that_gives_its_gradient(dlc):
     assert len(step) <= 28
 
 
+@pytest.mark.parametrize("optimizer", ["adam(0.1)", "adamw(0.1)", "sgd(0.1, momentum = 0.9)"])
+def test_a_clipped_update_is_one_pass_over_each_weight_however_many_they_are(dlc, optimizer):
+    body = "layers = [Linear(40, 40) for _ in range(150)]\nfor fc in layers { x = tanh(fc(x)) }\nloss = mean(x)\n"
+    step = launches(dlc, forward(f"{body}train {{\n  optimizer = {optimizer}\n  clip_norm = 1\n}}"), "train")
+    updates = [text for text in step if re.search(r"writes +b\d+ +layers\.\d+\.weight:", text)]
+    assert len(updates) == 150
+    assert sum(bool(re.search(r"optimizer\.\w+\.layers\.\d+\.weight:", text)) for text in step) == 150
+    assert all(re.search(r"reads +b\d+ +contract:", text) for text in updates)
+
+
 def test_the_mlp_keeps_little_but_its_activations(dlc):
     rows, floats = 128, 784 + 2 * 512  # the scaled image and two hidden layers
     packed, _ = memory(dlc, EXAMPLES / "mlp/model.dl", "train")
