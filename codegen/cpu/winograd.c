@@ -7,8 +7,9 @@
 #include <inttypes.h>
 
 enum {
-    FEWEST_TILES = 48,    // over which it spreads the cost of transforming the weights
-    FEWEST_CHANNELS = 16, // with fewer, its transforms cost more than it saves
+    FEWEST_TILES = 48,     // over which it spreads the cost of transforming the weights
+    FEWEST_KEPT_TILES = 4, // in prediction, which does that once. With fewer, reading the weights takes all the time.
+    FEWEST_CHANNELS = 16,  // with fewer, its transforms cost more than it saves
 };
 
 Windows winograd_windows(const Node *contraction) {
@@ -71,7 +72,8 @@ static bool suits_winograd(const Compilation *compilation, const Convolution *co
         tiles *= CEIL_DIV(dim_constant(out[i]), WINOGRAD_TILE);
     }
     bool fills_tiles = 2 * dim_constant(out[0]) * dim_constant(out[1]) >= tiles * WINOGRAD_TILE * WINOGRAD_TILE;
-    bool pays = fills_tiles && tiles * dim_at(images, compilation->model->batch_size) >= FEWEST_TILES &&
+    int64_t fewest_tiles = convolution->predicts ? FEWEST_KEPT_TILES : FEWEST_TILES;
+    bool pays = fills_tiles && tiles * dim_at(images, compilation->model->batch_size) >= fewest_tiles &&
                 MIN(o, c) >= FEWEST_CHANNELS;
     return c <= WINOGRAD_MOST_CHANNELS && (pays || compilation->options.force_fast_paths);
 }

@@ -22,6 +22,7 @@ typedef struct {
     Dim images;
     const Dim *out;  // the two sides of the result, or of its gradient
     bool for_weight; // the sum runs over places, rather than over taps and channels
+    bool predicts;   // so what it makes of the weights can be kept from run to run
 } Convolution;
 
 // The axes of a convolution's contraction.

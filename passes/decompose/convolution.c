@@ -69,9 +69,15 @@ static Node *contract_in_order(Graph *graph, Node *a, Node *b, AxisSet axes, con
     return graph_add(graph, &proposed);
 }
 
-static const Method *choose_method(const Compilation *compilation, const Graph *graph, Convolution convolution) {
-    const Target *target = target_at(compilation->target, graph->origin.place);
-    return target->convolution_method ? target->convolution_method(compilation, &convolution) : NULL;
+typedef struct {
+    const Compilation *compilation;
+    bool predicts; // the graph gives the program's outputs
+} Lowering;
+
+static const Method *choose_method(const Lowering *lowering, const Graph *graph, Convolution convolution) {
+    const Target *target = target_at(lowering->compilation->target, graph->origin.place);
+    convolution.predicts = lowering->predicts;
+    return target->convolution_method ? target->convolution_method(lowering->compilation, &convolution) : NULL;
 }
 
 // x [n, groups * c, h, w] as [n, out h, out w, kh, kw, c, groups, 1].
@@ -97,10 +103,10 @@ static Node *patches(Graph *graph, Node *x, const Shape *weight, ConvGeometry ge
 
 // ---- Depthwise convolutions. A loop over so few taps would take longer than their arithmetic. ----
 
-static bool is_depthwise(const Compilation *compilation, const Shape *weight, ConvGeometry geometry) {
+static bool is_depthwise(const Lowering *lowering, const Shape *weight, ConvGeometry geometry) {
     const Dim *w = weight->dims;
-    return compilation->options.optimize && geometry.groups > 1 && dim_is(w[0], geometry.groups) && dim_is(w[1], 1) &&
-           dim_constant(dim_mul(w[2], w[3])) <= MOST_WRITTEN_TAPS;
+    return lowering->compilation->options.optimize && geometry.groups > 1 && dim_is(w[0], geometry.groups) &&
+           dim_is(w[1], 1) && dim_constant(dim_mul(w[2], w[3])) <= MOST_WRITTEN_TAPS;
 }
 
 static int tap_count(const Node *windows) {
@@ -135,26 +141,26 @@ static Node *sum_for_each_tap(Graph *graph, Node *windows, Node *dy) {
 // ---- The three convolutions ----
 
 // Gives [n, out h, out w, o].
-static Node *convolve(const Compilation *compilation, Graph *graph, Node *x, Node *weight, ConvGeometry geometry,
+static Node *convolve(const Lowering *lowering, Graph *graph, Node *x, Node *weight, ConvGeometry geometry,
                       const Dim out[2]) {
     const Dim *w = weight->shape.dims, one = dim_of(1), groups = dim_of(geometry.groups);
     Node *taps = graph_copy(graph, graph_permute(graph, weight, (int8_t[MAX_RANK]){2, 3, 1, 0}), NULL);
     taps = graph_reshape(graph, taps, SHAPE(one, one, one, w[2], w[3], w[1], groups, dim_div(w[0], groups)));
     const Method *method = choose_method(
-        compilation, graph, (Convolution){geometry, &weight->shape, x->shape.dims[0], out, .for_weight = false});
+        lowering, graph, (Convolution){geometry, &weight->shape, x->shape.dims[0], out, .for_weight = false});
     Node *windows = patches(graph, x, &weight->shape, geometry, out, method != NULL);
     AxisSet depth = BIT(CONV_AXIS_KH) | BIT(CONV_AXIS_KW) | BIT(CONV_AXIS_C);
-    Node *sums = is_depthwise(compilation, &weight->shape, geometry)
+    Node *sums = is_depthwise(lowering, &weight->shape, geometry)
                      ? sum_over_taps(graph, windows, taps)
                      : contract_in_order(graph, windows, taps, depth, method);
     return graph_reshape(graph, sums, SHAPE(x->shape.dims[0], out[0], out[1], w[0]));
 }
 
-static Node *weight_gradient(const Compilation *compilation, Graph *graph, Node *x, Node *dy, ConvGeometry geometry,
+static Node *weight_gradient(const Lowering *lowering, Graph *graph, Node *x, Node *dy, ConvGeometry geometry,
                              const Shape *weight) {
     const Dim *w = weight->dims, *y = dy->shape.dims, one = dim_of(1), groups = dim_of(geometry.groups);
     const Method *method =
-        choose_method(compilation, graph, (Convolution){geometry, weight, y[0], &y[2], .for_weight = true});
+        choose_method(lowering, graph, (Convolution){geometry, weight, y[0], &y[2], .for_weight = true});
     Node *windows = patches(graph, x, weight, geometry, &y[2], method != NULL);
     if (method && op_class(view_base(dy)->op) == CLASS_LEAF) // only a temporary may be read past its end
         dy = graph_copy(graph, dy, CHANNELS_LAST);
@@ -163,7 +169,7 @@ static Node *weight_gradient(const Compilation *compilation, Graph *graph, Node 
     AxisSet positions = BIT(CONV_AXIS_N) | BIT(CONV_AXIS_H) | BIT(CONV_AXIS_W);
     bool is_matrix = dim_is(dim_mul(w[2], w[3]), 1); // then either order is as fast, and the update can choose
     Node *sums;
-    if (is_depthwise(compilation, weight, geometry))
+    if (is_depthwise(lowering, weight, geometry))
         sums = sum_for_each_tap(graph, windows, dy);
     else if (is_matrix)
         sums = graph_contract(graph, windows, dy, positions);
@@ -171,7 +177,7 @@ static Node *weight_gradient(const Compilation *compilation, Graph *graph, Node 
         sums = contract_in_order(graph, windows, dy, positions, method);
     Node *dw =
         graph_permute(graph, graph_reshape(graph, sums, SHAPE(w[2], w[3], w[1], w[0])), (int8_t[MAX_RANK]){3, 2, 0, 1});
-    if (is_matrix || !target_at(compilation->target, graph->origin.place)->transposes_alone)
+    if (is_matrix || !target_at(lowering->compilation->target, graph->origin.place)->transposes_alone)
         return dw;
     Node transposed = *graph_copy(graph, dw, NULL);
     transposed.attr.alone = true;
@@ -181,7 +187,7 @@ static Node *weight_gradient(const Compilation *compilation, Graph *graph, Node 
 // With stride s, the rows s * j + p of the padded input get their gradient from the taps p, p + s, ... alone. So each
 // phase p is a convolution of dy with stride 1.
 typedef struct {
-    const Compilation *compilation;
+    const Lowering *lowering;
     Graph *graph;
     Node *dy;
     Node *weight;            // [groups, phases, phases, c, o, taps, taps], flipped, and with zeros before the taps
@@ -196,7 +202,7 @@ static Node *convolve_phases(const Phases *phases, Node *dy, Node *weight, ConvG
     Graph *graph = phases->graph;
     const Dim *w = weight->shape.dims;
     Node *flat = graph_reshape(graph, weight, SHAPE(shape_extent(&weight->shape, axes_before(4)), w[4], w[5], w[6]));
-    Node *dx = convolve(phases->compilation, graph, dy, flat, geometry, phases->out);
+    Node *dx = convolve(phases->lowering, graph, dy, flat, geometry, phases->out);
     dx = graph_reshape(graph, dx, SHAPE(dy->shape.dims[0], phases->out[0], phases->out[1], w[0], w[1], w[2], w[3]));
     return graph_permute(graph, dx, (int8_t[MAX_RANK]){0, 1, 4, 2, 5, 3, 6});
 }
@@ -230,12 +236,12 @@ static Node *convolve_phases_apart(const Phases *phases, Node *dy, Node *weight,
 // then all take as many taps as the first: 16 for 9 with a stride of 2, or 4 for 1.
 static Node *convolve_all_phases(const Phases *phases) {
     const Dim *w = phases->weight->shape.dims, *unpadded = phases->unpadded->dims;
-    const PassOptions *options = &phases->compilation->options;
+    const PassOptions *options = &phases->lowering->compilation->options;
     int64_t count = dim_constant(dim_mul(w[PHASE_AXIS], w[PHASE_AXIS + 1]));
     bool has_zero_taps = !dim_divides(w[PHASE_AXIS], unpadded[2]) || !dim_divides(w[PHASE_AXIS + 1], unpadded[3]);
     bool is_wide = dim_constant(unpadded[1]) >= FEWEST_PHASE_CHANNELS || options->force_fast_paths;
     bool goes_apart =
-        (has_zero_taps && is_wide) || is_depthwise(phases->compilation, phases->unpadded, phases->transposed);
+        (has_zero_taps && is_wide) || is_depthwise(phases->lowering, phases->unpadded, phases->transposed);
     if (!options->optimize || !goes_apart || count == 1 || count > MOST_PHASES)
         return convolve_phases(phases, phases->dy, phases->weight, phases->transposed);
     Node *dy = phases->dy;
@@ -246,9 +252,9 @@ static Node *convolve_all_phases(const Phases *phases) {
     return convolve_phases_apart(phases, dy, phases->weight, 0);
 }
 
-static Node *input_gradient(const Compilation *compilation, Graph *graph, Node *dy, Node *weight, ConvGeometry geometry,
+static Node *input_gradient(const Lowering *lowering, Graph *graph, Node *dy, Node *weight, ConvGeometry geometry,
                             const Shape *x) {
-    Phases phases = {compilation, graph, .unpadded = &weight->shape, .transposed = geometry};
+    Phases phases = {lowering, graph, .unpadded = &weight->shape, .transposed = geometry};
     Dim taps[2], counts[2];
     int64_t skipped[2];
     for (int i = 0; i < 2; i++) {
@@ -290,30 +296,32 @@ static Node *cast_sums(Graph *graph, Node *sums, Type type) {
 }
 
 // The f32 sums of a convolution. NULL for any other node.
-static Node *sums_of(const Compilation *compilation, Graph *into, const Node *old, Node *const *operands) {
+static Node *sums_of(const Lowering *lowering, Graph *into, const Node *old, Node *const *operands) {
     switch (old->op) {
     case OP_CONV:
         return graph_permute(into,
-                             convolve(compilation, into, operands[0], operands[1], old->attr.conv, &old->shape.dims[2]),
+                             convolve(lowering, into, operands[0], operands[1], old->attr.conv, &old->shape.dims[2]),
                              CHANNELS_FIRST);
-    case OP_CONV_INPUT: return input_gradient(compilation, into, operands[0], operands[1], old->attr.conv, &old->shape);
-    case OP_CONV_WEIGHT:
-        return weight_gradient(compilation, into, operands[0], operands[1], old->attr.conv, &old->shape);
+    case OP_CONV_INPUT: return input_gradient(lowering, into, operands[0], operands[1], old->attr.conv, &old->shape);
+    case OP_CONV_WEIGHT: return weight_gradient(lowering, into, operands[0], operands[1], old->attr.conv, &old->shape);
     default: return NULL;
     }
 }
 
 static Node *lower_convolution(Graph *into, const Node *old, Node *const *operands, void *context) {
-    const Compilation *compilation = context;
-    if (op_is_call(old->op) && target_of(compilation->target, old)->claims(old))
+    const Lowering *lowering = context;
+    if (op_is_call(old->op) && target_of(lowering->compilation->target, old)->claims(old))
         return NULL;
-    Node *sums = sums_of(compilation, into, old, operands);
+    Node *sums = sums_of(lowering, into, old, operands);
     return sums ? cast_sums(into, sums, old->type) : NULL;
 }
 
 Graph *pass_lower_convolutions(const Compilation *compilation, const Graph *graph) {
+    Lowering lowering = {compilation, .predicts = false};
+    FOR_EACH (result, graph->results)
+        lowering.predicts |= result->role == RESULT_OUTPUT;
     FOR_EACH (node, graph->nodes)
         if (op_class((*node)->op) == CLASS_COMPOSITE) // only these are left, and those that the target claims
-            return graph_rewrite(graph, lower_convolution, (void *)compilation);
+            return graph_rewrite(graph, lower_convolution, &lowering);
     return (Graph *)graph;
 }

@@ -69,3 +69,9 @@ def test_a_large_batch_after_a_small_one_has_the_latest_weights(dlc, tmp_path):
 def test_small_maps_have_a_tile_for_taps(dlc, cpu, side, has_tile):
     code = dlc.dump(MODEL.format(side), "llvm", "--cpu", f"x86-64-{cpu}")
     assert bool(re.search(r"@taps_tile\b", code)) == has_tile
+
+
+def test_a_batch_of_one_takes_the_method_only_where_the_weights_are_kept(dlc):
+    dump = dlc.dump(MODEL.format(7) + "loss = mean(y)\ntrain { batch_size = 1 }", "kernels")
+    phases = dict(re.findall(r"^== (\w+) ==$(.*?)(?=^== |\Z)", dump, re.MULTILINE | re.DOTALL))
+    assert ["Winograd" in phases[name] for name in ("train", "eval", "predict")] == [False, False, True]
