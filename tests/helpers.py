@@ -175,3 +175,9 @@ def assert_allclose_by_name(found, expected, **tolerances):
     assert found.keys() == expected.keys()
     for name, value in expected.items():
         np.testing.assert_allclose(found[name], value, err_msg=str(name), **tolerances)
+
+
+def runnable(*processors):
+    """Those of these `--cpu` names whose code this machine runs, given that it has AVX2."""
+    has_avx512 = "avx512vl" in Path("/proc/cpuinfo").read_text()
+    return [name for name in processors if has_avx512 or name not in ("znver5", "x86-64-v4")]

@@ -108,8 +108,8 @@ static int64_t packed_bytes(const Kernel *kernel) {
         return 0;
     int64_t columns = ROUND_UP(dim_constant(kernel_points(kernel, contraction->column)), LINE_FLOATS);
     int64_t depth = dim_constant(kernel_points(kernel, contraction->depth));
-    int64_t steps_for_notes = CEIL_DIV(depth, PAIRED_MOST_DEPTH); // should they be balanced
-    return columns * (depth + steps_for_notes) * (int64_t)sizeof(float);
+    int64_t notes = CEIL_DIV(depth, PAIRED_MOST_DEPTH) * column_note_floats(columns); // should they be balanced
+    return (columns * depth + notes) * (int64_t)sizeof(float);
 }
 
 // Those of a launch's `b`, if it may keep them.

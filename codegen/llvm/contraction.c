@@ -59,16 +59,16 @@ static void emit_columns(Emitter *e, const Kernel *kernel, Vectorization vectors
     }
 }
 
-// Every block of columns but the last has a multiple of `column_unit`.
+// Every block of columns but the last has a multiple of `column_unit`. Wider vectors take as much of it as they can.
 static Value emit_epilogue(CpuModule *module, const Kernel *kernel, const char *name, int64_t column_unit) {
-    Vectorization vectors = choose_vectors(kernel, kernel->contraction.column, module->target.lanes);
+    Vectorization vectors = choose_vectors(kernel, kernel->contraction.column, module->target.lanes), wide = vectors;
     while (column_unit % vectors.lanes)
         vectors.lanes /= 2;
+    if (wide.lanes == 2 * module->target.lanes && is_one_long_chain(kernel))
+        wide.lanes *= 2;
     Emitter emitter = function_begin(module, name, "ppiiiiipi"), *e = &emitter;
     Value first = parameter(e, FIRST_COLUMN), end = parameter(e, END_COLUMN);
-    Vectorization wide = vectors;
-    wide.lanes *= 2;
-    if (vectors.lanes == 2 * module->target.lanes && is_one_long_chain(kernel) &&
+    if (wide.lanes > vectors.lanes &&
         dim_multiple(kernel_points(kernel, kernel->contraction.column)) % wide.lanes == 0) {
         Value wide_end = sub(e, end, binary(e, LLVMURem, sub(e, end, first), integer(e, wide.lanes)));
         emit_columns(e, kernel, wide, first, wide_end);
@@ -266,7 +266,8 @@ static bool has_small_b(const Kernel *kernel) {
 static void describe_tiles(CpuModule *module, const Kernel *kernel, CpuContractionKernel *description) {
     int lanes = module->target.lanes;
     Dim columns = kernel_points(kernel, kernel->contraction.column);
-    int vectors = vectors_for(module, columns, module->target.panel_width / lanes);
+    int most = module->target.panel_width / lanes;
+    int vectors = vectors_for(module, columns, may_take_pairs(module, kernel) ? MIN(most, MOST_PAIRED_PANEL) : most);
     description->winograd = describe_winograd(module, kernel);
     describe_streams(module, kernel, description);
     const Contraction *contraction = &kernel->contraction;

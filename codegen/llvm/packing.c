@@ -170,15 +170,13 @@ Value pack_function(CpuModule *module, PackKind kind, int vectors, OperandFormat
 // The parameters of a CpuTurnStrip.
 enum { STRIP_A, STRIP_DEPTH_OFFSETS, STRIP_DEPTH, STRIP_ROWS, STRIP_TO };
 
-static_assert(PAIRED_ROUND == PAIRED_LANES, "a round's steps take the place of a vector's columns");
-
-// Steps past the last repeat it.
+// A round's steps take the place of a vector's columns. Steps past the last repeat it.
 Value turn_strip_function(CpuModule *module, OperandFormat format) {
     const char *name = arena_format(module->arena, "turn_strip%s", operand_suffix(module->arena, format));
     if (LLVMGetNamedFunction(module->llvm, name))
         return LLVMGetNamedFunction(module->llvm, name);
     Emitter emitter = function_begin(module, name, "ppiip"), *e = &emitter;
-    Pack pack = {PAIRED_LANES, PAIRED_ROUND, parameter(e, STRIP_A), parameter(e, STRIP_DEPTH_OFFSETS),
+    Pack pack = {PAIRED_ROUND, PAIRED_ROUND, parameter(e, STRIP_A), parameter(e, STRIP_DEPTH_OFFSETS),
                  .format = format};
     Value rows = parameter(e, STRIP_ROWS), whole = binary(e, LLVMAnd, rows, integer(e, -4));
     Value last = sub(e, parameter(e, STRIP_DEPTH), integer(e, 1));

@@ -5,8 +5,8 @@
 //   x1 y1 + x2 y2  =  (x1 + y2) (y1 + x2)  -  x1 x2  -  y1 y2
 //
 // Each of the last two terms belongs to one line of one operand, so balance.c sums them once. Every other pair
-// subtracts, as (x1 - y2) (y1 - x2), so that these terms cancel in a line with a large mean. Half of a tile's columns
-// go in pairs, which keeps both kinds of unit busy, and leaves three multiplications of four.
+// subtracts, as (x1 - y2) (y1 - x2), so that these terms cancel in a line with a large mean. To keep both kinds of
+// unit busy, only some of a tile's columns go in pairs: one vector of two, or with 32 registers two of three.
 //
 // Adding an x to a y loses the digits of the smaller, so each line is first scaled to a length near 1. A sum's error is
 // then about 2e-8, where a typical sum is 1 / sqrt(depth). A sum so small that this would show is computed again
@@ -17,11 +17,10 @@
 #include "codegen/llvm/packing.h"
 #include "common/macros.h"
 
-#include <stddef.h>
 #include <string.h>
 
-// A panel's vectors. A narrow last panel has only the first.
-enum { PAIRED, PLAIN, MOST_VECTORS };
+// The parameters of a CpuPairedTiles.
+enum { A, TILES, DEPTH, PANEL, PANEL_NOTES, C, C_STRIDE, ACCUMULATES, WANTED, WANTED_OFFSETS };
 
 // A place in both operands.
 typedef struct {
@@ -30,33 +29,33 @@ typedef struct {
 
 typedef struct {
     int vectors;
-    Value rows, panel, depth;
-    Value sums[PAIRED_TILE_ROWS][MOST_VECTORS]; // variables
+    Value rows, panel, notes, depth;
+    Value sums[PAIRED_MOST_TILE_ROWS][MOST_PAIRED_PANEL]; // variables
 } Tile;
 
 static LLVMTypeRef vector_type(const Emitter *e) {
-    return value_type(e, TYPE_F32, PAIRED_LANES);
+    return value_type(e, TYPE_F32, e->module->target.lanes);
 }
 
 static Value broadcast(Emitter *e, Value floats, int64_t index) {
-    return splat(e, load_element(e, e->f32, floats, integer(e, index)), PAIRED_LANES);
+    return splat(e, load_element(e, e->f32, floats, integer(e, index)), e->module->target.lanes);
 }
 
 // ---- Steps ----
 
 static Step first_step(Emitter *e, const Tile *tile) {
-    return (Step){member_at(e, tile->rows, offsetof(CpuBalancedRows, rounds)), tile->panel};
+    return (Step){floats_on(e, tile->rows, integer(e, BALANCED_NOTE_FLOATS)), tile->panel};
 }
 
 // From the start of a round, to a step in the same one.
 static Step within_round(Emitter *e, const Tile *tile, Step round, Value steps) {
     return (Step){floats_on(e, round.a, steps),
-                  floats_on(e, round.b, mul(e, steps, integer(e, (int64_t)tile->vectors * PAIRED_LANES)))};
+                  floats_on(e, round.b, mul(e, steps, integer(e, (int64_t)tile->vectors * e->module->target.lanes)))};
 }
 
 // `steps` is a multiple of a round.
 static Step rounds_on(Emitter *e, const Tile *tile, Step round, Value steps) {
-    return (Step){floats_on(e, round.a, mul(e, steps, integer(e, PAIRED_TILE_ROWS))),
+    return (Step){floats_on(e, round.a, mul(e, steps, integer(e, paired_tile_rows(e)))),
                   within_round(e, tile, round, steps).b};
 }
 
@@ -70,7 +69,7 @@ static Value columns_at(Emitter *e, Step step, int v) {
 
 // A pair needs every register. Left to itself, LLVM moves the sums from one to another, and spills some.
 static void add_product(Emitter *e, Value sum, Value x, Value y) {
-    static const char text[] = "vfmadd231ps $3, $2, $0", constraints[] = "=x,0,x,x";
+    static const char text[] = "vfmadd231ps $3, $2, $0", constraints[] = "=v,0,v,v";
     LLVMTypeRef vector = vector_type(e), operands[] = {vector, vector, vector};
     LLVMTypeRef type = LLVMFunctionType(vector, operands, COUNT_OF(operands), false);
     Value instruction = LLVMGetInlineAsm(type, text, strlen(text), constraints, strlen(constraints), true, false,
@@ -81,10 +80,10 @@ static void add_product(Emitter *e, Value sum, Value x, Value y) {
 
 // For the first so many of the panel's vectors.
 static void emit_plain_step(Emitter *e, const Tile *tile, Step step, int vectors) {
-    Value y[MOST_VECTORS];
+    Value y[MOST_PAIRED_PANEL];
     for (int v = 0; v < vectors; v++)
         y[v] = columns_at(e, step, v);
-    for (int r = 0; r < PAIRED_TILE_ROWS; r++) {
+    for (int r = 0; r < paired_tile_rows(e); r++) {
         Value x = row_at(e, step, r);
         for (int v = 0; v < vectors; v++)
             add_product(e, tile->sums[r][v], x, y[v]);
@@ -94,21 +93,28 @@ static void emit_plain_step(Emitter *e, const Tile *tile, Step step, int vectors
 static void emit_pair(Emitter *e, const Tile *tile, Step round, int step) {
     Step first = within_round(e, tile, round, integer(e, step));
     Step second = within_round(e, tile, round, integer(e, step + 1));
-    Value y1[MOST_VECTORS] = {0}, y2[MOST_VECTORS] = {0};
+    Value y1[MOST_PAIRED_PANEL] = {0}, y2[MOST_PAIRED_PANEL] = {0};
     for (int v = 0; v < tile->vectors; v++)
         y1[v] = columns_at(e, first, v);
     for (int v = 0; v < tile->vectors; v++)
         y2[v] = columns_at(e, second, v);
-    for (int r = 0; r < PAIRED_TILE_ROWS; r++) {
+    for (int r = 0; r < paired_tile_rows(e); r++) {
         Value x1 = row_at(e, first, r), x2 = row_at(e, second, r);
-        if (tile->vectors > PLAIN) {
-            add_product(e, tile->sums[r][PLAIN], x1, y1[PLAIN]);
-            add_product(e, tile->sums[r][PLAIN], x2, y2[PLAIN]);
+        for (int v = paired_vectors(tile->vectors); v < tile->vectors; v++) {
+            add_product(e, tile->sums[r][v], x1, y1[v]);
+            add_product(e, tile->sums[r][v], x2, y2[v]);
         }
-        Value left = pair_subtracts(step) ? sub(e, x1, y2[PAIRED]) : add(e, x1, y2[PAIRED]);
-        Value right = pair_subtracts(step) ? sub(e, y1[PAIRED], x2) : add(e, y1[PAIRED], x2);
-        add_product(e, tile->sums[r][PAIRED], left, right);
+        for (int v = 0; v < paired_vectors(tile->vectors); v++) {
+            Value left = pair_subtracts(step) ? sub(e, x1, y2[v]) : add(e, x1, y2[v]);
+            Value right = pair_subtracts(step) ? sub(e, y1[v], x2) : add(e, y1[v], x2);
+            add_product(e, tile->sums[r][v], left, right);
+        }
     }
+}
+
+static void make_request(Emitter *e, Value number) {
+    Value offset = load_element(e, e->i64, parameter(e, WANTED_OFFSETS), number);
+    prefetch(e, floats_on(e, parameter(e, WANTED), offset), CACHE_SECOND);
 }
 
 // The addresses move with the loop, since an index would cost the processor a part of every load.
@@ -117,8 +123,10 @@ static void sum_in_pairs(Emitter *e, const Tile *tile) {
     Value a = variable(e, e->pointer, 1), b = variable(e, e->pointer, 1);
     variable_set(e, a, first_step(e, tile).a);
     variable_set(e, b, first_step(e, tile).b);
-    EMIT_FOR (e, k, integer(e, 0), whole, PAIRED_ROUND) {
+    EMIT_FOR (e, number, integer(e, 0), binary(e, LLVMUDiv, whole, integer(e, PAIRED_ROUND)), 1) {
         Step round = {variable_get(e, a), variable_get(e, b)};
+        if (!paired_tiling(e->module).requests)
+            make_request(e, number.counter);
         for (int step = 0; step < PAIRED_ROUND; step += 2)
             emit_pair(e, tile, round, step);
         Step next = rounds_on(e, tile, round, integer(e, PAIRED_ROUND));
@@ -130,83 +138,95 @@ static void sum_in_pairs(Emitter *e, const Tile *tile) {
         emit_plain_step(e, tile, within_round(e, tile, last_round, step.counter), tile->vectors);
 }
 
-// ---- Sums that are too small to trust ----
+// ---- Notes ----
 
-static Value reaches(Emitter *e, Value sums, double least) {
-    return compare_floats(e, LLVMRealOGE, magnitude(e, sums), constant_like(sums, least));
+static Value row_note(Emitter *e, const Tile *tile, int64_t note, int r) {
+    return broadcast(e, tile->rows, note * PAIRED_ROUND + r);
 }
 
-static Value has_large_sum(Emitter *e, Value row) {
-    return any_lane(e, reaches(e, row, LEAST_IN_PAIRED_ROW));
+static Value column_notes(Emitter *e, const Tile *tile, int64_t note, int64_t v) {
+    return load_element(e, vector_type(e), tile->notes, integer(e, v * PAIRED_NOTES + note));
+}
+
+// ---- Sums that are too small to trust ----
+
+static Value is_at_least(Emitter *e, Value x, Value least) {
+    return compare_floats(e, LLVMRealOGE, x, least);
+}
+
+static Value has_large_sum(Emitter *e, Value sums) {
+    return any_lane(e, is_at_least(e, magnitude(e, sums), constant_like(sums, LEAST_IN_PAIRED_ROW)));
+}
+
+// For each of a vector's sums.
+static Value reaches_floor(Emitter *e, const Tile *tile, int r, int v, Value sums) {
+    Value size = magnitude(e, sums);
+    return binary(e, LLVMOr, is_at_least(e, size, row_note(e, tile, NOTE_FLOORS, r)),
+                  is_at_least(e, size, column_notes(e, tile, NOTE_FLOORS, v)));
 }
 
 static Value has_doubtful_sum(Emitter *e, const Tile *tile) {
     Value each_row = NULL, each_sum = NULL;
-    for (int r = 0; r < PAIRED_TILE_ROWS; r++) {
-        Value row = variable_get(e, tile->sums[r][PAIRED]);
-        each_row = both(e, each_row, has_large_sum(e, row));
-        each_sum = both(e, each_sum, reaches(e, row, LEAST_PAIRED_SUM));
+    for (int r = 0; r < paired_tile_rows(e); r++) {
+        for (int v = 0; v < paired_vectors(tile->vectors); v++) {
+            Value sums = variable_get(e, tile->sums[r][v]);
+            each_row = both(e, each_row, has_large_sum(e, sums));
+            each_sum = both(e, each_sum, reaches_floor(e, tile, r, v, sums));
+        }
     }
     Value is_trusted = both(e, each_row, unary_intrinsic(e, "llvm.vector.reduce.and", each_sum));
     return LLVMBuildNot(e->builder, is_trusted, "");
 }
 
-// It replaces those of a tile's paired sums, a vector for each row, that are not trusted.
-enum { MEND_ROWS, MEND_PANEL, MEND_DEPTH, MEND_SUMS };
+// It replaces those of a tile's paired sums that are not trusted. They lie a vector of columns after another.
+enum { MEND_ROWS, MEND_PANEL, MEND_NOTES, MEND_DEPTH, MEND_SUMS };
 
 static Value mend_function(CpuModule *module, int vectors) {
-    const char *name = arena_format(module->arena, "mend_sums%d", vectors * PAIRED_LANES);
-    Emitter emitter = function_begin(module, name, "ppip"), *e = &emitter;
-    Tile plain = {vectors, parameter(e, MEND_ROWS), parameter(e, MEND_PANEL), .depth = parameter(e, MEND_DEPTH)};
-    for (int r = 0; r < PAIRED_TILE_ROWS; r++)
-        plain.sums[r][PAIRED] = zeroed_variable(e, vector_type(e));
+    const char *name = arena_format(module->arena, "mend_sums%d", vectors * module->target.lanes);
+    Emitter emitter = function_begin(module, name, "pppip"), *e = &emitter;
+    Tile plain = {vectors, parameter(e, MEND_ROWS), parameter(e, MEND_PANEL), parameter(e, MEND_NOTES),
+                  .depth = parameter(e, MEND_DEPTH)};
+    int paired = paired_vectors(vectors), rows = paired_tile_rows(e);
+    for (int r = 0; r < rows; r++)
+        for (int v = 0; v < paired; v++)
+            plain.sums[r][v] = zeroed_variable(e, vector_type(e));
     EMIT_FOR (e, k, integer(e, 0), plain.depth, PAIRED_ROUND) {
         Step round = rounds_on(e, &plain, first_step(e, &plain), k.counter);
         EMIT_FOR (e, step, integer(e, 0), smaller(e, sub(e, plain.depth, k.counter), integer(e, PAIRED_ROUND)), 1)
-            emit_plain_step(e, &plain, within_round(e, &plain, round, step.counter), 1);
+            emit_plain_step(e, &plain, within_round(e, &plain, round, step.counter), paired);
     }
-    for (int r = 0; r < PAIRED_TILE_ROWS; r++) {
-        Value address = element_address(e, vector_type(e), parameter(e, MEND_SUMS), integer(e, r));
-        Value row = load(e, vector_type(e), address);
-        Value is_trusted = both(e, has_large_sum(e, row), reaches(e, row, LEAST_PAIRED_SUM));
-        store(e, address, choose(e, is_trusted, row, variable_get(e, plain.sums[r][PAIRED])));
+    for (int i = 0; i < paired * rows; i++) {
+        int r = i % rows, v = i / rows;
+        Value address = element_address(e, vector_type(e), parameter(e, MEND_SUMS), integer(e, i));
+        Value sums = load(e, vector_type(e), address);
+        Value is_trusted = both(e, has_large_sum(e, sums), reaches_floor(e, &plain, r, v, sums));
+        store(e, address, choose(e, is_trusted, sums, variable_get(e, plain.sums[r][v])));
     }
     return function_end(e);
 }
 
 // All the sums wait in memory during the call, or LLVM would put them there in every tile.
 static void mend_sums(Emitter *e, const Tile *tile, Value mend) {
-    int count = tile->vectors * PAIRED_TILE_ROWS;
+    int rows = paired_tile_rows(e), count = tile->vectors * rows;
     Value saved = variable(e, vector_type(e), count);
     for (int i = 0; i < count; i++)
         store(e, element_address(e, vector_type(e), saved, integer(e, i)),
-              variable_get(e, tile->sums[i % PAIRED_TILE_ROWS][i / PAIRED_TILE_ROWS]));
-    Value arguments[] = {tile->rows, tile->panel, tile->depth, saved};
+              variable_get(e, tile->sums[i % rows][i / rows]));
+    Value arguments[] = {tile->rows, tile->panel, tile->notes, tile->depth, saved};
     LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(mend), mend, arguments, COUNT_OF(arguments), "");
     for (int i = 0; i < count; i++)
-        variable_set(e, tile->sums[i % PAIRED_TILE_ROWS][i / PAIRED_TILE_ROWS],
-                     load_element(e, vector_type(e), saved, integer(e, i)));
+        variable_set(e, tile->sums[i % rows][i / rows], load_element(e, vector_type(e), saved, integer(e, i)));
 }
 
 // ---- Tiles ----
 
-// The parameters of a CpuPairedTiles.
-enum { A, TILES, DEPTH, PANEL, PANEL_NOTES, C, C_STRIDE, ACCUMULATES, WANTED, WANTED_OFFSETS };
-
-static Value row_note(Emitter *e, const Tile *tile, size_t field, int r) {
-    return broadcast(e, member_at(e, tile->rows, offsetof(CpuBalancedRows, notes) + field), r);
-}
-
-static Value column_notes(Emitter *e, size_t field) {
-    return load(e, vector_type(e), member_at(e, parameter(e, PANEL_NOTES), field));
-}
-
 static void start_sums(Emitter *e, Tile *tile) {
-    Value columns = column_notes(e, offsetof(CpuLineNotes, starts));
-    for (int r = 0; r < PAIRED_TILE_ROWS; r++) {
+    for (int r = 0; r < paired_tile_rows(e); r++) {
         for (int v = 0; v < tile->vectors; v++)
             tile->sums[r][v] = zeroed_variable(e, vector_type(e));
-        variable_set(e, tile->sums[r][PAIRED], add(e, row_note(e, tile, offsetof(CpuLineNotes, starts), r), columns));
+        for (int v = 0; v < paired_vectors(tile->vectors); v++)
+            variable_set(e, tile->sums[r][v],
+                         add(e, row_note(e, tile, NOTE_STARTS, r), column_notes(e, tile, NOTE_STARTS, v)));
     }
 }
 
@@ -216,24 +236,25 @@ static Value row_of_c(Emitter *e, Value c, int r) {
     return c;
 }
 
-// The loop has no load to spare, so the requests come before it.
-static void make_requests(Emitter *e, Value number, Value c) {
-    Value first = mul(e, number, integer(e, PAIRED_REQUESTS));
-    Value offsets = element_address(e, e->i64, parameter(e, WANTED_OFFSETS), first);
-    for (int i = 0; i < PAIRED_REQUESTS; i++)
-        prefetch(e, floats_on(e, parameter(e, WANTED), load_element(e, e->i64, offsets, integer(e, i))), CACHE_SECOND);
-    for (int r = 0; r < PAIRED_TILE_ROWS; r++)
-        prefetch(e, row_of_c(e, c, r), CACHE_FIRST);
+static void make_first_requests(Emitter *e, const Tile *tile, Value number, Value c) {
+    int64_t requests = paired_tiling(e->module).requests;
+    for (int i = 0; i < requests; i++)
+        make_request(e, add(e, mul(e, number, integer(e, requests)), integer(e, i)));
+    for (int r = 0; r < paired_tile_rows(e); r++)
+        for (int column = 0; column < tile->vectors * e->module->target.lanes; column += LINE_FLOATS)
+            prefetch(e, floats_on(e, row_of_c(e, c, r), integer(e, column)), CACHE_FIRST);
 }
 
 // Multiplying by the sizes is exact, so fusing it with the addition changes nothing.
 static void store_sums(Emitter *e, const Tile *tile, Value c, bool accumulates) {
-    Value columns = column_notes(e, offsetof(CpuLineNotes, sizes));
-    for (int r = 0; r < PAIRED_TILE_ROWS; r++) {
-        Value row = row_note(e, tile, offsetof(CpuLineNotes, sizes), r);
+    Value columns[MOST_PAIRED_PANEL] = {0};
+    for (int v = 0; v < paired_vectors(tile->vectors); v++)
+        columns[v] = column_notes(e, tile, NOTE_SIZES, v);
+    for (int r = 0; r < paired_tile_rows(e); r++) {
+        Value row = row_note(e, tile, NOTE_SIZES, r);
         for (int v = 0; v < tile->vectors; v++) {
             Value address = element_address(e, vector_type(e), row_of_c(e, c, r), integer(e, v));
-            Value sum = variable_get(e, tile->sums[r][v]), size = v == PAIRED ? mul(e, row, columns) : row;
+            Value sum = variable_get(e, tile->sums[r][v]), size = columns[v] ? mul(e, row, columns[v]) : row;
             store(e, address,
                   accumulates ? multiply_add(e, sum, size, load(e, vector_type(e), address)) : mul(e, sum, size));
         }
@@ -241,18 +262,18 @@ static void store_sums(Emitter *e, const Tile *tile, Value c, bool accumulates) 
 }
 
 static Value tiles_function(CpuModule *module, int vectors) {
-    const char *name = arena_format(module->arena, "paired_tiles%d", vectors * PAIRED_LANES);
+    const char *name = arena_format(module->arena, "paired_tiles%d", vectors * module->target.lanes);
     if (LLVMGetNamedFunction(module->llvm, name))
         return LLVMGetNamedFunction(module->llvm, name);
     Value mend = mend_function(module, vectors);
     Emitter emitter = function_begin(module, name, "piipppiipp"), *e = &emitter;
     EMIT_FOR (e, number, integer(e, 0), parameter(e, TILES), 1) {
-        Value floats_before = mul(e, number.counter, integer(e, sizeof(CpuBalancedRows) / sizeof(float)));
+        Value floats_before = mul(e, number.counter, integer(e, balanced_tile_floats(paired_tile_rows(e))));
         Tile tile = {vectors, floats_on(e, parameter(e, A), floats_before), parameter(e, PANEL),
-                     .depth = parameter(e, DEPTH)};
-        Value first_row = mul(e, number.counter, integer(e, PAIRED_TILE_ROWS));
+                     parameter(e, PANEL_NOTES), .depth = parameter(e, DEPTH)};
+        Value first_row = mul(e, number.counter, integer(e, paired_tile_rows(e)));
         Value c = floats_on(e, parameter(e, C), mul(e, first_row, parameter(e, C_STRIDE)));
-        make_requests(e, number.counter, c);
+        make_first_requests(e, &tile, number.counter, c);
         start_sums(e, &tile);
         sum_in_pairs(e, &tile);
         EMIT_IF (e, doubts, has_doubtful_sum(e, &tile), true)
@@ -279,7 +300,7 @@ static bool lies_in_rounds(const Kernel *kernel, LoopSet loops) {
 
 static CpuPairedPanelCode describe_panels(CpuModule *module, const CpuPanelCode *plain) {
     CpuPairedPanelCode code = {0};
-    int vectors = (int)plain->width / PAIRED_LANES;
+    int vectors = (int)plain->width / module->target.lanes;
     if (vectors) {
         SET_FUNCTION(module, code.balance, balance_columns_function(module, vectors));
         SET_FUNCTION(module, code.tiles, tiles_function(module, vectors));
@@ -287,18 +308,23 @@ static CpuPairedPanelCode describe_panels(CpuModule *module, const CpuPanelCode 
     return code;
 }
 
-const CpuPaired *describe_paired(CpuModule *module, const Kernel *kernel, const CpuContractionKernel *plain) {
+bool may_take_pairs(const CpuModule *module, const Kernel *kernel) {
     const Contraction *contraction = &kernel->contraction;
     bool is_large = kernel_may_reach(kernel, contraction->rows, PAIRED_STRIP_ROWS) &&
                     kernel_may_reach(kernel, contraction->column, PAIRED_FEWEST_COLUMNS) &&
                     kernel_may_reach(kernel, contraction->depth, PAIRED_LEAST_DEPTH);
-    OperandFormat a = operand_format(kernel, contraction->a);
-    bool is_transposed = !lies_in_rounds(kernel, contraction->depth);
-    if (!module->target.has_spare_adders || !module->options.optimize || plain->winograd || a.in_blocks ||
-        !(is_large || module->options.force_fast_paths) ||
-        (is_transposed && !lies_in_rounds(kernel, contraction->rows)))
+    return module->target.has_spare_adders && module->options.optimize && !runs_by_winograd(kernel) &&
+           !operand_format(kernel, contraction->a).in_blocks && (is_large || module->options.force_fast_paths) &&
+           (lies_in_rounds(kernel, contraction->depth) || lies_in_rounds(kernel, contraction->rows));
+}
+
+const CpuPaired *describe_paired(CpuModule *module, const Kernel *kernel, const CpuContractionKernel *plain) {
+    if (!may_take_pairs(module, kernel))
         return NULL;
-    CpuPaired paired = {.full = describe_panels(module, &plain->full), .last = describe_panels(module, &plain->last)};
+    OperandFormat a = operand_format(kernel, kernel->contraction.a);
+    bool is_transposed = !lies_in_rounds(kernel, kernel->contraction.depth);
+    CpuPaired paired = {paired_tiling(module), .full = describe_panels(module, &plain->full),
+                        .last = describe_panels(module, &plain->last)};
     if (is_transposed)
         SET_FUNCTION(module, paired.turn_strip, turn_strip_function(module, a));
     SET_FUNCTION(module, paired.balance_rows, balance_rows_function(module, is_transposed ? PLAIN_OPERAND : a));

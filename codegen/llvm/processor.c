@@ -75,7 +75,8 @@ const Processor *processor_find(Arena *arena, const char *name, const char **tun
 }
 
 bool processor_has_spare_adders(const Processor *processor, const char *tuning) {
-    return processor == &processors[LEVEL_3] && strcmp(tuning, "znver3") == 0;
+    return (processor == &processors[LEVEL_3] && strcmp(tuning, "znver3") == 0) ||
+           (processor == &processors[LEVEL_4] && strcmp(tuning, "znver5") == 0);
 }
 
 const char *processor_names(Arena *arena) {

@@ -15,8 +15,8 @@ typedef struct Processor {
 // Also gives the name to tune for. NULL if the name is unknown.
 const Processor *processor_find(Arena *arena, const char *name, const char **tuning);
 
-// Whether it can start two additions of vectors beside its two multiply-adds, and gains by that. Later Zen cores can
-// too, but their wider vectors need a tile of their own.
+// Whether it can start two additions of vectors beside its two multiply-adds, and gains by that. Zen 4 can too, but
+// has not been timed.
 bool processor_has_spare_adders(const Processor *processor, const char *tuning);
 
 // For a message: every name that processor_find knows.

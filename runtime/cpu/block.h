@@ -17,7 +17,7 @@ enum {
 
 typedef struct {
     alignas(DLC_ALIGNMENT) float panels[MAX(PLAIN_PANEL_FLOATS, PAIRED_PANEL_FLOATS)];
-    CpuLineNotes column_notes[MOST_BLOCK_COLUMNS / PAIRED_PANEL_WIDTH];
+    float column_notes[MOST_BLOCK_COLUMNS * PAIRED_NOTES];
     union {
         float sums[SUM_FLOATS];
         struct {
@@ -28,7 +28,7 @@ typedef struct {
     union {
         float strip[STRIP_FLOATS];
         struct {
-            CpuBalancedRows balanced[PAIRED_TILES];
+            float balanced[PAIRED_MOST_TILES * BALANCED_NOTE_FLOATS + PAIRED_MOST_ROWS * PAIRED_MOST_DEPTH];
             CpuStripRound turned[PAIRED_MOST_DEPTH / PAIRED_ROUND];
         };
         struct {
@@ -62,7 +62,7 @@ typedef struct {
     float *result; // where the matrix has the block's first column, if tiles may store there
     float *sums;   // otherwise where its rows wait for the next block of depth, if there are several
     const float *panels;
-    const CpuLineNotes *notes; // for each panel, if they are balanced
+    const float *notes; // on their columns, if they are balanced
     int64_t matrix, first_row, rows, first_column, columns, first_depth, depth;
 } Block;
 

@@ -38,7 +38,7 @@ static int64_t row_unit(const Extents *work) {
 // Threads share rows more evenly in these, and a block's last tiles are short.
 static int64_t finest_row_unit(const Extents *work) {
     if (work->is_paired)
-        return PAIRED_TILE_ROWS;
+        return work->product->kernel->paired->tiling.rows;
     bool has_short_tiles =
         !work->product->kernel->pack_strip && work->product->kernel->tile_rows < 2L * CPU_SHORT_TILE_ROWS;
     return has_short_tiles && work->rows > 16 * row_unit(work) ? 2 : row_unit(work);

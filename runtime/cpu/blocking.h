@@ -14,8 +14,6 @@ enum {
     SUM_FLOATS = 272 * 1024,          // a block of 512 x 512, with the spare rows of a tile
     DEEP_SUM_FLOATS = SUM_FLOATS / 3, // which leaves room for as many doubles
     MOST_STRIP_ROWS = 48,
-    PAIRED_TILES = 3, // that take a panel in turn, so that all but the first find it in the first cache
-    PAIRED_ROWS = PAIRED_TILES * PAIRED_TILE_ROWS,
 };
 
 // The work that is left of a product, once its lines of zeros are out.
@@ -28,7 +26,12 @@ typedef struct {
 
 // That meet a panel together.
 static inline int64_t rows_at_once(const Extents *work) {
-    return work->is_paired ? PAIRED_ROWS : work->product->kernel->tile_rows;
+    const CpuContractionKernel *kernel = work->product->kernel;
+    return work->is_paired ? kernel->paired->tiling.at_once * kernel->paired->tiling.rows : kernel->tile_rows;
+}
+
+static inline int64_t paired_strip_rows(const Extents *work) {
+    return PAIRED_STRIP_ROWS / rows_at_once(work) * rows_at_once(work);
 }
 
 typedef struct {

@@ -78,8 +78,16 @@ static Block block_at(const Job *job, int64_t number) {
     return block;
 }
 
+// Those that one call of the tiles makes of memory.
+static int64_t count_requests(const Job *job, int64_t depth) {
+    if (!job->work.is_paired)
+        return depth / CPU_TILE_RUN;
+    CpuPairedTiling tiling = job->product->kernel->paired->tiling;
+    return tiling.requests ? tiling.at_once * tiling.requests : depth / PAIRED_ROUND;
+}
+
 static void begin_rows(const Job *job, const Block *block, Scratch *scratch) {
-    expect_nothing(&scratch->ahead, job->work.is_paired ? PAIRED_TILES * PAIRED_REQUESTS : block->depth / CPU_TILE_RUN);
+    expect_nothing(&scratch->ahead, count_requests(job, block->depth));
     (job->work.is_paired ? prepare_paired_rows : prepare_plain_rows)(job, block, scratch);
 }
 
@@ -118,7 +126,8 @@ typedef struct Offers {
 static int64_t band_rows(const Job *job) {
     const CpuContractionKernel *kernel = job->product->kernel;
     if (job->work.is_paired)
-        return kernel->paired->turn_strip ? PAIRED_STRIP_ROWS : PAIRED_ROWS;
+        return kernel->paired->turn_strip ? paired_strip_rows(&job->work)
+                                          : PAIRED_MOST_TILES * kernel->paired->tiling.rows;
     return kernel->pack_strip ? kernel->strip_rows : 4 * kernel->tile_rows;
 }
 

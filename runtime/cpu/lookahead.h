@@ -16,14 +16,15 @@ typedef struct {
 
 enum {
     MOST_REQUESTS = MOST_BLOCK_DEPTH / CPU_TILE_RUN,
-    MOST_FETCHES = CEIL_DIV(PAIRED_STRIP_ROWS, LINE_FLOATS) * PAIRED_MOST_DEPTH / (PAIRED_TILES * PAIRED_REQUESTS),
+    MOST_FETCHES =
+        CEIL_DIV(PAIRED_STRIP_ROWS, LINE_FLOATS) * 2 * PAIRED_ROUND, // a fetch has a request for each round, or more
 };
 
 typedef struct {
     int64_t requests; // in a fetch, which serves one call of the tiles
     // The next rows of a, which are needed first.
     Fetch rows[MOST_FETCHES];
-    int64_t fetches_left, row_line_count, row_lines[PAIRED_ROWS * PAIRED_MOST_DEPTH / LINE_FLOATS + MOST_REQUESTS];
+    int64_t fetches_left, row_line_count, row_lines[PAIRED_MOST_ROWS * PAIRED_MOST_DEPTH / LINE_FLOATS + MOST_REQUESTS];
     // The next block of b, which is equally long lines. Each fetch goes along one of them.
     const char *b;
     int64_t element_bytes, lines_done, line_count;
@@ -47,11 +48,12 @@ static inline void expect_strip(Lookahead *ahead, const float *start, int64_t ro
             ahead->rows[ahead->fetches_left++] = (Fetch){start + row, depth_offsets + step};
 }
 
-// Lists the cache lines of PAIRED_ROWS rows that lie `stride` apart, for expect_rows.
-static inline void list_row_lines(Lookahead *ahead, int64_t stride, const int64_t *depth_offsets, int64_t depth) {
+// Lists the cache lines of some rows that lie `stride` apart, for expect_rows.
+static inline void list_row_lines(Lookahead *ahead, int64_t rows, int64_t stride, const int64_t *depth_offsets,
+                                  int64_t depth) {
     int64_t count = 0;
     for (int64_t k = 0; k < depth; k += LINE_FLOATS)
-        for (int64_t r = 0; r < PAIRED_ROWS; r++)
+        for (int64_t r = 0; r < rows; r++)
             ahead->row_lines[count++] = r * stride + depth_offsets[k];
     for (; count % ahead->requests; count++)
         ahead->row_lines[count] = ahead->row_lines[0];

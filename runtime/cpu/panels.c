@@ -14,17 +14,16 @@ static void pack_columns(const Job *job, const Block *block, const CpuPanelCode 
          product->origin);
 }
 
-static void balance_panels(const Job *job, const Block *block, float *panels, CpuLineNotes *notes) {
+static void balance_panels(const Job *job, const Block *block, float *panels, float *notes) {
     const CpuPaired *code = job->product->kernel->paired;
     int64_t full = full_columns(job, block);
-    for (int64_t column = 0; column < block->columns; column += PAIRED_PANEL_WIDTH) {
+    for (int64_t column = 0; column < block->columns; column += job->product->kernel->full.width) {
         CpuBalanceColumns *balance = column < full ? code->full.balance : code->last.balance;
-        balance(panels + column * block->depth, block->depth, notes++);
+        balance(panels + column * block->depth, block->depth, notes + column_notes_at(column));
     }
 }
 
-static void pack_panels(const Job *job, const Block *block, const int64_t *depth_offsets, float *panels,
-                        CpuLineNotes *notes) {
+static void pack_panels(const Job *job, const Block *block, const int64_t *depth_offsets, float *panels, float *notes) {
     const CpuContractionKernel *kernel = job->product->kernel;
     int64_t full = full_columns(job, block);
     pack_columns(job, block, &kernel->full, 0, full, depth_offsets, panels);
@@ -40,14 +39,13 @@ static float *kept_panels(const Job *job, const Block *block) {
            block->first_column * block->depth;
 }
 
-// Their notes follow them all, and take the room of one step for each block of depth.
-static CpuLineNotes *kept_notes(const Job *job, const Block *block) {
-    int64_t step = job->work.depth + block->first_depth / job->blocking.depth;
-    return (CpuLineNotes *)(job->product->kept + step * ROUND_UP(job->product->columns, LINE_FLOATS) +
-                            block->first_column);
+// Their notes follow them all, likewise.
+static float *kept_notes(const Job *job, const Block *block) {
+    const Product *product = job->product;
+    float *first = product->kept + job->work.depth * ROUND_UP(product->columns, LINE_FLOATS);
+    return first + block->first_depth / job->blocking.depth * column_note_floats(product->columns) +
+           column_notes_at(block->first_column);
 }
-
-static_assert(sizeof(CpuLineNotes) == PAIRED_PANEL_WIDTH * sizeof(float), "a panel's notes are as large as its step");
 
 void keep_panels(const void *opaque, int64_t task, void *room) {
     const Job *job = opaque;

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from graph.random_check import Case, FixedProgram, assert_agree
-from helpers import read_safetensors, run, write_npz
+from helpers import read_safetensors, run, runnable, write_npz
 
 PROBE = """
 fn probe(y) { return sum(y.flatten(1) * sin(arange(y.flatten(1).shape[1]) + 1)) / batch }
@@ -111,7 +111,12 @@ PROGRAMS = {
         [("kernels", "keep"), ("sums", r"f32\[batch, 21, 1, 6\] = sum")],
     ),
 }
-TARGETS = [("--lanes", "16"), ("--cpu", "x86-64", "--lanes", "8"), ("--lanes", "4"), ("--cpu", "znver3")]
+TARGETS = [
+    ("--cpu", runnable("x86-64-v4", "x86-64-v3")[0], "--lanes", "16"),
+    ("--cpu", "x86-64", "--lanes", "8"),
+    ("--lanes", "4"),
+    *(("--cpu", name) for name in runnable("znver3", "znver5")),
+]
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -181,7 +186,7 @@ def test_tiles_keep_their_sums_in_registers(dlc, cpu):
         assert not re.search(r"%[yz]mm.*%rsp|%rsp.*%[yz]mm", tile), tile.splitlines()[0]
 
 
-@pytest.mark.parametrize("cpu", ["znver3", "haswell"])
+@pytest.mark.parametrize("cpu", runnable("znver3", "znver5", "haswell"))
 def test_rows_that_a_helper_takes_over_keep_their_bits(dlc, tmp_path, cpu):
     """More threads than cores finish far apart. Tiles store some sums, epilogues others, and some rows are zero."""
     model = """input x: f32[batch, 700]

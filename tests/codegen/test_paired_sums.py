@@ -4,10 +4,11 @@ import re
 
 import numpy as np
 import pytest
-from helpers import run, write_npz, write_safetensors
+from helpers import run, runnable, write_npz, write_safetensors
 
 ROWS, DEPTH, COLUMNS = 303, 611, 200  # a short last tile, blocks of depth with a short last round, and a narrow panel
-PAIRED, PLAIN = ("--cpu", "znver3"), ("--cpu", "haswell")
+LANES, PANEL_WIDTHS = {"znver3": 8, "znver5": 16}, {"znver3": 16, "znver5": 48}
+PLAIN = "haswell"
 
 # The three ways in which the operands reach the tiles. Each multiplies a [ROWS, DEPTH] by b [DEPTH, COLUMNS].
 MODEL = f"""
@@ -21,12 +22,17 @@ output by_kept_panels = a @ kept
 """
 
 
-@pytest.fixture(scope="module")
-def multiply(dlc, tmp_path_factory):
-    """Gives the three products of each of two batches, of which the second finds its panels kept."""
-    executables = {target: dlc.compile(MODEL, *target) for target in (PAIRED, PLAIN)}
+@pytest.fixture(scope="module", params=runnable(*LANES))
+def cpu(request):
+    return request.param
 
-    def products(a, b, target=PAIRED, threads=2):
+
+@pytest.fixture(scope="module")
+def multiply(dlc, tmp_path_factory, cpu):
+    """Gives the three products of each of two batches, of which the second finds its panels kept."""
+    executables = {target: dlc.compile(MODEL, "--cpu", target) for target in (cpu, PLAIN)}
+
+    def products(a, b, target=cpu, threads=2):
         folder, a, b = tmp_path_factory.mktemp("product"), a.astype("f4"), b.astype("f4")
         data = write_npz(folder / "x.npz", a=np.stack([a, a]), turned=np.stack([a.T, a.T]), b=np.stack([b, b]))
         weights = write_safetensors(folder / "w.safetensors", {"kept": b})
@@ -50,6 +56,15 @@ def with_outliers(x):
     return x * np.where(np.random.default_rng(3).random(x.shape) < 0.004, 3000, 1)
 
 
+def with_peaks(x, seed, have_neighbours):
+    """One in every 96 steps of a row, so that no block of depth is even. Pairs multiply neighbours by each other."""
+    generator, x = np.random.default_rng(seed), x.copy()
+    for row in x:
+        for step in np.arange(0, DEPTH - 96, 96) + 2 * generator.integers(48, size=DEPTH // 96):
+            row[step : step + 2] = [3000, 10 ** generator.uniform(0, 3.5) if have_neighbours else 1]
+    return x
+
+
 def with_units(a, b, widest):
     """As features in metres and in millimetres, with weights that make up for them."""
     units = powers_of_ten(widest, DEPTH, 4)
@@ -64,6 +79,8 @@ OPERANDS = {
     "large_means": lambda a, b: (a + 30, b),
     "both_positive": lambda a, b: (np.abs(a), np.abs(b)),
     "outliers": lambda a, b: (with_outliers(a), with_outliers(b)),
+    "neighbouring_peaks_in_rows": lambda a, b: (with_peaks(a, 5, True), with_peaks(b.T, 6, False).T),
+    "neighbouring_peaks_in_columns": lambda a, b: (with_peaks(a, 5, False), with_peaks(b.T, 6, True).T),
     **{f"units_within_{widest}": lambda a, b, w=widest: with_units(a, b, w) for widest in (0.5, 1, 1.5, 2, 6)},
 }
 
@@ -75,20 +92,22 @@ def errors(products, a, b):
 
 
 @pytest.mark.parametrize("name", OPERANDS)
-def test_the_error_is_near_a_plain_sums(multiply, name):
+def test_the_error_is_near_a_plain_sums(multiply, cpu, name):
     a, b = OPERANDS[name](*draw())
-    paired, plain = (errors(multiply(a, b, target), a, b) for target in (PAIRED, PLAIN))
+    paired, plain = (errors(multiply(a, b, target), a, b) for target in (cpu, PLAIN))
     factor = 1.3 if name in ("normal", "lines_of_any_size", "large_means", "both_positive") else 8
     assert paired.max() <= factor * plain.max()
     assert paired.mean() <= factor * plain.mean()
 
 
-def test_each_way_takes_pairs_and_trusts_them(multiply):
+def test_each_way_takes_pairs_and_trusts_them(multiply, cpu):
     """Each plain column repeats a paired one, which would have the same bits if it were summed again plainly."""
     a, b = draw()
-    b[:, 8:16] = b[:, :8]
+    lanes, width = LANES[cpu], PANEL_WIDTHS[cpu]
+    b[:, lanes:width] = np.tile(b[:, :lanes], width // lanes - 1)
     found = multiply(a, b)
-    assert np.mean(found[..., :8] != found[..., 8:16]) > 0.7
+    for first in range(0, width - lanes, lanes):
+        assert np.mean(found[..., first : first + lanes] != found[..., width - lanes : width]) > 0.7
     assert np.array_equal(found, np.broadcast_to(found[0], found.shape))
 
 
@@ -114,13 +133,13 @@ def test_small_integers_stay_exact(multiply):
 
 
 @pytest.mark.parametrize("odd", [np.nan, np.inf, -3e38, 1e7])
-def test_an_odd_element_reaches_only_its_own_line(multiply, odd):
+def test_an_odd_element_reaches_only_its_own_line(multiply, cpu, odd):
     a, b = draw()
     b[40, ::2] = 0
     clean = multiply(a, b)
     a[11, 40] = b[300, 3] = odd
     found = multiply(a, b)
-    others = np.ix_(range(len(found)), np.arange(ROWS) != 11, np.arange(COLUMNS) // 8 != 0)
+    others = np.ix_(range(len(found)), np.arange(ROWS) != 11, np.arange(COLUMNS) >= LANES[cpu])
     assert np.array_equal(found[others], clean[others])
     with np.errstate(all="ignore"):
         expected = (a.astype("f8")[:, :, None] * b).sum(1).astype("f4")
@@ -135,14 +154,19 @@ def test_a_huge_element_that_meets_a_zero_costs_the_rest_no_digits(multiply):
     assert errors(multiply(a, b), a, b).max() < 2e-7
 
 
-def test_the_loop_keeps_everything_in_registers(dlc):
-    tile = re.search(r"^paired_tiles16:.*?\.Lfunc_end", dlc.dump(MODEL, "asm", *PAIRED), re.MULTILINE | re.DOTALL)[0]
+@pytest.mark.parametrize(
+    ("target", "products", "additions", "loads"),
+    [("znver3", 60, 40, 56), ("znver5", 112, 112, 80)],  # in 8 steps, which plainly take 80 and 168 products
+)
+def test_the_loop_keeps_everything_in_registers(dlc, target, products, additions, loads):
+    code = dlc.dump(MODEL, "asm", "--cpu", target)
+    tile = re.search(rf"^paired_tiles{PANEL_WIDTHS[target]}:.*?\.Lfunc_end", code, re.MULTILINE | re.DOTALL)[0]
     loop = max(re.split(r"^\.LBB\w+:", tile, flags=re.MULTILINE), key=lambda block: block.count("vfmadd231ps"))
     instructions = re.findall(r"^\s*(v\w+)", loop, re.MULTILINE)
-    assert instructions.count("vfmadd231ps") == 60  # for 5 rows, 2 vectors and 8 steps, which plainly take 80
-    assert len(instructions) == 60 + 40 + 56  # with the additions and the loads
+    assert instructions.count("vfmadd231ps") == products
+    assert len(instructions) == products + additions + loads
 
 
-@pytest.mark.parametrize("options", [PLAIN, ("--cpu", "x86-64-v3"), (*PAIRED, "-O0")])
+@pytest.mark.parametrize("options", [PLAIN, "x86-64-v3", "x86-64-v4", "znver3 -O0", "znver5 -O0"])
 def test_other_targets_take_no_pairs(dlc, options):
-    assert "paired_tiles" not in dlc.dump(MODEL, "llvm", *options)
+    assert "paired_tiles" not in dlc.dump(MODEL, "llvm", "--cpu", *options.split())

@@ -96,7 +96,7 @@ def test_the_copies_of_weights_are_the_first_to_go_without_room(dlc):
     executable = dlc.compile(model + "output y = fc(conv(x).flatten(2))")
     free = run_json(executable, "plan", "--batch-size", 1)["predict"]
     tight = run_json(executable, "plan", "--batch-size", 1, "--memory-limit", free["host_bytes"] - 1)["predict"]
-    assert free["weight_bytes"] - tight["weight_bytes"] == pytest.approx(4 * 81 * 4000, rel=0.02)
+    assert free["weight_bytes"] - tight["weight_bytes"] == pytest.approx(4 * (81 + 2) * 4000, rel=0.002)  # with notes
     assert tight["weight_bytes"] >= 4 * (82 * 4000 + 2 * 64 * 64)
 
 
