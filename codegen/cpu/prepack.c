@@ -4,6 +4,8 @@
 // like that, it is used in place. So this pass only asks for a copy in that order, which all the time steps then share:
 //
 //   w [k, n]   =>   reshape(copy(w [k, n / width, width], as [n / width, k, width]), [k, n])
+//
+// If no width divides n, the weight gets columns of zeros, and the result is cut back.
 #include "codegen/cpu/target.h"
 #include "common/macros.h"
 #include "ir/build.h"
@@ -12,7 +14,8 @@
 
 enum {
     FEWEST_READERS = 4,
-    MOST_ROWS = 256, // outside a loop. With more, a product's own packing is lost in its arithmetic.
+    NEGLIGIBLE_PADDING = 20, // is one column in so many
+    MOST_ROWS = 256,         // outside a loop. With more, a product's own packing is lost in its arithmetic.
 };
 
 typedef struct {
@@ -23,10 +26,9 @@ typedef struct {
 } Packer;
 
 // The axes in `matrices`, such as a recurrent layer's directions, stay outermost.
-static Node *packed(Graph *graph, Node *weight, AxisSet matrices, int column_axis, int64_t width) {
+static Node *packed(Graph *graph, Node *weight, AxisSet matrices, int column_axis, Dim panel) {
     Shape shape = weight->shape;
     Dim columns = shape.dims[column_axis];
-    Dim panel = dim_divides(dim_of(width), columns) ? dim_of(width) : columns; // one wide panel still saves a transpose
     Shape cut = shape_insert(shape_with(shape, column_axis, panel), column_axis, dim_div(columns, panel));
     int8_t order[MAX_RANK];
     int count = 0;
@@ -37,6 +39,29 @@ static Node *packed(Graph *graph, Node *weight, AxisSet matrices, int column_axi
         order[count++] = (int8_t)(axis > column_axis ? axis + 1 : axis);
     order[count] = (int8_t)(column_axis + 1);
     return graph_reshape(graph, graph_copy(graph, graph_reshape(graph, weight, cut), order), shape);
+}
+
+// The widest panel that needs about the least padding. One of a single vector would be slow to multiply.
+static int64_t panel_width_for(const CpuTarget *cpu, int64_t columns) {
+    int64_t best = cpu->panel_width;
+    for (int64_t width = best - cpu->lanes; width > cpu->lanes; width -= cpu->lanes)
+        if (ROUND_UP(columns, width) + columns / NEGLIGIBLE_PADDING < ROUND_UP(columns, best))
+            best = width;
+    return best;
+}
+
+// `old`, with its operand number `which` in panels along `axis`.
+static Node *with_packed_operand(const Packer *packer, Graph *graph, const Node *old, Node *const *given, int which,
+                                 AxisSet matrices, int axis) {
+    Node *operands[] = {given[0], given[1]}, wider = *old;
+    Dim columns = old->shape.dims[axis], panel = columns; // one wide panel still saves a transpose
+    if (dim_is_static(columns) && dim_constant(columns) > packer->cpu->panel_width) {
+        panel = dim_of(panel_width_for(packer->cpu, dim_constant(columns)));
+        wider.shape.dims[axis] = dim_of(ROUND_UP(dim_constant(columns), dim_constant(panel)));
+    }
+    Node *padded = graph_pad(graph, given[which], axis, dim_of(0), 1, wider.shape.dims[axis], 0);
+    operands[which] = packed(graph, padded, matrices, axis, panel);
+    return graph_slice(graph, graph_clone(graph, &wider, operands), axis, dim_of(0), 1, columns);
 }
 
 static bool has_many_rows(const Packer *packer, const Node *contraction, AxisSet columns) {
@@ -56,9 +81,7 @@ static Node *pack_shared_operand(Graph *into, const Node *old, Node *const *give
         bool is_shared = packer->readers[old->operands[i]->id] >= packer->fewest_readers;
         if (!is_shared || !is_innermost_alone || (!old->repeat && (matrices || has_many_rows(packer, old, columns))))
             continue;
-        Node *operands[] = {given[0], given[1]};
-        operands[i] = packed(into, given[i], matrices, __builtin_ctz(columns), packer->cpu->panel_width);
-        return graph_clone(into, old, operands);
+        return with_packed_operand(packer, into, old, given, i, matrices, __builtin_ctz(columns));
     }
     return NULL;
 }
