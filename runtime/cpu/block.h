@@ -52,6 +52,7 @@ typedef struct {
     Extents work;
     Blocking blocking;
     int64_t tasks;
+    bool panels_are_cached; // b lies packed, and the threads' second caches hold it from one step of a loop to the next
     Streams streams;
     struct Offers *offers; // or NULL: see blocks.c
 } Job;

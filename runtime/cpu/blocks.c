@@ -223,11 +223,14 @@ static bool is_worth_pairing(const Extents *work) {
     return work->rows >= (product->columns >= WIDE_FOR_PAIRS ? FEWEST_PAIRED_ROWS : 4 * FEWEST_PAIRED_ROWS);
 }
 
+static int64_t elements_of_b(const Product *product) {
+    return product->matrices.points * product->columns * product->depth.points;
+}
+
 static int64_t most_tasks_for(const Product *product) {
     if (product->kernel->small_blocks)
         return INT32_MAX;
-    int64_t elements_of_b = product->matrices.points * product->columns * product->depth.points;
-    return MAX(1, (product->rows.points + PACKING_ROWS) * elements_of_b / SMALLEST_TASK);
+    return MAX(1, (product->rows.points + PACKING_ROWS) * elements_of_b(product) / SMALLEST_TASK);
 }
 
 void multiply_in_blocks(CpuDevice *cpu, const Product *product) {
@@ -246,6 +249,8 @@ void multiply_in_blocks(CpuDevice *cpu, const Product *product) {
     job.blocking = choose_blocking(&job.work, threads, cpu_cache_bytes(cpu));
     if (product->kept && !product->is_prepared)
         cpu_run_tasks(cpu, keep_panels, &job, CEIL_DIV(job.work.depth, job.blocking.depth));
+    job.panels_are_cached =
+        job.work.b_is_packed && elements_of_b(product) * (int64_t)sizeof(float) <= threads * cpu_cache_bytes(cpu);
     job.streams = locate_streams(product);
     job.tasks = MIN(MIN(job.blocking.count, most_tasks), TASKS_PER_THREAD * threads);
     Offers offers;

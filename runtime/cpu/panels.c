@@ -32,6 +32,11 @@ static void pack_panels(const Job *job, const Block *block, const int64_t *depth
         balance_panels(job, block, panels, notes);
 }
 
+// Those of a b that lies packed already.
+static const float *given_panels(const Job *job, const Block *block) {
+    return operand_at(job->product, OPERAND_B, block->b + block->first_depth * job->product->columns);
+}
+
 // Kept panels lie a block of depth after another, each with all the columns.
 static float *kept_panels(const Job *job, const Block *block) {
     const Product *product = job->product;
@@ -62,7 +67,7 @@ void find_panels(const Job *job, Block *block, Scratch *scratch) {
         block->panels = kept_panels(job, block);
         block->notes = job->work.is_paired ? kept_notes(job, block) : NULL;
     } else if (job->work.b_is_packed) {
-        block->panels = operand_at(job->product, OPERAND_B, block->b + block->first_depth * job->product->columns);
+        block->panels = given_panels(job, block);
     } else {
         pack_panels(job, block, scratch->b_depth, scratch->panels, scratch->column_notes);
         block->panels = scratch->panels;
@@ -72,15 +77,17 @@ void find_panels(const Job *job, Block *block, Scratch *scratch) {
 
 // ---- Looking ahead ----
 
-// Kept panels lie in one piece. Each tile fetches a part, which has a cache line for each request if tiles are enough.
-static void expect_kept_panels(const Job *job, const Block *block, const Block *next, Lookahead *ahead) {
+// Panels that are packed lie in one piece. Each tile fetches a part, which has a cache line for each request if tiles
+// are enough.
+static void expect_packed(const Job *job, const Block *block, const Block *next, Lookahead *ahead) {
     int64_t width = job->product->kernel->full.width, floats = next->depth * next->columns;
     int64_t tiles = CEIL_DIV(block->rows, rows_at_once(&job->work)) * CEIL_DIV(block->columns, width);
     int64_t parts = MIN(MIN(tiles, CEIL_DIV(floats, ahead->requests * LINE_FLOATS)), COUNT_OF(ahead->line_offsets));
     int64_t length = CEIL_DIV(floats, parts);
     for (int64_t part = 0; part < parts; part++)
         ahead->line_offsets[part] = part * length;
-    expect_lines(ahead, kept_panels(job, next), sizeof(float), parts, length);
+    const float *panels = job->product->kept ? kept_panels(job, next) : given_panels(job, next);
+    expect_lines(ahead, panels, sizeof(float), parts, length);
 }
 
 static void expect_b(const Job *job, const Block *next, Lookahead *ahead) {
@@ -101,10 +108,10 @@ static void expect_b(const Job *job, const Block *next, Lookahead *ahead) {
 void expect_panels(const Job *job, const Block *block, const Block *next, Lookahead *ahead) {
     bool is_same =
         next->b == block->b && next->first_column == block->first_column && next->first_depth == block->first_depth;
-    if (is_same || job->work.b_is_packed || job->product->kernel->operands[OPERAND_B].in_blocks)
+    if (is_same || job->panels_are_cached || job->product->kernel->operands[OPERAND_B].in_blocks)
         return;
-    if (job->product->kept)
-        expect_kept_panels(job, block, next, ahead);
+    if (job->product->kept || job->work.b_is_packed)
+        expect_packed(job, block, next, ahead);
     else
         expect_b(job, next, ahead);
 }
