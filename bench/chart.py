@@ -24,6 +24,7 @@ KINDS = {
     "resnet": "ResNet",
     "gpt": "GPT",
     "lstm": "LSTM",
+    "lstm512": "Wide LSTM",
     "gru": "GRU",
 }
 

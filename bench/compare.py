@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import harness
-from workloads import WORKLOADS, Workload
+from workloads import COMPARED, Workload
 
 PEERS = ("torch", "torch-compile", "jax")
 
@@ -70,7 +70,7 @@ def show(name: str, result: dict[str, Any]) -> None:
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = harness.make_parser(__doc__, list(WORKLOADS))
+    parser = harness.make_parser(__doc__, list(COMPARED))
     parser.add_argument("--peers", type=harness.names, default=list(PEERS), metavar=",".join(PEERS))
     parser.add_argument("--device", choices=list(harness.UNLOGGED_SECONDS), default="cpu")
     parser.add_argument("--batch-size", type=harness.positive, metavar="N", help="instead of each workload's own")
@@ -88,7 +88,7 @@ def main() -> None:
     ratios: dict[str, float] = {}
     report: dict[str, Any] = {"device": args.device, "cores": len(os.sched_getaffinity(0)), "workloads": results}
     for name in args.only:
-        workload = replace(WORKLOADS[name], batch=args.batch_size or WORKLOADS[name].batch)
+        workload = replace(COMPARED[name], batch=args.batch_size or COMPARED[name].batch)
         with tempfile.TemporaryDirectory() as scratch:
             (folder := Path(scratch, name)).mkdir()
             results[name] = contest(workload, folder, args)

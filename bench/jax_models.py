@@ -493,5 +493,6 @@ TWINS: dict[str, type[Twin]] = {
     "resnet": Resnet,
     "gpt": Gpt,
     "lstm": Recurrent,
+    "lstm512": Recurrent,
     "gru": Recurrent,
 }

@@ -25,7 +25,6 @@ CONSTANTS: dict[str, tuple[str, list[float]]] = {
     "TASKS_PER_THREAD": ("runtime/cpu/blocks.c", [2]),
     "PACKING_CYCLES": ("runtime/cpu/blocking.c", [8, 64]),
     "LAST_WAIT": ("runtime/cpu/blocking.c", [0, 0.15]),
-    "PAIRED_TILES": ("runtime/cpu/blocking.h", [2]),
     "PAIRED_MOST_DEPTH": ("common/abi/cpu_paired.h", [192]),
     "WIDE_FOR_PAIRS": ("runtime/cpu/blocks.c", [128, 384]),
     "SHARED_COST": ("passes/kernels/storage.c", [6, 96]),

@@ -14,7 +14,7 @@ import harness
 import peak
 from compare import PEERS
 from page import print_table
-from workloads import HERE, WORKLOADS
+from workloads import COMPARED, HERE
 
 PEER_NAMES = {"torch": "PyTorch", "torch-compile": "`torch.compile`", "jax": "JAX"}
 
@@ -36,7 +36,7 @@ def print_steps(workloads: dict[str, Any], peers: list[str], peak_gflops: float)
 def print_means(workloads: dict[str, Any]) -> None:
     groups: dict[str, list[float]] = {}
     for name, result in workloads.items():
-        group = "The others" if HERE in WORKLOADS[name].model.parents else "The examples, mlp to ssd"
+        group = "The others" if HERE in COMPARED[name].model.parents else "The examples, mlp to ssd"
         groups.setdefault(group, []).append(result["speed_ratio"])
     rows = [
         [name, f"**{statistics.geometric_mean(found):.2f}**", f"{min(found):.2f}"] for name, found in groups.items()
@@ -50,7 +50,7 @@ def best_peak(probe: Path) -> float:
 
 
 def main() -> None:
-    parser = harness.make_parser(__doc__, list(WORKLOADS))
+    parser = harness.make_parser(__doc__, list(COMPARED))
     parser.add_argument("--peers", type=harness.names, default=list(PEERS), metavar=",".join(PEERS))
     parser.add_argument("--json", type=Path, metavar="FILE", help="keep every round's figures, as chart.py reads them")
     args = parser.parse_args()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import synthetic
-from workloads import MOBILE, WORKLOADS, Workload
+from workloads import COMPARED, MOBILE, Workload
 
 
 def write_data(workload: Workload, path: str, count: str) -> None:
@@ -58,4 +58,4 @@ JOBS: dict[str, Callable[..., None]] = {
 }
 
 if __name__ == "__main__":
-    JOBS[sys.argv[1]]({**WORKLOADS, MOBILE.name: MOBILE}[sys.argv[2]], *sys.argv[3:])
+    JOBS[sys.argv[1]]({**COMPARED, MOBILE.name: MOBILE}[sys.argv[2]], *sys.argv[3:])

@@ -40,6 +40,12 @@ WORKLOADS = {
     ]
 }
 
+# What compare.py times. The wide layer's weights do not fit the cores' own caches.
+WIDE_LSTM = Workload(
+    "lstm512", HERE / "models/recurrent.dl", 16, 12, {"gates": 4, "dim": 300, "hidden": 512, "depth": 1}
+)
+COMPARED = {**WORKLOADS, WIDE_LSTM.name: WIDE_LSTM}
+
 # For sweep.py: it has no twins.
 MOBILE = Workload("mobile", HERE / "models/mobile.dl", 16, 10, {})
 
