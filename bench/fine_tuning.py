@@ -69,7 +69,7 @@ class Task:
 
 TASKS = {
     "minilm": Task("all-MiniLM-L6-v2 on STS-B pairs", prepare_minilm, 32, 25, PEERS[:1]),
-    "smollm": Task("SmolLM2-135M on 1,024 tokens", prepare_smollm, 1, 4, PEERS, "2250M"),
+    "smollm": Task("SmolLM2-135M on 1,024 tokens", prepare_smollm, 1, 4, PEERS, "2170M"),
 }
 HEADINGS = ["Task", "transformers, ms", "Compiled, ms", "dlc, ms", "Speed", "Leanest peer, MiB", "dlc, MiB", "Memory"]
 

@@ -75,7 +75,8 @@ static void find_uses(Tradeoff *tradeoff) {
 }
 
 // Divides the forward pass into stretches that hold between half of `budget` and all of it, each ending where it hands
-// on least. Gives the memory that they need together: all that is handed on, and the largest stretch.
+// on least. Gives the memory that they need together: all that is handed on, and the largest stretch. One value
+// that passes the budget, as logits may, does not count: it would excuse long stretches everywhere.
 static double divide(const Tradeoff *tradeoff, double budget, Ends *ends) {
     Arena *arena = tradeoff->graph->arena;
     int count = tradeoff->forward_count;
@@ -99,7 +100,7 @@ static double divide(const Tradeoff *tradeoff, double budget, Ends *ends) {
         for (int id = first; id < end; id++)
             dying[tradeoff->last_use[id]] = 0;
         handed_on += best_live;
-        largest = fmax(largest, best_held);
+        largest = fmax(largest, fmin(best_held, budget));
         vec_push(arena, ends, best_end);
         first = best_end;
     }
