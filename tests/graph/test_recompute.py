@@ -85,6 +85,24 @@ def test_a_refusal_says_why_micro_batches_do_not_help(dlc, loss, words):
     assert re.search(words, dlc(source, "--no-cuda", "--dump", "recompute", "--memory-limit", "1M", status=1).stderr)
 
 
+def test_large_logits_excuse_no_long_stretches(dlc):
+    """The first stretch is recomputed when clipping holds nearly all the gradients."""
+    model = """input x: f32[batch, 512]
+        input label: i32[batch]
+        layers = [[Linear(512, 2048), Linear(2048, 512)] for _ in range(30)]
+        for up, down in layers { x += down(gelu(up(x))) }
+        head = Linear(512, 65536)
+        loss = cross_entropy(head(x), label)
+        train {
+          optimizer = sgd(0.1)
+          clip_norm = 1
+          batch_size = 1024
+        }
+    """
+    weights, one_layer, for_data = 30 * 8 + 128, 16, 64  # MiB
+    assert int(least_limit(dlc, model).removesuffix("M")) <= 2 * weights + 2 * one_layer + for_data
+
+
 def test_a_limit_that_is_met_recomputes_nothing(dlc):
     done = dlc(dlc.source(MODEL), "--no-cuda", "--memory-limit", "1G", "--dump", "recompute")
     assert "nothing is recomputed" in done.stderr
