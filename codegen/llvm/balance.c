@@ -11,6 +11,8 @@ static const double LONGEST_LINE = 0x1p40;
 // Below this, some of a line's squares may have underflowed.
 static const double LEAST_SQUARES = 0x1p-100;
 
+// Of the depth. The square of a line's excess is half of the depth for normal elements, a quarter after a ReLU, and 0
+// for a single peak. With a higher share, real models would have more of their sums computed again.
 static const double EVEN_SHARE = 0.3;
 
 // ---- The size of lines, one in each lane ----
@@ -43,8 +45,8 @@ static Value nearest_power_of_two(Emitter *e, Value x) {
     return LLVMBuildBitCast(e->builder, power, LLVMTypeOf(x), "");
 }
 
-// `excess` is by how much a balanced line's magnitudes pass its length. Its square is half of the depth for normal
-// elements, a quarter after a ReLU, and 0 for a single peak. Below EVEN_SHARE, halving it raises the floor 16 times.
+// `excess` is by how much a balanced line's magnitudes pass its length. Each halving of its square below EVEN_SHARE
+// raises the floor 16 times.
 static Value floor_of(Emitter *e, Value excess, Value depth) {
     Value even = mul(e, constant_of(e->f32, EVEN_SHARE), emit_cast(e, depth, TYPE_I64, TYPE_F32));
     Value ratio = binary(e, LLVMFDiv, splat(e, even, lanes_of(excess)), mul(e, excess, excess));
