@@ -111,6 +111,7 @@ typedef struct {
     const Node *node; // for its `method`
     bool swapped;     // a is the node's second operand
     int workspace;    // an argument, if the method has one
+    int held;         // an argument in which the steps of a loop share their copy of b, or 0 for none
 } Contraction;
 
 // A back end's own way to compute a contraction. The passes only carry it along.

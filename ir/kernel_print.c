@@ -188,6 +188,8 @@ void kernel_print(Text *out, const Kernel *kernel) {
         const Method *method = kernel->contraction.node->attr.method;
         if (method)
             text_printf(out, "      %s\n", method->describe(arena, &kernel->contraction));
+        if (kernel->contraction.held)
+            text_printf(out, "      the second is packed into p%d at the first step\n", kernel->contraction.held);
     }
     FOR_EACH (stage, kernel->stages) {
         printer.indent = 4;

@@ -13,6 +13,7 @@ typedef struct {
     const void *data;   // of a constant
     const Node *node;   // the value that it holds, or NULL for scratch and control buffers
     bool whole;         // in a shared entry: its size counts all ranks' rows
+    bool is_held;       // the first step of its launch's loops fills it for all the others
     int first, last;    // the launches between which a temporary lives, once memory is planned
     DlcStorage compact; // the form that a state may have, unless this entry trains it
 } Buffer;

@@ -40,6 +40,7 @@ CpuTarget cpu_target(int lanes, int registers) {
         .claims = claims,
         .call_scratch_bytes = call_scratch_bytes,
         .refuse_epilogue = refuse_epilogue,
+        .held_bytes = held_panel_bytes,
         .convolution_method = choose_winograd,
         .passes = cpu_passes,
         .converts_operands = true,

@@ -42,6 +42,10 @@ bool runs_by_winograd(const Kernel *kernel);
 
 Graph *pass_flatten_in_order(const Compilation *compilation, const Target *target, const Graph *graph);
 
+// ---- held.c ----
+
+Dim held_panel_bytes(const Kernel *kernel);
+
 // ---- padding.c ----
 
 bool skips_padding(const Launch *launch);

@@ -147,7 +147,7 @@ static CpuPanelCode describe_panels(CpuModule *module, const Kernel *kernel, Til
     for (int needed = 1; needed <= tile_rows; needed++) {
         int computed = deserves_short_tile(rows, needed, tile_rows) ? short_tile_rows(needed, tile_rows) : tile_rows;
         TileShape shorter = {computed, vectors,
-                             .fetches_wanted = tile.fetches_wanted}; // seldom run, and so shared by all strides
+                             .wanted_lines = tile.wanted_lines}; // seldom run, and so shared by all strides
         SET_FUNCTION(module, code.tiles[needed], tile_function(module, computed == tile_rows ? tile : shorter));
     }
     bool along_columns = !contraction->column || dim_is(innermost_stride(contraction->b, contraction->column), 1);
@@ -167,21 +167,24 @@ static bool wants_strips(const CpuModule *module, const Kernel *kernel) {
     const Contraction *contraction = &kernel->contraction;
     Dim step = innermost_stride(contraction->a, contraction->depth);
     bool is_far = !dim_is_static(step) || dim_multiple(step) >= FAR_STRIDE || module->options.force_fast_paths;
-    return (is_far || widens_a(kernel)) && dim_is(innermost_stride(contraction->a, contraction->rows), 1);
+    return (is_far || widens_a(kernel)) && !contraction->held &&
+           dim_is(innermost_stride(contraction->a, contraction->rows), 1);
 }
 
 static const CpuFewRows *few_rows_for(CpuModule *module, const Kernel *kernel, OperandFormat a, OperandFormat b) {
     const Contraction *contraction = &kernel->contraction;
     bool along_depth = dim_is(innermost_stride(contraction->b, contraction->depth), 1);
+    bool along_columns = dim_is(innermost_stride(contraction->b, contraction->column), 1);
+    bool is_held = contraction->held != 0; // then tiles are faster than blends
     if (__builtin_popcount(contraction->depth) != 1 ||
         !dim_is(innermost_stride(contraction->a, contraction->depth), 1) ||
-        !(along_depth || dim_is(innermost_stride(contraction->b, contraction->column), 1)))
+        !(along_depth || (along_columns && !is_held)))
         return NULL;
     Dim elements = kernel_points(kernel, contraction->column | contraction->depth);
-    bool is_large = !matrix_loops(kernel) && dim_is_static(elements) &&
+    bool is_large = (is_held || !matrix_loops(kernel)) && dim_is_static(elements) &&
                     (dim_constant(elements) >= LARGE_MATRIX || module->options.force_fast_paths);
-    return describe_few_rows(
-        module, (FewRowsProduct){a, b, along_depth, is_large, dim_multiple(kernel_points(kernel, contraction->rows))});
+    int64_t fewest_rows = dim_multiple(kernel_points(kernel, contraction->rows));
+    return describe_few_rows(module, (FewRowsProduct){a, b, along_depth, is_large, is_held, fewest_rows});
 }
 
 // What is known of the depth offsets that the runtime will give the tiles.
@@ -254,7 +257,7 @@ static bool needs_rows_prefetched(const Kernel *kernel, int panel_width) {
     bool is_one_stream = dim_equal(innermost_stride(contraction->a, contraction->rows), depth) &&
                          dim_at(depth, BLOCK_DEPTH) <= BLOCK_DEPTH;
     int64_t panels = MIN(dim_at(columns, BLOCK_COLUMNS), BLOCK_COLUMNS) / panel_width;
-    return panels < MANY_PANELS && !widens_a(kernel) && !is_one_stream;
+    return panels < MANY_PANELS && !contraction->held && !widens_a(kernel) && !is_one_stream;
 }
 
 // Then there is little of it to look ahead to.
@@ -280,7 +283,8 @@ static void describe_tiles(CpuModule *module, const Kernel *kernel, CpuContracti
     }
     TileShape tile = {tile_rows_for(module, vectors), vectors, .run_stride = run_stride(kernel, description)};
     tile.prefetches = tile.run_stride <= 1 && (description->winograd || needs_rows_prefetched(kernel, vectors * lanes));
-    tile.fetches_wanted = !description->winograd && (description->strip_rows || !has_small_b(kernel));
+    if (!description->winograd && (description->strip_rows || !has_small_b(kernel)))
+        tile.wanted_lines = contraction->held ? lines_for_held_panels(module, vectors, CPU_TILE_RUN) : 1;
     description->tile_rows = tile.rows;
     description->full = describe_panels(module, kernel, tile);
     tile.vectors = dim_is_static(columns) ? (int)(CEIL_DIV(dim_constant(columns), lanes) % vectors) : 0;
@@ -307,6 +311,7 @@ const void *emit_contraction_kernel(CpuModule *module, const Kernel *kernel, con
         .column_stride = dim_describe(innermost_stride(contraction->b, contraction->column)),
         .operands = {describe_operand(module, kernel, contraction->a),
                      describe_operand(module, kernel, contraction->b)},
+        .held = contraction->held,
         .small_blocks = module->options.force_fast_paths,
     };
     const Instr *store = plain_store(kernel);
@@ -315,7 +320,7 @@ const void *emit_contraction_kernel(CpuModule *module, const Kernel *kernel, con
         description.result =
             (CpuOperand){store->argument, poly_describe(store->index.constant), .element_bytes = sizeof(float)};
     describe_tiles(module, kernel, &description);
-    description.sparse = description.winograd ? NULL : describe_sparse(module, kernel);
+    description.sparse = description.winograd || description.held ? NULL : describe_sparse(module, kernel);
     description.paired = describe_paired(module, kernel, &description);
     // A kernel for compact weights has the same stages as the plain one.
     void **epilogue = map_slot(module->arena, &module->epilogues, (const void *)&kernel->stages.items, sizeof(Stage *));

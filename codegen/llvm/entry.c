@@ -68,6 +68,7 @@ static DlcBuffer describe_buffer(Tables *tables, const Buffer *buffer) {
         .data = buffer->data ? table_bytes(tables, buffer->data, (size_t)dim_constant(buffer->bytes)) : NULL,
         .name = table_string(tables, buffer_name(tables->module->arena, buffer)),
         .whole = buffer->whole,
+        .is_held = buffer->is_held,
         .at = {table_string(tables, at.file ? at.file->path : NULL), at.line},
     };
 }

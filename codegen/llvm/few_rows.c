@@ -382,7 +382,7 @@ static void add_turned_tiles(CpuModule *module, const FewRowsProduct *product, C
 const CpuFewRows *describe_few_rows(CpuModule *module, FewRowsProduct product) {
     bool streams = product.is_large ? product.fewest_rows <= CPU_FEW_ROWS
                                     : product.along_depth && product.fewest_rows <= CPU_MOST_DOT_ROWS;
-    bool turns = product.is_large && product.along_depth;
+    bool turns = product.is_large && product.along_depth && !product.is_held;
     if (product.a.in_blocks || (!streams && !turns))
         return NULL;
     CpuFewRows few = {.lanes = module->target.lanes, .turned_lines = turned_lines(&module->target)};

@@ -8,7 +8,8 @@
 typedef struct {
     OperandFormat a, b;
     bool along_depth;    // so is b. Otherwise it is consecutive along its columns.
-    bool is_large;       // b is one matrix, and worth more code than that for one row
+    bool is_large;       // b is worth more code than that for one row
+    bool is_held;        // through a loop, which serves any more rows than these loops stream
     int64_t fewest_rows; // that there can be
 } FewRowsProduct;
 

@@ -15,6 +15,8 @@
 // Enough to hide the divisions that find where a unit is. A point with several neighbours' windows takes far longer.
 enum { POINTS_PER_UNIT = 4096, JOINED_POINTS_PER_UNIT = 256 };
 
+enum { LONGEST_SLICE = 1024, FLOATS_AHEAD = 256 }; // see fetch_later_rows
+
 typedef struct {
     int order[MAX_LOOPS], count; // the parallel loops, outermost first
     int chunked;                 // its place in `order`, or -1 if one unit holds everything
@@ -62,10 +64,43 @@ static Units cut_into_units(const Kernel *kernel, Vectorization vectors, int64_t
     return units;
 }
 
+// The stride between the load's rows, if they are short runs of floats with gaps between them. Otherwise 0.
+static Dim gapped_stride(const Kernel *kernel, const Instr *load, int along, int down) {
+    Dim stride, row_stride, length = kernel->extents[along];
+    if (load->kind != INSTR_LOAD || load->type != TYPE_F32 || load->guard || !index_is_affine(&load->index) ||
+        kernel->arguments.items[load->argument].storage != DLC_STORAGE_PLAIN)
+        return dim_of(0);
+    ENSURE(index_stride(&load->index, along, &stride) && index_stride(&load->index, down, &row_stride));
+    bool has_gaps = !dim_is_static(row_stride) || dim_constant(row_stride) > dim_constant(length);
+    return dim_is(stride, 1) && has_gaps ? row_stride : dim_of(0);
+}
+
+// The processor follows a stream only after a few cache lines, and loses it at each gap. So it never catches up with
+// a kernel that reads slices of rows, as a recurrent cell does with its gates.
+static void fetch_later_rows(Body *body, const Units *units) {
+    const Kernel *kernel = body->kernel;
+    Emitter *e = body->e;
+    int along = body->vectors.loop;
+    if (units->count < 2 || units->order[units->count - 1] != along || kernel->stages.items[0].loops ||
+        !dim_is_static(kernel->extents[along]) || dim_constant(kernel->extents[along]) > LONGEST_SLICE)
+        return;
+    int64_t rows_ahead = CEIL_DIV(FLOATS_AHEAD, dim_constant(kernel->extents[along]));
+    FOR_EACH (load, kernel->instrs) {
+        Dim stride = gapped_stride(kernel, *load, along, units->order[units->count - 2]);
+        if (dim_is(stride, 0))
+            continue;
+        Access access = body_access(body, *load);
+        Value row = floats_on(e, access.base, size_value(e, dim_times(stride, rows_ahead), body->sizes));
+        for (int lane = 0; lane < access.lanes; lane += LINE_FLOATS)
+            prefetch(e, floats_on(e, row, add(e, access.first, integer(e, lane))), CACHE_FIRST);
+    }
+}
+
 static void emit_whole_loops(Body *body, void *context) {
     const Units *units = context;
     int next = __builtin_popcount(body->open);
     if (next == units->count) {
+        fetch_later_rows(body, units);
         body_stages(body);
         return;
     }

@@ -15,6 +15,8 @@
 
 #include "codegen/llvm/balance.h"
 #include "codegen/llvm/packing.h"
+#include "codegen/llvm/tiles.h"
+#include "common/abi/cpu_held.h"
 #include "common/macros.h"
 
 #include <string.h>
@@ -28,7 +30,12 @@ typedef struct {
 } Step;
 
 typedef struct {
-    int vectors;
+    int height, vectors;
+    bool is_held; // its panel, which comes from memory while other tiles multiply the one before
+} PairedShape;
+
+typedef struct {
+    PairedShape shape;
     Value rows, panel, notes, depth;
     Value sums[PAIRED_MOST_TILE_ROWS][MOST_PAIRED_PANEL]; // variables
 } Tile;
@@ -49,8 +56,9 @@ static Step first_step(Emitter *e, const Tile *tile) {
 
 // From the start of a round, to a step in the same one.
 static Step within_round(Emitter *e, const Tile *tile, Step round, Value steps) {
-    return (Step){floats_on(e, round.a, steps),
-                  floats_on(e, round.b, mul(e, steps, integer(e, (int64_t)tile->vectors * e->module->target.lanes)))};
+    return (Step){
+        floats_on(e, round.a, steps),
+        floats_on(e, round.b, mul(e, steps, integer(e, (int64_t)tile->shape.vectors * e->module->target.lanes)))};
 }
 
 // `steps` is a multiple of a round.
@@ -83,7 +91,7 @@ static void emit_plain_step(Emitter *e, const Tile *tile, Step step, int vectors
     Value y[MOST_PAIRED_PANEL];
     for (int v = 0; v < vectors; v++)
         y[v] = columns_at(e, step, v);
-    for (int r = 0; r < paired_tile_rows(e); r++) {
+    for (int r = 0; r < tile->shape.height; r++) {
         Value x = row_at(e, step, r);
         for (int v = 0; v < vectors; v++)
             add_product(e, tile->sums[r][v], x, y[v]);
@@ -94,17 +102,17 @@ static void emit_pair(Emitter *e, const Tile *tile, Step round, int step) {
     Step first = within_round(e, tile, round, integer(e, step));
     Step second = within_round(e, tile, round, integer(e, step + 1));
     Value y1[MOST_PAIRED_PANEL] = {0}, y2[MOST_PAIRED_PANEL] = {0};
-    for (int v = 0; v < tile->vectors; v++)
+    for (int v = 0; v < tile->shape.vectors; v++)
         y1[v] = columns_at(e, first, v);
-    for (int v = 0; v < tile->vectors; v++)
+    for (int v = 0; v < tile->shape.vectors; v++)
         y2[v] = columns_at(e, second, v);
-    for (int r = 0; r < paired_tile_rows(e); r++) {
+    for (int r = 0; r < tile->shape.height; r++) {
         Value x1 = row_at(e, first, r), x2 = row_at(e, second, r);
-        for (int v = paired_vectors(tile->vectors); v < tile->vectors; v++) {
+        for (int v = paired_vectors(tile->shape.vectors); v < tile->shape.vectors; v++) {
             add_product(e, tile->sums[r][v], x1, y1[v]);
             add_product(e, tile->sums[r][v], x2, y2[v]);
         }
-        for (int v = 0; v < paired_vectors(tile->vectors); v++) {
+        for (int v = 0; v < paired_vectors(tile->shape.vectors); v++) {
             Value left = pair_subtracts(step) ? sub(e, x1, y2[v]) : add(e, x1, y2[v]);
             Value right = pair_subtracts(step) ? sub(e, y1[v], x2) : add(e, y1[v], x2);
             add_product(e, tile->sums[r][v], left, right);
@@ -112,9 +120,8 @@ static void emit_pair(Emitter *e, const Tile *tile, Step round, int step) {
     }
 }
 
-static void make_request(Emitter *e, Value number) {
-    Value offset = load_element(e, e->i64, parameter(e, WANTED_OFFSETS), number);
-    prefetch(e, floats_on(e, parameter(e, WANTED), offset), CACHE_SECOND);
+static void make_request(Emitter *e, Value number, int lines) {
+    fetch_lines(e, parameter(e, WANTED), load_element(e, e->i64, parameter(e, WANTED_OFFSETS), number), lines);
 }
 
 // The addresses move with the loop, since an index would cost the processor a part of every load.
@@ -125,8 +132,10 @@ static void sum_in_pairs(Emitter *e, const Tile *tile) {
     variable_set(e, b, first_step(e, tile).b);
     EMIT_FOR (e, number, integer(e, 0), binary(e, LLVMUDiv, whole, integer(e, PAIRED_ROUND)), 1) {
         Step round = {variable_get(e, a), variable_get(e, b)};
-        if (!paired_tiling(e->module).requests)
-            make_request(e, number.counter);
+        if (tile->shape.is_held)
+            make_request(e, number.counter, lines_for_held_panels(e->module, tile->shape.vectors, PAIRED_ROUND));
+        else if (!paired_tiling(e->module).requests)
+            make_request(e, number.counter, 1);
         for (int step = 0; step < PAIRED_ROUND; step += 2)
             emit_pair(e, tile, round, step);
         Step next = rounds_on(e, tile, round, integer(e, PAIRED_ROUND));
@@ -135,7 +144,7 @@ static void sum_in_pairs(Emitter *e, const Tile *tile) {
     }
     Step last_round = {variable_get(e, a), variable_get(e, b)};
     EMIT_FOR (e, step, integer(e, 0), sub(e, tile->depth, whole), 1)
-        emit_plain_step(e, tile, within_round(e, tile, last_round, step.counter), tile->vectors);
+        emit_plain_step(e, tile, within_round(e, tile, last_round, step.counter), tile->shape.vectors);
 }
 
 // ---- Notes ----
@@ -167,8 +176,8 @@ static Value reaches_floor(Emitter *e, const Tile *tile, int r, int v, Value sum
 
 static Value has_doubtful_sum(Emitter *e, const Tile *tile) {
     Value each_row = NULL, each_sum = NULL;
-    for (int r = 0; r < paired_tile_rows(e); r++) {
-        for (int v = 0; v < paired_vectors(tile->vectors); v++) {
+    for (int r = 0; r < tile->shape.height; r++) {
+        for (int v = 0; v < paired_vectors(tile->shape.vectors); v++) {
             Value sums = variable_get(e, tile->sums[r][v]);
             each_row = both(e, each_row, has_large_sum(e, sums));
             each_sum = both(e, each_sum, reaches_floor(e, tile, r, v, sums));
@@ -181,12 +190,17 @@ static Value has_doubtful_sum(Emitter *e, const Tile *tile) {
 // It replaces those of a tile's paired sums that are not trusted. They lie a vector of columns after another.
 enum { MEND_ROWS, MEND_PANEL, MEND_NOTES, MEND_DEPTH, MEND_SUMS };
 
-static Value mend_function(CpuModule *module, int vectors) {
-    const char *name = arena_format(module->arena, "mend_sums%d", vectors * module->target.lanes);
+static const char *function_name(CpuModule *module, const char *kind, PairedShape shape) {
+    return arena_format(module->arena, "%s%dx%d%s", kind, shape.height, shape.vectors * module->target.lanes,
+                        shape.is_held ? ".held" : "");
+}
+
+static Value mend_function(CpuModule *module, PairedShape shape) {
+    const char *name = function_name(module, "mend_sums", shape);
     Emitter emitter = function_begin(module, name, "pppip"), *e = &emitter;
-    Tile plain = {vectors, parameter(e, MEND_ROWS), parameter(e, MEND_PANEL), parameter(e, MEND_NOTES),
+    Tile plain = {shape, parameter(e, MEND_ROWS), parameter(e, MEND_PANEL), parameter(e, MEND_NOTES),
                   .depth = parameter(e, MEND_DEPTH)};
-    int paired = paired_vectors(vectors), rows = paired_tile_rows(e);
+    int paired = paired_vectors(shape.vectors), rows = shape.height;
     for (int r = 0; r < rows; r++)
         for (int v = 0; v < paired; v++)
             plain.sums[r][v] = zeroed_variable(e, vector_type(e));
@@ -207,7 +221,7 @@ static Value mend_function(CpuModule *module, int vectors) {
 
 // All the sums wait in memory during the call, or LLVM would put them there in every tile.
 static void mend_sums(Emitter *e, const Tile *tile, Value mend) {
-    int rows = paired_tile_rows(e), count = tile->vectors * rows;
+    int rows = tile->shape.height, count = tile->shape.vectors * rows;
     Value saved = variable(e, vector_type(e), count);
     for (int i = 0; i < count; i++)
         store(e, element_address(e, vector_type(e), saved, integer(e, i)),
@@ -221,10 +235,10 @@ static void mend_sums(Emitter *e, const Tile *tile, Value mend) {
 // ---- Tiles ----
 
 static void start_sums(Emitter *e, Tile *tile) {
-    for (int r = 0; r < paired_tile_rows(e); r++) {
-        for (int v = 0; v < tile->vectors; v++)
+    for (int r = 0; r < tile->shape.height; r++) {
+        for (int v = 0; v < tile->shape.vectors; v++)
             tile->sums[r][v] = zeroed_variable(e, vector_type(e));
-        for (int v = 0; v < paired_vectors(tile->vectors); v++)
+        for (int v = 0; v < paired_vectors(tile->shape.vectors); v++)
             variable_set(e, tile->sums[r][v],
                          add(e, row_note(e, tile, NOTE_STARTS, r), column_notes(e, tile, NOTE_STARTS, v)));
     }
@@ -239,20 +253,20 @@ static Value row_of_c(Emitter *e, Value c, int r) {
 static void make_first_requests(Emitter *e, const Tile *tile, Value number, Value c) {
     int64_t requests = paired_tiling(e->module).requests;
     for (int i = 0; i < requests; i++)
-        make_request(e, add(e, mul(e, number, integer(e, requests)), integer(e, i)));
-    for (int r = 0; r < paired_tile_rows(e); r++)
-        for (int column = 0; column < tile->vectors * e->module->target.lanes; column += LINE_FLOATS)
+        make_request(e, add(e, mul(e, number, integer(e, requests)), integer(e, i)), 1);
+    for (int r = 0; r < tile->shape.height; r++)
+        for (int column = 0; column < tile->shape.vectors * e->module->target.lanes; column += LINE_FLOATS)
             prefetch(e, floats_on(e, row_of_c(e, c, r), integer(e, column)), CACHE_FIRST);
 }
 
 // Multiplying by the sizes is exact, so fusing it with the addition changes nothing.
 static void store_sums(Emitter *e, const Tile *tile, Value c, bool accumulates) {
     Value columns[MOST_PAIRED_PANEL] = {0};
-    for (int v = 0; v < paired_vectors(tile->vectors); v++)
+    for (int v = 0; v < paired_vectors(tile->shape.vectors); v++)
         columns[v] = column_notes(e, tile, NOTE_SIZES, v);
-    for (int r = 0; r < paired_tile_rows(e); r++) {
+    for (int r = 0; r < tile->shape.height; r++) {
         Value row = row_note(e, tile, NOTE_SIZES, r);
-        for (int v = 0; v < tile->vectors; v++) {
+        for (int v = 0; v < tile->shape.vectors; v++) {
             Value address = element_address(e, vector_type(e), row_of_c(e, c, r), integer(e, v));
             Value sum = variable_get(e, tile->sums[r][v]), size = columns[v] ? mul(e, row, columns[v]) : row;
             store(e, address,
@@ -261,19 +275,20 @@ static void store_sums(Emitter *e, const Tile *tile, Value c, bool accumulates) 
     }
 }
 
-static Value tiles_function(CpuModule *module, int vectors) {
-    const char *name = arena_format(module->arena, "paired_tiles%d", vectors * module->target.lanes);
+static Value tiles_function(CpuModule *module, PairedShape shape) {
+    const char *name = function_name(module, "paired_tiles", shape);
     if (LLVMGetNamedFunction(module->llvm, name))
         return LLVMGetNamedFunction(module->llvm, name);
-    Value mend = mend_function(module, vectors);
+    Value mend = mend_function(module, shape);
     Emitter emitter = function_begin(module, name, "piipppiipp"), *e = &emitter;
     EMIT_FOR (e, number, integer(e, 0), parameter(e, TILES), 1) {
         Value floats_before = mul(e, number.counter, integer(e, balanced_tile_floats(paired_tile_rows(e))));
-        Tile tile = {vectors, floats_on(e, parameter(e, A), floats_before), parameter(e, PANEL),
+        Tile tile = {shape, floats_on(e, parameter(e, A), floats_before), parameter(e, PANEL),
                      parameter(e, PANEL_NOTES), .depth = parameter(e, DEPTH)};
         Value first_row = mul(e, number.counter, integer(e, paired_tile_rows(e)));
         Value c = floats_on(e, parameter(e, C), mul(e, first_row, parameter(e, C_STRIDE)));
-        make_first_requests(e, &tile, number.counter, c);
+        if (!shape.is_held)
+            make_first_requests(e, &tile, number.counter, c);
         start_sums(e, &tile);
         sum_in_pairs(e, &tile);
         EMIT_IF (e, doubts, has_doubtful_sum(e, &tile), true)
@@ -298,20 +313,25 @@ static bool lies_in_rounds(const Kernel *kernel, LoopSet loops) {
            (loops == BIT(innermost) || dim_multiple(kernel->extents[innermost]) % PAIRED_ROUND == 0);
 }
 
-static CpuPairedPanelCode describe_panels(CpuModule *module, const CpuPanelCode *plain) {
+static CpuPairedPanelCode describe_panels(CpuModule *module, const CpuPanelCode *plain, bool is_held) {
     CpuPairedPanelCode code = {0};
-    int vectors = (int)plain->width / module->target.lanes;
-    if (vectors) {
-        SET_FUNCTION(module, code.balance, balance_columns_function(module, vectors));
-        SET_FUNCTION(module, code.tiles, tiles_function(module, vectors));
+    int vectors = (int)plain->width / module->target.lanes, most = (int)paired_tiling(module).rows;
+    if (!vectors)
+        return code;
+    SET_FUNCTION(module, code.balance, balance_columns_function(module, vectors));
+    for (int needed = is_held ? 1 : most; needed <= most; needed++) {
+        PairedShape shape = {MAX(needed, most - HELD_SHORTER_TILES), vectors, is_held};
+        SET_FUNCTION(module, code.tiles[needed], tiles_function(module, shape));
     }
     return code;
 }
 
 bool may_take_pairs(const CpuModule *module, const Kernel *kernel) {
     const Contraction *contraction = &kernel->contraction;
-    bool is_large = kernel_may_reach(kernel, contraction->rows, PAIRED_STRIP_ROWS) &&
-                    kernel_may_reach(kernel, contraction->column, PAIRED_FEWEST_COLUMNS) &&
+    int64_t rows = contraction->held ? HELD_FEWEST_PAIRED_ROWS : PAIRED_STRIP_ROWS;
+    int64_t columns = contraction->held ? HELD_FEWEST_PAIRED_COLUMNS : PAIRED_FEWEST_COLUMNS;
+    bool is_large = kernel_may_reach(kernel, contraction->rows, rows) &&
+                    kernel_may_reach(kernel, contraction->column, columns) &&
                     kernel_may_reach(kernel, contraction->depth, PAIRED_LEAST_DEPTH);
     return module->target.has_spare_adders && module->options.optimize && !runs_by_winograd(kernel) &&
            !operand_format(kernel, contraction->a).in_blocks && (is_large || module->options.force_fast_paths) &&
@@ -323,8 +343,8 @@ const CpuPaired *describe_paired(CpuModule *module, const Kernel *kernel, const 
         return NULL;
     OperandFormat a = operand_format(kernel, kernel->contraction.a);
     bool is_transposed = !lies_in_rounds(kernel, kernel->contraction.depth);
-    CpuPaired paired = {paired_tiling(module), .full = describe_panels(module, &plain->full),
-                        .last = describe_panels(module, &plain->last)};
+    CpuPaired paired = {paired_tiling(module), .full = describe_panels(module, &plain->full, plain->held),
+                        .last = describe_panels(module, &plain->last, plain->held)};
     if (is_transposed)
         SET_FUNCTION(module, paired.turn_strip, turn_strip_function(module, a));
     SET_FUNCTION(module, paired.balance_rows, balance_rows_function(module, is_transposed ? PLAIN_OPERAND : a));

@@ -64,10 +64,14 @@ static void prefetch_next_rows(Emitter *e, const Tile *tile, Value k, Value offs
                  CACHE_SECOND);
 }
 
-static void fetch_wanted(Emitter *e, Value k) {
-    Value offset =
-        load_element(e, e->i64, parameter(e, TILE_WANTED_OFFSETS), binary(e, LLVMUDiv, k, integer(e, CPU_TILE_RUN)));
-    prefetch(e, floats_on(e, parameter(e, TILE_WANTED), offset), CACHE_SECOND);
+void fetch_lines(Emitter *e, Value floats, Value offset, int lines) {
+    for (int64_t line = 0; line < lines; line++)
+        prefetch(e, floats_on(e, floats_on(e, floats, offset), integer(e, line * LINE_FLOATS)), CACHE_SECOND);
+}
+
+static void fetch_wanted(Emitter *e, Value k, int lines) {
+    Value run = binary(e, LLVMUDiv, k, integer(e, CPU_TILE_RUN));
+    fetch_lines(e, parameter(e, TILE_WANTED), load_element(e, e->i64, parameter(e, TILE_WANTED_OFFSETS), run), lines);
 }
 
 static void emit_run(Emitter *e, const Tile *tile, Value k) {
@@ -76,8 +80,8 @@ static void emit_run(Emitter *e, const Tile *tile, Value k) {
     Value first = load(e, e->i64, offsets);
     if (tile->shape.prefetches)
         prefetch_next_rows(e, tile, k, first);
-    if (tile->shape.fetches_wanted)
-        fetch_wanted(e, k);
+    if (tile->shape.wanted_lines)
+        fetch_wanted(e, k, tile->shape.wanted_lines);
     for (int i = 0; i < CPU_TILE_RUN; i++)
         emit_step(e, tile, floats_on(e, b_rows, integer(e, i * width)),
                   stride ? first : load_element(e, e->i64, offsets, integer(e, i)), i * stride);
@@ -88,11 +92,14 @@ static Value sum_address(Emitter *e, const Tile *tile, int r, int v) {
     return floats_on(e, row, integer(e, (int64_t)v * tile->lanes));
 }
 
+int lines_for_held_panels(const CpuModule *module, int vectors, int steps) {
+    return CEIL_DIV(steps * vectors * module->target.lanes, 3 * LINE_FLOATS);
+}
+
 Value tile_function(CpuModule *module, TileShape shape) {
     int rows = shape.rows, vectors = shape.vectors;
-    const char *name =
-        arena_format(module->arena, "tile%dx%d.stride%d%s%s", rows, vectors * module->target.lanes, shape.run_stride,
-                     shape.prefetches ? ".prefetching" : "", shape.fetches_wanted ? ".fetching" : "");
+    const char *name = arena_format(module->arena, "tile%dx%d.stride%d%s.wants%d", rows, vectors * module->target.lanes,
+                                    shape.run_stride, shape.prefetches ? ".prefetching" : "", shape.wanted_lines);
     if (LLVMGetNamedFunction(module->llvm, name))
         return LLVMGetNamedFunction(module->llvm, name);
     Emitter emitter = function_begin(module, name, "pppippiipp"), *e = &emitter;

@@ -6,10 +6,16 @@
 
 typedef struct {
     int rows, vectors;
-    int run_stride;      // between the depth offsets within every run, or 0 if each must be looked up
-    bool prefetches;     // the rows that come after its own
-    bool fetches_wanted; // the addresses that its caller gives
+    int run_stride;   // between the depth offsets within every run, or 0 if each must be looked up
+    bool prefetches;  // the rows that come after its own
+    int wanted_lines; // that it fetches, from each address that its caller gives
 } TileShape;
+
+// The cache lines that a tile should fetch in so many steps, for three tiles to bring the next block of a held panel.
+int lines_for_held_panels(const CpuModule *module, int vectors, int steps);
+
+// Asks for so many cache lines, from the float at `offset` on.
+void fetch_lines(Emitter *e, Value floats, Value offset, int lines);
 
 Value tile_function(CpuModule *module, TileShape shape);
 

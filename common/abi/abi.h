@@ -201,7 +201,8 @@ typedef struct {
     const void *data;
     const char *name; // for reports: "hidden: f32[batch, 512]"
     DlcLocation at;
-    int64_t whole; // in a shared entry: `bytes` counts the whole batch's rows, not this rank's
+    int64_t whole;   // in a shared entry: `bytes` counts the whole batch's rows, not this rank's
+    int64_t is_held; // the first step of its launch's loops fills it for all the others
 } DlcBuffer;
 
 // An address that a kernel receives. The offset may lie outside the buffer; the kernel's accesses never do.
@@ -274,6 +275,7 @@ typedef struct DlcFrame {
     void *group;
     const struct SizeTables *tables; // `sizes` and `whole_sizes`, in which loops set their counters
     int64_t queued_end;              // a GPU has been given the launches before this one, with all steps of their loops
+    int64_t repeated_end;            // a launch before this one is in a loop that has gone on from its first step
 } DlcFrame;
 
 // The host code of the entry's loop number n is: begin(n); do { its launches } while (advance(n));

@@ -116,6 +116,7 @@ typedef struct {
     const struct CpuWinograd *winograd; // or NULL: see cpu_winograd.h
     const struct CpuSparse *sparse;     // or NULL: see cpu_sparse.h
     const struct CpuPaired *paired;     // or NULL: see cpu_paired.h
+    int64_t held;                       // the argument that has room for b's panels, or 0 for none: see cpu_held.h
     int64_t small_blocks;               // for tests: take every blocking path at small sizes
 } CpuContractionKernel;
 

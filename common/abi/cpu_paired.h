@@ -58,7 +58,7 @@ typedef void CpuPairedTiles(const float *a, int64_t tiles, int64_t depth, const 
 
 typedef struct {
     CpuBalanceColumns *balance;
-    CpuPairedTiles *tiles;
+    CpuPairedTiles *tiles[PAIRED_MOST_TILE_ROWS + 1]; // by the rows needed. Only held panels have any short ones.
 } CpuPairedPanelCode;
 
 typedef struct {

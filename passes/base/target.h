@@ -6,6 +6,7 @@
 
 typedef struct Compilation Compilation;
 typedef struct Target Target;
+struct Kernel;
 
 // A node that could be computed by a contraction's kernel, from each sum as that is finished.
 typedef struct {
@@ -47,6 +48,9 @@ struct Target {
 
     // Why its contractions cannot take this epilogue, or NULL if they can.
     const char *(*refuse_epilogue)(const Epilogue *epilogue);
+
+    // The room in which the steps of a loop would share their copy of the contraction's b, or 0. The hook may be NULL.
+    Dim (*held_bytes)(const struct Kernel *contraction);
 
     // How it will compute the contraction, or NULL for plain sums. With a method, both operands are temporaries, and
     // the windows are those of a channels-last image. The hook may be NULL.

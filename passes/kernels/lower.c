@@ -2,6 +2,7 @@
 #include "common/macros.h"
 #include "ir/attention.h"
 #include "ir/op_cases.h"
+#include "ir/repeat.h"
 #include "passes/kernels/attention.h"
 #include "passes/kernels/values.h"
 
@@ -173,9 +174,36 @@ static void bind_scratch(Lowering *lowering, const Node *node, Dim bytes) {
                    (Argument){TYPE_U8, .read = true, .written = true});
 }
 
+// Whether every step of the node's loops multiplies equally many rows by the same operand. Blocks of tokens differ in
+// size, and are there to save memory.
+static bool is_shared_by_steps(const Node *node, const Node *operand) {
+    for (const Repeat *repeat = node->repeat; repeat; repeat = repeat->outer)
+        if (repeat->takes_blocks)
+            return false;
+    return node->repeat && !operand->repeat;
+}
+
+static void hold_shared_operand(Lowering *lowering, const Node *node) {
+    const Compilation *compilation = lowering->plan->compilation;
+    const Target *target = target_of(compilation->target, node);
+    Contraction *contraction = &lowering->builder.kernel->contraction;
+    if (!compilation->options.optimize || !target->held_bytes ||
+        !is_shared_by_steps(node, node->operands[contraction->swapped ? 0 : 1]))
+        return;
+    Dim bytes = target->held_bytes(lowering->builder.kernel);
+    if (dim_is(bytes, 0))
+        return;
+    int buffer = scratch_buffer(lowering->buffers, node, bytes);
+    lowering->buffers->schedule->buffers.items[buffer].is_held = true;
+    contraction->held = lowering->bindings.count;
+    bind_whole(lowering, buffer, (Argument){TYPE_U8, .read = true, .written = true});
+}
+
 static void lower_contraction(Lowering *lowering, const Node *node) {
     lower_loops(lowering, KERNEL_CONTRACTION);
     const Method *method = node->attr.method;
+    if (!method)
+        hold_shared_operand(lowering, node);
     if (method && method->workspace_bytes) {
         lowering->builder.kernel->contraction.workspace = lowering->bindings.count;
         bind_scratch(lowering, node, dim_of(method->workspace_bytes(node)));

@@ -22,9 +22,13 @@ static void find_lifetimes(Schedule *schedule) {
     // What a loop's first step finds, every later one must find too.
     RepeatRanges loops = schedule_find_repeats(schedule);
     FOR_EACH (loop, loops)
-        FOR_EACH (buffer, schedule->buffers)
-            if (buffer->first < loop->first && buffer->last >= loop->first)
+        FOR_EACH (buffer, schedule->buffers) {
+            bool is_held_here = buffer->is_held && buffer->first >= loop->first && buffer->first < loop->end;
+            if (is_held_here)
+                buffer->first = loop->first;
+            if (is_held_here || (buffer->first < loop->first && buffer->last >= loop->first))
                 buffer->last = MAX(buffer->last, loop->end - 1);
+        }
 }
 
 // Whether the store fills its whole buffer, and no later stage loops over the row again.

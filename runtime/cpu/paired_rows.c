@@ -11,7 +11,7 @@ static void multiply_by_panels(const Job *job, const Block *block, RowsOfA a, in
                            scratch->balanced + tile * balanced_tile_floats(tile_rows));
     Sums sums = place_sums(job, block, row, count, count % tile_rows == 0, scratch);
     // Copies, since the panels that go by leave nothing else in the first cache.
-    CpuPairedTiles *full_tiles = code->full.tiles, *last_tiles = code->last.tiles;
+    CpuPairedTiles *full_tiles = code->full.tiles[tile_rows], *last_tiles = code->last.tiles[tile_rows];
     bool fetches_streams = is_last_depth(job, block) && !sums.is_result;
     int64_t width = job->product->kernel->full.width;
     for (int64_t column = 0; column < block->columns; column += width) {

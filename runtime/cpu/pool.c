@@ -59,6 +59,7 @@ typedef struct {
 
 struct CpuDevice {
     Signal jobs_posted, tasks_left;
+    CpuBegin *begin; // or NULL
     CpuTask *task;
     const void *job;
     atomic_bool closing;
@@ -140,8 +141,11 @@ static void work(Worker *worker) {
     uint32_t done = 0;
     for (int i = 0; i < cpu->threads; i++) {
         Worker *owner = &cpu->workers[(worker - cpu->workers + i) % cpu->threads];
-        for (int64_t task; (task = take_from_run(&owner->run, i == 0)) != NONE_LEFT; done++)
+        for (int64_t task; (task = take_from_run(&owner->run, i == 0)) != NONE_LEFT; done++) {
+            if (!done && cpu->begin)
+                cpu->begin(cpu->job, worker->scratch);
             cpu->task(cpu->job, task, worker->scratch);
+        }
     }
     if (done && atomic_fetch_sub(&cpu->tasks_left.value, done) == done)
         wake_sleepers(&cpu->tasks_left);
@@ -166,11 +170,18 @@ static void post(CpuDevice *cpu) {
 }
 
 void cpu_run_tasks(CpuDevice *cpu, CpuTask *task, const void *job, int64_t count) {
+    cpu_begin_and_run_tasks(cpu, NULL, task, job, count);
+}
+
+void cpu_begin_and_run_tasks(CpuDevice *cpu, CpuBegin *begin, CpuTask *task, const void *job, int64_t count) {
     uint64_t float_mode = flush_denormals();
     if (count == 1 || cpu->threads == 1) {
+        if (begin)
+            begin(job, cpu->workers[0].scratch);
         for (int64_t i = 0; i < count; i++)
             task(job, i, cpu->workers[0].scratch);
     } else {
+        cpu->begin = begin;
         cpu->task = task;
         cpu->job = job;
         atomic_store(&cpu->tasks_left.value, (uint32_t)count);

@@ -13,6 +13,10 @@ int cpu_thread_count(const CpuDevice *cpu);
 // a task's result must not depend on which does.
 void cpu_run_tasks(CpuDevice *cpu, CpuTask *task, const void *job, int64_t count);
 
+// Likewise, for tasks that leave something in the scratch memory for the next. A thread calls `begin` before its first.
+typedef void CpuBegin(const void *job, void *scratch);
+void cpu_begin_and_run_tasks(CpuDevice *cpu, CpuBegin *begin, CpuTask *task, const void *job, int64_t count);
+
 // Fills in the addresses that a launch's kernel receives, and gives the kernel.
 const void *cpu_begin_launch(const DlcFrame *frame, int64_t number, void **arguments);
 void cpu_end_launch(DlcFrame *frame, int64_t launch);

@@ -107,11 +107,17 @@ void dlc_cpu_contraction(DlcFrame *frame, int64_t launch) {
     evaluate_nest(&product.rows, &kernel->rows, sizes);
     evaluate_nest(&product.depth, &kernel->depth, sizes);
     find_kept_panels(frame, launch, &product);
+    if (kernel->held) {
+        product.held = arguments[kernel->held];
+        product.is_prepared = launch < frame->repeated_end;
+    }
     int sparse;
     if (kernel->winograd)
         multiply_by_winograd(frame->cpu, &product);
     else if (has_very_few_rows(&product))
         multiply_very_few_rows(frame->cpu, &product);
+    else if (product.held)
+        multiply_by_held_panels(frame->cpu, &product);
     else if (find_sparse_operand(&product, &sparse))
         multiply_sparsely(frame->cpu, &product, sparse);
     else if (!product.may_be_kept && is_better_turned(&product))

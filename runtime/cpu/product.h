@@ -29,7 +29,8 @@ typedef struct {
     const char *origin; // of the one that is in blocks
     bool may_be_kept;   // then it is summed in the same way whether or not there is room, for the same bits
     float *kept;        // or NULL: room for all of b, packed, which lasts from run to run
-    bool is_prepared;   // it is there already, and b itself may not be
+    float *held;        // or NULL: the same, from step to step of a loop
+    bool is_prepared;   // it is in one of those already. Then a b that is kept may be nowhere else.
     const int64_t *sizes;
     Nest matrices, rows, depth;
     int64_t columns, column_stride;
@@ -117,6 +118,7 @@ void carry_sections(const Product *product, int64_t block, bool is_last, float *
 // The ways to compute it.
 void multiply_in_blocks(CpuDevice *cpu, const Product *product);
 void multiply_by_winograd(CpuDevice *cpu, const Product *product);
+void multiply_by_held_panels(CpuDevice *cpu, const Product *product);
 // Each of these only if the test before it allows.
 bool has_very_few_rows(const Product *product);
 void multiply_very_few_rows(CpuDevice *cpu, const Product *product);

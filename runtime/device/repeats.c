@@ -38,7 +38,10 @@ void dlc_repeat_begin(DlcFrame *frame, int64_t number) {
 int64_t dlc_repeat_advance(DlcFrame *frame, int64_t number) {
     const DlcRepeat *repeat = &frame->entry->repeats[number];
     bool is_queued = repeat->first < frame->queued_end;
-    return advance(frame->tables, repeat, !is_queued && has_steps_left(frame->tables, frame->entry, repeat));
+    bool goes_on = !is_queued && has_steps_left(frame->tables, frame->entry, repeat);
+    if (goes_on && repeat->end > frame->repeated_end)
+        frame->repeated_end = repeat->end;
+    return advance(frame->tables, repeat, goes_on);
 }
 
 int64_t repeats_peek(const SizeTables *tables, const DlcEntry *entry, int64_t launch) {

@@ -64,13 +64,29 @@ static void end_life(Walk *walk, int64_t buffer) {
     walk->is_alive[buffer] = false;
 }
 
+static bool begin_held_lives(Walk *walk, const DlcRepeat *repeat, Error *error) {
+    const DlcEntry *entry = walk->entry;
+    for (const DlcLaunch *launch = entry->launches + repeat->first; launch < entry->launches + repeat->end; launch++)
+        for (int64_t i = 0; i < launch->binding_count; i++) {
+            int64_t buffer = launch->bindings[i].buffer;
+            if (entry->buffers[buffer].is_held && !begin_life(walk, buffer, error))
+                return false;
+        }
+    return true;
+}
+
 // What is alive when a loop begins stays so until its last launch.
-static void hold_through_loops(Walk *walk, int64_t time) {
+static bool hold_through_loops(Walk *walk, int64_t time, Error *error) {
     for (int64_t loop = 0; loop < walk->entry->repeat_count; loop++) {
         const DlcRepeat *repeat = &walk->entry->repeats[loop];
-        for (int64_t i = 0; repeat->first == time && i < walk->alive_count; i++)
+        if (repeat->first != time)
+            continue;
+        if (!begin_held_lives(walk, repeat, error))
+            return false;
+        for (int64_t i = 0; i < walk->alive_count; i++)
             walk->last_use[walk->alive[i]] = MAX(walk->last_use[walk->alive[i]], repeat->end - 1);
     }
+    return true;
 }
 
 static bool walk_launches(Walk *walk, Error *error) {
@@ -82,7 +98,8 @@ static bool walk_launches(Walk *walk, Error *error) {
         walk->last_use[entry->results[i].buffer] = entry->launch_count;
     for (int64_t time = 0; time < entry->launch_count; time++) {
         const DlcLaunch *launch = &entry->launches[time];
-        hold_through_loops(walk, time);
+        if (!hold_through_loops(walk, time, error))
+            return false;
         for (int64_t i = 0; i < launch->binding_count; i++)
             if (!begin_life(walk, launch->bindings[i].buffer, error))
                 return false;

@@ -91,12 +91,20 @@ PROGRAMS = {
         "h = x[:, 0] @ a\nfor t in range(1, 4) { h = tanh(x[:, t] + (h @ b)[:, 1::2] + h @ a.T) }\noutput y = h",
         [("prepack", r"f32\[1, 64, \d+, \d+\] = copy .* order=2,0,1,3")],
     ),
-    # No panel's width divides the columns, so a loop's weight is padded, forward and backward.
+    # No panel's width divides the columns, so a shared weight is padded.
     "padded_panels": probed(
         (3, 75),
         {"a": (75, 75)},
-        "fn advance(h, given) { return tanh(given + h @ a.T), h }\n_, y0 = scan(advance, x[:, 0], x, 1)\noutput y = y0",
+        "h = x[:, 0]\nfor t in range(3) { h = tanh(x[:, t] + h @ a.T) }\noutput y = h",
         [("prepack", r"= pad ")],
+    ),
+    # A loop's weight, forward and backward: several groups of rows, of which some are zero, and a short last panel.
+    "held_panels": probed(
+        (3, 7, 75),
+        {"a": (75, 75)},
+        "fn advance(h, given) { return tanh(given + h @ a.T) * (arange(7) != 2)[:, none], h }\n"
+        "_, y0 = scan(advance, x[:, 0], x, 1)\noutput y = y0",
+        [("kernels", "the second is packed into")],
     ),
     # Tiles that store their own sums: rows that are evenly spaced and not, rows of zeros, and a matrix for each head,
     # which a loop packs once.
@@ -106,7 +114,7 @@ PROGRAMS = {
         "output first = (x * (arange(23) % 9 < 7)[:, none]) @ a\n"
         'fn advance(h, given) { return tanh(given + einsum("bdi,dij->bdj", [h, c])), none }\n'
         "last, _ = scan(advance, zeros([batch, 2, 64]), first @ b, 2)\noutput y = last",
-        [("prepack", r"f32\[1, 2, \d+, \d+, 64\] = copy .* order=1,2,0,4,3")],
+        [("kernels", "the second is packed into")],
     ),
     # Rows kept between stages along and across lanes, sums in two kernels, short strides, and a transpose.
     "rows": probed(
@@ -154,15 +162,6 @@ def test_a_flattened_map_is_multiplied_along_consecutive_features(dlc):
     program, _ = probed((3, 8, 8), {"a": (16, 3, 3, 3), "b": (24, 144)}, body, [])
     step = dlc.dump(program.text, "kernels").split("== train ==")[1].split("\n==")[0]
     assert re.search(r"for (i\d) < 144:\n *product \+= p0\[144\*i0 \+ \1\] \* p1\[144\*i1 \+ \1\]", step)
-
-
-@pytest.mark.parametrize(("hidden", "columns"), [(128, (512, 128)), (200, (832, 224)), (650, (2624, 704))])
-def test_a_recurrent_weight_of_any_size_lies_in_panels(dlc, hidden, columns):
-    """Then no step packs it again."""
-    model = f"input x: f32[batch, 9, 8]\nrnn = LSTM(8, {hidden})\nloss = mean(rnn(x)[0])"
-    step = dlc.dump(model, "prepack", "--cpu", "x86-64-v4").split("== train ==")[1].split("\n==")[0]
-    panels = re.findall(r"f32\[1, (?:\d+, )?(\d+), (32|48|64)(?:, \d+)?\] = copy", step)
-    assert tuple(int(count) * int(width) for count, width in panels) == columns
 
 
 def test_a_layer_packs_its_weight_whatever_is_permuted_next(dlc):

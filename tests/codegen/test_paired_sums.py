@@ -10,7 +10,7 @@ ROWS, DEPTH, COLUMNS = 303, 611, 200  # a short last tile, blocks of depth with 
 LANES, PANEL_WIDTHS = {"znver3": 8, "znver5": 16}, {"znver3": 16, "znver5": 48}
 PLAIN = "haswell"
 
-# The three ways in which the operands reach the tiles. Each multiplies a [ROWS, DEPTH] by b [DEPTH, COLUMNS].
+# The four ways in which the operands reach the tiles. Each multiplies a [ROWS, DEPTH] by b [DEPTH, COLUMNS].
 MODEL = f"""
 input a: f32[batch, {ROWS}, {DEPTH}]
 input turned: f32[batch, {DEPTH}, {ROWS}]
@@ -19,6 +19,9 @@ param kept: f32[{DEPTH}, {COLUMNS}] = 0
 output in_place = a @ b
 output by_strips = turned.transpose(1, 2) @ b
 output by_kept_panels = a @ kept
+fn multiply(state, rows) {{ return state, rows @ kept }}
+_, thirds = scan(multiply, zeros([batch]), a.reshape([batch, 3, -1, {DEPTH}]), 1)
+output by_held_panels = thirds.flatten(1, 2)
 """
 
 
@@ -29,7 +32,7 @@ def cpu(request):
 
 @pytest.fixture(scope="module")
 def multiply(dlc, tmp_path_factory, cpu):
-    """Gives the three products of each of two batches, of which the second finds its panels kept."""
+    """Gives the four products of each of two batches, of which the second finds its panels kept."""
     executables = {target: dlc.compile(MODEL, "--cpu", target) for target in (cpu, PLAIN)}
 
     def products(a, b, target=cpu, threads=2):
@@ -123,7 +126,7 @@ def test_sums_without_terms_are_exactly_zero(multiply):
     b[:, ::5] *= (np.arange(DEPTH) % 3 == 1)[:, None]
     is_zero = np.abs(a) @ np.abs(b) == 0
     assert is_zero.sum() > 2000
-    assert np.array_equal(multiply(a, b) == 0, np.broadcast_to(is_zero, (6, ROWS, COLUMNS)))
+    assert np.array_equal(multiply(a, b) == 0, np.broadcast_to(is_zero, (8, ROWS, COLUMNS)))
 
 
 def test_small_integers_stay_exact(multiply):
@@ -156,15 +159,17 @@ def test_a_huge_element_that_meets_a_zero_costs_the_rest_no_digits(multiply):
 
 @pytest.mark.parametrize(
     ("target", "products", "additions", "loads"),
-    [("znver3", 60, 40, 56), ("znver5", 112, 112, 80)],  # in 8 steps, which plainly take 80 and 168 products
+    [("znver3", 12, 8, 16), ("znver5", 16, 16, 24)],  # of a row and of the panel in 8 steps, for 16 and 24 plain products
 )
 def test_the_loop_keeps_everything_in_registers(dlc, target, products, additions, loads):
-    code = dlc.dump(MODEL, "asm", "--cpu", target)
-    tile = re.search(rf"^paired_tiles{PANEL_WIDTHS[target]}:.*?\.Lfunc_end", code, re.MULTILINE | re.DOTALL)[0]
-    loop = max(re.split(r"^\.LBB\w+:", tile, flags=re.MULTILINE), key=lambda block: block.count("vfmadd231ps"))
-    instructions = re.findall(r"^\s*(v\w+)", loop, re.MULTILINE)
-    assert instructions.count("vfmadd231ps") == products
-    assert len(instructions) == products + additions + loads
+    name = rf"^paired_tiles(\d)x{PANEL_WIDTHS[target]}(?:\.held)?:"
+    tiles = re.findall(rf"{name}(.*?)\.Lfunc_end", dlc.dump(MODEL, "asm", "--cpu", target), re.MULTILINE | re.DOTALL)
+    assert len(tiles) == 4
+    for rows, tile in tiles:
+        loop = max(re.split(r"^\.LBB\w+:", tile, flags=re.MULTILINE), key=lambda block: block.count("vfmadd231ps"))
+        instructions = re.findall(r"^\s*(v\w+)", loop, re.MULTILINE)
+        assert instructions.count("vfmadd231ps") == int(rows) * products
+        assert len(instructions) == int(rows) * (products + additions + 8) + loads
 
 
 @pytest.mark.parametrize("options", [PLAIN, "x86-64-v3", "x86-64-v4", "znver3 -O0", "znver5 -O0"])

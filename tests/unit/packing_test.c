@@ -103,10 +103,47 @@ static void test_planted_overlaps(void) {
     CHECK_STRING(error.message, "internal error: b lies outside its memory");
 }
 
+// A loop of two launches, of which only the first uses a, and only the second b.
+static bool loop_passes(bool holds_a, bool holds_b, Error *error) {
+    DlcBuffer buffers[] = {
+        {.name = "a", .bytes = {256, DLC_BATCH}, .first = 0, .last = 0, .is_held = holds_a},
+        {.name = "b", .bytes = {256, DLC_BATCH}, .first = 1, .last = 1, .is_held = holds_b},
+    };
+    DlcBinding bindings[] = {{.buffer = 0}, {.buffer = 1}};
+    DlcLaunch launches[] = {{.binding_count = 1, .bindings = bindings}, {.binding_count = 1, .bindings = bindings + 1}};
+    DlcRepeat repeat = {.first = 0, .end = 2};
+    DlcEntry entry = {.task = DLC_TASK_EVAL,
+                      .buffer_count = 2,
+                      .buffers = buffers,
+                      .launch_count = 2,
+                      .launches = launches,
+                      .repeat_count = 1,
+                      .repeats = &repeat};
+    DlcProgram program = {.cpu = {.entry_count = 1, .entries = &entry}};
+    DlcVariable variables[] = {{.most = 1}, {.most = 1, .batch_power = 1}};
+    program.sizes = (DlcSizes){.variable_count = COUNT_OF(variables), .variables = variables};
+    MemoryPlan plan;
+    CHECK(plan_memory(&plan, (PlanRequest){.program = &program, .code = &program.cpu, .wanted = BIT(0), .rows = 3},
+                      error));
+    bool passes = plan_verify(&plan, error);
+    plan_free(&plan);
+    return passes;
+}
+
+static void test_what_a_loop_holds_shares_no_memory(void) {
+    Error error;
+    CHECK(loop_passes(false, false, &error));
+    CHECK(!loop_passes(true, false, &error));
+    CHECK_STRING(error.message, "internal error: b overlaps a");
+    CHECK(!loop_passes(false, true, &error));
+    CHECK_STRING(error.message, "internal error: a overlaps b");
+}
+
 int main(void) {
     test_random_lifetimes();
     test_unrolled_network();
     test_sizes_beyond_any_machine();
     test_planted_overlaps();
+    test_what_a_loop_holds_shares_no_memory();
     return 0;
 }
