@@ -1,6 +1,7 @@
 """Times one training step of dlc's executables against PyTorch and JAX twins of the same programs.
 
-Every run is a process of its own with all the cores, and the contenders take turns. A figure is its best round's.
+Every run is a process of its own with all the cores, and the contenders take turns: see turns.py. A step's time is the
+geometric mean of all rounds, and any other figure is its best round's.
 """
 
 from __future__ import annotations
@@ -14,10 +15,12 @@ import statistics
 import subprocess
 import tempfile
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import harness
+import turns
 from workloads import COMPARED, Workload
 
 PEERS = ("torch", "torch-compile", "jax")
@@ -39,19 +42,21 @@ def contest(workload: Workload, folder: Path, args: argparse.Namespace) -> dict[
     if args.device == "cpu":
         result["gflop"] = step_gflop(workload, exe, data, folder / "profile")
 
-    def measure(name: str) -> harness.Run:
+    def start(name: str) -> harness.Training:
         out = folder / name
         if name == "dlc":
             command = harness.fit_command(workload, exe, data, out, args.device)
-            return harness.measure(command, None, out, workload.steps, harness.UNLOGGED_SECONDS[args.device])
-        command = harness.worker("train", workload, name, data, out, args.device, workload.batch)
-        return harness.measure(command, harness.peer_environment(args.cache), out, workload.steps, math.inf)
+            return harness.Training(command, None, out, workload.steps, harness.UNLOGGED_SECONDS[args.device])
+        command = harness.worker("train", workload, name, data, out, args.device, workload.batch, workload.steps)
+        return harness.Training(command, harness.peer_environment(args.cache), out, workload.steps, math.inf)
 
     rounds: dict[str, list[dict[str, float]]] = {name: [] for name in [*args.peers, "dlc"]}
     for _ in range(args.rounds):
-        for name, runs in rounds.items():
-            runs.append(asdict(measure(name)))
+        for name, run in turns.take_turns({name: partial(start, name) for name in rounds}).items():
+            rounds[name].append(asdict(run))
     best = {name: {key: min(run[key] for run in runs) for key in runs[0]} for name, runs in rounds.items()}
+    for name, runs in rounds.items():
+        best[name]["step_ms"] = statistics.geometric_mean(run["step_ms"] for run in runs)
     if args.peers:
         for ratio, key in (("speed_ratio", "step_ms"), ("memory_ratio", "peak_mib")):
             result[ratio] = min(best[peer][key] for peer in args.peers) / best["dlc"][key]
@@ -88,7 +93,7 @@ def main() -> None:
     ratios: dict[str, float] = {}
     report: dict[str, Any] = {"device": args.device, "cores": len(os.sched_getaffinity(0)), "workloads": results}
     for name in args.only:
-        workload = replace(COMPARED[name], batch=args.batch_size or COMPARED[name].batch)
+        workload = turns.lengthened(replace(COMPARED[name], batch=args.batch_size or COMPARED[name].batch))
         with tempfile.TemporaryDirectory() as scratch:
             (folder := Path(scratch, name)).mkdir()
             results[name] = contest(workload, folder, args)

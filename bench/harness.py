@@ -8,6 +8,7 @@ import json
 import math
 import os
 import shutil
+import signal
 import statistics
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from workloads import HERE, Workload
 
 BATCHES = 50  # the most that a data file holds; longer runs go round again
 UNLOGGED_SECONDS = {"cpu": 1.0, "cuda": 5.0}  # with a fifth of the run: what dlc may spend outside its logged time
+POLL_SECONDS = 0.005
 ONLY_STEPS = ["--log-every", "1", "--no-train-metrics"]  # the peers score no sample either
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "dlc-bench")
 
@@ -54,7 +56,7 @@ def make_parser(
     if choices:
         parser.add_argument("--only", type=chosen, default=default or choices, metavar=",".join(choices))
     if has_rounds:
-        parser.add_argument("--rounds", type=positive, default=3, help="each figure is its best round's")
+        parser.add_argument("--rounds", type=positive, default=3, help="each figure is its best round's, unless runs take turns")
     return parser
 
 
@@ -125,26 +127,69 @@ def mean_step_ms(log: Path, steps: int) -> float:
     return 1000 * (seconds[-1] - seconds[0]) / (len(seconds) - 1)
 
 
-def measure(command: list[str], environment: dict[str, str] | None, out: Path, steps: int, unlogged: float) -> Run:
-    """Runs a command that writes out/log.jsonl, and checks the log against the clock."""
-    shutil.rmtree(out, ignore_errors=True)
-    out.mkdir()
-    log, messages, label = out / "log.jsonl", out.with_suffix(".txt"), f"{out.parent.name}, {out.name}"
-    start, first_seen = time.perf_counter(), math.inf
-    with messages.open("w") as sink:
-        process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=sink)
-    while not (ended := os.wait4(process.pid, os.WNOHANG if first_seen == math.inf else 0))[0]:
-        time.sleep(0.005)
-        if log.exists() and b'"loss"' in log.read_bytes():
-            first_seen = time.perf_counter() - start
-    wall, (_, status, usage) = time.perf_counter() - start, ended
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"{label}: exit status {process.returncode}\n{messages.read_text()[-2000:]}")
+class Training:
+    """A process that writes out/log.jsonl. It starts at once, and does not outlive a `with` block."""
 
-    seconds = logged_seconds(log, steps, label)
-    if not 0.8 * wall - unlogged <= seconds[-1] <= wall:
-        sys.exit(f"{label}: logged {seconds[-1]:.2f} s of training, but the process took {wall:.2f} s")
-    durations = [after - before for before, after in itertools.pairwise(seconds)]
-    first_step = min(first_seen, wall - sum(durations))  # the second bound serves a log that is written late
-    return Run(1000 * statistics.median(durations[steps // 5 :]), usage.ru_maxrss / 1024, first_step)
+    def __init__(self, command: list[str], environment: dict[str, str] | None, out: Path, steps: int, unlogged: float):
+        shutil.rmtree(out, ignore_errors=True)
+        out.mkdir()
+        self.log, self.messages, self.label = out / "log.jsonl", out.with_suffix(".txt"), f"{out.parent.name}, {out.name}"
+        self.steps, self.unlogged = steps, unlogged
+        self.start, self.first_seen, self.wall, self.peak_mib = time.perf_counter(), math.inf, 0.0, 0.0
+        with self.messages.open("w") as sink:
+            self.process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=sink)
+
+    def __enter__(self) -> Training:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def steps_logged(self) -> int:
+        return self.log.read_bytes().count(b'"loss"') if self.log.exists() else 0
+
+    def wait_for(self, step: int) -> None:
+        """Or for the process to end. Its status is left for `finish`."""
+        while (logged := self.steps_logged()) < step:
+            if logged:
+                self.first_seen = min(self.first_seen, time.perf_counter() - self.start)
+            if os.waitid(os.P_PID, self.process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                return
+            time.sleep(POLL_SECONDS)
+        self.first_seen = min(self.first_seen, time.perf_counter() - self.start)
+
+    def run_to(self, step: int) -> int:
+        """Lets it go on until it has logged that step, and stops it. Gives the steps that it has logged by then."""
+        os.kill(self.process.pid, signal.SIGCONT)
+        self.wait_for(step)
+        os.kill(self.process.pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WEXITED | os.WSTOPPED | os.WNOWAIT)
+        return self.steps_logged()
+
+    def finish(self) -> None:
+        os.kill(self.process.pid, signal.SIGCONT)
+        _, status, usage = os.wait4(self.process.pid, 0)
+        self.wall, self.peak_mib = time.perf_counter() - self.start, usage.ru_maxrss / 1024
+        self.process.returncode = os.waitstatus_to_exitcode(status)
+        if self.process.returncode:
+            sys.exit(f"{self.label}: exit status {self.process.returncode}\n{self.messages.read_text()[-2000:]}")
+
+    def durations(self) -> list[float]:
+        """Of all steps but the first, once it has finished. The log is checked against the clock."""
+        seconds = logged_seconds(self.log, self.steps, self.label)
+        if not 0.8 * self.wall - self.unlogged <= seconds[-1] <= self.wall:
+            sys.exit(f"{self.label}: logged {seconds[-1]:.2f} s of training, but the process took {self.wall:.2f} s")
+        return [after - before for before, after in itertools.pairwise(seconds)]
+
+    def result(self) -> Run:
+        durations = self.durations()
+        first_step = min(self.first_seen, self.wall - sum(durations))  # the second serves a log that is written late
+        return Run(1000 * statistics.median(durations[self.steps // 5 :]), self.peak_mib, first_step)
+
+
+def measure(command: list[str], environment: dict[str, str] | None, out: Path, steps: int, unlogged: float) -> Run:
+    with Training(command, environment, out, steps, unlogged) as training:
+        training.wait_for(1)
+        training.finish()
+    return training.result()

@@ -1,18 +1,22 @@
 """Times training steps with each tuning constant changed, to show whether its value still suits this machine.
 
 It builds a copy of the source once, and again for each value. A figure is the step's time over that with the source as
-it is, each from its best round. The variants take turns.
+it is. The variants take turns: see turns.py.
 """
 
 from __future__ import annotations
 
+import math
 import re
 import shutil
+import statistics
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import harness
+import turns
 from workloads import HERE, MOBILE, WORKLOADS, Workload
 
 # Each constant's file, and the other values to try.
@@ -72,10 +76,16 @@ def build_variants(names: list[str], workloads: list[Workload], scratch: Path) -
     return variants
 
 
-def step_ms(workload: Workload, folder: Path) -> float:
+def start(workload: Workload, folder: Path) -> harness.Training:
     out = folder / "run"
     command = harness.fit_command(workload, folder / workload.name, folder.parent / f"{workload.name}.npz", out)
-    return harness.measure(command, None, out, workload.steps, harness.UNLOGGED_SECONDS["cpu"]).step_ms
+    return harness.Training(command, None, out, workload.steps, math.inf)
+
+
+def time_variants(workload: Workload, variants: list[str], scratch: Path, rounds: int) -> dict[str, float]:
+    starters = {variant: partial(start, workload, scratch / variant) for variant in variants}
+    runs = [turns.take_turns(starters) for _ in range(rounds)]
+    return {variant: statistics.geometric_mean(run[variant].step_ms for run in runs) for variant in variants}
 
 
 def main() -> None:
@@ -85,23 +95,17 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := [name for name in args.constants if name not in CONSTANTS]:
         parser.error(f"unknown constant: {', '.join(unknown)}")
-    workloads = [replace(SWEPT[name], steps=args.steps or SWEPT[name].steps) for name in args.only]
+    workloads = [turns.lengthened(replace(SWEPT[name], steps=args.steps or SWEPT[name].steps)) for name in args.only]
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         for workload in workloads:
             harness.write_training_data(workload, scratch / f"{workload.name}.npz")
         variants = build_variants(args.constants, workloads, scratch)
-        rounds = [
-            {(variant, each.name): step_ms(each, scratch / variant) for each in workloads for variant in variants}
-            for _ in range(args.rounds)
-        ]
-    best = {key: min(times[key] for times in rounds) for key in rounds[0]}
+        times = [time_variants(workload, variants, scratch, args.rounds) for workload in workloads]
     print(f"{'':<24}" + "".join(f"{name:>10}" for name in args.only))
-    print(f"{'unchanged, ms':<24}" + "".join(f"{best[variants[0], name]:10.1f}" for name in args.only))
+    print(f"{'unchanged, ms':<24}" + "".join(f"{each[variants[0]]:10.1f}" for each in times))
     for variant in variants[1:]:
-        print(
-            f"{variant:<24}" + "".join(f"{best[variant, name] / best[variants[0], name]:10.2f}" for name in args.only)
-        )
+        print(f"{variant:<24}" + "".join(f"{each[variant] / each[variants[0]]:10.2f}" for each in times))
 
 
 if __name__ == "__main__":

@@ -29,10 +29,10 @@ def log_steps(take_step: Callable[[int], float], steps: int, path: Path) -> None
             log.write(json.dumps({"step": step + 1, "loss": loss, "seconds": time.perf_counter() - start}) + "\n")
 
 
-def train(workload: Workload, peer: str, data: str, out: str, device: str, batch: str) -> None:
+def train(workload: Workload, peer: str, data: str, out: str, device: str, batch: str, steps: str) -> None:
     twin = importlib.import_module(f"{peer.removesuffix('-compile')}_models").TWINS[workload.name](**workload.defines)
     log_steps(
-        twin.trainer(dict(np.load(data)), int(batch), device, peer != "torch"), workload.steps, Path(out, "log.jsonl")
+        twin.trainer(dict(np.load(data)), int(batch), device, peer != "torch"), int(steps), Path(out, "log.jsonl")
     )
 
 
