@@ -2,6 +2,8 @@
 #include "codegen/cpu/target.h"
 #include "common/abi/cpu_held.h"
 
+enum { MOST_CACHED_BYTES = 10 << 20 }; // a third of the last cache, which other data and other processes use too
+
 static bool has_consecutive_rows(const Contraction *contraction) {
     Dim stride;
     return __builtin_popcount(contraction->depth) == 1 &&
@@ -18,4 +20,8 @@ Dim held_panel_bytes(const Kernel *kernel) {
         return dim_of(0);
     Dim matrices = kernel_points(kernel, kernel->parallel & ~contraction->rows & ~contraction->column);
     return dim_times(matrices, held_matrix_floats(dim_constant(depth), dim_constant(columns)) * (int64_t)sizeof(float));
+}
+
+bool streams_panels(const Kernel *kernel) {
+    return kernel->contraction.held && dim_at(held_panel_bytes(kernel), 1) > MOST_CACHED_BYTES;
 }

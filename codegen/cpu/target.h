@@ -46,6 +46,10 @@ Graph *pass_flatten_in_order(const Compilation *compilation, const Target *targe
 
 Dim held_panel_bytes(const Kernel *kernel);
 
+// Whether it holds panels that come from main memory at every step. Then its tiles must ask for every cache line. From
+// the third cache, the processor's own fetching is faster.
+bool streams_panels(const Kernel *kernel);
+
 // ---- padding.c ----
 
 bool skips_padding(const Launch *launch);

@@ -284,7 +284,7 @@ static void describe_tiles(CpuModule *module, const Kernel *kernel, CpuContracti
     TileShape tile = {tile_rows_for(module, vectors), vectors, .run_stride = run_stride(kernel, description)};
     tile.prefetches = tile.run_stride <= 1 && (description->winograd || needs_rows_prefetched(kernel, vectors * lanes));
     if (!description->winograd && (description->strip_rows || !has_small_b(kernel)))
-        tile.wanted_lines = contraction->held ? lines_for_held_panels(module, vectors, CPU_TILE_RUN) : 1;
+        tile.wanted_lines = streams_panels(kernel) ? lines_to_stream(module, vectors, CPU_TILE_RUN) : 1;
     description->tile_rows = tile.rows;
     description->full = describe_panels(module, kernel, tile);
     tile.vectors = dim_is_static(columns) ? (int)(CEIL_DIV(dim_constant(columns), lanes) % vectors) : 0;

@@ -15,7 +15,11 @@
 // Enough to hide the divisions that find where a unit is. A point with several neighbours' windows takes far longer.
 enum { POINTS_PER_UNIT = 4096, JOINED_POINTS_PER_UNIT = 256 };
 
-enum { LONGEST_SLICE = 1024, FLOATS_AHEAD = 256 }; // see fetch_later_rows
+// See fetch_later_rows.
+enum {
+    LONGEST_SLICE = 1024, // a longer one is a stream in itself
+    FLOATS_AHEAD = 256,
+};
 
 typedef struct {
     int order[MAX_LOOPS], count; // the parallel loops, outermost first

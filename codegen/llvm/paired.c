@@ -31,7 +31,7 @@ typedef struct {
 
 typedef struct {
     int height, vectors;
-    bool is_held; // its panel, which comes from memory while other tiles multiply the one before
+    bool streams; // see streams_panels
 } PairedShape;
 
 typedef struct {
@@ -132,8 +132,8 @@ static void sum_in_pairs(Emitter *e, const Tile *tile) {
     variable_set(e, b, first_step(e, tile).b);
     EMIT_FOR (e, number, integer(e, 0), binary(e, LLVMUDiv, whole, integer(e, PAIRED_ROUND)), 1) {
         Step round = {variable_get(e, a), variable_get(e, b)};
-        if (tile->shape.is_held)
-            make_request(e, number.counter, lines_for_held_panels(e->module, tile->shape.vectors, PAIRED_ROUND));
+        if (tile->shape.streams)
+            make_request(e, number.counter, lines_to_stream(e->module, tile->shape.vectors, PAIRED_ROUND));
         else if (!paired_tiling(e->module).requests)
             make_request(e, number.counter, 1);
         for (int step = 0; step < PAIRED_ROUND; step += 2)
@@ -192,7 +192,7 @@ enum { MEND_ROWS, MEND_PANEL, MEND_NOTES, MEND_DEPTH, MEND_SUMS };
 
 static const char *function_name(CpuModule *module, const char *kind, PairedShape shape) {
     return arena_format(module->arena, "%s%dx%d%s", kind, shape.height, shape.vectors * module->target.lanes,
-                        shape.is_held ? ".held" : "");
+                        shape.streams ? ".streaming" : "");
 }
 
 static Value mend_function(CpuModule *module, PairedShape shape) {
@@ -287,7 +287,7 @@ static Value tiles_function(CpuModule *module, PairedShape shape) {
                      parameter(e, PANEL_NOTES), .depth = parameter(e, DEPTH)};
         Value first_row = mul(e, number.counter, integer(e, paired_tile_rows(e)));
         Value c = floats_on(e, parameter(e, C), mul(e, first_row, parameter(e, C_STRIDE)));
-        if (!shape.is_held)
+        if (!shape.streams)
             make_first_requests(e, &tile, number.counter, c);
         start_sums(e, &tile);
         sum_in_pairs(e, &tile);
@@ -313,14 +313,14 @@ static bool lies_in_rounds(const Kernel *kernel, LoopSet loops) {
            (loops == BIT(innermost) || dim_multiple(kernel->extents[innermost]) % PAIRED_ROUND == 0);
 }
 
-static CpuPairedPanelCode describe_panels(CpuModule *module, const CpuPanelCode *plain, bool is_held) {
+static CpuPairedPanelCode describe_panels(CpuModule *module, const Kernel *kernel, const CpuPanelCode *plain) {
     CpuPairedPanelCode code = {0};
     int vectors = (int)plain->width / module->target.lanes, most = (int)paired_tiling(module).rows;
     if (!vectors)
         return code;
     SET_FUNCTION(module, code.balance, balance_columns_function(module, vectors));
-    for (int needed = is_held ? 1 : most; needed <= most; needed++) {
-        PairedShape shape = {MAX(needed, most - HELD_SHORTER_TILES), vectors, is_held};
+    for (int needed = kernel->contraction.held ? 1 : most; needed <= most; needed++) {
+        PairedShape shape = {MAX(needed, most - HELD_SHORTER_TILES), vectors, streams_panels(kernel)};
         SET_FUNCTION(module, code.tiles[needed], tiles_function(module, shape));
     }
     return code;
@@ -343,8 +343,8 @@ const CpuPaired *describe_paired(CpuModule *module, const Kernel *kernel, const 
         return NULL;
     OperandFormat a = operand_format(kernel, kernel->contraction.a);
     bool is_transposed = !lies_in_rounds(kernel, kernel->contraction.depth);
-    CpuPaired paired = {paired_tiling(module), .full = describe_panels(module, &plain->full, plain->held),
-                        .last = describe_panels(module, &plain->last, plain->held)};
+    CpuPaired paired = {paired_tiling(module), .full = describe_panels(module, kernel, &plain->full),
+                        .last = describe_panels(module, kernel, &plain->last)};
     if (is_transposed)
         SET_FUNCTION(module, paired.turn_strip, turn_strip_function(module, a));
     SET_FUNCTION(module, paired.balance_rows, balance_rows_function(module, is_transposed ? PLAIN_OPERAND : a));

@@ -92,7 +92,7 @@ static Value sum_address(Emitter *e, const Tile *tile, int r, int v) {
     return floats_on(e, row, integer(e, (int64_t)v * tile->lanes));
 }
 
-int lines_for_held_panels(const CpuModule *module, int vectors, int steps) {
+int lines_to_stream(const CpuModule *module, int vectors, int steps) {
     return CEIL_DIV(steps * vectors * module->target.lanes, 3 * LINE_FLOATS);
 }
 

@@ -12,7 +12,7 @@ typedef struct {
 } TileShape;
 
 // The cache lines that a tile should fetch in so many steps, for three tiles to bring the next block of a held panel.
-int lines_for_held_panels(const CpuModule *module, int vectors, int steps);
+int lines_to_stream(const CpuModule *module, int vectors, int steps);
 
 // Asks for so many cache lines, from the float at `offset` on.
 void fetch_lines(Emitter *e, Value floats, Value offset, int lines);

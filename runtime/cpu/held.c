@@ -184,7 +184,7 @@ static float *find_result(const Job *job, const Group *group) {
 static void list_requests(const Job *job, Scratch *scratch) {
     int64_t steps = job->is_paired ? PAIRED_ROUND : CPU_TILE_RUN;
     int64_t floats_each = CEIL_DIV(steps * job->product->kernel->full.width, scratch->group.tiles);
-    for (int64_t i = 0; i < job->block_depth / steps; i++)
+    for (int64_t i = 0; i < COUNT_OF(scratch->requests); i++)
         scratch->requests[i] = i * floats_each;
 }
 

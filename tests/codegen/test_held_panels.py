@@ -11,8 +11,8 @@ PROCESSORS = ["x86-64", *runnable("znver3", "znver5"), *runnable("x86-64-v4", "x
 HELD = "the second is packed into"
 
 # Matrices, depth and columns. Several blocks of depth with a short last round, and a last panel that is not whole; a
-# weight that a cache holds; rows that fill the scratch memory; and rows that are too long to balance.
-SHAPES = [(2, 611, 203), (1, 96, 192), (1, 8190, 200), (1, 9001, 196)]
+# weight that a cache holds; one that none does, with rows that fill the scratch memory; and rows that are too long to balance.
+SHAPES = [(2, 611, 203), (1, 96, 192), (1, 8190, 330), (1, 9001, 196)]
 
 
 def loop_model(matrices, depth, columns):
@@ -105,6 +105,14 @@ def test_a_recurrent_step_is_one_product_and_one_cell_each_way(dlc, layer):
     step = dlc.dump(model, "kernels").split("== train ==")[1].split("\n==")[0]
     assert len(re.findall(r"^launch .*, for t < 9", step, re.MULTILINE)) == 4
     assert step.count(HELD) == 2
+
+
+@pytest.mark.parametrize(("hidden", "lines"), [(512, 1), (1024, 6)])
+def test_tiles_ask_for_all_of_a_weight_that_no_cache_holds(dlc, hidden, lines):
+    """In four steps of depth, three tiles must fetch 16 cache lines between them."""
+    model = f"input x: f32[batch, 9, 8]\nrnn = LSTM(8, {hidden})\noutput y = rnn(x)[0]"
+    wanted = re.findall(r"@tile6x64\S*\.wants(\d+)\(", dlc.dump(model, "llvm", "--cpu", "x86-64-v4"))
+    assert max(map(int, wanted)) == lines
 
 
 def test_a_cell_fetches_the_gates_of_later_rows(dlc):

@@ -162,9 +162,10 @@ def test_a_huge_element_that_meets_a_zero_costs_the_rest_no_digits(multiply):
     [("znver3", 12, 8, 16), ("znver5", 16, 16, 24)],  # of a row and of the panel in 8 steps, for 16 and 24 plain products
 )
 def test_the_loop_keeps_everything_in_registers(dlc, target, products, additions, loads):
-    name = rf"^paired_tiles(\d)x{PANEL_WIDTHS[target]}(?:\.held)?:"
-    tiles = re.findall(rf"{name}(.*?)\.Lfunc_end", dlc.dump(MODEL, "asm", "--cpu", target), re.MULTILINE | re.DOTALL)
-    assert len(tiles) == 4
+    name = rf"^paired_tiles(\d)x{PANEL_WIDTHS[target]}(?:\.streaming)?:"
+    model = "input x: f32[batch, 5, 8]\nsmall, large = LSTM(8, 256), LSTM(256, 1024)\noutput y = large(small(x)[0])[0]"
+    tiles = re.findall(rf"{name}(.*?)\.Lfunc_end", dlc.dump(model, "asm", "--cpu", target), re.MULTILINE | re.DOTALL)
+    assert len(tiles) == 6
     for rows, tile in tiles:
         loop = max(re.split(r"^\.LBB\w+:", tile, flags=re.MULTILINE), key=lambda block: block.count("vfmadd231ps"))
         instructions = re.findall(r"^\s*(v\w+)", loop, re.MULTILINE)
