@@ -69,7 +69,7 @@ def timed(*command: object, environment: dict[str, str] | None = None) -> tuple[
     except OSError as error:
         sys.exit(str(error))
     if done.returncode:
-        sys.exit(f"{' '.join(words)}: exit status {done.returncode}\n{done.stderr}")
+        sys.exit(f"{' '.join(words)}: exit status {done.returncode}\n{done.stderr or done.stdout[-2000:]}")
     return time.perf_counter() - start, done.stdout
 
 

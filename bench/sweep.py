@@ -17,7 +17,7 @@ from pathlib import Path
 
 import harness
 import turns
-from workloads import HERE, MOBILE, WORKLOADS, Workload
+from workloads import COMPARED, HERE, MOBILE, Workload
 
 # Each constant's file, and the other values to try.
 CONSTANTS: dict[str, tuple[str, list[float]]] = {
@@ -41,11 +41,11 @@ CONSTANTS: dict[str, tuple[str, list[float]]] = {
     "MOST_COST": ("passes/kernels/fuse.c", [100]),
     "FURTHEST_SIBLING": ("passes/kernels/fuse.c", [0, 48]),
 }
-SWEPT = {**WORKLOADS, MOBILE.name: MOBILE}
+SWEPT = {**COMPARED, MOBILE.name: MOBILE}
 
 
 def with_value(text: str, name: str, value: float) -> str:
-    changed, count = re.subn(rf"(\b{name} = )[^,;]+", rf"\g<1>{value}", text)
+    changed, count = re.subn(rf"(\b{name} = )[^,;}}]+", rf"\g<1>{value}", text)
     if count != 1:
         raise SystemExit(f"{name} is defined {count} times in {CONSTANTS[name][0]}")
     return changed
@@ -92,7 +92,7 @@ def time_variants(workload: Workload, variants: list[str], scratch: Path, rounds
 
 
 def main() -> None:
-    parser = harness.make_parser(__doc__, list(SWEPT), ["gpt", "lstm", "mobile"])
+    parser = harness.make_parser(__doc__, list(SWEPT), ["dkn", "gpt", "lstm", "lstm512", "mobile"])
     parser.add_argument("--constants", type=harness.names, default=list(CONSTANTS), metavar=",".join(CONSTANTS))
     parser.add_argument("--steps", type=harness.positive, metavar="N", help="instead of each workload's own")
     args = parser.parse_args()

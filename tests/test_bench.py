@@ -70,5 +70,6 @@ def test_the_added_networks_are_valid(dlc, name):
 def test_the_sweep_finds_its_constants():
     script = """from sweep import CONSTANTS, HERE, with_value
 for name, (path, _) in CONSTANTS.items():
-    with_value((HERE.parent / path).read_text(), name, 1)"""
+    text = (HERE.parent / path).read_text()
+    assert [with_value(text, name, 1).count(mark) for mark in ",;}"] == [text.count(mark) for mark in ",;}"], name"""
     run(sys.executable, "-c", script, cwd=ROOT / "bench")
