@@ -76,7 +76,7 @@ enum {
     CPU_SHORT_TILE_ROWS = 4, // a contraction always has a tile of exactly so many
     CPU_MOST_STREAMS = 8,
     CPU_ROWS_READ = 32,                    // a tile reads this many row offsets, to prefetch the rows after its own
-    CPU_CONTRACTION_SCRATCH = 1560 * 1024, // bytes for each thread
+    CPU_CONTRACTION_SCRATCH = 1664 * 1024, // bytes for each thread
 };
 
 // A row or a step of zeros is looked for if skipping it saves so many multiplications. They take 50 times as long as

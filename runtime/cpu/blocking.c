@@ -7,6 +7,7 @@ enum {
     STRIP_STEPS = 128, // of depth, for a strip of 24 rows to stay in the first cache. Wider vectors have larger caches.
     PANEL_SHARE = 2,   // the panels get this part of the second cache, and the rest is for a and the sums
     FEWEST_PANEL_FLOATS = 32 * 1024,
+    FEWEST_PAIRED_FLOATS = PAIRED_MOST_DEPTH * PAIRED_MOST_DEPTH,
     SMALL_PANEL_FLOATS = 4 * 1024, // half of the smallest first cache
     DEEP_SECTIONS = 4,             // with fewer, the room for their totals is worth more than the last bit or two
     DEPTH_UNIT = 16,
@@ -75,7 +76,7 @@ static int64_t most_columns(const Extents *work, const Blocking *blocking, int64
     int64_t cache_floats = cache_bytes / (int64_t)sizeof(float);
     int64_t panel_floats = MIN(MAX(cache_floats / PANEL_SHARE, FEWEST_PANEL_FLOATS), PLAIN_PANEL_FLOATS);
     if (work->is_paired) // each row is balanced again for each block of columns
-        panel_floats = PAIRED_PANEL_FLOATS;
+        panel_floats = MIN(MAX(cache_floats / PANEL_SHARE, FEWEST_PAIRED_FLOATS), PAIRED_PANEL_FLOATS);
     int64_t widest = blocking->is_deep ? MOST_BLOCK_COLUMNS / 2 : MOST_BLOCK_COLUMNS;
     return MIN(widest, panel_floats / blocking->depth);
 }

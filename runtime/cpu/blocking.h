@@ -10,7 +10,7 @@ enum {
     MOST_BLOCK_DEPTH = 512,         // a tile's rows of a stay in the first cache, while the panels go by
     MOST_BLOCK_COLUMNS = 512,       // likewise for its sums
     PLAIN_PANEL_FLOATS = 64 * 1024, // of b, packed
-    PAIRED_PANEL_FLOATS = PAIRED_MOST_DEPTH * PAIRED_MOST_DEPTH,
+    PAIRED_PANEL_FLOATS = PAIRED_MOST_DEPTH * 384,
     SUM_FLOATS = 272 * 1024,          // a block of 512 x 512, with the spare rows of a tile
     DEEP_SUM_FLOATS = SUM_FLOATS / 3, // which leaves room for as many doubles
     MOST_STRIP_ROWS = 48,
