@@ -25,6 +25,7 @@ KINDS = {
     "gpt": "GPT",
     "lstm": "LSTM",
     "lstm512": "Wide LSTM",
+    "lstm1024": "Wider LSTM",
     "gru": "GRU",
 }
 

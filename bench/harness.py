@@ -56,7 +56,9 @@ def make_parser(
     if choices:
         parser.add_argument("--only", type=chosen, default=default or choices, metavar=",".join(choices))
     if has_rounds:
-        parser.add_argument("--rounds", type=positive, default=3, help="each figure is its best round's, unless runs take turns")
+        parser.add_argument(
+            "--rounds", type=positive, default=3, help="each figure is its best round's, unless runs take turns"
+        )
     return parser
 
 
@@ -133,7 +135,11 @@ class Training:
     def __init__(self, command: list[str], environment: dict[str, str] | None, out: Path, steps: int, unlogged: float):
         shutil.rmtree(out, ignore_errors=True)
         out.mkdir()
-        self.log, self.messages, self.label = out / "log.jsonl", out.with_suffix(".txt"), f"{out.parent.name}, {out.name}"
+        self.log, self.messages, self.label = (
+            out / "log.jsonl",
+            out.with_suffix(".txt"),
+            f"{out.parent.name}, {out.name}",
+        )
         self.steps, self.unlogged = steps, unlogged
         self.start, self.first_seen, self.wall, self.peak_mib = time.perf_counter(), math.inf, 0.0, 0.0
         with self.messages.open("w") as sink:

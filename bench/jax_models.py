@@ -455,6 +455,7 @@ class Recurrent(Twin):
     dim: int = 128
     hidden: int = 128
     depth: int = 2
+    directions: int = 2
 
     def params(self) -> Tree:
         def direction(width: int) -> Tree:
@@ -463,9 +464,10 @@ class Recurrent(Twin):
                 "state": layer(self.hidden, self.gates * self.hidden),
             }
 
-        widths = [self.dim] + [2 * self.hidden] * (self.depth - 1)
-        layers = [[direction(width), direction(width)] for width in widths]
-        return {"embedding": normal(self.words, self.dim, std=1), "layers": layers, "head": layer(2 * self.hidden, 2)}
+        outputs = self.directions * self.hidden
+        widths = [self.dim] + [outputs] * (self.depth - 1)
+        layers = [[direction(width) for _ in range(self.directions)] for width in widths]
+        return {"embedding": normal(self.words, self.dim, std=1), "layers": layers, "head": layer(outputs, 2)}
 
     def sweep(self, p: Tree, x: Array, reverse: bool) -> Array:
         def advance(state: Tree, from_input: Array) -> Tree:
@@ -478,8 +480,8 @@ class Recurrent(Twin):
 
     def loss(self, p: Tree, buffers: Tree, key: Array, ids: Array, label: Array) -> tuple[Array, Tree]:
         x = p["embedding"][ids.T]  # time first
-        for ahead, back in p["layers"]:
-            x = jnp.concatenate([self.sweep(ahead, x, False), self.sweep(back, x, True)], -1)
+        for directions in p["layers"]:
+            x = jnp.concatenate([self.sweep(own, x, number == 1) for number, own in enumerate(directions)], -1)
         return cross_entropy(linear(p["head"], x.mean(0)), label).mean(), None
 
 
@@ -494,5 +496,6 @@ TWINS: dict[str, type[Twin]] = {
     "gpt": Gpt,
     "lstm": Recurrent,
     "lstm512": Recurrent,
+    "lstm1024": Recurrent,
     "gru": Recurrent,
 }

@@ -41,6 +41,7 @@ CONSTANTS: dict[str, tuple[str, list[float]]] = {
     "MOST_COST": ("passes/kernels/fuse.c", [100]),
     "FURTHEST_SIBLING": ("passes/kernels/fuse.c", [0, 48]),
 }
+UNCHANGED = "unchanged"
 SWEPT = {**COMPARED, MOBILE.name: MOBILE}
 
 
@@ -62,21 +63,22 @@ def not_source(folder: str, names: list[str]) -> list[str]:
     return [name for name in names if name == ".git" or Path(folder, name, "CMakeCache.txt").exists()]
 
 
-def build_variants(names: list[str], workloads: list[Workload], scratch: Path) -> list[str]:
-    """Gives the folders with their executables, of which the first has the source as it is."""
+def variants_of(name: str) -> dict[str, float]:
+    """By the folders of their executables."""
+    return {f"{name}={value}": value for value in CONSTANTS[name][1]}
+
+
+def build_variants(names: list[str], workloads: list[Workload], scratch: Path) -> None:
     source = shutil.copytree(HERE.parent, scratch / "source", ignore=not_source)
     harness.timed("cmake", "-S", source, "-B", source / "build", "-G", "Ninja")
-    variants = ["unchanged"]
-    build_variant(source, workloads, scratch / variants[0])
+    build_variant(source, workloads, scratch / UNCHANGED)
     for name in names:
-        path, values = source / CONSTANTS[name][0], CONSTANTS[name][1]
+        path = source / CONSTANTS[name][0]
         original = path.read_text()
-        for value in values:
+        for variant, value in variants_of(name).items():
             path.write_text(with_value(original, name, value))
-            variants.append(f"{name}={value}")
-            build_variant(source, workloads, scratch / variants[-1])
+            build_variant(source, workloads, scratch / variant)
         path.write_text(original)
-    return variants
 
 
 def start(workload: Workload, folder: Path) -> harness.Training:
@@ -85,10 +87,14 @@ def start(workload: Workload, folder: Path) -> harness.Training:
     return harness.Training(command, None, out, workload.steps, math.inf)
 
 
-def time_variants(workload: Workload, variants: list[str], scratch: Path, rounds: int) -> dict[str, float]:
-    starters = {variant: partial(start, workload, scratch / variant) for variant in variants}
+def compare_variants(workload: Workload, name: str, scratch: Path, rounds: int) -> dict[str, float]:
+    """Those of one constant only, since the host's speed would change within a longer turn."""
+    starters = {variant: partial(start, workload, scratch / variant) for variant in [UNCHANGED, *variants_of(name)]}
     runs = [turns.take_turns(starters) for _ in range(rounds)]
-    return {variant: statistics.geometric_mean(run[variant].step_ms for run in runs) for variant in variants}
+    return {
+        variant: statistics.geometric_mean(run[variant].step_ms / run[UNCHANGED].step_ms for run in runs)
+        for variant in variants_of(name)
+    }
 
 
 def main() -> None:
@@ -103,12 +109,12 @@ def main() -> None:
         scratch = Path(name)
         for workload in workloads:
             harness.write_training_data(workload, scratch / f"{workload.name}.npz")
-        variants = build_variants(args.constants, workloads, scratch)
-        times = [time_variants(workload, variants, scratch, args.rounds) for workload in workloads]
-    print(f"{'':<24}" + "".join(f"{name:>10}" for name in args.only))
-    print(f"{'unchanged, ms':<24}" + "".join(f"{each[variants[0]]:10.1f}" for each in times))
-    for variant in variants[1:]:
-        print(f"{variant:<24}" + "".join(f"{each[variant] / each[variants[0]]:10.2f}" for each in times))
+        build_variants(args.constants, workloads, scratch)
+        print(f"{'':<28}" + "".join(f"{each.name:>10}" for each in workloads))
+        for constant in args.constants:
+            ratios = [compare_variants(workload, constant, scratch, args.rounds) for workload in workloads]
+            for variant in variants_of(constant):
+                print(f"{variant:<28}" + "".join(f"{each[variant]:10.2f}" for each in ratios), flush=True)
 
 
 if __name__ == "__main__":

@@ -90,7 +90,7 @@ def lstm(random: RandomState, rows: int, words: int = 10000, tokens: int = 50, *
     return {"ids": random.randint(0, words, (rows, tokens)), "label": binary_labels(random, rows)}
 
 
-gru = lstm512 = lstm
+gru = lstm512 = lstm1024 = lstm
 
 
 def gpt2(random: RandomState, rows: int, words: int = 50257, tokens: int = 1024, **_: float) -> Rows:

@@ -356,11 +356,15 @@ class Gpt(Twin):
 
 
 class Recurrent(Twin):
-    def __init__(self, gates: int, words: int = 10000, dim: int = 128, hidden: int = 128, depth: int = 2) -> None:
+    def __init__(
+        self, gates: int, words: int = 10000, dim: int = 128, hidden: int = 128, depth: int = 2, directions: int = 2
+    ) -> None:
         super().__init__()
         self.embedding = nn.Embedding(words, dim)
-        self.rnn = (nn.LSTM if gates == 4 else nn.GRU)(dim, hidden, depth, batch_first=True, bidirectional=True)
-        self.head = nn.Linear(2 * hidden, 2)
+        self.rnn = (nn.LSTM if gates == 4 else nn.GRU)(
+            dim, hidden, depth, batch_first=True, bidirectional=directions == 2
+        )
+        self.head = nn.Linear(directions * hidden, 2)
 
     def forward(self, ids: Tensor, label: Tensor) -> Tensor:
         return F.cross_entropy(self.head(self.rnn(self.embedding(ids))[0].mean(1)), label)
@@ -377,5 +381,6 @@ TWINS: dict[str, type[Twin]] = {
     "gpt": Gpt,
     "lstm": Recurrent,
     "lstm512": Recurrent,
+    "lstm1024": Recurrent,
     "gru": Recurrent,
 }

@@ -7,7 +7,7 @@ same one.
 from __future__ import annotations
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -23,7 +23,7 @@ def lengthened(workload: Workload) -> Workload:
     return replace(workload, steps=(TURNS + 1) * max(FEWEST_STEPS, workload.steps // TURNS))
 
 
-def take_turns(starters: dict[str, Callable[[], harness.Training]]) -> dict[str, harness.Run]:
+def take_turns(starters: Mapping[str, Callable[[], harness.Training]]) -> dict[str, harness.Run]:
     """A step's time is the geometric mean of the turns' medians, so two runs' ratio is that of their turns."""
     trainings: dict[str, harness.Training] = {}
     ends: dict[str, list[int]] = {name: [] for name in starters}
@@ -35,7 +35,9 @@ def take_turns(starters: dict[str, Callable[[], harness.Training]]) -> dict[str,
                 ends[name].append(trainings[name].run_to(trainings[name].steps * (turn + 1) // (TURNS + 1)))
                 if turn == TURNS:
                     trainings[name].finish()
-    return {name: replace(each.result(), step_ms=step_ms(each.durations(), ends[name])) for name, each in trainings.items()}
+    return {
+        name: replace(each.result(), step_ms=step_ms(each.durations(), ends[name])) for name, each in trainings.items()
+    }
 
 
 def step_ms(durations: list[float], ends: list[int]) -> float:

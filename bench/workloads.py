@@ -40,11 +40,15 @@ WORKLOADS = {
     ]
 }
 
-# What compare.py times. The wide layer's weights do not fit the cores' own caches.
-WIDE_LSTM = Workload(
-    "lstm512", HERE / "models/recurrent.dl", 16, 12, {"gates": 4, "dim": 300, "hidden": 512, "depth": 1}
-)
-COMPARED = {**WORKLOADS, WIDE_LSTM.name: WIDE_LSTM}
+# What compare.py times. The first wide layer's weights do not fit the cores' own caches, and the second's fit none.
+WIDE_LSTMS = {
+    name: Workload(name, HERE / "models/recurrent.dl", batch, 12, {"gates": 4, "depth": 1, **sizes})
+    for name, batch, sizes in [
+        ("lstm512", 16, {"dim": 300, "hidden": 512}),
+        ("lstm1024", 32, {"dim": 256, "hidden": 1024, "directions": 1}),
+    ]
+}
+COMPARED = {**WORKLOADS, **WIDE_LSTMS}
 
 # For sweep.py: it has no twins.
 MOBILE = Workload("mobile", HERE / "models/mobile.dl", 16, 10, {})

@@ -11,7 +11,8 @@ PROCESSORS = ["x86-64", *runnable("znver3", "znver5"), *runnable("x86-64-v4", "x
 HELD = "the second is packed into"
 
 # Matrices, depth and columns. Several blocks of depth with a short last round, and a last panel that is not whole; a
-# weight that a cache holds; one that none does, with rows that fill the scratch memory; and rows that are too long to balance.
+# weight that a cache holds; one that none does, with rows that fill the scratch memory; and rows that are too
+# long to balance.
 SHAPES = [(2, 611, 203), (1, 96, 192), (1, 8190, 330), (1, 9001, 196)]
 
 

@@ -159,7 +159,10 @@ def test_a_huge_element_that_meets_a_zero_costs_the_rest_no_digits(multiply):
 
 @pytest.mark.parametrize(
     ("target", "products", "additions", "loads"),
-    [("znver3", 12, 8, 16), ("znver5", 16, 16, 24)],  # of a row and of the panel in 8 steps, for 16 and 24 plain products
+    [
+        ("znver3", 12, 8, 16),
+        ("znver5", 16, 16, 24),
+    ],  # of a row and of the panel in 8 steps, for 16 and 24 plain products
 )
 def test_the_loop_keeps_everything_in_registers(dlc, target, products, additions, loads):
     name = rf"^paired_tiles(\d)x{PANEL_WIDTHS[target]}(?:\.streaming)?:"
