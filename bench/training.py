@@ -22,7 +22,7 @@ PEER_NAMES = {"torch": "PyTorch", "torch-compile": "`torch.compile`", "jax": "JA
 def print_steps(workloads: dict[str, Any], peers: list[str], peak_gflops: float) -> None:
     def row(name: str, result: dict[str, Any]) -> list[object]:
         best = result["best"]
-        times = [f"{best[contender]['step_ms']:.3g}" for contender in [*peers, "dlc"]]
+        times = [f"{float(format(best[contender]['step_ms'], '.3g')):,g}" for contender in [*peers, "dlc"]]
         ratio = f"**{result['speed_ratio']:.2f}**" if peers else ""
         share = 1000 * result["gflop"] / best["dlc"]["step_ms"] / peak_gflops
         leanest = f"{min(best[peer]['peak_mib'] for peer in peers):.0f}" if peers else ""
