@@ -4,33 +4,41 @@ from __future__ import annotations
 
 import argparse
 import math
+import statistics
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import costs
 import harness
+import turns
 from page import print_table
-from workloads import WORKLOADS
+from workloads import WORKLOADS, Workload
 
 PRECISIONS = ("f32", "bf16")
 
 
+def start(workload: Workload, exe: Path, data: Path) -> harness.Training:
+    out = exe.with_suffix(".run")
+    return harness.Training(harness.fit_command(workload, exe, data, out), None, out, workload.steps, math.inf)
+
+
 def table_row(name: str, args: argparse.Namespace) -> list[str]:
-    workload = WORKLOADS[name]
-    runs: dict[str, list[harness.Run]] = {precision: [] for precision in PRECISIONS}
+    workload = turns.lengthened(WORKLOADS[name])
     activations = {}
     with tempfile.TemporaryDirectory() as scratch:
-        data, out = Path(scratch, "data.npz"), Path(scratch, name)
+        data = Path(scratch, "data.npz")
         harness.write_training_data(workload, data)
         for precision in PRECISIONS:
             exe = Path(scratch, precision)
             harness.compile_model(args.dlc, workload.model, workload.defines, exe, flags=["--precision", precision])
             activations[precision] = costs.plan(exe, "--batch-size", workload.batch)["fit"]["activation_bytes"]
-        for precision in PRECISIONS * args.rounds:
-            command = harness.fit_command(workload, Path(scratch, precision), data, out)
-            runs[precision].append(harness.measure(command, None, out, workload.steps, math.inf))
-    peaks = {precision: min(run.peak_mib for run in own) for precision, own in runs.items()}
-    times = {precision: min(run.step_ms for run in own) for precision, own in runs.items()}
+        starters = {precision: partial(start, workload, Path(scratch, precision), data) for precision in PRECISIONS}
+        rounds = [turns.take_turns(starters) for _ in range(args.rounds)]
+    peaks = {precision: min(runs[precision].peak_mib for runs in rounds) for precision in PRECISIONS}
+    times = {
+        precision: statistics.geometric_mean(runs[precision].step_ms for runs in rounds) for precision in PRECISIONS
+    }
     return [name, *(f"{figure['bf16'] / figure['f32']:.2f}" for figure in (activations, peaks, times))]
 
 
