@@ -50,13 +50,10 @@ def contest(workload: Workload, folder: Path, args: argparse.Namespace) -> dict[
         command = harness.worker("train", workload, name, data, out, args.device, workload.batch, workload.steps)
         return harness.Training(command, harness.peer_environment(args.cache), out, workload.steps, math.inf)
 
-    rounds: dict[str, list[dict[str, float]]] = {name: [] for name in [*args.peers, "dlc"]}
-    for _ in range(args.rounds):
-        for name, run in turns.take_turns({name: partial(start, name) for name in rounds}).items():
-            rounds[name].append(asdict(run))
-    best = {name: {key: min(run[key] for run in runs) for key in runs[0]} for name, runs in rounds.items()}
-    for name, runs in rounds.items():
-        best[name]["step_ms"] = statistics.geometric_mean(run["step_ms"] for run in runs)
+    starters = {name: partial(start, name) for name in [*args.peers, "dlc"]}
+    runs = [turns.take_turns(starters) for _ in range(args.rounds)]
+    rounds = {name: [asdict(run[name]) for run in runs] for name in starters}
+    best = {name: asdict(turns.combined([run[name] for run in runs])) for name in starters}
     if args.peers:
         for ratio, key in (("speed_ratio", "step_ms"), ("memory_ratio", "peak_mib")):
             result[ratio] = min(best[peer][key] for peer in args.peers) / best["dlc"][key]

@@ -3,24 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import math
-import statistics
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import costs
 import harness
 import turns
 from page import print_table
-from workloads import WORKLOADS, Workload
+from workloads import WORKLOADS
 
 PRECISIONS = ("f32", "bf16")
-
-
-def start(workload: Workload, exe: Path, data: Path) -> harness.Training:
-    out = exe.with_suffix(".run")
-    return harness.Training(harness.fit_command(workload, exe, data, out), None, out, workload.steps, math.inf)
 
 
 def table_row(name: str, args: argparse.Namespace) -> list[str]:
@@ -33,12 +25,10 @@ def table_row(name: str, args: argparse.Namespace) -> list[str]:
             exe = Path(scratch, precision)
             harness.compile_model(args.dlc, workload.model, workload.defines, exe, flags=["--precision", precision])
             activations[precision] = costs.plan(exe, "--batch-size", workload.batch)["fit"]["activation_bytes"]
-        starters = {precision: partial(start, workload, Path(scratch, precision), data) for precision in PRECISIONS}
-        rounds = [turns.take_turns(starters) for _ in range(args.rounds)]
-    peaks = {precision: min(runs[precision].peak_mib for runs in rounds) for precision in PRECISIONS}
-    times = {
-        precision: statistics.geometric_mean(runs[precision].step_ms for runs in rounds) for precision in PRECISIONS
-    }
+        exes = {precision: Path(scratch, precision) for precision in PRECISIONS}
+        runs = turns.time_executables(workload, exes, data, args.rounds)
+    peaks = {precision: run.peak_mib for precision, run in runs.items()}
+    times = {precision: run.step_ms for precision, run in runs.items()}
     return [name, *(f"{figure['bf16'] / figure['f32']:.2f}" for figure in (activations, peaks, times))]
 
 

@@ -6,13 +6,10 @@ it is. The variants take turns: see turns.py.
 
 from __future__ import annotations
 
-import math
 import re
 import shutil
-import statistics
 import tempfile
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import harness
@@ -81,20 +78,11 @@ def build_variants(names: list[str], workloads: list[Workload], scratch: Path) -
         path.write_text(original)
 
 
-def start(workload: Workload, folder: Path) -> harness.Training:
-    out = folder / "run"
-    command = harness.fit_command(workload, folder / workload.name, folder.parent / f"{workload.name}.npz", out)
-    return harness.Training(command, None, out, workload.steps, math.inf)
-
-
 def compare_variants(workload: Workload, name: str, scratch: Path, rounds: int) -> dict[str, float]:
     """Those of one constant only, since the host's speed would change within a longer turn."""
-    starters = {variant: partial(start, workload, scratch / variant) for variant in [UNCHANGED, *variants_of(name)]}
-    runs = [turns.take_turns(starters) for _ in range(rounds)]
-    return {
-        variant: statistics.geometric_mean(run[variant].step_ms / run[UNCHANGED].step_ms for run in runs)
-        for variant in variants_of(name)
-    }
+    exes = {variant: scratch / variant / workload.name for variant in [UNCHANGED, *variants_of(name)]}
+    runs = turns.time_executables(workload, exes, scratch / f"{workload.name}.npz", rounds)
+    return {variant: runs[variant].step_ms / runs[UNCHANGED].step_ms for variant in variants_of(name)}
 
 
 def main() -> None:

@@ -6,10 +6,14 @@ same one.
 
 from __future__ import annotations
 
+import itertools
+import math
 import statistics
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import harness
 from workloads import Workload
@@ -40,7 +44,25 @@ def take_turns(starters: Mapping[str, Callable[[], harness.Training]]) -> dict[s
     }
 
 
+def combined(runs: Sequence[harness.Run]) -> harness.Run:
+    """Of one contender's rounds: the geometric mean of the steps, and the best of each other figure."""
+    return harness.Run(
+        statistics.geometric_mean(run.step_ms for run in runs),
+        min(run.peak_mib for run in runs),
+        min(run.first_step_seconds for run in runs),
+    )
+
+
+def time_executables(workload: Workload, exes: Mapping[str, Path], data: Path, rounds: int) -> dict[str, harness.Run]:
+    def start(exe: Path) -> harness.Training:
+        out = exe.with_suffix(".run")
+        return harness.Training(harness.fit_command(workload, exe, data, out), None, out, workload.steps, math.inf)
+
+    runs = [take_turns({name: partial(start, exe) for name, exe in exes.items()}) for _ in range(rounds)]
+    return {name: combined([run[name] for run in runs]) for name in exes}
+
+
 def step_ms(durations: list[float], ends: list[int]) -> float:
     """`durations` starts with the second step's. A run with very short steps may overrun a whole turn."""
-    turns = [durations[before : after - 1] for before, after in zip(ends, ends[1:], strict=False)]
+    turns = [durations[before : after - 1] for before, after in itertools.pairwise(ends)]
     return 1000 * statistics.geometric_mean(statistics.median(turn) for turn in turns if turn)

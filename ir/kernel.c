@@ -37,6 +37,10 @@ LoopSet kernel_inner_loops(const Kernel *kernel) {
     return (BIT(kernel->loop_count) - 1) & ~kernel->parallel;
 }
 
+LoopSet kernel_matrix_loops(const Kernel *kernel) {
+    return kernel->parallel & ~kernel->contraction.rows & ~kernel->contraction.column;
+}
+
 Dim kernel_points(const Kernel *kernel, LoopSet loops) {
     Dim points = dim_of(1);
     FOR_BITS (loop, loops)

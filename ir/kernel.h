@@ -152,6 +152,8 @@ Instr *instr_input(const Instr *instr, int position);
 
 // The loops that are not parallel.
 LoopSet kernel_inner_loops(const Kernel *kernel);
+// A contraction's loops that count separate matrix products.
+LoopSet kernel_matrix_loops(const Kernel *kernel);
 // The number of points of these loops.
 Dim kernel_points(const Kernel *kernel, LoopSet loops);
 // Whether some run may have so many.

@@ -18,7 +18,7 @@ Dim held_panel_bytes(const Kernel *kernel) {
     bool is_plain = contraction->a->type == TYPE_F32 && contraction->multiplied == TYPE_F32;
     if (dim_constant(depth) > (is_plain ? HELD_MOST_DEPTH : HELD_MOST_COPIED_DEPTH))
         return dim_of(0);
-    Dim matrices = kernel_points(kernel, kernel->parallel & ~contraction->rows & ~contraction->column);
+    Dim matrices = kernel_points(kernel, kernel_matrix_loops(kernel));
     return dim_times(matrices, held_matrix_floats(dim_constant(depth), dim_constant(columns)) * (int64_t)sizeof(float));
 }
 

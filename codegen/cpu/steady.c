@@ -102,8 +102,7 @@ static int64_t packed_bytes(const Kernel *kernel) {
         return 0;
     if (method)
         return method == &winograd_forward && runs_by_winograd(kernel) ? winograd_kept_bytes(contraction->node) : 0;
-    bool is_one_matrix = kernel->parallel == (contraction->rows | contraction->column);
-    if (!is_one_matrix || !contraction->column ||
+    if (kernel_matrix_loops(kernel) || !contraction->column ||
         !dim_is_static(kernel_points(kernel, contraction->column | contraction->depth)))
         return 0;
     int64_t columns = ROUND_UP(dim_constant(kernel_points(kernel, contraction->column)), LINE_FLOATS);

@@ -21,10 +21,6 @@ enum {
     LARGE_MATRIX = 64 * 1024, // elements, from which a product with few rows waits for memory
 };
 
-static LoopSet matrix_loops(const Kernel *kernel) {
-    return kernel->parallel & ~kernel->contraction.rows & ~kernel->contraction.column;
-}
-
 static void emit_stages(Body *body, void *context) {
     (void)context;
     body_stages(body);
@@ -46,7 +42,7 @@ static void emit_columns(Emitter *e, const Kernel *kernel, Vectorization vectors
     const Contraction *contraction = &kernel->contraction;
     Value first_row = parameter(e, FIRST_ROW);
     Body body = body_begin(e, kernel, vectors, parameter(e, ARGUMENTS), parameter(e, SIZES));
-    body_enter_point(&body, matrix_loops(kernel), parameter(e, MATRIX));
+    body_enter_point(&body, kernel_matrix_loops(kernel), parameter(e, MATRIX));
     EMIT_FOR (e, row, first_row, parameter(e, END_ROW), 1) {
         Value row_start = mul(e, sub(e, row.counter, first_row), parameter(e, SUM_STRIDE));
         body.product_row =
@@ -181,7 +177,7 @@ static const CpuFewRows *few_rows_for(CpuModule *module, const Kernel *kernel, O
         !(along_depth || (along_columns && !is_held)))
         return NULL;
     Dim elements = kernel_points(kernel, contraction->column | contraction->depth);
-    bool is_large = (is_held || !matrix_loops(kernel)) && dim_is_static(elements) &&
+    bool is_large = (is_held || !kernel_matrix_loops(kernel)) && dim_is_static(elements) &&
                     (dim_constant(elements) >= LARGE_MATRIX || module->options.force_fast_paths);
     int64_t fewest_rows = dim_multiple(kernel_points(kernel, contraction->rows));
     return describe_few_rows(module, (FewRowsProduct){a, b, along_depth, is_large, is_held, fewest_rows});
@@ -221,14 +217,14 @@ static bool is_stream(const Kernel *kernel, const Instr *instr) {
     if (!moves_floats || !index_is_affine(&instr->index) || instr->loops != kernel->parallel)
         return false;
     return dim_is(innermost_stride(instr, contraction->column), 1) && moves_evenly(kernel, instr, contraction->rows) &&
-           moves_evenly(kernel, instr, matrix_loops(kernel));
+           moves_evenly(kernel, instr, kernel_matrix_loops(kernel));
 }
 
 static CpuStream describe_stream(const Kernel *kernel, const Instr *access) {
     return (CpuStream){.argument = access->argument,
                        .element_bytes = type_bytes(access->type),
                        .offset = poly_describe(access->index.constant),
-                       .matrix_stride = dim_describe(innermost_stride(access, matrix_loops(kernel))),
+                       .matrix_stride = dim_describe(innermost_stride(access, kernel_matrix_loops(kernel))),
                        .row_stride = dim_describe(innermost_stride(access, kernel->contraction.rows)),
                        .is_written = access->kind == INSTR_STORE};
 }
@@ -262,7 +258,8 @@ static bool needs_rows_prefetched(const Kernel *kernel, int panel_width) {
 
 // Then there is little of it to look ahead to.
 static bool has_small_b(const Kernel *kernel) {
-    Dim elements = kernel_points(kernel, matrix_loops(kernel) | kernel->contraction.column | kernel->contraction.depth);
+    Dim elements =
+        kernel_points(kernel, kernel_matrix_loops(kernel) | kernel->contraction.column | kernel->contraction.depth);
     return dim_is_static(elements) && dim_constant(elements) < LARGE_MATRIX;
 }
 
@@ -304,7 +301,7 @@ static CpuOperand describe_operand(CpuModule *module, const Kernel *kernel, cons
 const void *emit_contraction_kernel(CpuModule *module, const Kernel *kernel, const char *name) {
     const Contraction *contraction = &kernel->contraction;
     CpuContractionKernel description = {
-        .matrices = describe_nest(module, kernel, matrix_loops(kernel)),
+        .matrices = describe_nest(module, kernel, kernel_matrix_loops(kernel)),
         .rows = describe_nest(module, kernel, contraction->rows),
         .depth = describe_nest(module, kernel, contraction->depth),
         .columns = dim_describe(kernel_points(kernel, contraction->column)),

@@ -120,8 +120,8 @@ static void emit_pair(Emitter *e, const Tile *tile, Step round, int step) {
     }
 }
 
-static void make_request(Emitter *e, Value number, int lines) {
-    fetch_lines(e, parameter(e, WANTED), load_element(e, e->i64, parameter(e, WANTED_OFFSETS), number), lines);
+static void fetch_wanted(Emitter *e, Value number, int lines) {
+    make_request(e, parameter(e, WANTED), parameter(e, WANTED_OFFSETS), number, lines);
 }
 
 // The addresses move with the loop, since an index would cost the processor a part of every load.
@@ -133,9 +133,9 @@ static void sum_in_pairs(Emitter *e, const Tile *tile) {
     EMIT_FOR (e, number, integer(e, 0), binary(e, LLVMUDiv, whole, integer(e, PAIRED_ROUND)), 1) {
         Step round = {variable_get(e, a), variable_get(e, b)};
         if (tile->shape.streams)
-            make_request(e, number.counter, lines_to_stream(e->module, tile->shape.vectors, PAIRED_ROUND));
+            fetch_wanted(e, number.counter, lines_to_stream(e->module, tile->shape.vectors, PAIRED_ROUND));
         else if (!paired_tiling(e->module).requests)
-            make_request(e, number.counter, 1);
+            fetch_wanted(e, number.counter, 1);
         for (int step = 0; step < PAIRED_ROUND; step += 2)
             emit_pair(e, tile, round, step);
         Step next = rounds_on(e, tile, round, integer(e, PAIRED_ROUND));
@@ -253,7 +253,7 @@ static Value row_of_c(Emitter *e, Value c, int r) {
 static void make_first_requests(Emitter *e, const Tile *tile, Value number, Value c) {
     int64_t requests = paired_tiling(e->module).requests;
     for (int i = 0; i < requests; i++)
-        make_request(e, add(e, mul(e, number, integer(e, requests)), integer(e, i)), 1);
+        fetch_wanted(e, add(e, mul(e, number, integer(e, requests)), integer(e, i)), 1);
     for (int r = 0; r < tile->shape.height; r++)
         for (int column = 0; column < tile->shape.vectors * e->module->target.lanes; column += LINE_FLOATS)
             prefetch(e, floats_on(e, row_of_c(e, c, r), integer(e, column)), CACHE_FIRST);

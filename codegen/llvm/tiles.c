@@ -64,14 +64,10 @@ static void prefetch_next_rows(Emitter *e, const Tile *tile, Value k, Value offs
                  CACHE_SECOND);
 }
 
-void fetch_lines(Emitter *e, Value floats, Value offset, int lines) {
+void make_request(Emitter *e, Value wanted, Value offsets, Value number, int lines) {
+    Value first = floats_on(e, wanted, load_element(e, e->i64, offsets, number));
     for (int64_t line = 0; line < lines; line++)
-        prefetch(e, floats_on(e, floats_on(e, floats, offset), integer(e, line * LINE_FLOATS)), CACHE_SECOND);
-}
-
-static void fetch_wanted(Emitter *e, Value k, int lines) {
-    Value run = binary(e, LLVMUDiv, k, integer(e, CPU_TILE_RUN));
-    fetch_lines(e, parameter(e, TILE_WANTED), load_element(e, e->i64, parameter(e, TILE_WANTED_OFFSETS), run), lines);
+        prefetch(e, floats_on(e, first, integer(e, line * LINE_FLOATS)), CACHE_SECOND);
 }
 
 static void emit_run(Emitter *e, const Tile *tile, Value k) {
@@ -81,7 +77,8 @@ static void emit_run(Emitter *e, const Tile *tile, Value k) {
     if (tile->shape.prefetches)
         prefetch_next_rows(e, tile, k, first);
     if (tile->shape.wanted_lines)
-        fetch_wanted(e, k, tile->shape.wanted_lines);
+        make_request(e, parameter(e, TILE_WANTED), parameter(e, TILE_WANTED_OFFSETS),
+                     binary(e, LLVMUDiv, k, integer(e, CPU_TILE_RUN)), tile->shape.wanted_lines);
     for (int i = 0; i < CPU_TILE_RUN; i++)
         emit_step(e, tile, floats_on(e, b_rows, integer(e, i * width)),
                   stride ? first : load_element(e, e->i64, offsets, integer(e, i)), i * stride);

@@ -14,8 +14,8 @@ typedef struct {
 // The cache lines that a tile should fetch in so many steps, for three tiles to bring the next block of a held panel.
 int lines_to_stream(const CpuModule *module, int vectors, int steps);
 
-// Asks for so many cache lines, from the float at `offset` on.
-void fetch_lines(Emitter *e, Value floats, Value offset, int lines);
+// Asks for so many cache lines, from wanted + offsets[number] on.
+void make_request(Emitter *e, Value wanted, Value offsets, Value number, int lines);
 
 Value tile_function(CpuModule *module, TileShape shape);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/macros.h"
+#include "runtime/cpu/finish.h"
 #include "runtime/cpu/lookahead.h"
 #include "runtime/cpu/streams.h"
 #include "runtime/cpu/zero_lines.h"
@@ -76,6 +77,10 @@ static inline bool is_last_depth(const Job *job, const Block *block) {
     return block->first_depth + block->depth == job->work.depth;
 }
 
+static inline Columns block_columns(const Job *job, const Block *block) {
+    return (Columns){job->product, block->matrix, block->first_column, block->columns};
+}
+
 // The block's columns that lie in panels of the full width.
 static inline int64_t full_columns(const Job *job, const Block *block) {
     const CpuContractionKernel *kernel = job->product->kernel;
@@ -108,9 +113,6 @@ Sums place_sums(const Job *job, const Block *block, int64_t row, int64_t count, 
 
 // Runs the epilogue on those rows, each with the zero rows that follow it.
 void finish_sums(const Job *job, const Block *block, int64_t row, int64_t count, Sums sums, const Scratch *scratch);
-
-// Rows [first, end) of the matrix.
-void finish_zero_rows(const Job *job, const Block *block, int64_t first, int64_t end);
 
 // Asks for what the epilogue will go through, for those rows and the panel at `column`.
 static inline void expect_epilogue(const Job *job, const Block *block, int64_t row, int64_t count, int64_t column,

@@ -16,6 +16,8 @@ enum {
     MOST_STRIP_ROWS = 48,
 };
 
+enum { SMALLEST_TASK = 100 * 1000 }; // multiplications: a microsecond, which another thread needs to take it
+
 // The work that is left of a product, once its lines of zeros are out.
 typedef struct {
     const Product *product;

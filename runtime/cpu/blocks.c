@@ -12,12 +12,11 @@
 #include "runtime/cpu/shared_run.h"
 
 enum {
-    SMALLEST_TASK = 100 * 1000, // multiplications: a microsecond, which another thread needs to take it
-    TASKS_PER_THREAD = 64,      // so that the last one leaves the others waiting only briefly
-    PACKING_ROWS = 8,           // packing b costs about as much as multiplying so many rows
-    FEWEST_PAIRED_ROWS = 96,    // that repay the balancing of b
-    WIDE_FOR_PAIRS = 192,       // columns, from which those of a are repaid soon too
-    HELPED_FROM = 32,           // of the smallest tasks for each thread: a shorter launch gains nothing by help
+    TASKS_PER_THREAD = 64,   // so that the last one leaves the others waiting only briefly
+    PACKING_ROWS = 8,        // packing b costs about as much as multiplying so many rows
+    FEWEST_PAIRED_ROWS = 96, // that repay the balancing of b
+    WIDE_FOR_PAIRS = 192,    // columns, from which those of a are repaid soon too
+    HELPED_FROM = 32,        // of the smallest tasks for each thread: a shorter launch gains nothing by help
     MOST_OFFERS = 64,
     NOT_LISTED = -1,
 };
@@ -169,7 +168,7 @@ static void run_block(const Job *job, int64_t number, Offer *offer, Scratch *scr
     block.sums = job->blocking.depth < job->work.depth ? scratch->sums : NULL;
     list_rows(job, &block, scratch);
     if (job->live_rows && block.first_row == 0)
-        finish_zero_rows(job, &block, 0, scratch->live_rows[0]);
+        finish_zero_rows(block_columns(job, &block), 0, scratch->live_rows[0]);
     for (int64_t first = 0; first < job->work.depth; first += job->blocking.depth) {
         start_depth_at(job, &block, first);
         list_depth(job, &block, scratch);

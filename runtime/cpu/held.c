@@ -7,6 +7,7 @@
 // A row's sums are the same in whichever tile and group it falls, so they do not depend on the thread count.
 #include "common/abi/cpu_held.h"
 #include "runtime/cpu/blocking.h"
+#include "runtime/cpu/finish.h"
 #include "runtime/cpu/streams.h"
 #include "runtime/cpu/zero_lines.h"
 
@@ -22,7 +23,6 @@ enum {
     FORCED_DEPTH = 16,
     MOST_WIDTH = 4 * LINE_FLOATS,
     COPY_FLOATS = 352 * 1024,
-    SMALLEST_TASK = 100 * 1000, // multiplications, as in blocks.c
     NO_GROUP = -1,
 };
 
@@ -237,26 +237,6 @@ static void sum_panel(const Job *job, const Panel *panel, float *sums, int64_t s
     }
 }
 
-// Rows [first, end) of the matrix.
-static void finish_rows(const Product *product, const Group *group, const Panel *panel, int64_t first, int64_t end,
-                        const float *sums, int64_t stride) {
-    if (first < end)
-        product->kernel->epilogue(product->arguments, product->sizes, group->matrix, first, end, panel->first_column,
-                                  panel->first_column + panel->columns, sums, stride);
-}
-
-static void finish_panel(const Product *product, const Group *group, const Panel *panel, const float *sums) {
-    static const float zeros[MOST_WIDTH];
-    int64_t width = panel->code->width;
-    finish_rows(product, group, panel, group->first_row, group->rows[0], zeros, 0);
-    for (int64_t done = 0, length; done < group->count; done += length) {
-        const int32_t *rows = group->rows + done;
-        length = run_length(rows, group->count - done);
-        finish_rows(product, group, panel, rows[0], rows[0] + length, sums + done * width, width);
-        finish_rows(product, group, panel, rows[0] + length, rows[length], zeros, 0);
-    }
-}
-
 static void multiply_by_panel(const Job *job, const Panel *panel, Scratch *scratch) {
     const Group *group = &scratch->group;
     if (group->result && panel->columns == panel->code->width) {
@@ -266,7 +246,9 @@ static void multiply_by_panel(const Job *job, const Panel *panel, Scratch *scrat
     }
     if (group->count > 0)
         sum_panel(job, panel, scratch->sums, panel->code->width, scratch);
-    finish_panel(job->product, group, panel, scratch->sums);
+    Columns columns = {job->product, group->matrix, panel->first_column, panel->columns};
+    finish_zero_rows(columns, group->first_row, group->rows[0]);
+    finish_live_rows(columns, group->rows, group->count, scratch->sums, panel->code->width);
 }
 
 static void begin_thread(const void *opaque, void *room) {

@@ -16,31 +16,10 @@ Sums place_sums(const Job *job, const Block *block, int64_t row, int64_t count, 
     return (Sums){start, .stride = job->blocking.columns};
 }
 
-// Rows [first, end) of the matrix.
-static void finish_rows(const Job *job, const Block *block, int64_t first, int64_t end, const float *sums,
-                        int64_t stride) {
-    const Product *product = job->product;
-    product->kernel->epilogue(product->arguments, product->sizes, block->matrix, first, end, block->first_column,
-                              block->first_column + block->columns, sums, stride);
-}
-
-void finish_zero_rows(const Job *job, const Block *block, int64_t first, int64_t end) {
-    static const float zeros[MOST_BLOCK_COLUMNS + 4 * LINE_FLOATS]; // an epilogue reads whole vectors
-    if (first < end)
-        finish_rows(job, block, first, end, zeros, 0);
-}
-
 void finish_sums(const Job *job, const Block *block, int64_t row, int64_t count, Sums sums, const Scratch *scratch) {
-    if (!job->live_rows) {
-        if (!sums.is_result)
-            finish_rows(job, block, block->first_row + row, block->first_row + row + count, sums.start, sums.stride);
-        return;
-    }
-    for (int64_t done = 0, length; done < count; done += length) {
-        const int32_t *rows = scratch->live_rows + row + done;
-        length = run_length(rows, count - done);
-        if (!sums.is_result)
-            finish_rows(job, block, rows[0], rows[0] + length, sums.start + done * sums.stride, sums.stride);
-        finish_zero_rows(job, block, rows[0] + length, rows[length]);
-    }
+    Columns columns = block_columns(job, block);
+    if (job->live_rows)
+        finish_live_rows(columns, scratch->live_rows + row, count, sums.is_result ? NULL : sums.start, sums.stride);
+    else if (!sums.is_result)
+        finish_rows(columns, block->first_row + row, block->first_row + row + count, sums.start, sums.stride);
 }
